@@ -1,0 +1,101 @@
+/** A chain as it truly is, before any node reports it. Pure, so tests in workerd can import it. */
+import { groupBy } from "es-toolkit";
+import { derive, uniform } from "../random.ts";
+import { bare, parseCall } from "./abi.ts";
+import { loopModels } from "./loop/series.ts";
+import type { Model, Moment, Truth } from "./model.ts";
+import { networkOf } from "./networks.ts";
+import { withOverride } from "./overrides.ts";
+import type { ChainSpec } from "./spec.ts";
+import { createTimeline, type Timeline } from "./timeline.ts";
+import { walk } from "./walk.ts";
+
+export type { Truth };
+
+export const MULTICALL3 = "ca11bde05977b3631167028862be2a173976ca11";
+
+const DEFAULT_GAS = 30_000;
+const WEEK = 7 * 86_400;
+const DEPLOYED_BY = Date.parse("2026-12-01") / 1000;
+
+/** One calldata at one address. */
+export interface Callable {
+  gas: number;
+  at(moment: Moment): Truth | { status: "fixed"; data: string };
+}
+
+/** Addresses and calldata are lower-case hex without a prefix. */
+export interface Chain extends Timeline {
+  truth(seriesId: string, block: number): Truth;
+  momentOf(block: number): Moment;
+  hasCode(address: string, block: number): boolean;
+  resolve(address: string, calldata: string): Callable;
+}
+
+export function createChain(spec: ChainSpec): Chain {
+  const timeline = createTimeline(spec);
+  const seed = derive(spec.seed ?? 0, `state ${spec.chainId}`);
+  const deployBlocks = planDeployments(spec, timeline, seed);
+  const deployBlockOf = (address: string): number => deployBlocks.get(address) ?? Infinity;
+  const loop = loopModels(spec.series, seed, ({ address, startBlock }) =>
+    timeline.millisOf(startBlock ?? deployBlockOf(bare(address))),
+  );
+
+  const models = new Map<string, Model>();
+  const callables = new Map<string, Callable>();
+  const calls = spec.series.map((series) => ({ ...series, ...parseCall(series) }));
+  for (const [key, alike] of Object.entries(groupBy(calls, (call) => bare(call.address) + call.calldata))) {
+    const { address, outputs, decimals } = alike[0] as (typeof calls)[number];
+    const overrides = alike.flatMap(({ id }) => spec.overrides?.[id] ?? []);
+    const modelled = alike.map(({ id }) => loop.get(id)).find(Boolean);
+    const model = overrides.reduce(
+      (inner, override) => withOverride(inner, outputs, override),
+      modelled ?? walk(derive(seed, key), outputs, decimals),
+    );
+    const at = from(deployBlockOf(bare(address)), model);
+    callables.set(key, { gas: overrides.find(({ gas }) => gas)?.gas ?? DEFAULT_GAS, at });
+    for (const { id } of alike) models.set(id, at);
+  }
+  for (const { address, answers = {} } of spec.contracts ?? []) {
+    for (const [calldata, data] of Object.entries(answers)) {
+      const at = from(deployBlockOf(bare(address)), () => ({ status: "fixed", data: bare(data) }) as const);
+      callables.set(bare(address) + bare(calldata), { gas: DEFAULT_GAS, at });
+    }
+  }
+
+  const momentOf = (block: number): Moment => ({ block, ms: timeline.millisOf(block) });
+  return {
+    ...timeline,
+    momentOf,
+    truth(seriesId, block) {
+      const model = models.get(seriesId);
+      if (!model) throw new Error(`The simulated chain has no series "${seriesId}"`);
+      return model(momentOf(block));
+    },
+    hasCode: (address, block) => block >= deployBlockOf(address),
+    resolve: (address, calldata) =>
+      callables.get(address + calldata) ?? {
+        gas: DEFAULT_GAS,
+        at: from(deployBlockOf(address), (): Truth => ({ status: "reverted", reason: null })),
+      },
+  };
+}
+
+function from<Answer>(deployBlock: number, answer: (moment: Moment) => Answer): (moment: Moment) => Answer | Truth {
+  return (moment) => (moment.block < deployBlock ? { status: "no-code" } : answer(moment));
+}
+
+function planDeployments(spec: ChainSpec, timeline: Timeline, seed: number): Map<string, number> {
+  const blocks = new Map<string, number>();
+  for (const [address, series] of Object.entries(groupBy(spec.series, (one) => bare(one.address)))) {
+    const overridden = series.flatMap(({ id }) => spec.overrides?.[id]?.deployBlock ?? []);
+    const stated = overridden.length > 0 ? overridden : series.flatMap((one) => one.startBlock ?? []);
+    const seeded = timeline.blockAt(DEPLOYED_BY - WEEK * (2 + 4 * uniform(derive(seed, address), 0)));
+    blocks.set(address, stated.length > 0 ? Math.min(...stated) : Math.max(0, seeded));
+  }
+  for (const { address, deployBlock } of spec.contracts ?? []) {
+    blocks.set(bare(address), deployBlock ?? blocks.get(bare(address)) ?? 0);
+  }
+  const { multicallBlock = networkOf(spec.chainId).multicallBlock } = spec;
+  return blocks.set(MULTICALL3, multicallBlock ?? Infinity);
+}

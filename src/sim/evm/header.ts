@@ -1,0 +1,55 @@
+import { derive, hash, randomHex, uniform } from "../random.ts";
+import { word } from "./abi.ts";
+import type { Moment } from "./model.ts";
+import { networkOf } from "./networks.ts";
+import type { ChainSpec } from "./spec.ts";
+
+const POOLED_HASHES = 1024;
+/** A hash in JSON, with its quotes and comma. */
+const LISTED_HASH_LENGTH = 69;
+
+/** Writes headers as JSON. Most is filler, there because clients must download and parse it. */
+export function headerWriter(spec: ChainSpec): (moment: Moment, omitMilliTimestamp?: boolean) => string {
+  const { transactionsPerBlock, hasMilliTimestamp } = networkOf(spec.chainId);
+  const seed = derive(spec.seed ?? 0, `headers ${spec.chainId}`);
+  const blockHash = (block: number): string => (block < 0 ? word(0) : randomHex(hash(seed, block), 32));
+  const filler = (name: string, bytes: number): string => `0x${randomHex(derive(seed, name), bytes)}`;
+
+  const pool = Array.from({ length: POOLED_HASHES }, (_, index) => `"${filler(`${index}`, 32)}"`).join(",");
+  const unchanging = JSON.stringify({
+    baseFeePerGas: "0x3b9aca00",
+    difficulty: "0x0",
+    extraData: filler("extra", 32),
+    gasLimit: "0x3938700",
+    logsBloom: filler("bloom", 256),
+    miner: filler("miner", 20),
+    nonce: "0x0000000000000000",
+    receiptsRoot: filler("receipts", 32),
+    sha3Uncles: filler("uncles", 32),
+    stateRoot: filler("state", 32),
+    transactionsRoot: filler("transactions", 32),
+    uncles: [],
+  }).slice(1, -1);
+
+  return ({ block, ms }, omitMilliTimestamp) => {
+    const count = Math.round(transactionsPerBlock * (0.5 + uniform(seed + 1, block)));
+    const first = Math.floor(uniform(seed + 2, block) * (POOLED_HASHES - count));
+    const transactions = pool.slice(first * LISTED_HASH_LENGTH, (first + count) * LISTED_HASH_LENGTH - 1);
+    const own = JSON.stringify({
+      number: hex(block),
+      hash: `0x${blockHash(block)}`,
+      parentHash: `0x${blockHash(block - 1)}`,
+      timestamp: hex(Math.floor(ms / 1000)),
+      milliTimestamp: hasMilliTimestamp && !omitMilliTimestamp ? hex(ms) : undefined,
+      // BNB Chain keeps the milliseconds here too.
+      mixHash: `0x${word(hasMilliTimestamp ? ms % 1000 : 0)}`,
+      gasUsed: hex(count * 110_000),
+      size: hex(count * 600),
+    }).slice(1, -1);
+    return `{${own},${unchanging},"transactions":[${transactions}]}`;
+  };
+}
+
+function hex(value: number): string {
+  return `0x${value.toString(16)}`;
+}

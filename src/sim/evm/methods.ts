@@ -1,0 +1,160 @@
+/** The `eth_` methods, as a node with the given options answers them. */
+import { textReply } from "../kind.ts";
+import { derive, randomHex } from "../random.ts";
+import { bare } from "./abi.ts";
+import type { Chain } from "./chain.ts";
+import { createExecutor, type Environment, isMulticall } from "./executor.ts";
+import { ERRORS, missingStateError } from "./faults.ts";
+import { headerWriter } from "./header.ts";
+import { networkOf } from "./networks.ts";
+import type { FlakyKind, NodeOptions, PrunedStyle } from "./options.ts";
+import { type Answer, hexResult, quantity, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
+import { type ChainSpec, covers } from "./spec.ts";
+
+/** The node as one request finds it. */
+export interface View {
+  options: NodeOptions;
+  head: number;
+  /** Whether a passing fault strikes this time. */
+  strikes(kind: FlakyKind): boolean;
+}
+
+/** How a state read answers, and how it answers when missing state is passed off as an answer. */
+interface StateReader {
+  read(block: number): Answer;
+  blank: Answer;
+  reverted?: Answer;
+}
+
+const EMPTY = hexResult("");
+const GAS_CAP = 50_000_000;
+/** Far enough that the timestamp differs even on the fastest chain. */
+const WRONG_BLOCK_DISTANCE = 7;
+const BURNT_WEI = 14_000n * 10n ** 18n;
+const BEACON_GENESIS = 1_606_824_023;
+
+export function createMethods(
+  spec: ChainSpec,
+  chain: Chain,
+  onSubCalls: (count: number) => void,
+): (call: RpcCall, view: View) => Answer {
+  const execute = createExecutor(chain, onSubCalls);
+  const writeHeader = headerWriter(spec);
+  const { finalityDepth } = networkOf(spec.chainId);
+
+  function blockOf(tag: unknown, { head, options: { finality } }: View): number | RpcError {
+    if (tag === undefined || tag === "latest" || tag === "pending") return head;
+    if (tag === "earliest") return 0;
+    if (tag === "finalized" || tag === "safe") {
+      if (typeof finality === "string") return ERRORS[finality];
+      const depth = tag === "safe" ? Math.ceil(finalityDepth / 2) : finalityDepth;
+      return Math.max(0, Math.min(head - depth, finality?.stalledAt ?? Infinity));
+    }
+    return typeof tag === "string" && /^0x(0|[1-9a-f][0-9a-f]*)$/i.test(tag) ? Number(tag) : ERRORS.invalidParams;
+  }
+
+  function header(tag: unknown, view: View): Answer {
+    const block = blockOf(tag, view);
+    if (typeof block !== "number") return block;
+    if (block > view.head || view.strikes("nullHeader")) return "null";
+    if (prunedStyle(block, view) === "history-unavailable") return ERRORS.historyUnavailable;
+    return writeHeader(chain.momentOf(perhapsWrong(block, view)), view.options.omitMilliTimestamp);
+  }
+
+  function state(tag: unknown, view: View, { read, blank, reverted = blank }: StateReader): Answer {
+    const { options, head } = view;
+    const block = options.answersFromLatest ? head : blockOf(tag, view);
+    if (typeof block !== "number") return block;
+    if (block > head || view.strikes("headerNotFound")) return ERRORS.headerNotFound;
+    if (block > head - (options.stateLagBlocks ?? 0)) return blank;
+
+    const broken = options.brokenBlocks?.find((range) => covers(range, block))?.style;
+    if (broken === "http-500") throw new RequestFailure(textReply(500, "Internal Server Error"));
+    if (broken || view.strikes("missingTrieNode")) return missingStateError("missing-trie-node", block);
+
+    const pruned = prunedStyle(block, view);
+    if (pruned === "empty-result") return blank;
+    if (pruned === "execution-reverted") return reverted;
+    return pruned ? missingStateError(pruned, block) : read(block);
+  }
+
+  function environment(block: number, gas: number, { options, head }: View): Environment {
+    const { lying = false, timestampSkewSeconds = 0 } = options;
+    const moment = chain.momentOf(block);
+    const time = Math.floor(moment.ms / 1000);
+    return {
+      moment,
+      number: options.l1BlockNumbers ? Math.max(0, Math.floor((time - BEACON_GENESIS) / 12)) : block,
+      timestamp: (options.latestTimestampInCalls ? chain.timeOf(head) : time) + timestampSkewSeconds,
+      hasArbSys: options.l1BlockNumbers ?? false,
+      gas: Math.min(gas, options.gasCap ?? GAS_CAP),
+      lying: typeof lying === "boolean" ? lying : covers(lying, block),
+      maxSubCalls: options.timeoutAfterSubCalls ?? Infinity,
+    };
+  }
+
+  function call(transaction: unknown, tag: unknown, view: View): Answer {
+    const { to, input, data = input ?? "0x", gas } = (transaction ?? {}) as Record<string, string | undefined>;
+    if (!isAddress(to)) return ERRORS.invalidParams;
+    const [target, calldata] = [bare(to), data.slice(2)];
+    return state(tag, view, {
+      blank: EMPTY,
+      reverted: ERRORS.reverted,
+      read(asked) {
+        if (view.strikes("emptyResult")) return EMPTY;
+        const block = isMulticall(target, calldata) ? perhapsWrong(asked, view) : asked;
+        return execute(target, calldata, environment(block, Number(gas ?? Infinity), view));
+      },
+    });
+  }
+
+  function code(address: unknown, tag: unknown, view: View): Answer {
+    if (!isAddress(address)) return ERRORS.invalidParams;
+    const bytecode = hexResult(`6080604052${randomHex(derive(0, bare(address)), 512)}`);
+    return state(tag, view, {
+      blank: EMPTY,
+      read: (block) => (chain.hasCode(bare(address), block) ? bytecode : EMPTY),
+    });
+  }
+
+  function balance(address: unknown, tag: unknown, view: View): Answer {
+    if (!isAddress(address)) return ERRORS.invalidParams;
+    return state(tag, view, {
+      blank: quantity(0),
+      read: (block) => quantity(BigInt(address) === 0n ? BURNT_WEI + BigInt(block) : 0),
+    });
+  }
+
+  return ({ method, params: [first, second] = [] }, view) => {
+    switch (method) {
+      case "eth_chainId":
+        return quantity(view.options.chainId ?? spec.chainId);
+      case "eth_blockNumber":
+        return quantity(view.head);
+      case "eth_getBlockByNumber":
+        return header(first, view);
+      case "eth_call":
+        return call(first, second, view);
+      case "eth_getCode":
+        return code(first, second, view);
+      case "eth_getBalance":
+        return balance(first, second, view);
+      default:
+        return { code: -32601, message: `the method ${method} does not exist/is not available` };
+    }
+  };
+}
+
+function prunedStyle(block: number, { head, options: { prunedBelow } }: View): PrunedStyle | undefined {
+  if (!prunedBelow) return undefined;
+  const oldest = prunedBelow.block < 0 ? head + prunedBelow.block : prunedBelow.block;
+  return block < oldest ? prunedBelow.style : undefined;
+}
+
+function perhapsWrong(block: number, view: View): number {
+  return view.strikes("wrongBlock") ? Math.max(0, block - WRONG_BLOCK_DISTANCE) : block;
+}
+
+function isAddress(value: unknown): value is string {
+  return typeof value === "string" && /^0x[0-9a-f]{40}$/i.test(value);
+}

@@ -1,0 +1,46 @@
+/** What the server needs from every kind of simulated node. */
+
+export interface SimRequest {
+  method: string;
+  /** The full URL as the caller wrote it, secret included. */
+  url: string;
+  /** What follows the node's own URL, query included. */
+  path: string;
+  headers: Record<string, string | string[] | undefined>;
+  body(): Promise<string>;
+  /** Resolves once the caller has gone away. */
+  abandoned(): Promise<void>;
+}
+
+export interface HttpReply {
+  status: number;
+  /** The content type is JSON unless set here. */
+  headers?: Record<string, string>;
+  body: string;
+}
+
+/** "drop" closes the connection without a word. */
+export type SimReply = HttpReply | "drop";
+
+/** Changes to a node's options: null clears one, and those left out stay as they are. */
+export type Patch<Options> = { [Name in keyof Options]?: Options[Name] | null };
+
+export interface SimNode<Options = object, Stats = object> {
+  handle(request: SimRequest): Promise<SimReply>;
+  set(patch: Patch<Options>): void;
+  stats(): Stats;
+  resetStats(): void;
+}
+
+export function applyPatch<Options extends object>(options: Options, patch: Patch<Options>): Options {
+  const entries = Object.entries({ ...options, ...patch });
+  return Object.fromEntries(entries.filter(([, value]) => value !== null)) as Options;
+}
+
+export function jsonReply(status: number, body: unknown): HttpReply {
+  return { status, body: JSON.stringify(body) };
+}
+
+export function textReply(status: number, body: string): HttpReply {
+  return { status, headers: { "content-type": "text/plain" }, body };
+}
