@@ -85,6 +85,11 @@ test("the timeline passes through anchors, whether early, late or adjacent", () 
   expect(Math.min(...gapsOf(range(47_999_000, 48_011_000), timeOf))).toBeGreaterThan(0);
 });
 
+test("an era's own start time is enough to date a chain", () => {
+  const { timeOf } = chainOf({ chainId: 7, timeline: { eras: [{ firstBlock: 0, blockMs: 250, startTime: 1000 }] } });
+  expect([timeOf(0), timeOf(400)]).toEqual([1000, 1100]);
+});
+
 test("the seed decides the timeline", () => {
   expect(chainOf({ chainId: 1 }).timeOf(22_000_000)).toBe(ethereum.timeOf(22_000_000));
   expect(chainOf({ chainId: 1, seed: 1 }).timeOf(22_000_000)).not.toBe(ethereum.timeOf(22_000_000));

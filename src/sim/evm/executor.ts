@@ -141,23 +141,25 @@ function aggregate3(plan: Step[], environment: Environment): Answer {
   return hexResult(encodeResults(results));
 }
 
-/** The words that open an encoded `(bool, bytes)`, for the case that nearly every result is. */
-const ONE_WORD_SUCCESS = [word(true), word(64), word(32)].join("");
+/** Nearly every result opens this way. */
+const ONE_WORD_SUCCESS = tupleHead(true, 32);
 
 /** The ABI encoding of `(bool success, bytes data)[]`. */
 function encodeResults(results: Result[]): string {
-  let offsets = "";
-  let tuples = "";
+  const head = [cachedWord(32), cachedWord(results.length)];
+  const tail: string[] = [];
+  let offset = results.length * 32;
   for (const { success, data } of results) {
-    offsets += cachedWord(results.length * 32 + tuples.length / 2);
-    if (success && data.length === 64) {
-      tuples += ONE_WORD_SUCCESS + data;
-    } else {
-      const padded = data.padEnd(Math.ceil(data.length / 64) * 64, "0");
-      tuples += cachedWord(Number(success)) + cachedWord(64) + cachedWord(data.length / 2) + padded;
-    }
+    head.push(cachedWord(offset));
+    const padded = data.padEnd(Math.ceil(data.length / 64) * 64, "0");
+    tail.push(success && data.length === 64 ? ONE_WORD_SUCCESS : tupleHead(success, data.length / 2), padded);
+    offset += 96 + padded.length / 2;
   }
-  return cachedWord(32) + cachedWord(results.length) + offsets + tuples;
+  return head.join("") + tail.join("");
+}
+
+function tupleHead(success: boolean, bytes: number): string {
+  return [word(success), word(64), word(bytes)].join("");
 }
 
 function revertError(reason: string | null): Answer {

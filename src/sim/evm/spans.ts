@@ -23,10 +23,8 @@ const LAST_BLOCK = 2 ** 36;
 const HOUR_MS = 3_600_000;
 
 export function planSpans(spec: ChainSpec): Span[] {
-  const { timeline = {}, anchors = [] } = spec;
-  const usual = timeline.genesis || timeline.eras ? STEADY_CHAIN : networkOf(spec.chainId);
-  const shape: Shape = { ...usual.timeline, ...timeline };
-  const pins = pinsOf(shape, anchors);
+  const shape = shapeOf(spec);
+  const pins = pinsOf(shape, spec.anchors ?? []);
 
   const cuts = uniq([
     0,
@@ -52,6 +50,13 @@ export function planSpans(spec: ChainSpec): Span[] {
     startMs += durationMs(span);
   }
   return spans;
+}
+
+function shapeOf({ chainId, timeline = {} }: ChainSpec): Shape {
+  const { genesis, eras } = timeline;
+  // Eras that carry their own dates need no borrowed genesis, which would only contradict them.
+  if (eras?.some((era) => era.startTime !== undefined)) return { ...timeline, eras };
+  return { ...(genesis || eras ? STEADY_CHAIN : networkOf(chainId)).timeline, ...timeline };
 }
 
 /** The blocks whose times are fixed, in order. Anchors displace whatever they contradict. */
