@@ -1,4 +1,5 @@
 import {
+  type Abi,
   type AbiFunction,
   createPublicClient,
   decodeFunctionResult,
@@ -54,7 +55,7 @@ const post = (node: EvmNode, body: unknown, signal: AbortSignal | null = null) =
 function callTo(id: string) {
   const series = spec.series.find((one) => one.id === id);
   if (!series) throw new Error(`no series ${id}`);
-  const abi = [parseAbiItem(series.call) as AbiFunction];
+  const abi: Abi = [parseAbiItem(series.call) as AbiFunction];
   const callData = encodeFunctionData({
     abi,
     functionName: id,
