@@ -1,0 +1,103 @@
+import type { Database } from "../store/database.ts";
+import type { Commit } from "../store/progress.ts";
+import type { Budget } from "./budget.ts";
+import type { Logger } from "./log.ts";
+import type { Ranges } from "./ranges.ts";
+import type { Redact } from "./secrets.ts";
+import type { Settings, Variables } from "./settings.ts";
+
+/**
+ * Something to index. The engine gives it a Durable Object, a progress row and fenced commits, and derives health
+ * from its `standing`. `State` is the JSON in that row: all that the source knows of what it holds.
+ */
+export interface Source<State = unknown> {
+  readonly id: string;
+  /** A grid samples state at fixed instants; a stream follows a log. */
+  readonly kind: "grid" | "stream";
+  /** Names the network. Rows that were read under another identity halt the source. */
+  readonly identity: string;
+  readonly maxLagSeconds: number;
+  /** The variables that say where to read. Their values are kept out of every log and reply. */
+  readonly endpointVariables: readonly string[];
+
+  /** Throws a `ConfigError` unless the variables are enough to start. */
+  checkVariables(env: Variables): void;
+
+  /** Pure: how the stored state measures up to the clock. `state` is null before the first commit. */
+  standing(state: State | null, moment: Moment): Standing;
+
+  /** Called once in the life of the source's object. */
+  open(host: Host): Indexer<State>;
+}
+
+export interface Moment {
+  now: number;
+  settings: Settings;
+  /** When the source last committed. */
+  updatedAt: number;
+}
+
+export interface Standing {
+  /** The time of the tidemark: the newest position with nothing missing behind it. */
+  through: number | null;
+  /** When the oldest undone work fell, or will fall, due. Null if the source cannot tell yet. */
+  dueAt: number | null;
+  /** How many positions are due and not stored. */
+  missing: number | null;
+  /** False while anything due is absent, accepted as lost or not. */
+  complete: boolean;
+  /** Stored data is known to be wrong, which fails health whatever the lag. */
+  fault?: string;
+  /** What a stream has read up to, and where its upstream is. */
+  position?: { cursor: number | null; head: number | null };
+  /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */
+  coverage: Coverage;
+}
+
+export interface Coverage {
+  stored: Ranges;
+  missing: Ranges;
+  /** Given up on by an operator. */
+  lost: Ranges;
+}
+
+export interface Host {
+  env: Variables;
+  settings: Settings;
+  log: Logger;
+  /** Removes secrets from upstream's words, before they go into state. */
+  redact: Redact;
+  db: Database;
+  /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
+  memory: Pick<SyncKvStorage, "get" | "put">;
+}
+
+export interface Indexer<State> {
+  /** Does a bounded piece of work. It runs at least once a minute, so it must be cheap when nothing is due. */
+  step(step: Step<State>): Promise<StepResult>;
+}
+
+export interface Step<State> {
+  /** As stored in D1 when the step began. */
+  state: State | null;
+  /** The source's number in D1, for use in keys. */
+  number: number;
+  /** A cycle has asked for whatever failed to be tried again now. */
+  retry: boolean;
+  budget: Budget;
+  /** Stores rows and state in one batch. Await each before the next; after one fails, the step must end. */
+  commit(work: Pick<Commit, "statements" | "change"> & { state: State }): Promise<void>;
+}
+
+export type StepResult = {
+  /** Why some work cannot be done, for `/health`. It stands until a step ends without one. */
+  problem?: string | null;
+  /** History was stored that the published files should not wait for the next cycle to show. */
+  backfilled?: boolean;
+} & (
+  | { status: "more" }
+  /** Nothing to do before `untilMs`: caught up and polling, or waiting to retry. */
+  | { status: "waiting"; untilMs: number }
+  /** Nothing to do until cron next wakes the object. */
+  | { status: "idle" }
+);

@@ -1,0 +1,73 @@
+import { z } from "zod";
+
+/** Times are whole Unix seconds, unless a name ends in `Ms`. */
+export const MINUTE = 60;
+export const HOUR = 3_600;
+export const DAY = 86_400;
+
+/** Later than anything that is ever due, and unlike `Infinity` it survives JSON. */
+export const NEVER = 9_999_999_999;
+
+export type Duration = `${number}${"s" | "m" | "h" | "d"}`;
+
+const UNITS: Record<string, number> = { d: DAY, h: HOUR, m: MINUTE, s: 1 };
+
+export const nowSeconds = (): number => Math.floor(Date.now() / 1000);
+
+export const floorTo = (time: number, step: number): number => Math.floor(time / step) * step;
+
+export const ceilTo = (time: number, step: number): number => Math.ceil(time / step) * step;
+
+export const isoTime = (time: number): string => `${new Date(time * 1000).toISOString().slice(0, 19)}Z`;
+
+export const isoDay = (time: number): string => isoTime(time).slice(0, 10);
+
+export const isoTimeOrNull = (time: number | null | undefined): string | null => (time == null ? null : isoTime(time));
+
+/** Exact, in the largest unit that divides it: `90m`. */
+export function formatDuration(seconds: number): string {
+  const [unit, length] = Object.entries(UNITS).find(([, length]) => seconds % length === 0) ?? ["s", 1];
+  return `${seconds / length}${unit}`;
+}
+
+/** Rounded for people, to the two largest units: `2d 5h`. */
+export function describeDuration(seconds: number): string {
+  let rest = Math.round(seconds);
+  const parts = Object.entries(UNITS).map(([unit, length]) => {
+    const count = Math.floor(rest / length);
+    rest -= count * length;
+    return count > 0 ? `${count}${unit}` : "";
+  });
+  const first = parts.findIndex(Boolean);
+  return first < 0 ? "0s" : `${parts[first]} ${parts[first + 1] ?? ""}`.trim();
+}
+
+const DURATION_HINT = "expected a whole number and one unit out of s, m, h and d, such as 90m";
+
+/** A duration that may be zero, as seconds. */
+export const delay = z
+  .string(DURATION_HINT)
+  .regex(/^\d{1,9}[smhd]$/, DURATION_HINT)
+  .transform((text) => Number.parseInt(text, 10) * (UNITS[text.slice(-1)] ?? 1));
+
+export const duration = delay.refine((seconds) => seconds > 0, "expected a duration above zero");
+
+const INSTANT_HINT = "expected an ISO date (2025-06-30), a date-time (2025-06-30T12:00:00Z) or Unix seconds";
+
+// A space stands for the "T" as people type it, and for a "+" that was not escaped in a URL.
+const ISO_INSTANT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[-+ ]\d\d(?::?\d\d)?)?)?$/i;
+
+function parseInstant(text: string): number {
+  if (/^\d{1,10}$/.test(text)) return Number(text);
+  const [, day, clock = "00:00", zone = "Z"] = ISO_INSTANT.exec(text) ?? [];
+  // Date.parse would roll 30 February over into March.
+  if (!z.iso.date().safeParse(day).success) return Number.NaN;
+  const offset = zone.length === 3 ? `${zone}:00` : zone;
+  return Math.floor(Date.parse(`${day}T${clock}${offset.replace(" ", "+")}`) / 1000);
+}
+
+/** An ISO date or date-time, in UTC unless it names a zone, or Unix seconds. */
+export const instant = z
+  .string(INSTANT_HINT)
+  .transform(parseInstant)
+  .pipe(z.number(INSTANT_HINT).min(0, "expected a time after 1970").max(NEVER, "expected a time before 2286"));
