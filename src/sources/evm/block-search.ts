@@ -1,0 +1,67 @@
+import type { Header } from "./chain.ts";
+import type { Timeline } from "./timeline.ts";
+
+/** Both add the block's time to the timeline. */
+export interface Probes {
+  header(block: number): Promise<unknown>;
+  /** Reads the state there too, so that a right guess needs no second call. */
+  read(block: number): Promise<unknown>;
+}
+
+/** Interpolation is nearly always right by now. Where it is not, as across a halt, bisection bounds the search. */
+const GUESSES_BEFORE_BISECTING = 5;
+
+/** From further away than this a guess is rarely exact, and a header is lighter than a read. */
+const BLOCKS_WORTH_A_READ = 3_000;
+
+/** Timestamps are rounded down, so the middle of the second is the best estimate. */
+const exactTime = ({ time, timeMs }: Header): number => (timeMs === undefined ? time + 0.5 : (timeMs + 0.5) / 1000);
+
+/** The likeliest last block of the instant's second, from `low` up to just below `high`. */
+function interpolate(low: Header, high: Header, instant: number): number {
+  const share = (instant + 1 - exactTime(low)) / (exactTime(high) - exactTime(low));
+  return Math.min(high.block - 1, low.block + Math.floor(share * (high.block - low.block)));
+}
+
+/**
+ * Finds the highest block whose timestamp is at most `instant`, and proves it: by its successor's time, or by the
+ * chain's minimum spacing. The timeline must already hold some block after the instant.
+ */
+export async function findBlock(timeline: Timeline, instant: number, probes: Probes): Promise<Header> {
+  for (let guesses = 0; ; guesses++) {
+    const [low, high] = timeline.around(instant);
+    if (!high) throw new RangeError("No block after the instant is known.");
+    if (!low) {
+      if (high.block === 0) throw new RangeError("The instant lies before the chain's first block.");
+      await probes.header(Math.max(0, high.block - 1024 * 4 ** guesses));
+      continue;
+    }
+    if (high.block === low.block + 1 || timeline.rulesOutSuccessor(low, instant)) return low;
+
+    if (guesses >= GUESSES_BEFORE_BISECTING && guesses % 2 === 1) {
+      await probes.header(Math.floor((low.block + high.block) / 2));
+      continue;
+    }
+    const guess = interpolate(low, high, instant);
+    const near = Math.min(guess - low.block, high.block - guess) <= BLOCKS_WORTH_A_READ;
+    const provableAlone =
+      guess + 1 === high.block || guess >= (timeline.spacing?.fromBlock ?? Number.POSITIVE_INFINITY);
+    // Without a spacing both the block and its successor must be seen, and only the block needs reading.
+    if (guess > low.block && provableAlone) await (near ? probes.read(guess) : probes.header(guess));
+    else await probes.header(guess + 1);
+  }
+}
+
+/** Every 32nd point scouts ahead; each finer level then has known neighbours on both sides. */
+const LEVELS = 5;
+
+/**
+ * The order in which to start the searches of consecutive points, `lanes` at a time. It moves along them as a wave,
+ * so that they finish roughly in order, with each level far enough ahead of the next to be done when that needs it.
+ */
+export function searchOrder(count: number, lanes: number): number[] {
+  const level = (index: number) =>
+    index === count - 1 ? LEVELS : Math.min(LEVELS, 31 - Math.clz32(index & -index || 1 << LEVELS));
+  const turn = (index: number) => index - level(index) * lanes * 1.25;
+  return Array.from({ length: count }, (_, index) => index).sort((a, b) => turn(a) - turn(b));
+}

@@ -1,0 +1,65 @@
+import type { Header } from "./chain.ts";
+
+/** A chain's promise that blocks are at least so far apart, which can prove a block without its successor. */
+export interface Spacing {
+  seconds: number;
+  fromBlock: number;
+}
+
+/** The blocks whose times are known. Many searches share one, so that each probe sharpens every other's guess. */
+export class Timeline {
+  readonly #known: Header[] = [];
+  #spacing: Spacing | null;
+
+  constructor(spacing: Spacing | null) {
+    this.#spacing = spacing;
+  }
+
+  /** Null if none was declared, or once two blocks have been seen to break it. */
+  get spacing(): Spacing | null {
+    return this.#spacing;
+  }
+
+  /** False, and nothing is added, if the header cannot be true of the same chain as the others. */
+  add(header: Header): boolean {
+    const index = this.#firstIndex(({ block }) => block >= header.block);
+    const before = this.#known[index - 1];
+    const after = this.#known[index];
+    if (after?.block === header.block) return after.time === header.time;
+    if ((before && before.time > header.time) || (after && after.time < header.time)) return false;
+    if (this.#tooClose(before, header) || this.#tooClose(header, after)) this.#spacing = null;
+    this.#known.splice(index, 0, header);
+    return true;
+  }
+
+  get(block: number): Header | undefined {
+    const found = this.#known[this.#firstIndex((header) => header.block >= block)];
+    return found?.block === block ? found : undefined;
+  }
+
+  /** The highest known block at or before the instant, and the lowest known after it. */
+  around(instant: number): [Header | undefined, Header | undefined] {
+    const index = this.#firstIndex(({ time }) => time > instant);
+    return [this.#known[index - 1], this.#known[index]];
+  }
+
+  /** Whether no block can follow this one by the instant. */
+  rulesOutSuccessor({ block, time }: Header, instant: number): boolean {
+    return this.#spacing !== null && block >= this.#spacing.fromBlock && time + this.#spacing.seconds > instant;
+  }
+
+  #tooClose(a: Header | undefined, b: Header | undefined): boolean {
+    if (!a || !b || !this.#spacing || a.block < this.#spacing.fromBlock) return false;
+    return b.time - a.time < (b.block - a.block) * this.#spacing.seconds;
+  }
+
+  #firstIndex(passes: (header: Header) => boolean): number {
+    let [low, high] = [0, this.#known.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (passes(this.#known[middle] as Header)) high = middle;
+      else low = middle + 1;
+    }
+    return low;
+  }
+}
