@@ -1,0 +1,73 @@
+import { OpenAPIHono } from "@hono/zod-openapi";
+import { once } from "es-toolkit";
+import { cors } from "hono/cors";
+import { etag, RETAINED_304_HEADERS } from "hono/etag";
+import { type Config, pluginsOf } from "../config.ts";
+import { isGrid } from "../engine/grid/series.ts";
+import { Runtime } from "../engine/runtime.ts";
+import { requireToken } from "./auth.ts";
+import type { Api, ApiEnv } from "./context.ts";
+import { answerError, invalidRequest, notFound } from "./errors.ts";
+import { FRESHNESS_HEADERS } from "./freshness.ts";
+import { adminRoutes } from "./routes/admin.ts";
+import { coverageRoutes } from "./routes/coverage.ts";
+import { fileRoutes } from "./routes/files.ts";
+import { healthRoutes } from "./routes/health.ts";
+import { seriesRoutes } from "./routes/series.ts";
+import { snapshotRoutes } from "./routes/snapshots.ts";
+
+const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition"];
+
+function useMiddleware(api: Api, config: Config): void {
+  api.use(async (c, next) => {
+    c.set("runtime", new Runtime(config.sources, c.env));
+    // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
+    c.header("Cache-Control", "no-store");
+    c.header("X-Content-Type-Options", "nosniff");
+    await next();
+  });
+  api.use(cors({ exposeHeaders: EXPOSED_HEADERS, maxAge: 86_400 }));
+
+  // Not on /health: to a monitor, 304 is neither up nor down.
+  const retainedHeaders = [
+    ...RETAINED_304_HEADERS,
+    ...EXPOSED_HEADERS,
+    "access-control-allow-origin",
+    "access-control-expose-headers",
+  ];
+  const tagged = etag({ retainedHeaders: retainedHeaders.map((name) => name.toLowerCase()) });
+  for (const path of ["/v1/*", "/data/*", "/api/*", "/openapi.json"]) api.get(path, tagged);
+
+  api.use("/admin/*", requireToken("ADMIN_TOKEN"));
+}
+
+function describeApi(api: Api): void {
+  api.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  const document = once(() =>
+    api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Tidemark", version: "1" } }),
+  );
+  api.get("/openapi.json", (c) => c.json(document(), 200, { "Cache-Control": "public, max-age=300" }));
+}
+
+export function createApi(config: Config): Api {
+  const api = new OpenAPIHono<ApiEnv>({
+    defaultHook(result) {
+      if (!result.success) throw invalidRequest(result.error);
+    },
+  });
+  useMiddleware(api, config);
+
+  const grids = config.sources.filter(isGrid);
+  healthRoutes(api, config.sources);
+  seriesRoutes(api, grids);
+  snapshotRoutes(api, grids);
+  coverageRoutes(api);
+  fileRoutes(api);
+  adminRoutes(api);
+  for (const plugin of pluginsOf(config)) plugin.routes?.(api);
+  describeApi(api);
+
+  api.notFound((c) => answerError(notFound(`There is no route ${c.req.method} ${c.req.path}. See /openapi.json.`), c));
+  api.onError(answerError);
+  return api;
+}

@@ -1,0 +1,27 @@
+import { createRoute } from "@hono/zod-openapi";
+import { z } from "zod";
+import type { Api } from "../context.ts";
+import { notFound } from "../errors.ts";
+import { freshnessQuery } from "../freshness.ts";
+import { answerFile, fileSchema, openFile } from "../published.ts";
+import { errors, json } from "../schemas.ts";
+
+const route = createRoute({
+  method: "get",
+  path: "/data/{file}",
+  summary: "An end-of-day file, from R2 alone",
+  request: {
+    params: z.object({ file: z.string().meta({ examples: ["catalogue.json"] }) }),
+    query: z.object(freshnessQuery),
+  },
+  responses: { 200: json("The file", fileSchema), ...errors(400, 404, 503) },
+});
+
+export function fileRoutes(api: Api): void {
+  api.openapi(route, async (c) => {
+    const { file } = c.req.valid("param");
+    const published = file.endsWith(".json") ? await openFile(c, file.slice(0, -".json".length)) : null;
+    if (!published) throw notFound(`There is no file ${file}.`);
+    return answerFile(c, published, c.req.valid("query").maxLag);
+  });
+}

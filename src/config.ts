@@ -1,0 +1,62 @@
+import type { Api } from "./api/context.ts";
+import type { CycleStep } from "./engine/cycle.ts";
+import { ConfigError } from "./engine/errors.ts";
+import { isGrid } from "./engine/grid/series.ts";
+import type { Source } from "./engine/source.ts";
+import type { FileSet } from "./exports/file-set.ts";
+
+/** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
+export interface Plugin {
+  routes?(api: Api): void;
+  /** Published to R2 with the end-of-day files, in this order. */
+  files?: readonly FileSet[];
+  /** Run in each cycle, after indexing and before the files are published. */
+  steps?: readonly CycleStep[];
+}
+
+export interface Config {
+  sources: readonly (Source & Plugin)[];
+  plugins?: readonly Plugin[];
+}
+
+export const pluginsOf = ({ sources, plugins = [] }: Config): Plugin[] => [...sources, ...plugins];
+
+export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
+export const SLUG_HINT = "expected up to 48 lower-case letters, digits and hyphens";
+
+function* duplicates(entries: readonly (readonly [path: string, id: string])[]): Generator<string> {
+  // Ids name files too, and some disks do not tell cases apart.
+  for (const [, same] of Map.groupBy(entries, ([, id]) => id.toLowerCase())) {
+    for (const [path, id] of same.slice(1)) yield `${path} is "${id}": ${same[0]?.[0]} has that id, so choose another`;
+  }
+}
+
+function* problemsOf(config: Config): Generator<string> {
+  for (const key of Object.keys(config)) {
+    if (key !== "sources" && key !== "plugins") yield `The config has no option ${key}: check the spelling`;
+  }
+  if (!Array.isArray(config.sources) || config.sources.length === 0) {
+    yield "sources is empty: list at least one, such as evm({ … })";
+    return;
+  }
+  for (const [index, source] of config.sources.entries()) {
+    if (typeof source?.open !== "function")
+      yield `sources[${index}] is not a source: wrap it in a call such as evm({ … })`;
+    else if (!SLUG.test(source.id)) yield `sources[${index}].id is ${JSON.stringify(source.id)}: ${SLUG_HINT}`;
+  }
+  const sources = config.sources.filter((source) => typeof source?.open === "function");
+  yield* duplicates(sources.map(({ id }, index) => [`sources[${index}].id`, id]));
+  yield* duplicates(
+    sources.flatMap((source, index) =>
+      isGrid(source)
+        ? source.series.map(({ id }, place) => [`sources[${index}].series[${place}].id`, id] as const)
+        : [],
+    ),
+  );
+}
+
+export function defineConfig(config: Config): Config {
+  const problems = [...problemsOf(config)];
+  if (problems.length > 0) throw new ConfigError(problems.join("\n"));
+  return config;
+}

@@ -1,0 +1,76 @@
+import { digest } from "../engine/digest.ts";
+import type { Mark } from "../engine/freshness.ts";
+import type { LogCursor } from "../store/commit-log.ts";
+
+// Files are stored under the hash of their content and never changed. One manifest says which are current, and
+// replacing it publishes them all at once, so no reader sees half of an update.
+
+const MANIFEST_KEY = "manifest.json";
+const OBJECT_PREFIX = "objects/";
+
+export interface FileEntry {
+  /** The hash of the content. */
+  object: string;
+  /** The hash of what it was built from, besides the data. */
+  recipe: string;
+  mark: Mark;
+  freshnessField?: string;
+}
+
+export interface Manifest {
+  format: 1;
+  publishedAtMs: number;
+  simulated: boolean;
+  /** The last commit that the files are sure to include. */
+  cursor: LogCursor | null;
+  files: Record<string, FileEntry>;
+}
+
+export interface StoredManifest {
+  manifest: Manifest;
+  etag: string;
+  uploadedMs: number;
+}
+
+export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | null> {
+  const object = await bucket.get(MANIFEST_KEY);
+  return object && { manifest: await object.json(), etag: object.etag, uploadedMs: object.uploaded.getTime() };
+}
+
+/** Fails if someone else has published since `replacedEtag` was read. */
+export async function writeManifest(bucket: R2Bucket, manifest: Manifest, replacedEtag: string | null): Promise<void> {
+  const onlyIf = replacedEtag ? { etagMatches: replacedEtag } : new Headers({ "if-none-match": "*" });
+  const written = await bucket.put(MANIFEST_KEY, JSON.stringify(manifest), { onlyIf });
+  if (!written) throw new Error("Another instance published the files first.");
+}
+
+export function readObject(bucket: R2Bucket, object: string): Promise<R2ObjectBody | null> {
+  return bucket.get(OBJECT_PREFIX + object);
+}
+
+/** Stores the content unless it is what `current` already names. */
+export async function writeObject(bucket: R2Bucket, content: object, current: string | undefined): Promise<string> {
+  const text = JSON.stringify(content);
+  const object = await digest(text);
+  if (object !== current) await bucket.put(OBJECT_PREFIX + object, text);
+  return object;
+}
+
+/** Each object's upload time in ms, by name. */
+export async function listObjects(bucket: R2Bucket): Promise<Map<string, number>> {
+  const found = new Map<string, number>();
+  let cursor: string | undefined;
+  do {
+    const page = await bucket.list({ prefix: OBJECT_PREFIX, cursor });
+    for (const { key, uploaded } of page.objects) found.set(key.slice(OBJECT_PREFIX.length), uploaded.getTime());
+    cursor = page.truncated ? page.cursor : undefined;
+  } while (cursor);
+  return found;
+}
+
+export async function deleteObjects(bucket: R2Bucket, objects: readonly string[]): Promise<void> {
+  // R2 deletes a thousand at a time.
+  for (let from = 0; from < objects.length; from += 1_000) {
+    await bucket.delete(objects.slice(from, from + 1_000).map((object) => OBJECT_PREFIX + object));
+  }
+}

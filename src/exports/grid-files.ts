@@ -1,0 +1,66 @@
+import { chunk } from "es-toolkit";
+import { worstMark } from "../engine/freshness.ts";
+import { bucketsTouching } from "../engine/grid/grid.ts";
+import { describePoint, describeSeries, type GridSource, type Series } from "../engine/grid/series.ts";
+import { DAY, formatDuration, isoDay } from "../engine/time.ts";
+import { mergeDays } from "./daily.ts";
+import { failuresFile } from "./failures-file.ts";
+import type { FileSet } from "./file-set.ts";
+
+/** Few enough that a set's files, and its queries while a series is being filled in, fit the smallest budget. */
+const SERIES_PER_SET = 16;
+
+export interface SeriesFile {
+  series: ReturnType<typeof describeSeries>;
+  points: ({ day: string } & ReturnType<typeof describePoint>)[];
+}
+
+const fileOf = (series: Series): string => `series.${series.id}`;
+
+function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
+  return {
+    files: series.map((one) => ({ name: fileOf(one), mark: (views) => views.grid(source.id).mark({ series: [one] }) })),
+    sources: [source.id],
+    recipe: (views) => views.grid(source.id).recipeOf(series),
+    async build(context) {
+      const grid = context.grid(source.id);
+      const days = bucketsTouching(context.changed(source.id), DAY);
+      const closing = await grid.closingPoints(
+        series.map((one) => [one]),
+        days,
+        DAY,
+      );
+      const files = series.map(async (one, index): Promise<[string, SeriesFile]> => {
+        const previous = await context.previous<SeriesFile>(fileOf(one));
+        const fresh = (closing[index] ?? []).map((point) => ({ day: isoDay(point.ts), ...describePoint(point, one) }));
+        return [fileOf(one), { series: describeSeries(one), points: mergeDays(previous?.points ?? [], days, fresh) }];
+      });
+      return Object.fromEntries(await Promise.all(files));
+    },
+  };
+}
+
+function catalogueFile(sources: readonly GridSource[]): FileSet {
+  const catalogue = {
+    sources: sources.map(({ id, interval }) => ({ id, interval: formatDuration(interval) })),
+    series: sources.flatMap(({ series }) =>
+      series.map((one) => ({ ...describeSeries(one), file: `${fileOf(one)}.json` })),
+    ),
+  };
+  return {
+    files: [{ name: "catalogue", mark: (views) => worstMark(sources.map(({ id }) => views.source(id).mark())) }],
+    sources: [],
+    recipe: () => catalogue,
+    build: async () => ({ catalogue }),
+  };
+}
+
+/** The files of any config with grids: a catalogue, each series' end-of-day points, and each source's failed calls. */
+export function gridFiles(sources: readonly GridSource[]): FileSet[] {
+  if (sources.length === 0) return [];
+  return [
+    catalogueFile(sources),
+    ...sources.flatMap((source) => chunk(source.series, SERIES_PER_SET).map((series) => seriesFiles(source, series))),
+    ...sources.map(failuresFile),
+  ];
+}

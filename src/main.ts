@@ -1,0 +1,7 @@
+import config from "../tidemark.config.ts";
+import { createWorker } from "./worker.ts";
+
+const worker = createWorker(config);
+
+export const { SourceObject, Coordinator } = worker;
+export default worker.handler;

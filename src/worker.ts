@@ -1,0 +1,55 @@
+import { createApi } from "./api/app.ts";
+import { type Config, pluginsOf } from "./config.ts";
+import { CoordinatorBase, type CyclePlan } from "./engine/coordinator.ts";
+import { healthStep } from "./engine/cycle.ts";
+import { isGrid } from "./engine/grid/series.ts";
+import { type Env, Runtime } from "./engine/runtime.ts";
+import { SourceObjectBase } from "./engine/source-object.ts";
+import { gridFiles } from "./exports/grid-files.ts";
+import { publishStep } from "./exports/publish.ts";
+
+export type { Env };
+
+export function cyclePlanOf(config: Config): CyclePlan {
+  const plugins = pluginsOf(config);
+  const publish = publishStep([
+    ...gridFiles(config.sources.filter(isGrid)),
+    ...plugins.flatMap(({ files = [] }) => files),
+  ]);
+  return { publish, steps: [...plugins.flatMap(({ steps = [] }) => steps), publish, healthStep] };
+}
+
+/** Wakes every object, each whatever happens to the others. */
+async function tick(runtime: Runtime): Promise<void> {
+  const calls = [
+    runtime.coordinator.tick(),
+    ...runtime.sources.map((source) => runtime.objectOf(source).wake(source.id)),
+  ];
+  const failure = (await Promise.allSettled(calls)).find((result) => result.status === "rejected");
+  if (failure) throw new Error(runtime.describe(failure.reason));
+}
+
+/** The three things that a Worker's entry exports: its handler, and the two classes that `wrangler.toml` names. */
+export function createWorker(config: Config) {
+  const api = createApi(config);
+  const plan = cyclePlanOf(config);
+
+  const handler = {
+    fetch: (request, env, context) => api.fetch(request, env, context),
+    scheduled: (_, env) => tick(new Runtime(config.sources, env)),
+  } satisfies ExportedHandler<Env>;
+
+  const SourceObject: new (ctx: DurableObjectState, env: Env) => SourceObjectBase = class extends SourceObjectBase {
+    constructor(ctx: DurableObjectState, env: Env) {
+      super(ctx, new Runtime(config.sources, env));
+    }
+  };
+
+  const Coordinator: new (ctx: DurableObjectState, env: Env) => CoordinatorBase = class extends CoordinatorBase {
+    constructor(ctx: DurableObjectState, env: Env) {
+      super(ctx, new Runtime(config.sources, env), plan);
+    }
+  };
+
+  return { handler, SourceObject, Coordinator };
+}

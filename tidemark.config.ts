@@ -1,0 +1,3 @@
+import { defineConfig, loop } from "./src/index.ts";
+
+export default defineConfig(loop());
