@@ -1,0 +1,18 @@
+import type { EvmSource } from "../../sources/evm/source.ts";
+import type { ChainSpec } from "./spec.ts";
+
+/** A chain on which the source's contracts exist and answer. */
+export function chainFor({ chainId, series }: EvmSource, more: Partial<ChainSpec> = {}): ChainSpec {
+  return {
+    chainId,
+    series: series.map(({ id, contract, signature, request, decimals, startBlock }) => ({
+      id,
+      address: contract,
+      call: signature,
+      args: request.args,
+      decimals,
+      startBlock: startBlock ?? undefined,
+    })),
+    ...more,
+  };
+}
