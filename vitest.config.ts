@@ -9,19 +9,21 @@ process.env.CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV = "false";
 
 const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
 
-export default defineConfig({
+/** Tests that run inside workerd, on real D1, R2 and Durable Objects. */
+const inWorkerd = (name, setup = []) => ({
+  plugins: [cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" } })],
   test: {
-    projects: [
-      { test: { name: "node", include: ["test/**/*.test.ts"], exclude: ["test/worker/**"], ...timeouts } },
-      {
-        plugins: [cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" } })],
-        test: {
-          name: "worker",
-          include: ["test/worker/**/*.test.ts"],
-          globalSetup: ["test/worker/support/networks.ts"],
-          ...timeouts,
-        },
-      },
-    ],
+    name,
+    include: [`test/${name}/**/*.test.ts`],
+    globalSetup: ["test/worker/support/networks.ts", ...setup],
+    ...timeouts,
   },
+});
+
+const inNode = {
+  test: { name: "node", include: ["test/**/*.test.ts"], exclude: ["test/{worker,anvil,browser}/**"], ...timeouts },
+};
+
+export default defineConfig({
+  test: { projects: [inNode, inWorkerd("worker"), inWorkerd("anvil", ["test/anvil/setup.ts"])] },
 });

@@ -1,4 +1,5 @@
 /** Controls a running simulator. Uses only `fetch`, so it works in workerd as in Node. */
+import type { Source } from "../engine/source.ts";
 import type { NodeOptions, NodeStats } from "./evm/options.ts";
 import type { ChainSpec } from "./evm/spec.ts";
 import type { Patch } from "./kind.ts";
@@ -10,11 +11,18 @@ export interface NodeHandle<Options, Stats> {
   set(patch: Patch<Options>): Promise<void>;
   stats(): Promise<Stats>;
   resetStats(): Promise<void>;
+  /** Runs one of the node's own actions, such as giving its books. */
+  act<Reply>(action: string, input?: unknown): Promise<Reply>;
 }
 
 export type EvmNode = NodeHandle<NodeOptions, NodeStats>;
 
+/** Mounts nodes for the sources that it knows, and gives the variables that point a Worker at them. */
+export type Demo = (networks: SimulatorClient, sources: readonly Source[]) => Promise<Record<string, string>>;
+
 export interface SimulatorClient {
+  /** `kind` names a folder of `src/sim`. */
+  mount<Options, Stats>(kind: string, spec: unknown, options?: Options): Promise<NodeHandle<Options, Stats>>;
   evmNode(spec: ChainSpec, options?: NodeOptions): Promise<EvmNode>;
 }
 
@@ -39,10 +47,11 @@ export function simulator(url: string): SimulatorClient {
       set: (patch) => send("PATCH", `/nodes/${key}/options`, patch),
       stats: () => send("GET", `/nodes/${key}/stats`),
       resetStats: () => send("DELETE", `/nodes/${key}/stats`),
+      act: (action, input) => send("POST", `/nodes/${key}/${action}`, input ?? null),
     };
   }
 
-  return { evmNode: (spec, options) => mount("evm", spec, options) };
+  return { mount, evmNode: (spec, options) => mount("evm", spec, options) };
 }
 
 function bigintsAsStrings(_key: string, value: unknown): unknown {

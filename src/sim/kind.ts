@@ -30,6 +30,8 @@ export interface SimNode<Options = object, Stats = object> {
   set(patch: Patch<Options>): void;
   stats(): Stats;
   resetStats(): void;
+  /** What else a test can ask of the node, by name. Each takes and gives JSON. */
+  actions?: Record<string, (input: never) => unknown>;
 }
 
 export function applyPatch<Options extends object>(options: Options, patch: Patch<Options>): Options {

@@ -2,11 +2,10 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { createEvmNode } from "./evm/node.ts";
 import { type HttpReply, jsonReply, type SimNode, type SimReply, textReply } from "./kind.ts";
 
-/** Each kind of node, by the name that clients ask for. */
-const KINDS: Record<string, (spec: never) => SimNode> = { evm: createEvmNode };
+/** Each is a folder whose `node.ts` exports `createNode`. It is loaded on first use, as some need large libraries. */
+const KINDS = ["evm", "stellar", "exchange", "dune", "webhook"];
 
 const NODE_ROUTE = /^\/v2\/([0-9a-f]{32})(.*)$/;
 const CONTROL_ROUTE = /^\/nodes\/([0-9a-f]{32})\/(\w+)$/;
@@ -21,15 +20,15 @@ export interface Simulator {
  *
  * - `POST /nodes` with `{kind, spec, options}` creates one, and answers `{key}`
  * - `/v2/{key}` is the node itself
- * - `PATCH /nodes/{key}/options`, and `GET` or `DELETE /nodes/{key}/stats`, control it
+ * - `PATCH /nodes/{key}/options`, and `GET` or `DELETE /nodes/{key}/stats`, control it; `POST /nodes/{key}/{action}` too
  */
 export async function startSimulator({ port = 0 }: { port?: number } = {}): Promise<Simulator> {
   const nodes = new Map<string, SimNode>();
 
   async function create(request: IncomingMessage): Promise<HttpReply> {
     const { kind, spec, options = {} } = JSON.parse(await readBody(request));
-    const node = KINDS[kind]?.(spec as never);
-    if (!node) return textReply(400, `unknown kind of node: ${kind}`);
+    if (!KINDS.includes(kind)) return textReply(400, `unknown kind of node: ${kind}`);
+    const node: SimNode = await (await import(`./${kind}/node.ts`)).createNode(spec);
     node.set(options);
     const key = randomBytes(16).toString("hex");
     nodes.set(key, node);
@@ -81,8 +80,11 @@ async function control(node: SimNode, action: string, request: IncomingMessage):
     case "DELETE stats":
       node.resetStats();
       return jsonReply(200, {});
-    default:
-      return textReply(404, "not found");
+    default: {
+      const own = node.actions?.[action.replace("POST ", "")];
+      if (!own) return textReply(404, "not found");
+      return jsonReply(200, (await own(JSON.parse(await readBody(request)) as never)) ?? null);
+    }
   }
 }
 

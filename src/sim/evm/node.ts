@@ -10,7 +10,7 @@ import type { FlakyKind, NodeOptions, NodeStats } from "./options.ts";
 import { type Answer, envelope, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
 import type { ChainSpec } from "./spec.ts";
 
-export function createEvmNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
+export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   const chain = createChain(spec);
   const dice = (seed = spec.seed ?? 0): (() => number) => sequence(derive(seed, "faults"));
   let options: NodeOptions = {};

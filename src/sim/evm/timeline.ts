@@ -1,3 +1,4 @@
+import { exp } from "../exp.ts";
 import { binomial, derive, normal } from "../random.ts";
 import { lastWhere } from "./sorted.ts";
 import { planSpans, type Span } from "./spans.ts";
@@ -65,6 +66,6 @@ function descend(span: Span, seed: number, reached: Reached): { block: number; m
 /** The part of the total delay owed to `some` of `all` late blocks, which are unequally late. */
 function delayShare(seed: number, key: number, some: number, all: number): number {
   if (some === 0) return 0;
-  const weight = some * Math.exp(normal(seed, key) / Math.sqrt(2 * some));
+  const weight = some * exp(normal(seed, key) / Math.sqrt(2 * some));
   return weight / (weight + (all - some));
 }

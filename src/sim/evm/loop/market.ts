@@ -1,5 +1,7 @@
 /** One lending market's books at any block. Curves are drawn in floats; the books balance in integers. */
+
 import { clamp } from "es-toolkit";
+import { exp } from "../../exp.ts";
 import { derive, hash, uniform, wander } from "../../random.ts";
 import { DAY_MS, type Moment } from "../model.ts";
 import { MARKETS, type MarketStory, ORDINARY_MARKET } from "./history.ts";
@@ -39,7 +41,7 @@ const PRICE_STEP = 1.0022;
 export function createMarket(setup: MarketSetup): (moment: Moment) => Books {
   const story = MARKETS[setup.id] ?? ORDINARY_MARKET;
   const seed = derive(setup.seed, setup.id);
-  const unit = 10 ** setup.decimals;
+  const unit = Number(`1e${setup.decimals}`);
 
   function booksAt({ block, ms }: Moment): Books {
     const dust = BigInt((hash(seed, block) & 0xffff) | 1);
@@ -75,7 +77,7 @@ export function createMarket(setup: MarketSetup): (moment: Moment) => Books {
     const payments = Math.floor(days / DAYS_BETWEEN_PAYMENTS);
     const paymentsBeforeStaking = Math.floor((days - daysSince(setup.stakingStartMs)) / DAYS_BETWEEN_PAYMENTS);
     const steps = payments - paymentsBeforeStaking;
-    const sharePrice = PRICE_STEP ** (steps === 0 ? 0 : steps - 0.6 * uniform(seed + 6, steps));
+    const sharePrice = exp((PRICE_STEP - 1) * (steps === 0 ? 0 : steps - 0.6 * uniform(seed + 6, steps)));
 
     return {
       supply,
@@ -103,7 +105,7 @@ export function createMarket(setup: MarketSetup): (moment: Moment) => Books {
 /** Growth to a peak, then a long decline to those who stay. */
 function depositsOn(days: number, { peakDeposits, peakDay, lastingShare }: MarketStory, seed: number): number {
   const age = days / peakDay;
-  const hump = age * age * Math.exp(2 * (1 - age));
+  const hump = age * age * exp(2 * (1 - age));
   const noise = 1 + 0.12 * wander(seed, days / 11) + 0.025 * wander(seed + 1, days / 1.3);
   return peakDeposits * noise * (lastingShare * rampUp(days) + (1 - lastingShare) * hump);
 }

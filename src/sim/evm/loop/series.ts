@@ -76,7 +76,7 @@ interface VaultContext {
 
 function vaultModel(series: LoopSeries, { vault, index, booksAt, decimals }: VaultContext): Model | undefined {
   const { story } = vault;
-  const ownUnit = 10 ** (series.decimals ?? 18);
+  const ownUnit = Number(`1e${series.decimals ?? 18}`);
   const loanAt = (moment: Moment): bigint => booksAt(moment).loans[index] ?? 0n;
   const underlyingUnit = 10n ** BigInt(decimals);
 

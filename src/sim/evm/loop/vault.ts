@@ -1,3 +1,4 @@
+import { exp } from "../../exp.ts";
 import { derive, uniform, wander } from "../../random.ts";
 import { DAY_MS } from "../model.ts";
 import { VAULTS, type VaultStory } from "./history.ts";
@@ -35,7 +36,7 @@ export function createVault(id: string, chainSeed: number, startMs: number): Vau
       if (story.debt) return 0;
       const age = daysOld(ms) / peakDay;
       const stragglers = (0.15 * age) / (age + 1);
-      return size * (age * Math.exp(1 - age) + stragglers) * (1 + 0.25 * wander(seed + 1, age * 8));
+      return size * (age * exp(1 - age) + stragglers) * (1 + 0.25 * wander(seed + 1, age * 8));
     },
     scriptedDebt: (ms) => (story.debt && ms >= startMs ? interpolate(story.debt, ms) : 0),
     price: (ms) => fairPrice(ms) / (ms >= (story.priceFallsTenfoldAt ?? Infinity) ? 10 : 1),

@@ -1,0 +1,148 @@
+import { abortAllDurableObjects, createExecutionContext, createScheduledController, reset } from "cloudflare:test";
+import { env } from "cloudflare:workers";
+import { afterEach, inject } from "vitest";
+import { simulator } from "../../../src/sim/client.ts";
+import { createWorker } from "../../../src/worker.ts";
+import { clock } from "./clock.ts";
+import { deployed } from "./entry.ts";
+import { watchedD1, watchedR2 } from "./watched.ts";
+
+export const ADMIN = { Authorization: "Bearer the-admin-token" };
+
+export const networks = simulator(inject("simulatorUrl"));
+
+/** The simulated nodes that follow the tests' clock. */
+const followers = [];
+
+afterEach(async () => {
+  followers.length = 0;
+  await abortAllDurableObjects();
+});
+
+export async function followingClock(node) {
+  followers.push(node);
+  await node.set({ clockOffsetSeconds: clock.offsetMs / 1000 });
+  return node;
+}
+
+export async function advance(seconds) {
+  clock.advance(seconds);
+  await Promise.all(followers.map((node) => node.set({ clockOffsetSeconds: clock.offsetMs / 1000 })));
+}
+
+/** Waits for something to come true, and gives what it came to. */
+export async function until(check, mostSeconds = 100) {
+  for (
+    const deadline = performance.now() + mostSeconds * 1000;
+    performance.now() < deadline;
+    await scheduler.wait(20)
+  ) {
+    const result = await check();
+    if (result) return result;
+  }
+  throw new Error(`It never came true: ${check}`);
+}
+
+/** A Worker on empty storage. Nothing runs until a test calls `cron` or `cycle`. */
+export async function deploy(config, variables = {}) {
+  await reset();
+  const deployment = new Deployment();
+  await deployment.redeploy(config, variables);
+  return deployment;
+}
+
+class Deployment {
+  d1 = watchedD1(env.DB);
+  r2 = watchedR2(env.FILES);
+  variables = { ADMIN_TOKEN: "the-admin-token", LOG_LEVEL: "error" };
+
+  /** New code or variables on the same storage. The objects restart, as they do in a deploy. */
+  async redeploy(config, variables = {}) {
+    await this.kill();
+    this.config = config;
+    this.variables = { ...this.variables, ...variables };
+    deployed.worker = createWorker(config);
+    deployed.env = { ...env, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
+  }
+
+  /** Ends every object wherever it is. */
+  kill() {
+    return abortAllDurableObjects();
+  }
+
+  async fetch(path, init) {
+    return deployed.worker.handler.fetch(
+      new Request(`http://tidemark.test${path}`, init),
+      deployed.env,
+      createExecutionContext(),
+    );
+  }
+
+  async json(path, init) {
+    return (await this.fetch(path, init)).json();
+  }
+
+  /** A source's entry in /health, and the status that came with it. */
+  async health(source = this.config.sources[0].id) {
+    const response = await this.fetch(`/health/${source}`);
+    return { status: response.status, ...(await response.json()).sources[0] };
+  }
+
+  cron() {
+    return deployed.worker.handler.scheduled(createScheduledController(), deployed.env);
+  }
+
+  agenda() {
+    return env.COORDINATOR.getByName("coordinator").agenda();
+  }
+
+  /** Runs a whole cycle, and gives its entry in the run log. */
+  async cycle(request = {}) {
+    // Spares the wait between two writes of the manifest.
+    await advance(2);
+    const { cycle } = await (await this.post("/admin/run", request)).json();
+    return until(async () => (await this.agenda()).recent.find(({ number }) => number === cycle));
+  }
+
+  post(path, body) {
+    const headers = { ...ADMIN, "Content-Type": "application/json" };
+    return this.fetch(path, { method: "POST", headers, body: JSON.stringify(body) });
+  }
+
+  /** Gives an operator's command, and waits until the source has come to rest. Throws what a refusal says. */
+  async command(command, source = this.config.sources[0].id, scope = undefined) {
+    const { run, error } = await (await this.post(`/admin/sources/${source}/commands`, { command, scope })).json();
+    if (error) throw new Error(error.message);
+    await until(async () => (await this.json(`/admin/sources/${source}`, { headers: ADMIN })).runsSettled >= run);
+  }
+
+  /** Runs cycles until /health is 200, as the hours would. */
+  async cycleUntilHealthy(most = 6) {
+    for (let cycles = 0; cycles < most; cycles++) if ((await this.cycle()).ok) return;
+    throw new Error(`Still unhealthy: ${JSON.stringify(await this.agenda())}`);
+  }
+
+  /** Straight from D1, past the counters. */
+  async query(sql, ...values) {
+    return (
+      await env.DB.prepare(sql)
+        .bind(...values)
+        .all()
+    ).results;
+  }
+
+  /** Copies every table, and gives what puts the copy back, as Time Travel does. */
+  async backUp() {
+    const tables = await this.query(
+      "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '_cf_*' AND name NOT GLOB 'sqlite_*'",
+    );
+    const copies = await env.DB.batch(tables.map(({ name }) => env.DB.prepare(`SELECT * FROM "${name}"`)));
+    const statements = tables.flatMap(({ name }, index) => [
+      env.DB.prepare(`DELETE FROM "${name}"`),
+      ...copies[index].results
+        .map(Object.values)
+        .map((row) => env.DB.prepare(`INSERT INTO "${name}" VALUES (${row.map(() => "?")})`).bind(...row)),
+    ]);
+    return () => env.DB.batch(statements);
+  }
+}
