@@ -1,3 +1,10 @@
+CREATE TABLE `commands` (
+	`seq` integer PRIMARY KEY NOT NULL,
+	`source` text NOT NULL,
+	`at` integer NOT NULL,
+	`command` text NOT NULL
+);
+--> statement-breakpoint
 CREATE TABLE `commits` (
 	`seq` integer PRIMARY KEY NOT NULL,
 	`source` text NOT NULL,

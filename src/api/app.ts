@@ -15,6 +15,7 @@ import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
+import { statusRoutes } from "./routes/status.ts";
 
 const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition"];
 
@@ -62,6 +63,7 @@ export function createApi(config: Config): Api {
   seriesRoutes(api, grids);
   snapshotRoutes(api, grids);
   coverageRoutes(api);
+  statusRoutes(api);
   fileRoutes(api);
   adminRoutes(api);
   for (const plugin of pluginsOf(config)) plugin.routes?.(api);

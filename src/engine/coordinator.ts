@@ -1,10 +1,12 @@
 import { DurableObject } from "cloudflare:workers";
+import { isEqual } from "es-toolkit";
 import { trimLog } from "../store/commit-log.ts";
 import { transact } from "../store/database.ts";
 import { migrate } from "../store/migrate.ts";
-import { logRun, type Run } from "../store/run-log.ts";
-import type { StepRecord } from "../store/schema.ts";
+import { logRun } from "../store/run-log.ts";
+import { type Agenda, NEW_AGENDA, type Order, type Pass } from "./agenda.ts";
 import { budgetOf } from "./budget.ts";
+import type { CycleRequest } from "./commands.ts";
 import { type CycleStep, indexStep } from "./cycle.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import { floorTo, nowSeconds } from "./time.ts";
@@ -16,41 +18,15 @@ export interface CyclePlan {
   publish: CycleStep;
 }
 
-/** A run of steps, under way. */
-interface Pass {
-  startedAtMs: number;
-  ended: StepRecord[];
-  current?: { name: string; startedAtMs: number; carry: unknown; resumeAtMs: number };
-}
-
-export interface Agenda {
-  /** Cycles are numbered from 1; the one under way, if any, is `finished + 1`. */
-  finished: number;
-  cycle: (Pass & { trigger: Run["trigger"] }) | null;
-  queued: Run["trigger"] | null;
-  lastRun: Omit<Run, "number"> | null;
-  /** The last scheduled instant that has been served. */
-  slot: number;
-  /** Publishing outside a cycle's own turn. */
-  interlude: Pass | null;
-  publish: "wanted" | "failed" | null;
-}
-
-const NEW_AGENDA: Agenda = {
-  finished: 0,
-  cycle: null,
-  queued: null,
-  lastRun: null,
-  slot: 0,
-  interlude: null,
-  publish: null,
-};
+const RECENT_CYCLES = 8;
 
 /** Owns what spans sources: migrations, and the cycle. Only its alarm runs steps, so cycles cannot overlap. */
 export class CoordinatorBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #plan: CyclePlan;
   #migrating: Promise<string[]> | undefined;
+  #working: Promise<void> | undefined;
+  #paused = false;
 
   constructor(ctx: DurableObjectState, runtime: Runtime, plan: CyclePlan) {
     super(ctx, runtime.env);
@@ -70,23 +46,33 @@ export class CoordinatorBase extends DurableObject<Env> {
     return { ...NEW_AGENDA, ...this.ctx.storage.kv.get<Agenda>("agenda") };
   }
 
-  /** Cron's call. A slot that passes during a cycle is served by that cycle. */
+  /** Cron's call. A slot that passes during a whole cycle is served by that cycle. */
   async tick(): Promise<void> {
-    const { slot, cycle, queued, publish } = this.agenda();
+    this.#paused = false;
+    const { slot, cycle, publish } = this.agenda();
     const latest = this.#latestSlot();
-    if (latest > slot) this.#note({ slot: latest, queued: queued ?? (cycle ? null : "schedule") });
+    if (latest > slot && !isEqual(cycle?.request, {})) this.#enqueue("schedule", {});
+    if (latest > slot) this.#note({ slot: latest });
     if (publish === "failed") this.#note({ publish: "wanted" });
     await this.#arm();
   }
 
   /** Starts a cycle, or queues one behind the cycle under way. Returns the number that it will have. */
-  async requestCycle(): Promise<number> {
-    const { finished, cycle } = this.#note({ queued: "request", slot: this.#latestSlot() });
-    // A cycle that is waiting for one source must not make another wait for its retry.
-    if (cycle)
-      await Promise.all(this.#runtime.sources.map((source) => this.#runtime.objectOf(source).retry(source.id)));
+  async requestCycle(request: CycleRequest = {}): Promise<number> {
+    const runtime = this.#runtime;
+    this.#paused = false;
+    // A Worker started for one command does not pick up what an earlier one left half done.
+    if (!this.#mayWork()) this.#note({ cycle: null, queued: [], interlude: null, askedUnder: runtime.onDemand });
+
+    const number = this.#enqueue("request", request);
+    if (isEqual(request, {})) {
+      // A cycle that is waiting for one source must not make another wait for its retry.
+      if (this.#note({ slot: this.#latestSlot() }).cycle) {
+        await Promise.all(runtime.sources.map((source) => runtime.objectOf(source).retry(source.id)));
+      }
+    }
     await this.#arm();
-    return finished + (cycle ? 2 : 1);
+    return number;
   }
 
   async backfillFinished(): Promise<void> {
@@ -94,17 +80,35 @@ export class CoordinatorBase extends DurableObject<Env> {
     await this.#arm();
   }
 
+  /** Returns once the turn under way has ended. No other begins before the next tick or request. */
+  async pause(): Promise<void> {
+    this.#paused = true;
+    await this.#working;
+  }
+
   override async alarm(): Promise<void> {
+    if (this.#paused || !this.#mayWork()) return;
+    this.#working = this.#work();
+    await this.#working;
+    await this.#arm();
+  }
+
+  #mayWork(): boolean {
+    const { onDemand } = this.#runtime;
+    return onDemand === null || onDemand === this.agenda().askedUnder;
+  }
+
+  async #work(): Promise<void> {
     const { cycle, interlude } = this.#startWhatIsDue();
     if (interlude) {
       const pass = await this.#advance(interlude, [this.#plan.publish]);
       this.#note({ interlude: pass.current ? pass : null });
     } else if (cycle) {
-      const pass = { ...cycle, ...(await this.#advance(cycle, [indexStep, ...this.#plan.steps])) };
+      const steps = [indexStep, ...this.#plan.steps].filter(({ name }) => cycle.request.steps?.includes(name) ?? true);
+      const pass = { ...cycle, ...(await this.#advance(cycle, steps)) };
       if (pass.current) this.#note({ cycle: pass });
       else await this.#finish(pass);
     }
-    await this.#arm();
   }
 
   #latestSlot(): number {
@@ -112,16 +116,27 @@ export class CoordinatorBase extends DurableObject<Env> {
     return floorTo(nowSeconds() - CYCLE_OFFSET, CYCLE_EVERY) + CYCLE_OFFSET;
   }
 
+  /** Any number of like requests during a cycle queue one more. */
+  #enqueue(trigger: Order["trigger"], request: CycleRequest): number {
+    const { finished, cycle, queued } = this.agenda();
+    const alike = queued.find((order) => isEqual(order.request, request));
+    if (alike) return alike.number;
+    const number = ((queued.at(-1) ?? cycle)?.number ?? finished) + 1;
+    this.#note({ queued: [...queued, { number, trigger, request }] });
+    return number;
+  }
+
   #startWhatIsDue(): Agenda {
     const { cycle, queued } = this.agenda();
-    const pass: Pass = { startedAtMs: Date.now(), ended: [] };
-    if (!cycle && queued) return this.#note({ cycle: { ...pass, trigger: queued }, queued: null });
+    const pass: Pass = { request: {}, startedAtMs: Date.now(), ended: [] };
+    if (!cycle && queued[0]) return this.#note({ cycle: { ...pass, ...queued[0] }, queued: queued.slice(1) });
     return this.#mayPublish() ? this.#note({ interlude: pass }) : this.agenda();
   }
 
   /** Between cycles, or while one waits for a source whose delay should hold back no other's files. */
   #mayPublish(): boolean {
     const { cycle, interlude, publish } = this.agenda();
+    if (this.#runtime.onDemand !== null) return false;
     return publish === "wanted" && !interlude && (!cycle || cycle.current?.name === indexStep.name);
   }
 
@@ -132,28 +147,31 @@ export class CoordinatorBase extends DurableObject<Env> {
       (step) => !pass.ended.some(({ name }) => name === step.name) && !step.skip?.(runtime),
     );
     if (!step) return { ...pass, current: undefined };
-    const begin = (name: string) => ({ name, startedAtMs: Date.now(), carry: undefined, resumeAtMs: 0 });
+    const begin = (name: string) => ({ name, startedAtMs: Date.now(), carry: undefined, report: {}, resumeAtMs: 0 });
     const current = pass.current?.name === step.name ? pass.current : begin(step.name);
     const publishing = step === this.#plan.publish;
     if (publishing && current.carry === undefined) this.#note({ publish: null });
 
+    const { report } = current;
     let error: string | null = null;
     try {
-      const budget = budgetOf(runtime.settings);
-      const context = { runtime, budget, memory: this.ctx.storage.kv, startedAtMs: pass.startedAtMs };
-      const rest = await step.run({ ...context, earlier: pass.ended }, current.carry);
-      if (rest)
+      const { request, startedAtMs, ended: earlier } = pass;
+      const context = { runtime, budget: budgetOf(runtime.settings), memory: this.ctx.storage.kv };
+      const rest = await step.run({ ...context, request, startedAtMs, earlier, report }, current.carry);
+      if (rest) {
         return { ...pass, current: { ...current, carry: rest.carry, resumeAtMs: Date.now() + (rest.waitMs ?? 0) } };
+      }
     } catch (thrown) {
       error = runtime.describe(thrown);
       runtime.log.warn("Step failed", { step: step.name, error });
       if (publishing) this.#note({ publish: this.agenda().publish ?? "failed" });
     }
-    const record = { name: step.name, ok: error === null, seconds: (Date.now() - current.startedAtMs) / 1000, error };
+    const seconds = (Date.now() - current.startedAtMs) / 1000;
+    const record = { name: step.name, ok: error === null, seconds, error, report };
     return { ...pass, ended: [...pass.ended, record], current: next && begin(next.name) };
   }
 
-  async #finish({ trigger, startedAtMs, ended: steps }: NonNullable<Agenda["cycle"]>): Promise<void> {
+  async #finish({ number, trigger, startedAtMs, ended: steps }: Pass & Order): Promise<void> {
     const runtime = this.#runtime;
     const failed = steps.filter(({ ok }) => !ok).map(({ name }) => name);
     const startedAt = Math.floor(startedAtMs / 1000);
@@ -164,13 +182,14 @@ export class CoordinatorBase extends DurableObject<Env> {
       runtime.log.warn("The cycle could not be logged", { error: runtime.describe(error) });
     }
     runtime.log.info("Cycle finished", { ok: run.ok, seconds: (Date.now() - startedAtMs) / 1000, failed });
-    this.#note({ cycle: null, lastRun: run, finished: this.agenda().finished + 1 });
+    const recent = [{ number, ...run }, ...this.agenda().recent].slice(0, RECENT_CYCLES);
+    this.#note({ cycle: null, recent, finished: number });
   }
 
   async #arm(): Promise<void> {
     const { cycle, interlude, queued } = this.agenda();
     const pass = interlude ?? cycle;
-    if (!pass && !queued && !this.#mayPublish()) return;
+    if (!pass && queued.length === 0 && !this.#mayPublish()) return;
     const resumeAtMs = this.#mayPublish() ? 0 : (pass?.current?.resumeAtMs ?? 0);
     await this.ctx.storage.setAlarm(Math.max(Date.now(), resumeAtMs));
   }

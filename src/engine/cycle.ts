@@ -1,5 +1,6 @@
 import type { StepRecord } from "../store/schema.ts";
 import type { Budget } from "./budget.ts";
+import type { CycleRequest } from "./commands.ts";
 import { checkHealth } from "./health.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -23,9 +24,12 @@ export interface CycleContext {
   budget: Budget;
   /** The coordinator's own storage, for what a step keeps from one cycle to the next. */
   memory: Pick<SyncKvStorage, "get" | "put">;
+  request: CycleRequest;
   startedAtMs: number;
   /** The steps of this cycle that have ended. */
   earlier: readonly StepRecord[];
+  /** Counts for the run log, which the step adds to. They last from one of its alarms to the next. */
+  report: StepRecord["report"];
 }
 
 /** A long first sync must not keep the files and the heartbeat waiting for ever. */
@@ -34,14 +38,17 @@ const INDEX_DEADLINE_MS = 10 * 60_000;
 /** Has every source retry what failed, and waits until each is caught up, failing, or out of time. */
 export const indexStep: CycleStep<number[]> = {
   name: "index",
-  async run({ runtime, startedAtMs }, carry) {
-    const { sources } = runtime;
-    const tickets = carry ?? (await Promise.all(sources.map((source) => runtime.objectOf(source).retry(source.id))));
+  async run({ runtime, request, startedAtMs }, carry) {
+    const sources = runtime.sources.filter(({ id }) => request.sources?.includes(id) ?? true);
+    const tickets =
+      carry ?? (await Promise.all(sources.map((source) => runtime.objectOf(source).retry(source.id, request.scope))));
     const activities = await Promise.all(sources.map((source) => runtime.objectOf(source).activity()));
-    const busy = activities.map(({ retriesSettled }, index) => retriesSettled < (tickets[index] ?? 0));
+    const busy = activities.map(({ runsSettled }, index) => runsSettled < (tickets[index] ?? 0));
 
     const waitedMs = Date.now() - startedAtMs;
-    if (busy.includes(true) && waitedMs < INDEX_DEADLINE_MS) {
+    // Whoever asks for this step alone is waiting for its end, and nothing else is.
+    const patient = request.steps?.length === 1;
+    if (busy.includes(true) && (patient || waitedMs < INDEX_DEADLINE_MS)) {
       return { carry: tickets, waitMs: Math.min(5_000, 50 + waitedMs / 20) };
     }
     const problems = sources.flatMap(({ id }, index) => {

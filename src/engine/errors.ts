@@ -10,6 +10,11 @@ export class HaltError extends Error {
   override name = "HaltError";
 }
 
+/** An operator's command does not fit the source, or its state. */
+export class RefusedError extends Error {
+  override name = "RefusedError";
+}
+
 /** The database lacks migrations that this Worker needs, and the Worker was told not to apply them. */
 export class SchemaBehindError extends Error {
   override name = "SchemaBehindError";
@@ -17,7 +22,7 @@ export class SchemaBehindError extends Error {
   constructor(pending: readonly string[]) {
     super(
       `The database lacks ${pending.join(", ")} and SELF_MIGRATE is off. ` +
-        "Run `wrangler d1 migrations apply DB --remote`.",
+        "Run `tidemark db migrate`, or `wrangler d1 migrations apply DB --remote`.",
     );
   }
 }

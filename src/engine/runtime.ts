@@ -51,6 +51,11 @@ export class Runtime {
     }
   }
 
+  /** Set, to something random, for a Worker that is started for one command: it does only what it is then asked. */
+  get onDemand(): string | null {
+    return typeof this.env.ON_DEMAND === "string" ? this.env.ON_DEMAND : null;
+  }
+
   get db(): Database {
     this.#db ??= openDatabase(this.env.DB);
     return this.#db;

@@ -27,6 +27,7 @@ const schema = z
     RPC_TIMEOUT: z.coerce.number("expected seconds").positive("expected seconds above zero").default(30),
     RPC_MAX_RETRIES: wholeNumber(0, 100).default(6),
     RPC_MAX_BATCH_SIZE: wholeNumber(1, 1_000).default(20),
+    RPC_CONCURRENCY: wholeNumber(1, 1_000).default(6),
     CYCLE_EVERY: duration.default(HOUR),
     CYCLE_OFFSET: delay.optional(),
     SELF_MIGRATE: flag.default(true),

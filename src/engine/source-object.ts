@@ -1,163 +1,208 @@
 import { DurableObject } from "cloudflare:workers";
+import pLimit from "p-limit";
 import { type Commit, commit, FencedError, loadProgress, type Progress, startProgress } from "../store/progress.ts";
+import { commands } from "../store/schema.ts";
+import { type Activity, ActivityRecord } from "./activity.ts";
 import { budgetOf } from "./budget.ts";
-import { ConfigError, HaltError } from "./errors.ts";
+import type { Command, RunScope } from "./commands.ts";
+import { ConfigError, HaltError, RefusedError } from "./errors.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import type { Indexer, Source, StepResult } from "./source.ts";
 import { identityConflict } from "./source-view.ts";
 import { nowSeconds } from "./time.ts";
 
-/** What the object knows of itself. It is kept in its own storage, so it can be told even when D1 cannot. */
-export interface Activity {
-  /** Cycles that have asked for a retry, and how many of those the source has since come to rest after. */
-  retriesAsked: number;
-  retriesBegun: number;
-  retriesSettled: number;
-  lastStepAt: number | null;
-  problem: string | null;
-  failuresInARow: number;
-  /** Stored history that the coordinator has not been told of. */
-  backfilled: boolean;
-  rowsWritten: number;
-}
+/** Hears of each commit once it is in D1. It is not waited for, so it cannot hold up indexing. */
+export type CommitListener = (runtime: Runtime, source: Source) => Promise<void>;
 
-const NEW_OBJECT: Activity = {
-  retriesAsked: 0,
-  retriesBegun: 0,
-  retriesSettled: 0,
-  lastStepAt: null,
-  problem: null,
-  failuresInARow: 0,
-  backfilled: false,
-  rowsWritten: 0,
-};
+/** The work that a command set off is over once `runsSettled` reaches `run`. */
+export type Verdict = { run: number } | { refused: string };
 
 const LONGEST_BACKOFF_MS = 60_000;
 
 /** A source's only writer. It is named after the source, and works in bounded steps, one to an alarm. */
 export class SourceObjectBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
+  readonly #onCommit: CommitListener | undefined;
+  readonly #activity: ActivityRecord;
+  /** Steps and commands take turns. */
+  readonly #inTurn = pLimit(1);
   #indexer: Indexer<unknown> | undefined;
-  /** Set for the length of a step, and read from D1 anew for each: a restored database must win over memory. */
+  /** Set for the length of a turn, and read from D1 anew for each: a restored database must win over memory. */
   #progress: Progress | undefined;
+  #paused = false;
 
-  constructor(ctx: DurableObjectState, runtime: Runtime) {
+  constructor(ctx: DurableObjectState, runtime: Runtime, onCommit?: CommitListener) {
     super(ctx, runtime.env);
     this.#runtime = runtime;
+    this.#onCommit = onCommit;
+    this.#activity = new ActivityRecord(ctx.storage.kv);
   }
 
   /** Asks for a step now. Cron does this every minute, which also makes up for any alarm that was lost. */
   async wake(sourceId: string): Promise<void> {
+    this.#paused = false;
     if (!this.ctx.storage.kv.get("source")) this.ctx.storage.kv.put("source", sourceId);
     await this.ctx.storage.setAlarm(Date.now());
   }
 
-  /** Has whatever failed or halted tried again. The source is at rest once `retriesSettled` reaches the result. */
-  async retry(sourceId: string): Promise<number> {
-    const { retriesAsked } = this.#note({ retriesAsked: this.activity().retriesAsked + 1 });
-    await this.wake(sourceId);
-    return retriesAsked;
+  /** Returns once the step under way has ended. No other begins before the next `wake`. */
+  async pause(): Promise<void> {
+    this.#paused = true;
+    await this.#inTurn(() => {});
+  }
+
+  /** Has whatever failed or halted tried again. The source is at rest once `runsSettled` reaches the result. */
+  retry(sourceId: string, scope: RunScope = {}): Promise<number> {
+    return this.#askForRun(sourceId, { retry: true, scope });
+  }
+
+  /** Stores the command with its effect on the state, lifts any halt, and sets the source to work. */
+  async obey(sourceId: string, command: Command, scope: RunScope = {}): Promise<Verdict> {
+    const source = this.#runtime.sources.find(({ id }) => id === sourceId) as Source;
+    const { db, settings, log } = this.#runtime;
+    try {
+      await this.#withProgress(source, async ({ state, updatedAt }) => {
+        const now = nowSeconds();
+        await this.#commit(source, {
+          state: source.obey(state, command, { now, settings, updatedAt }),
+          halted: false,
+          statements: [db.insert(commands).values({ source: sourceId, at: now, command })],
+        });
+      });
+    } catch (error) {
+      if (error instanceof RefusedError || error instanceof ConfigError) return { refused: error.message };
+      throw error;
+    }
+    log.info("Command obeyed", { source: sourceId, ...command });
+    return { run: await this.#askForRun(sourceId, { scope }) };
   }
 
   activity(): Activity {
-    return { ...NEW_OBJECT, ...this.ctx.storage.kv.get<Activity>("activity") };
+    return this.#activity.current;
   }
 
   override async alarm(): Promise<void> {
     const source = this.#runtime.sources.find(({ id }) => id === this.ctx.storage.kv.get("source"));
-    if (!source) return;
-
     const before = this.activity();
-    const result = await this.#attempt(source, before.retriesAsked > before.retriesBegun);
+    if (!source || !this.#mayWork(before)) return;
+
+    const startedAtMs = Date.now();
+    this.#activity.note({ retry: false });
+    const result = await this.#attempt(source, before);
+    this.#activity.count("steps", 1);
+    this.#activity.count("step_seconds", (Date.now() - startedAtMs) / 1000);
+
     const atRest = result.status !== "more";
-    const { backfilled, retriesAsked } = this.#note({
+    const askedAgain = this.activity().runsAsked > before.runsAsked;
+    const { backfilled } = this.#activity.save({
       lastStepAt: nowSeconds(),
-      retriesBegun: before.retriesAsked,
-      retriesSettled: atRest ? before.retriesAsked : before.retriesSettled,
+      ...(atRest && { runsSettled: before.runsAsked }),
+      ...(atRest && !askedAgain && { scope: {} }),
       backfilled: before.backfilled || result.backfilled === true,
     });
 
-    if (!atRest || retriesAsked > before.retriesAsked) await this.ctx.storage.setAlarm(Date.now());
+    if (!atRest || askedAgain) await this.ctx.storage.setAlarm(Date.now());
     else if (result.status === "waiting") await this.ctx.storage.setAlarm(result.untilMs);
 
     if (atRest && backfilled) {
       await this.#runtime.coordinator.backfillFinished();
-      this.#note({ backfilled: false });
+      this.#activity.save({ backfilled: false });
     }
+  }
+
+  #mayWork({ askedUnder, runsAsked, runsSettled }: Activity): boolean {
+    const { onDemand } = this.#runtime;
+    return !this.#paused && (onDemand === null || (askedUnder === onDemand && runsAsked > runsSettled));
+  }
+
+  async #askForRun(sourceId: string, news: Partial<Activity>): Promise<number> {
+    const runsAsked = this.activity().runsAsked + 1;
+    this.#activity.save({ ...news, runsAsked, askedUnder: this.#runtime.onDemand });
+    await this.wake(sourceId);
+    return runsAsked;
   }
 
   /** Never throws: the runtime retries a failed alarm only six times, and says nothing of why. */
-  async #attempt(source: Source, retry: boolean): Promise<StepResult> {
+  async #attempt(source: Source, asked: Activity): Promise<StepResult> {
     try {
-      const result = await this.#step(source, retry);
-      this.#note({ failuresInARow: 0, problem: this.#progress?.problem ?? null });
-      return result;
+      source.checkVariables(this.#runtime.env);
+      return await this.#withProgress(source, (progress) => this.#step(source, progress, asked));
     } catch (error) {
-      return await this.#fail(source, error);
-    } finally {
-      this.#progress = undefined;
+      return this.#backOff(source, error);
     }
   }
 
-  async #step(source: Source, retry: boolean): Promise<StepResult> {
-    const { env, settings, log, redact, db } = this.#runtime;
-    source.checkVariables(env);
-    const progress =
-      (await this.#runtime.withSchema(() => loadProgress(db, source.id))) ??
-      (await startProgress(db, source.id, source.identity, nowSeconds()));
-    const conflict = identityConflict(source, progress);
-    if (conflict) throw new ConfigError(conflict);
-    this.#progress = progress;
-    if (progress.halted && !retry) return { status: "idle" };
-
-    this.#indexer ??= source.open({ env, settings, log, redact, db, memory: this.ctx.storage.kv });
-    const result = await this.#indexer.step({
-      state: progress.state,
-      number: progress.number,
-      retry,
-      budget: budgetOf(settings),
-      commit: (work) => this.#commit({ ...work, identity: source.identity }),
+  #withProgress<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
+    const runtime = this.#runtime;
+    return this.#inTurn(async () => {
+      const progress =
+        (await runtime.withSchema((db) => loadProgress(db, source.id))) ??
+        (await startProgress(runtime.db, source.id, source.identity, nowSeconds()));
+      const conflict = identityConflict(source, progress);
+      if (conflict) throw new ConfigError(conflict);
+      this.#progress = progress;
+      return work(progress).finally(() => {
+        this.#progress = undefined;
+      });
     });
-    await this.#report(source, result.problem ?? null, false);
-    return result;
   }
 
-  async #fail(source: Source, error: unknown): Promise<StepResult> {
+  async #step(source: Source, progress: Progress, { retry, scope }: Activity): Promise<StepResult> {
+    const { env, settings, log, redact, db } = this.#runtime;
+    if (progress.halted && !retry) {
+      this.#activity.note({ problem: progress.problem });
+      return { status: "idle" };
+    }
+    try {
+      const { count } = this.#activity;
+      this.#indexer ??= source.open({ env, settings, log, redact, db, count, memory: this.ctx.storage.kv });
+      const result = await this.#indexer.step({
+        state: progress.state,
+        number: progress.number,
+        retry,
+        scope,
+        budget: budgetOf(settings),
+        commit: (work) => this.#commit(source, work),
+      });
+      const problem = result.problem ? this.#runtime.describe(result.problem) : null;
+      if (problem && problem !== this.activity().problem) log.warn(problem, { source: source.id });
+      await this.#report(source, problem, false);
+      this.#activity.note({ failuresInARow: 0, problem });
+      return result;
+    } catch (error) {
+      // D1 may be what failed. Then `activity` is the only witness, and health asks it.
+      const halted = error instanceof HaltError || progress.halted;
+      if (!(error instanceof FencedError))
+        await this.#report(source, this.#runtime.describe(error), halted).catch(() => {});
+      throw error;
+    }
+  }
+
+  #backOff(source: Source, error: unknown): StepResult {
     const failuresInARow = this.activity().failuresInARow + 1;
     const problem = this.#runtime.describe(error);
     if (problem !== this.activity().problem) this.#runtime.log.error(problem, { source: source.id });
-    this.#note({ failuresInARow, problem });
-
-    const halted = error instanceof HaltError;
-    if (!(error instanceof FencedError)) {
-      // D1 may be what failed. Then `activity` is the only witness, and health asks it.
-      await this.#report(source, problem, halted || this.#progress?.halted === true).catch(() => {});
-    }
-    if (halted || error instanceof ConfigError) return { status: "idle" };
+    this.#activity.note({ failuresInARow, problem });
+    if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
     return { status: "waiting", untilMs: Date.now() + Math.min(LONGEST_BACKOFF_MS, 500 * 2 ** failuresInARow) };
   }
 
   /** Writes only when the news differs from what is stored, so that a long outage costs no rows. */
-  async #report(source: Source, text: string | null, halted: boolean): Promise<void> {
-    const problem = text && this.#runtime.describe(text);
-    if (!this.#progress || (this.#progress.problem === problem && this.#progress.halted === halted)) return;
-    if (problem && problem !== this.activity().problem) this.#runtime.log.warn(problem, { source: source.id });
-    await this.#commit({ problem, halted });
+  async #report(source: Source, problem: string | null, halted: boolean): Promise<void> {
+    if (this.#progress?.problem === problem && this.#progress.halted === halted) return;
+    await this.#commit(source, { problem, halted });
   }
 
-  async #commit(work: Commit): Promise<void> {
-    if (!this.#progress) throw new FencedError("The step has ended.");
+  async #commit(source: Source, work: Commit): Promise<void> {
+    const base = this.#progress;
+    if (!base) throw new FencedError("The step has ended.");
     // A replaced instance only finds out when it touches its own storage, which then throws.
-    this.#note({ lastStepAt: nowSeconds() });
+    this.#activity.save({ lastStepAt: nowSeconds() });
     await this.ctx.storage.sync();
-    const { progress, rowsWritten } = await commit(this.#runtime.db, this.#progress, work, nowSeconds());
+    const { identity } = source;
+    const { progress, rowsWritten } = await commit(this.#runtime.db, base, { ...work, identity }, nowSeconds());
     this.#progress = progress;
-    this.#note({ rowsWritten: this.activity().rowsWritten + rowsWritten });
-  }
-
-  #note(news: Partial<Activity>): Activity {
-    const activity = { ...this.activity(), ...news };
-    this.ctx.storage.kv.put("activity", activity);
-    return activity;
+    this.#activity.count("rows_written", rowsWritten);
+    this.#onCommit?.(this.#runtime, source).catch(() => {});
   }
 }

@@ -1,6 +1,7 @@
 import type { Database } from "../store/database.ts";
 import type { Commit } from "../store/progress.ts";
 import type { Budget } from "./budget.ts";
+import type { Command, RunScope } from "./commands.ts";
 import type { Logger } from "./log.ts";
 import type { Ranges } from "./ranges.ts";
 import type { Redact } from "./secrets.ts";
@@ -19,12 +20,22 @@ export interface Source<State = unknown> {
   readonly maxLagSeconds: number;
   /** The variables that say where to read. Their values are kept out of every log and reply. */
   readonly endpointVariables: readonly string[];
+  /** Its data needs a bearer token, and reaches neither the public files nor Dune. */
+  readonly private?: boolean;
+  /** What `/v1/stream` sends of it. */
+  readonly feed?: Feed<State>;
 
   /** Throws a `ConfigError` unless the variables are enough to start. */
   checkVariables(env: Variables): void;
 
   /** Pure: how the stored state measures up to the clock. `state` is null before the first commit. */
   standing(state: State | null, moment: Moment): Standing;
+
+  /**
+   * Pure: the state after an operator's command, or a `RefusedError`. The command only notes what is to be done;
+   * the steps that follow do it, and answer "more" until it is done.
+   */
+  obey(state: State | null, command: Command, moment: Moment): State;
 
   /** Called once in the life of the source's object. */
   open(host: Host): Indexer<State>;
@@ -52,6 +63,17 @@ export interface Standing {
   position?: { cursor: number | null; head: number | null };
   /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */
   coverage: Coverage;
+  /** The latest comparison of stored data with its upstream. */
+  audit?: Audit | null;
+}
+
+export interface Audit {
+  at: number;
+  /** How many things were compared. */
+  checked: number;
+  /** What could not be compared, and why. It never counts as a match. */
+  unchecked: string[];
+  mismatches: string[];
 }
 
 export interface Coverage {
@@ -70,7 +92,11 @@ export interface Host {
   db: Database;
   /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
   memory: Pick<SyncKvStorage, "get" | "put">;
+  count: Count;
 }
+
+/** Adds to a counter that `/metrics` shows as `tidemark_<name>_total`, labelled with the source too. */
+export type Count = (name: string, amount: number, labels?: Record<string, string>) => void;
 
 export interface Indexer<State> {
   /** Does a bounded piece of work. It runs at least once a minute, so it must be cheap when nothing is due. */
@@ -82,8 +108,10 @@ export interface Step<State> {
   state: State | null;
   /** The source's number in D1, for use in keys. */
   number: number;
-  /** A cycle has asked for whatever failed to be tried again now. */
+  /** A cycle has begun: whatever failed is to be tried again now, and a sample of what is stored audited. */
   retry: boolean;
+  /** Narrows the work until the source next comes to rest. */
+  scope: RunScope;
   budget: Budget;
   /** Stores rows and state in one batch. Await each before the next; after one fails, the step must end. */
   commit(work: Pick<Commit, "statements" | "change"> & { state: State }): Promise<void>;
@@ -101,3 +129,29 @@ export type StepResult = {
   /** Nothing to do until cron next wakes the object. */
   | { status: "idle" }
 );
+
+/** A source's committed changes, in an order that a reader can leave and come back to. */
+export interface Feed<State = unknown> {
+  readonly topics: readonly string[];
+  /** The cursor from which only what is committed later follows. */
+  end(stored: Stored<State>): Promise<string>;
+  /**
+   * What follows the cursor, oldest first: about `limit` events, and none only at the end.
+   * Null if the cursor is not one of this database's, as after a restore.
+   */
+  after(stored: Stored<State>, cursor: string, limit: number): Promise<FeedEvent[] | null>;
+}
+
+export interface Stored<State> {
+  db: Database;
+  /** Null before the first commit. Rows beyond it may have been committed since it was read. */
+  state: State | null;
+  number: number;
+}
+
+export interface FeedEvent {
+  /** Opaque. Reading after it gives the next event. */
+  cursor: string;
+  topic: string;
+  data: unknown;
+}

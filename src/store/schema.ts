@@ -32,6 +32,7 @@ export interface StepRecord {
   ok: boolean;
   seconds: number;
   error: string | null;
+  report: Record<string, number>;
 }
 
 /** The most recent cycles. */
@@ -42,6 +43,14 @@ export const runs = sqliteTable("runs", {
   endedAt: integer("ended_at").notNull(),
   ok: integer({ mode: "boolean" }).notNull(),
   steps: text({ mode: "json" }).notNull().$type<StepRecord[]>(),
+});
+
+/** Every command that an operator gave and a source obeyed. */
+export const commands = sqliteTable("commands", {
+  seq: integer().primaryKey(),
+  source: text().notNull(),
+  at: integer().notNull(),
+  command: text({ mode: "json" }).notNull().$type<{ name: string }>(),
 });
 
 /** A point's key is `progress.number * KEYS_PER_SOURCE + ts`: one integer, so a write touches no index. */

@@ -14,7 +14,9 @@ const ranges = z
   .array(z.object({ from: position, to: position, count: z.int() }))
   .meta({ id: "Ranges", description: "Both ends are included: times for a grid, positions for a stream" });
 
-const coverage = { stored: ranges, missing: ranges, lost: ranges, freshness: freshnessSchema };
+export const coverageFields = { stored: ranges, missing: ranges, lost: ranges };
+
+const coverage = { ...coverageFields, freshness: freshnessSchema };
 
 const coverageSchema = z.object({
   sources: z.array(z.object({ id: z.string(), kind: z.enum(["grid", "stream"]), ...coverage })),

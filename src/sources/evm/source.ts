@@ -87,6 +87,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     rpcUrls: (env) => readUrls(config.rpcUrlsVar, env),
     checkVariables: (env) => void source.rpcUrls(env),
     standing: (state, moment) => gridStanding(currentState(source, state, moment), moment),
+    obey: (state, _command, moment) => currentState(source, state, moment),
     open: (host) => new EvmIndexer(source, host),
   };
   return source;

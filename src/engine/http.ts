@@ -1,0 +1,76 @@
+import { messageOf } from "./errors.ts";
+
+/** No reply arrived whole. The message never holds the URL. */
+export class NoReplyError extends Error {
+  override name = "NoReplyError";
+}
+
+/** The reply was cut off at the limit, since an isolate has 128 MB for all its sources. Asking for less may work. */
+export class ReplyTooLargeError extends NoReplyError {
+  override name = "ReplyTooLargeError";
+}
+
+export interface HttpRequest {
+  /** By default POST with a body, and GET without. */
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string;
+  timeoutSeconds: number;
+  mostBytes?: number;
+}
+
+export interface HttpReply {
+  status: number;
+  headers: Headers;
+  retryAfterMs: number | undefined;
+  text: string;
+}
+
+export const MOST_REPLY_BYTES = 16_000_000;
+
+/** One request to the outside, bounded in time and size. Any status is a reply; what it means is the caller's. */
+export async function send(target: string, request: HttpRequest): Promise<HttpReply> {
+  const { body, method = body === undefined ? "GET" : "POST", timeoutSeconds, mostBytes = MOST_REPLY_BYTES } = request;
+  // Not AbortSignal.timeout, whose timer would keep an object awake, and billed, long after the reply.
+  const abort = new AbortController();
+  const timer = setTimeout(() => abort.abort(), timeoutSeconds * 1000);
+  try {
+    const { url, login } = withoutLogin(target);
+    const headers = { ...login, ...request.headers };
+    // Following a redirect would hand the key to another host.
+    const response = await fetch(url, { method, headers, body, redirect: "manual", signal: abort.signal });
+    const text = await readText(response, mostBytes);
+    return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
+  } catch (error) {
+    if (error instanceof NoReplyError) throw error;
+    throw new NoReplyError(abort.signal.aborted ? `no reply within ${timeoutSeconds} s` : messageOf(error));
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** `fetch` does not take a user and password from the URL. */
+function withoutLogin(target: string): { url: string; login?: { authorization: string } } {
+  const url = new URL(target);
+  if (!url.username && !url.password) return { url: target };
+  const authorization = `Basic ${btoa(decodeURIComponent(`${url.username}:${url.password}`))}`;
+  url.username = url.password = "";
+  return { url: url.href, login: { authorization } };
+}
+
+async function readText(response: Response, mostBytes: number): Promise<string> {
+  const chunks: Uint8Array<ArrayBuffer>[] = [];
+  let bytes = 0;
+  for await (const chunk of response.body ?? []) {
+    bytes += chunk.length;
+    if (bytes > mostBytes) throw new ReplyTooLargeError(`the reply is larger than ${mostBytes / 1e6} MB`);
+    chunks.push(chunk);
+  }
+  return new Blob(chunks).text();
+}
+
+function retryAfter(response: Response): number | undefined {
+  const value = response.headers.get("retry-after") ?? "";
+  const ms = /^[\d.]+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return ms >= 0 ? ms : undefined;
+}
