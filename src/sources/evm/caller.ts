@@ -3,7 +3,6 @@ import { fetchHeader, type Header, hasCode, parseData } from "./chain.ts";
 import { findDeployment } from "./deployment.ts";
 import { type Aggregate, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
 import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
-import type { Endpoint } from "./rpc/endpoint.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 import type { EvmSource } from "./source.ts";
 import type { Timeline } from "./timeline.ts";
@@ -83,7 +82,7 @@ export class Caller {
         block,
         accept: async (result, endpoint) => {
           const reply = parseData(result);
-          if (reply === "0x") return asOneAttempt(this.#runWithoutMulticall(block, calls, endpoint));
+          if (reply === "0x") return asOneAttempt(this.#runWithoutMulticall(block, calls, this.#rpc.via(endpoint)));
           const aggregate = decodeAggregate(reply, calls.length);
           await this.#checkClock(block, aggregate);
           return aggregate.results.map(({ success, data }): Answer => {
@@ -123,22 +122,20 @@ export class Caller {
   }
 
   /** That the multicall answered nothing is itself the block check: a node that ran it at the head would not have. */
-  async #runWithoutMulticall(block: number, calls: readonly ContractCall[], endpoint: Endpoint): Promise<Answer[]> {
-    if (await hasCode(this.#rpc, this.#source.multicall, block, endpoint))
-      throw new Fault("flaky", "the answer is empty");
-    const answers = await Promise.all(calls.map((call) => this.#runAlone(block, call, endpoint)));
+  async #runWithoutMulticall(block: number, calls: readonly ContractCall[], node: RpcClient): Promise<Answer[]> {
+    if (await hasCode(node, this.#source.multicall, block)) throw new Fault("flaky", "the answer is empty");
+    const answers = await Promise.all(calls.map((call) => this.#runAlone(block, call, node)));
     await this.header(block);
     this.#withoutMulticallUpTo = Math.max(this.#withoutMulticallUpTo, block);
     return answers;
   }
 
-  async #runAlone(block: number, { target, data }: ContractCall, endpoint: Endpoint): Promise<Answer> {
+  async #runAlone(block: number, { target, data }: ContractCall, node: RpcClient): Promise<Answer> {
     const ask = () =>
-      this.#rpc.call<Answer & { data: Hex }>({
+      node.call<Answer & { data: Hex }>({
         method: "eth_call",
         params: [{ to: target, data }, numberToHex(block)],
         block,
-        only: endpoint,
         accept: (result) => ({ kind: "returned", data: parseData(result) }),
         recover: ({ kind, message, data }) =>
           kind === "reverted" || (kind === "too-heavy" && /gas/i.test(message))
@@ -149,7 +146,7 @@ export class Caller {
     // Nodes that lack the state also answer with nothing, or with a bare revert, and some do so at random.
     let answer = await ask();
     for (let again = 0; again < 2 && answer.data === "0x"; again++) {
-      if (again === 0 && !(await hasCode(this.#rpc, target, block, endpoint))) {
+      if (again === 0 && !(await hasCode(node, target, block))) {
         if (block < ((await this.deployment(target)) ?? Number.POSITIVE_INFINITY)) return { kind: "no-code" };
         throw new Fault("no-state", `it has no code for ${target}, which was deployed by then`);
       }

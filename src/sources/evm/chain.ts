@@ -1,7 +1,6 @@
 import { type Address, type Hex, numberToHex } from "viem";
 import type { BlockTime } from "../../engine/grid/state.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import type { Endpoint } from "./rpc/endpoint.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 
 export interface Header extends BlockTime {
@@ -60,12 +59,12 @@ export async function fetchHead(rpc: RpcClient, wantedTime: number): Promise<Hea
   }
 }
 
-export function hasCode(rpc: RpcClient, address: Address, block: number, only?: Endpoint): Promise<boolean> {
+export function hasCode(rpc: RpcClient, address: Address, block: number): Promise<boolean> {
   const params = [address, numberToHex(block)];
-  return rpc.call({ method: "eth_getCode", params, block, only, accept: (result) => parseData(result) !== "0x" });
+  return rpc.call({ method: "eth_getCode", params, block, accept: (result) => parseData(result) !== "0x" });
 }
 
-export function hasBalance(rpc: RpcClient, address: Address, block: number, only?: Endpoint): Promise<boolean> {
+export function hasBalance(rpc: RpcClient, address: Address, block: number): Promise<boolean> {
   const params = [address, numberToHex(block)];
-  return rpc.call({ method: "eth_getBalance", params, block, only, accept: (result) => Number(result) > 0 });
+  return rpc.call({ method: "eth_getBalance", params, block, accept: (result) => Number(result) > 0 });
 }

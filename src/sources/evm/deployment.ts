@@ -1,7 +1,6 @@
 import { type Address, numberToHex, zeroAddress } from "viem";
 import { hasBalance, hasCode, parseData } from "./chain.ts";
 import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
-import type { Endpoint } from "./rpc/endpoint.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 
 /** A node's pruning boundary moves on while we search, but not this far. No chain shorter than this is pruned. */
@@ -14,7 +13,7 @@ export function findDeployment(rpc: RpcClient, address: Address, latest: number,
     params: [address, numberToHex(latest)],
     block: latest,
     accept(result, endpoint) {
-      const search = new DeploymentSearch(rpc, endpoint, latest, multicall);
+      const search = new DeploymentSearch(rpc.via(endpoint), latest, multicall);
       return asOneAttempt(parseData(result) === "0x" ? search.confirmAbsent(address) : search.bisect(address));
     },
   });
@@ -23,13 +22,11 @@ export function findDeployment(rpc: RpcClient, address: Address, latest: number,
 /** All on one endpoint, because some nodes answer "no code" for state that they lack, and each lacks its own. */
 class DeploymentSearch {
   readonly #rpc: RpcClient;
-  readonly #endpoint: Endpoint;
   readonly #latest: number;
   readonly #multicall: Address;
 
-  constructor(rpc: RpcClient, endpoint: Endpoint, latest: number, multicall: Address) {
+  constructor(rpc: RpcClient, latest: number, multicall: Address) {
     this.#rpc = rpc;
-    this.#endpoint = endpoint;
     this.#latest = latest;
     this.#multicall = multicall;
   }
@@ -63,12 +60,12 @@ class DeploymentSearch {
 
     // Where a node's state begins, everything seems to be deployed at once.
     const suspicious = await this.#hasCode(this.#multicall, Math.min(this.#latest, block + PRUNING_DRIFT));
-    if (suspicious && !(await hasBalance(this.#rpc, zeroAddress, block, this.#endpoint))) {
+    if (suspicious && !(await hasBalance(this.#rpc, zeroAddress, block))) {
       throw new Fault("no-state", `its state seems to begin after block ${block}, so it is not an archive node`);
     }
   }
 
   #hasCode(address: Address, block: number): Promise<boolean> {
-    return hasCode(this.#rpc, address, block, this.#endpoint);
+    return hasCode(this.#rpc, address, block);
   }
 }

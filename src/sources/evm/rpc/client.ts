@@ -1,15 +1,13 @@
 import { delay, sumBy } from "es-toolkit";
-import { type Budget, CONNECTIONS } from "../../../engine/budget.ts";
-import type { Host } from "../../../engine/source.ts";
-import { Dispatcher } from "./dispatcher.ts";
-import { backoffMs, Endpoint } from "./endpoint.ts";
+import type { Budget } from "../../../engine/budget.ts";
+import { Dispatcher, NO_ALLOWANCE } from "./dispatcher.ts";
+import { backoffMs, Endpoint, type RpcHost } from "./endpoint.ts";
 import { BudgetSpentError, Fault, type FaultKind, OutageError, RpcError } from "./faults.ts";
 import type { Message } from "./transport.ts";
 
 export interface Call<T> extends Message {
   /** The block that it is about. */
   block?: number;
-  only?: Endpoint;
   /** Checks and converts the result. A `Fault` from here counts as a failed attempt, like one from the node. */
   accept(result: unknown, endpoint: Endpoint): T | Promise<T>;
   /** Makes an answer of an error that is one, such as a plain call's revert. */
@@ -25,13 +23,28 @@ const MOST_FREE_ATTEMPTS = 12;
 /** JSON-RPC over several endpoints, any of which may throttle, lag, lie or be down. */
 export class RpcClient {
   readonly endpoints: readonly Endpoint[];
+  readonly #chainId: number;
+  readonly #host: RpcHost;
   readonly #dispatcher: Dispatcher;
-  readonly #host: Host;
+  readonly #answered: Set<Endpoint>;
 
-  constructor(urls: readonly string[], chainId: number, host: Host) {
-    this.endpoints = urls.map((url) => new Endpoint(url, host));
-    this.#dispatcher = new Dispatcher(this.endpoints, chainId);
+  /** Makes no request. Calls work only inside `within`. */
+  constructor(urls: readonly (string | Endpoint)[], chainId: number, host: RpcHost, parent?: RpcClient) {
+    this.endpoints = urls.map((url) => (typeof url === "string" ? new Endpoint(url, host) : url));
+    this.#chainId = chainId;
     this.#host = host;
+    this.#dispatcher = parent ? parent.#dispatcher : new Dispatcher(this.endpoints, chainId);
+    this.#answered = parent ? parent.#answered : new Set();
+  }
+
+  /** A client that asks only these endpoints. It shares this one's budget, batches and what has been learned. */
+  via(...endpoints: readonly Endpoint[]): RpcClient {
+    return new RpcClient(endpoints, this.#chainId, this.#host, this);
+  }
+
+  /** The endpoints whose word on some block's state was taken, since the latest `within` began. */
+  get answered(): Endpoint[] {
+    return this.endpoints.filter((endpoint) => this.#answered.has(endpoint));
   }
 
   get batchSize(): number {
@@ -42,16 +55,25 @@ export class RpcClient {
   get capacity(): number {
     const allowed = sumBy(this.#inUse, ({ pace }) => pace.rate ?? Number.POSITIVE_INFINITY);
     const largestBatch = Math.max(...this.#inUse.map(({ batchSize }) => batchSize));
-    return Math.ceil(Math.min((CONNECTIONS + 2) * largestBatch, Math.max(4, allowed)));
+    return Math.ceil(Math.min((this.#dispatcher.allowance.connections + 2) * largestBatch, Math.max(4, allowed)));
   }
 
   /** Runs one step's calls within its budget. Calls under way get as long again to finish. */
-  async within<T>(budget: Budget, work: () => Promise<T>): Promise<T> {
-    this.#dispatcher.allow({ requests: budget.requests, untilMs: Date.now() + 2 * budget.seconds * 1000 });
+  async within<T>(
+    budget: Pick<Budget, "requests" | "seconds">,
+    work: () => Promise<T>,
+    concurrency?: number,
+  ): Promise<T> {
+    this.#answered.clear();
+    this.#dispatcher.allow({
+      requests: budget.requests,
+      untilMs: Date.now() + 2 * budget.seconds * 1000,
+      connections: concurrency ?? this.#host.settings.RPC_CONCURRENCY,
+    });
     try {
       return await work();
     } finally {
-      this.#dispatcher.allow({ requests: 0, untilMs: 0 });
+      this.#dispatcher.allow(NO_ALLOWANCE);
       for (const endpoint of this.endpoints) endpoint.save();
     }
   }
@@ -62,24 +84,25 @@ export class RpcClient {
   }
 
   async call<T>(call: Call<T>): Promise<T> {
-    const { block, only } = call;
+    const { block } = call;
     const failedAt: Endpoint[] = [];
     let batchSize = Number.POSITIVE_INFINITY;
 
     for (let attempts = 1; ; attempts++) {
-      const delivery = await this.#dispatcher.deliver(call, { block, only, failedAt, batchSize });
+      const delivery = await this.#dispatcher.deliver(call, { block, among: this.endpoints, failedAt, batchSize });
       const { endpoint, outcome } = delivery;
       let fault: Fault;
       try {
-        if (!(outcome instanceof Fault)) return await call.accept(outcome.result, endpoint);
-        const recovered = call.recover?.(outcome);
-        if (recovered !== undefined) return recovered;
-        fault = outcome;
+        const answer = outcome instanceof Fault ? call.recover?.(outcome) : await call.accept(outcome.result, endpoint);
+        if (outcome instanceof Fault && answer === undefined) throw outcome;
+        if (block !== undefined) this.#answered.add(endpoint);
+        return answer as T;
       } catch (error) {
         if (!(error instanceof Fault)) throw error;
         fault = error;
       }
 
+      endpoint.countError();
       const tooBig = fault.kind === "batch-limit" || fault.kind === "oversized";
       if (tooBig && delivery.batchSize === 1) fault = new Fault("too-heavy", fault.message);
       // One call that a gateway chokes on must not keep sinking the others of its batch.
@@ -89,12 +112,12 @@ export class RpcClient {
       const free = NOT_THE_CALLS_FAULT.includes(fault.kind) || (tooBig && delivery.batchSize > 1);
       if (free && attempts - failedAt.length <= MOST_FREE_ATTEMPTS) continue;
       failedAt.push(endpoint);
-      if (free || failedAt.length >= this.#attemptsFor(fault.kind, only ? 1 : this.endpoints.length)) {
+      if (free || failedAt.length >= this.#attemptsFor(fault.kind, this.endpoints.length)) {
         const what = block === undefined ? call.method : `${call.method} at block ${block}`;
         const why = this.#host.redact(fault.message).slice(0, 200);
         throw new RpcError(`${what} failed on ${endpoint.host}: ${why}`, fault);
       }
-      await this.#pause(failedAt, only);
+      await this.#pause(failedAt);
     }
   }
 
@@ -114,8 +137,8 @@ export class RpcClient {
     );
   }
 
-  async #pause(failedAt: readonly Endpoint[], only: Endpoint | undefined): Promise<void> {
-    const untried = !only && this.#inUse.some((endpoint) => !failedAt.includes(endpoint));
+  async #pause(failedAt: readonly Endpoint[]): Promise<void> {
+    const untried = this.#inUse.some((endpoint) => !failedAt.includes(endpoint));
     if (untried) return;
     const waitMs = backoffMs(failedAt.length - 1);
     if (Date.now() + waitMs > this.#dispatcher.allowance.untilMs) throw new BudgetSpentError();

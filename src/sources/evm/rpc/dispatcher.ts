@@ -1,4 +1,3 @@
-import { CONNECTIONS } from "../../../engine/budget.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { BudgetSpentError, OutageError } from "./faults.ts";
 import type { Message, Outcome } from "./transport.ts";
@@ -6,8 +5,8 @@ import type { Message, Outcome } from "./transport.ts";
 export interface Routing {
   /** The block whose state the call needs. */
   block?: number;
-  /** No other endpoint will do. */
-  only?: Endpoint;
+  /** The endpoints that will do. */
+  among: readonly Endpoint[];
   /** Where it has failed so far, once for each time. */
   failedAt: readonly Endpoint[];
   /** The largest batch that it may travel in. */
@@ -28,7 +27,11 @@ interface Waiting extends PromiseWithResolvers<Delivery> {
 export interface Allowance {
   requests: number;
   untilMs: number;
+  /** Requests in flight at once. */
+  connections: number;
 }
+
+export const NO_ALLOWANCE: Allowance = { requests: 0, untilMs: 0, connections: 0 };
 
 /** A step sits out a rest up to this long; for a longer one the object may as well sleep. */
 const LONGEST_WAIT_MS = 5_000;
@@ -39,7 +42,7 @@ export class Dispatcher {
   readonly #endpoints: readonly Endpoint[];
   readonly #chainId: number;
   readonly #checking = new Set<Endpoint>();
-  #allowance: Allowance = { requests: 0, untilMs: 0 };
+  #allowance: Allowance = NO_ALLOWANCE;
   #waiting: Waiting[] = [];
   #connections = 0;
   #timer: { id: ReturnType<typeof setTimeout>; atMs: number } | undefined;
@@ -93,14 +96,14 @@ export class Dispatcher {
     }
 
     if (this.#endpoints.some((endpoint) => this.#isOut(endpoint, nowMs))) {
-      this.#reject(({ only }) => this.#outage(only ? [only] : this.#endpoints, nowMs));
+      this.#reject(({ among }) => this.#outage(among, nowMs));
     }
     const wakeTimes = this.#endpoints.map(({ restsUntilMs, pace }) => Math.max(restsUntilMs, pace.readyAtMs));
     if (this.#waiting.length > 0) this.#pumpAt(Math.min(nowMs + 1_000, ...wakeTimes.filter((atMs) => atMs > nowMs)));
   }
 
   #mayRequest(): boolean {
-    return this.#connections < CONNECTIONS && this.#allowance.requests > 0;
+    return this.#connections < this.#allowance.connections && this.#allowance.requests > 0;
   }
 
   /** Takes a connection, and returns what gives it back. */
@@ -154,15 +157,15 @@ export class Dispatcher {
   }
 
   /** A call goes where it has had least trouble, and waits for an endpoint that is being checked if that is better. */
-  #suits(endpoint: Endpoint, { only, failedAt, block }: Routing, ready: readonly Endpoint[]): boolean {
-    if (only) return endpoint === only;
+  #suits(endpoint: Endpoint, { among, failedAt, block }: Routing, ready: readonly Endpoint[]): boolean {
+    if (!among.includes(endpoint)) return false;
     const trouble = (candidate: Endpoint) =>
       failedAt.filter((failed) => failed === candidate).length +
       (block !== undefined && block <= candidate.noStateUpTo ? 0.5 : 0);
     const own = trouble(endpoint);
     if (own === 0) return true;
     const promising = [...this.#checking].filter(({ failedChecks }) => failedChecks === 0);
-    return [...ready, ...promising].every((other) => trouble(other) >= own);
+    return [...ready, ...promising].every((other) => !among.includes(other) || trouble(other) >= own);
   }
 
   #isOut({ restsUntilMs, failedChecks }: Endpoint, nowMs: number): boolean {

@@ -3,7 +3,10 @@ import type { Host } from "../../../engine/source.ts";
 import { ceilTo, DAY, HOUR } from "../../../engine/time.ts";
 import { Fault } from "./faults.ts";
 import { Pace } from "./pace.ts";
-import { type Address, addressOf, exchange, type Message, type Outcome } from "./transport.ts";
+import { exchange, type Message, type Outcome } from "./transport.ts";
+
+/** Without `memory` nothing learned outlives the client, and without `count` nothing is counted. */
+export type RpcHost = Pick<Host, "settings" | "log" | "redact"> & Partial<Pick<Host, "memory" | "count">>;
 
 /** What is worth knowing after an eviction. */
 interface Lessons {
@@ -39,20 +42,20 @@ export class Endpoint {
   /** The newest block whose state it lacked. Others are preferred up to here, but it may be a hole and not an end. */
   noStateUpTo = -1;
 
-  readonly #address: Address;
-  readonly #host: Host;
+  readonly #url: string;
+  readonly #host: RpcHost;
   readonly #memoryKey: string;
   readonly #learnedAtMs: number;
   #batchSize: number | null;
   #failures = 0;
   #saved: string;
 
-  constructor(url: string, host: Host) {
+  constructor(url: string, host: RpcHost) {
     this.host = new URL(url).host;
-    this.#address = addressOf(url);
+    this.#url = url;
     this.#host = host;
     this.#memoryKey = `endpoint:${keccak256(stringToHex(url))}`;
-    const stored = host.memory.get<Lessons>(this.#memoryKey);
+    const stored = host.memory?.get<Lessons>(this.#memoryKey);
     const lessons = stored && Date.now() - stored.learnedAtMs < LESSON_MS ? stored : undefined;
     this.#learnedAtMs = lessons?.learnedAtMs ?? Date.now();
     this.#batchSize = lessons?.batchSize ?? null;
@@ -74,9 +77,11 @@ export class Endpoint {
   async send(messages: readonly Message[], onReply: (healthy: boolean) => void): Promise<Outcome[]> {
     const sentAtMs = Date.now();
     this.pace.spend(messages.length, sentAtMs);
-    const reply = await exchange(this.#address, messages, this.#host.settings.RPC_TIMEOUT, onReply);
+    const reply = await exchange(this.#url, messages, this.#host.settings.RPC_TIMEOUT, onReply);
     const outcomes = reply instanceof Fault ? messages.map(() => reply) : reply;
     const faults = outcomes.filter((outcome) => outcome instanceof Fault);
+    this.#count("rpc_requests", 1);
+    this.#count("rpc_calls", messages.length);
 
     const throttled = faults.filter(({ kind }) => kind === "throttled").length;
     if (throttled > 0 || !(reply instanceof Fault)) {
@@ -93,6 +98,7 @@ export class Endpoint {
   async check(chainId: number, onReply: () => void): Promise<void> {
     const [outcome] = await this.send([{ method: "eth_chainId", params: [] }], onReply);
     if (outcome instanceof Fault) {
+      this.countError();
       this.failedChecks += 1;
       this.#restFor(backoffMs(this.failedChecks), outcome.message);
     } else if (Number(outcome?.result) === chainId) {
@@ -100,8 +106,14 @@ export class Endpoint {
       this.failedChecks = 0;
       this.rest = null;
     } else {
+      this.countError();
       this.#suspend(REFUSED_REST_MS, `it serves chain id ${Number(outcome?.result)}, not ${chainId}`);
     }
+  }
+
+  /** Counts a call that failed here, whether the node said so or its answer did not stand up. */
+  countError(): void {
+    this.#count("rpc_errors", 1);
   }
 
   forgive(): void {
@@ -111,12 +123,16 @@ export class Endpoint {
 
   save(): void {
     const lessons = JSON.stringify(this.#lessons);
-    if (lessons !== this.#saved) this.#host.memory.put(this.#memoryKey, this.#lessons);
+    if (lessons !== this.#saved) this.#host.memory?.put(this.#memoryKey, this.#lessons);
     this.#saved = lessons;
   }
 
   get #lessons(): Lessons {
     return { learnedAtMs: this.#learnedAtMs, batchSize: this.#batchSize, rate: this.pace.rate, rest: this.rest };
+  }
+
+  #count(name: string, amount: number): void {
+    this.#host.count?.(name, amount, { endpoint: this.host });
   }
 
   #learn({ kind, message, retryAfterMs }: Fault, sent: number, sentAtMs: number): void {

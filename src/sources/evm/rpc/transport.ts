@@ -1,4 +1,4 @@
-import { messageOf } from "../../../engine/errors.ts";
+import { type HttpReply, type NoReplyError, ReplyTooLargeError, send } from "../../../engine/http.ts";
 import { classify, Fault, type FaultKind } from "./faults.ts";
 
 export interface Message {
@@ -8,68 +8,38 @@ export interface Message {
 
 export type Outcome = { result: unknown } | Fault;
 
-export interface Address {
-  url: string;
-  headers: Record<string, string>;
-}
-
 interface Envelope {
   id?: unknown;
   result?: unknown;
   error?: { code?: unknown; message?: unknown; data?: unknown } | string | null;
 }
 
-interface Reply {
-  status: number;
-  retryAfterMs: number | undefined;
-  text: string;
-}
-
-/** `fetch` does not take a user and password from the URL. */
-export function addressOf(endpointUrl: string): Address {
-  const url = new URL(endpointUrl);
-  const headers: Address["headers"] = { "content-type": "application/json" };
-  if (url.username || url.password) {
-    headers.authorization = `Basic ${btoa(decodeURIComponent(`${url.username}:${url.password}`))}`;
-    url.username = url.password = "";
-  }
-  return { url: url.href, headers };
-}
+const HEADERS = { "content-type": "application/json" };
 
 /**
  * One HTTP request. Gives an outcome for each message, or one fault for all of them.
  * `onReply` runs as soon as the connection is free, so that the next request need not wait for this one's parsing.
  */
 export async function exchange(
-  { url, headers }: Address,
+  url: string,
   messages: readonly Message[],
   timeoutSeconds: number,
   onReply: (healthy: boolean) => void,
 ): Promise<Outcome[] | Fault> {
   const calls = messages.map(({ method, params }, index) => ({ jsonrpc: "2.0", id: index + 1, method, params }));
-  // Not AbortSignal.timeout, whose timer would keep the object awake, and billed, long after the reply.
-  const abort = new AbortController();
-  const timer = setTimeout(() => abort.abort(), timeoutSeconds * 1000);
-  let reply: Reply;
+  const body = JSON.stringify(calls.length === 1 ? calls[0] : calls);
+  let reply: HttpReply;
   try {
-    const body = JSON.stringify(calls.length === 1 ? calls[0] : calls);
-    // Following a redirect would hand the key to another host.
-    const response = await fetch(url, { method: "POST", headers, body, redirect: "manual", signal: abort.signal });
-    reply = { status: response.status, retryAfterMs: retryAfter(response), text: await response.text() };
+    reply = await send(url, { headers: HEADERS, body, timeoutSeconds });
   } catch (error) {
     onReply(false);
-    return new Fault("unreachable", abort.signal.aborted ? `no reply within ${timeoutSeconds} s` : messageOf(error));
-  } finally {
-    clearTimeout(timer);
+    return new Fault(
+      error instanceof ReplyTooLargeError ? "oversized" : "unreachable",
+      (error as NoReplyError).message,
+    );
   }
   onReply(reply.status === 200);
   return match(reply, messages.length);
-}
-
-function retryAfter(response: Response): number | undefined {
-  const value = response.headers.get("retry-after") ?? "";
-  const ms = /^[\d.]+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-  return ms >= 0 ? ms : undefined;
 }
 
 function parse(text: string): Envelope[] {
@@ -80,7 +50,7 @@ function parse(text: string): Envelope[] {
   }
 }
 
-function faultOf({ status, retryAfterMs }: Reply, error: Envelope["error"], otherwise: FaultKind): Fault {
+function faultOf({ status, retryAfterMs }: HttpReply, error: Envelope["error"], otherwise: FaultKind): Fault {
   const { code, message, data } = typeof error === "object" && error ? error : { message: error };
   const text = String(message ?? "");
   const kind = classify({ status, code, message: text }) ?? otherwise;
@@ -88,7 +58,7 @@ function faultOf({ status, retryAfterMs }: Reply, error: Envelope["error"], othe
 }
 
 /** Replies come in any order, with ids as numbers or strings, and HTTP 200 proves nothing. */
-function match(reply: Reply, count: number): Outcome[] | Fault {
+function match(reply: HttpReply, count: number): Outcome[] | Fault {
   const envelopes = parse(reply.text);
   const byId = Map.groupBy(envelopes, ({ id }) => String(id));
   const own = Array.from({ length: count }, (_, index) => byId.get(String(index + 1)) ?? []);
