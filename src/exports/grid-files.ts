@@ -15,11 +15,14 @@ export interface SeriesFile {
   points: ({ day: string } & ReturnType<typeof describePoint>)[];
 }
 
-const fileOf = (series: Series): string => `series.${series.id}`;
+export const seriesFileOf = (series: Series): string => `series.${series.id}`;
 
 function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
   return {
-    files: series.map((one) => ({ name: fileOf(one), mark: (views) => views.grid(source.id).mark({ series: [one] }) })),
+    files: series.map((one) => ({
+      name: seriesFileOf(one),
+      mark: (views) => views.grid(source.id).mark({ series: [one] }),
+    })),
     sources: [source.id],
     recipe: (views) => views.grid(source.id).recipeOf(series),
     async build(context) {
@@ -31,9 +34,12 @@ function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
         DAY,
       );
       const files = series.map(async (one, index): Promise<[string, SeriesFile]> => {
-        const previous = await context.previous<SeriesFile>(fileOf(one));
+        const previous = await context.previous<SeriesFile>(seriesFileOf(one));
         const fresh = (closing[index] ?? []).map((point) => ({ day: isoDay(point.ts), ...describePoint(point, one) }));
-        return [fileOf(one), { series: describeSeries(one), points: mergeDays(previous?.points ?? [], days, fresh) }];
+        return [
+          seriesFileOf(one),
+          { series: describeSeries(one), points: mergeDays(previous?.points ?? [], days, fresh) },
+        ];
       });
       return Object.fromEntries(await Promise.all(files));
     },
@@ -44,7 +50,7 @@ function catalogueFile(sources: readonly GridSource[]): FileSet {
   const catalogue = {
     sources: sources.map(({ id, interval }) => ({ id, interval: formatDuration(interval) })),
     series: sources.flatMap(({ series }) =>
-      series.map((one) => ({ ...describeSeries(one), file: `${fileOf(one)}.json` })),
+      series.map((one) => ({ ...describeSeries(one), file: `${seriesFileOf(one)}.json` })),
     ),
   };
   return {

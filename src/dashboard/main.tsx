@@ -1,0 +1,3 @@
+import { render } from "preact";
+
+render(<a href="health">Health</a>, document.body);
