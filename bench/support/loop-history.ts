@@ -1,0 +1,75 @@
+import { cpSync } from "node:fs";
+import { memoize } from "es-toolkit";
+import type { CoverageReport } from "../../src/api/routes/coverage.ts";
+import { type Duration, duration } from "../../src/engine/time.ts";
+import { type EvmConfig, evm, LOOP_REGISTRY } from "../../src/index.ts";
+import { parseRegistry } from "../../src/protocols/loop/registry.ts";
+import { seriesOf } from "../../src/protocols/loop/series.ts";
+import { chainFor } from "../../src/sim/evm/from-source.ts";
+import type { Bench } from "./benchmark.ts";
+import { scratchDirectory } from "./scratch.ts";
+import { secondsFor } from "./timing.ts";
+import { type BenchWorker, configFile, onDemand, startWorker } from "./worker.ts";
+
+export const LATENCY_MS = 50;
+
+/** A series that Loop does not read, as old as its oldest. The nodes know it, so that it can be added later. */
+export function extraSeries({ series }: EvmConfig): EvmConfig["series"][number] {
+  const oldest = series.reduce((a, b) => ((b.startBlock ?? 0) < (a.startBlock ?? 0) ? b : a));
+  return { ...oldest, id: "extra", call: "function lastUpdate() view returns (uint256)", args: [], output: 0 };
+}
+
+function loopSources(interval: Duration): EvmConfig[] {
+  const { chains, markets } = parseRegistry(LOOP_REGISTRY);
+  return chains.map(({ id, chainId, rpcUrlsVar, minBlockSpacing }) => {
+    const series = markets.filter(({ chain }) => chain === id).flatMap(seriesOf);
+    return { id, chainId, rpcUrlsVar, minBlockSpacing, interval, series: series.map(({ config }) => config) };
+  });
+}
+
+export async function storedPoints(worker: BenchWorker, source: string): Promise<number> {
+  const { sources } = await worker.json<CoverageReport>("/v1/coverage");
+  return sources.find(({ id }) => id === source)?.stored.reduce((sum, { count }) => sum + count, 0) ?? 0;
+}
+
+/**
+ * Loop's whole history, read once for all the benchmarks that need it, and what that cost. It stops one point short
+ * of the present, so that a Worker with the default settings finds one point due.
+ */
+export const loopHistory = memoize(async ({ networks, quick }: Bench) => {
+  const interval: Duration = quick ? "12h" : "1h";
+  const config = configFile(`import { defineConfig, loop } from "tidemark";
+    export default defineConfig(loop({ interval: "${interval}" }));`);
+  const mounted = await Promise.all(
+    loopSources(interval).map(async (source) => {
+      const spec = chainFor(evm({ ...source, series: [...source.series, extraSeries(source)] }), { seed: 2027 });
+      return { source, spec, node: await networks.evmNode(spec, { latencyMs: LATENCY_MS }) };
+    }),
+  );
+  const endpoints = Object.fromEntries(mounted.map(({ source, node }) => [source.rpcUrlsVar, node.url]));
+  const onePointShort = { FINALITY_SECONDS: String(900 + duration.parse(interval)) };
+  await using worker = await startWorker({ config, variables: { ...endpoints, ...onePointShort, ...onDemand() } });
+
+  const chains = [];
+  let bytesBefore = 0;
+  for (const chain of mounted) {
+    let seconds = 0;
+    const { rowsWritten, bytes } = await worker.usage(async () => {
+      seconds = await secondsFor(() => worker.cycle({ steps: ["index"], sources: [chain.source.id] }));
+    });
+    const { calls } = await chain.node.stats();
+    const points = await storedPoints(worker, chain.source.id);
+    chains.push({ ...chain, seconds, points, calls, rowsWritten, bytes: bytes - bytesBefore });
+    bytesBefore = bytes;
+  }
+  const publishSeconds = await secondsFor(() => worker.cycle({ steps: ["files"] }));
+
+  function copyOfState(): string {
+    const state = scratchDirectory();
+    cpSync(worker.state, state, { recursive: true });
+    return state;
+  }
+  const [ethereum, bsc] = chains;
+  if (!ethereum || !bsc) throw new Error("Loop no longer has two chains.");
+  return { config, endpoints, onePointShort, ethereum, bsc, publishSeconds, copyOfState };
+});

@@ -1,0 +1,28 @@
+import type { Row } from "./benchmark.ts";
+
+export interface Section {
+  title: string;
+  rows: Row[];
+}
+
+/** Three significant digits, or all those before the point. */
+const figure = new Intl.NumberFormat("en", {
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+}).format;
+
+const amount = (value: number, unit: string): string =>
+  `${figure(value)}${/^[%×]/.test(unit) ? "" : " "}${unit}`.trim();
+
+export function formatRow({ what, value, unit, atLeast, atMost }: Row): string {
+  const bounds = [atLeast !== undefined && `≥ ${figure(atLeast)}`, atMost !== undefined && `≤ ${figure(atMost)}`];
+  const target = bounds.filter(Boolean).join(", ");
+  const met = value >= (atLeast ?? -Infinity) && value <= (atMost ?? Infinity);
+  return `| ${what} | ${amount(value, unit)} | ${target} | ${target && (met ? "yes" : "**no**")} |`;
+}
+
+export function formatTable(sections: readonly Section[]): string {
+  const lines = sections.flatMap(({ title, rows }) => [`| **${title}** | | | |`, ...rows.map(formatRow)]);
+  return ["| What | Measured | Target | Met |", "|---|--:|--:|---|", ...lines].join("\n");
+}
