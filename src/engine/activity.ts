@@ -1,5 +1,7 @@
 import type { RunScope } from "./commands.ts";
+import { type Shrinkage, UNSHRUNK } from "./limits.ts";
 import type { Count } from "./source.ts";
+import { DAY, floorTo } from "./time.ts";
 
 export interface Counter {
   name: string;
@@ -22,6 +24,9 @@ export interface Activity {
   failuresInARow: number;
   /** Stored history that the coordinator has not been told of. */
   backfilled: boolean;
+  shrinkage: Shrinkage;
+  /** Rows written to D1 on one UTC day. */
+  written: { day: number; rows: number };
   counters: Record<string, Counter>;
 }
 
@@ -35,6 +40,8 @@ const NEW_OBJECT: Activity = {
   problem: null,
   failuresInARow: 0,
   backfilled: false,
+  shrinkage: UNSHRUNK,
+  written: { day: 0, rows: 0 },
   counters: {},
 };
 
@@ -56,6 +63,16 @@ export class ActivityRecord {
     this.note(news);
     this.#storage.put("activity", this.current);
     return this.current;
+  }
+
+  rowsWrittenToday(now: number): number {
+    const { day, rows } = this.current.written;
+    return day === floorTo(now, DAY) ? rows : 0;
+  }
+
+  wrote(rows: number, now: number): void {
+    this.note({ written: { day: floorTo(now, DAY), rows: this.rowsWrittenToday(now) + rows } });
+    this.count("rows_written", rows);
   }
 
   readonly count: Count = (name, amount, labels = {}) => {

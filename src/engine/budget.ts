@@ -1,3 +1,4 @@
+import { UNSHRUNK } from "./limits.ts";
 import type { Settings } from "./settings.ts";
 
 /** What one alarm may spend. Local workerd enforces none of the cloud's limits, so steps keep to these themselves. */
@@ -10,17 +11,31 @@ export interface Budget {
   objects: number;
   /** Rows held in memory, all sources of one isolate sharing 128 MB. */
   bytes: number;
+  /** Rows that D1 may still be given today. A commit past it throws a `QuotaError`. */
+  rows: number;
   /** After this a step starts nothing new. */
   seconds: number;
 }
 
 // Each leaves room for the engine's own queries below the plan's limit.
-const BUDGETS: Record<Settings["CLOUDFLARE_PLAN"], Budget> = {
+const BUDGETS: Record<Settings["CLOUDFLARE_PLAN"], Omit<Budget, "rows">> = {
   paid: { requests: 5_000, queries: 900, objects: 900, bytes: 16_000_000, seconds: 15 },
   free: { requests: 48, queries: 40, objects: 900, bytes: 2_000_000, seconds: 15 },
 };
 
-export const budgetOf = (settings: Settings): Budget => BUDGETS[settings.CLOUDFLARE_PLAN];
+export function budgetOf(settings: Settings, shrinkage = UNSHRUNK, rows = Number.POSITIVE_INFINITY): Budget {
+  const { requests, queries, bytes, seconds, objects } =
+    BUDGETS[shrinkage.freeCounts ? "free" : settings.CLOUDFLARE_PLAN];
+  const part = (amount: number, least: number) => Math.max(least, Math.floor(amount / 2 ** shrinkage.halvings));
+  return {
+    requests: part(requests, 24),
+    queries: part(queries, 24),
+    bytes: part(bytes, 1),
+    seconds: part(seconds, 2),
+    objects,
+    rows,
+  };
+}
 
 /** Workers keep at most this many requests waiting for a reply; further ones queue. */
 export const CONNECTIONS = 6;

@@ -1,6 +1,7 @@
 import { withTimeout } from "es-toolkit";
 import { ConfigError, SchemaBehindError } from "./errors.ts";
 import { freshnessAt } from "./freshness.ts";
+import { fullnessProblem } from "./limits.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Source } from "./source.ts";
 import type { SourceView } from "./source-view.ts";
@@ -13,6 +14,7 @@ export const STATES = [
   "stopped",
   "halted",
   "mismatch",
+  "full",
   "unconfigured",
   "unavailable",
 ] as const;
@@ -74,11 +76,12 @@ function describeLag({ standing, moment, maxLagSeconds }: SourceView): string | 
 
 export async function healthOf(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
   const { through, lagSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
-  const [state, cause] = await diagnose(runtime, view, stale);
+  const full = fullnessProblem(runtime.settings, runtime.databaseBytes);
+  const [state, cause]: Diagnosis = full ? ["full", full] : await diagnose(runtime, view, stale);
   const lag = state === "unconfigured" ? null : describeLag(view);
   return {
     id: view.source.id,
-    ok: !stale,
+    ok: !stale && !full,
     state,
     through,
     lagSeconds,

@@ -1,5 +1,5 @@
 import { type Database, openDatabase } from "../store/database.ts";
-import { pendingMigrations } from "../store/migrate.ts";
+import { inspect } from "../store/migrate.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
 import type { CoordinatorBase } from "./coordinator.ts";
 import { messageOf, SchemaBehindError } from "./errors.ts";
@@ -25,6 +25,8 @@ export class Runtime {
   readonly env: Env;
   readonly sources: readonly Source[];
   readonly redact: Redact;
+  /** As of the last read through `withSchema`. */
+  databaseBytes = 0;
   #settings: Settings | undefined;
   #db: Database | undefined;
 
@@ -79,7 +81,8 @@ export class Runtime {
     // The read almost always stands, so it does not wait for the check.
     const early = read(this.db);
     early.catch(() => {});
-    const pending = await pendingMigrations(this.db);
+    const { pending, bytes } = await inspect(this.db);
+    this.databaseBytes = bytes;
     if (pending.length === 0) return early;
     if (!this.settings.SELF_MIGRATE) throw new SchemaBehindError(pending);
     await this.coordinator.migrate();

@@ -28,6 +28,7 @@ const schema = z
     RPC_MAX_RETRIES: wholeNumber(0, 100).default(6),
     RPC_MAX_BATCH_SIZE: wholeNumber(1, 1_000).default(20),
     RPC_CONCURRENCY: wholeNumber(1, 1_000).default(6),
+    AUDIT_POINTS: wholeNumber(0, 1_000).default(3),
     CYCLE_EVERY: duration.default(HOUR),
     CYCLE_OFFSET: delay.optional(),
     SELF_MIGRATE: flag.default(true),

@@ -6,6 +6,7 @@ import { type Activity, ActivityRecord } from "./activity.ts";
 import { budgetOf } from "./budget.ts";
 import type { Command, RunScope } from "./commands.ts";
 import { ConfigError, HaltError, RefusedError } from "./errors.ts";
+import { eased, halved, QuotaError, rowsAllowed, shrunkBy } from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import type { Indexer, Source, StepResult } from "./source.ts";
 import { identityConflict } from "./source-view.ts";
@@ -81,14 +82,15 @@ export class SourceObjectBase extends DurableObject<Env> {
     return this.#activity.current;
   }
 
-  override async alarm(): Promise<void> {
+  override async alarm(info?: AlarmInvocationInfo): Promise<void> {
     const source = this.#runtime.sources.find(({ id }) => id === this.ctx.storage.kv.get("source"));
     const before = this.activity();
     if (!source || !this.#mayWork(before)) return;
 
     const startedAtMs = Date.now();
-    this.#activity.note({ retry: false });
-    const result = await this.#attempt(source, before);
+    // Steps catch their errors, so the runtime repeats an alarm only if it ended the step, as for CPU or memory.
+    if (info?.isRetry) this.#activity.save({ shrinkage: halved(before.shrinkage) });
+    const result = this.#heedLimits(await this.#attempt(source, before));
     this.#activity.count("steps", 1);
     this.#activity.count("step_seconds", (Date.now() - startedAtMs) / 1000);
 
@@ -96,6 +98,7 @@ export class SourceObjectBase extends DurableObject<Env> {
     const askedAgain = this.activity().runsAsked > before.runsAsked;
     const { backfilled } = this.#activity.save({
       lastStepAt: nowSeconds(),
+      ...(!askedAgain && { retry: false }),
       ...(atRest && { runsSettled: before.runsAsked }),
       ...(atRest && !askedAgain && { scope: {} }),
       backfilled: before.backfilled || result.backfilled === true,
@@ -108,6 +111,22 @@ export class SourceObjectBase extends DurableObject<Env> {
       await this.#runtime.coordinator.backfillFinished();
       this.#activity.save({ backfilled: false });
     }
+  }
+
+  /** A step that hit one of the cloud's limits is followed by a smaller one. */
+  #heedLimits(result: StepResult): StepResult {
+    const { problem, shrinkage } = this.activity();
+    const smaller = problem ? shrunkBy(problem, shrinkage) : null;
+    this.#activity.note({ shrinkage: smaller ?? (problem ? shrinkage : eased(shrinkage)) });
+    if (!smaller) return result;
+    // What the source has learnt of its endpoints from that step is not true of them.
+    this.#indexer = undefined;
+    return { ...result, status: "more" };
+  }
+
+  #rowsLeft(): number {
+    const { settings, sources } = this.#runtime;
+    return rowsAllowed(settings, sources.length, nowSeconds()) - this.#activity.rowsWrittenToday(nowSeconds());
   }
 
   #mayWork({ askedUnder, runsAsked, runsSettled }: Activity): boolean {
@@ -155,14 +174,15 @@ export class SourceObjectBase extends DurableObject<Env> {
     }
     try {
       const { count } = this.#activity;
+      if (this.#rowsLeft() <= 0) throw new QuotaError();
       this.#indexer ??= source.open({ env, settings, log, redact, db, count, memory: this.ctx.storage.kv });
       const result = await this.#indexer.step({
         state: progress.state,
         number: progress.number,
         retry,
         scope,
-        budget: budgetOf(settings),
-        commit: (work) => this.#commit(source, work),
+        budget: budgetOf(settings, this.activity().shrinkage, this.#rowsLeft()),
+        commit: (work) => (this.#rowsLeft() > 0 ? this.#commit(source, work) : Promise.reject(new QuotaError())),
       });
       const problem = result.problem ? this.#runtime.describe(result.problem) : null;
       if (problem && problem !== this.activity().problem) log.warn(problem, { source: source.id });
@@ -183,7 +203,8 @@ export class SourceObjectBase extends DurableObject<Env> {
     const problem = this.#runtime.describe(error);
     if (problem !== this.activity().problem) this.#runtime.log.error(problem, { source: source.id });
     this.#activity.note({ failuresInARow, problem });
-    if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
+    if (error instanceof HaltError || error instanceof ConfigError || error instanceof QuotaError)
+      return { status: "idle" };
     return { status: "waiting", untilMs: Date.now() + Math.min(LONGEST_BACKOFF_MS, 500 * 2 ** failuresInARow) };
   }
 
@@ -202,7 +223,7 @@ export class SourceObjectBase extends DurableObject<Env> {
     const { identity } = source;
     const { progress, rowsWritten } = await commit(this.#runtime.db, base, { ...work, identity }, nowSeconds());
     this.#progress = progress;
-    this.#activity.count("rows_written", rowsWritten);
+    this.#activity.wrote(rowsWritten, nowSeconds());
     this.#onCommit?.(this.#runtime, source).catch(() => {});
   }
 }

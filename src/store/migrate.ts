@@ -9,17 +9,20 @@ const CREATE_LEDGER = sql`CREATE TABLE IF NOT EXISTS d1_migrations (
   applied_at TIMESTAMP DEFAULT CURRENT_TIMESTAMP NOT NULL
 )`;
 
-export async function pendingMigrations(db: Database): Promise<string[]> {
-  const applied = await db.$client
+/** The migrations that the database lacks, and its size, which D1 tells with every answer. */
+export async function inspect(db: Database): Promise<{ pending: string[]; bytes: number }> {
+  const answer = await db.$client
     .prepare("SELECT name FROM d1_migrations")
-    .raw<[string]>()
+    .all<{ name: string }>()
     .catch((error: unknown) => {
-      if (String(error).includes("no such table")) return [];
+      if (String(error).includes("no such table")) return null;
       throw error;
     });
-  const names = new Set(applied.flat());
-  return Object.keys(MIGRATIONS).filter((name) => !names.has(name));
+  const applied = new Set(answer?.results.map(({ name }) => name));
+  return { pending: Object.keys(MIGRATIONS).filter((name) => !applied.has(name)), bytes: answer?.meta.size_after ?? 0 };
 }
+
+export const pendingMigrations = async (db: Database): Promise<string[]> => (await inspect(db)).pending;
 
 /** Applies each pending migration in a transaction of its own, and returns their names. */
 export async function migrate(db: Database): Promise<string[]> {

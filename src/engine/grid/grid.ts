@@ -27,8 +27,15 @@ export function* newestFirst(ranges: Ranges, interval: number): Generator<number
   for (const [from, to] of ranges.toReversed()) for (let ts = to - interval; ts >= from; ts -= interval) yield ts;
 }
 
-/** A point drawn evenly from ranges that hold at least one. */
-export function randomPoint(ranges: Ranges, interval: number): number {
+/** So many of the points, drawn evenly; all of them, if there are no more. */
+export function samplePoints(ranges: Ranges, interval: number, count: number): Ranges {
+  if (countPoints(ranges, interval) <= count) return ranges;
+  const drawn = new Set<number>();
+  while (drawn.size < count) drawn.add(randomPoint(ranges, interval));
+  return rangesOf([...drawn], interval);
+}
+
+function randomPoint(ranges: Ranges, interval: number): number {
   let offset = floorTo(Math.random() * size(ranges), interval);
   for (const [from, to] of ranges) {
     if (offset < to - from) return from + offset;

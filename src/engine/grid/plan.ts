@@ -1,6 +1,6 @@
 import { between, intersect, type Ranges, subtract } from "../ranges.ts";
 import { MINUTE } from "../time.ts";
-import { countPoints, newestFirst, randomPoint, rangesOf } from "./grid.ts";
+import { newestFirst, rangesOf, samplePoints } from "./grid.ts";
 import type { GridState } from "./state.ts";
 
 export interface Plan {
@@ -28,10 +28,10 @@ export function planPoints(state: GridState, missing: Ranges, size: number, now:
   }
 
   const failed = now >= state.retryAt ? intersect(missing, state.failed) : [];
-  const sampleSize = Math.min(size, RETRY_SAMPLE);
-  if (countPoints(failed, interval) <= sampleSize) return { times: [...newestFirst(failed, interval)], isRetry: true };
-  const sample = Array.from({ length: sampleSize }, () => randomPoint(failed, interval));
-  return { times: [...newestFirst(rangesOf(sample, interval), interval)], isRetry: true };
+  return {
+    times: [...newestFirst(samplePoints(failed, interval, Math.min(size, RETRY_SAMPLE)), interval)],
+    isRetry: true,
+  };
 }
 
 /** After a retry: any success makes the rest worth trying again at once, and none makes the next wait longer. */

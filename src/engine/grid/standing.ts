@@ -1,6 +1,7 @@
 import { between, intersect, type Range, type Ranges, subtract, union } from "../ranges.ts";
 import type { Moment, Standing } from "../source.ts";
 import { ceilTo, floorTo, NEVER } from "../time.ts";
+import { auditFault, describeAudit } from "./audit.ts";
 import { countPoints, pointsWithin } from "./grid.ts";
 import type { GridSource, Series } from "./series.ts";
 import { type Cohort, type GridState, reconcile } from "./state.ts";
@@ -10,11 +11,13 @@ interface Need {
   cohort: Cohort;
   wanted: Ranges;
   lacking: Ranges;
+  /** Wanted, and given up on. It is not part of `lacking`. */
+  lost: Ranges;
   /** The history's length is not known yet. */
   unsure: boolean;
 }
 
-function needsOf(state: GridState, only?: readonly Series[]): Need[] {
+export function needsOf(state: GridState, only?: readonly Series[]): Need[] {
   return state.cohorts.flatMap((cohort) => {
     const members = only?.map(({ track }) => cohort.spans[track]) ?? Object.values(cohort.spans);
     const spans = members.filter((span) => span !== undefined);
@@ -22,7 +25,15 @@ function needsOf(state: GridState, only?: readonly Series[]): Need[] {
     const times = spans.flatMap((span): Range[] => (span ? [[span.from, span.until ?? NEVER]] : []));
     const wanted = pointsWithin(times, state.interval);
     const unsure = spans.some((span) => !span || span.doubt === "unknown");
-    return [{ cohort, wanted, lacking: subtract(wanted, cohort.held), unsure }];
+    return [
+      {
+        cohort,
+        wanted,
+        lacking: subtract(wanted, union(cohort.held, cohort.lost)),
+        lost: intersect(wanted, cohort.lost),
+        unsure,
+      },
+    ];
   });
 }
 
@@ -58,6 +69,8 @@ export function gridStanding(state: GridState, { now, settings }: Moment, scope:
   const due = between(0, dueUntil(now, interval, finality));
   const wanted = intersect(union(...needs.map((need) => need.wanted)), due);
   const missing = intersect(union(...needs.map((need) => need.lacking)), due);
+  const lost = subtract(union(...needs.map((need) => need.lost)), missing);
+  const absent = union(missing, lost);
   const unsure = needs.some((need) => need.unsure);
 
   const dueTimes = needs.map(({ cohort, lacking, unsure }) =>
@@ -69,13 +82,15 @@ export function gridStanding(state: GridState, { now, settings }: Moment, scope:
     const excusedUntil = scope.series || cohort.addedAt === 0 ? 0 : dueUntil(cohort.addedAt, interval, finality);
     return unsure ? excusedUntil : (subtract(lacking, between(0, excusedUntil))[0]?.[0] ?? NEVER);
   });
-  const behindTheMark = intersect(wanted, between(0, ceilTo(Math.min(...firstGaps), interval))).at(-1);
+  const behindTheMark = intersect(subtract(wanted, lost), between(0, ceilTo(Math.min(...firstGaps), interval))).at(-1);
 
   return {
     through: behindTheMark ? behindTheMark[1] - interval : null,
     dueAt: dueAt === 0 ? null : dueAt,
     missing: unsure ? null : countPoints(missing, interval),
-    complete: !unsure && intersect(missing, pointsWithin([scope.times ?? [0, NEVER]], interval)).length === 0,
-    coverage: { stored: subtract(wanted, missing), missing, lost: [] },
+    complete: !unsure && intersect(absent, pointsWithin([scope.times ?? [0, NEVER]], interval)).length === 0,
+    coverage: { stored: subtract(wanted, absent), missing, lost },
+    fault: state.audit ? auditFault(state.audit, interval) : undefined,
+    audit: state.audit && describeAudit(state.audit, interval),
   };
 }

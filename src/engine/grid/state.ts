@@ -1,5 +1,6 @@
 import { mapValues, pickBy } from "es-toolkit";
-import { type Ranges, subtract, union } from "../ranges.ts";
+import { intersect, type Ranges, subtract, union } from "../ranges.ts";
+import { type GridAudit, withRepairs } from "./audit.ts";
 import { pointsWithin, rangesOf } from "./grid.ts";
 import type { GridSource, Series } from "./series.ts";
 
@@ -32,6 +33,8 @@ export interface Cohort {
   spans: Record<string, Span | null>;
   /** Points whose rows hold a reading of every member that is active at their block. */
   held: Ranges;
+  /** Points that it lacks, and that an operator has given up on. */
+  lost: Ranges;
 }
 
 export interface GridState {
@@ -47,22 +50,43 @@ export interface GridState {
   retries: number;
   /** The latest reason for `failed`, or for a span in doubt. */
   failure: string | null;
+  /** Held points that an operator wants read again, from scratch. */
+  rereads: Ranges;
+  audit: GridAudit | null;
   /** A hash of the rows in the `series` table. */
   catalogue: string | null;
 }
 
 export function emptyState(interval: number): GridState {
   const nothingFailed = { failed: [], retryAt: 0, retries: 0, failure: null };
-  return { interval, cohorts: [], synced: false, head: null, catalogue: null, ...nothingFailed };
+  return {
+    interval,
+    cohorts: [],
+    synced: false,
+    head: null,
+    rereads: [],
+    audit: null,
+    catalogue: null,
+    ...nothingFailed,
+  };
 }
 
 /** A coarser grid keeps what it shares with the old one. Any other finds the rows that it can reuse as it goes. */
 function regrid(state: GridState, interval: number): GridState {
   if (state.interval === interval) return state;
-  const convert = (held: Ranges) => (interval % state.interval === 0 ? pointsWithin(held, interval) : []);
-  const cohorts = state.cohorts.map((cohort) => ({ ...cohort, held: convert(cohort.held) }));
-  return { ...state, interval, cohorts, failed: [] };
+  const convert = (points: Ranges) => pointsWithin(points, interval);
+  const cohorts = state.cohorts.map((cohort) => ({
+    ...cohort,
+    held: interval % state.interval === 0 ? convert(cohort.held) : [],
+    lost: convert(cohort.lost),
+  }));
+  // Disputed rows are read again, since the findings speak of the old grid.
+  const rereads = convert(union(state.rereads, state.audit?.wrong ?? []));
+  return { ...state, interval, cohorts, rereads, audit: null, failed: [] };
 }
+
+/** The points that have a row. */
+export const heldPoints = (state: GridState): Ranges => union(...state.cohorts.map(({ held }) => held));
 
 /** Brings stored state in line with today's config: drops the series that left it, and adds those that joined. */
 export function reconcile(stored: GridState | null, source: GridSource, addedAt: number): GridState {
@@ -77,7 +101,12 @@ export function reconcile(stored: GridState | null, source: GridSource, addedAt:
       ...cohort,
       spans: pickBy(cohort.spans, (_, track) => tracks.has(track)) as Cohort["spans"],
     })),
-    { addedAt: state.synced ? addedAt : 0, spans: Object.fromEntries(joined.map((track) => [track, null])), held: [] },
+    {
+      addedAt: state.synced ? addedAt : 0,
+      spans: Object.fromEntries(joined.map((track) => [track, null])),
+      held: [],
+      lost: [],
+    },
   ];
   return { ...state, retryAt: 0, cohorts: cohorts.filter(({ spans }) => Object.keys(spans).length > 0) };
 }
@@ -99,7 +128,13 @@ export function withOutcomes(state: GridState, stored: readonly number[], failed
   const done = rangesOf(stored, state.interval);
   return {
     ...state,
-    cohorts: state.cohorts.map((cohort) => ({ ...cohort, held: union(cohort.held, done) })),
+    cohorts: state.cohorts.map((cohort) => ({
+      ...cohort,
+      held: union(cohort.held, done),
+      lost: subtract(cohort.lost, done),
+    })),
+    rereads: subtract(state.rereads, done),
+    audit: state.audit && withRepairs(state.audit, intersect(state.rereads, done)),
     failed: union(subtract(state.failed, done), rangesOf(failed, state.interval)),
   };
 }

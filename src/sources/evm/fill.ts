@@ -1,8 +1,10 @@
-import { chunk } from "es-toolkit";
+import { chunk, isEqual } from "es-toolkit";
 import pLimit from "p-limit";
 import { rangesOf } from "../../engine/grid/grid.ts";
 import type { Point, PointTable } from "../../engine/grid/point-table.ts";
+import { isValue, type Reading } from "../../engine/grid/reading.ts";
 import type { BlockTime } from "../../engine/grid/state.ts";
+import { contains, type Ranges } from "../../engine/ranges.ts";
 import { searchOrder } from "./block-search.ts";
 import type { RpcClient } from "./rpc/client.ts";
 import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
@@ -24,6 +26,8 @@ export interface Fill {
   interval: number;
   /** Newest first. */
   times: readonly number[];
+  /** Points whose stored rows are in doubt. */
+  rereads: Ranges;
   pointsPerCommit: number;
   /** No point is begun after this. */
   untilMs: number;
@@ -36,7 +40,9 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
   const { rpc, sampler, times } = job;
   const [rows, neighbours] = await Promise.all([job.table.at(times), storedNeighbours(job)]);
   const stored = new Map(rows.map((point) => [point.ts, point]));
-  sampler.know([...neighbours, ...rows.map(blockTimeOf)]);
+  const inDoubt = (ts: number) => contains(job.rereads, ts);
+  // A wrong block among the known ones would have the true ones refused.
+  if (job.rereads.length === 0) sampler.know([...neighbours, ...rows.map(blockTimeOf)]);
 
   let interruption: OutageError | BudgetSpentError | undefined;
   const limit = pLimit(rpc.capacity);
@@ -45,8 +51,8 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
     if (interruption) return { ts, kind: "postponed" };
     try {
       const row = stored.get(ts);
-      const read = row ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
-      return read ? { ts, kind: "read", ...read } : { ts, kind: "held" };
+      const read = row && !inDoubt(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
+      return read && !isEqual(read.point, row) ? { ts, kind: "read", ...read } : { ts, kind: "held" };
     } catch (error) {
       if (!(error instanceof OutageError || error instanceof BudgetSpentError)) return { ts, kind: "failed", error };
       interruption = error;
@@ -67,6 +73,28 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
     interruption ??= new BudgetSpentError();
     await Promise.all(groups.flat());
   }
+}
+
+/** The outcomes as counters. A completed point is a stored one that gained series. */
+export function tally(outcomes: readonly Outcome[]): Record<string, number> {
+  const totals = {
+    points_read: 0,
+    points_completed: 0,
+    points_unchanged: 0,
+    points_failed: 0,
+    readings: 0,
+    failed_calls: 0,
+  };
+  for (const outcome of outcomes) {
+    if (outcome.kind === "failed") totals.points_failed++;
+    if (outcome.kind === "held") totals.points_unchanged++;
+    if (outcome.kind !== "read") continue;
+    const { readings } = outcome.point;
+    totals[outcome.added ? "points_completed" : "points_read"]++;
+    for (const key of outcome.added ?? Object.keys(readings))
+      totals[isValue(readings[key] as Reading) ? "readings" : "failed_calls"]++;
+  }
+  return totals;
 }
 
 const blockTimeOf = ({ block, blockTime }: Point): BlockTime => ({ block, time: blockTime });

@@ -1,6 +1,7 @@
 import type { Address } from "viem";
 import { z } from "zod";
 import { ConfigError, parseConfig } from "../../engine/errors.ts";
+import { obeyGrid } from "../../engine/grid/obey.ts";
 import type { GridSource } from "../../engine/grid/series.ts";
 import { currentState, gridStanding } from "../../engine/grid/standing.ts";
 import { splitList } from "../../engine/secrets.ts";
@@ -87,7 +88,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     rpcUrls: (env) => readUrls(config.rpcUrlsVar, env),
     checkVariables: (env) => void source.rpcUrls(env),
     standing: (state, moment) => gridStanding(currentState(source, state, moment), moment),
-    obey: (state, _command, moment) => currentState(source, state, moment),
+    obey: (state, command, moment) => obeyGrid(currentState(source, state, moment), command, moment),
     open: (host) => new EvmIndexer(source, host),
   };
   return source;

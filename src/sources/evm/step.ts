@@ -1,16 +1,18 @@
 import { chunk, clamp, isEqual } from "es-toolkit";
+import type { Budget } from "../../engine/budget.ts";
 import { messageOf } from "../../engine/errors.ts";
 import { countPoints, rangesOf } from "../../engine/grid/grid.ts";
 import { afterRetry, backOff, planPoints } from "../../engine/grid/plan.ts";
 import { PointTable } from "../../engine/grid/point-table.ts";
+import { withinScope } from "../../engine/grid/scope.ts";
 import { dueUntil, missingPoints } from "../../engine/grid/standing.ts";
 import { type GridState, type Span, spanOf, withOutcomes, withSpans } from "../../engine/grid/state.ts";
-import { intersect, type Ranges, subtract } from "../../engine/ranges.ts";
+import { intersect, type Ranges, subtract, union } from "../../engine/ranges.ts";
 import type { Host, Step, StepResult } from "../../engine/source.ts";
 import { describeDuration, floorTo, isoTime, MINUTE, nowSeconds } from "../../engine/time.ts";
 import type { Commit } from "../../store/progress.ts";
 import { fetchHead } from "./chain.ts";
-import { fill, type Outcome } from "./fill.ts";
+import { fill, type Outcome, tally } from "./fill.ts";
 import type { RpcClient } from "./rpc/client.ts";
 import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
 import { Sampler } from "./sampler.ts";
@@ -26,6 +28,20 @@ const BYTES_PER_COMMIT = 1_000_000;
 const CALLS_PER_POINT = 4;
 /** A node's head trails the clock by a block or so. Beyond this it has stopped, or the chain has. */
 const FROZEN_AFTER = 2 * MINUTE;
+
+const rowBytesOf = ({ series }: EvmSource): number => series.length * BYTES_PER_READING;
+
+const pointsPerCommitOf = (source: EvmSource, { bytes }: Budget): number =>
+  clamp(Math.floor(Math.min(BYTES_PER_COMMIT, bytes / 2) / rowBytesOf(source)), 1, 400);
+
+export function affordablePoints(source: EvmSource, budget: Budget, batchSize: number): number {
+  return Math.min(
+    budget.bytes / rowBytesOf(source),
+    (budget.requests * batchSize) / CALLS_PER_POINT,
+    (budget.queries / 2) * pointsPerCommitOf(source, budget),
+    budget.rows,
+  );
+}
 
 /** One step of an EVM source: look at the head, place new series in time, and fill what is missing. */
 export class GridStep {
@@ -96,12 +112,17 @@ export class GridStep {
   }
 
   #missing(): Ranges {
-    return missingPoints(this.#state, this.#dueUntil);
+    return this.#workUntil(this.#dueUntil);
   }
 
   /** The missing points that lie far enough behind the head. */
   #readable(): Ranges {
-    return missingPoints(this.#state, Math.min(this.#dueUntil, this.#finalUntil()));
+    return this.#workUntil(Math.min(this.#dueUntil, this.#finalUntil()));
+  }
+
+  #workUntil(until: number): Ranges {
+    const { interval, rereads } = this.#state;
+    return withinScope(union(missingPoints(this.#state, until), rereads), interval, this.#step.scope);
   }
 
   #finalUntil(): number {
@@ -167,13 +188,7 @@ export class GridStep {
 
   async #fill(head: Head, mostPoints: number): Promise<void> {
     const { budget } = this.#step;
-    const rowBytes = this.#source.series.length * BYTES_PER_READING;
-    const pointsPerCommit = clamp(Math.floor(BYTES_PER_COMMIT / rowBytes), 1, 400);
-    const affordable = Math.min(
-      budget.bytes / rowBytes,
-      (budget.requests * this.#rpc.batchSize) / CALLS_PER_POINT,
-      (budget.queries / 2) * pointsPerCommit,
-    );
+    const affordable = affordablePoints(this.#source, budget, this.#rpc.batchSize);
     const plan = planPoints(this.#state, this.#readable(), Math.ceil(Math.min(mostPoints, affordable)), this.#now);
     this.planned = plan.times.length;
     if (this.planned === 0) return;
@@ -184,7 +199,8 @@ export class GridStep {
       table: this.#table,
       interval: this.#source.interval,
       times: plan.times,
-      pointsPerCommit,
+      rereads: this.#state.rereads,
+      pointsPerCommit: pointsPerCommitOf(this.#source, budget),
       untilMs: Date.now() + budget.seconds * 1000,
       commit: (outcomes) => this.#record(outcomes),
     });
@@ -207,7 +223,7 @@ export class GridStep {
       stored,
       failed.map(({ ts }) => ts),
     );
-    const allDone = missingPoints(state, this.#dueUntil).length === 0;
+    const allDone = missingPoints(state, this.#dueUntil).length === 0 && state.rereads.length === 0;
     this.#state = {
       ...state,
       ...(failed[0] && { failure: this.#describe(failed[0].error) }),
@@ -225,6 +241,7 @@ export class GridStep {
       read.length > 0 ? { statements: this.#table.write(read.map(({ point }) => point)), change } : {},
     );
 
+    for (const [name, amount] of Object.entries(tally(outcomes))) this.#host.count(name, amount);
     this.#stored += stored.length;
     this.settled += stored.length + failed.length;
     this.#backfilled ||= stored.some((ts) => ts < this.#dueUntil - interval) || read.some(({ added }) => added);

@@ -54,7 +54,8 @@ export async function deploy(config, variables = {}) {
 class Deployment {
   d1 = watchedD1(env.DB);
   r2 = watchedR2(env.FILES);
-  variables = { ADMIN_TOKEN: "the-admin-token", LOG_LEVEL: "error" };
+  // The audit is off, so that its random calls do not blur the counts of tests that are not about it.
+  variables = { ADMIN_TOKEN: "the-admin-token", LOG_LEVEL: "error", AUDIT_POINTS: "0" };
 
   /** New code or variables on the same storage. The objects restart, as they do in a deploy. */
   async redeploy(config, variables = {}) {

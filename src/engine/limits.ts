@@ -1,0 +1,59 @@
+import type { Settings } from "./settings.ts";
+import { DAY } from "./time.ts";
+
+// The limits of Cloudflare's plans that outlast a step, and what to do when a step hits one of its own.
+
+/** The source has written its share of the Free plan's rows for now. */
+export class QuotaError extends Error {
+  override name = "QuotaError";
+
+  constructor() {
+    super("Held back to stay within the Free plan's 100,000 D1 writes a day. It carries on as the day's share allows.");
+  }
+}
+
+/** Of 100,000. Past that D1 fails every query of the account, so the rest is left for the run log and for others. */
+const FREE_ROWS_A_DAY = 85_000;
+
+/** The remainder is released through the day, so that a back-fill leaves room for new data. */
+const SHARE_AT_ONCE = 0.8;
+
+/** How many rows one of so many sources may have written today by now. */
+export function rowsAllowed({ CLOUDFLARE_PLAN }: Settings, sources: number, now: number): number {
+  if (CLOUDFLARE_PLAN === "paid") return Number.POSITIVE_INFINITY;
+  return Math.floor((FREE_ROWS_A_DAY / sources) * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
+}
+
+const DATABASE_BYTES: Record<Settings["CLOUDFLARE_PLAN"], number> = { paid: 10e9, free: 500e6 };
+
+/** Set from nine tenths on, which leaves time to act before writes fail. */
+export function fullnessProblem({ CLOUDFLARE_PLAN }: Settings, bytes: number): string | null {
+  const most = DATABASE_BYTES[CLOUDFLARE_PLAN];
+  if (bytes < 0.9 * most) return null;
+  return `The database holds ${Math.round(bytes / 1e6)} MB of the ${most / 1e6} MB that D1 allows on this plan.`;
+}
+
+const TOO_MANY = /too many (subrequests|api requests)/i;
+const TOO_HEAVY = /D1 DB is overloaded|exceeded (its )?(timeout|memory|cpu)|SQLITE_TOOBIG/i;
+
+/** How far steps have had to shrink below their plan's budget. */
+export interface Shrinkage {
+  /** The cloud refused a number of subrequests that the Paid plan allows. */
+  freeCounts: boolean;
+  /** How many times the budget has been halved. It wears off with steps that succeed. */
+  halvings: number;
+}
+
+export const UNSHRUNK: Shrinkage = { freeCounts: false, halvings: 0 };
+
+const MOST_HALVINGS = 4;
+
+export const halved = (was: Shrinkage): Shrinkage => ({ ...was, halvings: Math.min(MOST_HALVINGS, was.halvings + 1) });
+
+export const eased = (was: Shrinkage): Shrinkage => ({ ...was, halvings: Math.max(0, was.halvings - 0.05) });
+
+/** Null unless the problem is one of the cloud's limits, and there is still room to get smaller. */
+export function shrunkBy(problem: string, was: Shrinkage): Shrinkage | null {
+  if (TOO_MANY.test(problem) && !was.freeCounts) return { ...was, freeCounts: true };
+  return (TOO_MANY.test(problem) || TOO_HEAVY.test(problem)) && was.halvings < MOST_HALVINGS ? halved(was) : null;
+}
