@@ -47,6 +47,10 @@ export const cycleRequestSchema = z.strictObject({
   scope: runScopeSchema.optional(),
   /** Exports start over, where they would have carried on. */
   full: z.boolean().optional(),
+  /** The most rows in one request of an export. */
+  batchSize: z.int().min(1).max(500_000).optional(),
+  /** False leaves an export's catalogues as they are. */
+  catalogue: z.boolean().optional(),
 });
 
 export type CycleRequest = z.infer<typeof cycleRequestSchema>;

@@ -67,7 +67,7 @@ async function diagnose(runtime: Runtime, view: SourceView, stale: boolean): Pro
 }
 
 function describeLag({ standing, moment, maxLagSeconds }: SourceView): string | null {
-  if (standing.dueAt === null) return "The first sync has not finished.";
+  if (standing.dueAt === null) return standing.underway ?? "The first sync has not finished.";
   const lag = moment.now - standing.dueAt;
   if (lag <= maxLagSeconds) return null;
   const missing = standing.missing ? `, with ${standing.missing} missing` : "";

@@ -59,6 +59,8 @@ export interface Standing {
   complete: boolean;
   /** Stored data is known to be wrong, which fails health whatever the lag. */
   fault?: string;
+  /** Says why `dueAt` is null, if it is not the first sync: "Rebuilding: ledger 120 of 900." */
+  underway?: string;
   /** What a stream has read up to, and where its upstream is. */
   position?: { cursor: number | null; head: number | null };
   /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */
@@ -138,8 +140,9 @@ export interface Feed<State = unknown> {
   /**
    * What follows the cursor, oldest first: about `limit` events, and none only at the end.
    * Null if the cursor is not one of this database's, as after a restore.
+   * `topics` are those that anyone wants: a feed may leave out the others.
    */
-  after(stored: Stored<State>, cursor: string, limit: number): Promise<FeedEvent[] | null>;
+  after(stored: Stored<State>, cursor: string, limit: number, topics?: readonly string[]): Promise<FeedEvent[] | null>;
 }
 
 export interface Stored<State> {

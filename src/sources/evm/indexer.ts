@@ -8,7 +8,7 @@ import { PointTable } from "../../engine/grid/point-table.ts";
 import { type GridState, heldPoints, reconcile } from "../../engine/grid/state.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { nowSeconds } from "../../engine/time.ts";
-import { Auditor } from "./auditor.ts";
+import { compare } from "./audit.ts";
 import { RpcClient } from "./rpc/client.ts";
 import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
 import type { EvmSource } from "./source.ts";
@@ -60,7 +60,7 @@ export class EvmIndexer implements Indexer<GridState> {
 
     const startedAtMs = Date.now();
     try {
-      await this.#rpc.within(budget, () => work.run(Math.min(this.#stepPoints, allowed)));
+      await this.#rpc.within(budget, () => work.run(Math.min(this.#stepPoints, allowed)), scope.concurrency);
       if (work.settled >= this.#stepPoints / 2) this.#resize(work.settled / ((Date.now() - startedAtMs + 1) / 1000));
       return work.settled < allowed ? work.result() : { ...work.result(), status: "idle" };
     } catch (error) {
@@ -86,7 +86,9 @@ export class EvmIndexer implements Indexer<GridState> {
     const most = Math.min(this.#stepPoints, affordablePoints(this.#source, budget, this.#rpc.batchSize)) / 4;
     const times = newestFirst(audit.left, interval).take(Math.ceil(most)).toArray();
     const points = await new PointTable(this.#host.db, number, interval).at(times);
-    const compared = await new Auditor(this.#source, this.#host).compare(points, head, budget);
+    const compared = await this.#rpc.within(budget, () =>
+      compare(this.#rpc, this.#source, this.#host.redact, points, head),
+    );
     const absent = times.filter((ts) => !points.some((point) => point.ts === ts));
     const gone = absent.map((ts) => ({ ts, checked: true, unchecked: [], difference: "the row is gone from D1." }));
     // An audit that no step can get anywhere with has to end, and say so.

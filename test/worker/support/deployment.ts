@@ -1,4 +1,11 @@
-import { abortAllDurableObjects, createExecutionContext, createScheduledController, reset } from "cloudflare:test";
+import {
+  abortAllDurableObjects,
+  createExecutionContext,
+  createScheduledController,
+  listDurableObjectIds,
+  reset,
+  runInDurableObject,
+} from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, inject } from "vitest";
 import { simulator } from "../../../src/sim/client.ts";
@@ -16,8 +23,19 @@ const followers = [];
 
 afterEach(async () => {
   followers.length = 0;
-  await abortAllDurableObjects();
+  await wipe();
 });
+
+/** `reset` deletes only the objects that are running, D1's and R2's among them, so each is started first. */
+async function wipe() {
+  const namespaces = Object.values(env).filter((binding) => binding?.constructor?.name === "DurableObjectNamespace");
+  const starts = namespaces.map(async (namespace) => {
+    const ids = await listDurableObjectIds(namespace);
+    await Promise.allSettled(ids.map((id) => runInDurableObject(namespace.get(id), () => {})));
+  });
+  await Promise.allSettled([env.DB.prepare("SELECT 1").run(), env.FILES.head("any"), ...starts]);
+  await reset();
+}
 
 export async function followingClock(node) {
   followers.push(node);
@@ -45,7 +63,7 @@ export async function until(check, mostSeconds = 100) {
 
 /** A Worker on empty storage. Nothing runs until a test calls `cron` or `cycle`. */
 export async function deploy(config, variables = {}) {
-  await reset();
+  await wipe();
   const deployment = new Deployment();
   await deployment.redeploy(config, variables);
   return deployment;
