@@ -3,6 +3,7 @@ import type { CycleStep } from "./engine/cycle.ts";
 import { ConfigError } from "./engine/errors.ts";
 import { isGrid } from "./engine/grid/series.ts";
 import type { Source } from "./engine/source.ts";
+import type { Verifier } from "./engine/verify.ts";
 import type { FileSet } from "./exports/file-set.ts";
 
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
@@ -12,6 +13,10 @@ export interface Plugin {
   files?: readonly FileSet[];
   /** Run in each cycle, after indexing and before the files are published. */
   steps?: readonly CycleStep[];
+  /** The protocol's pages on the dashboard: a key of `src/dashboard/protocols.ts`. */
+  page?: string;
+  /** What `tidemark registry verify` compares with the network. */
+  verifier?: Verifier;
 }
 
 export interface Config {

@@ -5,6 +5,7 @@ import { healthStep } from "./engine/cycle.ts";
 import { isGrid } from "./engine/grid/series.ts";
 import { type Env, Runtime } from "./engine/runtime.ts";
 import { SourceObjectBase } from "./engine/source-object.ts";
+import { catalogueFiles } from "./exports/catalogue.ts";
 import { gridFiles } from "./exports/grid-files.ts";
 import { publishStep } from "./exports/publish.ts";
 
@@ -13,6 +14,7 @@ export type { Env };
 export function cyclePlanOf(config: Config): CyclePlan {
   const plugins = pluginsOf(config);
   const publish = publishStep([
+    ...catalogueFiles(config),
     ...gridFiles(config.sources.filter(isGrid)),
     ...plugins.flatMap(({ files = [] }) => files),
   ]);

@@ -10,6 +10,7 @@ import type { Api, ApiEnv } from "./context.ts";
 import { answerError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS } from "./freshness.ts";
 import { adminRoutes } from "./routes/admin.ts";
+import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
@@ -62,6 +63,7 @@ export function createApi(config: Config): Api {
   healthRoutes(api, config.sources);
   seriesRoutes(api, grids);
   snapshotRoutes(api, grids);
+  catalogueRoutes(api, config);
   coverageRoutes(api);
   statusRoutes(api);
   fileRoutes(api);

@@ -1,8 +1,7 @@
 import { chunk } from "es-toolkit";
-import { worstMark } from "../engine/freshness.ts";
 import { bucketsTouching } from "../engine/grid/grid.ts";
 import { describePoint, describeSeries, type GridSource, type Series } from "../engine/grid/series.ts";
-import { DAY, formatDuration, isoDay } from "../engine/time.ts";
+import { DAY, isoDay } from "../engine/time.ts";
 import { mergeDays } from "./daily.ts";
 import { failuresFile } from "./failures-file.ts";
 import type { FileSet } from "./file-set.ts";
@@ -46,26 +45,9 @@ function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
   };
 }
 
-function catalogueFile(sources: readonly GridSource[]): FileSet {
-  const catalogue = {
-    sources: sources.map(({ id, interval }) => ({ id, interval: formatDuration(interval) })),
-    series: sources.flatMap(({ series }) =>
-      series.map((one) => ({ ...describeSeries(one), file: `${seriesFileOf(one)}.json` })),
-    ),
-  };
-  return {
-    files: [{ name: "catalogue", mark: (views) => worstMark(sources.map(({ id }) => views.source(id).mark())) }],
-    sources: [],
-    recipe: () => catalogue,
-    build: async () => ({ catalogue }),
-  };
-}
-
-/** The files of any config with grids: a catalogue, each series' end-of-day points, and each source's failed calls. */
+/** The files of any config with grids: each series' end-of-day points, and each source's failed calls. */
 export function gridFiles(sources: readonly GridSource[]): FileSet[] {
-  if (sources.length === 0) return [];
   return [
-    catalogueFile(sources),
     ...sources.flatMap((source) => chunk(source.series, SERIES_PER_SET).map((series) => seriesFiles(source, series))),
     ...sources.map(failuresFile),
   ];

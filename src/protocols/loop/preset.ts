@@ -24,6 +24,12 @@ export function loop({ registry: input = LOOP_REGISTRY, ...sampling }: LoopOptio
         .map(({ config }) => config);
       return evm({ id, chainId, rpcUrlsVar, multicall: multicall3, minBlockSpacing, series, ...sampling });
     }),
-    plugins: [{ files: [...markets.map(marketFile), metaFile(registry)], routes: (api) => loopRoutes(api, registry) }],
+    plugins: [
+      {
+        page: "loop",
+        files: [...markets.map(marketFile), metaFile(registry)],
+        routes: (api) => loopRoutes(api, registry),
+      },
+    ],
   };
 }
