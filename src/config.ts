@@ -1,9 +1,10 @@
 import type { Api } from "./api/context.ts";
 import type { CycleStep } from "./engine/cycle.ts";
 import { ConfigError } from "./engine/errors.ts";
-import { isGrid } from "./engine/grid/series.ts";
+import { type GridSource, isGrid } from "./engine/grid/series.ts";
 import type { Source } from "./engine/source.ts";
 import type { Verifier } from "./engine/verify.ts";
+import type { DuneLayout } from "./exports/dune/layout.ts";
 import type { FileSet } from "./exports/file-set.ts";
 
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
@@ -17,6 +18,8 @@ export interface Plugin {
   page?: string;
   /** What `tidemark registry verify` compares with the network. */
   verifier?: Verifier;
+  /** Tables of its own on Dune, for all the public grids, in place of the general two. */
+  dune?(sources: readonly GridSource[]): DuneLayout;
 }
 
 export interface Config {

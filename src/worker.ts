@@ -6,8 +6,10 @@ import { isGrid } from "./engine/grid/series.ts";
 import { type Env, Runtime } from "./engine/runtime.ts";
 import { SourceObjectBase } from "./engine/source-object.ts";
 import { catalogueFiles } from "./exports/catalogue.ts";
+import { duneStep } from "./exports/dune/step.ts";
 import { gridFiles } from "./exports/grid-files.ts";
 import { publishStep } from "./exports/publish.ts";
+import { heartbeatStep, revalidateStep } from "./exports/webhooks.ts";
 
 export type { Env };
 
@@ -18,7 +20,8 @@ export function cyclePlanOf(config: Config): CyclePlan {
     ...gridFiles(config.sources.filter(isGrid)),
     ...plugins.flatMap(({ files = [] }) => files),
   ]);
-  return { publish, steps: [...plugins.flatMap(({ steps = [] }) => steps), publish, healthStep] };
+  const own = plugins.flatMap(({ steps = [] }) => steps);
+  return { publish, steps: [...own, publish, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
 }
 
 /** Wakes every object, each whatever happens to the others. */

@@ -1,5 +1,6 @@
 import type { Config } from "../../config.ts";
 import { type EvmConfig, evm } from "../../sources/evm/source.ts";
+import { loopLayout } from "./dune.ts";
 import { marketFile } from "./market-file.ts";
 import { metaFile } from "./meta-file.ts";
 import { parseRegistry, type RegistryConfig } from "./registry.ts";
@@ -27,6 +28,7 @@ export function loop({ registry: input = LOOP_REGISTRY, ...sampling }: LoopOptio
     plugins: [
       {
         page: "loop",
+        dune: (sources) => loopLayout(registry, sources),
         files: [...markets.map(marketFile), metaFile(registry)],
         routes: (api) => loopRoutes(api, registry),
       },

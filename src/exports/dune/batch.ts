@@ -1,0 +1,85 @@
+import { newestFirst, pointsWithin, rangesOf } from "../../engine/grid/grid.ts";
+import type { GridView } from "../../engine/grid/grid-view.ts";
+import { isValue, rawOf, scaled, statusOf } from "../../engine/grid/reading.ts";
+import type { Series } from "../../engine/grid/series.ts";
+import { contains, intersect, subtract, union } from "../../engine/ranges.ts";
+import { isoTime } from "../../engine/time.ts";
+import type { DuneLayout, Row } from "./layout.ts";
+import { addTimes, type BySeries, type Ledger } from "./ledger.ts";
+
+/** The rows of one insert. Each insert costs a credit, so it gathers from every source until it is full. */
+export class Batch {
+  readonly rows: Row[] = [];
+  /** What is still owed once Dune has confirmed the rows. */
+  readonly owed: BySeries;
+  /** A value that Dune holds has been read again as a failure, which the table has no way to say. */
+  retracts = false;
+  queries = 0;
+
+  readonly #ledger: Ledger;
+  readonly #layout: DuneLayout;
+  readonly #ingestedAt: string;
+
+  /** `ingestedAt` is taken before anything is read, so that a later reading never bears an earlier time. */
+  constructor(ledger: Ledger, layout: DuneLayout, ingestedAt: number) {
+    this.#ledger = ledger;
+    this.#layout = layout;
+    this.#ingestedAt = isoTime(ingestedAt);
+    this.owed = new Map(ledger.owed);
+  }
+
+  async fill(grids: readonly GridView[], mostRows: number, mostQueries: number): Promise<void> {
+    for (const grid of grids) {
+      while (this.queries < mostQueries) {
+        const owing = grid.source.series.filter(({ id }) => this.owed.get(id)?.length);
+        const room = mostRows - this.rows.length;
+        if (owing.length === 0 || (room < owing.length && this.rows.length > 0)) break;
+        await this.#read(grid, owing.slice(0, room), Math.max(1, Math.floor(room / owing.length)));
+      }
+    }
+  }
+
+  /** Newest first, so that current values are on Dune while history follows. */
+  async #read(grid: GridView, owing: readonly Series[], mostPoints: number): Promise<void> {
+    const { interval } = grid.source;
+    const debts = owing.map(({ id }) => pointsWithin(this.owed.get(id) ?? [], interval));
+    const times = newestFirst(union(...debts), interval)
+      .take(mostPoints)
+      .toArray();
+    const points = await grid.table.at(
+      times,
+      owing.map(({ key }) => key),
+    );
+    this.queries += 1;
+
+    const read = rangesOf(times, interval);
+    const instants = points.map(({ ts }) => isoTime(ts));
+    const valuesOnly = !("status" in this.#layout.observations.columns);
+    owing.forEach((series, index) => {
+      const due = intersect(debts[index] ?? [], read);
+      const labels = this.#layout.labelsOf(series);
+      const valued: number[] = [];
+      points.forEach((point, place) => {
+        const reading = grid.readingAt(point, series);
+        if (reading === undefined || !contains(due, point.ts)) return;
+        if (valuesOnly && !isValue(reading)) {
+          this.retracts ||= contains(this.#ledger.valued.get(series.id) ?? [], point.ts);
+          return;
+        }
+        valued.push(point.ts);
+        this.rows.push({
+          ts: instants[place] as string,
+          block_number: point.block,
+          status: statusOf(reading),
+          value: scaled(reading, series.decimals),
+          raw_value: rawOf(reading),
+          ingested_at: this.#ingestedAt,
+          ...labels,
+        });
+      });
+      // Entered before they are sent, as an insert without a verdict may have landed.
+      if (valuesOnly) addTimes(this.#ledger.valued, series.id, rangesOf(valued, interval));
+      this.owed.set(series.id, subtract(debts[index] ?? [], read));
+    });
+  }
+}

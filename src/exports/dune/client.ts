@@ -1,0 +1,125 @@
+import { csvFormat } from "d3-dsv";
+import { attempt } from "es-toolkit";
+import { z } from "zod";
+import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../engine/http.ts";
+import type { Redact } from "../../engine/secrets.ts";
+import { type DuneAccount, type DuneTable, fullName, type Row } from "./layout.ts";
+
+/** Dune did not confirm a request. Without a `status`, or with a 5xx, it may have carried it out all the same. */
+export class DuneError extends Error {
+  override name = "DuneError";
+  readonly status: number | undefined;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(message: string, reply?: HttpReply) {
+    super(message);
+    this.status = reply?.status;
+    this.retryAfterMs = reply?.retryAfterMs;
+  }
+}
+
+const TIMEOUT_SECONDS = 300;
+const TABLES_PER_PAGE = 100;
+const MOST_PAGES = 10;
+
+const REMEDIES: Record<number, string> = {
+  401: " Check DUNE_API_KEY.",
+  402: " The plan's credits or storage are used up.",
+  403: " The key needs Read/Write scope, and must belong to DUNE_NAMESPACE.",
+};
+
+const listSchema = z.object({ tables: z.array(z.object({ full_name: z.string() })), next_offset: z.int().nullish() });
+
+const fieldsOf = ({ text }: HttpReply): Record<string, unknown> => Object(attempt(() => JSON.parse(text))[1]);
+
+const succeeded = ({ status }: HttpReply): boolean => status >= 200 && status < 300;
+
+/** Dune's Uploads API. It never retries: whether a repeat is harmless depends on the table. */
+export class DuneClient {
+  /** How many requests it has made. */
+  requests = 0;
+
+  readonly #account: DuneAccount;
+  readonly #redact: Redact;
+
+  constructor(account: DuneAccount, redact: Redact) {
+    this.#account = account;
+    this.#redact = redact;
+  }
+
+  /** Those of the tables that Dune does not list; none if it cannot tell. Listing costs no credit. */
+  async unlisted(tables: readonly DuneTable[]): Promise<DuneTable[]> {
+    let sought = [...tables];
+    let offset = 0;
+    for (let pages = 0; pages < MOST_PAGES && sought.length > 0; pages++) {
+      const reply = await this.#send("list the tables", `?limit=${TABLES_PER_PAGE}&offset=${offset}`, {});
+      const page = listSchema.safeParse(fieldsOf(reply)).data;
+      if (!page) break;
+      const listed = new Set(page.tables.map(({ full_name }) => full_name.toLowerCase()));
+      sought = sought.filter((table) => !listed.has(fullName(this.#account, table).toLowerCase()));
+      if (!page.next_offset) return sought;
+      offset = page.next_offset;
+    }
+    return [];
+  }
+
+  async create(table: DuneTable): Promise<{ existed: boolean }> {
+    const { namespace, prefix } = this.#account;
+    const schema = Object.entries(table.columns).map(([name, type]) => ({
+      name,
+      type: type.replace("?", ""),
+      nullable: type.endsWith("?"),
+    }));
+    const { description } = table;
+    const body = JSON.stringify({
+      namespace,
+      table_name: `${prefix}_${table.name}`,
+      description,
+      is_private: false,
+      schema,
+    });
+    const what = `create ${fullName(this.#account, table)}`;
+    const reply = await this.#send(what, "", { body, headers: { "content-type": "application/json" } });
+    if (succeeded(reply)) return { existed: fieldsOf(reply).already_existed === true };
+    if (reply.status === 409 || /already exist/i.test(reply.text)) return { existed: true };
+    throw this.#refusal(what, reply);
+  }
+
+  async clear(table: DuneTable): Promise<void> {
+    await this.#write(table, "clear", { method: "POST" });
+  }
+
+  /** Appends. CSV, because it leaves no doubt about how a large number is to be quoted. */
+  async insert(table: DuneTable, rows: readonly Row[]): Promise<void> {
+    const body = `${csvFormat(rows, Object.keys(table.columns))}\n`;
+    const reply = await this.#write(table, "insert", { body, headers: { "content-type": "text/csv" } });
+    const written = fieldsOf(reply).rows_written;
+    if (written === rows.length) return;
+    const name = fullName(this.#account, table);
+    throw new DuneError(`Dune confirmed ${Number(written) || 0} of the ${rows.length} rows sent to ${name}.`, reply);
+  }
+
+  async #write(table: DuneTable, action: string, request: Partial<HttpRequest>): Promise<HttpReply> {
+    const { namespace, prefix } = this.#account;
+    const what = `${action === "insert" ? "insert into" : action} ${fullName(this.#account, table)}`;
+    const reply = await this.#send(what, `/${namespace}/${prefix}_${table.name}/${action}`, request);
+    if (succeeded(reply)) return reply;
+    throw this.#refusal(what, reply);
+  }
+
+  async #send(what: string, path: string, request: Partial<HttpRequest>): Promise<HttpReply> {
+    const { url, key } = this.#account;
+    const headers = { ...request.headers, "x-dune-api-key": key };
+    this.requests += 1;
+    try {
+      return await send(`${url}/uploads${path}`, { ...request, headers, timeoutSeconds: TIMEOUT_SECONDS });
+    } catch (error) {
+      throw error instanceof NoReplyError ? new DuneError(`Could not ${what}: ${error.message}`) : error;
+    }
+  }
+
+  #refusal(what: string, reply: HttpReply): DuneError {
+    const reason = this.#redact(String(fieldsOf(reply).error ?? reply.text)).slice(0, 300);
+    return new DuneError(`Could not ${what}: HTTP ${reply.status}, ${reason}.${REMEDIES[reply.status] ?? ""}`, reply);
+  }
+}

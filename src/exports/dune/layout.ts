@@ -1,0 +1,135 @@
+import { z } from "zod";
+import { type Config, pluginsOf } from "../../config.ts";
+import { type GridSource, isGrid, type Series } from "../../engine/grid/series.ts";
+import { httpUrl, parseVariables, type Variables } from "../../engine/settings.ts";
+
+type ColumnType = "varchar" | "boolean" | "double" | "integer" | "bigint" | "timestamp";
+
+export type Row = Record<string, string | number | boolean | null>;
+
+export interface DuneTable {
+  /** What follows the prefix. */
+  name: string;
+  description: string;
+  /** In order. A `?` allows null. */
+  columns: Record<string, `${ColumnType}${"" | "?"}`>;
+}
+
+export interface Catalogue extends DuneTable {
+  rows: Row[];
+}
+
+/** The tables that a config has on Dune. */
+export interface DuneLayout {
+  /** The default of `DUNE_TABLE_PREFIX`. */
+  prefix: string;
+  /**
+   * Takes any of `ts`, `block_number`, `status`, `value`, `raw_value` and `ingested_at`, and a series' labels.
+   * Without `status` it has no row for a call that failed.
+   */
+  observations: DuneTable;
+  labelsOf(series: Series): Row;
+  catalogues: Catalogue[];
+}
+
+function generalLayout(sources: readonly GridSource[]): DuneLayout {
+  const rows = sources.flatMap(({ identity, series }) =>
+    series.map((one) => ({
+      series_id: one.id,
+      source: one.source,
+      network: identity,
+      contract_address: one.contract,
+      function_signature: one.call,
+      args: JSON.stringify(one.args),
+      output: one.output,
+      decimals: one.decimals,
+      unit: one.unit,
+      description: one.description,
+      start_block: one.startBlock,
+      end_block: one.endBlock,
+    })),
+  );
+  return {
+    prefix: "tidemark",
+    labelsOf: ({ id, source }) => ({ series_id: id, source }),
+    observations: {
+      name: "observations",
+      description: "Contract state at fixed instants. Keep the latest ingested_at of each series_id and ts.",
+      columns: {
+        ts: "timestamp",
+        source: "varchar",
+        block_number: "bigint",
+        series_id: "varchar",
+        status: "varchar",
+        value: "double?",
+        raw_value: "varchar?",
+        ingested_at: "timestamp",
+      },
+    },
+    catalogues: [
+      {
+        name: "series",
+        description: "The call behind each series.",
+        columns: {
+          series_id: "varchar",
+          source: "varchar",
+          network: "varchar",
+          contract_address: "varchar",
+          function_signature: "varchar",
+          args: "varchar",
+          output: "varchar",
+          decimals: "integer",
+          unit: "varchar?",
+          description: "varchar?",
+          start_block: "bigint?",
+          end_block: "bigint?",
+        },
+        rows,
+      },
+    ],
+  };
+}
+
+/** Uploads are public, so a private source is not among them. */
+export const exportedSources = ({ sources }: Config): GridSource[] =>
+  sources.filter((source) => !source.private).filter(isGrid);
+
+export function layoutOf(config: Config): DuneLayout {
+  return (pluginsOf(config).find(({ dune }) => dune)?.dune ?? generalLayout)(exportedSources(config));
+}
+
+const variablesSchema = z.object({
+  DUNE_API_KEY: z.string(),
+  DUNE_NAMESPACE: z.string().regex(/^[\w-]+$/, "expected the handle of the user or team that owns the key"),
+  DUNE_TABLE_PREFIX: z
+    .string()
+    .regex(/^[a-z][a-z0-9_]*$/, "expected a lower-case letter, then letters, digits and underscores")
+    .optional(),
+  DUNE_API_URL: httpUrl.default("https://api.dune.com/api/v1"),
+});
+
+export interface DuneAccount {
+  url: string;
+  key: string;
+  namespace: string;
+  prefix: string;
+}
+
+export function accountOf(layout: DuneLayout, env: Variables): DuneAccount {
+  const variables = parseVariables(variablesSchema, env);
+  return {
+    url: variables.DUNE_API_URL.replace(/\/+$/, ""),
+    key: variables.DUNE_API_KEY,
+    namespace: variables.DUNE_NAMESPACE,
+    prefix: variables.DUNE_TABLE_PREFIX ?? layout.prefix,
+  };
+}
+
+export const fullName = ({ namespace, prefix }: DuneAccount, { name }: DuneTable): string =>
+  `dune.${namespace}.${prefix}_${name}`;
+
+/** The observations' table, as SQL names it. Throws a `ConfigError` unless Dune is set up. */
+export function duneTableName(config: Config, env: Variables): string {
+  const layout = layoutOf(config);
+  return fullName(accountOf(layout, env), layout.observations);
+}

@@ -1,0 +1,141 @@
+import type { Config } from "../../config.ts";
+import type { CycleContext, CycleStep } from "../../engine/cycle.ts";
+import { digest } from "../../engine/digest.ts";
+import { GridView } from "../../engine/grid/grid-view.ts";
+import type { GridSource } from "../../engine/grid/series.ts";
+import { textVariables } from "../../engine/settings.ts";
+import { Batch } from "./batch.ts";
+import { DuneClient, DuneError } from "./client.ts";
+import { accountOf, type DuneLayout, exportedSources, layoutOf } from "./layout.ts";
+import { enterDebts, followLog, openLedger } from "./ledger.ts";
+import { DuneTables } from "./tables.ts";
+
+interface Carry {
+  startedAtMs: number;
+  /** Dune has been asked which tables it still has. */
+  listed: boolean;
+  failuresInARow: number;
+}
+
+const BATCH_ROWS = 50_000;
+/** A row as an object and as CSV, with room for 78 digits. */
+const BYTES_PER_ROW = 400;
+/** What opening the ledger takes. */
+const OPENING_QUERIES = 6;
+const MOST_QUERIES_PER_BATCH = 24;
+/** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
+const DEADLINE_MS = 20 * 60_000;
+
+const RETRY_SECONDS = [1, 2, 4, 8];
+/** Dune counts writes by the minute. */
+const THROTTLED_RETRY_SECONDS = [2, 8, 30, 60];
+
+/** How long to wait before trying again, or undefined if that would not help. */
+function retryDelayMs({ status, retryAfterMs }: DuneError, failures: number): number | undefined {
+  const passing = status === undefined || status >= 500 || [404, 409, 429].includes(status);
+  const seconds = (status === 429 ? THROTTLED_RETRY_SECONDS : RETRY_SECONDS)[failures];
+  return passing && seconds ? Math.min(retryAfterMs ?? seconds * 1000, 120_000) : undefined;
+}
+
+/** One alarm's worth of the export. */
+class Turn {
+  readonly #context: CycleContext;
+  readonly #layout: DuneLayout;
+  readonly #carry: Carry;
+  readonly #untilMs: number;
+
+  constructor(context: CycleContext, layout: DuneLayout, carry: Carry) {
+    this.#context = context;
+    this.#layout = layout;
+    this.#carry = carry;
+    this.#untilMs = Date.now() + context.budget.seconds * 1000;
+  }
+
+  /** Says whether Dune now has everything. */
+  async run(sources: readonly GridSource[], first: boolean): Promise<boolean> {
+    const { runtime, request, memory, budget } = this.#context;
+    const { db } = runtime;
+    const account = accountOf(this.#layout, runtime.env);
+    const target = await digest([account.url, account.namespace, account.prefix]);
+    const client = new DuneClient(account, runtime.redact);
+    const tables = new DuneTables(client, this.#layout, memory, target);
+    if (first && request.full) tables.startOver();
+
+    // Before Dune is asked anything: the log is trimmed after each cycle, whether Dune answers or not.
+    const { ledger, save } = await runtime.withSchema((db) => openLedger(db, target, tables.generation));
+    const commits = await followLog(db, ledger);
+    const views = (await runtime.views()).filter(({ source }) => sources.includes(source as GridSource));
+    const grids = views.map((view) => new GridView(db, view));
+    await enterDebts(ledger, commits, grids, this.#layout);
+    await save();
+
+    await this.#prepare(tables);
+    const mostRows = Math.min(request.batchSize ?? BATCH_ROWS, budget.bytes / BYTES_PER_ROW);
+    let queries = budget.queries - OPENING_QUERIES;
+    while (ledger.generation === tables.generation) {
+      if (ledger.owed.values().every((times) => times.length === 0)) return true;
+      if (queries <= MOST_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
+
+      const batch = new Batch(ledger, this.#layout, tables.nextIngestedAt());
+      await batch.fill(grids, mostRows, MOST_QUERIES_PER_BATCH);
+      queries -= batch.queries + 1;
+      try {
+        await this.#deliver(batch, tables);
+        ledger.owed = batch.owed;
+      } finally {
+        await save();
+      }
+    }
+    return false;
+  }
+
+  async #prepare(tables: DuneTables): Promise<void> {
+    if (!this.#carry.listed) await tables.findDeleted();
+    this.#carry.listed = true;
+    for (const catalogue of this.#context.request.catalogue === false ? [] : this.#layout.catalogues) {
+      if (await tables.replace(catalogue)) this.#confirmed({ catalogues: 1 });
+    }
+    await tables.prepare();
+  }
+
+  async #deliver({ rows, retracts }: Batch, tables: DuneTables): Promise<void> {
+    if (retracts) {
+      this.#context.runtime.log.warn("A value on Dune was read again as a failed call, so the table is filled anew");
+      tables.startOver();
+    } else if (rows.length > 0) {
+      await tables.append(rows);
+      this.#confirmed({ rows: rows.length, batches: 1 });
+    }
+  }
+
+  #confirmed(counts: Record<string, number>): void {
+    const { report } = this.#context;
+    for (const [name, count] of Object.entries(counts)) report[name] = (report[name] ?? 0) + count;
+    this.#carry.failuresInARow = 0;
+  }
+}
+
+/** Sends Dune what it lacks of the public grids. Delivery is at least once. */
+export function duneStep(config: Config): CycleStep<Carry> {
+  const sources = exportedSources(config);
+  return {
+    name: "export-dune",
+    // A key without a namespace is a mistake, and fails the step.
+    skip: ({ env }) => sources.length === 0 || !textVariables(env).DUNE_API_KEY,
+    async run(context, earlier) {
+      const carry = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
+      if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
+      try {
+        if (await new Turn(context, layoutOf(config), carry).run(sources, !earlier)) return undefined;
+      } catch (error) {
+        const waitMs = error instanceof DuneError ? retryDelayMs(error, carry.failuresInARow++) : undefined;
+        if (waitMs === undefined) throw error;
+        context.runtime.log.info("Dune will be asked again", { error: context.runtime.describe(error), waitMs });
+        return { carry, waitMs };
+      }
+      // Whoever asks for this step alone is waiting for its end, and nothing else is.
+      if (context.request.steps?.length === 1 || Date.now() - carry.startedAtMs < DEADLINE_MS) return { carry };
+      throw new Error(`Dune is still being filled, with ${context.report.rows} rows sent. The next cycle carries on.`);
+    },
+  };
+}

@@ -1,0 +1,41 @@
+import { z } from "zod";
+import type { CycleStep } from "../engine/cycle.ts";
+import { messageOf } from "../engine/errors.ts";
+import { type HttpRequest, send } from "../engine/http.ts";
+import { httpUrl, parseVariables, textVariables } from "../engine/settings.ts";
+
+/** Only a 2xx will do: a redirect, as to a login page, has told nobody anything. The next cycle is the retry. */
+async function post(variable: string, url: string, request: HttpRequest): Promise<undefined> {
+  const { status } = await send(url, { method: "POST", ...request }).catch((error: unknown) => {
+    throw new Error(`${variable} could not be reached: ${messageOf(error)}`);
+  });
+  if (status < 200 || status >= 300) throw new Error(`${variable} answered HTTP ${status}.`);
+}
+
+const revalidateVariables = z.object({ DASHBOARD_REVALIDATE_URL: httpUrl, REVALIDATE_TOKEN: z.string() });
+
+/** Tells a dashboard that is hosted elsewhere to drop its cached pages. */
+export const revalidateStep: CycleStep = {
+  name: "refresh-dashboard",
+  skip: ({ env }) => !textVariables(env).DASHBOARD_REVALIDATE_URL,
+  async run({ runtime }) {
+    const { DASHBOARD_REVALIDATE_URL: url, REVALIDATE_TOKEN } = parseVariables(revalidateVariables, runtime.env);
+    const headers = { authorization: `Bearer ${REVALIDATE_TOKEN}` };
+    return post("DASHBOARD_REVALIDATE_URL", url, { headers, timeoutSeconds: 30 });
+  },
+};
+
+/** Last in the cycle, so that its silence tells a monitor of everything that can stop one. */
+export const heartbeatStep: CycleStep = {
+  name: "heartbeat",
+  skip: ({ env }) => !textVariables(env).HEARTBEAT_URL,
+  async run({ runtime, earlier, startedAtMs }) {
+    const failed = earlier.filter(({ ok }) => !ok).map(({ name }) => name);
+    const url = new URL(parseVariables(z.object({ HEARTBEAT_URL: httpUrl }), runtime.env).HEARTBEAT_URL);
+    url.pathname = url.pathname.replace(/\/+$/, "") + (failed.length > 0 ? "/fail" : "");
+    const verdict = failed.length > 0 ? `failed: ${failed.join(", ")}` : "ok";
+    const body = `${verdict} (${((Date.now() - startedAtMs) / 1000).toFixed(1)}s)`;
+    const headers = { "content-type": "text/plain; charset=utf-8" };
+    return post("HEARTBEAT_URL", url.href, { body, headers, timeoutSeconds: 10 });
+  },
+};
