@@ -1,3 +1,8 @@
+CREATE TABLE `dune_ledgers` (
+	`target` text PRIMARY KEY NOT NULL,
+	`ledger` text NOT NULL
+);
+--> statement-breakpoint
 CREATE TABLE `commands` (
 	`seq` integer PRIMARY KEY NOT NULL,
 	`source` text NOT NULL,
