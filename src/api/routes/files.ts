@@ -1,5 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { readManifest } from "../../exports/bucket.ts";
+import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { notFound } from "../errors.ts";
 import { freshnessQuery } from "../freshness.ts";
@@ -17,7 +19,23 @@ const route = createRoute({
   responses: { 200: json("The file", fileSchema), ...errors(400, 404, 503) },
 });
 
+const listRoute = createRoute({
+  method: "get",
+  path: "/admin/files",
+  summary: "The names of the published files, without `.json`",
+  security: BEARER,
+  responses: {
+    200: json("None before the first publication", z.object({ files: z.array(z.string()) })),
+    ...errors(401),
+  },
+});
+
 export function fileRoutes(api: Api): void {
+  api.openapi(listRoute, async (c) => {
+    const published = await readManifest(c.env.FILES);
+    return c.json({ files: Object.keys(published?.manifest.files ?? {}) }, 200);
+  });
+
   api.openapi(route, async (c) => {
     const { file } = c.req.valid("param");
     const published = file.endsWith(".json") ? await openFile(c, file.slice(0, -".json".length)) : null;

@@ -39,7 +39,7 @@ export function describeSeries({ id, source, contract, call, args, decimals, uni
 }
 
 /** A point that holds a reading of the series, as the API and the files give it. */
-export function describePoint({ ts, block, readings }: Point, { key, decimals }: Series) {
+export function describePoint({ ts, block, readings }: Omit<Point, "blockTime">, { key, decimals }: Series) {
   const reading = readings[key] as Reading;
   return { ts: isoTime(ts), block, status: statusOf(reading), raw: rawOf(reading), value: scaled(reading, decimals) };
 }
