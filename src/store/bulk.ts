@@ -1,28 +1,24 @@
-import { getTableColumns, type InferInsertModel, sql } from "drizzle-orm";
-import type { SQLiteTable } from "drizzle-orm/sqlite-core";
+import { getTableColumns, type InferInsertModel, type SQL, sql } from "drizzle-orm";
+import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { Statement } from "./database.ts";
+
+// Many values travel as one JSON parameter, since D1 takes only 100 parameters to a statement.
 
 /** D1 takes 2 MB to a parameter, and a character may need three bytes. */
 const CHARACTERS_PER_STATEMENT = 600_000;
 
-/**
- * Writes many rows, each replacing any that has its key. They travel as JSON, since D1 takes only 100 parameters
- * to a statement. A column that a row leaves out becomes null, or its default if it cannot be null.
- */
-export function replaceRows<Table extends SQLiteTable>(
-  table: Table,
-  rows: Iterable<InferInsertModel<Table>>,
-): Statement[] {
-  const columns = Object.entries(getTableColumns(table));
-  const names = sql.join(
-    columns.map(([, { name }]) => sql.identifier(name)),
-    sql`, `,
-  );
-  const values = sql.raw(columns.map((_, index) => `value ->> ${index}`).join(", "));
+type Row = Record<string, unknown>;
+type Columns = [field: string, column: SQLiteColumn][];
 
+const listOf = (parts: SQL[]): SQL => sql.join(parts, sql`, `);
+
+const nameOf = ({ name }: SQLiteColumn): SQL => sql`${sql.identifier(name)}`;
+
+/** JSON arrays that each fit a parameter, of one array of cells to a row. */
+function pack(columns: Columns, rows: Iterable<Row>): string[] {
   const groups: string[][] = [];
   let room = 0;
-  for (const row of rows as Iterable<Record<string, unknown>>) {
+  for (const row of rows) {
     const cells = columns.map(([field, column]) => (row[field] == null ? null : column.mapToDriverValue(row[field])));
     const json = JSON.stringify(cells);
     if (json.length > room) {
@@ -32,5 +28,54 @@ export function replaceRows<Table extends SQLiteTable>(
     groups.at(-1)?.push(json);
     room -= json.length + 1;
   }
-  return groups.map((group) => sql`REPLACE INTO ${table} (${names}) SELECT ${values} FROM json_each(${`[${group}]`})`);
+  return groups.map((group) => `[${group}]`);
+}
+
+/** What follows `INSERT` or `REPLACE`. */
+function into(table: SQLiteTable, rows: Iterable<Row>): SQL[] {
+  const columns = Object.entries(getTableColumns(table));
+  const names = listOf(columns.map(([, column]) => nameOf(column)));
+  const values = sql.raw(columns.map((_, index) => `value ->> ${index}`).join(", "));
+  return pack(columns, rows).map((json) => sql`INTO ${table} (${names}) SELECT ${values} FROM json_each(${json})`);
+}
+
+/**
+ * Writes many rows, each replacing any that has its key. A column that a row leaves out becomes null, or its default
+ * if it cannot be null.
+ */
+export function replaceRows<Table extends SQLiteTable>(
+  table: Table,
+  rows: Iterable<InferInsertModel<Table>>,
+): Statement[] {
+  return into(table, rows as Iterable<Row>).map((rest) => sql`REPLACE ${rest}`);
+}
+
+/** As `replaceRows`, but a row that is there already keeps its rowid. */
+export function upsertRows(table: SQLiteTable, key: SQLiteColumn, rows: Iterable<Row>): Statement[] {
+  const others = Object.values(getTableColumns(table)).filter((column) => column !== key);
+  const changes = listOf(others.map(nameOf).map((name) => sql`${name} = excluded.${name}`));
+  // Without a WHERE, SQLite would take ON for the start of a join.
+  return into(table, rows).map((rest) => sql`INSERT ${rest} WHERE true ON CONFLICT DO UPDATE SET ${changes}`);
+}
+
+/** Sets some fields of many rows, which are found by the field `key`. All rows have the fields of the first. */
+export function updateRows(table: SQLiteTable, key: string, rows: readonly Row[]): Statement[] {
+  const columns = Object.entries(getTableColumns(table)).filter(([field]) => field in (rows[0] ?? {}));
+  const pairs = columns.map(([, column], index) => sql`${nameOf(column)} = given.value ->> ${sql.raw(String(index))}`);
+  const place = columns.findIndex(([field]) => field === key);
+  const changes = listOf(pairs.toSpliced(place, 1));
+  return pack(columns, rows).map(
+    (json) => sql`UPDATE ${table} SET ${changes} FROM json_each(${json}) AS given WHERE ${table}.${pairs[place]}`,
+  );
+}
+
+/** `column IN (…)`, for any number of values. */
+export function among(column: SQLiteColumn, values: Iterable<string | number>): SQL {
+  return sql`${column} IN (SELECT value FROM json_each(${JSON.stringify([...values])}))`;
+}
+
+/** Emptying a large table in one statement would outlast D1's 30 seconds. */
+export function deleteSome(table: string, most: number): Statement {
+  const name = sql.identifier(table);
+  return sql`DELETE FROM ${name} WHERE rowid IN (SELECT rowid FROM ${name} LIMIT ${most})`;
 }

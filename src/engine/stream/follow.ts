@@ -6,12 +6,16 @@ import { advanced, type Reach, type StreamState } from "./state.ts";
 export interface Follower<State extends StreamState, Page extends Reach> {
   /** Reads and checks what follows `previous`, or the stored cursor. It runs while the previous page commits. */
   read(previous: Page | null, state: State): Promise<Page>;
-  /** The page's rows. D1 holds every earlier page by now, and `state` has been advanced over this one. */
-  project(page: Page, state: State): Promise<Projected<State>>;
+  /** The page's rows. D1 holds every earlier page by now; `state` is `before`, advanced over this one. */
+  project(page: Page, state: State, before: State): Promise<Projected<State>>;
   /** The most requests and queries that one page takes, to keep a step within its budget. */
   costPerPage: { requests: number; queries: number };
   /** The wait between polls, once at the head. */
   pollMs: number;
+  /** Until then the step reads on at the head too, for an upstream that holds a request until it has news. */
+  holdUntilMs?: number;
+  /** A short limit needs more frequent confirmations. */
+  maxLagSeconds?: number;
 }
 
 export interface Projected<State> extends Pick<Commit, "statements" | "change"> {
@@ -32,28 +36,27 @@ export async function follow<State extends StreamState, Page extends Reach>(
   const { requests, queries } = follower.costPerPage;
   const mostPages = Math.min(budget.requests / requests, budget.queries / queries);
   const untilMs = Date.now() + budget.seconds * 1000;
+  const confirmEvery = Math.min(CONFIRM_EVERY_SECONDS, (follower.maxLagSeconds ?? Number.POSITIVE_INFINITY) / 4);
 
   let state = stored;
   let reading: Promise<Page> | null = follower.read(null, state);
-  try {
-    for (let pages = 1; ; pages++) {
-      const page: Page = await reading;
-      const behind = page.cursor < page.head && page.cursor > state.cursor;
-      const reached = advanced(state, page);
-      reading = behind && pages + 1 <= mostPages && Date.now() < untilMs ? follower.read(page, reached) : null;
-      reading?.catch(() => {});
+  for (let pages = 1; ; pages++) {
+    const page: Page = await reading;
+    const behind = page.cursor < page.head && page.cursor > state.cursor;
+    const reached = advanced(state, page);
+    const wanted = !page.halt && (behind || Date.now() < (follower.holdUntilMs ?? 0));
+    reading = wanted && pages + 1 <= mostPages && Date.now() < untilMs ? follower.read(page, reached) : null;
+    // If this page fails, nobody waits for the next: a halt must show at once.
+    reading?.catch(() => {});
 
-      const { halt, ...work } = await follower.project(page, reached);
-      const confirmed = (work.state.confirmedAt ?? 0) - (state.confirmedAt ?? 0) >= CONFIRM_EVERY_SECONDS;
-      if (work.statements?.length || work.state.cursor !== state.cursor || confirmed || halt) {
-        await commit(work);
-        state = work.state;
-      }
-      if (halt) throw new HaltError(halt);
-      if (reading) continue;
-      return behind ? { status: "more", state } : { status: "waiting", untilMs: Date.now() + follower.pollMs, state };
+    const { halt = page.halt, ...work } = await follower.project(page, reached, state);
+    const confirmed = (work.state.confirmedAt ?? 0) - (state.confirmedAt ?? 0) >= confirmEvery;
+    if (work.statements?.length || work.state.cursor !== state.cursor || confirmed || halt) {
+      await commit(work);
+      state = work.state;
     }
-  } finally {
-    await reading?.catch(() => {});
+    if (halt) throw new HaltError(halt);
+    if (reading) continue;
+    return behind ? { status: "more", state } : { status: "waiting", untilMs: Date.now() + follower.pollMs, state };
   }
 }

@@ -34,6 +34,8 @@ export interface Reach {
   head: number;
   /** The latest time at which `head` is known to have been the true head; null for an upstream that may be stalled. */
   liveAt: number | null;
+  /** Why what the reply held after `cursor` may not be stored. */
+  halt?: string;
 }
 
 export function emptyStream(start: number): StreamState {
