@@ -1,11 +1,10 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { bucketsTouching, oldestFirst, rangesOf } from "../../engine/grid/grid.ts";
 import { GridView } from "../../engine/grid/grid-view.ts";
-import type { Point } from "../../engine/grid/point-table.ts";
+import { History } from "../../engine/grid/history.ts";
 import { STATUSES } from "../../engine/grid/reading.ts";
-import { describePoint, describeSeries, type GridSource, type Series } from "../../engine/grid/series.ts";
-import { between, intersect, type Range } from "../../engine/ranges.ts";
+import { describePoint, describeSeries, type GridSource } from "../../engine/grid/series.ts";
+import type { Range } from "../../engine/ranges.ts";
 import { wholeNumber } from "../../engine/settings.ts";
 import { ceilTo, DAY, duration, floorTo, formatDuration, NEVER } from "../../engine/time.ts";
 import type { Api } from "../context.ts";
@@ -73,33 +72,6 @@ const pointsRoute = createRoute({
   },
 });
 
-interface Page {
-  points: Point[];
-  /** Where the next page starts. */
-  next: number | undefined;
-}
-
-async function everyPoint(grid: GridView, series: Series, times: Range, limit: number): Promise<Page> {
-  const [stored] = intersect(grid.timesOf([series]), between(...times));
-  const found = stored ? await grid.table.page(stored, [series.key], limit + 1) : [];
-  return { points: found.slice(0, limit).filter((point) => grid.readingAt(point, series)), next: found[limit]?.ts };
-}
-
-async function closingPoints(
-  grid: GridView,
-  series: Series,
-  times: Range,
-  limit: number,
-  period: number,
-): Promise<Page> {
-  const periods = intersect(bucketsTouching(grid.timesOf([series]), period), bucketsTouching([times], period));
-  const starts = oldestFirst(periods, period)
-    .take(limit + 1)
-    .toArray();
-  const [points = []] = await grid.closingPoints([[series]], rangesOf(starts.slice(0, limit), period), period);
-  return { points: points.filter(({ ts }) => ts >= times[0]), next: starts[limit] };
-}
-
 export function seriesRoutes(api: Api, sources: readonly GridSource[]): void {
   const catalogue = new Map(
     sources.flatMap((source) => source.series.map((series) => [series.id, { source, series }])),
@@ -124,10 +96,10 @@ export function seriesRoutes(api: Api, sources: readonly GridSource[]): void {
       maxLag,
     } = c.req.valid("query");
     if (to < from) throw badParameter("to", "expected a time at or after `from`");
-    if (interval % source.interval !== 0 && interval !== DAY) {
+    if (interval % source.interval !== 0 && interval % DAY !== 0) {
       throw badParameter(
         "interval",
-        `expected 1d or a multiple of ${formatDuration(source.interval)}, the source's own`,
+        `expected whole days or a multiple of ${formatDuration(source.interval)}, the source's own`,
       );
     }
 
@@ -138,10 +110,10 @@ export function seriesRoutes(api: Api, sources: readonly GridSource[]): void {
     const freshness = stateFreshness(c, grid.mark({ series: [series], times: [from, until] }), maxLag);
 
     const rest: Range = [ceilTo(Math.max(from, cursor), source.interval), until];
-    const page = await (thinned
-      ? closingPoints(grid, series, rest, limit, interval)
-      : everyPoint(grid, series, rest, limit));
-    const points = page.points.map((point) => describePoint(point, series));
+    const page = await new History(c.env.FILES, grid, series).page(rest, interval, limit);
+    const points = page.samples.map((sample) =>
+      describePoint({ ...sample, blockTime: 0, readings: { [series.key]: sample.reading } }, series),
+    );
     const next = page.next === undefined ? null : String(page.next);
     if (next) {
       const query = new URLSearchParams({ ...c.req.query(), cursor: next });

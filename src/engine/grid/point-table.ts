@@ -2,8 +2,10 @@ import { and, desc, gte, lt, type SQL, sql } from "drizzle-orm";
 import { chunk } from "es-toolkit";
 import { type Database, int, type Statement } from "../../store/database.ts";
 import { KEYS_PER_SOURCE, points } from "../../store/schema.ts";
-import type { Range } from "../ranges.ts";
+import type { Range, Ranges } from "../ranges.ts";
 import { NEVER } from "../time.ts";
+import { rangesOf } from "./grid.ts";
+import { PieceTable } from "./pieces/piece-table.ts";
 import { isValue, type Reading, type Readings } from "./reading.ts";
 
 export interface Point {
@@ -30,11 +32,13 @@ const pathsOf = (keys: readonly string[]): string => keys.map((key) => `'$."${ke
 
 /** One source's rows of the `points` table, on its current grid. */
 export class PointTable {
+  readonly pieces: PieceTable;
   readonly #db: Database;
   readonly #base: number;
   readonly #interval: number;
 
   constructor(db: Database, sourceNumber: number, interval: number) {
+    this.pieces = new PieceTable(db, sourceNumber);
     this.#db = db;
     this.#base = sourceNumber * KEYS_PER_SOURCE;
     this.#interval = interval;
@@ -53,10 +57,11 @@ export class PointTable {
     return point;
   }
 
-  /** The oldest points in the range that hold any of the readings, with only those readings. */
-  page([from, to]: Range, keys: readonly string[], limit: number): Promise<Point[]> {
-    const where = sql`${this.#onGrid(int(this.#base + from), int(this.#base + to))} AND ${holdsAny(keys)}`;
-    return this.#select(keys, sql`FROM points p WHERE ${where} ORDER BY p.key LIMIT ${int(limit)}`);
+  /** Every point in the ranges, oldest first, with only the readings of `keys`. */
+  within(times: Ranges, keys: readonly string[]): Promise<Point[]> {
+    const rowKeys = JSON.stringify(times.map((range) => range.map((ts) => this.#base + ts)));
+    const inRange = this.#onGrid(sql`r.value ->> 0`, sql`r.value ->> 1`);
+    return this.#select(keys, sql`FROM json_each(${rowKeys}) r CROSS JOIN points p ON ${inRange}`);
   }
 
   /** The last point of each bucket, or its last that passes the filter, with only the readings of `keys`. */
@@ -97,14 +102,17 @@ export class PointTable {
     return sides.flat();
   }
 
+  /** The only way to change points, since it also takes back the pieces that hold copies of them. */
   write(rows: readonly Point[]): Statement[] {
-    return chunk(rows, ROWS_PER_INSERT).map((some) => {
+    const inserts = chunk(rows, ROWS_PER_INSERT).map((some) => {
       const values = some.map(({ ts, block, blockTime, readings }) => {
         const json = JSON.stringify(readings);
         return sql`(${this.#base + ts}, ${block}, ${blockTime}, ${failuresOf(readings)}, ${json})`;
       });
       return sql`REPLACE INTO points (key, block, block_time, failures, readings) VALUES ${sql.join(values, sql`, `)}`;
     });
+    const times = rows.map(({ ts }) => ts);
+    return [...inserts, this.pieces.outdate(rangesOf(times, 1))];
   }
 
   #onGrid(low: SQL, high: SQL): SQL {

@@ -1,0 +1,108 @@
+import { deleteObjects, listObjects } from "../../../store/objects.ts";
+import type { CycleStep } from "../../cycle.ts";
+import { digest } from "../../digest.ts";
+import { between, intersect } from "../../ranges.ts";
+import { DAY, floorTo } from "../../time.ts";
+import { bucketsTouching, newestFirst } from "../grid.ts";
+import { GridView } from "../grid-view.ts";
+import { isGrid } from "../series.ts";
+import { buildPiece, holdsAllCalls, PIECE_PREFIX, parseObjectName, type Slot } from "./build.ts";
+import type { Place } from "./piece-table.ts";
+import { shelvesOf } from "./shelf.ts";
+
+/** The newest piece is carried on after this many points, or a day. Readers take what is newer from D1. */
+const POINTS_UNSETTLED = 24;
+
+/** What checking a source, or building a piece, takes at most: D1 queries, and as many R2 operations. */
+const QUERIES_PER_TASK = 4;
+
+/**
+ * A row that spans all of a source's pieces and holds a hash of their names. Whatever outdates a piece deletes it
+ * too, so while it stands and agrees with the bucket, only the newest pieces need looking at.
+ */
+const RECEIPT: Place = { shelf: "receipt", from: 0 };
+
+const placeOf = ({ shelf, from }: Place): string => `${shelf}@${from}`;
+
+function settledUntil(grid: GridView): number {
+  const storedUntil = grid.standing().coverage.stored.at(-1)?.[1] ?? 0;
+  return floorTo(storedUntil, Math.min(DAY, POINTS_UNSETTLED * grid.source.interval));
+}
+
+/** Days first, then the newest, since those are asked for most. */
+function slotsOf(grid: GridView, settled: number): Slot[] {
+  const slots = shelvesOf(grid.source).flatMap((shelf) => {
+    const end = floorTo(settled, shelf.step);
+    const times = grid.timesOf(grid.source.series.filter(({ key }) => shelf.keys.includes(key)));
+    const starts = newestFirst(bucketsTouching(intersect(times, between(0, end)), shelf.span), shelf.span);
+    return [...starts].map((from) => ({ shelf, from, until: Math.min(from + shelf.span, end) }));
+  });
+  return slots.sort((a, b) => b.shelf.step - a.shelf.step || b.from - a.from);
+}
+
+/** Builds the pieces that the source lacks and removes those it has outgrown. False if `afford` cut that short. */
+async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford: () => boolean): Promise<boolean> {
+  const { pieces } = grid.table;
+  const hashOf = (objects: string[]) => digest([shelvesOf(grid.source), objects.toSorted()]);
+  const { revision, piece: receipt } = await pieces.at(RECEIPT);
+  const checkedUntil = receipt?.object === (await hashOf(listed)) ? receipt.until : 0;
+  const settled = settledUntil(grid);
+  if (checkedUntil === settled) return true;
+
+  // Before this, every piece was full when the receipt was written.
+  const horizon = floorTo(Math.min(checkedUntil, settled), DAY) - grid.source.interval;
+  const spare = new Map((await pieces.endingFrom(horizon)).map((piece) => [placeOf(piece), piece]));
+  spare.delete(placeOf(RECEIPT));
+  const kept = listed.filter((object) => parseObjectName(object).until < horizon);
+
+  for (const slot of slotsOf(grid, settled).filter(({ until }) => until >= horizon)) {
+    const place = placeOf({ shelf: slot.shelf.name, from: slot.from });
+    const piece = spare.get(place);
+    spare.delete(place);
+    const isGood = piece?.until === slot.until && holdsAllCalls(piece, slot.shelf) && listed.includes(piece.object);
+    if (!isGood && !afford()) return false;
+    const object = isGood ? piece.object : await buildPiece(bucket, grid, slot);
+    if (!object) {
+      // The source is still writing, so the rest waits for the next cycle; only what is listed stays.
+      const named = new Set((await pieces.endingFrom(0)).map((one) => one.object));
+      await deleteObjects(
+        bucket,
+        PIECE_PREFIX,
+        listed.filter((one) => !named.has(one)),
+      );
+      return true;
+    }
+    kept.push(object);
+  }
+
+  await pieces.remove([...spare.values()]);
+  await deleteObjects(bucket, PIECE_PREFIX, [...new Set(listed).difference(new Set(kept))]);
+  await pieces.put({ ...RECEIPT, until: settled, object: await hashOf(kept), columns: {} }, revision);
+  return true;
+}
+
+/** Copies settled points into pieces in R2, from which the API reads them. The carry counts the sources done. */
+export const piecesStep: CycleStep<number> = {
+  name: "pieces",
+  skip: ({ sources }) => !sources.some(isGrid),
+  async run({ runtime, budget }, done = 0) {
+    const bucket = runtime.env.FILES;
+    const views = (await runtime.views()).filter(({ source }) => isGrid(source));
+    const objects = [...(await listObjects(bucket, PIECE_PREFIX)).keys()];
+    const bySource = Map.groupBy(objects, (object) => parseObjectName(object).source);
+
+    const untilMs = Date.now() + budget.seconds * 1000;
+    let tasks = Math.min(budget.queries, budget.objects) / QUERIES_PER_TASK;
+    const afford = () => --tasks >= 0 && Date.now() < untilMs;
+
+    for (const [index, view] of views.entries()) {
+      const listed = bySource.get(view.source.id) ?? [];
+      bySource.delete(view.source.id);
+      if (index < done) continue;
+      if (!afford() || !(await settle(bucket, new GridView(runtime.db, view), listed, afford))) return { carry: index };
+    }
+    // What is left belongs to sources that are no longer in the config.
+    await deleteObjects(bucket, PIECE_PREFIX, [...bySource.values()].flat());
+    return undefined;
+  },
+};
