@@ -1,3 +1,14 @@
+CREATE TABLE `pieces` (
+	`source` integer NOT NULL,
+	`shelf` text NOT NULL,
+	`from_ts` integer NOT NULL,
+	`until_ts` integer NOT NULL,
+	`object` text NOT NULL,
+	`columns` text NOT NULL,
+	PRIMARY KEY(`source`, `shelf`, `from_ts`)
+);
+--> statement-breakpoint
+CREATE INDEX `pieces_by_end` ON `pieces` (`source`,`until_ts`);--> statement-breakpoint
 CREATE TABLE `dune_ledgers` (
 	`target` text PRIMARY KEY NOT NULL,
 	`ledger` text NOT NULL
