@@ -10,7 +10,7 @@ const STATIC = resolve(import.meta.dirname, "../../static");
 export async function buildDashboard(outDir = STATIC): Promise<void> {
   const assets = resolve(outDir, "assets");
   const { outputFiles } = await build({
-    entryPoints: ["main.tsx", "style.css"].map((file) => join(import.meta.dirname, file)),
+    entryPoints: [join(import.meta.dirname, "main.tsx")],
     outdir: assets,
     bundle: true,
     splitting: true,
@@ -26,7 +26,7 @@ export async function buildDashboard(outDir = STATIC): Promise<void> {
   await Promise.all(outputFiles.map(({ path, contents }) => writeFile(path, contents)));
   // Last, so that a server reading this folder never lacks a chunk.
   const built = new Set(outputFiles.map(({ path }) => basename(path)));
-  const isOldChunk = (name: string) => /-[A-Z0-9]{8}\.js$/.test(name) && !built.has(name);
+  const isOldChunk = (name: string) => /-[A-Z0-9]{8}\.(js|css)$/.test(name) && !built.has(name);
   await Promise.all((await readdir(assets)).filter(isOldChunk).map((name) => rm(join(assets, name), { force: true })));
 
   if (resolve(outDir) === STATIC) return;

@@ -1,0 +1,108 @@
+import uPlot from "uplot";
+import { DAY } from "../format.ts";
+import { axesOf } from "./axes.ts";
+import { type ChartSpec, colorOf, type Trace } from "./spec.ts";
+
+/** A canvas takes no CSS variables, so the element is asked what one comes to. */
+function colorResolver(element: HTMLElement) {
+  return (name: string, alpha = 1): string => {
+    element.style.color = `var(--${name})`;
+    return getComputedStyle(element).color.replace("rgb(", "rgba(").replace(")", `, ${alpha})`);
+  };
+}
+
+/** A pile is drawn from its top down, each trace over the one before. */
+const inDrawingOrder = <Item>({ stacked }: ChartSpec, items: Item[]): Item[] => (stacked ? items.toReversed() : items);
+
+export function dataOf(spec: ChartSpec): uPlot.AlignedData {
+  const totals = spec.x.map(() => 0);
+  const piled = ({ values }: Trace) =>
+    values.map((value, index) => (totals[index] = (totals[index] ?? 0) + (value ?? 0)));
+  const columns = spec.traces.map((trace) => (spec.stacked ? piled(trace) : trace.values));
+  return [spec.x, ...inDrawingOrder(spec, columns)] as uPlot.AlignedData;
+}
+
+/** A value between two gaps has no line to be seen by. */
+function lonePoints(plot: uPlot, series: number, showAll: boolean): number[] | null {
+  if (showAll) return null;
+  const points = [...(plot.data[series] ?? []).entries()].filter(([, value]) => value !== undefined);
+  const isLone = (place: number) => points[place - 1]?.[1] == null && points[place + 1]?.[1] == null;
+  return points.filter(([, value], place) => value !== null && isLone(place)).map(([index]) => index);
+}
+
+function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => string): uPlot.Series {
+  const points = { size: 5, width: 0, fill: paint(), space: 14, filter: lonePoints };
+  const line = { scale: trace.right ? "right" : "y", stroke: paint(), width: 1.75, points };
+  switch (trace.shape) {
+    case "area":
+      return { ...line, fill: paint(spec.stacked ? 1 : 0.12) };
+    case "dashed":
+      return { ...line, dash: [4 * devicePixelRatio, 3 * devicePixelRatio], width: 1.5 };
+    case "step":
+      return { ...line, paths: uPlot.paths.stepped?.({ align: 1 }) };
+    case "bars":
+      return {
+        ...line,
+        width: 0,
+        fill: paint(),
+        paths: uPlot.paths.bars?.({ size: [0.8, 56] }),
+        points: { show: false },
+      };
+    case "dots":
+      return { ...line, paths: () => null, points: { show: true, size: 6, width: 0, fill: paint(0.6) } };
+    default:
+      return line;
+  }
+}
+
+function xRange({ x, traces, range, xAxis }: ChartSpec): uPlot.Range.MinMax {
+  if (range) return [...range];
+  const [first = 0, last = first] = [x[0], x.at(-1)];
+  if (first === last) return [first - (xAxis ? 0.5 : DAY), last + (xAxis ? 0.5 : DAY)];
+  const hasBars = traces.some(({ shape }) => shape === "bars");
+  const margin = hasBars ? (last - first) / (x.length - 1) / 2 : 0;
+  return [first - margin, last + margin];
+}
+
+function yRange(fit: boolean | undefined, min: number | null, max: number | null): uPlot.Range.MinMax {
+  if (min === null || max === null || (min === 0 && max === 0)) return [0, 1];
+  const [low, high] = fit ? [min, max] : [Math.min(0, min), Math.max(0, max)];
+  const margin = (high - low || Math.abs(high)) * 0.06;
+  return [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin];
+}
+
+function drawMarker(plot: uPlot, x: number | undefined, color: string): void {
+  if (x === undefined) return;
+  plot.ctx.fillStyle = color;
+  plot.ctx.fillRect(Math.round(plot.valToPos(x, "x", true)), plot.bbox.top, devicePixelRatio, plot.bbox.height);
+}
+
+/** `latest` gives the spec as it is now, so that new data needs no new plot. */
+export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<uPlot.Options, "width" | "height"> {
+  const spec = latest();
+  const color = colorResolver(element);
+  const ink = color("text");
+  const y: uPlot.Scale = { range: (_, min, max) => yRange(latest().fit, min, max) };
+  const series = spec.traces.map((trace, index) =>
+    seriesOf(spec, trace, (alpha) => color(colorOf(trace, index), alpha)),
+  );
+  return {
+    tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
+    padding: [8, 14, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, points: { size: 7 }, drag: { x: Boolean(spec.onZoom), setScale: false, dist: 6 } },
+    scales: { x: { time: !spec.xAxis, range: () => xRange(latest()) }, y, right: y },
+    axes: axesOf(spec, color),
+    series: [{}, ...inDrawingOrder(spec, series)],
+    hooks: {
+      draw: [(plot) => drawMarker(plot, latest().marker, ink)],
+      setSelect: [
+        (plot) => {
+          const { left, width } = plot.select;
+          if (width > 0) latest().onZoom?.(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+          plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+        },
+      ],
+    },
+  };
+}

@@ -1,0 +1,47 @@
+import type { Freshness } from "../../engine/freshness.ts";
+import { toSeconds } from "../format.ts";
+import { createStore } from "../store.ts";
+
+/** What every published file begins with. */
+export interface Stamp {
+  generatedAt: string;
+  dueAt: string | null;
+  staleAt: string;
+  simulated?: boolean;
+  freshness: Freshness;
+  /** Where `meta.json` has its freshness. */
+  tidemark?: Freshness;
+}
+
+/** How to tell, at any later time and with no request, how far behind some data is. */
+export interface Age {
+  through: string | null;
+  /** Null before the first sync has ended. */
+  dueAt: number | null;
+  staleAt: number;
+  complete: boolean;
+}
+
+export const nowSeconds = (): number => Date.now() / 1000;
+
+/** A file's age follows from its own times, so a copy that was fresh when saved grows stale by itself. */
+export function ageOf(body: object): Age | null {
+  const { freshness, tidemark = freshness, dueAt, staleAt } = body as Partial<Stamp>;
+  if (!tidemark) return null;
+  const { through, lagSeconds, stale, complete } = tidemark;
+  const dueByLag = lagSeconds === null ? null : nowSeconds() - lagSeconds;
+  return {
+    through,
+    complete,
+    dueAt: dueAt ? toSeconds(dueAt) : dueByLag,
+    staleAt: stale ? 0 : staleAt ? toSeconds(staleAt) : Number.POSITIVE_INFINITY,
+  };
+}
+
+/** The ages of all the data on screen, for the banner. */
+export const agesShown = createStore<readonly Age[]>([]);
+
+export function declareShown(ages: readonly Age[]): () => void {
+  agesShown.set([...agesShown.get(), ...ages]);
+  return () => agesShown.set(agesShown.get().filter((age) => !ages.includes(age)));
+}

@@ -1,0 +1,37 @@
+import { type ClientFrame, type ServerFrame, subprotocols } from "../../api/stream/protocol.ts";
+
+/** The server sends freshness every 15 s, so a socket that is silent for this long is dead. */
+const SILENCE_MS = 45_000;
+
+/** Tells of every commit that the token may see. It gives no data: pages read that from the REST API. */
+export function listenForCommits(token: string | null, onCommit: () => void): WebSocket {
+  const url = new URL("v1/stream", document.baseURI);
+  url.protocol = url.protocol.replace("http", "ws");
+  const socket = new WebSocket(url, subprotocols(token));
+  const send = (frame: ClientFrame) => socket.send(JSON.stringify(frame));
+  let watchdog: ReturnType<typeof setTimeout> | undefined;
+
+  socket.addEventListener("message", ({ data }) => {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(() => socket.close(), SILENCE_MS);
+    const frame: ServerFrame = JSON.parse(data);
+    switch (frame.type) {
+      case "hello":
+        for (const { id, topics } of frame.sources) {
+          // A grid's `points` would be the whole back-fill.
+          send({ type: "subscribe", source: id, topics: topics.includes("changes") ? ["changes"] : undefined });
+        }
+        return;
+      case "ack":
+        return send(frame);
+      // Something may have been committed between the last read and the subscription.
+      case "subscribed":
+      case "events":
+        return onCommit();
+      // A subscription may have ended, and the next socket starts them all afresh.
+      case "error":
+        return socket.close();
+    }
+  });
+  return socket;
+}

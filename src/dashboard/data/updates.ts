@@ -1,0 +1,55 @@
+import { checkSite, connection, type Site } from "./site.ts";
+import { listenForCommits } from "./stream.ts";
+import { credentials } from "./token.ts";
+
+/** However busy a source is, pages read it again no more often than this. */
+const SOONEST_MS = 2_000;
+const RECONNECT_MS = 15_000;
+
+/** The stream tells of commits but not of their absence, so it only makes polling rarer. */
+function pauseMs(site: Site | null, streaming: boolean): number {
+  if (!site?.status) return site?.mode === "exported" ? 300_000 : 15_000;
+  if (!site.stamp || site.status.sources.some(({ state }) => state === "syncing")) return SOONEST_MS;
+  if (site.status.sources.some(({ kind }) => kind === "stream")) return streaming ? 15_000 : 5_000;
+  return 30_000;
+}
+
+/** Checks the site after each commit that the stream tells of, and now and then, while the tab is in view. */
+export function keepSiteCurrent(): void {
+  let socket: WebSocket | undefined;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let [commits, connectedAtMs, checkedAtMs, checking] = [0, 0, 0, false];
+
+  function checkAfter(pause: number): void {
+    clearTimeout(timer);
+    timer = setTimeout(check, Math.min(pause, checkedAtMs + pause - Date.now()));
+  }
+
+  function connect(): void {
+    const isOpen = socket && socket.readyState <= WebSocket.OPEN;
+    if (isOpen || connection.get().site?.mode !== "live" || Date.now() < connectedAtMs + RECONNECT_MS) return;
+    connectedAtMs = Date.now();
+    socket = listenForCommits(credentials.get().token, () => {
+      commits++;
+      checkAfter(SOONEST_MS);
+    });
+  }
+
+  async function check(): Promise<void> {
+    if (checking || (document.hidden && connection.get().site)) return;
+    const heard = commits;
+    checking = true;
+    await checkSite(heard);
+    [checking, checkedAtMs] = [false, Date.now()];
+    connect();
+    checkAfter(commits > heard ? SOONEST_MS : pauseMs(connection.get().site, socket?.readyState === WebSocket.OPEN));
+  }
+
+  credentials.subscribe(() => {
+    socket?.close();
+    connectedAtMs = 0;
+    checkAfter(SOONEST_MS);
+  });
+  document.addEventListener("visibilitychange", check);
+  void check();
+}

@@ -1,0 +1,40 @@
+import "./status.css";
+import type { CoverageFile } from "../../../exports/catalogue.ts";
+import { useSite } from "../../data/site.ts";
+import { useData } from "../../data/use-data.ts";
+import { Page } from "../../ui/layout.tsx";
+import { Loaded } from "../../ui/states.tsx";
+import { Commands, Runs } from "./activity.tsx";
+import { RevertingSeries } from "./reverting.tsx";
+import { PublishedSourceCard, SourceCard } from "./source-card.tsx";
+
+function PublishedSources() {
+  const data = useData<CoverageFile>("data/coverage.json");
+  return (
+    <Loaded data={data}>
+      {({ sources }) => sources.map((source) => <PublishedSourceCard key={source.id} {...source} />)}
+    </Loaded>
+  );
+}
+
+export default function Status() {
+  const { status, mode } = useSite();
+  return (
+    <Page
+      title="Status"
+      note="A source's tidemark is its newest position with nothing missing behind it. Lag is measured from there."
+      actions={
+        mode !== "exported" && (
+          <a class="button" href="health">
+            Health check
+          </a>
+        )
+      }
+    >
+      {status ? status.sources.map((source) => <SourceCard key={source.id} source={source} />) : <PublishedSources />}
+      <RevertingSeries />
+      {status && <Runs runs={status.runs} />}
+      {status && <Commands commands={status.commands} />}
+    </Page>
+  );
+}

@@ -1,0 +1,50 @@
+import { createStore } from "./store.ts";
+
+// The whole address is in the hash, as `#/loop/eth/risk?range=90d`, so that a static host needs no rewrite rule.
+
+export interface Route {
+  path: string[];
+  query: URLSearchParams;
+}
+
+/** Null, undefined and "" leave a parameter out. */
+export type Query = Record<string, string | number | readonly string[] | null | undefined>;
+
+function decode(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+function currentRoute(): Route {
+  const [path = "", ...query] = location.hash.slice(1).split("?");
+  return { path: path.split("/").filter(Boolean).map(decode), query: new URLSearchParams(query.join("?")) };
+}
+
+const route = createStore(currentRoute());
+addEventListener("hashchange", () => route.set(currentRoute()));
+
+export const useRoute = route.use;
+
+/** `path?query`, for links and for requests. */
+export function withQuery(path: string, query: Query = {}, base?: URLSearchParams): string {
+  const parameters = new URLSearchParams(base);
+  for (const [name, value] of Object.entries(query)) {
+    parameters.delete(name);
+    for (const one of [value ?? []].flat()) if (one !== "") parameters.append(name, String(one));
+  }
+  return parameters.size > 0 ? `${path}?${String(parameters).replaceAll("%3A", ":")}` : path;
+}
+
+export function href(path: readonly string[], query?: Query, base?: URLSearchParams): string {
+  return withQuery(`#/${path.map(encodeURIComponent).join("/")}`, query, base);
+}
+
+/** Changes some parameters of the address. With `push`, Back undoes it. */
+export function setQuery(changes: Query, { push = false } = {}): void {
+  const { path, query } = route.get();
+  history[push ? "pushState" : "replaceState"](null, "", href(path, changes, query));
+  route.set(currentRoute());
+}

@@ -1,0 +1,65 @@
+import type { ComponentChildren } from "preact";
+import { useSite } from "../data/site.ts";
+import type { Data } from "../data/use-data.ts";
+import { Notice } from "./layout.tsx";
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
+  return (
+    <div class="empty">
+      <strong>{title}</strong>
+      {children && <p>{children}</p>}
+    </div>
+  );
+}
+
+export const Loading = () => <div class="loading" role="status" aria-label="Loading" />;
+
+export function Failure({ message, retry }: { message: string; retry(): void }) {
+  return (
+    <div class="empty" role="alert">
+      <strong>This could not be loaded</strong>
+      <p>{message}</p>
+      <button type="button" class="button" onClick={retry}>
+        Try again
+      </button>
+    </div>
+  );
+}
+
+export function FirstSync() {
+  return (
+    <Empty title="The first sync is under way">
+      This page fills in by itself once history is stored. <a href="#/status">Watch its progress</a>.
+    </Empty>
+  );
+}
+
+/** Draws the data once it is there, and until then says what it is waiting for. */
+export function Loaded<Value>({ data, children }: { data: Data<Value>; children(value: Value): ComponentChildren }) {
+  const { value, error, retry } = data;
+  if (value === undefined) {
+    if (error?.code === "not_published") return <FirstSync />;
+    return error ? <Failure message={error.message} retry={retry} /> : <Loading />;
+  }
+  return (
+    <>
+      {error && (
+        <Notice tone="warn" title="This could not be refreshed, and may be out of date.">
+          {error.message}
+        </Notice>
+      )}
+      {children(value)}
+    </>
+  );
+}
+
+/** For what the published files do not hold. */
+export function NeedsDatabase({ children }: { children: ComponentChildren }) {
+  const { mode } = useSite();
+  if (mode === "live") return <>{children}</>;
+  return (
+    <Empty title="This needs the database">
+      {mode === "exported" ? "An exported copy holds only the end-of-day files." : "It returns when the database does."}
+    </Empty>
+  );
+}
