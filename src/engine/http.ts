@@ -5,6 +5,10 @@ export class NoReplyError extends Error {
   override name = "NoReplyError";
 }
 
+export class ReplyTimeoutError extends NoReplyError {
+  override name = "ReplyTimeoutError";
+}
+
 /** The reply was cut off at the limit, since an isolate has 128 MB for all its sources. Asking for less may work. */
 export class ReplyTooLargeError extends NoReplyError {
   override name = "ReplyTooLargeError";
@@ -43,7 +47,8 @@ export async function send(target: string, request: HttpRequest): Promise<HttpRe
     return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
   } catch (error) {
     if (error instanceof NoReplyError) throw error;
-    throw new NoReplyError(abort.signal.aborted ? `no reply within ${timeoutSeconds} s` : messageOf(error));
+    if (abort.signal.aborted) throw new ReplyTimeoutError(`no reply within ${timeoutSeconds} s`);
+    throw new NoReplyError(messageOf(error));
   } finally {
     clearTimeout(timer);
   }

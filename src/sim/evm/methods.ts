@@ -1,7 +1,7 @@
 /** The `eth_` methods, as a node with the given options answers them. */
 import { textReply } from "../kind.ts";
 import { derive, randomHex } from "../random.ts";
-import { bare } from "./abi.ts";
+import { bare, word } from "./abi.ts";
 import type { Chain } from "./chain.ts";
 import { createExecutor, type Environment, isMulticall } from "./executor.ts";
 import { ERRORS, missingStateError } from "./faults.ts";
@@ -31,6 +31,8 @@ const GAS_CAP = 50_000_000;
 /** Far enough that the timestamp differs even on the fastest chain. */
 const WRONG_BLOCK_DISTANCE = 7;
 const BURNT_WEI = 14_000n * 10n ** 18n;
+/** The one piece of creation code that this node can run. It returns the block's number and time. */
+const CLOCK_CODE = "0x436000524260205260406000f3";
 const BEACON_GENESIS = 1_606_824_023;
 
 export function createMethods(
@@ -69,6 +71,7 @@ export function createMethods(
     if (block > head - (options.stateLagBlocks ?? 0)) return blank;
 
     const broken = options.brokenBlocks?.find((range) => covers(range, block))?.style;
+    if (broken === "hang") throw new RequestFailure("hang");
     if (broken === "http-500") throw new RequestFailure(textReply(500, "Internal Server Error"));
     if (broken || view.strikes("missingTrieNode")) return missingStateError("missing-trie-node", block);
 
@@ -93,8 +96,15 @@ export function createMethods(
     };
   }
 
+  function clock(block: number, view: View): Answer {
+    const { number, timestamp } = environment(block, GAS_CAP, view);
+    return hexResult(word(number) + word(timestamp));
+  }
+
   function call(transaction: unknown, tag: unknown, view: View): Answer {
     const { to, input, data = input ?? "0x", gas } = (transaction ?? {}) as Record<string, string | undefined>;
+    if (to === undefined && data === CLOCK_CODE)
+      return state(tag, view, { blank: EMPTY, read: (block) => clock(block, view) });
     if (!isAddress(to)) return ERRORS.invalidParams;
     const [target, calldata] = [bare(to), data.slice(2)];
     return state(tag, view, {
@@ -113,7 +123,7 @@ export function createMethods(
     const bytecode = hexResult(`6080604052${randomHex(derive(0, bare(address)), 512)}`);
     return state(tag, view, {
       blank: EMPTY,
-      read: (block) => (chain.hasCode(bare(address), block) ? bytecode : EMPTY),
+      read: (block) => (chain.hasCode(bare(address), block) && !view.strikes("emptyCode") ? bytecode : EMPTY),
     });
   }
 

@@ -6,6 +6,7 @@ import { TokenBucket } from "../token-bucket.ts";
 import { createChain } from "./chain.ts";
 import { batchCapReply, ERRORS, errorReply, outageReply, rateLimitError, tooManyRequests } from "./faults.ts";
 import { createMethods, type View } from "./methods.ts";
+import { mutate } from "./mutation.ts";
 import type { FlakyKind, NodeOptions, NodeStats } from "./options.ts";
 import { type Answer, envelope, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
 import type { ChainSpec } from "./spec.ts";
@@ -16,7 +17,7 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   let options: NodeOptions = {};
   let stats = emptyStats();
   let random = dice();
-  let bucket: TokenBucket | undefined;
+  let bucket: Pick<TokenBucket, "take"> | undefined;
   let inFlight = 0;
 
   const dispatch = createMethods(spec, chain, (count) => {
@@ -76,7 +77,10 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
       if (refusal) stats.refusedCalls++;
       const item = envelope(options.stringIds ? String(call.id) : call.id, refusal ?? answerCall(call, view));
       bytes += item.length;
-      if (!(isBatch && strikes("missingItem"))) items.push(item);
+      const sent = strikes("mutated")
+        ? mutate(item, JSON.stringify(call.params).includes('"0x82ad56cb'), random)
+        : item;
+      if (!(isBatch && strikes("missingItem"))) items.push(sent + " ".repeat(options.paddingBytes ?? 0));
     }
     const joined = (options.shuffleReplies ? shuffle(items, random) : items).join(",");
     const body = isBatch ? `[${joined}]` : joined;
@@ -106,6 +110,8 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
     } catch (error) {
       if (error instanceof RequestFailure) return refused(error.reply);
       throw error;
+    } finally {
+      if (stats.refusedCalls > refusedBefore) stats.hinderedRequests++;
     }
   }
 
@@ -126,11 +132,25 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
     set(patch) {
       options = applyPatch(options, patch);
       if ("seed" in patch) random = dice(options.seed);
-      if ("rateLimit" in patch) bucket = options.rateLimit && new TokenBucket(options.rateLimit.callsPerSecond);
+      if ("rateLimit" in patch) bucket = limiterFor(options);
     },
     stats: () => stats,
     resetStats() {
       stats = emptyStats();
+    },
+  };
+}
+
+function limiterFor({ rateLimit }: NodeOptions): Pick<TokenBucket, "take"> | undefined {
+  if (!rateLimit?.window) return rateLimit && new TokenBucket(rateLimit.callsPerSecond);
+  let [second, used] = [0, 0];
+  return {
+    take(count) {
+      const now = performance.now() / 1000;
+      if (Math.floor(now) !== second) [second, used] = [Math.floor(now), 0];
+      if (used + count > rateLimit.callsPerSecond) return second + 1 - now;
+      used += count;
+      return 0;
     },
   };
 }
@@ -141,6 +161,7 @@ function emptyStats(): NodeStats {
     refusedRequests: 0,
     calls: 0,
     refusedCalls: 0,
+    hinderedRequests: 0,
     callsByMethod: {},
     subCalls: 0,
     largestBatch: 0,

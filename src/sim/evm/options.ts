@@ -19,8 +19,8 @@ export interface NodeOptions {
   omitMilliTimestamp?: boolean;
 
   down?: Outage;
-  /** Every item of a batch counts as a call. */
-  rateLimit?: { callsPerSecond: number; style: RateLimitStyle };
+  /** Every item of a batch counts as a call. The allowance comes back evenly, or with `window` all at once each second. */
+  rateLimit?: { callsPerSecond: number; style: RateLimitStyle; window?: boolean };
   batchCap?: { size: number; style: BatchCapStyle };
   /** These answer -32005 "limit exceeded", though no waiting helps. */
   disabledMethods?: string[];
@@ -32,13 +32,15 @@ export interface NodeOptions {
   timeoutAfterSubCalls?: number;
   /** 50 million by default. */
   gasCap?: number;
+  /** Each item of a reply is followed by this many spaces. */
+  paddingBytes?: number;
   shuffleReplies?: boolean;
   stringIds?: boolean;
 
   /** A negative block counts back from the head: -128 is a full node. */
   prunedBelow?: { block: number; style: PrunedStyle };
-  /** Reading state there fails; "http-500" takes the rest of the request with it. */
-  brokenBlocks?: (BlockRange & { style: "missing-trie-node" | "http-500" })[];
+  /** Reading state there fails; "http-500" and "hang" take the rest of the request with them. */
+  brokenBlocks?: (BlockRange & { style: "missing-trie-node" | "http-500" | "hang" })[];
   /** State is read at the head, whichever block is asked for. */
   answersFromLatest?: boolean;
   /** Inside a call, `block.timestamp` is the head's. */
@@ -89,11 +91,14 @@ export type FlakyKind =
   | "truncatedJson"
   // Of the items in a batch:
   | "missingItem"
+  | "mutated"
   // Of headers:
   | "nullHeader"
   // Of state reads:
   | "headerNotFound"
   | "missingTrieNode"
+  // Of `eth_getCode`:
+  | "emptyCode"
   // Of `eth_call`:
   | "emptyResult"
   // Of headers and multicalls, the answers that can show which block they came from:
@@ -107,6 +112,8 @@ export interface NodeStats {
   calls: number;
   /** Those of refused requests, and those turned away singly by a limit. */
   refusedCalls: number;
+  /** Those of which any call was refused. */
+  hinderedRequests: number;
   callsByMethod: Record<string, number>;
   /** Run inside `aggregate3`. */
   subCalls: number;

@@ -18,10 +18,10 @@ export type Answer = string | RpcError;
 
 /** Thrown by one item to fail the whole request. */
 export class RequestFailure extends Error {
-  readonly reply: HttpReply;
+  readonly reply: HttpReply | "hang";
 
-  constructor(reply: HttpReply) {
-    super(reply.body);
+  constructor(reply: HttpReply | "hang") {
+    super("The request failed as a whole.");
     this.reply = reply;
   }
 }

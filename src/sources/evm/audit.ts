@@ -67,7 +67,7 @@ class Witness {
     this.#source = source;
     this.#timeline = new Timeline(source.spacing);
     this.#caller = new Caller(rpc, source, this.#timeline, head);
-    this.#reader = new Reader(rpc, this.#caller);
+    this.#reader = new Reader(this.#caller);
   }
 
   async differenceAt({ ts, block, blockTime, readings }: Point): Promise<string | null> {

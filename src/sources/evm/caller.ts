@@ -1,8 +1,12 @@
-import { type Address, type Hex, isHex, numberToHex } from "viem";
-import { fetchHeader, type Header, hasCode, parseData } from "./chain.ts";
+import { once } from "es-toolkit";
+import { type Address, type Hex, numberToHex } from "viem";
+import { BlockCheck } from "./block-check.ts";
+import { type Header, hasCode, parseData } from "./chain.ts";
 import { findDeployment } from "./deployment.ts";
-import { type Aggregate, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
-import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
+import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
+import { plainCall, plainClock } from "./plain-call.ts";
+import { asOneAttempt, type Call, type RpcClient } from "./rpc/client.ts";
+import type { Endpoint } from "./rpc/endpoint.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 import type { EvmSource } from "./source.ts";
 import type { Timeline } from "./timeline.ts";
@@ -11,38 +15,40 @@ export type Answer =
   | { kind: "returned"; data: Hex }
   | { kind: "reverted"; data: Hex }
   | { kind: "no-code" }
-  /** Failed without data, among other calls: it may only have been starved of gas. */
-  | { kind: "starved" }
-  /** Succeeded without data, which is what an address without code does. */
-  | { kind: "silent" };
+  /** Failed without data inside a multicall: a bare revert, or a lack of gas. */
+  | { kind: "unexplained" }
+  /** Needs much or all of the gas that the node gives to one call. */
+  | { kind: "out-of-gas" };
 
 /** Calls that travel together, encoded once. */
 export interface Bundle {
   calls: readonly ContractCall[];
   data: Hex;
+  /** Set once it has proved too heavy, so that other blocks need not find that out again. */
+  halves?: Bundle[];
 }
 
-/** No chain puts this many blocks into one second, so a number this far off is another chain's, as on Arbitrum. */
-const FOREIGN_NUMBER = 1_000;
+/** A call that uses up its gas leaves a 64th. After this many in a row, too little is left to finish a multicall. */
+const REPEATS = 5;
 
-/** A time this close to the head's may be the head's, from a node that runs old blocks on the present clock. */
-const NEAR_HEAD_SECONDS = 600;
+/** Far enough behind the head that every node has executed it. */
+const SETTLED_BLOCKS = 64;
 
 /** Runs calls at a block, and lets no answer through that is not shown to come from that block. */
 export class Caller {
   readonly #rpc: RpcClient;
   readonly #source: EvmSource;
-  readonly #timeline: Timeline;
   readonly #head: Header;
-  readonly #deployments = new Map<Address, Promise<number | null>>();
+  readonly #check: BlockCheck;
+  readonly #deployments = new Map<string, Promise<number | null>>();
+  readonly #noCodeUpTo = new Map<Address, number>();
   #withoutMulticallUpTo = -1;
-  #numberIsForeign = false;
 
   constructor(rpc: RpcClient, source: EvmSource, timeline: Timeline, head: Header) {
     this.#rpc = rpc;
     this.#source = source;
-    this.#timeline = timeline;
     this.#head = head;
+    this.#check = new BlockCheck(rpc, source.blockCheck, timeline, head);
   }
 
   bundle(calls: readonly ContractCall[]): Bundle {
@@ -51,107 +57,125 @@ export class Caller {
 
   /** Whether a read there is likely to give the block's time without a header. */
   tellsTime(block: number): boolean {
-    return (
-      this.#source.blockCheck === "number-and-time" && !this.#numberIsForeign && block > this.#withoutMulticallUpTo
-    );
+    return this.#check.sparesHeaders && block > this.#withoutMulticallUpTo;
   }
 
-  async header(block: number): Promise<Header> {
-    return (
-      this.#timeline.get(block) ??
-      fetchHeader(this.#rpc, block, (header) => {
-        if (!this.#timeline.add(header))
-          throw new Fault("flaky", `the time of block ${block} contradicts other blocks'`);
-      })
-    );
+  header(block: number): Promise<Header> {
+    return this.#check.header(block);
   }
 
-  deployment(address: Address): Promise<number | null> {
-    const search =
-      this.#deployments.get(address) ?? findDeployment(this.#rpc, address, this.#head.block, this.#source.multicall);
-    this.#deployments.set(address, search);
+  /** Null if the address has no code at `by`, or at the head. */
+  deployment(address: Address, by: number | null = null): Promise<number | null> {
+    const latest = Math.min(this.#head.block, by ?? this.#head.block);
+    const prove = (node: RpcClient, block: number) => node.call(this.#multicall(block, this.bundle([])));
+    const chain = { latest, multicall: this.#source.multicall, prove };
+    const search = this.#deployments.get(address + latest) ?? findDeployment(this.#rpc, address, chain);
+    this.#deployments.set(address + latest, search);
     return search;
   }
 
   /** Afterwards the timeline holds the block. */
-  async run(block: number, { calls, data }: Bundle): Promise<Answer[]> {
-    try {
-      return await this.#rpc.call({
-        method: "eth_call",
-        params: [{ to: this.#source.multicall, data }, numberToHex(block)],
-        block,
-        accept: async (result, endpoint) => {
-          const reply = parseData(result);
-          if (reply === "0x") return asOneAttempt(this.#runWithoutMulticall(block, calls, this.#rpc.via(endpoint)));
-          const aggregate = decodeAggregate(reply, calls.length);
-          await this.#checkClock(block, aggregate);
-          return aggregate.results.map(({ success, data }): Answer => {
-            if (data !== "0x") return { kind: success ? "returned" : "reverted", data };
-            if (success) return { kind: "silent" };
-            return calls.length > 1 ? { kind: "starved" } : { kind: "reverted", data };
-          });
-        },
-      });
-    } catch (error) {
-      if (!(error instanceof RpcError && error.fault.kind === "too-heavy" && calls.length > 1)) throw error;
-      const middle = calls.length >> 1;
-      const halves = [calls.slice(0, middle), calls.slice(middle)].map((half) => this.run(block, this.bundle(half)));
-      return (await Promise.all(halves)).flat();
+  async run(block: number, bundle: Bundle): Promise<Answer[]> {
+    const { calls } = bundle;
+    if (!bundle.halves) {
+      const answers = await (calls.length > 1
+        ? this.#runUnlessHeavy(block, bundle)
+        : this.#rpc.call(this.#multicall(block, bundle)));
+      if (answers) return answers;
     }
+    const middle = calls.length >> 1;
+    bundle.halves ??= [this.bundle(calls.slice(0, middle)), this.bundle(calls.slice(middle))];
+    return (await Promise.all(bundle.halves.map((half) => this.run(block, half)))).flat();
   }
 
-  async #checkClock(block: number, seen: Aggregate): Promise<void> {
-    const { blockCheck } = this.#source;
-    const rightNumber = seen.block === block;
-    const plainlyOld = seen.time < this.#head.time - NEAR_HEAD_SECONDS;
-    if (
-      blockCheck === "number-and-time" &&
-      rightNumber &&
-      plainlyOld &&
-      this.#timeline.add({ block, time: seen.time })
-    ) {
-      return;
-    }
-
-    const rightTime = (await this.header(block)).time === seen.time;
-    const foreignNumber = rightTime && Math.abs(seen.block - block) > FOREIGN_NUMBER;
-    this.#numberIsForeign ||= foreignNumber;
-    if (blockCheck === "none" || foreignNumber || (rightNumber && (rightTime || blockCheck === "number"))) return;
-    const what = rightNumber ? "with another block's time" : "from another block";
-    throw new Fault("no-state", `it answered ${what}, so it cannot be trusted with history`);
+  /**
+   * Runs a call that failed without data several times over, away from other calls. If the multicall gets to its
+   * end, the call left gas to spare, and so truly reverts.
+   */
+  async explain(block: number, call: ContractCall): Promise<Exclude<Answer, { kind: "unexplained" }>> {
+    const repeated = await this.#runUnlessHeavy(block, this.bundle(Array(REPEATS).fill(call)));
+    const answer = repeated?.[0] ?? { kind: "out-of-gas" };
+    return answer.kind === "unexplained" ? { kind: "reverted", data: "0x" } : answer;
   }
 
-  /** That the multicall answered nothing is itself the block check: a node that ran it at the head would not have. */
-  async #runWithoutMulticall(block: number, calls: readonly ContractCall[], node: RpcClient): Promise<Answer[]> {
-    if (await hasCode(node, this.#source.multicall, block)) throw new Fault("flaky", "the answer is empty");
-    const answers = await Promise.all(calls.map((call) => this.#runAlone(block, call, node)));
-    await this.header(block);
-    this.#withoutMulticallUpTo = Math.max(this.#withoutMulticallUpTo, block);
+  /** Gives one call all the gas there is, on each endpoint in turn, since their caps differ. */
+  async runWithAllGas(block: number, call: ContractCall): Promise<Answer> {
+    const multicall = this.#multicall(block, this.bundle([call]));
+    let ranOut = false;
+    const accept = async (result: unknown, endpoint: Endpoint): Promise<Answer> => {
+      const [answer] = (await multicall.accept(result, endpoint)) as [Answer];
+      if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") return answer;
+      ranOut = true;
+      throw new Fault("too-heavy", "out of gas");
+    };
+    return this.#rpc.call({ ...multicall, accept }).catch((error: unknown) => {
+      if (ranOut && error instanceof RpcError) return { kind: "out-of-gas" };
+      throw error;
+    });
+  }
+
+  #runUnlessHeavy(block: number, bundle: Bundle): Promise<Answer[] | null> {
+    const recover = ({ kind }: Fault) => (kind === "too-heavy" ? null : undefined);
+    return this.#rpc.call<Answer[] | null>({ ...this.#multicall(block, bundle), recover });
+  }
+
+  /** Whatever else has to be asked is asked of the same endpoint, as only it is known to hold the block. */
+  #multicall(block: number, { calls, data }: Bundle): Omit<Call<Answer[]>, "recover"> {
+    return {
+      method: "eth_call",
+      params: [{ to: this.#source.multicall, data }, numberToHex(block)],
+      block,
+      accept: async (result, endpoint) => {
+        const reply = parseData(result);
+        if (reply === "0x") return asOneAttempt(this.#runPlainly(block, calls, endpoint));
+        const { clock, results } = decodeAggregate(reply, calls.length);
+        await this.#check.confirm(block, clock, endpoint);
+        endpoint.reach.served(block);
+        return asOneAttempt(this.#answersOf(block, calls, results, endpoint));
+      },
+    };
+  }
+
+  async #answersOf(block: number, calls: readonly ContractCall[], results: CallResult[], endpoint: Endpoint) {
+    // Success without data is what an address without code gives, but so does a function that returns nothing.
+    const silent = calls.filter((_, index) => results[index]?.data === "0x" && results[index].success);
+    const absent = new Set<Address>();
+    const lookUp = async (target: Address) => {
+      const noCodeUpTo = () => this.#noCodeUpTo.get(target) ?? -1;
+      if (block > noCodeUpTo() && (await hasCode(this.#rpc.via(endpoint), target, block))) return;
+      this.#noCodeUpTo.set(target, Math.max(block, noCodeUpTo()));
+      absent.add(target);
+    };
+    await Promise.all([...new Set(silent.map(({ target }) => target))].map(lookUp));
+
+    return results.map(({ success, data }, index): Answer => {
+      if (data !== "0x") return { kind: success ? "returned" : "reverted", data };
+      if (!success) return { kind: "unexplained" };
+      return absent.has((calls[index] as ContractCall).target) ? { kind: "no-code" } : { kind: "returned", data };
+    });
+  }
+
+  async #runPlainly(block: number, calls: readonly ContractCall[], endpoint: Endpoint): Promise<Answer[]> {
+    const node = this.#rpc.via(endpoint);
+    if (block > this.#withoutMulticallUpTo && (await hasCode(node, this.#source.multicall, block))) {
+      throw new Fault("flaky", "the answer is empty");
+    }
+    // Where Multicall3 came later, that it answered nothing shows that the node did not run it at the head.
+    if (this.#source.blockCheck === "none" || (await this.#hasMulticall())) await this.header(block);
+    else await this.#check.confirm(block, await plainClock(node, block), endpoint);
+
+    // The first goes alone, so that a node without the state costs one call to find out.
+    const run = (call: ContractCall) => plainCall(node, block, call, (address) => this.deployment(address));
+    const first = await Promise.all(calls.slice(0, 1).map(run));
+    const answers = [...first, ...(await Promise.all(calls.slice(1).map(run)))];
+    if (answers.some(({ kind }) => kind !== "no-code")) {
+      this.#withoutMulticallUpTo = Math.max(this.#withoutMulticallUpTo, block);
+      endpoint.reach.served(block);
+    }
     return answers;
   }
 
-  async #runAlone(block: number, { target, data }: ContractCall, node: RpcClient): Promise<Answer> {
-    const ask = () =>
-      node.call<Answer & { data: Hex }>({
-        method: "eth_call",
-        params: [{ to: target, data }, numberToHex(block)],
-        block,
-        accept: (result) => ({ kind: "returned", data: parseData(result) }),
-        recover: ({ kind, message, data }) =>
-          kind === "reverted" || (kind === "too-heavy" && /gas/i.test(message))
-            ? { kind: "reverted", data: isHex(data) ? data : "0x" }
-            : undefined,
-      });
-
-    // Nodes that lack the state also answer with nothing, or with a bare revert, and some do so at random.
-    let answer = await ask();
-    for (let again = 0; again < 2 && answer.data === "0x"; again++) {
-      if (again === 0 && !(await hasCode(node, target, block))) {
-        if (block < ((await this.deployment(target)) ?? Number.POSITIVE_INFINITY)) return { kind: "no-code" };
-        throw new Fault("no-state", `it has no code for ${target}, which was deployed by then`);
-      }
-      answer = await ask();
-    }
-    return answer;
-  }
+  readonly #hasMulticall = once(() =>
+    hasCode(this.#rpc, this.#source.multicall, Math.max(0, this.#head.block - SETTLED_BLOCKS)),
+  );
 }

@@ -30,6 +30,7 @@ export function fetchHeader(rpc: RpcClient, block: number, check?: (header: Head
   return rpc.call({
     method: "eth_getBlockByNumber",
     params: [numberToHex(block), false],
+    purpose: `The header of block ${block}`,
     accept(result) {
       const header = parseHeader(result);
       if (header.block !== block) throw new Fault("flaky", `asked for block ${block} and got ${header.block}`);
@@ -64,7 +65,13 @@ export function hasCode(rpc: RpcClient, address: Address, block: number): Promis
   return rpc.call({ method: "eth_getCode", params, block, accept: (result) => parseData(result) !== "0x" });
 }
 
+/** False, too, on an endpoint that does not offer the method. */
 export function hasBalance(rpc: RpcClient, address: Address, block: number): Promise<boolean> {
-  const params = [address, numberToHex(block)];
-  return rpc.call({ method: "eth_getBalance", params, block, accept: (result) => Number(result) > 0 });
+  return rpc.call({
+    method: "eth_getBalance",
+    params: [address, numberToHex(block)],
+    block,
+    accept: (result) => Number(result) > 0,
+    recover: ({ kind }) => (kind === "unsupported" ? false : undefined),
+  });
 }

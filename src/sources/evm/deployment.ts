@@ -1,71 +1,100 @@
-import { type Address, numberToHex, zeroAddress } from "viem";
-import { hasBalance, hasCode, parseData } from "./chain.ts";
+import { type Address, zeroAddress } from "viem";
+import { hasBalance, hasCode } from "./chain.ts";
 import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
+
+export interface SearchedChain {
+  latest: number;
+  multicall: Address;
+  /** Throws if the node answers from another block when it is asked for this one. */
+  prove(node: RpcClient, block: number): Promise<unknown>;
+}
 
 /** A node's pruning boundary moves on while we search, but not this far. No chain shorter than this is pruned. */
 const PRUNING_DRIFT = 1_000;
 
-/** The first block at which the address has code, or null if it has none at `latest`. */
-export function findDeployment(rpc: RpcClient, address: Address, latest: number, multicall: Address) {
-  return rpc.call<number | null>({
-    method: "eth_getCode",
-    params: [address, numberToHex(latest)],
-    block: latest,
-    accept(result, endpoint) {
-      const search = new DeploymentSearch(rpc.via(endpoint), latest, multicall);
-      return asOneAttempt(parseData(result) === "0x" ? search.confirmAbsent(address) : search.bisect(address));
+/** How far behind the head to look for a block that the node has executed. */
+const STEPS_BACK = [0, 4, 16, 64, 256, 1_024];
+
+/** The first block at which the address has code, or null if it has none now. */
+export function findDeployment(rpc: RpcClient, address: Address, chain: SearchedChain): Promise<number | null> {
+  // This call only chooses the endpoint, and another if the search fails there.
+  return rpc.call({
+    method: "eth_chainId",
+    params: [],
+    purpose: `The search for the deployment of ${address}`,
+    async accept(_, endpoint) {
+      const block =
+        endpoint.deployments.get(address) ??
+        (await asOneAttempt(new DeploymentSearch(rpc.via(endpoint), address, chain).run()));
+      if (block !== null) endpoint.deployments.set(address, block);
+      return block;
     },
   });
 }
 
 /** All on one endpoint, because some nodes answer "no code" for state that they lack, and each lacks its own. */
 class DeploymentSearch {
-  readonly #rpc: RpcClient;
-  readonly #latest: number;
-  readonly #multicall: Address;
+  readonly #node: RpcClient;
+  readonly #address: Address;
+  readonly #chain: SearchedChain;
 
-  constructor(rpc: RpcClient, latest: number, multicall: Address) {
-    this.#rpc = rpc;
-    this.#latest = latest;
-    this.#multicall = multicall;
+  constructor(node: RpcClient, address: Address, chain: SearchedChain) {
+    this.#node = node;
+    this.#address = address;
+    this.#chain = chain;
   }
 
-  async confirmAbsent(address: Address): Promise<null> {
-    await this.#confirmNoCode(address, this.#latest);
+  async run(): Promise<number | null> {
+    const { latest, multicall } = this.#chain;
+    let block = latest;
+    // A node may know a header before it has the state, and show no code at all there.
+    for (const back of STEPS_BACK.filter((back) => back <= latest)) {
+      block = latest - back;
+      if (await this.#seemsToHaveCode(this.#address, block)) return this.#bisect(block);
+      if (await this.#seemsToHaveCode(multicall, block)) break;
+    }
+    await this.#confirmNoCode(block);
     return null;
   }
 
-  async bisect(address: Address): Promise<number> {
-    let [without, withCode] = [-1, this.#latest];
+  async #bisect(newest: number): Promise<number> {
+    let [without, withCode] = [-1, newest];
     while (withCode - without > 1) {
       const middle = Math.floor((without + withCode) / 2);
-      // A node that lacks the distant past may still hold the deployment. The block before it is confirmed below.
-      const found = await this.#hasCode(address, middle).catch((error: unknown) => {
-        if (error instanceof RpcError && error.fault.kind === "no-state") return false;
-        throw error;
-      });
-      if (found) withCode = middle;
+      if (await this.#seemsToHaveCode(this.#address, middle)) withCode = middle;
       else without = middle;
     }
-    if (without >= 0) await this.#confirmNoCode(address, without);
+    // Code in every block is also what a node shows that ignores the block.
+    await (without >= 0 ? this.#confirmNoCode(without) : this.#chain.prove(this.#node, Math.min(1, newest)));
     return withCode;
   }
 
-  /** Starting too late would be a hole that nothing reports, so an empty answer is not taken at its word. */
-  async #confirmNoCode(address: Address, block: number): Promise<void> {
-    const again = await Promise.all([1, 2, 3].map(() => this.#hasCode(address, block)));
-    if (again.includes(true)) throw new Fault("flaky", `it disagrees with itself about the code at ${address}`);
-    if (block < PRUNING_DRIFT || (await this.#hasCode(this.#multicall, block))) return;
+  /** A node that lacks the distant past may still hold the deployment. The "no" that matters is confirmed. */
+  #seemsToHaveCode(address: Address, block: number): Promise<boolean> {
+    return hasCode(this.#node, address, block).catch((error: unknown) => {
+      if (error instanceof RpcError && error.fault.kind === "no-state") return false;
+      throw error;
+    });
+  }
 
-    // Where a node's state begins, everything seems to be deployed at once.
-    const suspicious = await this.#hasCode(this.#multicall, Math.min(this.#latest, block + PRUNING_DRIFT));
-    if (suspicious && !(await hasBalance(this.#rpc, zeroAddress, block))) {
-      throw new Fault("no-state", `its state seems to begin after block ${block}, so it is not an archive node`);
+  /** Starting too late would be a hole that nothing reports, so an empty answer is not taken at its word. */
+  async #confirmNoCode(block: number): Promise<void> {
+    const again = await Promise.all([1, 2, 3].map(() => hasCode(this.#node, this.#address, block)));
+    if (again.includes(true)) throw new Fault("flaky", "it disagrees with itself about the code");
+    if (block < PRUNING_DRIFT || (await this.#showsState(block))) return;
+
+    // Where a node's state begins, everything seems to come into being at once.
+    if (await this.#showsState(Math.min(this.#chain.latest, block + PRUNING_DRIFT))) {
+      throw new Fault(
+        "no-state",
+        `its state seems to begin after block ${block}: add an archive node, or a startBlock`,
+      );
     }
   }
 
-  #hasCode(address: Address, block: number): Promise<boolean> {
-    return hasCode(this.#rpc, address, block);
+  /** Nearly every chain has Multicall3, or coins that were sent to the zero address. */
+  async #showsState(block: number): Promise<boolean> {
+    return (await hasCode(this.#node, this.#chain.multicall, block)) || hasBalance(this.#node, zeroAddress, block);
   }
 }

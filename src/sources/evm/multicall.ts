@@ -13,11 +13,10 @@ export interface CallResult {
   data: Hex;
 }
 
-/** What a multicall answered, and the block that it says it ran in. */
-export interface Aggregate {
+/** The block that a call says it ran in. */
+export interface Clock {
   block: number;
   time: number;
-  results: CallResult[];
 }
 
 const ABI = parseAbi([
@@ -35,28 +34,41 @@ export function encodeAggregate(multicall: Address, calls: readonly ContractCall
 
 const malformed = (): Fault => new Fault("flaky", "the multicall's answer is malformed");
 
-/** Walks the `(bool, bytes)[]` on the hex text itself. A general ABI decoder here would cap a back-fill's speed. */
-export function decodeAggregate(reply: Hex, callCount: number): Aggregate {
-  const hexAt = (byte: number, length: number): string => {
-    const end = 2 + 2 * (byte + length);
-    if (end > reply.length) throw malformed();
-    return reply.slice(2 + 2 * byte, end);
-  };
-  const numberAt = (byte: number): number => Number.parseInt(hexAt(byte, 32), 16);
+const WORD = 64;
+const ZEROS = "0".repeat(WORD);
+const HIGH_ZEROS = ZEROS.slice(7);
 
-  const list = numberAt(0) + 32;
-  if (numberAt(list - 32) !== CLOCK.length + callCount) throw malformed();
-  const results = Array.from({ length: CLOCK.length + callCount }, (_, index): CallResult => {
-    const entry = list + numberAt(list + 32 * index);
-    const bytes = entry + numberAt(entry + 32);
-    const success = numberAt(entry);
-    if (success > 1) throw malformed();
-    return { success: success === 1, data: `0x${hexAt(bytes + 32, numberAt(bytes))}` };
-  });
+/** A small number in the word that starts at `at`. */
+function numberAt(reply: Hex, at: number): number {
+  if (at + WORD > reply.length || reply.slice(at, at + WORD - 7) !== HIGH_ZEROS) throw malformed();
+  return Number.parseInt(reply.slice(at + WORD - 7, at + WORD), 16);
+}
+
+/**
+ * Walks the `(bool, bytes)[]` on the hex text itself: a general ABI decoder would cap a back-fill's speed. It also
+ * takes only the layout that Solidity writes, so that a damaged offset cannot pass one call's value off as another's.
+ */
+export function decodeAggregate(reply: Hex, callCount: number): { clock: Clock; results: CallResult[] } {
+  const count = CLOCK.length + callCount;
+  const list = 2 + 2 * WORD;
+  if (numberAt(reply, 2) !== 32 || numberAt(reply, 2 + WORD) !== count) throw malformed();
+
+  const results: CallResult[] = [];
+  let at = list + count * WORD;
+  for (let index = 0; index < count; index++) {
+    const success = numberAt(reply, at);
+    const inPlace = 2 * numberAt(reply, list + index * WORD) === at - list && numberAt(reply, at + WORD) === 64;
+    const digits = 2 * numberAt(reply, at + 2 * WORD);
+    const start = at + 3 * WORD;
+    at = start + Math.ceil(digits / WORD) * WORD;
+    if (success > 1 || !inPlace || !ZEROS.startsWith(reply.slice(start + digits, at))) throw malformed();
+    results.push({ success: success === 1, data: `0x${reply.slice(start, start + digits)}` });
+  }
+  if (at !== reply.length) throw malformed();
 
   const [block, time] = results.splice(0, CLOCK.length).map(({ success, data }) => {
     if (!success || data.length !== 66) throw new Fault("flaky", "the multicall contract does not tell its block");
     return Number(data);
   }) as [number, number];
-  return { block, time, results };
+  return { clock: { block, time }, results };
 }

@@ -1,11 +1,8 @@
 import { chunk, partition } from "es-toolkit";
-import type { Address } from "viem";
 import type { Reading, Readings } from "../../engine/grid/reading.ts";
 import type { Answer, Bundle, Caller } from "./caller.ts";
-import { hasCode } from "./chain.ts";
 import type { ContractCall } from "./multicall.ts";
 import { revertReading } from "./output.ts";
-import type { RpcClient } from "./rpc/client.ts";
 import type { EvmSeries } from "./series.ts";
 
 /** One call, and the series that take an output of it. */
@@ -24,15 +21,12 @@ const CALLS_PER_MULTICALL = 200;
 
 /** Turns series into as few multicalls as is safe, and their answers into readings. */
 export class Reader {
-  readonly #rpc: RpcClient;
   readonly #caller: Caller;
   readonly #plans = new Map<string, Part[]>();
-  /** Calls that failed without data even alone. They may burn all the gas, so they are kept from the others. */
-  readonly #suspects = new Set<string>();
-  readonly #noCodeUpTo = new Map<Address, number>();
+  /** Calls that need so much gas that they are kept from the others. */
+  readonly #hungry = new Set<string>();
 
-  constructor(rpc: RpcClient, caller: Caller) {
-    this.#rpc = rpc;
+  constructor(caller: Caller) {
     this.#caller = caller;
   }
 
@@ -65,7 +59,7 @@ export class Reader {
     const wanted = [...byCall].map(([id, series]): Wanted => ({ id, ...(series[0] as EvmSeries).request, series }));
     const [apart, together] = partition(
       wanted,
-      ({ id, series }) => this.#suspects.has(id) || series.some(({ request }) => request.mayWrite),
+      ({ id, series }) => this.#hungry.has(id) || series.some(({ request }) => request.mayWrite),
     );
     const groups = [...chunk(together, CALLS_PER_MULTICALL), ...apart.map((call) => [call])];
     const parts = (groups.length > 0 ? groups : [[]]).map((calls) => ({ ...this.#caller.bundle(calls), calls }));
@@ -80,44 +74,28 @@ export class Reader {
     answers: readonly Answer[],
   ): Promise<void> {
     const doubts: Promise<void>[] = [];
+    const keep = ({ series }: Wanted, answer: Answer) => {
+      for (const one of series) readings[one.key] = readingOf(one, answer);
+    };
     calls.forEach((call, index) => {
       const answer = answers[index] as Answer;
-      if (answer.kind === "starved" || answer.kind === "silent") {
-        doubts.push(
-          this.#settle(block, call, answer).then((settled) => this.#record(readings, block, [call], settled)),
-        );
-        return;
-      }
-      this.#noteSuspicion(call, answer.kind === "reverted" && answer.data === "0x");
-      for (const series of call.series) readings[series.key] = readingOf(series, answer);
+      if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") keep(call, answer);
+      else doubts.push(this.#settle(block, call, answer).then((settled) => keep(call, settled)));
     });
     await Promise.all(doubts);
   }
 
-  async #settle(block: number, call: Wanted, { kind }: Answer): Promise<Answer[]> {
-    if (kind === "starved") return this.#caller.run(block, this.#caller.bundle([call]));
-    const noCodeUpTo = () => this.#noCodeUpTo.get(call.target) ?? -1;
-    if (block > noCodeUpTo() && (await hasCode(this.#rpc, call.target, block)))
-      return [{ kind: "returned", data: "0x" }];
-    this.#noCodeUpTo.set(call.target, Math.max(block, noCodeUpTo()));
-    return [{ kind: "no-code" }];
-  }
-
-  #noteSuspicion({ id }: Wanted, suspect: boolean): void {
-    if (suspect === (this.#suspects.size > 0 && this.#suspects.has(id))) return;
-    if (suspect) this.#suspects.add(id);
-    else this.#suspects.delete(id);
-    this.#plans.clear();
+  async #settle(block: number, call: Wanted, doubtful: Answer): Promise<Answer> {
+    const answer = doubtful.kind === "unexplained" ? await this.#caller.explain(block, call) : doubtful;
+    if (answer.kind !== "out-of-gas") return answer;
+    if (!this.#hungry.has(call.id)) this.#plans.clear();
+    this.#hungry.add(call.id);
+    return this.#caller.runWithAllGas(block, call);
   }
 }
 
-function readingOf(series: EvmSeries, answer: Exclude<Answer, { kind: "starved" | "silent" }>): Reading {
-  switch (answer.kind) {
-    case "returned":
-      return series.decode(answer.data);
-    case "reverted":
-      return revertReading(answer.data);
-    case "no-code":
-      return "no-code";
-  }
+function readingOf(series: EvmSeries, answer: Answer): Reading {
+  if (answer.kind === "returned") return series.decode(answer.data);
+  if (answer.kind === "reverted") return revertReading(answer.data);
+  return answer.kind === "no-code" ? "no-code" : "reverted:out of gas";
 }

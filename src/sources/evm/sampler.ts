@@ -4,7 +4,7 @@ import { findBlock } from "./block-search.ts";
 import { Caller } from "./caller.ts";
 import { type OpenRead, Reader } from "./reader.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import { RpcError } from "./rpc/faults.ts";
+import { BudgetSpentError, RpcError } from "./rpc/faults.ts";
 import type { EvmSeries } from "./series.ts";
 import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";
@@ -21,7 +21,7 @@ export class Sampler {
   constructor(rpc: RpcClient, source: EvmSource, state: GridState, head: NonNullable<GridState["head"]>) {
     this.timeline = new Timeline(source.spacing);
     this.#caller = new Caller(rpc, source, this.timeline, head);
-    this.#reader = new Reader(rpc, this.#caller);
+    this.#reader = new Reader(this.#caller);
     this.#head = head;
     this.#members = source.series.map((series) => ({ series, span: spanOf(state, series) }));
 
@@ -38,22 +38,25 @@ export class Sampler {
   /** Finds the instant's block and reads every series there. */
   async sample(ts: number): Promise<Point> {
     const opened = new Map<number, OpenRead>();
-    let readsFail = false;
+    let failure: RpcError | undefined;
     const header = (block: number) => this.#caller.header(block);
     const read = async (block: number) => {
-      if (readsFail || !this.#caller.tellsTime(block)) return header(block);
+      if (failure || !this.#caller.tellsTime(block)) return header(block);
       try {
         return opened.set(block, await this.#reader.open(block, this.#activeAt(block)));
       } catch (error) {
         if (!(error instanceof RpcError)) throw error;
         // The guess may be a block that the node cannot read, next to the right one, which it can.
-        readsFail = true;
+        failure = error;
         opened.set(block, () => Promise.reject(error));
         return header(block);
       }
     };
 
-    const { block, time } = await findBlock(this.timeline, ts, { header, read });
+    const { block, time } = await findBlock(this.timeline, ts, { header, read }).catch((error: unknown) => {
+      // A read that hung until the step was over would otherwise be first in line for ever.
+      throw error instanceof BudgetSpentError ? (failure ?? error) : error;
+    });
     const finish = opened.get(block) ?? (await this.#reader.open(block, this.#activeAt(block)));
     return { ts, block, blockTime: time, readings: await finish() };
   }
@@ -72,7 +75,7 @@ export class Sampler {
     const until = endBlock === null ? null : await this.#finalTimeOf(endBlock + 1);
     if (known && !known.doubt) return { ...known, until };
 
-    const start = startBlock ?? (await this.#caller.deployment(series.contract));
+    const start = startBlock ?? (await this.#caller.deployment(series.contract, endBlock));
     if (start === null) return { firstBlock: null, from: newestPoint, until };
 
     // Ethereum's block 0 claims to be from 1970.

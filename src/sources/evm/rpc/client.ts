@@ -1,13 +1,15 @@
 import { delay, sumBy } from "es-toolkit";
 import type { Budget } from "../../../engine/budget.ts";
-import { Dispatcher, NO_ALLOWANCE } from "./dispatcher.ts";
+import { type Delivery, Dispatcher, NO_ALLOWANCE } from "./dispatcher.ts";
 import { backoffMs, Endpoint, type RpcHost } from "./endpoint.ts";
 import { BudgetSpentError, Fault, type FaultKind, OutageError, RpcError } from "./faults.ts";
 import type { Message } from "./transport.ts";
 
 export interface Call<T> extends Message {
-  /** The block that it is about. */
+  /** The block whose state it needs. */
   block?: number;
+  /** What to call it when it fails, if not by its method. */
+  purpose?: string;
   /** Checks and converts the result. A `Fault` from here counts as a failed attempt, like one from the node. */
   accept(result: unknown, endpoint: Endpoint): T | Promise<T>;
   /** Makes an answer of an error that is one, such as a plain call's revert. */
@@ -15,10 +17,10 @@ export interface Call<T> extends Message {
 }
 
 /** These say nothing about the call, and the endpoint has already adapted, so they cost no attempt. */
-const NOT_THE_CALLS_FAULT: readonly FaultKind[] = ["throttled", "exhausted", "refused"];
+const NOT_THE_CALLS_FAULT: readonly FaultKind[] = ["throttled", "exhausted", "refused", "batch-limit", "oversized"];
 
-/** A throttled call is sent again for free, but an endpoint that never lets it through has to be reported. */
-const MOST_FREE_ATTEMPTS = 12;
+/** After these a call travels in ever smaller batches, so that one that a gateway chokes on stops sinking others. */
+const OF_THE_BATCH: readonly FaultKind[] = ["oversized", "unreachable", "timed-out"];
 
 /** JSON-RPC over several endpoints, any of which may throttle, lag, lie or be down. */
 export class RpcClient {
@@ -87,37 +89,34 @@ export class RpcClient {
     const { block } = call;
     const failedAt: Endpoint[] = [];
     let batchSize = Number.POSITIVE_INFINITY;
+    let failure: RpcError | undefined;
 
-    for (let attempts = 1; ; attempts++) {
-      const delivery = await this.#dispatcher.deliver(call, { block, among: this.endpoints, failedAt, batchSize });
-      const { endpoint, outcome } = delivery;
-      let fault: Fault;
-      try {
-        const answer = outcome instanceof Fault ? call.recover?.(outcome) : await call.accept(outcome.result, endpoint);
-        if (outcome instanceof Fault && answer === undefined) throw outcome;
+    for (;;) {
+      const routing = { block, among: this.endpoints, failedAt, batchSize };
+      const delivery = await this.#dispatcher.deliver(call, routing).catch((error: unknown) => {
+        // If its failures outlast every step, a call that was merely put off would never be reported.
+        throw error instanceof BudgetSpentError ? (failure ?? error) : error;
+      });
+      const { endpoint } = delivery;
+      const judged = await judge(call, delivery);
+      if (!(judged instanceof Fault)) {
         if (block !== undefined) this.#answered.add(endpoint);
-        return answer as T;
-      } catch (error) {
-        if (!(error instanceof Fault)) throw error;
-        fault = error;
+        return judged.answer;
       }
 
+      const { kind, message } = judged;
       endpoint.countError();
-      const tooBig = fault.kind === "batch-limit" || fault.kind === "oversized";
-      if (tooBig && delivery.batchSize === 1) fault = new Fault("too-heavy", fault.message);
-      // One call that a gateway chokes on must not keep sinking the others of its batch.
-      if (fault.kind === "oversized" || fault.kind === "unreachable") batchSize = Math.ceil(delivery.batchSize / 3);
-      if (fault.kind === "no-state") endpoint.noStateUpTo = Math.max(endpoint.noStateUpTo, block ?? -1);
+      if (OF_THE_BATCH.includes(kind)) batchSize = Math.ceil(delivery.batchSize / 3);
+      if (NOT_THE_CALLS_FAULT.includes(kind)) continue;
+      if (kind === "no-state" && block !== undefined) endpoint.reach.missed(block);
 
-      const free = NOT_THE_CALLS_FAULT.includes(fault.kind) || (tooBig && delivery.batchSize > 1);
-      if (free && attempts - failedAt.length <= MOST_FREE_ATTEMPTS) continue;
       failedAt.push(endpoint);
-      if (free || failedAt.length >= this.#attemptsFor(fault.kind, this.endpoints.length)) {
-        const what = block === undefined ? call.method : `${call.method} at block ${block}`;
-        const why = this.#host.redact(fault.message).slice(0, 200);
-        throw new RpcError(`${what} failed on ${endpoint.host}: ${why}`, fault);
-      }
-      await this.#pause(failedAt);
+      const what = call.purpose ?? (block === undefined ? call.method : `${call.method} at block ${block}`);
+      failure = new RpcError(`${what} failed on ${endpoint.host}: ${this.#host.redact(message).slice(0, 200)}`, judged);
+      if (failedAt.length >= this.#attemptsFor(kind, block)) throw failure;
+      const waitMs = this.#pauseAfter(failedAt);
+      if (Date.now() + waitMs > this.#dispatcher.allowance.untilMs) throw failure;
+      await delay(waitMs);
     }
   }
 
@@ -126,24 +125,37 @@ export class RpcClient {
     return verified.length > 0 ? verified : this.endpoints;
   }
 
-  /** Every endpoint gets a try, whatever the setting. Missing state gets one more, as it can be a passing fault. */
-  #attemptsFor(kind: FaultKind, endpoints: number): number {
-    const most = Math.max(endpoints, this.#host.settings.RPC_MAX_RETRIES + 1);
-    if (kind === "too-heavy") return 1;
-    if (kind === "behind") return endpoints;
-    return Math.min(
-      most,
-      kind === "no-state" || kind === "reverted" ? endpoints + 1 : kind === "flaky" ? endpoints + 3 : most,
-    );
+  /** Every endpoint gets a try, whatever the setting. More are for faults that may pass. */
+  #attemptsFor(kind: FaultKind, block: number | undefined): number {
+    const { length } = this.endpoints;
+    const pruned = kind === "no-state" && this.endpoints.every(({ reach }) => reach.lacks(block));
+    if (pruned || kind === "behind" || kind === "too-heavy" || kind === "unsupported") return length;
+    const most = Math.max(length, this.#host.settings.RPC_MAX_RETRIES + 1);
+    return kind === "no-state" || kind === "flaky" ? Math.min(most, length + 3) : most;
   }
 
-  async #pause(failedAt: readonly Endpoint[]): Promise<void> {
-    const untried = this.#inUse.some((endpoint) => !failedAt.includes(endpoint));
-    if (untried) return;
-    const waitMs = backoffMs(failedAt.length - 1);
-    if (Date.now() + waitMs > this.#dispatcher.allowance.untilMs) throw new BudgetSpentError();
-    await delay(waitMs);
+  #pauseAfter(failedAt: readonly Endpoint[]): number {
+    const untried = this.endpoints.filter((endpoint) => !failedAt.includes(endpoint));
+    return untried.some(({ failedChecks }) => failedChecks === 0) ? 0 : backoffMs(failedAt.length - 1);
   }
+}
+
+/** One attempt's answer, or why it is none. */
+async function judge<T>(call: Call<T>, { endpoint, outcome, batchSize }: Delivery): Promise<{ answer: T } | Fault> {
+  if (!(outcome instanceof Fault)) {
+    try {
+      return { answer: await call.accept(outcome.result, endpoint) };
+    } catch (error) {
+      if (error instanceof Fault) return error;
+      throw error;
+    }
+  }
+  const tooBigAlone = batchSize === 1 && (outcome.kind === "batch-limit" || outcome.kind === "oversized");
+  const fault = tooBigAlone ? new Fault("too-heavy", outcome.message) : outcome;
+  const answer = call.recover?.(fault);
+  if (answer !== undefined) return { answer };
+  // A call that cannot revert did, which is how some nodes put it when they lack the state.
+  return fault.kind === "reverted" ? new Fault("no-state", fault.message) : fault;
 }
 
 /** Runs calls that are tied to one endpoint inside another call's `accept`, so that all of it fails over together. */
@@ -151,7 +163,7 @@ export async function asOneAttempt<T>(work: Promise<T>): Promise<T> {
   try {
     return await work;
   } catch (error) {
-    if (error instanceof RpcError) throw error.fault.kind === "too-heavy" ? error : error.fault;
+    if (error instanceof RpcError) throw error.fault;
     throw error instanceof OutageError ? new Fault("unreachable", error.message) : error;
   }
 }

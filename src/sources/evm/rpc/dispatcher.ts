@@ -37,6 +37,22 @@ export const NO_ALLOWANCE: Allowance = { requests: 0, untilMs: 0, connections: 0
 const LONGEST_WAIT_MS = 5_000;
 const CHECKS_BEFORE_OUTAGE = 3;
 
+/** A call goes where it has had least trouble, even if it has to wait for that endpoint's check, pace or rest. */
+function isBestFor(
+  { among, failedAt, block }: Routing,
+  endpoint: Endpoint,
+  rivals: readonly Endpoint[],
+  nowMs: number,
+) {
+  if (!among.includes(endpoint)) return false;
+  const trouble = (candidate: Endpoint) =>
+    failedAt.filter((failed) => failed === candidate).length +
+    (candidate.reach.lacks(block) ? 0.5 : 0) +
+    (candidate.shunnedUntilMs > nowMs ? 0.25 : 0);
+  const own = trouble(endpoint);
+  return own === 0 || rivals.every((rival) => !among.includes(rival) || trouble(rival) >= own);
+}
+
 /** Packs waiting calls into batches and keeps the connections busy, preferring endpoints in the order given. */
 export class Dispatcher {
   readonly #endpoints: readonly Endpoint[];
@@ -88,11 +104,13 @@ export class Dispatcher {
       return;
     }
 
-    const awake = this.#endpoints.filter((endpoint) => endpoint.restsUntilMs <= nowMs);
-    for (const endpoint of awake) if (!endpoint.verified) this.#check(endpoint);
-    const ready = awake.filter(({ verified }) => verified);
-    for (const endpoint of ready) {
-      while (this.#mayRequest() && endpoint.pace.readyAtMs <= nowMs && this.#sendBatch(endpoint, ready, fullOnly));
+    const hopeful = this.#endpoints.filter((endpoint) => endpoint.failedChecks === 0 && !this.#isOut(endpoint, nowMs));
+    for (const endpoint of this.#endpoints) {
+      if (endpoint.restsUntilMs > nowMs) continue;
+      const mayAsk = () => this.#mayRequest() && endpoint.pace.readyAtMs <= nowMs;
+      const suits = (routing: Routing) => isBestFor(routing, endpoint, hopeful, nowMs);
+      if (endpoint.verified) while (mayAsk() && this.#sendBatch(endpoint, suits, fullOnly));
+      else if (mayAsk() && this.#waiting.some(({ routing }) => suits(routing))) this.#check(endpoint);
     }
 
     if (this.#endpoints.some((endpoint) => this.#isOut(endpoint, nowMs))) {
@@ -118,7 +136,7 @@ export class Dispatcher {
   }
 
   #check(endpoint: Endpoint): void {
-    if (this.#checking.has(endpoint) || !this.#mayRequest() || endpoint.pace.readyAtMs > Date.now()) return;
+    if (this.#checking.has(endpoint)) return;
     this.#checking.add(endpoint);
     const release = this.#connect();
     void endpoint
@@ -129,12 +147,12 @@ export class Dispatcher {
       });
   }
 
-  #sendBatch(endpoint: Endpoint, ready: readonly Endpoint[], fullOnly: boolean): boolean {
+  #sendBatch(endpoint: Endpoint, suits: (routing: Routing) => boolean, fullOnly: boolean): boolean {
     const batch: Waiting[] = [];
     let room = endpoint.batchSize;
     for (const waiting of this.#waiting) {
       if (batch.length >= room) break;
-      if (waiting.routing.batchSize <= batch.length || !this.#suits(endpoint, waiting.routing, ready)) continue;
+      if (waiting.routing.batchSize <= batch.length || !suits(waiting.routing)) continue;
       batch.push(waiting);
       room = Math.min(room, waiting.routing.batchSize);
     }
@@ -154,18 +172,6 @@ export class Dispatcher {
       },
     );
     return true;
-  }
-
-  /** A call goes where it has had least trouble, and waits for an endpoint that is being checked if that is better. */
-  #suits(endpoint: Endpoint, { among, failedAt, block }: Routing, ready: readonly Endpoint[]): boolean {
-    if (!among.includes(endpoint)) return false;
-    const trouble = (candidate: Endpoint) =>
-      failedAt.filter((failed) => failed === candidate).length +
-      (block !== undefined && block <= candidate.noStateUpTo ? 0.5 : 0);
-    const own = trouble(endpoint);
-    if (own === 0) return true;
-    const promising = [...this.#checking].filter(({ failedChecks }) => failedChecks === 0);
-    return [...ready, ...promising].every((other) => !among.includes(other) || trouble(other) >= own);
   }
 
   #isOut({ restsUntilMs, failedChecks }: Endpoint, nowMs: number): boolean {

@@ -1,8 +1,10 @@
-import { keccak256, stringToHex } from "viem";
+import { type Address, isHex, keccak256, stringToHex } from "viem";
 import type { Host } from "../../../engine/source.ts";
 import { ceilTo, DAY, HOUR } from "../../../engine/time.ts";
+import { BatchSize } from "./batch-size.ts";
 import { Fault } from "./faults.ts";
 import { Pace } from "./pace.ts";
+import { Reach } from "./reach.ts";
 import { exchange, type Message, type Outcome } from "./transport.ts";
 
 /** Without `memory` nothing learned outlives the client, and without `count` nothing is counted. */
@@ -11,42 +13,53 @@ export type RpcHost = Pick<Host, "settings" | "log" | "redact"> & Partial<Pick<H
 /** What is worth knowing after an eviction. */
 interface Lessons {
   learnedAtMs: number;
-  batchSize: number | null;
+  batchCap: number | null;
   rate: number | null;
+  clockChecks: number;
   rest: Rest | null;
 }
 
 interface Rest {
   untilMs: number;
   reason: string;
-  /** The provider asked for it, so not even an operator's retry cuts it short. */
-  binding: boolean;
+  /** The part that the provider asked for, which not even an operator's retry cuts short. */
+  askedUntilMs: number;
 }
 
-/** Plans change, so limits are learned afresh after this. */
-const LESSON_MS = DAY * 1000;
+const DAY_MS = DAY * 1000;
 const REFUSED_REST_MS = 5 * 60_000;
+const MONTHLY_QUOTA_REST_MS = 6 * HOUR * 1000;
 /** Failed requests in a row that show the endpoint, and not one call, to be at fault. */
 const FAILURES_BEFORE_REST = 3;
+/** A "rate limit" that lets no call of some method through for this long is not one that slowing down will meet. */
+const STONEWALL = { requests: 4, ms: 5_000, restMs: 30_000 };
+/** An endpoint that wasted our time is the last choice for this many times as long. */
+const SHUN_FACTOR = 20;
 
 /** One URL, and what has been learned about it. */
 export class Endpoint {
   /** The only part of the URL that may be shown. */
   readonly host: string;
   readonly pace: Pace;
+  /** The blocks in which it has shown contracts to be deployed. */
+  readonly deployments = new Map<Address, number>();
+  reach = new Reach();
   /** Its chain id has been checked, and it has not failed since. Only then is it given calls. */
   verified = false;
-  rest: Rest | null;
   /** Checks that have failed in a row. */
   failedChecks = 0;
-  /** The newest block whose state it lacked. Others are preferred up to here, but it may be a hole and not an end. */
-  noStateUpTo = -1;
+  /** How often in a row the time inside a call has matched the block's header. */
+  clockChecks: number;
+  rest: Rest | null;
+  shunnedUntilMs = 0;
 
   readonly #url: string;
   readonly #host: RpcHost;
   readonly #memoryKey: string;
-  readonly #learnedAtMs: number;
-  #batchSize: number | null;
+  readonly #batch: BatchSize;
+  /** By method, the run of requests in which every call of it was throttled. */
+  readonly #throttled = new Map<string, { sinceMs: number; requests: number }>();
+  #learnedAtMs: number;
   #failures = 0;
   #saved: string;
 
@@ -55,18 +68,17 @@ export class Endpoint {
     this.#url = url;
     this.#host = host;
     this.#memoryKey = `endpoint:${keccak256(stringToHex(url))}`;
-    const stored = host.memory?.get<Lessons>(this.#memoryKey);
-    const lessons = stored && Date.now() - stored.learnedAtMs < LESSON_MS ? stored : undefined;
+    const lessons = host.memory?.get<Lessons>(this.#memoryKey);
     this.#learnedAtMs = lessons?.learnedAtMs ?? Date.now();
-    this.#batchSize = lessons?.batchSize ?? null;
+    this.#batch = new BatchSize(lessons?.batchCap ?? null);
     this.pace = new Pace(lessons?.rate ?? null);
-    this.rest = stored?.rest ?? null;
+    this.clockChecks = lessons?.clockChecks ?? 0;
+    this.rest = lessons?.rest ?? null;
     this.#saved = JSON.stringify(this.#lessons);
   }
 
   get batchSize(): number {
-    const { RPC_MAX_BATCH_SIZE } = this.#host.settings;
-    return Math.min(this.#batchSize ?? RPC_MAX_BATCH_SIZE, RPC_MAX_BATCH_SIZE, this.pace.batchSize);
+    return Math.min(this.#host.settings.RPC_MAX_BATCH_SIZE, this.#batch.most, this.pace.batchSize);
   }
 
   get restsUntilMs(): number {
@@ -77,38 +89,41 @@ export class Endpoint {
   async send(messages: readonly Message[], onReply: (healthy: boolean) => void): Promise<Outcome[]> {
     const sentAtMs = Date.now();
     this.pace.spend(messages.length, sentAtMs);
-    const reply = await exchange(this.#url, messages, this.#host.settings.RPC_TIMEOUT, onReply);
-    const outcomes = reply instanceof Fault ? messages.map(() => reply) : reply;
-    const faults = outcomes.filter((outcome) => outcome instanceof Fault);
     this.#count("rpc_requests", 1);
     this.#count("rpc_calls", messages.length);
+    const reply = await exchange(this.#url, messages, this.#host.settings.RPC_TIMEOUT, onReply);
+    const outcomes = reply instanceof Fault ? messages.map(() => reply) : reply;
+    const faults = Map.groupBy(
+      outcomes.filter((outcome) => outcome instanceof Fault),
+      ({ kind }) => kind,
+    );
 
-    const throttled = faults.filter(({ kind }) => kind === "throttled").length;
-    if (throttled > 0 || !(reply instanceof Fault)) {
-      this.pace.record(messages.length - throttled, throttled, sentAtMs, Date.now());
+    const throttled = faults.get("throttled") ?? [];
+    if (throttled.length > 0 || !(reply instanceof Fault)) {
+      this.pace.record(messages.length - throttled.length, throttled.length, sentAtMs, Date.now());
+      this.#watchForStonewall(messages, outcomes);
     }
     if (!(reply instanceof Fault)) this.#failures = 0;
-    for (const fault of new Map(faults.map((fault) => [fault.kind, fault])).values()) {
-      this.#learn(fault, messages.length, sentAtMs);
-    }
+    if (faults.size === 0) this.#batch.passed(messages.length);
+    for (const alike of faults.values()) this.#learn(alike[0] as Fault, alike.length, messages.length, sentAtMs);
     return outcomes;
   }
 
-  /** Asks for the chain id: before first use, and again after any rest for a failure. */
+  /** Asks for the chain id: before first use, in each cycle, and after any rest for a failure. */
   async check(chainId: number, onReply: () => void): Promise<void> {
-    const [outcome] = await this.send([{ method: "eth_chainId", params: [] }], onReply);
-    if (outcome instanceof Fault) {
-      this.countError();
-      this.failedChecks += 1;
-      this.#restFor(backoffMs(this.failedChecks), outcome.message);
-    } else if (Number(outcome?.result) === chainId) {
+    const [outcome] = (await this.send([{ method: "eth_chainId", params: [] }], onReply)) as [Outcome];
+    const result = outcome instanceof Fault ? null : outcome.result;
+    const served = isHex(result) || typeof result === "number" ? Number(result) : Number.NaN;
+    if (served === chainId) {
       this.verified = true;
       this.failedChecks = 0;
-      this.rest = null;
-    } else {
-      this.countError();
-      this.#suspend(REFUSED_REST_MS, `it serves chain id ${Number(outcome?.result)}, not ${chainId}`);
+      return;
     }
+    this.countError();
+    this.failedChecks += 1;
+    const failure = outcome instanceof Fault ? outcome.message : "its chain id is malformed";
+    if (Number.isNaN(served)) this.#restFor(backoffMs(this.failedChecks), failure);
+    else this.#suspend(REFUSED_REST_MS, `it serves chain id ${served}, not ${chainId}`);
   }
 
   /** Counts a call that failed here, whether the node said so or its answer did not stand up. */
@@ -116,9 +131,16 @@ export class Endpoint {
     this.#count("rpc_errors", 1);
   }
 
+  /** Any node may be behind the URL by now. Plans change too, so limits are learned afresh each day. */
   forgive(): void {
-    if (!this.rest?.binding) this.rest = null;
-    this.noStateUpTo = -1;
+    this.rest &&= { ...this.rest, untilMs: this.rest.askedUntilMs };
+    this.verified = false;
+    this.reach = new Reach();
+    this.deployments.clear();
+    if (Date.now() - this.#learnedAtMs < DAY_MS) return;
+    this.#learnedAtMs = Date.now();
+    this.#batch.cap = this.pace.rate = null;
+    this.clockChecks = 0;
   }
 
   save(): void {
@@ -128,47 +150,69 @@ export class Endpoint {
   }
 
   get #lessons(): Lessons {
-    return { learnedAtMs: this.#learnedAtMs, batchSize: this.#batchSize, rate: this.pace.rate, rest: this.rest };
+    const { clockChecks, rest } = this;
+    return { learnedAtMs: this.#learnedAtMs, batchCap: this.#batch.cap, rate: this.pace.rate, clockChecks, rest };
   }
 
   #count(name: string, amount: number): void {
     this.#host.count?.(name, amount, { endpoint: this.host });
   }
 
-  #learn({ kind, message, retryAfterMs }: Fault, sent: number, sentAtMs: number): void {
-    if (retryAfterMs !== undefined) this.#restFor(Math.min(retryAfterMs, LESSON_MS), message, true);
-    if (kind === "batch-limit" && sent > 1) {
-      const stated = message
-        .match(/(?<!HTTP )\b\d+/g)
-        ?.map(Number)
-        .find((size) => size >= 1 && size < sent);
-      this.#batchSize = Math.min(this.#batchSize ?? sent, stated ?? Math.floor(sent / 2));
+  #learn({ kind, message, retryAfterMs }: Fault, failed: number, sent: number, sentAtMs: number): void {
+    const nowMs = Date.now();
+    if (retryAfterMs !== undefined) this.#restFor(Math.min(retryAfterMs, DAY_MS), message, true);
+    if (kind === "batch-limit") {
+      this.#batch.refused(sent, message);
+    } else if (kind === "oversized") {
+      if (sent > 1) this.#batch.squeeze(Math.max(sent - failed, sent / 2));
     } else if (kind === "exhausted") {
-      // Daily quotas return at midnight UTC; for monthly ones, looking a few times a day is enough.
-      this.#suspend(Math.min(ceilTo(Date.now(), DAY * 1000) - Date.now(), 6 * HOUR * 1000), message);
+      const daily = !/month|free tier/i.test(message);
+      this.#suspend(daily ? ceilTo(nowMs, DAY_MS) - nowMs : MONTHLY_QUOTA_REST_MS, message);
     } else if (kind === "refused") {
       this.#suspend(REFUSED_REST_MS, message);
-    } else if (kind === "unreachable" && this.verified) {
-      const timedOut = Date.now() - sentAtMs >= this.#host.settings.RPC_TIMEOUT * 1000;
-      if (++this.#failures >= FAILURES_BEFORE_REST || timedOut) this.#suspend(backoffMs(1), message);
+    } else if (kind === "unreachable" || kind === "timed-out") {
+      if (kind === "timed-out" && sent > 1) this.#batch.squeeze(sent / 4);
+      if (kind === "unreachable" && ++this.#failures < FAILURES_BEFORE_REST) return;
+      // The rest is short, as one bad block can do this, and with no other endpoint this one has to go on.
+      this.shunnedUntilMs = Math.max(this.shunnedUntilMs, nowMs + SHUN_FACTOR * (nowMs - sentAtMs));
+      if (this.verified) this.#suspend(backoffMs(1), message);
     }
   }
 
+  #watchForStonewall(messages: readonly Message[], outcomes: readonly Outcome[]): void {
+    const refusals = new Map<string, Fault>();
+    const passed = new Set<string>();
+    for (const [index, { method }] of messages.entries()) {
+      const outcome = outcomes[index];
+      if (outcome instanceof Fault && outcome.kind === "throttled") refusals.set(method, outcome);
+      else passed.add(method);
+    }
+    for (const [method, { message }] of refusals) {
+      const { sinceMs, requests } = this.#throttled.get(method) ?? { sinceMs: Date.now(), requests: 0 };
+      this.#throttled.set(method, { sinceMs, requests: requests + 1 });
+      if (!passed.has(method) && requests >= STONEWALL.requests && Date.now() - sinceMs >= STONEWALL.ms) {
+        this.#throttled.delete(method);
+        this.#suspend(STONEWALL.restMs, `it refuses every ${method}: ${message}`);
+      }
+    }
+    for (const method of passed) this.#throttled.delete(method);
+  }
+
   #suspend(ms: number, reason: string): void {
-    if (this.verified || ms >= REFUSED_REST_MS) {
-      this.#host.log.warn("RPC endpoint set aside", {
-        host: this.host,
-        reason: this.#clean(reason),
-        seconds: Math.ceil(ms / 1000),
-      });
+    // Requests that were under way bring the same news.
+    if (this.restsUntilMs < Date.now() + ms / 2) {
+      const fields = { host: this.host, reason: this.#clean(reason), seconds: Math.ceil(ms / 1000) };
+      this.#host.log.warn("RPC endpoint set aside", fields);
     }
     this.verified = false;
     this.#restFor(ms, reason);
   }
 
-  #restFor(ms: number, reason: string, binding = false): void {
+  #restFor(ms: number, reason: string, asked = false): void {
     const untilMs = Date.now() + ms;
-    if (untilMs > this.restsUntilMs) this.rest = { untilMs, reason: this.#clean(reason), binding };
+    const askedUntilMs = Math.max(this.rest?.askedUntilMs ?? 0, asked ? untilMs : 0);
+    const longest = this.rest && this.rest.untilMs >= untilMs ? this.rest : { untilMs, reason: this.#clean(reason) };
+    this.rest = { ...longest, askedUntilMs };
   }
 
   /** Cut only after redacting: half of a key is no longer recognised as one. */

@@ -8,6 +8,10 @@ export type FaultKind =
   | "refused"
   /** The request as a whole got no usable reply. */
   | "unreachable"
+  /** Nor did it say so in time. */
+  | "timed-out"
+  /** The endpoint does not offer the method. */
+  | "unsupported"
   /** The batch is over the endpoint's cap: send smaller ones from now on. */
   | "batch-limit"
   /** This batch's reply was too large or too slow: send these calls in smaller ones. */
@@ -80,11 +84,14 @@ type Rule = [kind: FaultKind, signs: { statuses?: number[]; codes?: number[]; wo
 const RULES: readonly Rule[] = [
   // First, because a revert's reason is the contract's own text and may say anything.
   ["reverted", { codes: [3], wording: /revert|invalid (opcode|jump)|InvalidFEOpcode|stack underflow/i }],
-  ["batch-limit", { statuses: [413], codes: [-32014], wording: /^(?!.*\brate).*batch/i }],
+  ["batch-limit", { statuses: [413], codes: [-32014], wording: /^(?!.*(\brate|second)).*batch/i }],
   ["exhausted", { statuses: [402], codes: [402], wording: /monthly|daily|reached the free tier|payment required/i }],
   [
     "no-state",
-    { codes: [4444], wording: /missing trie node|historical state|pruned|archive|state.* (not |un)available/i },
+    {
+      codes: [4444],
+      wording: /missing trie node|header not found|historical state|pruned|archive|state.* (not |un)available/i,
+    },
   ],
   [
     "throttled",
@@ -95,6 +102,7 @@ const RULES: readonly Rule[] = [
     },
   ],
   ["refused", { statuses: [301, 302, 303, 307, 308, 401, 403] }],
+  ["unsupported", { codes: [-32601] }],
   ["too-heavy", { wording: /out ?of ?gas|execution aborted|gas required exceeds/i }],
   ["oversized", { wording: /response.* too (large|big)|request timed out/i }],
 ];
