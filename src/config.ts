@@ -7,6 +7,14 @@ import type { Verifier } from "./engine/verify.ts";
 import type { DuneLayout } from "./exports/dune/layout.ts";
 import type { FileSet } from "./exports/file-set.ts";
 
+export interface MarketSummary {
+  id: string;
+  name: string;
+  source: string;
+  vaults: number;
+  series: number;
+}
+
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
 export interface Plugin {
   routes?(api: Api): void;
@@ -18,6 +26,8 @@ export interface Plugin {
   page?: string;
   /** What `tidemark registry verify` compares with the network. */
   verifier?: Verifier;
+  /** For `tidemark registry show`. */
+  markets?: readonly MarketSummary[];
   /** Tables of its own on Dune, for all the public grids, in place of the general two. */
   dune?(sources: readonly GridSource[]): DuneLayout;
 }
@@ -28,6 +38,8 @@ export interface Config {
 }
 
 export const pluginsOf = ({ sources, plugins = [] }: Config): Plugin[] => [...sources, ...plugins];
+
+export const marketsOf = (config: Config): MarketSummary[] => pluginsOf(config).flatMap(({ markets = [] }) => markets);
 
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
 export const SLUG_HINT = "expected up to 48 lower-case letters, digits and hyphens";

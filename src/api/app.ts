@@ -14,6 +14,8 @@ import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
+import { metricsRoutes } from "./routes/metrics.ts";
+import { verifyRoutes } from "./routes/verify.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
 import { statusRoutes } from "./routes/status.ts";
@@ -68,6 +70,8 @@ export function createApi(config: Config): Api {
   statusRoutes(api);
   fileRoutes(api);
   adminRoutes(api);
+  verifyRoutes(api, config);
+  metricsRoutes(api);
   for (const plugin of pluginsOf(config)) plugin.routes?.(api);
   describeApi(api);
 

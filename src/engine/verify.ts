@@ -22,18 +22,16 @@ export interface Check<Probe = unknown> {
 
 /** Checks that share a connection to one source's network. */
 export interface Checklist<Probe = unknown> {
-  source: string;
   /** What the findings are listed under, such as a market. */
   scope: string;
   checks: readonly Check<Probe>[];
   /** Gives `work` a probe that keeps to the budget. Throws if the network cannot be reached at all. */
-  connect<Result>(host: Host, budget: Budget, work: (probe: Probe) => Promise<Result>): Promise<Result>;
+  connect<Result>(host: Pick<Host, "settings" | "log" | "redact">, budget: Budget, work: (probe: Probe) => Promise<Result>): Promise<Result>;
   /** Whether a check was only cut short by the budget, so that the next request should run it again. */
   isOverBudget(error: unknown): boolean;
 }
 
 export interface Verifier {
-  /** What it covers, such as "4 markets". */
-  summary?: string;
-  checklists(env: Variables): Checklist[];
+  /** Those about one source, whose variables are known to be usable. */
+  checklists(env: Variables, source: string): Checklist[];
 }

@@ -22,7 +22,8 @@ const BATCH_ROWS = 50_000;
 const BYTES_PER_ROW = 400;
 /** What opening the ledger takes. */
 const OPENING_QUERIES = 6;
-const MOST_QUERIES_PER_BATCH = 24;
+/** With fewer left, a batch might go out half empty, and still cost its credit. */
+const LEAST_QUERIES_PER_BATCH = 12;
 /** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
 const DEADLINE_MS = 20 * 60_000;
 
@@ -70,14 +71,14 @@ class Turn {
     await save();
 
     await this.#prepare(tables);
-    const mostRows = Math.min(request.batchSize ?? BATCH_ROWS, budget.bytes / BYTES_PER_ROW);
+    const mostRows = Math.min(request.batchSize ?? BATCH_ROWS, Math.ceil(budget.bytes / BYTES_PER_ROW));
     let queries = budget.queries - OPENING_QUERIES;
     while (ledger.generation === tables.generation) {
       if (ledger.owed.values().every((times) => times.length === 0)) return true;
-      if (queries <= MOST_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
+      if (queries < LEAST_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
 
       const batch = new Batch(ledger, this.#layout, tables.nextIngestedAt());
-      await batch.fill(grids, mostRows, MOST_QUERIES_PER_BATCH);
+      await batch.fill(grids, mostRows, queries - 1);
       queries -= batch.queries + 1;
       try {
         await this.#deliver(batch, tables);
