@@ -2,6 +2,7 @@ import { createApi } from "./api/app.ts";
 import { type Config, pluginsOf } from "./config.ts";
 import { CoordinatorBase, type CyclePlan } from "./engine/coordinator.ts";
 import { healthStep } from "./engine/cycle.ts";
+import { piecesStep } from "./engine/grid/pieces/step.ts";
 import { isGrid } from "./engine/grid/series.ts";
 import { type Env, Runtime } from "./engine/runtime.ts";
 import { SourceObjectBase } from "./engine/source-object.ts";
@@ -21,7 +22,7 @@ export function cyclePlanOf(config: Config): CyclePlan {
     ...plugins.flatMap(({ files = [] }) => files),
   ]);
   const own = plugins.flatMap(({ steps = [] }) => steps);
-  return { publish, steps: [...own, publish, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
+  return { publish, steps: [...own, publish, piecesStep, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
 }
 
 /** Wakes every object, each whatever happens to the others. */

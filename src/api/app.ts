@@ -15,10 +15,10 @@ import { coverageRoutes } from "./routes/coverage.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
-import { verifyRoutes } from "./routes/verify.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
 import { statusRoutes } from "./routes/status.ts";
+import { verifyRoutes } from "./routes/verify.ts";
 
 const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition"];
 

@@ -19,7 +19,12 @@ function checklistsOf({ env }: Runtime, source: Source & { verifier?: Verifier }
     source.checkVariables(env);
   } catch (error) {
     const checks = [{ subject: "variables", run: () => Promise.reject(error) }];
-    const unusable: Checklist = { scope: source.id, checks, connect: (_, __, work) => work(null), isOverBudget: () => false };
+    const unusable: Checklist = {
+      scope: source.id,
+      checks,
+      connect: (_, __, work) => work(null),
+      isOverBudget: () => false,
+    };
     return [unusable];
   }
   return [source.verifier, ...verifiers].flatMap((verifier) => verifier?.checklists(env, source.id) ?? []);
@@ -39,7 +44,12 @@ function runChecks(runtime: Runtime, list: Checklist, checks: readonly Check[]):
         if (!list.isOverBudget(error)) return [fail(runtime.describe(error))];
         return checks.length > 1 ? null : [fail("it could not be checked in the time and requests allowed")];
       });
-      return remarks?.map(({ level, message }) => ({ level, scope: list.scope, subject, message: runtime.redact(message) }));
+      return remarks?.map(({ level, message }) => ({
+        level,
+        scope: list.scope,
+        subject,
+        message: runtime.redact(message),
+      }));
     });
     return takeWhile(await Promise.all(attempts), (findings) => findings !== undefined) as Finding[][];
   });

@@ -26,7 +26,11 @@ export interface Checklist<Probe = unknown> {
   scope: string;
   checks: readonly Check<Probe>[];
   /** Gives `work` a probe that keeps to the budget. Throws if the network cannot be reached at all. */
-  connect<Result>(host: Pick<Host, "settings" | "log" | "redact">, budget: Budget, work: (probe: Probe) => Promise<Result>): Promise<Result>;
+  connect<Result>(
+    host: Pick<Host, "settings" | "log" | "redact">,
+    budget: Budget,
+    work: (probe: Probe) => Promise<Result>,
+  ): Promise<Result>;
   /** Whether a check was only cut short by the budget, so that the next request should run it again. */
   isOverBudget(error: unknown): boolean;
 }

@@ -41,7 +41,11 @@ function addAudit(out: Exposition, { source, standing: { audit } }: SourceView):
   }
 }
 
-function addActivity(out: Exposition, source: string, activity: Activity | null): void {
+function addActivity(
+  out: Exposition,
+  source: string,
+  activity: Pick<Activity, "lastStepAt" | "counters"> | null,
+): void {
   out.gauge("object_up", "Whether the source's Durable Object answers", activity !== null, { source });
   out.gauge("last_step_timestamp_seconds", "When it last worked", activity?.lastStepAt, { source });
   for (const { name, value, labels } of Object.values(activity?.counters ?? {})) {
@@ -77,7 +81,7 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   const [views, agenda, activities] = await Promise.all([
     ask(() => runtime.views()),
     ask<Agenda>(async () => runtime.coordinator.agenda()),
-    Promise.all(runtime.sources.map((source) => ask<Activity>(async () => runtime.objectOf(source).activity()))),
+    Promise.all(runtime.sources.map((source) => ask(async () => runtime.objectOf(source).activity()))),
   ]);
 
   const out = new Exposition();

@@ -2,7 +2,8 @@ export type Labels = Record<string, string>;
 
 const ESCAPES: Record<string, string> = { "\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": " " };
 
-const quoted = (text: string): string => `"${text.toWellFormed().replace(/[\\"\n\r]/g, (found) => ESCAPES[found] ?? "")}"`;
+const quoted = (text: string): string =>
+  `"${text.toWellFormed().replace(/[\\"\n\r]/g, (found) => ESCAPES[found] ?? "")}"`;
 
 const nameOf = (text: string): string => text.replace(/\W/g, "_");
 

@@ -1,4 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
+import { z } from "zod";
 import type { Api } from "../context.ts";
 import { collectMetrics } from "../metrics/collect.ts";
 
@@ -6,7 +7,7 @@ const route = createRoute({
   method: "get",
   path: "/metrics",
   summary: "Lag, missing work, audits, counters and step durations, for Prometheus",
-  responses: { 200: { description: "The metrics", content: { "text/plain": { schema: { type: "string" } } } } },
+  responses: { 200: { description: "The metrics", content: { "text/plain": { schema: z.string() } } } },
 });
 
 export function metricsRoutes(api: Api): void {

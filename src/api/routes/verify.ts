@@ -44,7 +44,13 @@ const verifyRoute = createRoute({
   responses: { 200: json("What was found", reportSchema), ...errors(400, 401, 404) },
 });
 
-const marketSchema = z.object({ id: z.string(), name: z.string(), source: z.string(), vaults: z.int(), series: z.int() });
+const marketSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  source: z.string(),
+  vaults: z.int(),
+  series: z.int(),
+});
 
 const marketsRoute = createRoute({
   method: "get",

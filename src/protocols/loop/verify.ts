@@ -61,7 +61,10 @@ function deployedAt(subject: string, { address, deployBlock }: Pick<Vault, "addr
 }
 
 function creditManagers({ pool, vaults, flashLenders }: Market): Check<Probe> {
-  const listed = [...vaults.filter(({ creditManager }) => creditManager).map(({ address }) => address), ...flashLenders];
+  const listed = [
+    ...vaults.filter(({ creditManager }) => creditManager).map(({ address }) => address),
+    ...flashLenders,
+  ];
   return {
     subject: "pool",
     async run(probe) {
@@ -92,7 +95,9 @@ function price(subject: string, series: EvmSeries): Check<Probe> {
 
 function marketChecks(market: Market, source: EvmSource): Check<Probe>[] {
   const { pool, underlying, staking, locker } = market;
-  const prices = entitiesOf(market).vaults.map(({ series }) => source.series.find(({ id }) => id === series.spot_price?.id));
+  const prices = entitiesOf(market).vaults.map(({ series }) =>
+    source.series.find(({ id }) => id === series.spot_price?.id),
+  );
   return [
     answers("pool", pool.address, ["asset", "address"], underlying.address),
     creditManagers(market),
@@ -125,9 +130,13 @@ function marketChecks(market: Market, source: EvmSource): Check<Probe>[] {
 /** Compares the registry with the contracts. Chain ids are among the checks that every EVM source has. */
 export function loopVerifier({ markets }: Registry, sources: readonly EvmSource[]): Verifier {
   return {
-    checklists: (env, id) => sources.filter((source) => source.id === id).flatMap((source) =>
-      markets
-        .filter(({ chain }) => chain === id)
-        .map((market) => checklistOf(source, source.rpcUrls(env), market.id, marketChecks(market, source)))),
+    checklists: (env, id) =>
+      sources
+        .filter((source) => source.id === id)
+        .flatMap((source) =>
+          markets
+            .filter(({ chain }) => chain === id)
+            .map((market) => checklistOf(source, source.rpcUrls(env), market.id, marketChecks(market, source))),
+        ),
   };
 }

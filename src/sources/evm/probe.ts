@@ -64,7 +64,12 @@ export class Probe {
 /** Someone is waiting for the report, so a node that fails is given up on soon. */
 const RETRIES = 2;
 
-export function checklistOf(source: EvmSource, urls: string[], scope: string, checks: Check<Probe>[]): Checklist<Probe> {
+export function checklistOf(
+  source: EvmSource,
+  urls: string[],
+  scope: string,
+  checks: Check<Probe>[],
+): Checklist<Probe> {
   return {
     scope,
     checks,

@@ -81,7 +81,9 @@ function callCheck(series: EvmSeries): Check<Probe> {
       const earlier = await Promise.all(blocks.map((block) => probe.read(series, block)));
       const answered = blocks[earlier.findLastIndex(isValue)];
       const now = `${call} ${describeRevert(reading)} at block ${last}`;
-      return [answered ? note(`${now}, and gave a value at ${answered}`) : fail(`${now}, and at every earlier one tried`)];
+      return [
+        answered ? note(`${now}, and gave a value at ${answered}`) : fail(`${now}, and at every earlier one tried`),
+      ];
     },
   };
 }

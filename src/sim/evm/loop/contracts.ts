@@ -18,12 +18,18 @@ function contractsOf({ underlying, pool, staking, locker, vaults, flashLenders }
   const borrowers = [...flashLenders, ...vaults.filter((vault) => vault.creditManager).map(({ address }) => address)];
   return [
     token(underlying),
-    token(pool, { ...answer("asset", "address", underlying.address), ...answer("creditManagers", "address[]", borrowers) }),
+    token(pool, {
+      ...answer("asset", "address", underlying.address),
+      ...answer("creditManagers", "address[]", borrowers),
+    }),
     ...(staking ? [token(staking, answer("asset", "address", pool.address))] : []),
     ...(locker ? [{ ...locker, answers: answer("token", "address", pool.address) }] : []),
     ...vaults.flatMap(({ address, collateral }) => [
       token(collateral),
-      { address, answers: { ...answer("token", "address", collateral.address), ...answer("pool", "address", pool.address) } },
+      {
+        address,
+        answers: { ...answer("token", "address", collateral.address), ...answer("pool", "address", pool.address) },
+      },
     ]),
   ];
 }
