@@ -1,41 +1,44 @@
+import { mapValues } from "es-toolkit";
 import { bucketsTouching } from "../../engine/grid/grid.ts";
 import { DAY, isoDay } from "../../engine/time.ts";
 import { mergeDays } from "../../exports/daily.ts";
 import type { FileSet, Views } from "../../exports/file-set.ts";
+import { type Analytics, analyticsOf } from "./analytics.ts";
+import type { MarketDay, VaultDays } from "./days.ts";
 import { MarketView } from "./market-view.ts";
-import type { MarketFigures, VaultFigures } from "./metrics.ts";
+import { MARKET_COLUMNS, VAULT_COLUMNS } from "./metrics.ts";
 import type { Market } from "./registry.ts";
 
 export interface MarketFile {
   market: string;
-  daily: ({ day: string } & MarketFigures)[];
-  vaults: Record<string, ({ day: string } & VaultFigures)[]>;
+  daily: MarketDay[];
+  vaults: VaultDays;
+  analytics: Analytics;
 }
 
-/** A day's row is the entity's whole last row of that day: a null in it is not filled from an earlier hour. */
+const seriesIn = (market: Market, views: Views) => new MarketView(views.grid(market.chain), market).series;
+
+/** With the columns, so that a release which adds one gives it to the old days too. */
+export const marketRecipe = (market: Market, views: Views): unknown => [
+  views.grid(market.chain).recipeOf(seriesIn(market, views)),
+  MARKET_COLUMNS,
+  VAULT_COLUMNS,
+];
+
 export function marketFile(market: Market): FileSet {
-  const seriesOf = (views: Views) => new MarketView(views.grid(market.chain), market).allSeries;
   return {
-    files: [{ name: market.id, mark: (views) => views.grid(market.chain).mark({ series: seriesOf(views) }) }],
+    files: [{ name: market.id, mark: (views) => views.grid(market.chain).mark({ series: seriesIn(market, views) }) }],
     sources: [market.chain],
-    recipe: (views) => views.grid(market.chain).recipeOf(seriesOf(views)),
+    recipe: (views) => marketRecipe(market, views),
     async build(context) {
-      const grid = context.grid(market.chain);
-      const view = new MarketView(grid, market);
       const days = bucketsTouching(context.changed(market.chain), DAY);
       const previous = await context.previous<MarketFile>(market.id);
-      const [own = [], ...ofVaults] = await grid.closingPoints([view.ownSeries, ...view.vaultSeries], days, DAY);
+      const view = new MarketView(context.grid(market.chain), market);
+      const fresh = await view.rows(days, DAY, ({ ts }) => ({ day: isoDay(ts) }));
 
-      const daily = own.map((point) => ({ day: isoDay(point.ts), ...view.marketAt(point) }));
-      const vaults = market.vaults.map(({ id }, index) => {
-        const rows = (ofVaults[index] ?? []).map((point) => ({ day: isoDay(point.ts), ...view.vaultAt(id, point) }));
-        return [id, mergeDays(previous?.vaults[id] ?? [], days, rows)];
-      });
-      const file: MarketFile = {
-        market: market.id,
-        daily: mergeDays(previous?.daily ?? [], days, daily),
-        vaults: Object.fromEntries(vaults),
-      };
+      const daily = mergeDays(previous?.daily ?? [], days, fresh.market);
+      const vaults = mapValues(fresh.vaults, (rows, id) => mergeDays(previous?.vaults[id] ?? [], days, rows));
+      const file: MarketFile = { market: market.id, daily, vaults, analytics: analyticsOf(daily, vaults) };
       return { [market.id]: file };
     },
   };

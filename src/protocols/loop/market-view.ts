@@ -2,7 +2,8 @@ import type { GridView } from "../../engine/grid/grid-view.ts";
 import type { Point } from "../../engine/grid/point-table.ts";
 import { scaled } from "../../engine/grid/reading.ts";
 import type { Series } from "../../engine/grid/series.ts";
-import { type MarketFigures, marketFigures, type Read, type VaultFigures, vaultFigures } from "./metrics.ts";
+import type { Ranges } from "../../engine/ranges.ts";
+import { marketFigures, type Read, vaultFigures } from "./metrics.ts";
 import type { Market } from "./registry.ts";
 import { type Entity, entitiesOf } from "./series.ts";
 
@@ -28,32 +29,42 @@ export class MarketView {
     this.#vaults = new Map(vaults.map((vault) => [vault.id, resolve(vault)]));
   }
 
-  /** The market has a row wherever one of these has a reading. */
-  get ownSeries(): Series[] {
-    return [...this.#pool.values(), ...this.#staking.values()];
+  get series(): Series[] {
+    return this.#subjects().flat();
   }
 
-  /** By vault, in registry order. */
-  get vaultSeries(): Series[][] {
-    return [...this.#vaults.values()].map((series) => [...series.values()]);
+  /**
+   * The market's and each vault's row for every period within the ranges, beginning with what `place` makes of its
+   * point. It is the entity's whole last row of the period: a null in it is not filled from an earlier point.
+   */
+  async rows<Place>(within: Ranges, period: number, place: (point: Point) => Place) {
+    const [own = [], ...ofVaults] = await this.#grid.closingPoints(this.#subjects(), within, period);
+    const vaults = [...this.#vaults].map(([id, vault], index) => {
+      const points = ofVaults[index] ?? [];
+      return [id, points.map((point) => ({ ...place(point), ...vaultFigures(this.#reader(vault, point)) }))] as const;
+    });
+    return {
+      market: own.map((point) => ({ ...place(point), ...this.#marketAt(point) })),
+      vaults: Object.fromEntries(vaults),
+    };
   }
 
-  get allSeries(): Series[] {
-    return [...this.ownSeries, ...this.vaultSeries.flat()];
+  /** The market's own series, then each vault's. An entity has a row wherever one of its series has a reading. */
+  #subjects(): Series[][] {
+    const vaults = [...this.#vaults.values()].map((series) => [...series.values()]);
+    return [[...this.#pool.values(), ...this.#staking.values()], ...vaults];
   }
 
-  marketAt(point: Point): MarketFigures {
-    const vaults = [...this.#vaults.keys()].map((id) => this.vaultAt(id, point));
+  #marketAt(point: Point) {
+    const vaults = [...this.#vaults.values()]
+      .filter((vault) => vault.values().some((series) => this.#grid.isActive(series, point.block)))
+      .map((vault) => vaultFigures(this.#reader(vault, point)));
     return marketFigures(this.#reader(this.#pool, point), this.#reader(this.#staking, point), vaults);
   }
 
-  vaultAt(id: string, point: Point): VaultFigures {
-    return vaultFigures(this.#reader(this.#vaults.get(id), point));
-  }
-
-  #reader(entity: SeriesByMetric | undefined, point: Point): Read {
+  #reader(entity: SeriesByMetric, point: Point): Read {
     return (metric) => {
-      const series = entity?.get(metric);
+      const series = entity.get(metric);
       const exact = series ? scaled(this.#grid.readingAt(point, series), series.decimals) : null;
       return exact === null ? null : Number(exact);
     };

@@ -6,6 +6,8 @@ import { subtract } from "../../engine/ranges.ts";
 import { DAY, isoDay, isoTime, isoTimeOrNull } from "../../engine/time.ts";
 import { type FailuresFile, failuresFileOf } from "../../exports/failures-file.ts";
 import type { FileSet, Views } from "../../exports/file-set.ts";
+import { type MarketFile, marketRecipe } from "./market-file.ts";
+import { OVERVIEW_FILE, summarise } from "./overview.ts";
 import type { Chain, Market, Registry } from "./registry.ts";
 import { seriesOf } from "./series.ts";
 
@@ -32,6 +34,8 @@ function describeMarket({ id, name, underlying, pool, staking, vaults }: Market,
     })),
   };
 }
+
+export type MarketDescription = ReturnType<typeof describeMarket>;
 
 function describeSeries(market: Market, grid: GridView) {
   const calls = new Map(grid.source.series.map(({ id, call }) => [id, call]));
@@ -89,22 +93,25 @@ function revertingSeries(grid: GridView, failures: FailuresFile) {
   });
 }
 
+/** `meta.json`, and the summary of all markets that spares the dashboard's first page their whole histories. */
 export function metaFile({ chains, markets }: Registry): FileSet {
   const catalogue = (views: Views) => ({
     markets: markets.map((market) => describeMarket(market, chains.find(({ id }) => id === market.chain) as Chain)),
     series: markets.flatMap((market) => describeSeries(market, views.grid(market.chain))),
   });
+  const mark = (views: Views) => worstMark(chains.map(({ id }) => views.source(id).mark()));
   return {
     files: [
-      {
-        name: "meta",
-        // In this format `freshness` is each chain's time.
-        freshnessField: "tidemark",
-        mark: (views) => worstMark(chains.map(({ id }) => views.source(id).mark())),
-      },
+      // In this format `freshness` is each chain's time.
+      { name: "meta", freshnessField: "tidemark", mark },
+      { name: OVERVIEW_FILE, mark },
     ],
     sources: chains.map(({ id }) => id),
-    recipe: (views) => [catalogue(views), chains.map(({ id }) => views.source(id).standing.coverage)],
+    recipe: (views) => [
+      catalogue(views),
+      chains.map(({ id }) => views.source(id).standing.coverage),
+      markets.map((market) => marketRecipe(market, views)),
+    ],
     async build(context) {
       const perChain = await Promise.all(
         chains.map(async (chain) => {
@@ -124,7 +131,16 @@ export function metaFile({ chains, markets }: Registry): FileSet {
           .flatMap(({ grid, failures }) => revertingSeries(grid, failures))
           .sort((a, b) => b.reverted - a.reverted || (a.series_id < b.series_id ? -1 : 1)),
       };
-      return { meta: { resolution: "1d", freshness: Object.fromEntries(tidemarks), health, ...catalogue(context) } };
+      const described = catalogue(context);
+      const summaries = [];
+      // In turn, since a market's file is megabytes.
+      for (const market of described.markets) {
+        summaries.push({ ...market, ...summarise(await context.read<MarketFile>(market.id)) });
+      }
+      return {
+        meta: { resolution: "1d", freshness: Object.fromEntries(tidemarks), health, ...described },
+        [OVERVIEW_FILE]: { markets: summaries },
+      };
     },
   };
 }

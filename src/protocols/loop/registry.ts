@@ -33,7 +33,10 @@ const vault = z.strictObject({
 
 const market = z.strictObject({
   // A market's file is named after it.
-  id: id.refine((text) => text !== "meta" && text !== "catalogue", "a published file has that name, so choose another"),
+  id: id.refine(
+    (text) => !["meta", "catalogue", "coverage"].includes(text),
+    "a published file has that name, so choose another",
+  ),
   name: z.string(),
   chain: id,
   underlying: token,

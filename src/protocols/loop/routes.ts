@@ -1,15 +1,25 @@
 import { createRoute } from "@hono/zod-openapi";
+import { mapValues, pick } from "es-toolkit";
 import { z } from "zod";
 import type { Api, ApiContext } from "../../api/context.ts";
 import { answerCsv, csvContent } from "../../api/csv.ts";
-import { ApiError, notFound } from "../../api/errors.ts";
-import { freshnessQuery, stateFreshness } from "../../api/freshness.ts";
+import { ApiError, badParameter, notFound } from "../../api/errors.ts";
+import { freshnessQuery, freshnessSchema, stateFreshness } from "../../api/freshness.ts";
+import { sourceNamed } from "../../api/lookup.ts";
 import { answerFile, fileSchema, openFile } from "../../api/published.ts";
-import { errors, json } from "../../api/schemas.ts";
+import { errors, json, time } from "../../api/schemas.ts";
+import { GridView } from "../../engine/grid/grid-view.ts";
+import type { Range } from "../../engine/ranges.ts";
+import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../engine/time.ts";
 import type { Published } from "../../exports/published.ts";
+import type { Dated } from "./days.ts";
+import { hourlyPage } from "./hourly.ts";
 import type { MarketFile } from "./market-file.ts";
+import { DEFAULT_SPAN, type MarketQuery, MOST_HOURS, marketQuery } from "./market-query.ts";
+import { MarketView } from "./market-view.ts";
 import { MARKET_COLUMNS } from "./metrics.ts";
-import type { Registry } from "./registry.ts";
+import type { Market, Registry } from "./registry.ts";
+import { STANDARD_COLUMNS, VAULT_TABLE_COLUMNS, vaultTable } from "./tables.ts";
 
 const marketsRoute = createRoute({
   method: "get",
@@ -19,19 +29,26 @@ const marketsRoute = createRoute({
   responses: { 200: json("`meta.json`, and `source`", fileSchema), ...errors(400, 503) },
 });
 
+const hoursSchema = z.array(z.looseObject({ ts: time, block: z.int() }));
+
+const hourlySchema = z.object({
+  market: z.string(),
+  hourly: hoursSchema,
+  vaults: z.record(z.string(), hoursSchema),
+  next: z.string().nullable(),
+  freshness: freshnessSchema,
+});
+
 const marketRoute = createRoute({
   method: "get",
   path: "/api/markets/{id}",
-  summary: "One market's end-of-day figures, from R2 alone",
-  request: {
-    params: z.object({ id: z.string() }),
-    query: z.object({
-      format: z.string().optional().meta({ description: "`csv`; anything else is JSON." }),
-      ...freshnessQuery,
-    }),
-  },
+  summary: "One market's figures and its vaults', by day or by hour",
+  request: { params: z.object({ id: z.string() }), query: marketQuery },
   responses: {
-    200: { description: "The market's file", content: { ...json("", fileSchema).content, ...csvContent } },
+    200: {
+      description: "The market's file, or a page of hours",
+      content: { ...json("", z.union([fileSchema, hourlySchema])).content, ...csvContent },
+    },
     ...errors(400, 404, 503),
   },
 });
@@ -43,20 +60,82 @@ async function open(c: ApiContext, name: string): Promise<Published> {
   return published;
 }
 
+const wantsVaults = ({ table, vault }: MarketQuery): boolean => (table ? table === "vaults" : vault !== undefined);
+
+/** Applied to the table, not to the vaults that it is made from, since a vault's shares are of all of them. */
+const ofVault = <Row extends { vault: string }>(rows: Row[], { vault }: MarketQuery): Row[] =>
+  rows.filter((row) => vault === undefined || row.vault === vault);
+
+const pickVault = <Rows>(vaults: Record<string, Rows>, { vault }: MarketQuery) =>
+  vault ? pick(vaults, [vault]) : vaults;
+
+async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
+  const { from = 0, to = NEVER, format, maxLag } = query;
+  const published = await open(c, id);
+  if (format !== "csv" && from === 0 && to === NEVER && !query.vault) return answerFile(c, published, maxLag);
+
+  const file = JSON.parse(published.text) as MarketFile;
+  const [first, last] = [isoDay(from), isoDay(to)];
+  const within = <Row extends Dated>(rows: Row[]) => rows.filter(({ day }) => first <= day && day <= last);
+  const [daily, vaults] = [within(file.daily), mapValues(file.vaults, within)];
+  if (format !== "csv") {
+    const analytics = mapValues(file.analytics, within<Dated>);
+    const text = JSON.stringify({ ...file, daily, vaults: pickVault(vaults, query), analytics });
+    return answerFile(c, { ...published, text }, maxLag);
+  }
+
+  stateFreshness(c, published.entry.mark, maxLag);
+  if (!wantsVaults(query)) {
+    return answerCsv(c, `loop-${id}-daily`, ["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
+  }
+  const rows = vaultTable(vaults, ({ day }) => day);
+  return answerCsv(c, `loop-${id}-vaults-daily`, ["day", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+}
+
+async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
+  const { runtime } = c.var;
+  const { to = NEVER, from = Math.min(to, nowSeconds()) - DEFAULT_SPAN + 1, cursor = from, limit, format } = query;
+  const grid = new GridView(runtime.db, await runtime.view(sourceNamed(runtime.sources, market.chain)));
+  const view = new MarketView(grid, market);
+  const times: Range = [Math.max(0, query.from ?? Math.min(from, cursor)), floorTo(to, HOUR) + HOUR];
+  const freshness = stateFreshness(c, grid.mark({ series: view.series, times }), query.maxLag);
+
+  const { hourly, vaults, next } = await hourlyPage(
+    grid,
+    view,
+    [Math.max(times[0], cursor), times[1]],
+    limit ?? MOST_HOURS,
+  );
+  // Nothing in a saved CSV would show that it was cut short.
+  if (next && format === "csv" && !limit) {
+    throw badParameter(
+      "to",
+      `a CSV holds ${MOST_HOURS} hours: narrow the range, or give \`limit\` and follow the Link header`,
+    );
+  }
+  if (next) c.header("Link", `<?${new URLSearchParams({ ...c.req.query(), cursor: next })}>; rel="next"`);
+
+  const { id } = market;
+  if (format !== "csv") return c.json({ market: id, hourly, vaults: pickVault(vaults, query), next, freshness }, 200);
+  if (!wantsVaults(query)) return answerCsv(c, `loop-${id}-hourly`, ["ts", "block", ...MARKET_COLUMNS], hourly);
+  const rows = vaultTable(vaults, ({ ts }) => ts.slice(0, 13));
+  return answerCsv(c, `loop-${id}-vaults-hourly`, ["ts", "block", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+}
+
 export function loopRoutes(api: Api, { markets }: Registry): void {
   api.openapi(marketsRoute, async (c) =>
     answerFile(c, await open(c, "meta"), c.req.valid("query").maxLag, { source: "static" }),
   );
 
-  api.openapi(marketRoute, async (c) => {
+  api.openapi(marketRoute, (c) => {
     const { id } = c.req.valid("param");
-    const { format, maxLag } = c.req.valid("query");
-    if (!markets.some((market) => market.id === id)) throw notFound(`unknown market ${id}`);
-    const published = await open(c, id);
-    if (format !== "csv") return answerFile(c, published, maxLag);
-
-    stateFreshness(c, published.entry.mark, maxLag);
-    const { daily } = JSON.parse(published.text) as MarketFile;
-    return answerCsv(c, `loop-${id}-daily`, ["day", ...MARKET_COLUMNS], daily);
+    const query = c.req.valid("query");
+    const market = markets.find((one) => one.id === id);
+    if (!market) throw notFound(`unknown market ${id}`);
+    if (query.vault !== undefined && !market.vaults.some((vault) => vault.id === query.vault)) {
+      throw notFound(`unknown vault ${query.vault}`);
+    }
+    if ((query.to ?? NEVER) < (query.from ?? 0)) throw badParameter("to", "expected a time at or after `from`");
+    return query.interval === "1h" ? answerHours(c, market, query) : answerDays(c, market, query);
   });
 }
