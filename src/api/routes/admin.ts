@@ -4,7 +4,7 @@ import type { Agenda } from "../../engine/agenda.ts";
 import { commandSchema, cycleRequestSchema, runScopeSchema } from "../../engine/commands.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
-import { ApiError, notFound } from "../errors.ts";
+import { ApiError, badParameter, invalidRequest, notFound } from "../errors.ts";
 import { sourceNamed } from "../lookup.ts";
 import { errors, json } from "../schemas.ts";
 import { describeRun, runSchema } from "./status.ts";
@@ -89,9 +89,13 @@ const pauseRoute = createRoute({
 });
 
 export function adminRoutes(api: Api): void {
-  api.openapi(runRoute, async (c) => {
+  // Read by hand, so that it does not matter what content type comes with a body, or with none.
+  api.openAPIRegistry.registerPath(runRoute);
+  api.post(runRoute.path, async (c) => {
     const { runtime } = c.var;
-    const request = c.req.valid("json");
+    const body = (await c.req.text()).trim() ? await c.req.json().catch(() => null) : {};
+    const { data: request, error } = cycleRequestSchema.safeParse(body);
+    if (error) throw body === null ? badParameter("body", "expected JSON") : invalidRequest(error);
     for (const id of request.sources ?? []) sourceNamed(runtime.sources, id);
     return c.json({ cycle: await runtime.coordinator.requestCycle(request) }, 202);
   });

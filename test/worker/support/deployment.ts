@@ -7,10 +7,11 @@ import {
   runInDurableObject,
 } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { afterEach, inject } from "vitest";
+import { afterEach, expect, inject } from "vitest";
 import { simulator } from "../../../src/sim/client.ts";
 import { createWorker } from "../../../src/worker.ts";
 import { clock } from "./clock.ts";
+import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
 import { watchedD1, watchedR2 } from "./watched.ts";
 
@@ -24,6 +25,7 @@ const followers = [];
 afterEach(async () => {
   followers.length = 0;
   await wipe();
+  expect(cloud.refusals.splice(0), "limits of the cloud that were hit").toEqual([]);
 });
 
 /** `reset` deletes only the objects that are running, D1's and R2's among them, so each is started first. */
@@ -66,6 +68,7 @@ export async function deploy(config, variables = {}) {
   await wipe();
   const deployment = new Deployment();
   await deployment.redeploy(config, variables);
+  cloud.begin(deployment.variables.CLOUDFLARE_PLAN);
   return deployment;
 }
 
@@ -73,7 +76,12 @@ class Deployment {
   d1 = watchedD1(env.DB);
   r2 = watchedR2(env.FILES);
   // The audit is off, so that its random calls do not blur the counts of tests that are not about it.
-  variables = { ADMIN_TOKEN: "the-admin-token", LOG_LEVEL: "error", AUDIT_POINTS: "0" };
+  variables = {
+    ADMIN_TOKEN: "the-admin-token",
+    LOG_LEVEL: "error",
+    AUDIT_POINTS: "0",
+    CLOUDFLARE_PLAN: inject("plan"),
+  };
 
   /** New code or variables on the same storage. The objects restart, as they do in a deploy. */
   async redeploy(config, variables = {}) {
@@ -90,11 +98,8 @@ class Deployment {
   }
 
   async fetch(path, init) {
-    return deployed.worker.handler.fetch(
-      new Request(`http://tidemark.test${path}`, init),
-      deployed.env,
-      createExecutionContext(),
-    );
+    const request = new Request(`http://tidemark.test${path}`, init);
+    return cloud.invoke(() => deployed.worker.handler.fetch(request, deployed.env, createExecutionContext()));
   }
 
   async json(path, init) {
@@ -108,7 +113,7 @@ class Deployment {
   }
 
   cron() {
-    return deployed.worker.handler.scheduled(createScheduledController(), deployed.env);
+    return cloud.invoke(() => deployed.worker.handler.scheduled(createScheduledController(), deployed.env));
   }
 
   agenda() {

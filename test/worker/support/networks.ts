@@ -16,6 +16,8 @@ function recordedReadings() {
 export default async function setup(project) {
   const simulator = await spawnSimulator();
   project.provide("simulatorUrl", simulator.url);
+  project.provide("plan", process.env.TEST_PLAN ?? "paid");
+  project.provide("soakSeeds", process.env.SOAK_SEEDS ?? null);
   project.provide("loopReadings", recordedReadings());
   return simulator.close;
 }

@@ -1,0 +1,224 @@
+import { applyD1Migrations } from "cloudflare:test";
+import { env } from "cloudflare:workers";
+import { describe, expect, test } from "vitest";
+import { openDatabase } from "../../../src/store/database.ts";
+import { MIGRATIONS } from "../../../src/store/migrations.ts";
+import { commit, FencedError, loadProgress } from "../../../src/store/progress.ts";
+import { points } from "../../../src/store/schema.ts";
+import { advance, until } from "../support/deployment.ts";
+import {
+  address,
+  blockHoursAgo,
+  configOf,
+  expectTruth,
+  expectWhole,
+  HOUR,
+  hoursAgo,
+  indexer,
+  lastHours,
+  storedPoints,
+} from "../support/evm.ts";
+
+const writesPoints = (sql) => /INTO points/.test(sql);
+
+describe("ends with the rows of a clean run", () => {
+  test("after kills in mid-backfill, before and after a commit", async () => {
+    const { worker, chain } = await indexer({ hours: 3_000 });
+    for (const moment of ["after", "before", "after", "before", "after"]) {
+      let reached = false;
+      worker.d1[moment] = (sql) => {
+        reached ||= writesPoints(sql);
+        return reached ? scheduler.wait(60_000) : undefined;
+      };
+      await worker.cron();
+      await until(() => reached);
+      await worker.kill();
+      worker.d1[moment] = null;
+      const { missing, status } = await worker.health();
+      expect([status, missing + (await storedPoints(worker)).length]).toEqual([503, 3_000]);
+    }
+    await worker.cycleUntilHealthy();
+    await expectWhole(worker, chain, 3_000);
+  });
+
+  test("after commits that took effect and then threw", async () => {
+    const { worker, chain } = await indexer({ hours: 1_000 });
+    let faults = 2;
+    worker.d1.after = (sql) => {
+      if (writesPoints(sql) && faults-- > 0) throw new Error("D1_ERROR: Network connection lost.");
+    };
+    await worker.cycleUntilHealthy();
+    expect(faults).toBeLessThan(0);
+    await expectWhole(worker, chain, 1_000);
+  });
+
+  test("after D1 is restored to an earlier state under a running object, files included", async () => {
+    const { worker, chain } = await indexer();
+    await worker.cycle();
+    const restore = await worker.backUp();
+    await advance(30 * HOUR);
+    await worker.cycle();
+    const [clean, file] = [await storedPoints(worker), await worker.json("/data/series.supply.json")];
+
+    await restore();
+    expect(await worker.health()).toMatchObject({ status: 503, through: hoursAgo(0), missing: 30 });
+    await worker.cycle();
+    expect(await storedPoints(worker)).toEqual(clean);
+    expect(await expectTruth(worker, chain)).toHaveLength(130);
+    expect((await worker.json("/data/series.supply.json")).points).toEqual(file.points);
+  });
+
+  test("after D1 is restored in the middle of a step", async () => {
+    const { worker, chain } = await indexer({ hours: 2_000 });
+    await worker.cycle({ steps: ["index"], scope: { maxPoints: 10 } });
+    const restore = await worker.backUp();
+    let commits = 0;
+    worker.d1.before = (sql) => (writesPoints(sql) && ++commits === 2 ? restore() : undefined);
+    await worker.cycleUntilHealthy();
+    await expectWhole(worker, chain, 2_000);
+  });
+});
+
+test("the fence lets no row of a replaced writer through", async () => {
+  const { worker } = await indexer({ hours: 3 });
+  await worker.cycle({ steps: ["index"] });
+  const db = openDatabase(env.DB);
+  const base = await loadProgress(db, "chain");
+  const row = (key) => ({ statements: [db.insert(points).values({ key, block: 1, blockTime: 1, readings: {} })] });
+
+  await commit(db, base, row(1), 0);
+  await expect(commit(db, base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
+  expect(await worker.query("SELECT key FROM points WHERE key < 10")).toEqual([{ key: 1 }]);
+  expect((await loadProgress(db, "chain")).state).toEqual(base.state);
+});
+
+describe("migrations", () => {
+  const applied = async (worker) => (await worker.query("SELECT name FROM d1_migrations")).map(({ name }) => name);
+
+  test("are applied by the Worker once, however many ask at the same time", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    const answers = await Promise.all([1, 2, 3].map(() => worker.fetch("/v1/coverage")));
+    expect(answers.map(({ status }) => status)).toEqual([200, 200, 200]);
+    expect(await applied(worker)).toEqual(Object.keys(MIGRATIONS));
+  });
+
+  test("that wrangler has applied are not applied again", async () => {
+    const { worker, chain } = await indexer({ hours: 3, variables: { SELF_MIGRATE: "false" } });
+    const queriesOf = (text) => text.split("--> statement-breakpoint");
+    await applyD1Migrations(
+      env.DB,
+      Object.entries(MIGRATIONS).map(([name, text]) => ({ name, queries: queriesOf(text) })),
+    );
+    await worker.cycle();
+    await expectWhole(worker, chain, 3);
+  });
+
+  test("switched off, give a 503 that names the one lacking, while the files are still served", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    await worker.cycle();
+    const last = Object.keys(MIGRATIONS).at(-1);
+    await worker.query("DELETE FROM d1_migrations WHERE name = ?", last);
+    await worker.redeploy(worker.config, { SELF_MIGRATE: "false" });
+
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(last) });
+    const response = await worker.fetch("/v1/series/supply");
+    expect([response.status, (await response.json()).error.code]).toEqual([503, "schema_behind"]);
+    expect((await worker.fetch("/data/catalogue.json")).status).toBe(200);
+  });
+});
+
+describe("a change of config", () => {
+  const late = () => ({
+    id: "late",
+    address: address(3),
+    call: "function f() view returns (uint256)",
+    decimals: 0,
+    startBlock: blockHoursAgo(59),
+  });
+
+  async function synced(options) {
+    const setup = await indexer(options);
+    await setup.worker.cycle();
+    await setup.node.resetStats();
+    return setup;
+  }
+
+  async function change(worker, node, series, source) {
+    await worker.redeploy(configOf(series, source));
+    expect((await worker.cycle()).ok).toBe(true);
+    return node.stats();
+  }
+
+  test("that adds a series reads it alone, at the stored blocks, with no header", async () => {
+    const { worker, node, chain, series } = await synced({ onChain: [late()] });
+    const { callsByMethod, subCalls } = await change(worker, node, [...series, late()]);
+    await expectWhole(worker, chain);
+    expect(callsByMethod.eth_getBlockByNumber).toBeUndefined();
+    // One more for the time of its start block. Each call carries the block's number and time besides.
+    expect(callsByMethod.eth_call).toBeLessThanOrEqual(61);
+    expect(subCalls).toBeLessThanOrEqual(61 * 3);
+    expect((await worker.json("/data/series.late.json")).points).toHaveLength(3);
+  });
+
+  test("that changes a call reads that series again, and never serves the old call's values", async () => {
+    const { worker, node, series } = await synced({ onChain: [{ ...late(), startBlock: blockHoursAgo(99) }] });
+    const changed = [{ ...late(), id: "supply", startBlock: blockHoursAgo(99) }, ...series.slice(1)];
+    const before = (await worker.json("/v1/series/supply")).points;
+    await worker.redeploy(configOf(changed));
+    expect(await worker.json("/v1/series/supply")).toMatchObject({ points: [], freshness: { complete: false } });
+
+    expect((await change(worker, node, changed)).callsByMethod.eth_call).toBeLessThanOrEqual(101);
+    const after = (await worker.json("/v1/series/supply")).points;
+    expect(after.map(({ block }) => block)).toEqual(before.map(({ block }) => block));
+    expect(after.filter(({ raw }, index) => raw === before[index].raw)).toEqual([]);
+  });
+
+  test("of a name or of decimals reads nothing, and shows at once, in the files too", async () => {
+    const { worker, node, series } = await synced();
+    const [{ raw }] = (await worker.json(`/v1/series/supply?from=${hoursAgo(0)}`)).points;
+    const { calls } = await change(worker, node, [{ ...series[0], id: "renamed", decimals: 0 }, ...series.slice(1)]);
+    expect(calls).toBe(0);
+    expect((await worker.json("/v1/series/renamed")).points.at(-1).value).toBe(raw);
+    expect((await worker.json("/data/series.renamed.json")).points.at(-1).value).toBe(raw);
+    expect((await worker.fetch("/data/series.supply.json")).status).toBe(404);
+    expect(
+      await worker.query("SELECT raw FROM observations WHERE series_id = 'renamed' ORDER BY ts DESC LIMIT 1"),
+    ).toEqual([{ raw }]);
+  });
+
+  test("of the interval reuses the points held, going coarser, finer and back", async () => {
+    const { worker, node, chain, series } = await synced();
+    expect((await change(worker, node, series, { interval: "4h" })).calls).toBe(0);
+    expect((await worker.json("/v1/series/supply")).points).toHaveLength(25);
+
+    worker.d1.reset();
+    await change(worker, node, series, { interval: "30m" });
+    expect(worker.d1.rowsWritten).toBeLessThan(99 + 30);
+    expect(await expectTruth(worker, chain)).toHaveLength(199);
+    expect((await worker.json("/v1/series/supply")).points).toHaveLength(199);
+
+    await node.resetStats();
+    expect((await change(worker, node, series)).calls).toBe(0);
+    expect((await worker.json("/v1/series/supply")).points.map(({ ts }) => Date.parse(ts) / 1000)).toEqual(
+      lastHours(100),
+    );
+  });
+
+  test("that takes a series out and puts it back fills the time in between", async () => {
+    const { worker, node, chain, series } = await synced();
+    await advance(5 * HOUR);
+    await change(worker, node, series.slice(1));
+    await change(worker, node, series);
+    expect(await expectTruth(worker, chain)).toHaveLength(105);
+  });
+
+  test("to another chain under the same id halts, and serves none of the old rows", async () => {
+    const { worker, series } = await synced();
+    await worker.redeploy(configOf(series, { chainId: 56 }));
+    await worker.cycle();
+    expect(await worker.health()).toMatchObject({ status: 503, state: "halted" });
+    expect((await worker.health()).reason).toMatch(/read from evm:1, but the config now says evm:56/);
+    expect((await worker.json("/v1/series/supply")).points).toEqual([]);
+    expect(await storedPoints(worker)).toHaveLength(100);
+  });
+});
