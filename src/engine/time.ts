@@ -58,6 +58,9 @@ const INSTANT_HINT = "expected an ISO date (2025-06-30), a date-time (2025-06-30
 const ISO_INSTANT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[-+ ]\d\d(?::?\d\d)?)?)?$/i;
 
 function parseInstant(text: string): number {
+  // Nobody means a second of 1970 by 2025 or 20250630.
+  if (/^20\d\d$/.test(text)) return Number.NaN;
+  if (/^20\d{6}$/.test(text)) return parseInstant(text.replace(/(....)(..)(..)/, "$1-$2-$3"));
   if (/^\d{1,10}$/.test(text)) return Number(text);
   const [, day, clock = "00:00", zone = "Z"] = ISO_INSTANT.exec(text) ?? [];
   // Date.parse would roll 30 February over into March.

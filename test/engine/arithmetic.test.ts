@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { countPoints, newestFirst, oldestFirst, pointsWithin, samplePoints } from "../../src/engine/grid/grid.ts";
 import { scaled } from "../../src/engine/grid/reading.ts";

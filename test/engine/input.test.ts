@@ -6,6 +6,7 @@ import { instant } from "../../src/engine/time.ts";
 describe("a time", () => {
   test.each([
     "2025-06-30",
+    "20250630",
     "2025-06-30T00:00",
     "2025-06-30 00:00:00",
     "2025-06-30t00:00:00.999z",
@@ -18,7 +19,7 @@ describe("a time", () => {
     expect(instant.parse(text)).toBe(1_751_241_600);
   });
 
-  test.each(["2025-02-30", "30/06/2025", "2025-06-30T25:00", "1751241600000", "20250630", "yesterday", "-1", ""])(
+  test.each(["2025-02-30", "30/06/2025", "2025-06-30T25:00", "1751241600000", "2025", "yesterday", "-1", ""])(
     "%j is refused, not guessed at",
     (text) => {
       expect(instant.safeParse(text).error.issues[0].message).toMatch(/^expected/);

@@ -56,6 +56,7 @@ describe("the end-of-day files", () => {
       expect(await lastDays(worker)).toEqual([0, 0, 0].map(hoursAgo));
     }
     worker.r2.before = null;
+    await advance(60);
     await worker.cron();
     await until(async () => (await lastDays(worker))[0] === hoursAgo(-1));
     expect(await lastDays(worker)).toEqual([-1, -1, -1].map(hoursAgo));

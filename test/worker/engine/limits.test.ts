@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
+import { defineConfig } from "../../../src/index.ts";
 import { cloud } from "../support/cloud.ts";
-import { advance, until } from "../support/deployment.ts";
-import { blockHoursAgo, expectWhole, HOUR, hoursAgo, indexer, tokenSeries } from "../support/evm.ts";
+import { advance } from "../support/deployment.ts";
+import { blockHoursAgo, expectWhole, HOUR, hoursAgo, indexer, sourceOf, tokenSeries } from "../support/evm.ts";
 
 const FREE = { CLOUDFLARE_PLAN: "free" };
 
@@ -40,22 +41,29 @@ test("a commit that D1 finds too heavy is followed by smaller ones", async () =>
   await expectWhole(worker, chain, 1_000);
 });
 
-test("a back-fill larger than the Free plan's day leaves the API up, keeps up with new points, and ends next day", {
-  timeout: 400_000,
-}, async () => {
-  const [series, source] = [tokenSeries(blockHoursAgo(1_700)).slice(0, 1), { interval: "1m" }];
-  const { worker } = await indexer({ series, source, variables: FREE });
-  const heldBack = async () => /Free plan's 100,000/.test((await worker.health()).reason);
-  await worker.cron();
-  await until(heldBack, 300);
-  expect((await worker.health()).missing).toBeGreaterThan(20_000);
+test("a back-fill beyond a source's share of the Free plan's day keeps up with new points, and ends next day", async () => {
+  const { worker } = await indexer({
+    series: tokenSeries(blockHoursAgo(80)),
+    source: { interval: "1m" },
+    variables: FREE,
+  });
+  // With nineteen others, its share is a twentieth of the day's 100,000 rows.
+  const others = Array.from({ length: 19 }, (_, index) =>
+    sourceOf([{ ...tokenSeries(1)[0], id: `other.${index}` }], { id: `other-${index}`, rpcUrlsVar: "UNSET" }),
+  );
+  await worker.redeploy(defineConfig({ sources: [...worker.config.sources, ...others] }));
+  const run = () => worker.cycle({ steps: ["index"], sources: ["chain"] });
+  const heldBack = { status: 503, reason: expect.stringMatching(/Free plan's 100,000/) };
 
-  await advance(6 * HOUR);
-  await worker.cycle();
-  expect((await worker.json("/v1/snapshots/chain")).ts >= hoursAgo(-6)).toBe(true);
-  expect(await heldBack()).toBe(true);
+  await run();
+  expect(await worker.health()).toMatchObject(heldBack);
+  await advance(9 * HOUR);
+  await run();
+  expect(await worker.health()).toMatchObject(heldBack);
+  expect((await worker.json("/v1/snapshots/chain")).ts >= hoursAgo(-9)).toBe(true);
 
-  await advance(6 * HOUR);
-  await worker.cycleUntilHealthy(2);
-  expect(Math.max(...cloud.rowsByDay.values())).toBeLessThan(90_000);
+  await advance(3 * HOUR);
+  await run();
+  expect(await worker.health()).toMatchObject({ status: 200, reason: null });
+  expect(Math.max(...cloud.rowsByDay.values())).toBeLessThan(100_000 / 20);
 });
