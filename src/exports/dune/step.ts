@@ -61,6 +61,7 @@ class Turn {
     const client = new DuneClient(account, runtime.redact);
     const tables = new DuneTables(client, this.#layout, memory, target);
     if (first && request.full) tables.startOver();
+    if (first && request.full && request.catalogue !== false) tables.doubtCatalogues();
 
     // Before Dune is asked anything: the log is trimmed after each cycle, whether Dune answers or not.
     const { ledger, save } = await runtime.withSchema((db) => openLedger(db, target, tables.generation));

@@ -1,3 +1,4 @@
+import { mapValues } from "es-toolkit";
 import type { CycleContext } from "../../engine/cycle.ts";
 import { digest } from "../../engine/digest.ts";
 import { nowSeconds } from "../../engine/time.ts";
@@ -38,7 +39,12 @@ export class DuneTables {
 
   /** Has the observations cleared, and everything sent again. */
   startOver(): void {
-    this.#note({ generation: crypto.randomUUID(), mustClear: true, tables: {} });
+    this.#note({ generation: crypto.randomUUID(), mustClear: true });
+  }
+
+  /** Has the catalogues replaced, changed or not. */
+  doubtCatalogues(): void {
+    this.#note({ tables: mapValues(this.#known.tables, () => null) });
   }
 
   /** Later for each batch, even within one second, since readers tell a correction by it. */

@@ -1,4 +1,5 @@
 import type { EvmSource } from "../../sources/evm/source.ts";
+import { loopContracts } from "./loop/contracts.ts";
 import type { ChainSpec } from "./spec.ts";
 
 /** A chain on which the source's contracts exist and answer. */
@@ -13,6 +14,7 @@ export function chainFor({ chainId, series }: EvmSource, more: Partial<ChainSpec
       decimals,
       startBlock: startBlock ?? undefined,
     })),
+    contracts: loopContracts({ series }),
     ...more,
   };
 }

@@ -30,7 +30,7 @@ export class Probe {
     this.head = head;
     this.#rpc = rpc;
     this.#caller = new Caller(rpc, source, new Timeline(source.spacing), head);
-    this.#reader = new Reader(rpc, this.#caller);
+    this.#reader = new Reader(this.#caller);
   }
 
   hasCode(address: Address, block = this.head.block): Promise<boolean> {
@@ -52,7 +52,8 @@ export class Probe {
     const [answer] = await this.#caller.run(this.head.block, bundle);
     const what = `${name}() of ${target}`;
     if (answer?.kind === "reverted") throw new NoValueError(`${what} ${describeRevert(revertReading(answer.data))}`);
-    if (answer?.kind !== "returned") throw new NoValueError(`${what} answers nothing: is there a contract?`);
+    if (answer?.kind === "no-code") throw new NoValueError(`there is no contract at ${target}`);
+    if (answer?.kind !== "returned") throw new NoValueError(`${what} reverts`);
     try {
       return decodeAbiParameters(item.outputs, answer.data)[0] as Value;
     } catch {

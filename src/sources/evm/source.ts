@@ -7,10 +7,12 @@ import { currentState, gridStanding } from "../../engine/grid/standing.ts";
 import { splitList } from "../../engine/secrets.ts";
 import { httpUrl, type Variables } from "../../engine/settings.ts";
 import { DAY, type Duration, duration, HOUR, MINUTE } from "../../engine/time.ts";
+import type { Verifier } from "../../engine/verify.ts";
 import { EvmIndexer } from "./indexer.ts";
 import { MULTICALL3 } from "./multicall.ts";
 import { address, blockNumber, type EvmSeries, type SeriesConfig, seriesSchema } from "./series.ts";
 import type { Spacing } from "./timeline.ts";
+import { evmChecklists } from "./verify.ts";
 
 export interface EvmConfig<Signatures extends readonly string[] = readonly string[]> {
   id: string;
@@ -39,6 +41,7 @@ export interface EvmSource extends GridSource {
   readonly multicall: Address;
   readonly blockCheck: NonNullable<EvmConfig["blockCheck"]>;
   readonly series: readonly EvmSeries[];
+  readonly verifier: Verifier;
   rpcUrls(env: Variables): string[];
 }
 
@@ -89,6 +92,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     checkVariables: (env) => void source.rpcUrls(env),
     standing: (state, moment) => gridStanding(currentState(source, state, moment), moment),
     obey: (state, command, moment) => obeyGrid(currentState(source, state, moment), command, moment),
+    verifier: { checklists: (env) => evmChecklists(source, env) },
     open: (host) => new EvmIndexer(source, host),
   };
   return source;
