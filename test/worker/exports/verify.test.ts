@@ -8,7 +8,7 @@ import { address, blockHoursAgo, configOf, indexer, NOW, nodeFor, tokenSeries } 
 /** Follows `next` to the end, and gives each finding as a line. */
 async function verify(worker, request = {}, afterEachPage = () => {}) {
   const lines = [];
-  for (let cursor; ; ) {
+  for (let cursor = request.cursor; ; ) {
     const page = await (await worker.post("/admin/verify", { ...request, cursor })).json();
     await afterEachPage();
     lines.push(
