@@ -1,6 +1,7 @@
 import { clearScreenDown, moveCursor } from "node:readline";
 import type { SourceHealth } from "../engine/health.ts";
 import { describeDuration } from "../engine/time.ts";
+import { count, harmless } from "./output.ts";
 
 /** The rate is taken over this long, so that it does not jump with each commit. */
 const RATE_WINDOW_MS = 10_000;
@@ -15,8 +16,6 @@ interface Track {
   line: string;
   printed?: { state: string; atMs: number };
 }
-
-const count = (value: number): string => Math.round(value).toLocaleString("en-US");
 
 /** Shows how far each source has come: redrawn in place on a terminal, and as occasional lines elsewhere. */
 export class ProgressDisplay {
@@ -43,6 +42,12 @@ export class ProgressDisplay {
     if (this.#output.isTTY) this.print();
   }
 
+  /** Takes the progress away, for the result to follow. */
+  clear(): void {
+    this.#tracks.clear();
+    this.print();
+  }
+
   /** Writes a line above the progress. */
   print(line?: string): void {
     if (this.#drawnLines > 0) {
@@ -51,9 +56,11 @@ export class ProgressDisplay {
     }
     // Cut to the terminal's width, since a wrapped line could not be erased.
     const progress = this.#output.isTTY
-      ? [...this.#tracks.values()].map(({ line }) => line.slice(0, (this.#output.columns || 80) - 1))
+      ? [...this.#tracks.values()].map(({ line }) =>
+          line.replace(/\s/g, " ").slice(0, (this.#output.columns || 80) - 1),
+        )
       : [];
-    for (const text of line === undefined ? progress : [line, ...progress]) this.#output.write(`${text}\n`);
+    for (const text of line === undefined ? progress : [line, ...progress]) this.#output.write(`${harmless(text)}\n`);
     this.#drawnLines = progress.length;
   }
 

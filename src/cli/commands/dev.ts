@@ -1,47 +1,71 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Health } from "../../api/routes/health.ts";
-import { startInstance } from "../local/instance.ts";
-import { loadVariables } from "../local/variables.ts";
+import { createLogger } from "../../engine/log.ts";
+import type { Started } from "../local/instance.ts";
+import { wranglerFile } from "../local/project.ts";
+import { createServer, type ServeFlags } from "../local/serve.ts";
+import { Watcher } from "../local/watch.ts";
 import { ProgressDisplay } from "../progress.ts";
+import { stopSignal } from "../signals.ts";
 
-export interface DevOptions {
-  port: number;
-  state: string;
-  config: string;
+const ROUTES = { Dashboard: "/", Health: "/health", Status: "/v1/status", OpenAPI: "/openapi.json" };
+
+function greeting({ client, config, simulated, readToken }: Started): string[] {
+  const endpoints = config.sources.flatMap(({ endpointVariables }) => endpointVariables.slice(0, 1));
+  const warning = [
+    "No endpoint is set, so this runs on SIMULATED networks and every value is made up.",
+    `To index real ones, set ${endpoints.join(" and ")} in .env (see .env.example).`,
+  ];
+  return [
+    ...(simulated ? warning : []),
+    ...Object.entries(ROUTES).map(([name, path]) => `  ${name.padEnd(10)} ${client.url}${path}`),
+    ...(readToken ? [`  Private routes and pages take this bearer token: READ_TOKEN=${readToken}`] : []),
+  ];
 }
 
-const ROUTES = {
-  Dashboard: "/",
-  Health: "/health",
-  Series: "/v1/series",
-  Files: "/data/catalogue.json",
-  OpenAPI: "/openapi.json",
-};
-
-/** Runs until a signal ends it. */
-export async function dev(options: DevOptions): Promise<void> {
+/** Runs until a signal ends it, and reloads when the config, the code or `.env` changes. */
+export async function dev(flags: ServeFlags): Promise<void> {
+  const stopped = stopSignal();
   const display = new ProgressDisplay(process.stdout);
-  const instance = await startInstance({
-    ...options,
-    variables: loadVariables(),
+  let current: Started | undefined;
+  // Whoever asks for JSON logs has a program reading every line.
+  const wantsJson = () => current?.settings.LOG_FORMAT === "json";
+  const say = (line: string) =>
+    current && wantsJson() ? createLogger(current.settings, String).info(line.trim()) : display.print(line);
+
+  const server = await createServer(flags, "either", {
     onLog: (line) => display.print(line),
-  });
-  await fetch(`${instance.url}/admin/run`, {
-    method: "POST",
-    headers: { Authorization: `Bearer ${instance.adminToken}` },
+    onError: ({ message }) => say(`The cron tick failed: ${message}`),
   });
 
-  if (instance.simulated) {
-    display.print("No endpoint is set, so this runs on SIMULATED networks and every value is made up.");
-    display.print("To index real ones, copy .env.example to .env and fill it in.\n");
+  const watcher = new Watcher(() => {
+    say("Reloading.");
+    load().catch(({ message }: Error) => say(`The change was not taken up: ${message}`));
+  });
+
+  async function load(): Promise<void> {
+    const before = current && greeting(current).join();
+    current = await server.start();
+    display.clear();
+    watcher.watch([".env", wranglerFile(), ...current.inputs.filter((file) => !file.includes("node_modules/"))]);
+    if (greeting(current).join() !== before) greeting(current).forEach(say);
   }
-  for (const [name, path] of Object.entries(ROUTES)) display.print(`  ${name.padEnd(10)} ${instance.url}${path}`);
-  display.print("");
 
-  for (;;) {
-    await sleep(500);
-    const health = await fetch(`${instance.url}/health`).then((response) => response.json<Health>());
-    display.update(health.sources);
-    if (health.ok) await sleep(1_500);
+  async function showProgress(): Promise<void> {
+    for (;;) {
+      await sleep(500);
+      // It does not answer during a reload.
+      const health = wantsJson() ? null : await current?.client.health().catch(() => null);
+      if (health) display.update(health.sources);
+      if (health?.ok) await sleep(1_500);
+    }
+  }
+
+  try {
+    await load();
+    await Promise.race([stopped, showProgress()]);
+    say("Stopping after the current step.");
+  } finally {
+    watcher.watch([]);
+    await server.stop();
   }
 }

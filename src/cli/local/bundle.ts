@@ -1,68 +1,91 @@
-import { basename, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import { type BuildOptions, build, type Plugin } from "esbuild";
+import { existsSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { type BuildFailure, build, type Plugin } from "esbuild";
 import type { Config } from "../../config.ts";
-import { ConfigError } from "../../engine/errors.ts";
-
-export const DEFAULT_CONFIG = "tidemark.config.ts";
+import { UsageError } from "../errors.ts";
+import { IS_CHECKOUT, MANIFEST, ownPath } from "../package.ts";
 
 /** A config may lie anywhere, and must get the same copy of the library as the Worker that runs it. */
 const ownPackage: Plugin = {
   name: "tidemark",
   setup(bundler) {
-    bundler.onResolve({ filter: /^tidemark(\/|$)/ }, ({ path }) => ({
-      path: fileURLToPath(import.meta.resolve(path)),
-    }));
+    bundler.onResolve({ filter: /^tidemark(\/|$)/ }, ({ path }) => {
+      const built = MANIFEST.exports[path.replace("tidemark", ".")];
+      const file = IS_CHECKOUT ? built?.replace(/dist(.*)\.js$/, "src$1.ts") : built;
+      return file ? { path: ownPath(file) } : undefined;
+    });
   },
 };
 
-function withConfig(configFile: string): Plugin {
+/** Stands in for the config that the Worker's entry imports. */
+function withConfig(main: string, configFile: string, interval: number | undefined): Plugin {
+  const contents = [
+    `import config from ${JSON.stringify(resolve(configFile))};`,
+    interval ? `for (const source of config.sources) if (source.kind === "grid") source.interval = ${interval};` : "",
+    "export default config;",
+  ].join("\n");
   return {
     name: "config",
     setup(bundler) {
       bundler.onResolve({ filter: /tidemark\.config(\.ts)?$/ }, ({ importer }) =>
         // Another config may well build on the default one.
-        importer === (bundler.initialOptions.entryPoints as string[])[0] ? { path: resolve(configFile) } : undefined,
+        importer === resolve(main) ? { path: "config", namespace: "chosen" } : undefined,
       );
+      bundler.onLoad({ filter: /./, namespace: "chosen" }, () => ({ contents, resolveDir: dirname(resolve(main)) }));
     },
   };
 }
 
-async function bundle(entry: string, options: BuildOptions): Promise<string> {
-  const { outputFiles } = await build({
+function describeFailure({ errors, message }: BuildFailure): string {
+  const lines = errors?.map(({ location: at, text }) =>
+    at ? `${at.file}:${at.line}:${at.column + 1}: ${text}` : text,
+  );
+  return lines?.join("\n") || message;
+}
+
+export interface Bundle {
+  code: string;
+  /** The files that went into it. */
+  inputs: string[];
+}
+
+async function bundle(entry: string, ...plugins: Plugin[]): Promise<Bundle> {
+  const { outputFiles, metafile } = await build({
     entryPoints: [resolve(entry)],
     bundle: true,
     format: "esm",
     target: "es2024",
-    loader: { ".sql": "text" },
-    logLevel: "silent",
-    ...options,
-    plugins: [ownPackage, ...(options.plugins ?? [])],
-    write: false,
-  }).catch((error: Error) => {
-    throw new ConfigError(error.message);
-  });
-  return outputFiles[0]?.text ?? "";
-}
-
-/** The Worker as wrangler would build it, but on the given config. */
-export function bundleWorker(main: string, configFile: string): Promise<string> {
-  return bundle(main, {
     conditions: ["workerd", "worker", "browser"],
     external: ["cloudflare:*", "node:*"],
-    plugins: [withConfig(configFile)],
+    loader: { ".sql": "text" },
+    logLevel: "silent",
+    plugins: [ownPackage, ...plugins],
+    write: false,
+    metafile: true,
+  }).catch((failure: BuildFailure) => {
+    throw new UsageError(describeFailure(failure));
   });
+  return { code: outputFiles[0]?.text ?? "", inputs: Object.keys(metafile.inputs) };
+}
+
+/** The Worker as wrangler would build it, but on the given config, whose grids `interval` overrides. */
+export function bundleWorker(main: string, configFile: string, interval?: number): Promise<Bundle> {
+  return bundle(main, withConfig(main, configFile, interval));
 }
 
 /** Bundled first, so that any TypeScript works and a changed file is read afresh. */
 export async function loadConfig(configFile: string): Promise<Config> {
-  const code = await bundle(configFile, { platform: "node" });
+  if (!existsSync(configFile)) {
+    throw new UsageError(`There is no ${configFile}. Name a config with --config, or make one with \`tidemark init\`.`);
+  }
+  const { code } = await bundle(configFile);
   const module = await import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`).catch(
     (error: Error) => {
-      throw new ConfigError(`${basename(configFile)} is not valid.\n${error.message}`);
+      throw new UsageError(`${basename(configFile)} is not valid.\n${error.message}`);
     },
   );
-  if (!module.default?.sources)
-    throw new ConfigError(`${basename(configFile)} must end with: export default defineConfig({ … })`);
+  if (!module.default?.sources) {
+    throw new UsageError(`${basename(configFile)} must end with: export default defineConfig({ … })`);
+  }
   return module.default;
 }

@@ -1,79 +1,129 @@
 import { randomBytes } from "node:crypto";
-import { join } from "node:path";
-import { readSettings } from "../../engine/settings.ts";
-import { loadConfig } from "./bundle.ts";
-import { hasEndpoint, startSimulation } from "./simulation.ts";
-import { startWorkerd } from "./workerd.ts";
+import { resolve } from "node:path";
+import pLimit from "p-limit";
+import type { Config } from "../../config.ts";
+import { readSettings, type Settings, textVariables, type Variables } from "../../engine/settings.ts";
+import { Client } from "../client.ts";
+import { bundleWorker, loadConfig } from "./bundle.ts";
+import type { Claim } from "./claim.ts";
+import { DEFAULT_CONFIG, readWorker } from "./project.ts";
+import { hasEndpoint, type Simulation, startSimulation } from "./simulation.ts";
+import { runWorkerd, type Workerd } from "./workerd.ts";
 
-export interface InstanceOptions {
-  config: string;
-  state: string;
-  port: number;
-  variables: Record<string, string>;
-  onLog(line: string): void;
+export interface Launch {
+  config: string | undefined;
+  /** They win over those of `wrangler.toml`. */
+  variables: Variables;
+  /** "either" is simulated when no source has an endpoint. */
+  networks: "real" | "simulated" | "either";
+  interval?: number;
+  host?: string;
+  port?: number;
+  /** The Worker does only what it is asked, and every source may lack its endpoint. */
+  onDemand?: boolean;
 }
 
-export interface Instance {
-  url: string;
-  adminToken: string;
+export interface Started {
+  client: Client;
+  config: Config;
+  settings: Settings;
   simulated: boolean;
-  stop(): Promise<void>;
+  /** Set when it was made up here, so that the private routes of a simulation can be opened. */
+  readToken: string | undefined;
+  /** The files that the Worker was built from. */
+  inputs: string[];
+  tick(): Promise<void>;
 }
 
-/** Calls `tick` at the start of every minute, as Cloudflare's cron would; locally nothing else does. */
-function everyMinute(tick: () => void): () => void {
-  let timer: ReturnType<typeof setTimeout>;
-  const arm = () => {
-    timer = setTimeout(
-      () => {
-        tick();
-        arm();
-      },
-      60_100 - (Date.now() % 60_000),
-    );
-  };
-  arm();
-  return () => clearTimeout(timer);
+const randomToken = (): string => randomBytes(24).toString("hex");
+
+/** Everything that can be refused is refused here, while an earlier Worker still runs. */
+async function prepare(launch: Launch) {
+  const configFile = launch.config ?? DEFAULT_CONFIG;
+  const [config, worker] = await Promise.all([loadConfig(configFile), readWorker()]);
+  const variables = { ...worker.vars, ...launch.variables };
+  const settings = readSettings(variables);
+  const { networks } = launch;
+  const simulated =
+    networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
+  if (networks === "real" && !launch.onDemand) for (const source of config.sources) source.checkVariables(variables);
+  const bundle = await bundleWorker(worker.main, configFile, launch.interval);
+  return { configFile, config, worker, variables, settings, simulated, bundle };
 }
 
-/** The Worker on this machine with its cron, on simulated networks if no source has an endpoint. */
-export async function startInstance({
-  config: configFile,
-  state,
-  port,
-  variables,
-  onLog,
-}: InstanceOptions): Promise<Instance> {
-  const config = await loadConfig(configFile);
-  const { LOG_FORMAT } = readSettings(variables);
-  const simulation = hasEndpoint(config, variables) ? null : await startSimulation(config, variables);
-  // With none set, the admin routes stay closed to everyone else.
-  const adminToken = variables.ADMIN_TOKEN ?? randomBytes(24).toString("hex");
+/** The Worker on this machine, in a state folder that this process holds. */
+export class Instance {
+  readonly #claim: Claim;
+  readonly #onLog: (line: string) => void;
+  /** With no ADMIN_TOKEN set, the admin routes stay closed to all but this machine's commands. */
+  readonly #tokens = { ADMIN_TOKEN: randomToken(), READ_TOKEN: randomToken() };
+  readonly #inTurn = pLimit(1);
+  #running: { workerd: Workerd; client: Client } | undefined;
+  #simulation: Simulation | undefined;
 
-  const workerd = await startWorkerd({
-    configFile,
-    stateDirectory: join(state, simulation ? "simulated" : "real"),
-    port,
-    variables: {
-      ...(simulation?.variables ?? { ...variables, SIMULATED: "false" }),
-      ADMIN_TOKEN: adminToken,
-      LOG_FORMAT: LOG_FORMAT === "auto" && process.stdout.isTTY ? "console" : LOG_FORMAT,
-    },
-    onLog,
-  }).catch(async (error: unknown) => {
+  constructor(claim: Claim, onLog: (line: string) => void) {
+    this.#claim = claim;
+    this.#onLog = onLog;
+  }
+
+  /** Replaces the Worker that is running, if the new one is fit to start. */
+  start(launch: Launch): Promise<Started> {
+    return this.#inTurn(async () => {
+      const { configFile, config, worker, variables, settings, simulated, bundle } = await prepare(launch);
+      await this.#halt();
+      const stateDirectory = resolve(this.#claim.state, simulated ? "simulated" : "real");
+      this.#simulation = simulated ? await startSimulation(config, variables, stateDirectory) : undefined;
+
+      const { host, port = 0, onDemand } = launch;
+      const token = settings.ADMIN_TOKEN ?? this.#tokens.ADMIN_TOKEN;
+      const isLocked = simulated && !variables.READ_TOKEN && config.sources.some((source) => source.private);
+      const readToken = isLocked ? this.#tokens.READ_TOKEN : undefined;
+      const isWatched = (onDemand ? process.stderr : process.stdout).isTTY;
+      const LOG_FORMAT = settings.LOG_FORMAT === "auto" && isWatched ? "console" : settings.LOG_FORMAT;
+      const { ON_DEMAND: _, ...given } = this.#simulation?.variables ?? variables;
+
+      const workerd = await runWorkerd(worker, bundle.code, {
+        stateDirectory,
+        host,
+        port,
+        onLog: this.#onLog,
+        variables: {
+          ...given,
+          ...(readToken && { READ_TOKEN: readToken }),
+          ...(onDemand && { ON_DEMAND: randomToken() }),
+          ADMIN_TOKEN: token,
+          SIMULATED: String(simulated),
+          LOG_FORMAT,
+        },
+      });
+      const { url, pid: workerdPid, tick } = workerd;
+      const client = new Client(url, token);
+      this.#running = { workerd, client };
+      this.#claim.announce({ url, token, config: resolve(configFile), simulated, onDemand, workerdPid });
+      return {
+        client,
+        config,
+        settings: { ...settings, LOG_FORMAT },
+        simulated,
+        readToken,
+        inputs: bundle.inputs,
+        tick,
+      };
+    });
+  }
+
+  /** Lets the steps under way end first. */
+  stop(): Promise<void> {
+    return this.#inTurn(() => this.#halt());
+  }
+
+  async #halt(): Promise<void> {
+    const [running, simulation] = [this.#running, this.#simulation];
+    this.#running = this.#simulation = undefined;
+    // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.
+    await running?.client.post("/admin/pause").catch(() => {});
+    this.#claim.announce({});
+    await running?.workerd.stop();
     await simulation?.stop();
-    throw error;
-  });
-  const stopCron = everyMinute(() => workerd.tick().catch((error: Error) => onLog(`Cron failed: ${error.message}`)));
-
-  return {
-    url: workerd.url,
-    adminToken,
-    simulated: simulation !== null,
-    async stop() {
-      stopCron();
-      await workerd.stop();
-      await simulation?.stop();
-    },
-  };
+  }
 }

@@ -1,18 +1,26 @@
+import { mkdirSync } from "node:fs";
 import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isSecretName } from "../../engine/secrets.ts";
-import type { Source } from "../../engine/source.ts";
+import type { Variables } from "../../engine/settings.ts";
 import { type SimulatorClient, simulator } from "../../sim/client.ts";
-import { chainFor } from "../../sim/evm/from-source.ts";
 import { spawnSimulator } from "../../sim/process.ts";
-import { isEvm } from "../../sources/evm/source.ts";
-
-type Variables = Record<string, string>;
 
 export interface Simulation {
   variables: Variables;
   stop(): Promise<void>;
 }
+
+type Demo = (networks: SimulatorClient, sources: Config["sources"], folder: string) => Promise<Variables>;
+
+/** The folder of `src/sim` that plays a source, by the first word of its identity. */
+const SIMULATORS: Record<string, string> = {
+  evm: "evm",
+  stellar: "stellar",
+  soroban: "stellar",
+  canton: "exchange",
+  wal: "exchange",
+};
 
 /** The tokens that guard our own routes. Every other secret leads to an outside service. */
 const OWN_TOKENS = ["ADMIN_TOKEN", "READ_TOKEN"];
@@ -21,16 +29,18 @@ export function hasEndpoint({ sources }: Config, variables: Variables): boolean 
   return sources.some(({ endpointVariables }) => endpointVariables.some((name) => variables[name]));
 }
 
-async function simulate(networks: SimulatorClient, source: Source): Promise<Variables> {
-  if (!isEvm(source)) return {};
-  const { url } = await networks.evmNode(chainFor(source));
-  return Object.fromEntries(source.endpointVariables.map((name) => [name, url]));
-}
-
 /** Starts a simulated network for each source, and gives the variables that point the Worker at them alone. */
-export async function startSimulation({ sources }: Config, variables: Variables): Promise<Simulation> {
-  const { url, close } = await spawnSimulator();
-  const endpoints = await Promise.all(sources.map((source) => simulate(simulator(url), source)));
-  const harmless = pickBy(variables, (_, name) => !isSecretName(name) || OWN_TOKENS.includes(name));
-  return { variables: Object.assign(harmless, ...endpoints, { SIMULATED: "true" }), stop: close };
+export async function startSimulation({ sources }: Config, variables: Variables, folder: string): Promise<Simulation> {
+  mkdirSync(folder, { recursive: true });
+  const kinds = new Set(sources.flatMap(({ identity }) => SIMULATORS[identity.replace(/:.*/s, "")] ?? []));
+  const loading = [...kinds].map((kind): Promise<{ demo: Demo }> => import(`../../sim/${kind}/demo.ts`));
+  const [{ url, close }, demos] = await Promise.all([spawnSimulator(), Promise.all(loading)]);
+  const endpoints = await Promise.all(demos.map(({ demo }) => demo(simulator(url), sources, folder)));
+
+  const theirs = new Set(sources.flatMap(({ endpointVariables }) => endpointVariables));
+  const harmless = pickBy(
+    variables,
+    (_, name) => OWN_TOKENS.includes(name) || !(isSecretName(name) || theirs.has(name)),
+  );
+  return { variables: Object.assign(harmless, ...endpoints), stop: close };
 }

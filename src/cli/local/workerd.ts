@@ -1,72 +1,90 @@
-import { convertV4MiniflareOptions, Log, LogLevel, Miniflare } from "miniflare";
+import type { ChildProcess } from "node:child_process";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { omit } from "es-toolkit";
+import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
+import { UsageError } from "../errors.ts";
+import { STOP_SIGNALS } from "../signals.ts";
 import { bundleWorker } from "./bundle.ts";
+import { readWorker, type WorkerDefinition } from "./project.ts";
 
-export interface WorkerdOptions {
-  configFile: string;
+export interface RuntimeOptions {
   /** Where D1, R2 and the objects are kept. */
   stateDirectory: string;
+  host?: string;
   /** 0 for any free one. */
   port: number;
-  variables: Record<string, string>;
+  inspectorPort?: number;
+  variables: Record<string, unknown>;
   /** Gets each line that the Worker logs. */
   onLog(line: string): void;
 }
 
 export interface Workerd {
   url: string;
+  pid: number | undefined;
   miniflare: Miniflare;
   /** What Cloudflare's cron would do. */
   tick(): Promise<void>;
   stop(): Promise<void>;
 }
 
-/** Runs the Worker of `wrangler.toml` in workerd, on loopback. */
-export async function startWorkerd({
-  configFile,
-  stateDirectory,
-  port,
-  variables,
-  onLog,
-}: WorkerdOptions): Promise<Workerd> {
-  Object.assign(process.env, {
-    WRANGLER_SEND_METRICS: "false",
-    CLOUDFLARE_CF_FETCH_ENABLED: "false",
-    // Wrangler would expand `$` in the values; we have read `.env` ourselves.
-    CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV: "false",
-  });
-  const { unstable_getMiniflareWorkerOptions } = await import("wrangler");
-  const { main = "", workerOptions } = unstable_getMiniflareWorkerOptions("wrangler.toml");
-  const { DB, FILES, SOURCES, COORDINATOR, ...bindings } = variables;
+/** Miniflare answers a signal by killing workerd in mid-step. Where the caller listens for it too, that is left to it. */
+function createMiniflare(options: MiniflareOptions): Miniflare {
+  const listening = STOP_SIGNALS.map((signal) => [signal, process.listeners(signal)] as const);
+  const miniflare = new Miniflare(options);
+  for (const [signal, ours] of listening.filter(([, ours]) => ours.length > 0)) {
+    for (const listener of process.listeners(signal)) if (!ours.includes(listener)) process.off(signal, listener);
+  }
+  return miniflare;
+}
 
-  const miniflare = new Miniflare(
+/** A variable of the same name would take a binding's place. */
+function bindingNames({ d1Databases, r2Buckets, durableObjects, ratelimits }: WorkerDefinition["options"]): string[] {
+  return [d1Databases, r2Buckets, durableObjects, ratelimits].flatMap((bindings) => Object.keys(bindings ?? {}));
+}
+
+/** Runs a bundled Worker in workerd, by default on loopback. */
+export async function runWorkerd(worker: WorkerDefinition, script: string, options: RuntimeOptions): Promise<Workerd> {
+  const { host = "127.0.0.1", port, inspectorPort, onLog } = options;
+  const bindings = omit(options.variables, bindingNames(worker.options)) as Record<string, string>;
+  // Miniflare does not tell which process it started.
+  const children: ChildProcess[] = [];
+  const noteChild = (message: unknown) => children.push((message as { process: ChildProcess }).process);
+  subscribe("child_process", noteChild);
+
+  const miniflare = createMiniflare(
     convertV4MiniflareOptions({
-      host: "127.0.0.1",
+      host,
       port,
+      inspectorPort,
       cf: false,
-      log: new Log(LogLevel.WARN),
-      resourcePersistencePath: stateDirectory,
+      log: new Log(LogLevel.ERROR),
+      resourcePersistencePath: options.stateDirectory,
       handleStructuredLogs: ({ message }) => onLog(message),
-      workers: [
-        {
-          ...workerOptions,
-          name: "tidemark",
-          // The bundle holds everything already.
-          modulesRules: undefined,
-          modules: true,
-          script: await bundleWorker(main, configFile),
-          bindings: { ...(workerOptions.bindings as Record<string, string>), ...bindings },
-        },
-      ],
+      // The bundle holds every module already.
+      workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
     }),
   );
-  const url = await miniflare.ready.catch(async (error: unknown) => {
+  try {
+    return {
+      url: (await miniflare.ready).origin,
+      pid: children.find(({ spawnfile }) => spawnfile.includes("workerd"))?.pid,
+      miniflare,
+      tick: async () => void (await (await miniflare.getWorker()).scheduled({ cron: "* * * * *" })),
+      stop: () => miniflare.dispose(),
+    };
+  } catch (error) {
     await miniflare.dispose().catch(() => {});
-    throw error;
-  });
-  return {
-    url: url.origin,
-    miniflare,
-    tick: async () => void (await (await miniflare.getWorker()).scheduled({ cron: "* * * * *" })),
-    stop: () => miniflare.dispose(),
-  };
+    if ((error as { code?: string }).code !== "ERR_ADDRESS_IN_USE") throw error;
+    throw new UsageError(`Port ${port} is in use. Choose another with --port.`);
+  } finally {
+    unsubscribe("child_process", noteChild);
+  }
+}
+
+/** Runs the Worker of `wrangler.toml` on the given config. */
+export async function startWorkerd(options: RuntimeOptions & { configFile: string }): Promise<Workerd> {
+  const worker = await readWorker();
+  const { code } = await bundleWorker(worker.main, options.configFile);
+  return runWorkerd(worker, code, { ...options, variables: { ...worker.vars, ...options.variables } });
 }

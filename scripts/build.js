@@ -1,0 +1,13 @@
+// Builds what the package ships: JavaScript and types in dist/, and the dashboard. npm runs this before it packs,
+// and when it installs from a git URL. A checkout needs none of it.
+import { execSync } from "node:child_process";
+import { rmSync } from "node:fs";
+
+if (process.env.npm_command !== "ci" || process.env.INIT_CWD !== process.cwd()) {
+  // The output of `npm pack` is the tarball's name, and scripts rely on that.
+  const run = (command) => execSync(command, { stdio: ["ignore", process.stderr, process.stderr] });
+  run("node scripts/install.js");
+  rmSync("dist", { recursive: true, force: true });
+  run("tsc -p scripts/tsconfig.json");
+  run("node src/dashboard/build.ts");
+}

@@ -1,0 +1,70 @@
+import { type Address, type Hex, hexToString, zeroAddress } from "viem";
+import { createLogger } from "../../engine/log.ts";
+import { redactor } from "../../engine/secrets.ts";
+import { readSettings, type Variables } from "../../engine/settings.ts";
+import { fetchHead } from "../../sources/evm/chain.ts";
+import { NoValueError, Probe } from "../../sources/evm/probe.ts";
+import { RpcClient } from "../../sources/evm/rpc/client.ts";
+import { Fault } from "../../sources/evm/rpc/faults.ts";
+import { exchange } from "../../sources/evm/rpc/transport.ts";
+import type { EvmSource } from "../../sources/evm/source.ts";
+
+export interface Token {
+  decimals: number | undefined;
+  symbol: string | undefined;
+}
+
+export async function chainIdAt(url: string): Promise<number> {
+  const reply = await exchange(url, [{ method: "eth_chainId", params: [] }], 30, () => {});
+  const outcome = reply instanceof Fault ? reply : reply[0];
+  if (outcome && "result" in outcome && Number(outcome.result) > 0) return Number(outcome.result);
+  const why = outcome instanceof Fault ? outcome.message : "it gave no chain id";
+  throw new Error(`The node at ${new URL(url).host} could not be asked: ${redactor([url])(why)}`);
+}
+
+/** Uses the indexer's own client, so failover, the chain id check and redaction are those of a real run. */
+export function withProbe<Result>(
+  source: EvmSource,
+  urls: string[],
+  variables: Variables,
+  work: (probe: Probe) => Promise<Result>,
+): Promise<Result> {
+  const settings = readSettings({ RPC_MAX_RETRIES: 2, ...variables });
+  const redact = redactor(urls);
+  const log = createLogger({ LOG_LEVEL: "error", LOG_FORMAT: "console" }, redact);
+  const rpc = new RpcClient(urls, source.chainId, { settings, log, redact });
+  return rpc.within({ requests: 5_000, seconds: 120 }, async () =>
+    work(new Probe(rpc, source, await fetchHead(rpc, 0))),
+  );
+}
+
+/** Undefined if the contract has no such function. A node that fails still throws. */
+function ask<Value>(probe: Probe, address: Address, name: string, output: string): Promise<Value | undefined> {
+  return probe.view<Value>(address, name, output).catch((error: unknown) => {
+    if (error instanceof NoValueError) return undefined;
+    throw error;
+  });
+}
+
+/** A few early tokens give theirs as `bytes32`. */
+async function symbolAt(probe: Probe, address: Address): Promise<string | undefined> {
+  const text =
+    (await ask<string>(probe, address, "symbol", "string")) ??
+    hexToString((await ask<Hex>(probe, address, "symbol", "bytes32")) ?? "0x");
+  const printable = text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, "").trim();
+  return printable.slice(0, 32).toWellFormed() || undefined;
+}
+
+export async function tokenAt(probe: Probe, address: Address): Promise<Token> {
+  const [decimals, symbol] = await Promise.all([
+    ask<bigint>(probe, address, "decimals", "uint256"),
+    symbolAt(probe, address),
+  ]);
+  return { decimals: decimals !== undefined && decimals <= 77n ? Number(decimals) : undefined, symbol };
+}
+
+/** The token that an ERC-4626 vault holds, or null if the contract is no such vault. */
+export async function assetOf(probe: Probe, vault: Address): Promise<Token | null> {
+  const asset = await ask<Address>(probe, vault, "asset", "address");
+  return asset && asset !== zeroAddress ? tokenAt(probe, asset) : null;
+}

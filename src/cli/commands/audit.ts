@@ -1,0 +1,53 @@
+import type { SourceStatus } from "../client.ts";
+import { chooseSources, parseFlag, positiveNumber, type RangeFlags, rangeOf } from "../flags.ts";
+import { requireEndpoints, runCommands } from "../jobs.ts";
+import { count, counted, print, printError, report } from "../output.ts";
+import { type TargetFlags, withWorker } from "../target.ts";
+
+type Audit = Omit<NonNullable<SourceStatus["audit"]>, "at">;
+
+/** Without a range, all of a grid would cost as many calls as its first sync. */
+const DEFAULT_POINTS = 24;
+
+export const describeAudit = ({ checked, mismatches, unchecked }: Audit): string =>
+  `${count(checked)} checked, ${counted(mismatches.length, "mismatch", "mismatches")}, ${count(unchecked.length)} unchecked`;
+
+export function audit(flags: TargetFlags & RangeFlags & { sample?: string }): Promise<void> {
+  const sample = parseFlag("--sample", positiveNumber, flags.sample);
+  return withWorker(flags, "writes", async (target) => {
+    const chosen = chooseSources((await target.client.status()).sources, flags);
+    const range = rangeOf(flags, chosen);
+    requireEndpoints(chosen);
+    const problems = await runCommands(
+      target,
+      chosen.map(({ id, kind }) => ({
+        id,
+        command: { name: "audit", range, sample: sample ?? (kind === "grid" && !range ? DEFAULT_POINTS : undefined) },
+        // An audit is not to set off a grid's whole back-fill.
+        scope: kind === "grid" ? { range: [0, 1] } : undefined,
+      })),
+    );
+
+    const after = chooseSources((await target.client.status()).sources, flags);
+    const sources = after.map(({ id, audit }, index) => {
+      const { checked = 0, mismatches = [], unchecked = [] } = audit ?? {};
+      const problem = problems[index] ?? (checked === 0 ? "Nothing was compared." : null);
+      return {
+        id,
+        ok: !problem && mismatches.length + unchecked.length === 0,
+        checked,
+        mismatches,
+        unchecked,
+        problem,
+      };
+    });
+    report(flags, { ok: sources.every(({ ok }) => ok), sources }, () => {
+      for (const source of sources) {
+        print(`${source.id}: ${describeAudit(source)}`);
+        for (const text of source.mismatches) printError(`MISMATCH [${source.id}] ${text}`);
+        for (const text of source.unchecked) printError(`UNCHECKED [${source.id}] ${text}`);
+        if (source.problem) printError(`FAIL [${source.id}] ${source.problem}`);
+      }
+    });
+  });
+}

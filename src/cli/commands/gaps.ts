@@ -1,0 +1,48 @@
+import type { Command } from "../../engine/commands.ts";
+import type { Range } from "../../engine/ranges.ts";
+import type { SourceStatus } from "../client.ts";
+import { UsageError } from "../errors.ts";
+import { chooseSources, onlyOne, type RangeFlags, rangeOf, reasonOf, type SourceFlags } from "../flags.ts";
+import { sendCommand } from "../jobs.ts";
+import { columns, count, print, report } from "../output.ts";
+import { type TargetFlags, withWorker } from "../target.ts";
+
+export const describeRange = ({ from, to, count: size }: SourceStatus["coverage"]["lost"][number]): string =>
+  `${from} to ${to} (${count(size)})`;
+
+function reportGaps(flags: TargetFlags, statuses: readonly SourceStatus[]): void {
+  const sources = statuses.map(({ id, coverage: { missing, lost } }) => ({ id, missing, lost }));
+  const rows = statuses.flatMap(({ id, through, coverage: { missing, lost } }) => {
+    const own = [
+      ...missing.map((range) => [id, "missing", describeRange(range)]),
+      ...lost.map((range) => [id, "lost", describeRange(range)]),
+    ];
+    return own.length > 0 ? own : [[id, through ? "no gaps" : "nothing stored yet"]];
+  });
+  report(flags, { sources }, () => print(columns(rows)));
+}
+
+export function list(flags: TargetFlags & SourceFlags): Promise<void> {
+  return withWorker(flags, "reads", async ({ client }) =>
+    reportGaps(flags, chooseSources((await client.status()).sources, flags)),
+  );
+}
+
+function change(flags: TargetFlags & RangeFlags, commandFor: (range: Range) => Command): Promise<void> {
+  // An open end would give up on what has yet to happen.
+  if (!flags.from || !flags.to)
+    throw new UsageError("Give both --from and --to. `tidemark gaps list` shows the ranges.");
+  return withWorker(flags, "writes", async ({ client }) => {
+    const source = onlyOne(chooseSources((await client.status()).sources, flags));
+    await sendCommand(client, source.id, commandFor(rangeOf(flags, [source]) as Range));
+    reportGaps(flags, chooseSources((await client.status()).sources, { source: [source.id] }));
+  });
+}
+
+export function accept(flags: TargetFlags & RangeFlags & { reason: string }): Promise<void> {
+  const reason = reasonOf(flags);
+  return change(flags, (range) => ({ name: "accept", range, reason }));
+}
+
+export const unaccept = (flags: TargetFlags & RangeFlags): Promise<void> =>
+  change(flags, (range) => ({ name: "unaccept", range }));

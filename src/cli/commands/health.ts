@@ -1,0 +1,38 @@
+import type { SourceHealth } from "../../engine/health.ts";
+import { describeDuration, duration } from "../../engine/time.ts";
+import { chooseSources, parseFlag, type SourceFlags } from "../flags.ts";
+import { print, printError, report } from "../output.ts";
+import { type TargetFlags, withWorker } from "../target.ts";
+
+/** No allowance for lag makes these healthy. */
+const UNTRUSTED: SourceHealth["state"][] = ["halted", "mismatch", "unconfigured", "unavailable"];
+
+function judgedBy(maxLagSeconds: number, source: SourceHealth): SourceHealth {
+  const { lagSeconds, state } = source;
+  if (lagSeconds === null || UNTRUSTED.includes(state)) return { ...source, maxLagSeconds };
+  // Unhealthy within its own limit, it has some trouble other than lag.
+  const isTroubled = !source.ok && lagSeconds <= source.maxLagSeconds;
+  const ok = lagSeconds <= maxLagSeconds && !isTroubled;
+  const reason = source.ok === ok ? source.reason : ok ? null : `--max-lag is ${describeDuration(maxLagSeconds)}.`;
+  return { ...source, ok, maxLagSeconds, reason };
+}
+
+export function health(flags: TargetFlags & SourceFlags & { maxLag?: string }): Promise<void> {
+  const maxLag = parseFlag("--max-lag", duration, flags.maxLag);
+  return withWorker(flags, "reads", async ({ client }) => {
+    const answer = await client.health();
+    const sources = chooseSources(answer.sources, flags).map((source) => (maxLag ? judgedBy(maxLag, source) : source));
+    report(flags, { ...answer, ok: sources.every(({ ok }) => ok), sources }, () => {
+      for (const { id, ok, state, through, lagSeconds, reason } of sources) {
+        const facts = [
+          state,
+          through && `through ${through}`,
+          lagSeconds !== null && `lag ${describeDuration(lagSeconds)}`,
+        ];
+        const line = `${id}: ${facts.filter(Boolean).join(", ")}${reason ? `. ${reason}` : ""}`;
+        if (ok) print(`ok    ${line}`);
+        else printError(`STALE ${line}`);
+      }
+    });
+  });
+}

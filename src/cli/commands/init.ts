@@ -1,0 +1,70 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, join, relative, resolve } from "node:path";
+import { deburr, kebabCase } from "es-toolkit/string";
+import { ENTRY, entry, envExample, IGNORED, tsconfig, wranglerConfig } from "../init/files.ts";
+import { planManifest } from "../init/manifest.ts";
+import { DEFAULT_CONFIG, OWN_WRANGLER_FILE, WRANGLER_FILES } from "../local/project.ts";
+import { columns, print } from "../output.ts";
+import { readOwn } from "../package.ts";
+import { readTextFile } from "../text-file.ts";
+
+/** Fit for a Worker, a database and a bucket alike. */
+function projectName(): string {
+  const name = kebabCase(
+    deburr(basename(process.cwd()))
+      .replace(/[^a-z0-9]/gi, " ")
+      .slice(0, 32),
+  );
+  return name.length >= 3 ? name : "tidemark";
+}
+
+/** A workspace keeps its packages further up. */
+function installedAt(): string | undefined {
+  const folders = createRequire(resolve("package.json")).resolve.paths("tidemark") ?? [];
+  const found = folders.map((folder) => join(folder, "tidemark")).find((folder) => existsSync(folder));
+  return found && relative(".", found).replaceAll("\\", "/");
+}
+
+/** Writes the file unless there is one, or a link to one, already. */
+function offer(file: string, content: string): "created" | "kept" {
+  try {
+    writeFileSync(file, content, { flag: "wx" });
+    return "created";
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EEXIST") return "kept";
+    throw error;
+  }
+}
+
+export function init(): void {
+  const existing = WRANGLER_FILES.find((file) => existsSync(file));
+  const isTaken = existing && !readTextFile(existing).includes("SourceObject");
+  // Under the folder's own name, a deploy might replace the Worker that is already there.
+  const name = isTaken ? `${projectName()}-tidemark` : projectName();
+  const manifest = planManifest(name);
+  const installed = installedAt();
+  const files = {
+    [DEFAULT_CONFIG]: readOwn("template/tidemark.config.ts"),
+    [ENTRY]: entry(),
+    [isTaken ? OWN_WRANGLER_FILE : (existing ?? "wrangler.toml")]: wranglerConfig(
+      name,
+      installed ?? "node_modules/tidemark",
+    ),
+    "tsconfig.json": tsconfig(),
+    ".env.example": envExample(),
+    ".gitignore": `${IGNORED.join("\n")}\n`,
+  };
+  const outcomes = Object.entries(files).map(([file, content]) => [offer(file, content), file]);
+  print(columns([...outcomes, [manifest.write(), "package.json"]]));
+
+  if (!/^\/?\*?\.env\*?\s*$/m.test(readTextFile(".gitignore")))
+    print("\nAdd .env to your .gitignore: it will hold keys.");
+  const steps = [
+    ...(installed ? [] : [["npm install", ""]]),
+    [manifest.commands.start, "run it, on a simulated chain until .env names a node"],
+    ["npx tidemark add ADDRESS --abi FILE", `print series for ${DEFAULT_CONFIG}`],
+    [manifest.commands.deploy, "deploy to Cloudflare, with the settings from .env"],
+  ];
+  print(`\nNext:\n${columns(steps.map((step) => ["", ...step]))}`);
+}

@@ -1,0 +1,76 @@
+import type { Finding, VerifyReport } from "../../api/routes/verify.ts";
+import { type MarketSummary, marketsOf } from "../../config.ts";
+import { describeSeries, isGrid } from "../../engine/grid/series.ts";
+import { chooseSources, type SourceFlags } from "../flags.ts";
+import { requireEndpoints } from "../jobs.ts";
+import { loadConfig } from "../local/bundle.ts";
+import { DEFAULT_CONFIG } from "../local/project.ts";
+import { columns, counted, print, printError, report } from "../output.ts";
+import { type TargetFlags, withWorker } from "../target.ts";
+
+interface Registry {
+  sources: readonly { id: string }[];
+  markets: readonly MarketSummary[];
+  series: readonly ReturnType<typeof describeSeries>[];
+}
+
+function reportRegistry(flags: TargetFlags, { sources, markets, series }: Registry): void {
+  const listed = series.map(({ id, source, ...rest }) => ({ series_id: id, chain: source, ...rest }));
+  const marketRows = markets.map((one) => [
+    one.id,
+    one.name,
+    one.source,
+    counted(one.vaults, "vault"),
+    `${one.series} series`,
+  ]);
+  const sourceRows = sources
+    .filter(({ id }) => !markets.some(({ source }) => source === id))
+    .flatMap(({ id }) => {
+      const own = series.filter(({ source }) => source === id);
+      if (own.length === 0) return [[id, "a stream"]];
+      return own.map(({ id, source, contract, call, args }) => [id, source, contract, call, args.join(", ")]);
+    });
+  const tables = [marketRows, sourceRows].filter((rows) => rows.length > 0).map(columns);
+  report(flags, listed, () => print([...tables, `total: ${series.length} series`].join("\n")));
+}
+
+/** The config says it all, so no local Worker is started for this. */
+export async function show(flags: TargetFlags): Promise<void> {
+  if (flags.url === undefined) {
+    const config = await loadConfig(flags.config ?? DEFAULT_CONFIG);
+    const series = config.sources.filter(isGrid).flatMap((source) => source.series.map(describeSeries));
+    return reportRegistry(flags, { sources: config.sources, markets: marketsOf(config), series });
+  }
+  return withWorker(flags, "reads", async ({ client }) => {
+    const [{ markets }, { series }, { sources }] = await Promise.all([
+      client.get<Pick<Registry, "markets">>("/admin/markets"),
+      client.get<Pick<Registry, "series">>("/v1/series"),
+      client.health(),
+    ]);
+    reportRegistry(flags, { sources, markets, series });
+  });
+}
+
+export function verify(flags: TargetFlags & SourceFlags): Promise<void> {
+  return withWorker(flags, "writes", async ({ client }) => {
+    const chosen = chooseSources((await client.health()).sources, flags);
+    requireEndpoints(chosen);
+    const sources = chosen.map(({ id }) => id);
+    const findings: Finding[] = [];
+    let page: VerifyReport | undefined;
+    do {
+      page = await client.post<VerifyReport>("/admin/verify", { sources, cursor: page?.next });
+      findings.push(...page.findings);
+    } while (page.next !== null);
+
+    const { summary, total: checks } = page;
+    const failures = findings.filter(({ level }) => level === "fail").length;
+    report(flags, { ok: failures === 0, summary, checks, findings }, () => {
+      for (const { level, scope, subject, message } of findings) {
+        printError(`${level === "fail" ? "FAIL" : "note"} [${scope}] ${subject}: ${message}`);
+      }
+      if (failures === 0) print(`registry OK (${summary})`);
+      else printError(`${counted(failures, "issue")} in ${counted(checks, "check")}`);
+    });
+  });
+}

@@ -1,0 +1,136 @@
+import { sumBy } from "es-toolkit";
+import type { ActivityReport } from "../../api/routes/admin.ts";
+import type { RunScope } from "../../engine/commands.ts";
+import { duration, formatDuration } from "../../engine/time.ts";
+import type { SourceStatus } from "../client.ts";
+import { UsageError } from "../errors.ts";
+import {
+  chooseSources,
+  concurrency,
+  gridInterval,
+  parseFlag,
+  positiveNumber,
+  type RangeFlags,
+  rangeOf,
+} from "../flags.ts";
+import { activityOf, publishFiles, requireEndpoints, runCommands, runStep } from "../jobs.ts";
+import { count, counted, print, printError, report } from "../output.ts";
+import { type Target, type TargetFlags, withWorker } from "../target.ts";
+
+export interface RunFlags extends TargetFlags, RangeFlags {
+  interval?: string;
+  force: boolean;
+  concurrency?: string;
+  maxPoints?: string;
+}
+
+const total = ({ counters }: ActivityReport, name: string): number =>
+  sumBy(counters, (counter) => (counter.name === name ? counter.value : 0));
+
+/** Indexes within the scope, and gives what each source did meanwhile. */
+async function index(target: Target, sources: readonly SourceStatus[], scope: RunScope, force: boolean) {
+  const activities = () => Promise.all(sources.map(({ id }) => activityOf(target.client, id)));
+  const before = await activities();
+  const command = { name: "reread", range: scope.range } as const;
+  let error: string | null | undefined;
+  if (force)
+    await runCommands(
+      target,
+      sources.map(({ id }) => ({ id, command, scope })),
+    );
+  else error = (await runStep(target, "index", { sources: sources.map(({ id }) => id), scope }))?.error;
+
+  const work = (await activities()).map((after, place) => {
+    const rise = (name: string) => total(after, name) - total(before[place] as ActivityReport, name);
+    return {
+      points: rise("points_read"),
+      backfilled: rise("points_completed"),
+      observations: rise("readings"),
+      revertedCalls: rise("failed_calls"),
+      failedPoints: rise("points_failed"),
+      seconds: rise("step_seconds"),
+      problem: after.problem,
+    };
+  });
+  // A step's error repeats its sources' problems, unless it could not reach them at all.
+  return { work, error: work.some(({ problem }) => problem) ? null : (error ?? null) };
+}
+
+/**
+ * Samples on a grid that the config does not have, by starting the Worker on it. Back on the config's grid, the
+ * Worker is pointed at the rows that it had, which it takes up again without asking a node.
+ */
+async function indexFiner(target: Target, sources: readonly SourceStatus[], scope: RunScope, flags: RunFlags) {
+  const { resample } = target;
+  if (!resample) {
+    const grids = sources.map(({ id, interval }) => `${id} samples every ${formatDuration(interval ?? 0)}`);
+    throw new UsageError(
+      `--interval is "${flags.interval}", but ${grids.join(" and ")}, and a running Worker keeps to its grid. ` +
+        `Give a multiple of that, or set interval: "${flags.interval}" in the config; what is stored stays.`,
+    );
+  }
+  target.client = await resample(parseFlag("--interval", gridInterval, flags.interval));
+  const outcome = await index(target, sources, scope, flags.force);
+  target.client = await resample(undefined);
+  for (const { id, coverage } of sources) {
+    for (const { from, to } of coverage.stored) {
+      const range = [Date.parse(`${from}`) / 1000, Date.parse(`${to}`) / 1000 + 1] as const;
+      await runStep(target, "index", { sources: [id], scope: { range } });
+    }
+  }
+  return outcome;
+}
+
+type Work = Awaited<ReturnType<typeof index>>["work"][number];
+
+function describeWork(work: Work, { kind, cursor, head, missing }: SourceStatus): string {
+  const facts =
+    kind === "stream"
+      ? [`at ${cursor ?? "its start"} of ${head ?? "an unknown head"}`]
+      : [
+          `${count(work.points)}/${counted(work.points + work.failedPoints, "point")}`,
+          `${count(work.backfilled)} back-filled`,
+          counted(work.observations, "observation"),
+          counted(work.revertedCalls, "reverted call"),
+          counted(work.failedPoints, "failed point"),
+        ];
+  return `${facts.join(", ")}, ${work.seconds.toFixed(1)}s${missing ? `; ${count(missing)} still missing` : ""}`;
+}
+
+export function run(flags: RunFlags): Promise<void> {
+  const limits = {
+    interval: parseFlag("--interval", duration, flags.interval),
+    maxPoints: parseFlag("--max-points", positiveNumber, flags.maxPoints),
+    concurrency: parseFlag("--concurrency", concurrency, flags.concurrency),
+  };
+  return withWorker(flags, "writes", async (target) => {
+    const chosen = chooseSources((await target.client.status()).sources, flags);
+    const scope = { ...limits, range: rangeOf(flags, chosen) };
+    if (scope.range && !flags.force && chosen[0]?.kind === "stream") {
+      throw new UsageError("A stream is read in order, so --from and --to need --force, which reads a range again.");
+    }
+    requireEndpoints(chosen);
+
+    const isOnGrid = chosen.every(({ interval }) => !interval || (limits.interval ?? interval) % interval === 0);
+    const indexed = await (isOnGrid
+      ? index(target, chosen, scope, flags.force)
+      : indexFiner(target, chosen, scope, flags));
+    const error = indexed.error ?? (await publishFiles(target));
+
+    const after = chooseSources((await target.client.status()).sources, flags);
+    const sources = after.map(({ id, through, missing, cursor }, place) => ({
+      id,
+      ...(indexed.work[place] as Work),
+      through,
+      missing,
+      cursor,
+    }));
+    report(flags, { ok: !error && sources.every(({ problem }) => !problem), sources, error }, () => {
+      for (const [place, source] of sources.entries()) {
+        print(`${source.id}: ${describeWork(source, after[place] as SourceStatus)}`);
+        if (source.problem) printError(`FAIL [${source.id}] ${source.problem}`);
+      }
+      if (error) printError(error);
+    });
+  });
+}

@@ -1,0 +1,57 @@
+import type { Command } from "../../engine/commands.ts";
+import type { SourceStatus } from "../client.ts";
+import { UsageError } from "../errors.ts";
+import { chooseSources, onlyOne, reasonOf, type SourceFlags } from "../flags.ts";
+import { publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
+import { print, printError, report } from "../output.ts";
+import { type Target, type TargetFlags, withWorker } from "../target.ts";
+import { describeRange } from "./gaps.ts";
+
+type Flags = TargetFlags & SourceFlags;
+
+async function chooseStreams({ client }: Target, flags: Flags, verb: string): Promise<readonly SourceStatus[]> {
+  const { sources } = await client.status();
+  const streams = sources.filter(({ kind }) => kind === "stream");
+  const chosen = chooseSources(sources, flags, streams);
+  if (chosen.length > 0 && chosen.every(({ kind }) => kind === "stream")) return chosen;
+  throw new UsageError(`${verb} is for streams. To read a grid's points again, use \`tidemark run --force\`.`);
+}
+
+async function obey(target: Target, flags: Flags, streams: readonly SourceStatus[], command: Command, done: string) {
+  const ids = streams.map(({ id }) => id);
+  const problems = await runCommands(
+    target,
+    ids.map((id) => ({ id, command })),
+  );
+  const error = await publishFiles(target);
+  const after = chooseSources((await target.client.status()).sources, { source: ids });
+  const sources = after.map(({ id, cursor, coverage: { lost } }, index) => ({
+    id,
+    cursor,
+    lost,
+    problem: problems[index],
+  }));
+  report(flags, { ok: !error && !problems.some(Boolean), sources, error }, () => {
+    for (const { id, cursor, lost, problem } of sources) {
+      const gone = lost.length > 0 ? `; never read: ${lost.map(describeRange).join(", ")}` : "";
+      if (problem) printError(`FAIL [${id}] ${problem}`);
+      else print(`${id}: ${done}, now at ${cursor ?? "its start"}${gone}`);
+    }
+    if (error) printError(error);
+  });
+}
+
+export function rebuild(flags: Flags): Promise<void> {
+  return withWorker(flags, "writes", async (target) =>
+    obey(target, flags, await chooseStreams(target, flags, "rebuild"), { name: "rebuild" }, "rebuilt"),
+  );
+}
+
+export function bootstrap(flags: Flags & { reason: string }): Promise<void> {
+  const reason = reasonOf(flags);
+  return withWorker(flags, "writes", async (target) => {
+    const stream = onlyOne(await chooseStreams(target, flags, "bootstrap"));
+    requireEndpoints([stream]);
+    await obey(target, flags, [stream], { name: "bootstrap", reason }, "bootstrapped");
+  });
+}

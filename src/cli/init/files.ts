@@ -1,0 +1,45 @@
+// The entry and the wrangler config are derived from the package's own, so a new binding cannot be forgotten here.
+import { readOwn } from "../package.ts";
+
+export const ENTRY = "tidemark.worker.ts";
+
+export const IGNORED = ["node_modules", ".tidemark", ".wrangler", ".env"];
+
+export const entry = (): string =>
+  readOwn("src/main.ts")
+    .replace("../tidemark.config.ts", "./tidemark.config.ts")
+    .replace("./worker.ts", "tidemark/worker");
+
+export const wranglerConfig = (name: string, packageFolder: string): string =>
+  readOwn("wrangler.toml")
+    // The package's dashboard is built already.
+    .replace(/^\[build\]\r?\n(.+\r?\n)*\s*/m, "")
+    .replace(/^(name|database_name|bucket_name) = "tidemark"/gm, `$1 = "${name}"`)
+    .replace('"src/main.ts"', `"${ENTRY}"`)
+    .replace(/^(directory|migrations_dir) = "/gm, (start) => `${start}${packageFolder}/`);
+
+export function envExample(): string {
+  const own = readOwn(".env.example");
+  const head = [
+    "# Copy this to .env. A setting that is commented out shows its default.",
+    "",
+    "# Archive nodes, separated by commas. While no endpoint is set, `npm start` simulates the chain.",
+    "BASE_RPC_URLS=",
+  ];
+  return `${head.join("\n")}\n\n${own.slice(own.indexOf("## Access"))}`;
+}
+
+export const tsconfig = (): string => `{
+  "compilerOptions": {
+    "target": "es2024",
+    "lib": ["es2024"],
+    "module": "preserve",
+    "types": ["@cloudflare/workers-types"],
+    "strict": true,
+    "allowImportingTsExtensions": true,
+    "skipLibCheck": true,
+    "noEmit": true
+  },
+  "include": ["tidemark.*.ts"]
+}
+`;

@@ -1,0 +1,58 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { UsageError } from "../errors.ts";
+import { ownPath } from "../package.ts";
+import { readTextFile } from "../text-file.ts";
+
+const FILE = "package.json";
+
+type Manifest = Partial<Record<"scripts" | "dependencies" | "devDependencies", Record<string, string>>> & {
+  allowScripts?: Record<string, boolean>;
+};
+
+/** Each needs its install script, to put a binary in place. */
+const INSTALL_SCRIPTS = { esbuild: true, node: true, workerd: true };
+
+function parse(text: string): Manifest {
+  try {
+    return { ...JSON.parse(text) };
+  } catch (error) {
+    throw new UsageError(`${FILE} is not valid JSON, so nothing was written. ${(error as Error).message}`);
+  }
+}
+
+/** Where this copy came from, as whoever installed it, such as npx, noted down. */
+function ownOrigin(): string {
+  const installer = ownPath("../..");
+  const file = resolve(installer, FILE);
+  const origin = existsSync(file) ? parse(readTextFile(file)).dependencies?.tidemark : undefined;
+  return origin?.replace(/^file:(.*)/, (_, path) => `file:${resolve(installer, path)}`) ?? `file:${ownPath()}`;
+}
+
+/** Adds what is lacking and changes nothing that is there. A script whose name is taken gets another. */
+export function planManifest(name: string) {
+  const before = existsSync(FILE) ? readTextFile(FILE) : null;
+  const manifest = parse(before ?? JSON.stringify({ name, private: true, type: "module" }));
+  const unchanged = JSON.stringify(manifest);
+
+  const addScript = (script: string, command: string) => {
+    const key = (manifest.scripts?.[script] ?? command) === command ? script : `tidemark:${script}`;
+    manifest.scripts = { ...manifest.scripts, [key]: manifest.scripts?.[key] ?? command };
+    return key === "start" ? "npm start" : `npm run ${key}`;
+  };
+  const commands = { start: addScript("start", "tidemark dev"), deploy: addScript("deploy", "tidemark deploy") };
+  if (!(manifest.dependencies?.tidemark ?? manifest.devDependencies?.tidemark)) {
+    manifest.dependencies = { ...manifest.dependencies, tidemark: ownOrigin() };
+  }
+  manifest.allowScripts = { ...manifest.allowScripts, ...INSTALL_SCRIPTS, ...manifest.allowScripts };
+
+  return {
+    commands,
+    write(): "created" | "extended" | "kept" {
+      if (JSON.stringify(manifest) === unchanged) return "kept";
+      const text = `${JSON.stringify(manifest, null, /^[ \t]+/m.exec(before ?? "")?.[0] ?? 2)}\n`;
+      writeFileSync(FILE, before?.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text);
+      return before === null ? "created" : "extended";
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ActivityReport, CycleReport } from "../api/routes/admin.ts";
+import type { Command, CycleRequest, RunScope } from "../engine/commands.ts";
+import type { Client, SourceStatus } from "./client.ts";
+import { UsageError } from "./errors.ts";
+import type { Target } from "./target.ts";
+
+export type Step = NonNullable<CycleReport["run"]>["steps"][number];
+
+/** Work that ends this soon needs no progress shown. */
+const QUIET_MS = 500;
+
+/** Asks until there is a result, often at first, showing how far the named sources have come. */
+async function waitFor<Result>(
+  { client, display }: Target,
+  shown: readonly string[],
+  ask: () => Promise<Result | null>,
+): Promise<Result> {
+  const startedAtMs = Date.now();
+  try {
+    for (;;) {
+      const result = await ask();
+      if (result) return result;
+      const waitedMs = Date.now() - startedAtMs;
+      if (shown.length > 0 && waitedMs > QUIET_MS) {
+        display.update((await client.health()).sources.filter(({ id }) => shown.includes(id)));
+      }
+      await sleep(Math.min(1_000, 30 + waitedMs / 10));
+    }
+  } finally {
+    display.clear();
+  }
+}
+
+/** Runs one step of the cycle to its end. Undefined if the Worker skipped it, as not set up. */
+export async function runStep(target: Target, name: string, request: CycleRequest = {}): Promise<Step | undefined> {
+  const { cycle } = await target.client.post<{ cycle: number }>("/admin/run", { ...request, steps: [name] });
+  const ask = async () => (await target.client.get<CycleReport>(`/admin/cycles/${cycle}`)).run;
+  return (await waitFor(target, request.sources ?? [], ask)).steps.find((step) => step.name === name);
+}
+
+/** Brings the end-of-day files up to date, so that they never trail what a command has just stored. */
+export async function publishFiles(target: Target): Promise<string | null> {
+  const error = (await runStep(target, "files"))?.error;
+  return error ? `The files could not be published: ${error}` : null;
+}
+
+export const activityOf = (client: Client, source: string): Promise<ActivityReport> =>
+  client.get(`/admin/sources/${source}`);
+
+export async function sendCommand(client: Client, source: string, command: Command, scope?: RunScope): Promise<number> {
+  return (await client.post<{ run: number }>(`/admin/sources/${source}/commands`, { command, scope })).run;
+}
+
+/** Gives each source its command, and waits for all to come to rest. The result is what still troubles each. */
+export async function runCommands(
+  target: Target,
+  orders: readonly { id: string; command: Command; scope?: RunScope }[],
+): Promise<(string | null)[]> {
+  const { client } = target;
+  const runs = await Promise.all(orders.map(({ id, command, scope }) => sendCommand(client, id, command, scope)));
+  const ids = orders.map(({ id }) => id);
+  return waitFor(target, ids, async () => {
+    const activities = await Promise.all(ids.map((id) => activityOf(client, id)));
+    const isOver = activities.every(({ runsSettled }, index) => runsSettled >= (runs[index] ?? 0));
+    return isOver ? activities.map(({ problem }) => problem) : null;
+  });
+}
+
+export function requireEndpoints(sources: readonly Pick<SourceStatus, "state" | "reason">[]): void {
+  const lacking = sources.filter(({ state }) => state === "unconfigured");
+  if (lacking.length > 0) throw new UsageError(lacking.map(({ reason }) => reason).join("\n"));
+}

@@ -1,0 +1,107 @@
+import { pickBy } from "es-toolkit";
+import { type Variables, wholeNumber } from "../../engine/settings.ts";
+import { delay, duration, floorTo, nowSeconds } from "../../engine/time.ts";
+import { UsageError } from "../errors.ts";
+import { concurrency, gridInterval, parseFlag } from "../flags.ts";
+import { dashboardFolder } from "../package.ts";
+import { claimState } from "./claim.ts";
+import { Instance, type Launch, type Started } from "./instance.ts";
+import { loadVariables } from "./variables.ts";
+
+export interface ServeFlags {
+  state: string;
+  config?: string;
+  host: string;
+  port?: string;
+  every?: string;
+  offset?: string;
+  interval?: string;
+  maxLag?: string;
+  concurrency?: string;
+  dune: boolean;
+  runNow: boolean;
+  migrate: boolean;
+}
+
+export interface Server {
+  /** Also restarts, on the config and settings as they are now. */
+  start(): Promise<Started>;
+  stop(): Promise<void>;
+}
+
+/** Each flag is a setting of the Worker under another name. */
+function variablesFor(flags: ServeFlags): Variables {
+  const every = parseFlag("--every", duration, flags.every);
+  const offset = parseFlag("--offset", delay, flags.offset);
+  if (every && offset && offset >= every) throw new UsageError("--offset must be shorter than --every.");
+  const overrides = {
+    CYCLE_EVERY: every && flags.every,
+    CYCLE_OFFSET: flags.offset,
+    MAX_LAG: parseFlag("--max-lag", duration, flags.maxLag) && flags.maxLag,
+    RPC_CONCURRENCY: parseFlag("--concurrency", concurrency, flags.concurrency),
+    SELF_MIGRATE: flags.migrate ? undefined : "false",
+    DUNE_API_KEY: flags.dune ? undefined : "",
+  };
+  return { ...loadVariables(), ...pickBy(overrides, (value) => value !== undefined) };
+}
+
+/** Calls `tick` as Cloudflare's cron would, which nothing does locally: each minute, and at each cycle's own second. */
+function startCron({ tick, settings }: Started, runNow: boolean, onError: (error: Error) => void): () => void {
+  const { CYCLE_EVERY, CYCLE_OFFSET } = settings;
+  const nextCycle = () => floorTo(nowSeconds() - CYCLE_OFFSET, CYCLE_EVERY) + CYCLE_OFFSET + CYCLE_EVERY;
+  const firstTick = runNow ? 0 : nextCycle();
+  let timer: ReturnType<typeof setTimeout>;
+  const arm = () => {
+    const at = Math.min(floorTo(nowSeconds(), 60) + 60, nextCycle());
+    const fire = () => {
+      if (at >= firstTick) tick().catch(onError);
+      arm();
+    };
+    timer = setTimeout(fire, at * 1000 + 100 - Date.now());
+  };
+  arm();
+  return () => clearTimeout(timer);
+}
+
+/** The local Worker with its cron: what `dev` and `schedule` share. */
+export async function createServer(
+  flags: ServeFlags,
+  networks: Launch["networks"],
+  output: { onLog(line: string): void; onError(error: Error): void },
+): Promise<Server> {
+  let port = parseFlag("--port", wholeNumber(0, 65_535), flags.port) ?? 8787;
+  const interval = parseFlag("--interval", gridInterval, flags.interval);
+  const found = await claimState(flags.state, false);
+  if ("holder" in found) {
+    const { url, pid } = found.holder;
+    throw new UsageError(`${flags.state} is in use by ${url} (process ${pid}). Stop that, or give another --state.`);
+  }
+  const instance = new Instance(found.claim, output.onLog);
+  let stopCron = () => {};
+
+  return {
+    async start() {
+      const variables = variablesFor(flags);
+      await dashboardFolder();
+      const started = await instance.start({
+        config: flags.config,
+        host: flags.host,
+        port,
+        interval,
+        variables,
+        networks,
+      });
+      // A reload keeps the address, even one that was chosen by chance.
+      port = Number(new URL(started.client.url).port || 80);
+      stopCron();
+      stopCron = startCron(started, flags.runNow, output.onError);
+      if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
+      if (flags.runNow) await started.client.post("/admin/run");
+      return started;
+    },
+    stop() {
+      stopCron();
+      return instance.stop();
+    },
+  };
+}

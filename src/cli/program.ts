@@ -1,0 +1,167 @@
+// Only the grammar is here. A command's code is loaded when it runs, which keeps start-up short.
+import { Command, Option } from "commander";
+import { MANIFEST } from "./package.ts";
+
+export const program = new Command("tidemark")
+  .description(MANIFEST.description)
+  .version(MANIFEST.version)
+  .helpCommand(false)
+  .exitOverride();
+
+const repeatable = (value: string, earlier: string[] = []) => [...earlier, ...value.split(",").filter(Boolean)];
+
+/** Every switch has both spellings. Help shows the one that departs from the default. */
+function toggle(command: Command, flag: string, description: string): Command {
+  const isOn = flag.startsWith("--no-");
+  const other = isOn ? flag.replace("--no-", "--") : flag.replace("--", "--no-");
+  command.option(flag, description).addOption(new Option(other).hideHelp());
+  return command.setOptionValueWithSource(new Option(flag).attributeName(), isOn, "default");
+}
+
+const configFlag = (command: Command) => command.option("--config <file>", "the config (default: tidemark.config.ts)");
+
+const localFlags = (command: Command) =>
+  configFlag(command).option("--state <dir>", "where the local instance keeps its data", ".tidemark");
+
+/** A command that drives a Worker. */
+function client(parent: Command, name: string, description: string): Command {
+  const url = new Option("--url <url>", "drive this deployed Worker, with ADMIN_TOKEN");
+  return localFlags(parent.command(name).description(description).optionsGroup("Which Worker:"))
+    .option("--simulated", "use the simulated networks and their data, as `dev` does without endpoints")
+    .addOption(url.conflicts(["config", "state", "simulated"]))
+    .optionsGroup("Options:")
+    .option("--json", "print the result as JSON");
+}
+
+const sourceFlags = (command: Command) =>
+  command
+    .option("--source <id>", "only this source; repeatable", repeatable)
+    .option("-c, --chain <id>", "the same as --source", repeatable);
+
+const rangeFlags = (command: Command) =>
+  sourceFlags(command)
+    .option("--from <start>", "the first time (ISO 8601, UTC) or, for a stream, ledger, offset or sequence number")
+    .option("--to <end>", "the last one, included");
+
+/** A command that runs the Worker until it is stopped. */
+function server(name: string, description: string): Command {
+  const command = localFlags(program.command(name).description(description))
+    .option("--port <port>", "the port to listen on (default: 8787)")
+    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .option("--every <duration>", "the time between cycles (default: CYCLE_EVERY, or 1h)")
+    .option("--offset <duration>", "how long after each boundary a cycle starts (default: CYCLE_OFFSET, or 17m)")
+    .option("--interval <duration>", "sample every grid at this interval, in place of the config's")
+    .option("--max-lag <duration>", "the lag at which a source is stale (default: MAX_LAG, or the config's)")
+    .option("--concurrency <number>", "requests in flight per source, 1 to 32 (default: RPC_CONCURRENCY, or 6)");
+  toggle(command, "--no-dune", "leave out the export to Dune");
+  toggle(command, "--no-run-now", "wait for the first scheduled cycle");
+  return toggle(command, "--no-migrate", "leave pending migrations unapplied");
+}
+
+program.commandsGroup("Set up:");
+
+program
+  .command("init")
+  .description("make this folder a Tidemark project; overwrites nothing")
+  .action(async () => (await import("./commands/init.ts")).init());
+
+configFlag(program.command("add"))
+  .description("print ready series for a contract, with decimals and start block read from the chain")
+  .argument("<address>", "the contract")
+  .option("--abi <file>", "its ABI, or a Foundry or Hardhat artifact")
+  .option("--erc20", "it is a token")
+  .option("--erc4626", "it is a vault")
+  .option("--name <prefix>", "what the series' ids begin with (default: the contract's symbol)")
+  .option("--source <id>", "the source whose endpoints to ask (default: the config's only chain)", repeatable)
+  .option("-c, --chain <id>", "the same as --source", repeatable)
+  .addOption(new Option("--rpc-url <url>", "ask this node, and print a whole source").conflicts(["source", "chain"]))
+  .option("--json", "print the series as JSON")
+  .action(async (address, options) => (await import("./commands/add.ts")).add(address, options));
+
+program
+  .command("deploy")
+  .description("deploy to Cloudflare, with the settings from .env as secrets")
+  .argument("[wrangler-flags...]", "handed on to `wrangler deploy`")
+  .option("--dry-run", "build and check, but upload nothing")
+  .option("--secret <name>", "also upload this variable, for a plugin of your own; repeatable", repeatable)
+  .action(async (flags, options) => (await import("./commands/deploy.ts")).deploy(flags, options));
+
+program.commandsGroup("Index:");
+
+server("dev", "run locally, reloading on change; on simulated networks if no endpoint is set").action(async (options) =>
+  (await import("./commands/dev.ts")).dev(options),
+);
+
+server("schedule", "run the Worker and its cycle on this machine until stopped").action(async (options) =>
+  (await import("./commands/schedule.ts")).schedule(options),
+);
+
+toggle(rangeFlags(client(program, "run", "index what is missing, then exit")), "--force", "read stored data again")
+  .option("--interval <duration>", "sample at this interval (default: the config's)")
+  .option("--concurrency <number>", "requests in flight per source, 1 to 32")
+  .option("--max-points <number>", "stop after this many points per source")
+  .action(async (options) => (await import("./commands/run.ts")).run(options));
+
+const exporting = program.command("export").description("send data to Dune, or write it to files");
+
+const dune = client(exporting, "dune", "send Dune what it lacks");
+toggle(dune, "--full", "clear the table and send everything");
+toggle(dune, "--no-catalogue", "leave the catalogue tables as they are")
+  .option("--batch-size <rows>", "the most rows in a request, 1 to 500000")
+  .action(async (options) => (await import("./commands/export-dune.ts")).exportDune(options));
+
+toggle(client(exporting, "static", "write the end-of-day files"), "--site", "write the dashboard too")
+  .option("--out <dir>", "the folder to write to", "dashboard/data")
+  .action(async (options) => (await import("./commands/export-static.ts")).exportStatic(options));
+
+program.commandsGroup("Check:");
+
+sourceFlags(client(program, "health", "exit 1 if any source is stale"))
+  .option("--max-lag <duration>", "judge by this lag (default: each source's own)")
+  .action(async (options) => (await import("./commands/health.ts")).health(options));
+
+client(program, "status", "show each source's tidemark, lag, gaps and last error, and recent runs").action(
+  async (options) => (await import("./commands/status.ts")).status(options),
+);
+
+const registry = program.command("registry").description("list the series, or check them against the chain");
+
+client(registry, "show", "list what is indexed").action(async (options) =>
+  (await import("./commands/registry.ts")).show(options),
+);
+
+sourceFlags(client(registry, "verify", "check the config against the chain")).action(async (options) =>
+  (await import("./commands/registry.ts")).verify(options),
+);
+
+rangeFlags(client(program, "audit", "compare stored data with its upstream"))
+  .option("--sample <number>", "check this many at random (default: all of a range, or else 24 points)")
+  .action(async (options) => (await import("./commands/audit.ts")).audit(options));
+
+program.commandsGroup("Repair:");
+
+const gaps = program.command("gaps").description("list gaps, or accept one that no node can serve");
+
+sourceFlags(client(gaps, "list", "list what is missing or was accepted as lost")).action(async (options) =>
+  (await import("./commands/gaps.ts")).list(options),
+);
+
+rangeFlags(client(gaps, "accept", "stop a missing range from failing health; it stays in coverage"))
+  .requiredOption("--reason <text>", "why; it is logged")
+  .action(async (options) => (await import("./commands/gaps.ts")).accept(options));
+
+rangeFlags(client(gaps, "unaccept", "want an accepted range again")).action(async (options) =>
+  (await import("./commands/gaps.ts")).unaccept(options),
+);
+
+sourceFlags(client(program, "rebuild", "project a stream's stored events anew, without the network")).action(
+  async (options) => (await import("./commands/streams.ts")).rebuild(options),
+);
+
+sourceFlags(client(program, "bootstrap", "restart a stream from its current state, giving up unreadable history"))
+  .requiredOption("--reason <text>", "why; it is logged")
+  .action(async (options) => (await import("./commands/streams.ts")).bootstrap(options));
+
+client(program.command("db").description("look after the database"), "migrate", "apply pending migrations").action(
+  async (options) => (await import("./commands/migrate.ts")).migrate(options),
+);

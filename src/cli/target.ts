@@ -1,0 +1,79 @@
+import { resolve } from "node:path";
+import { Client } from "./client.ts";
+import { UsageError } from "./errors.ts";
+import { claimState, type Holder } from "./local/claim.ts";
+import { loadVariables } from "./local/variables.ts";
+import { printError } from "./output.ts";
+import { ProgressDisplay } from "./progress.ts";
+import { stopSignal } from "./signals.ts";
+
+export interface TargetFlags {
+  url?: string;
+  state: string;
+  config?: string;
+  simulated?: boolean;
+  json?: boolean;
+}
+
+export interface Target {
+  client: Client;
+  display: ProgressDisplay;
+  /** Starts the Worker again with another grid, or with the config's. Only one started for this command can be. */
+  resample?(interval: number | undefined): Promise<Client>;
+}
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+function deployed(text: string): Client {
+  const url = URL.parse(text.includes("://") ? text : `https://${text}`);
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+    throw new UsageError("--url is not usable: expected a Worker's address, such as https://tidemark.you.workers.dev.");
+  }
+  const isSafe = url.protocol === "https:" || LOOPBACK.test(url.hostname);
+  return new Client(url.origin + url.pathname.replace(/\/+$/, ""), isSafe ? loadVariables().ADMIN_TOKEN : undefined);
+}
+
+function running({ url = "", token, pid, config, simulated }: Holder, flags: TargetFlags): Client {
+  const other = `The instance that uses ${flags.state} (process ${pid})`;
+  if (flags.config && resolve(flags.config) !== config) {
+    throw new UsageError(`${other} runs ${config}, not this --config. Stop it, or give another --state.`);
+  }
+  if (flags.simulated && !simulated) throw new UsageError(`${other} reads real networks, so --simulated cannot apply.`);
+  if (simulated && !flags.simulated) printError("note: the running instance reads SIMULATED networks.");
+  return new Client(url, token);
+}
+
+/**
+ * Does a command's work against the Worker that the flags mean: a deployed one, the one running here, or one
+ * started for the purpose. A command that only `reads` does not wait for another command to end.
+ */
+export async function withWorker(
+  flags: TargetFlags,
+  access: "reads" | "writes",
+  work: (target: Target) => Promise<void>,
+): Promise<void> {
+  const display = new ProgressDisplay(process.stderr);
+  if (flags.url !== undefined) return work({ client: deployed(flags.url), display });
+  const found = await claimState(flags.state, access === "reads");
+  if ("holder" in found) return work({ client: running(found.holder, flags), display });
+
+  const stopped = stopSignal();
+  const { Instance } = await import("./local/instance.ts");
+  const instance = new Instance(found.claim, (line) => display.print(line));
+  const start = async (interval?: number) => {
+    // The command prints its own result, so the Worker logs only trouble unless told otherwise.
+    const variables = { LOG_LEVEL: "warn", ...loadVariables() };
+    const networks = flags.simulated ? "simulated" : "real";
+    return (await instance.start({ config: flags.config, variables, interval, networks, onDemand: true })).client;
+  };
+  try {
+    const done = start().then((client) => work({ client, display, resample: start }));
+    const exitCode = await Promise.race([done, stopped]);
+    if (exitCode === undefined) return;
+    display.print("Stopping after the current step. What is stored stays, and the next run does the rest.");
+    await instance.stop();
+    process.exit(exitCode);
+  } finally {
+    await instance.stop();
+  }
+}
