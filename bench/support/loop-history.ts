@@ -32,44 +32,53 @@ export async function storedPoints(worker: BenchWorker, source: string): Promise
   return sources.find(({ id }) => id === source)?.stored.reduce((sum, { count }) => sum + count, 0) ?? 0;
 }
 
+const intervalOf = ({ quick }: Bench): Duration => (quick ? "12h" : "1h");
+
+/** Loop's two sources, each with a node that answers after `LATENCY_MS`. */
+export const loopChains = memoize(async (bench: Bench) => {
+  const [ethereum, bsc] = await Promise.all(
+    loopSources(intervalOf(bench)).map(async (source) => {
+      const spec = chainFor(evm({ ...source, series: [...source.series, extraSeries(source)] }), { seed: 2027 });
+      return { source, spec, node: await bench.networks.evmNode(spec, { latencyMs: LATENCY_MS }) };
+    }),
+  );
+  if (!ethereum || !bsc) throw new Error("Loop no longer has two chains.");
+  return { ethereum, bsc };
+});
+
+type LoopChain = Awaited<ReturnType<typeof loopChains>>["ethereum"];
+
+async function backfill(worker: BenchWorker, chain: LoopChain) {
+  await chain.node.resetStats();
+  let seconds = 0;
+  const { rowsWritten, bytes } = await worker.usage(async () => {
+    seconds = await secondsFor(() => worker.cycle({ steps: ["index"], sources: [chain.source.id] }));
+  });
+  const { calls } = await chain.node.stats();
+  return { ...chain, seconds, points: await storedPoints(worker, chain.source.id), calls, rowsWritten, bytes };
+}
+
 /**
  * Loop's whole history, read once for all the benchmarks that need it, and what that cost. It stops one point short
  * of the present, so that a Worker with the default settings finds one point due.
  */
-export const loopHistory = memoize(async ({ networks, quick }: Bench) => {
-  const interval: Duration = quick ? "12h" : "1h";
+export const loopHistory = memoize(async (bench: Bench) => {
+  const chains = await loopChains(bench);
+  const interval = intervalOf(bench);
   const config = configFile(`import { defineConfig, loop } from "tidemark";
     export default defineConfig(loop({ interval: "${interval}" }));`);
-  const mounted = await Promise.all(
-    loopSources(interval).map(async (source) => {
-      const spec = chainFor(evm({ ...source, series: [...source.series, extraSeries(source)] }), { seed: 2027 });
-      return { source, spec, node: await networks.evmNode(spec, { latencyMs: LATENCY_MS }) };
-    }),
-  );
-  const endpoints = Object.fromEntries(mounted.map(({ source, node }) => [source.rpcUrlsVar, node.url]));
+  const endpoints = Object.fromEntries(Object.values(chains).map(({ source, node }) => [source.rpcUrlsVar, node.url]));
   const onePointShort = { FINALITY_SECONDS: String(900 + duration.parse(interval)) };
   await using worker = await startWorker({ config, variables: { ...endpoints, ...onePointShort, ...onDemand() } });
 
-  const chains = [];
-  let bytesBefore = 0;
-  for (const chain of mounted) {
-    let seconds = 0;
-    const { rowsWritten, bytes } = await worker.usage(async () => {
-      seconds = await secondsFor(() => worker.cycle({ steps: ["index"], sources: [chain.source.id] }));
-    });
-    const { calls } = await chain.node.stats();
-    const points = await storedPoints(worker, chain.source.id);
-    chains.push({ ...chain, seconds, points, calls, rowsWritten, bytes: bytes - bytesBefore });
-    bytesBefore = bytes;
-  }
-  const publishSeconds = await secondsFor(() => worker.cycle({ steps: ["files"] }));
+  const ethereum = await backfill(worker, chains.ethereum);
+  const bsc = await backfill(worker, chains.bsc);
+  const { steps: exports } = await worker.cycle({ steps: ["files", "pieces"] });
 
   function copyOfState(): string {
     const state = scratchDirectory();
     cpSync(worker.state, state, { recursive: true });
     return state;
   }
-  const [ethereum, bsc] = chains;
-  if (!ethereum || !bsc) throw new Error("Loop no longer has two chains.");
-  return { config, endpoints, onePointShort, ethereum, bsc, publishSeconds, copyOfState };
+  return { config, endpoints, onePointShort, ethereum, bsc, exports, copyOfState };
 });

@@ -61,13 +61,12 @@ export class BenchWorker {
     this.state = state;
   }
 
-  /** Throws unless the answer is a success, since timing an error would flatter. `/admin` routes get the token. */
+  /** Throws unless the answer is a success, since timing an error would flatter. The token lifts the rate limit. */
   async fetch(path: string, { headers, ...init }: RequestInit = {}): Promise<Response> {
-    const token = path.startsWith("/admin") && { Authorization: `Bearer ${ADMIN_TOKEN}` };
     // In the cloud it is the edge that compresses, after the Worker is done.
     const response = await fetch(this.url + path, {
       ...init,
-      headers: { "Accept-Encoding": "identity", ...token, ...headers },
+      headers: { "Accept-Encoding": "identity", Authorization: `Bearer ${ADMIN_TOKEN}`, ...headers },
     });
     if (!response.ok) throw new Error(`${path} answered ${response.status}: ${await response.text()}`);
     return response;

@@ -111,8 +111,8 @@ export function seriesRoutes(api: Api, sources: readonly GridSource[]): void {
 
     const rest: Range = [ceilTo(Math.max(from, cursor), source.interval), until];
     const page = await new History(c.env.FILES, grid, series).page(rest, interval, limit);
-    const points = page.samples.map((sample) =>
-      describePoint({ ...sample, blockTime: 0, readings: { [series.key]: sample.reading } }, series),
+    const points = page.samples.map(({ ts, block, reading }) =>
+      describePoint({ ts, block, readings: { [series.key]: reading } }, series),
     );
     const next = page.next === undefined ? null : String(page.next);
     if (next) {

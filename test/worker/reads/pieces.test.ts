@@ -1,0 +1,236 @@
+import { env } from "cloudflare:workers";
+import { describe, expect, test } from "vitest";
+import { defineConfig } from "../../../src/index.ts";
+import { seconds } from "../support/clock.ts";
+import { advance } from "../support/deployment.ts";
+import { address, blockHoursAgo, configOf, HOUR, hoursAgo, indexer, sourceOf, tokenSeries } from "../support/evm.ts";
+
+/** Reaches into two pieces at least. */
+const HOURS = 1_100;
+const DAY = 24 * HOUR;
+
+/** The progress row, the ledger of migrations and the like. */
+const OVERHEAD_ROWS = 15;
+
+const blocks = (oldest, newest) => ({ from: blockHoursAgo(oldest), to: blockHoursAgo(newest) });
+const reread = (oldest, newest) => ({
+  name: "reread",
+  range: [seconds(hoursAgo(oldest)), seconds(hoursAgo(newest)) + 1],
+});
+
+async function settled(options) {
+  const setUp = await indexer({ hours: HOURS, ...options });
+  await setUp.worker.cycle();
+  return setUp;
+}
+
+/** Holds the API's hours and days to what D1 holds, and gives the D1 rows that each took. */
+async function expectAsStored(worker, id = "supply") {
+  const hours = await worker.query(
+    "SELECT ts, block, status, raw FROM observations WHERE series_id = ? ORDER BY ts",
+    id,
+  );
+  const days = [...new Map(hours.map((row) => [Math.floor(row.ts / DAY), row])).values()];
+  const rowsRead = [];
+  for (const [query, stored] of [
+    ["", hours],
+    ["?interval=1d", days],
+  ]) {
+    worker.d1.reset();
+    const { points } = await worker.json(`/v1/series/${id}${query}`);
+    expect(points.map(({ ts, block, status, raw }) => ({ ts: seconds(ts), block, status, raw }))).toEqual(stored);
+    rowsRead.push(worker.d1.rowsRead);
+  }
+  return { count: hours.length, rowsRead: Math.max(...rowsRead) };
+}
+
+/** As stored, with no more than the last day read from D1. */
+async function expectFromPieces(worker, id) {
+  const { count, rowsRead } = await expectAsStored(worker, id);
+  expect(rowsRead).toBeLessThanOrEqual(24 + OVERHEAD_ROWS);
+  return count;
+}
+
+async function objects() {
+  return (await env.FILES.list({ prefix: "pieces/" })).objects.map(({ key }) => key).sort();
+}
+
+async function expectNoStrays(worker) {
+  const listed = await worker.query(
+    "SELECT 'pieces/' || object AS key FROM pieces WHERE shelf != 'receipt' ORDER BY 1",
+  );
+  expect(await objects()).toEqual(listed.map(({ key }) => key));
+}
+
+const rawAt = async (worker, hours) =>
+  (await worker.json(`/v1/series/supply?from=${hoursAgo(hours)}&limit=1`)).points[0].raw;
+
+describe("settled history", () => {
+  test("is read from D1 until a cycle has copied it, and from R2 after", async () => {
+    const { worker } = await indexer({ hours: HOURS });
+    await worker.cycle({ steps: ["index"] });
+    expect((await expectAsStored(worker)).rowsRead).toBeGreaterThan(HOURS);
+
+    await worker.cycle();
+    for (const id of ["supply", "held", "price"]) expect(await expectFromPieces(worker, id)).toBe(HOURS);
+  });
+
+  test("grows by the new day alone, and leaves no old object behind", async () => {
+    const { worker } = await settled();
+    for (let day = 1; day <= 3; day++) {
+      await advance(DAY);
+      await worker.cycle({ steps: ["index"] });
+      worker.d1.reset();
+      await worker.cycle({ steps: ["pieces"] });
+      expect(worker.d1.rowsRead).toBeLessThan(100);
+      expect(await expectFromPieces(worker)).toBe(HOURS + 24 * day);
+      await expectNoStrays(worker);
+    }
+  });
+
+  test("is left alone by a cycle that adds an hour", async () => {
+    const { worker } = await settled();
+    const before = await objects();
+    await advance(HOUR);
+    await worker.cycle();
+    expect(await objects()).toEqual(before);
+    expect(await expectFromPieces(worker)).toBe(HOURS + 1);
+  });
+
+  test.each(["5h", "1d"])("works on a grid of %s", async (interval) => {
+    const { worker } = await settled({ source: { interval } });
+    for (let day = 0; day < 3; day++) {
+      await advance(DAY);
+      await worker.cycle();
+      await expectFromPieces(worker);
+      await expectNoStrays(worker);
+    }
+  });
+
+  test("keeps reasons in any script, a series that has ended, and more calls than one piece takes", async () => {
+    const [supply, held] = tokenSeries(blockHoursAgo(99));
+    const many = Array.from({ length: 130 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
+    const overrides = { supply: { reverts: [{ ...blocks(70, 50), reason: 'é 停止 🛑 ",]' }] } };
+    const series = [supply, { ...held, args: [address(999)], endBlock: blockHoursAgo(40) }, ...many];
+    const { worker } = await settled({ series, chain: { overrides } });
+    expect(await expectFromPieces(worker, "held")).toBe(60);
+    for (const id of ["supply", "n0", "n129"]) expect(await expectFromPieces(worker, id)).toBe(100);
+  });
+
+  test("is copied over several alarms on the Free plan", async () => {
+    const [, held] = tokenSeries(blockHoursAgo(49));
+    const series = Array.from({ length: 700 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
+    const { worker } = await indexer({ series });
+    await worker.cycle({ steps: ["index"] });
+    await worker.redeploy(worker.config, { CLOUDFLARE_PLAN: "free" });
+    await worker.cycle({ steps: ["pieces"] });
+    expect(worker.r2.operations.filter(([method]) => method === "list").length).toBeGreaterThan(1);
+    for (const id of ["n0", "n699"]) expect(await expectFromPieces(worker, id)).toBe(50);
+    await expectNoStrays(worker);
+  });
+});
+
+describe("shows at once", () => {
+  test("a repair, which outdates only the pieces that it touches", async () => {
+    const { worker, node } = await settled({ nodes: [{ lying: blocks(1_099, 1_098) }] });
+    const [wrong, before] = [await rawAt(worker, 1_099), await objects()];
+    await node.set({ lying: null });
+    await worker.command(reread(1_099, 1_098));
+    expect(await rawAt(worker, 1_099)).not.toBe(wrong);
+    await expectAsStored(worker);
+
+    await worker.cycle();
+    await expectFromPieces(worker);
+    await expectNoStrays(worker);
+    const after = await objects();
+    // One of hours, and one of days.
+    expect(before.filter((key) => !after.includes(key))).toHaveLength(2);
+  });
+
+  test("a repair made while its piece was being built", async () => {
+    const { worker, node } = await indexer({ hours: 200, nodes: [{ lying: true }] });
+    await worker.cycle({ steps: ["index"] });
+    const wrong = await rawAt(worker, 109);
+    await node.set({ lying: null });
+    worker.r2.before = async (method, key) => {
+      if (method !== "put" || !key.startsWith("pieces/")) return;
+      worker.r2.before = null;
+      await worker.command(reread(199, 0));
+    };
+    await worker.cycle({ steps: ["pieces"] });
+    expect(await rawAt(worker, 109)).not.toBe(wrong);
+    await expectAsStored(worker);
+
+    await worker.cycle();
+    await expectFromPieces(worker);
+    await expectNoStrays(worker);
+  });
+
+  test("a hole that is filled", async () => {
+    const { worker, node } = await settled({
+      nodes: [{ brokenBlocks: [{ ...blocks(500, 451), style: "missing-trie-node" }] }],
+    });
+    expect(await expectFromPieces(worker)).toBe(HOURS - 50);
+    await node.set({ brokenBlocks: null });
+    await worker.cycle({ steps: ["index"] });
+    expect((await expectAsStored(worker)).count).toBe(HOURS);
+  });
+
+  test("a series that is added", async () => {
+    const late = { ...tokenSeries(blockHoursAgo(HOURS - 1))[0], id: "late", address: address(3) };
+    const { worker, series } = await settled({ onChain: [late] });
+    await worker.redeploy(configOf([late, ...series]));
+    expect(await worker.json("/v1/series/late")).toMatchObject({ points: [], freshness: { complete: false } });
+    await expectFromPieces(worker);
+
+    await worker.cycle({ steps: ["index"] });
+    expect((await expectAsStored(worker, "late")).count).toBe(HOURS);
+    await worker.cycle();
+    await expectFromPieces(worker, "late");
+    await expectNoStrays(worker);
+  });
+
+  test("a database that is restored, whatever the bucket has held since", async () => {
+    const { worker, node } = await settled({ hours: 200 });
+    const [right, restore] = [await rawAt(worker, 150), await worker.backUp()];
+    await node.set({ lying: true });
+    await worker.command(reread(199, 0));
+    await worker.cycle();
+    expect(await rawAt(worker, 150)).not.toBe(right);
+
+    await restore();
+    expect(await rawAt(worker, 150)).toBe(right);
+    await expectAsStored(worker);
+    await worker.cycle();
+    await expectFromPieces(worker);
+    await expectNoStrays(worker);
+  });
+});
+
+describe("the bucket", () => {
+  test("may fail or be emptied: D1 answers, and the next cycle fills it again", async () => {
+    const { worker } = await settled({ hours: 200 });
+    worker.r2.before = () => Promise.reject(new Error("R2 is down"));
+    await expectAsStored(worker);
+
+    worker.r2.before = null;
+    await env.FILES.delete(await objects());
+    expect((await expectAsStored(worker)).rowsRead).toBeGreaterThan(200);
+    await worker.cycle();
+    await expectFromPieces(worker);
+  });
+
+  test("keeps nothing of an earlier interval, or of a source that has left the config", async () => {
+    const { worker, series } = await settled({ hours: 200 });
+    const hourly = await objects();
+    await worker.redeploy(configOf(series, { interval: "2h" }));
+    await worker.cycle();
+    expect((await worker.json("/v1/series/supply")).points).toHaveLength(100);
+    expect((await objects()).filter((key) => hourly.includes(key))).toEqual([]);
+    await expectNoStrays(worker);
+
+    await worker.redeploy(defineConfig({ sources: [sourceOf(series, { id: "other" })] }));
+    await worker.cycle();
+    expect(new Set((await objects()).map((key) => key.split("/")[1]))).toEqual(new Set(["other"]));
+  });
+});
