@@ -1,6 +1,6 @@
 import { csvFormatRows } from "d3-dsv";
 
-export type Cell = string | number | null | undefined;
+export type Cell = string | number | boolean | null | undefined;
 
 /** A spreadsheet would run text that begins like a formula. */
 function asText(cell: Cell): string {

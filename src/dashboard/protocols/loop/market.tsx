@@ -1,0 +1,122 @@
+import type { ComponentType } from "preact";
+import { useMemo } from "preact/hooks";
+import type { MarketFile } from "../../../protocols/loop/market-file.ts";
+import { MARKET_COLUMNS } from "../../../protocols/loop/metrics.ts";
+import type { MarketSummary } from "../../../protocols/loop/overview.ts";
+import { VAULT_TABLE_COLUMNS, vaultTable } from "../../../protocols/loop/tables.ts";
+import { type Cell, downloadCsv } from "../../data/download.ts";
+import { useData } from "../../data/use-data.ts";
+import { date, plural, shorten } from "../../format.ts";
+import { href, setQuery, useRoute } from "../../route.ts";
+import { Choice, Tabs } from "../../ui/controls.tsx";
+import { Page } from "../../ui/layout.tsx";
+import { Empty, Loaded } from "../../ui/states.tsx";
+import { marketWithin, RANGES, type RangeName, type TabProps } from "./market-range.ts";
+import { FlowsTab } from "./tabs/flows.tsx";
+import { OverviewTab } from "./tabs/overview.tsx";
+import { RatesTab } from "./tabs/rates.tsx";
+import { RiskTab } from "./tabs/risk.tsx";
+import { YieldTab } from "./tabs/yield.tsx";
+import { AddressLink } from "./vault-table.tsx";
+
+const TABS: [name: string, label: string, Content: ComponentType<TabProps>][] = [
+  ["overview", "Overview", OverviewTab],
+  ["yield", "Yield", YieldTab],
+  ["flows", "Flows", FlowsTab],
+  ["risk", "Risk", RiskTab],
+  ["rates", "Rate model", RatesTab],
+];
+
+function save<Name extends string>(name: string, columns: readonly Name[], rows: readonly Record<Name, Cell>[]): void {
+  downloadCsv(name, [columns, ...rows.map((row) => columns.map((column) => row[column]))]);
+}
+
+function Downloads({ market: { id }, daily, vaults }: TabProps) {
+  const saveVaults = () =>
+    save(
+      `loop-${id}-vaults-daily`,
+      ["day", ...VAULT_TABLE_COLUMNS],
+      vaultTable(vaults, ({ day }) => day),
+    );
+  return (
+    <>
+      <a
+        class="button"
+        href={href(["explorer"], { s: [`${id}.pool.expected_liquidity`, `${id}.pool.total_borrowed`] })}
+      >
+        Explore
+      </a>
+      <button type="button" class="button" onClick={() => save(`loop-${id}-daily`, ["day", ...MARKET_COLUMNS], daily)}>
+        Market CSV
+      </button>
+      <button type="button" class="button" onClick={saveVaults}>
+        Vault CSV
+      </button>
+      <a class="button" href={`data/${id}.json`}>
+        JSON
+      </a>
+    </>
+  );
+}
+
+export function MarketPage({
+  market,
+  markets,
+  tab,
+}: {
+  market: MarketSummary;
+  markets: readonly MarketSummary[];
+  tab: string;
+}) {
+  const data = useData<MarketFile>(`data/${market.id}.json`);
+  const asked = useRoute().query.get("range");
+  const range = (Object.keys(RANGES).find((name) => name === asked) ?? "all") as RangeName;
+  const view = useMemo(() => data.value && marketWithin(market, data.value, range), [market, data.value, range]);
+  const Content = TABS.find(([name]) => name === tab)?.[2] ?? OverviewTab;
+  const linkTo = (id: string, name: string) => href(["loop", id, name], { range: range === "all" ? null : range });
+  return (
+    <>
+      <nav class="market-switch" aria-label="Markets">
+        <a href="#/loop">All markets</a>
+        {markets.map(({ id, name }) => (
+          <a key={id} href={linkTo(id, tab)} aria-current={id === market.id ? "true" : undefined}>
+            {name}
+          </a>
+        ))}
+      </nav>
+      <Page
+        title={market.name}
+        note={
+          <>
+            {market.underlying.symbol} on {market.chainName} · {plural(market.vaults.length, "vault")} · pool{" "}
+            <AddressLink market={market} address={market.pool.address}>
+              {shorten(market.pool.address)}
+            </AddressLink>
+            {view && ` · as of ${date(view.latest.day)}`}
+          </>
+        }
+        actions={view && <Downloads {...view} />}
+      >
+        <div class="toolbar">
+          <Tabs
+            label="Views of the market"
+            tabs={TABS.map(([name, label, Tab]) => ({
+              label,
+              href: linkTo(market.id, name),
+              current: Tab === Content,
+            }))}
+          />
+          <Choice
+            label="Range"
+            options={RANGES}
+            value={range}
+            onChange={(name) => setQuery({ range: name === "all" ? null : name })}
+          />
+        </div>
+        <Loaded data={data}>
+          {() => (view ? <Content {...view} /> : <Empty title="Nothing has been read of this market yet" />)}
+        </Loaded>
+      </Page>
+    </>
+  );
+}

@@ -1,0 +1,47 @@
+import type { MarketSummary } from "../../../protocols/loop/overview.ts";
+import { Chart } from "../../chart/chart.tsx";
+import { paletteColor } from "../../chart/spec.ts";
+import { Columns } from "../../ui/layout.tsx";
+import { weekAxis, weekOf } from "./axis.ts";
+import { MarketCard } from "./market-card.tsx";
+import { Shortfalls } from "./shortfalls.tsx";
+
+export function Markets({ markets }: { markets: readonly MarketSummary[] }) {
+  const weeks = weekAxis(markets.flatMap(({ weekly }) => weekly));
+  const across = (column: "staker_apy_30d" | "cash_utilization" | "supply_apr") => ({
+    x: weeks.x,
+    describeX: weekOf,
+    unit: "%",
+    // A pool that has always been empty would only add a line along the axis.
+    traces: markets.flatMap(({ name, weekly, peak }, index) =>
+      peak?.value ? { label: name, values: weeks.of(weekly, column), color: paletteColor(index) } : [],
+    ),
+  });
+  return (
+    <>
+      <div class="market-cards">
+        {markets.map((market, index) => (
+          <MarketCard key={market.id} market={market} color={paletteColor(index)} />
+        ))}
+      </div>
+      <Columns>
+        <Chart
+          title="What stakers earned"
+          note="30-day APY, from the price of the staking share."
+          {...across("staker_apy_30d")}
+        />
+        <Chart
+          title="Cash utilization"
+          note="Loans over loans plus cash. At 100% nobody can withdraw."
+          {...across("cash_utilization")}
+        />
+      </Columns>
+      <Shortfalls markets={markets} />
+      <Chart
+        title="Quoted supply APR"
+        note="What each pool quotes to lenders, whether or not borrowers pay it."
+        {...across("supply_apr")}
+      />
+    </>
+  );
+}

@@ -1,0 +1,28 @@
+import "./loop.css";
+import { OVERVIEW_FILE, type OverviewFile } from "../../../protocols/loop/overview.ts";
+import { useData } from "../../data/use-data.ts";
+import { Page, type PageProps } from "../../ui/layout.tsx";
+import { Empty, Loaded } from "../../ui/states.tsx";
+import { MarketPage } from "./market.tsx";
+import { Markets } from "./markets.tsx";
+
+export default function Loop({ path: [id, tab = "overview"] }: PageProps) {
+  const overview = useData<OverviewFile>(`data/${OVERVIEW_FILE}.json`);
+  const market = overview.value?.markets.find((one) => one.id === id);
+  if (market) return <MarketPage key={id} market={market} markets={overview.value?.markets ?? []} tab={tab} />;
+  return (
+    <Page title="Loop markets" note="End-of-day figures of each lending pool, in its own token.">
+      <Loaded data={overview}>
+        {({ markets }) =>
+          id === undefined ? (
+            <Markets markets={markets} />
+          ) : (
+            <Empty title={`There is no market ${id}`}>
+              <a href="#/loop">See all markets</a>
+            </Empty>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
