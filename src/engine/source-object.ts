@@ -178,6 +178,7 @@ export class SourceObjectBase extends DurableObject<Env> {
       this.#indexer ??= source.open({ env, settings, log, redact, db, count, memory: this.ctx.storage.kv });
       const result = await this.#indexer.step({
         state: progress.state,
+        updatedAt: progress.updatedAt,
         number: progress.number,
         retry,
         scope,

@@ -108,6 +108,8 @@ export interface Indexer<State> {
 export interface Step<State> {
   /** As stored in D1 when the step began. */
   state: State | null;
+  /** When the source last committed. */
+  updatedAt: number;
   /** The source's number in D1, for use in keys. */
   number: number;
   /** A cycle has begun: whatever failed is to be tried again now, and a sample of what is stored audited. */

@@ -6,7 +6,7 @@ import type { LogCursor } from "../store/commit-log.ts";
 // replacing it publishes them all at once, so no reader sees half of an update.
 
 const MANIFEST_KEY = "manifest.json";
-const OBJECT_PREFIX = "objects/";
+export const OBJECT_PREFIX = "objects/";
 
 export interface FileEntry {
   /** The hash of the content. */
@@ -54,23 +54,4 @@ export async function writeObject(bucket: R2Bucket, content: object, current: st
   const object = await digest(text);
   if (object !== current) await bucket.put(OBJECT_PREFIX + object, text);
   return object;
-}
-
-/** Each object's upload time in ms, by name. */
-export async function listObjects(bucket: R2Bucket): Promise<Map<string, number>> {
-  const found = new Map<string, number>();
-  let cursor: string | undefined;
-  do {
-    const page = await bucket.list({ prefix: OBJECT_PREFIX, cursor });
-    for (const { key, uploaded } of page.objects) found.set(key.slice(OBJECT_PREFIX.length), uploaded.getTime());
-    cursor = page.truncated ? page.cursor : undefined;
-  } while (cursor);
-  return found;
-}
-
-export async function deleteObjects(bucket: R2Bucket, objects: readonly string[]): Promise<void> {
-  // R2 deletes a thousand at a time.
-  for (let from = 0; from < objects.length; from += 1_000) {
-    await bucket.delete(objects.slice(from, from + 1_000).map((object) => OBJECT_PREFIX + object));
-  }
 }

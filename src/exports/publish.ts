@@ -8,15 +8,8 @@ import type { Runtime } from "../engine/runtime.ts";
 import { NEVER } from "../engine/time.ts";
 import { commitsAfter, endOfLog, type LogCursor } from "../store/commit-log.ts";
 import type { Database } from "../store/database.ts";
-import {
-  deleteObjects,
-  type FileEntry,
-  listObjects,
-  readManifest,
-  readObject,
-  writeManifest,
-  writeObject,
-} from "./bucket.ts";
+import { deleteObjects, listObjects } from "../store/objects.ts";
+import { type FileEntry, OBJECT_PREFIX, readManifest, readObject, writeManifest, writeObject } from "./bucket.ts";
 import type { FileSet, Views } from "./file-set.ts";
 
 /** A publication under way. Nothing of it is visible until the manifest is replaced. */
@@ -61,7 +54,7 @@ async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft>
   // In this order: the marks may claim nothing that the changes lack, and the cursor may skip none of them.
   const views = await viewsOf(runtime);
   const cursor = await endOfLog(runtime.db);
-  const [published, objects] = await Promise.all([readManifest(bucket), listObjects(bucket)]);
+  const [published, objects] = await Promise.all([readManifest(bucket), listObjects(bucket, OBJECT_PREFIX)]);
   const changes = await changesSince(runtime.db, published?.manifest.cursor ?? null);
 
   // What the last publication replaced was left for readers who were in the middle of a request.
@@ -72,6 +65,7 @@ async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft>
   );
   await deleteObjects(
     bucket,
+    OBJECT_PREFIX,
     retired.map(([object]) => object),
   );
 
@@ -142,7 +136,7 @@ export function publishStep(sets: readonly FileSet[]): CycleStep<Draft> {
       if (!(await draftSome(runtime, sets, draft, budget))) return { carry: draft };
 
       const waitMs = (draft.replaces?.publishedAtMs ?? 0) + MANIFEST_GAP_MS - Date.now();
-      if (waitMs > 0) await scheduler.wait(Math.min(waitMs, MANIFEST_GAP_MS));
+      if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { carry: draft, waitMs };
       const { cursor, files } = draft;
       const manifest = {
         format: 1,

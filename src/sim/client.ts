@@ -17,8 +17,15 @@ export interface NodeHandle<Options, Stats> {
 
 export type EvmNode = NodeHandle<NodeOptions, NodeStats>;
 
-/** Mounts nodes for the sources that it knows, and gives the variables that point a Worker at them. */
-export type Demo = (networks: SimulatorClient, sources: readonly Source[]) => Promise<Record<string, string>>;
+/**
+ * Mounts nodes for the sources that it knows, and gives the variables that point a Worker at them.
+ * What must outlast a restart goes in `directory`.
+ */
+export type Demo = (
+  networks: SimulatorClient,
+  sources: readonly Source[],
+  directory: string,
+) => Promise<Record<string, string>>;
 
 export interface SimulatorClient {
   /** `kind` names a folder of `src/sim`. */

@@ -1,4 +1,6 @@
 /** What the server needs from every kind of simulated node. */
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
 
 export interface SimRequest {
   method: string;
@@ -27,6 +29,8 @@ export type Patch<Options> = { [Name in keyof Options]?: Options[Name] | null };
 
 export interface SimNode<Options = object, Stats = object> {
   handle(request: SimRequest): Promise<SimReply>;
+  /** Takes over a connection that asks for a WebSocket. */
+  upgrade?(request: IncomingMessage, socket: Duplex, head: Buffer, path: string): void;
   set(patch: Patch<Options>): void;
   stats(): Stats;
   resetStats(): void;

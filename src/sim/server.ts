@@ -59,6 +59,12 @@ export async function startSimulator({ port = 0 }: { port?: number } = {}): Prom
   const server = createServer({ keepAliveTimeout: 0 }, async (request, response) => {
     send(response, await route(request, response).catch((error) => textReply(500, String(error))));
   });
+  server.on("upgrade", (request, socket, head) => {
+    const [, key = "", path = ""] = NODE_ROUTE.exec(request.url ?? "") ?? [];
+    const node = nodes.get(key);
+    if (node?.upgrade) node.upgrade(request, socket, head, path);
+    else socket.destroy();
+  });
   await once(server.listen(port, "127.0.0.1"), "listening");
 
   return {

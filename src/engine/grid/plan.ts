@@ -23,7 +23,8 @@ export function planPoints(state: GridState, missing: Ranges, size: number, now:
   if (untried.length > 0) {
     const times = newestFirst(untried, interval).take(size).toArray();
     // The newest point goes alone, so that current values show before any history is read.
-    const isNewest = !state.cohorts.every(({ held }) => intersect(held, between(times[0] ?? 0, now)).length > 0);
+    const triedNewer = (tried: Ranges) => intersect(tried, between(times[0] ?? 0, now)).length > 0;
+    const isNewest = !triedNewer(state.failed) && !state.cohorts.every(({ held }) => triedNewer(held));
     return { times: isNewest ? times.slice(0, 1) : times, isRetry: false };
   }
 
