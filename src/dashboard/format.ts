@@ -38,6 +38,10 @@ function short(value: number): string {
 /** `12.35K WETH`, `0.0125`, `5.9e-8`. */
 export const amount = (value: Numeric, unit?: string | null): string => show(value, short, unit);
 
+/** `5K` where `amount` gives `5,000`, for a row of figures that should all read alike. */
+export const abbreviated = (value: Numeric): string =>
+  show(value, (known) => (isExtreme(known) ? scientific(known) : compact(known)));
+
 /** For figures whose news is in the later digits, such as a share price. */
 export const precise = (value: Numeric, unit?: string | null): string =>
   show(value, (known) => (isExtreme(known) ? scientific(known) : eightDigits(known)), unit);

@@ -1,5 +1,5 @@
 import type uPlot from "uplot";
-import { amount, calendar, DAY, precise } from "../format.ts";
+import { abbreviated, calendar, DAY, precise } from "../format.ts";
 import type { ChartSpec } from "./spec.ts";
 
 const FONT = "12px Inter, system-ui, sans-serif";
@@ -9,7 +9,7 @@ function timeLabels(ticks: number[], step: number): string[] {
   return ticks.map((tick, index) => {
     const { year, month, day, clock } = calendar(tick);
     if (step >= 360 * DAY) return year;
-    if (step >= 28 * DAY) return month === "Jan" || index === 0 ? `${month} ${year}` : month;
+    if (step >= 28 * DAY) return year === calendar(ticks[index - 1] ?? 0).year ? month : `${month} ${year}`;
     if (step >= DAY || tick % DAY === 0) return `${day} ${month}`;
     return step >= 60 ? clock.slice(0, 5) : clock;
   });
@@ -17,11 +17,11 @@ function timeLabels(ticks: number[], step: number): string[] {
 
 /** Short, unless that would give two ticks the same label. */
 function valueLabels(ticks: number[], asPercent: boolean): string[] {
-  const labelled = (format: typeof amount) =>
+  const labelled = (format: typeof abbreviated) =>
     ticks.map((tick) => (asPercent ? `${format(tick * 100)}%` : format(tick)));
   const step = Math.abs((ticks[1] ?? 0) - (ticks[0] ?? 0));
   const isFine = step < Math.max(...ticks.map(Math.abs)) / 500;
-  return labelled(isFine ? precise : amount);
+  return labelled(isFine ? precise : abbreviated);
 }
 
 const widthOf = (labels: string[] | null): number =>
@@ -34,7 +34,7 @@ export function axesOf(spec: ChartSpec, color: (name: string) => string): uPlot.
     ...common,
     grid: { show: false },
     size: 26,
-    space: xAxis ? 52 : 72,
+    space: xAxis ? 60 : 72,
     values: (_, ticks, _axis, _space, step) => (xAxis ? ticks.map(xAxis.format) : timeLabels(ticks, step)),
     ...(xAxis && { label: xAxis.label, labelFont: FONT, labelSize: 18 }),
   };

@@ -32,12 +32,13 @@ function lonePoints(plot: uPlot, series: number, showAll: boolean): number[] | n
 
 function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => string): uPlot.Series {
   const points = { size: 5, width: 0, fill: paint(), space: 14, filter: lonePoints };
-  const line = { scale: trace.right ? "right" : "y", stroke: paint(), width: 1.75, points };
+  const width = trace.color === "faint" ? 1 : 1.6;
+  const line = { scale: trace.right ? "right" : "y", stroke: paint(), width, points, pxAlign: 0 };
   switch (trace.shape) {
     case "area":
       return { ...line, fill: paint(spec.stacked ? 1 : 0.12) };
     case "dashed":
-      return { ...line, dash: [4 * devicePixelRatio, 3 * devicePixelRatio], width: 1.5 };
+      return { ...line, dash: [4 * devicePixelRatio, 3 * devicePixelRatio] };
     case "step":
       return { ...line, paths: uPlot.paths.stepped?.({ align: 1 }) };
     case "bars":
@@ -45,7 +46,7 @@ function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => stri
         ...line,
         width: 0,
         fill: paint(),
-        paths: uPlot.paths.bars?.({ size: [0.8, 56] }),
+        paths: uPlot.paths.bars?.({ size: [0.8, 96] }),
         points: { show: false },
       };
     case "dots":

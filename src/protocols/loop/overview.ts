@@ -19,7 +19,7 @@ export function summarise({ daily, vaults, analytics }: MarketFile) {
       tvl,
       cash_utilization,
       supply_apr,
-      staker_apy_30d: yields.get(day)?.staker_apy_30d ?? null,
+      staker_apy_90d: yields.get(day)?.staker_apy_90d ?? null,
     })),
     borrowingVaults: indebted(vaults).length,
     underCollateralised: underCollateralised(vaults),

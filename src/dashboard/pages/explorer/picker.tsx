@@ -43,7 +43,7 @@ export function Picker({ series, chosen, onChange }: PickerProps) {
           const isChosen = chosen.includes(id);
           return (
             <li key={id}>
-              <label>
+              <label title={description ?? undefined}>
                 <input
                   type="checkbox"
                   checked={isChosen}
@@ -52,7 +52,7 @@ export function Picker({ series, chosen, onChange }: PickerProps) {
                 />
                 <span>
                   {id}
-                  <span class="note">{[description, unit, source].filter(Boolean).join(" · ")}</span>
+                  <span class="note">{[source, unit, description].filter(Boolean).join(" · ")}</span>
                 </span>
               </label>
             </li>

@@ -20,6 +20,16 @@ const STATES: Record<SourceStatus["state"], [Tone, string]> = {
 
 const MOST_FINDINGS = 10;
 
+function Tidemark({ through }: Pick<SourceStatus, "through">) {
+  return (
+    <Tile
+      label="Tidemark"
+      value={dateTime(through)}
+      note={through ? "Nothing is missing before this" : "The oldest point is still missing"}
+    />
+  );
+}
+
 function Progress({ coverage }: { coverage: Coverage }) {
   const [stored, missing] = [totalOf(coverage.stored), totalOf(coverage.missing)];
   if (stored + missing === 0) return <Tile label="Back-fill" value={UNKNOWN} note="Not started" />;
@@ -64,11 +74,15 @@ export function SourceCard({ source }: { source: SourceStatus }) {
   return (
     <div class="source">
       <Card title={id} note={`${source.network}, ${manner}`} actions={<Badge tone={tone}>{state}</Badge>}>
-        {reason && <Notice tone={tone === "bad" ? "bad" : "warn"} title={reason} />}
+        {reason && (
+          <Notice tone={tone === "bad" ? "bad" : "warn"} title={`${state}.`}>
+            {reason}
+          </Notice>
+        )}
         <Tiles>
           {interval ? (
             <>
-              <Tile label="Tidemark" value={dateTime(through)} note="Nothing is missing before this" />
+              <Tidemark through={through} />
               <Tile
                 label="Head"
                 value={dateTime(headBlock?.time)}
@@ -106,7 +120,7 @@ export function PublishedSourceCard({ id, through, coverage }: Pick<SourceStatus
     <div class="source">
       <Card title={id} actions={<Badge>As published</Badge>}>
         <Tiles>
-          <Tile label="Tidemark" value={dateTime(through)} note="Nothing is missing before this" />
+          <Tidemark through={through} />
           <Progress coverage={coverage} />
         </Tiles>
         <CoverageTimeline source={id} coverage={coverage} />
