@@ -44,6 +44,7 @@ export async function startWorker({ config, variables, state = scratchDirectory(
       export default metered(config);`),
     stateDirectory: state,
     port: 0,
+    inspectorPort: 0,
     variables: { ADMIN_TOKEN, LOG_LEVEL: "error", ...variables },
     onLog: console.error,
   });

@@ -1,0 +1,52 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BenchWorker } from "./worker.ts";
+
+const SAMPLE_EVERY_MS = 250;
+
+interface HeapUsage {
+  usedSize: number;
+  embedderHeapUsedSize: number;
+  backingStorageSize: number;
+}
+
+/** Speaks the DevTools protocol with the Worker's isolate, one request at a time. */
+async function openInspector({ workerd }: BenchWorker) {
+  const { host } = await workerd.miniflare.getInspectorURL();
+  const socket = new WebSocket(`ws://${host}/core:user:tidemark`);
+  await once(socket, "open");
+  let id = 0;
+  return {
+    ask<Result>(method: string): Promise<Result> {
+      const { promise, resolve, reject } = Promise.withResolvers<Result>();
+      const listen = ({ data }: MessageEvent) => {
+        const reply = JSON.parse(data);
+        if (reply.id !== id) return;
+        socket.removeEventListener("message", listen);
+        if (reply.error) reject(new Error(`${method}: ${reply.error.message}`));
+        else resolve(reply.result);
+      };
+      socket.addEventListener("message", listen);
+      socket.send(JSON.stringify({ id: ++id, method }));
+      return promise;
+    },
+    [Symbol.dispose]: () => socket.close(),
+  };
+}
+
+/**
+ * The most MB that the isolate was seen to hold during the work, heap and buffers together. Garbage is collected
+ * before each sample: local workerd has no limit, so it lets lie what the cloud would collect.
+ */
+export async function peakMegabytes(worker: BenchWorker, work: () => Promise<unknown>): Promise<number> {
+  using inspector = await openInspector(worker);
+  const ended = work().then(() => true);
+  ended.catch(() => {});
+  let peak = 0;
+  do {
+    await inspector.ask("HeapProfiler.collectGarbage");
+    const heap = await inspector.ask<HeapUsage>("Runtime.getHeapUsage");
+    peak = Math.max(peak, heap.usedSize + heap.embedderHeapUsedSize + heap.backingStorageSize);
+  } while (!(await Promise.race([ended, sleep(SAMPLE_EVERY_MS, false)])));
+  return peak / 1e6;
+}
