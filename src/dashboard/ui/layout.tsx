@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
+import { UNKNOWN } from "../format.ts";
 
 export type Tone = "good" | "warn" | "bad" | "neutral";
 
@@ -67,7 +68,7 @@ export function Tile({ label, value, unit, note, tone }: TileProps) {
     <div class="tile">
       <dt>{label}</dt>
       <dd class="figure" data-tone={tone}>
-        {value} {unit && <small>{unit}</small>}
+        {value} {unit && value !== UNKNOWN && <small>{unit}</small>}
       </dd>
       {note && <dd class="note">{note}</dd>}
     </div>

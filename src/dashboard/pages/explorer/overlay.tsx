@@ -57,7 +57,7 @@ export function Overlay({ lines, window, onZoom, onRemove }: OverlayProps) {
   const showEnd = window[1] - window[0] > 7 * DAY ? date : dateTime;
   return (
     <Chart
-      title={`${showEnd(window[0])} to ${showEnd(window[1])}`}
+      title={`${showEnd(window[0]).replace(" UTC", "")} to ${showEnd(window[1])}`}
       note={`${describeDetail(lines)}. Drag across the chart to zoom in.${fitsAxes ? "" : " With over two units, each series is a share of its peak."}`}
       actions={[
         fitsAxes && lines.length > 1 && (

@@ -9,7 +9,7 @@ import { useData } from "../../data/use-data.ts";
 import { date, plural, shorten } from "../../format.ts";
 import { href, setQuery, useRoute } from "../../route.ts";
 import { Choice, Tabs } from "../../ui/controls.tsx";
-import { Page } from "../../ui/layout.tsx";
+import { Notice, Page } from "../../ui/layout.tsx";
 import { Empty, Loaded } from "../../ui/states.tsx";
 import { marketWithin, RANGES, type RangeName, type TabProps } from "./market-range.ts";
 import { FlowsTab } from "./tabs/flows.tsx";
@@ -77,7 +77,7 @@ export function MarketPage({
   return (
     <>
       <nav class="market-switch" aria-label="Markets">
-        <a href="#/loop">All markets</a>
+        <a href="#/loop">All</a>
         {markets.map(({ id, name }) => (
           <a key={id} href={linkTo(id, tab)} aria-current={id === market.id ? "true" : undefined}>
             {name}
@@ -113,6 +113,9 @@ export function MarketPage({
             onChange={(name) => setQuery({ range: name === "all" ? null : name })}
           />
         </div>
+        {market.peak?.value === 0 && (
+          <Notice title="This pool has always been empty.">It has no share price, utilization or yield.</Notice>
+        )}
         <Loaded data={data}>
           {() => (view ? <Content {...view} /> : <Empty title="Nothing has been read of this market yet" />)}
         </Loaded>

@@ -11,7 +11,7 @@ export default function Loop({ path: [id, tab = "overview"] }: PageProps) {
   const market = overview.value?.markets.find((one) => one.id === id);
   if (market) return <MarketPage key={id} market={market} markets={overview.value?.markets ?? []} tab={tab} />;
   return (
-    <Page title="Loop markets" note="End-of-day figures of each lending pool, in its own token.">
+    <Page title="Loop markets" note="End-of-day figures, in each pool's own token.">
       <Loaded data={overview}>
         {({ markets }) =>
           id === undefined ? (

@@ -75,9 +75,12 @@ export function VaultTable({ market, file, unit }: TabProps) {
           { label: "LTV", numeric: true, cell: ({ row }) => describeLtv(row) },
           { label: "Collateral value", numeric: true, cell: ({ row }) => amount(row?.collateral_value) },
           {
-            label: "Collateral tokens",
-            numeric: true,
-            cell: ({ vault, row }) => <span title={vault.collateral.symbol}>{amount(row?.collateral_balance)}</span>,
+            label: "Collateral",
+            cell: ({ vault, row }) => (
+              <>
+                {amount(row?.collateral_balance)} <span class="note">{vault.collateral.symbol}</span>
+              </>
+            ),
           },
           { label: "Price", numeric: true, cell: ({ row }) => amount(row?.spot_price) },
           {

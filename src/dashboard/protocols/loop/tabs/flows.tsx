@@ -31,7 +31,7 @@ export function FlowsTab({ flows, unit, phrase }: TabProps) {
       <Tile
         label={label}
         value={signed(week?.net_flow ?? null)}
-        unit={week && unit}
+        unit={unit}
         note={week ? weekOf(week.day) : `None ${phrase}`}
       />
     );

@@ -49,7 +49,7 @@ export function OverviewTab(props: TabProps) {
           note={describeTrend(props, "total_borrowed")}
         />
         <Tile label="Borrow APR" value={percent(latest.borrow_apr)} note="Not compounded" />
-        <Tile label="Supply APR" value={percent(latest.supply_apr)} note="Quoted, not paid" />
+        <Tile label="Supply APR" value={percent(latest.supply_apr)} note="As quoted to lenders" />
       </Tiles>
       <Columns>
         <Chart
@@ -68,8 +68,8 @@ export function OverviewTab(props: TabProps) {
           x={x}
           unit="%"
           traces={[
-            { label: "By cash", values: of(daily, "cash_utilization") },
-            { label: "By book value", values: of(daily, "utilization"), shape: "dashed" },
+            { label: "By cash", values: of(daily, "cash_utilization"), shape: "area" },
+            { label: "By book value", values: of(daily, "utilization"), color: "faint" },
           ]}
         />
         <Chart
@@ -101,7 +101,7 @@ export function OverviewTab(props: TabProps) {
                     label: "Collateral, partial",
                     values: collateral(true),
                     shape: "dashed" as const,
-                    color: "series-1",
+                    color: "series-5",
                   },
                 ]
               : []),
@@ -109,7 +109,7 @@ export function OverviewTab(props: TabProps) {
         />
         <Chart
           title="Share prices"
-          note={`${market.pool.symbol} redeems at 1. Its book value adds unpaid interest, which nobody can take out.`}
+          note={`${market.pool.symbol} redeems at 1: its book value only adds unpaid interest.`}
           x={x}
           fit
           format={precise}

@@ -26,14 +26,14 @@ export function YieldTab({ file, daily, latest, yields, flows, unit, phrase }: T
         <Tile
           label="Staker APY, 30 days"
           value={percent(earned?.staker_apy_30d)}
-          note={`${percent(earned?.staker_apy_7d)} over 7 days`}
+          note={`Over 7 days: ${percent(earned?.staker_apy_7d)}`}
         />
         <Tile label="Staker APY, 90 days" value={percent(earned?.staker_apy_90d)} note="From the staking share" />
         <Tile label="Quoted supply APR" value={percent(latest.supply_apr)} note="If borrowers pay" />
         <Tile
           label="Book APY, 30 days"
           value={percent(book?.realized_apy_30d)}
-          note={`${percent(book?.realized_apy_90d)} over 90 days`}
+          note={`Over 90 days: ${percent(book?.realized_apy_90d)}`}
         />
         <Tile
           label="Interest, book value"
