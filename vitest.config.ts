@@ -1,5 +1,6 @@
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
 import { defineConfig } from "vitest/config";
+import { mutation } from "./test/mutants/plugin.ts";
 
 // Keeps local workerd off the network.
 process.env.WRANGLER_SEND_METRICS = "false";
@@ -11,7 +12,10 @@ const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 /** Tests that run inside workerd, on real D1, R2 and Durable Objects. */
 const inWorkerd = (name, setup = []) => ({
-  plugins: [cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" } })],
+  plugins: [
+    mutation(process.env.MUTANT),
+    cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" } }),
+  ],
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],

@@ -84,8 +84,8 @@ class Deployment {
   };
 
   /** New code or variables on the same storage. The objects restart, as they do in a deploy. */
-  async redeploy(config, variables = {}) {
-    await this.kill();
+  async redeploy(config, variables = {}, { restart = true } = {}) {
+    if (restart) await this.kill();
     this.config = config;
     this.variables = { ...this.variables, ...variables };
     deployed.worker = createWorker(config);

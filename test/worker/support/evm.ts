@@ -67,7 +67,7 @@ export async function indexer({ hours = 100, series, onChain = [], source, chain
   return { worker, node: handles[0], nodes: handles, chain: createChain(spec), series: own, spec };
 }
 
-function trueReading(chain, series, block) {
+export function trueReading(chain, series, block) {
   const truth = chain.truth(series.id, block);
   if (truth.status === "ok") return String(BigInt(truth.outputs[Number(series.output)]));
   return truth.reason ? `reverted:${truth.reason}` : truth.status;

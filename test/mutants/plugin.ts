@@ -1,0 +1,21 @@
+/** Each takes one safeguard out of the source, as it is loaded: the file, the text, and what replaces it. */
+export const MUTANTS = {
+  fence: ["src/store/progress.ts", /AND revision = \$\{base\.revision\}/, ""],
+  "block proof": ["src/sources/evm/block-search.ts", /high\.block === low\.block \+ 1/, "high.block <= low.block + 2"],
+  "gap check": [
+    "src/engine/grid/standing.ts",
+    /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/,
+    "(lacking.at(-1)?.[0] ?? NEVER)",
+  ],
+};
+
+export function mutation(name) {
+  const [file, text, replacement] = MUTANTS[name] ?? [];
+  return (
+    file && {
+      name: "mutation",
+      enforce: "pre",
+      transform: (code, id) => (id.endsWith(file) ? code.replace(text, replacement) : null),
+    }
+  );
+}

@@ -1,0 +1,28 @@
+import { afterAll, beforeAll, inject, test, vi } from "vitest";
+import { grid } from "./soak/grid.ts";
+import { soak } from "./soak/run.ts";
+
+const WORLDS = [grid];
+
+/** Each of these once found a fault. */
+const KEPT = [];
+
+/** `SOAK_SEEDS` is a count, or a range such as `200-299`. */
+const [first, last] = (inject("soakSeeds") ?? "12").match(/^(?:(\d+)-)?(\d+)$/).slice(1);
+const asked = Array.from({ length: last - (first ?? 1) + 1 }, (_, index) => Number(first ?? 1) + index);
+const seeds = first ? asked : [...new Set([...asked, ...KEPT])];
+
+const tally = {};
+
+beforeAll(() => {
+  // Back-offs and timeouts pass twenty times as fast, and the errors that every run logs are not news.
+  const realSetTimeout = setTimeout;
+  vi.stubGlobal("setTimeout", (callback, ms = 0, ...rest) => realSetTimeout(callback, ms / 20, ...rest));
+  vi.spyOn(console, "error").mockImplementation(() => {});
+});
+
+afterAll(() => console.log(`${seeds.length} seeds:`, JSON.stringify(tally)));
+
+test.each(seeds.map((seed) => [seed, WORLDS[seed % WORLDS.length].name]))("seed %i, %s", (seed) =>
+  soak(seed, WORLDS[seed % WORLDS.length], tally),
+);

@@ -1,0 +1,162 @@
+import { expect } from "vitest";
+import { seconds } from "../support/clock.ts";
+import { advance, networks } from "../support/deployment.ts";
+import { address, blockHoursAgo, configOf, HOUR, indexer, NEWEST, storedPoints, trueReading } from "../support/evm.ts";
+
+const HOURS = 60;
+const FINALITY = 900;
+const MAX_LAG = 3 * HOUR;
+const FIRST = seconds(NEWEST) - (HOURS - 1) * HOUR;
+/** Without a spacing to go by, and with missed slots, so that a first guess at a block is often wrong. */
+const CHAIN = { seed: 5, timeline: { missedSlotShare: 0.05 } };
+
+const LATE = {
+  id: "late",
+  address: address(3),
+  call: "function f() view returns (uint256)",
+  decimals: 0,
+  startBlock: blockHoursAgo(HOURS - 1, { chainId: 1, ...CHAIN }),
+};
+
+const blocks = (oldest, newest) => ({
+  from: blockHoursAgo(oldest, { chainId: 1, ...CHAIN }),
+  to: blockHoursAgo(newest, { chainId: 1, ...CHAIN }),
+});
+
+const NODE_FAULTS = [
+  ...["http-503", "http-401", "monthly-quota", "hang", "drop", "redirect"].map((down) => ({ down })),
+  ...["missing-trie-node", "execution-reverted", "empty-result"].map((style) => ({
+    prunedBelow: { block: -900, style },
+  })),
+  ...["missing-trie-node", "http-500"].map((style) => ({ brokenBlocks: [{ ...blocks(40, 38), style }] })),
+  ...["http503", "http429", "truncatedJson", "missingItem", "nullHeader", "emptyResult", "wrongBlock", "mutated"].map(
+    (kind) => ({ flaky: { [kind]: 0.2 } }),
+  ),
+  { frozenAt: seconds(NEWEST) - HOUR },
+  { headJitterBlocks: 200, stateLagBlocks: 3 },
+  { chainId: 56 },
+  { answersFromLatest: true },
+  { batchCap: { size: 3, style: "geth" }, shuffleReplies: true, stringIds: true },
+  { rateLimit: { callsPerSecond: 50, style: "per-item-429" } },
+];
+
+const now = () => Math.floor(Date.now() / 1000);
+
+/** The points that were due at that time. */
+const dueAt = (time) =>
+  Array.from({ length: Math.floor((time - FINALITY - FIRST) / HOUR) + 1 }, (_, index) => FIRST + index * HOUR);
+
+async function deployed(plan, variables) {
+  const all = { CLOUDFLARE_PLAN: plan, AUDIT_POINTS: "2", LOG_LEVEL: "error", ...variables };
+  return indexer({ hours: HOURS, chain: CHAIN, onChain: [LATE], nodes: [{}, {}], variables: all });
+}
+
+/** The tables and files, without what tells when they were written. */
+async function contentsOf(worker) {
+  const names = ["catalogue", "failures.chain", ...worker.config.sources[0].series.map(({ id }) => `series.${id}`)];
+  const files = await Promise.all(names.map((name) => worker.json(`/data/${name}.json`)));
+  return {
+    points: await storedPoints(worker),
+    series: await worker.query("SELECT * FROM series ORDER BY id"),
+    files: files.map(({ generatedAt, ...file }) => file),
+  };
+}
+
+const cleanRuns = new Map();
+
+async function cleanRun(changed, time) {
+  const key = `${changed} ${dueAt(time).length}`;
+  if (!cleanRuns.has(key)) {
+    const { worker, series } = await deployed("paid");
+    if (changed) await worker.redeploy(configOf([...series, LATE]));
+    await advance(dueAt(time).at(-1) + 1_800 - now());
+    expect((await worker.cycle()).ok).toBe(true);
+    cleanRuns.set(key, await contentsOf(worker));
+  }
+  return cleanRuns.get(key);
+}
+
+export const grid = {
+  name: "EVM",
+  leaps: [60, 60, 600, HOUR, HOUR, 2 * HOUR, 5 * HOUR],
+  faults: {
+    first: NODE_FAULTS,
+    second: NODE_FAULTS,
+    dune: [
+      { down: 500 },
+      { down: 429 },
+      ...["stored-then-drop", "stored-then-504", "short-count", 500].map((fault) => ({ insertFaults: [fault] })),
+    ],
+  },
+
+  async start(plan) {
+    const dune = await networks.mount("dune", { apiKey: "the-dune-key", namespace: "team" });
+    const account = { DUNE_API_URL: dune.url, DUNE_API_KEY: "the-dune-key", DUNE_NAMESPACE: "team" };
+    const { worker, nodes, chain, series } = await deployed(plan, account);
+    let addedAt = null;
+
+    const truthAt = (one, ts) => {
+      const block = chain.blockAt(ts);
+      return { block, raw: trueReading(chain, one, block) };
+    };
+    const expectTrue = (one, points) =>
+      expect(points.map(({ block, raw }) => ({ block, raw }))).toEqual(
+        points.map(({ ts }) => truthAt(one, seconds(ts))),
+      );
+
+    async function checkHealth(time) {
+      if ((await worker.fetch("/health")).status !== 200) return;
+      const stored = new Map((await storedPoints(worker)).map(({ ts, readings }) => [ts, readings]));
+      // The source may not learn of a new series before its next point falls due.
+      const owed = worker.config.sources[0].series.filter(({ id }) => id !== "late" || time > addedAt + HOUR + MAX_LAG);
+      const absent = dueAt(time - MAX_LAG - 1).filter((ts) => owed.some(({ key }) => !stored.get(ts)?.[key]));
+      expect(absent, "points overdue while /health is 200").toEqual([]);
+    }
+
+    async function checkAnswers(time) {
+      const one = worker.config.sources[0].series.at(-1);
+      const answer = await worker.json(`/v1/series/${one.id}`);
+      expectTrue(one, answer.points ?? []);
+      const times = answer.points?.map(({ ts }) => seconds(ts));
+      if (answer.freshness?.complete) expect(times, "a complete answer").toEqual(expect.arrayContaining(dueAt(time)));
+
+      const file = await worker.json(`/data/series.${one.id}.json`);
+      expectTrue(one, file.points ?? []);
+      if (file.freshness?.stale === false && one.id !== "late") {
+        expect(seconds(file.points.at(-1).ts), "the end of a fresh file").toBeGreaterThanOrEqual(
+          dueAt(time - MAX_LAG - 1).at(-1),
+        );
+      }
+    }
+
+    async function expectDelivered() {
+      const { rows } = (await dune.act("tables")).tidemark_observations;
+      const byIngestion = rows.toSorted((a, b) => Date.parse(a.ingested_at) - Date.parse(b.ingested_at));
+      const latest = new Map(byIngestion.map((row) => [`${row.series_id} ${seconds(row.ts)}`, row.raw_value]));
+      const wanted = worker.config.sources[0].series.flatMap((one) =>
+        dueAt(now()).map((ts) => [`${one.id} ${ts}`, truthAt(one, ts).raw]),
+      );
+      expect(Object.fromEntries(latest), "what Dune holds").toEqual(Object.fromEntries(wanted));
+    }
+
+    return {
+      worker,
+      nodes: { first: nodes[0], second: nodes[1], dune },
+      async changeConfig({ restart }) {
+        addedAt = now();
+        await worker.redeploy(configOf([...series, LATE]), {}, { restart });
+      },
+      async checkPromises() {
+        await checkHealth(now());
+        await checkAnswers(now());
+      },
+      /** To twenty past: the hour's point is due, and so is its cycle. */
+      nextHour: () => advance(HOUR - ((now() - 1_200) % HOUR)),
+      async expectClean({ changed }) {
+        await expectDelivered();
+        const [time, contents] = [now(), await contentsOf(worker)];
+        expect(contents).toEqual(await cleanRun(changed, time));
+      },
+    };
+  },
+};
