@@ -54,14 +54,24 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
 
 /** Every 32nd point scouts ahead; each finer level then has known neighbours on both sides. */
 const LEVELS = 5;
+const STRIDE = 1 << LEVELS;
+
+export interface Turn {
+  index: number;
+  /** The nearest points of coarser levels, which all have earlier turns. Their blocks make the first guess good. */
+  after: number[];
+}
 
 /**
  * The order in which to start the searches of consecutive points, `lanes` at a time. It moves along them as a wave,
  * so that they finish roughly in order, with each level far enough ahead of the next to be done when that needs it.
  */
-export function searchOrder(count: number, lanes: number): number[] {
-  const level = (index: number) =>
-    index === count - 1 ? LEVELS : Math.min(LEVELS, 31 - Math.clz32(index & -index || 1 << LEVELS));
-  const turn = (index: number) => index - level(index) * lanes * 1.25;
-  return Array.from({ length: count }, (_, index) => index).sort((a, b) => turn(a) - turn(b));
+export function searchOrder(count: number, lanes: number): Turn[] {
+  const lead = Math.max(STRIDE, lanes * 2);
+  const turns = Array.from({ length: count }, (_, index) => {
+    const reach = index === count - 1 || index % STRIDE === 0 ? STRIDE : index & -index;
+    const after = reach === STRIDE ? [] : [index - reach, Math.min(count - 1, index + reach)];
+    return { index, after, at: index - Math.log2(reach) * lead };
+  });
+  return turns.sort((a, b) => a.at - b.at);
 }

@@ -4,7 +4,7 @@ import type { RpcClient } from "./rpc/client.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 
 export interface Header extends BlockTime {
-  /** BNB Chain's client adds this. It only sharpens guesses; proofs rest on `time`. */
+  /** BNB Chain keeps the milliseconds in `mixHash`. It only sharpens guesses; proofs rest on `time`. */
   timeMs?: number;
 }
 
@@ -14,11 +14,10 @@ function quantity(value: unknown): number {
 }
 
 function parseHeader(result: unknown): Header {
-  const { number, timestamp, milliTimestamp } = result as Record<string, unknown>;
+  const { number, timestamp, mixHash } = result as Record<string, unknown>;
   const header = { block: quantity(number), time: quantity(timestamp) };
-  return Math.floor(Number(milliTimestamp) / 1000) === header.time
-    ? { ...header, timeMs: Number(milliTimestamp) }
-    : header;
+  const milliseconds = Number(mixHash);
+  return milliseconds > 0 && milliseconds < 1000 ? { ...header, timeMs: header.time * 1000 + milliseconds } : header;
 }
 
 export function parseData(result: unknown): Hex {

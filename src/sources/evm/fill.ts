@@ -46,7 +46,8 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
 
   let interruption: OutageError | BudgetSpentError | undefined;
   const limit = pLimit(rpc.capacity);
-  const attempt = async (ts: number): Promise<Outcome> => {
+  const attempt = async (ts: number, guides: readonly unknown[]): Promise<Outcome> => {
+    if (!stored.has(ts)) await Promise.all(guides);
     if (Date.now() > job.untilMs) interruption ??= new BudgetSpentError();
     if (interruption) return { ts, kind: "postponed" };
     try {
@@ -63,7 +64,13 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
   };
 
   const attempts: Promise<Outcome>[] = Array(times.length);
-  for (const index of searchOrder(times.length, rpc.capacity)) attempts[index] = limit(attempt, times[index] as number);
+  for (const { index, after } of searchOrder(times.length, rpc.capacity)) {
+    attempts[index] = limit(
+      attempt,
+      times[index] as number,
+      after.map((guide) => attempts[guide]),
+    );
+  }
   // Each group is let go once it is committed, so that memory holds only the points in between.
   const groups = chunk(attempts.splice(0), job.pointsPerCommit);
   try {

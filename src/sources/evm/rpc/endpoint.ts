@@ -100,7 +100,12 @@ export class Endpoint {
 
     const throttled = faults.get("throttled") ?? [];
     if (throttled.length > 0 || !(reply instanceof Fault)) {
-      this.pace.record(messages.length - throttled.length, throttled.length, sentAtMs, Date.now());
+      this.pace.record(
+        messages.length - throttled.length,
+        throttled.length,
+        sentAtMs,
+        Boolean(throttled[0]?.retryAfterMs),
+      );
       this.#watchForStonewall(messages, outcomes);
     }
     if (!(reply instanceof Fault)) this.#failures = 0;

@@ -1,24 +1,35 @@
-const WINDOW_MS = 1_000;
-/** Fewer calls than this say too little about a rate. */
-const WINDOW_CALLS = 8;
+import { clamp, sumBy } from "es-toolkit";
+
+const SECOND = 1_000;
 const SLOWEST = 1;
 /** Above this, pacing no longer holds anything back. */
 const FASTEST = 10_000;
-/** A share of refusals that chance does not explain. */
-const HEAVY = 0.25;
+const PAUSE_MS = 100;
+/** The share by which the rate rises in its first second after a cut. Each further second adds half as much again. */
+const FIRST_GROWTH = 0.003;
+
+/** Pacing begins when so many of the latest requests were refused; for a while more, once refusals proved random. */
+const LIMIT_SIGNS = { among: 8, usually: 3, afterChance: 7 };
+const CHANCE_MS = 60_000;
 
 /**
- * Learns how many calls a second an endpoint allows. There is no limit until one is refused. From then on the rate
- * is reviewed each second: cut to just under what got through, then raised, slowly at first and ever faster.
+ * Learns how many calls a second an endpoint allows. There is no limit until several requests are refused. From then
+ * on a refusal cuts the rate to just under what the last second let through, and each second without one raises it.
  */
 export class Pace {
   /** Calls a second, or null for no limit. */
   rate: number | null;
   readyAtMs = 0;
-  #growth = 0.001;
-  /** The most that has been seen to get through. A refusal far below it is chance, not a limit. */
-  #proven = 0;
-  #window = { startMs: 0, accepted: 0, refused: 0, acceptedBefore: 0 };
+  #growth = FIRST_GROWTH;
+  /** The replies of the last second. */
+  #passed: { atMs: number; calls: number }[] = [];
+  #reviewedAtMs = 0;
+  #cutAtMs = 0;
+  #pause = { beganAtMs: 0, count: 0 };
+  #latestRefused: boolean[] = [];
+  /** A run of cuts, until the rate is well above what the first two left. */
+  #descent: { fromRate: number; cuts: number } | null = null;
+  #chanceUntilMs = 0;
 
   constructor(rate: number | null) {
     this.rate = rate;
@@ -31,57 +42,71 @@ export class Pace {
 
   spend(calls: number, nowMs: number): void {
     // A timer that fired a little late does not forfeit its turn.
-    if (this.rate !== null) this.readyAtMs = Math.max(this.readyAtMs, nowMs - 20) + (calls / this.rate) * 1000;
+    if (this.rate !== null) this.readyAtMs = Math.max(this.readyAtMs, nowMs - 50) + (calls / this.rate) * SECOND;
   }
 
-  record(accepted: number, refused: number, sentAtMs: number, nowMs: number): void {
-    const window = this.#window;
-    if (this.rate === null) {
-      this.#recordUnpaced(accepted, refused, nowMs);
-    } else if (sentAtMs >= window.startMs) {
-      window.accepted += accepted;
-      window.refused += refused;
-      const enough = window.accepted + window.refused >= Math.min(WINDOW_CALLS, this.rate);
-      if (enough && nowMs - window.startMs >= WINDOW_MS) this.#review(this.rate, nowMs);
+  record(accepted: number, refused: number, sentAtMs: number, toldToWait: boolean): void {
+    const nowMs = Date.now();
+    this.#passed = [...this.#passed.filter(({ atMs }) => atMs > nowMs - SECOND), { atMs: nowMs, calls: accepted }];
+    if (this.rate === null) this.#watchUnpaced(refused > 0, toldToWait, nowMs);
+    else if (refused === 0) this.#speedUp(this.rate, nowMs);
+    // Requests that were under way when the pause began bring no news.
+    else if (sentAtMs > this.#pause.beganAtMs) this.#slowDown(this.rate, nowMs);
+  }
+
+  get #lastSecondCalls(): number {
+    return sumBy(this.#passed, ({ calls }) => calls);
+  }
+
+  #watchUnpaced(refused: boolean, toldToWait: boolean, nowMs: number): void {
+    this.#latestRefused = [...this.#latestRefused.slice(1 - LIMIT_SIGNS.among), refused];
+    if (!refused) return;
+    this.#pauseFor(0, nowMs);
+    const needed = nowMs < this.#chanceUntilMs ? LIMIT_SIGNS.afterChance : LIMIT_SIGNS.usually;
+    if (!toldToWait && this.#latestRefused.filter(Boolean).length < needed) return;
+
+    this.#latestRefused = [];
+    // This guess may be far too low, so it grows fast.
+    this.#restart(Math.max(6, this.#lastSecondCalls), 0.1, nowMs);
+    this.#pauseFor(2, nowMs);
+  }
+
+  #speedUp(rate: number, nowMs: number): void {
+    // A rate that was not used has not been tested.
+    if (nowMs - Math.max(this.#reviewedAtMs, this.#pause.beganAtMs) < SECOND || this.#lastSecondCalls < 0.7 * rate)
+      return;
+    this.#reviewedAtMs = nowMs;
+    const raised = rate * (1 + this.#growth);
+    this.rate = raised > FASTEST ? null : raised;
+    this.#growth = Math.min(0.5, this.#growth * 1.5);
+    if (raised > 1.05 * (this.#descent?.fromRate ?? 0)) this.#descent = null;
+  }
+
+  #slowDown(rate: number, nowMs: number): void {
+    if (nowMs - this.#cutAtMs < SECOND) {
+      this.#pauseFor(this.#pause.count + 1, nowMs);
+      return;
     }
+    const lower = Math.max(SLOWEST, clamp(this.#lastSecondCalls, rate / 4, rate) * 0.95);
+    this.#pauseFor(0, nowMs);
+    // Under a true limit two cuts end the refusals. If slowing down much further does not, they are chance.
+    const cuts = (this.#descent?.cuts ?? 0) + 1;
+    this.#descent = { cuts, fromRate: this.#descent && cuts > 2 ? this.#descent.fromRate : lower };
+    const isChance = cuts >= 5 && lower < 0.6 * this.#descent.fromRate;
+    this.#restart(isChance ? null : lower, FIRST_GROWTH, nowMs);
+    if (!isChance) return;
+    this.#descent = null;
+    this.#chanceUntilMs = nowMs + CHANCE_MS;
   }
 
-  #recordUnpaced(accepted: number, refused: number, nowMs: number): void {
-    const elapsedMs = nowMs - this.#window.startMs;
-    if (elapsedMs >= WINDOW_MS) this.#open(nowMs, elapsedMs < 2 * WINDOW_MS ? this.#window.accepted : 0);
-    this.#window.accepted += accepted;
-    if (refused === 0) return;
-
-    // Replies still on their way are not counted, so this guess is low, and grows fast.
-    this.rate = Math.max(4, this.#window.accepted, this.#window.acceptedBefore);
-    this.#growth = 0.5;
-    this.#proven = 0;
-    this.readyAtMs = nowMs + WINDOW_MS / 2;
-    this.#open(this.readyAtMs);
+  #restart(rate: number | null, growth: number, nowMs: number): void {
+    this.rate = rate;
+    this.#growth = growth;
+    this.#cutAtMs = nowMs;
   }
 
-  #review(rate: number, nowMs: number): void {
-    const { accepted, refused, startMs } = this.#window;
-    const share = refused / (accepted + refused);
-    const offered = ((accepted + refused) * 1000) / (nowMs - startMs);
-    const passed = rate * (1 - share);
-
-    if (refused === 0) {
-      // A rate that was not used has not been tested.
-      if (offered > rate / 2) this.rate = rate * (1 + this.#growth);
-      this.#growth = Math.min(1, this.#growth * 1.5);
-    } else if (share < HEAVY && rate < this.#proven * 0.8) {
-      this.rate = rate * 1.5;
-    } else {
-      this.rate = Math.max(SLOWEST, rate / 2, passed * 0.96);
-      this.#growth = 0.001;
-    }
-    this.#proven = share < HEAVY ? Math.max(this.#proven, passed) : passed;
-    if (this.rate !== null && this.rate > FASTEST) this.rate = null;
-    this.#open(nowMs);
-  }
-
-  #open(startMs: number, acceptedBefore = 0): void {
-    this.#window = { startMs, accepted: 0, refused: 0, acceptedBefore };
+  #pauseFor(count: number, nowMs: number): void {
+    this.#pause = { beganAtMs: nowMs, count };
+    this.readyAtMs = Math.max(this.readyAtMs, nowMs + PAUSE_MS * 2 ** count * (1 + Math.random() / 4));
   }
 }
