@@ -31,14 +31,6 @@ function pack(columns: Columns, rows: Iterable<Row>): string[] {
   return groups.map((group) => `[${group}]`);
 }
 
-/** What follows `INSERT` or `REPLACE`. */
-function into(table: SQLiteTable, rows: Iterable<Row>): SQL[] {
-  const columns = Object.entries(getTableColumns(table));
-  const names = listOf(columns.map(([, column]) => nameOf(column)));
-  const values = sql.raw(columns.map((_, index) => `value ->> ${index}`).join(", "));
-  return pack(columns, rows).map((json) => sql`INTO ${table} (${names}) SELECT ${values} FROM json_each(${json})`);
-}
-
 /**
  * Writes many rows, each replacing any that has its key. A column that a row leaves out becomes null, or its default
  * if it cannot be null.
@@ -47,15 +39,12 @@ export function replaceRows<Table extends SQLiteTable>(
   table: Table,
   rows: Iterable<InferInsertModel<Table>>,
 ): Statement[] {
-  return into(table, rows as Iterable<Row>).map((rest) => sql`REPLACE ${rest}`);
-}
-
-/** As `replaceRows`, but a row that is there already keeps its rowid. */
-export function upsertRows(table: SQLiteTable, key: SQLiteColumn, rows: Iterable<Row>): Statement[] {
-  const others = Object.values(getTableColumns(table)).filter((column) => column !== key);
-  const changes = listOf(others.map(nameOf).map((name) => sql`${name} = excluded.${name}`));
-  // Without a WHERE, SQLite would take ON for the start of a join.
-  return into(table, rows).map((rest) => sql`INSERT ${rest} WHERE true ON CONFLICT DO UPDATE SET ${changes}`);
+  const columns = Object.entries(getTableColumns(table));
+  const names = listOf(columns.map(([, column]) => nameOf(column)));
+  const values = sql.raw(columns.map((_, index) => `value ->> ${index}`).join(", "));
+  return pack(columns, rows as Iterable<Row>).map(
+    (json) => sql`REPLACE INTO ${table} (${names}) SELECT ${values} FROM json_each(${json})`,
+  );
 }
 
 /** Sets some fields of many rows, which are found by the field `key`. All rows have the fields of the first. */

@@ -58,6 +58,6 @@ export function tendedStanding(state: TendedState | null): Standing {
   return {
     ...standing,
     fault: state?.fault ?? standing.fault,
-    ...(state?.rebuilding && { dueAt: null, complete: false }),
+    ...(state?.rebuilding && { dueAt: null, complete: false, underway: "The tables are being rebuilt." }),
   };
 }

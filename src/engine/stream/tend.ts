@@ -1,4 +1,4 @@
-import type { Database, Statement } from "../../store/database.ts";
+import type { Statement } from "../../store/database.ts";
 import { HaltError, messageOf } from "../errors.ts";
 import type { Host, Step, StepResult } from "../source.ts";
 import { nowSeconds } from "../time.ts";
@@ -36,15 +36,13 @@ const GIVEN_UP_WAIT_MS = 5_000;
 
 /** One step of a stream that takes commands: chores if there are any, or else reading, the check, and some auditing. */
 export class TendedStep<State extends TendedState> {
-  readonly #db: Database;
-  readonly #redact: Host["redact"];
+  readonly #host: Host;
   readonly #tender: Tender<State>;
   readonly #step: Step<State>;
   #state: State;
 
-  constructor({ db, redact }: Host, step: Step<State>, state: State, tender: Tender<State>) {
-    this.#db = db;
-    this.#redact = redact;
+  constructor(host: Host, step: Step<State>, state: State, tender: Tender<State>) {
+    this.#host = host;
     this.#tender = tender;
     this.#state = state;
     this.#step = {
@@ -74,7 +72,7 @@ export class TendedStep<State extends TendedState> {
     await this.#check();
 
     const { audits, cursor, start } = this.#state;
-    if (retry && audits.length === 0 && cursor >= start) {
+    if (retry && this.#host.settings.AUDIT_POINTS > 0 && audits.length === 0 && cursor >= start) {
       this.#state = { ...this.#state, audits: [cycleAudit(this.#state)] };
     }
     for (const _ of this.#pieces(0.5, AUDIT_TURN_MS)) if (!(await this.#auditSome())) break;
@@ -103,11 +101,11 @@ export class TendedStep<State extends TendedState> {
       await this.#commit({ chores: [...next, ...later], ...changes }, statements);
       if (problem) return { status: "waiting", untilMs: Date.now() + GIVEN_UP_WAIT_MS, problem };
     }
-    return { status: "more", problem: this.#state.rebuilding ? "The tables are being rebuilt." : null };
+    return { status: "more" };
   }
 
   async #pieceOf(chore: State["chores"][number]): Promise<Piece<State>> {
-    if (chore.name === "clear") return clearSome(this.#db, (chore as CommonChore & { name: "clear" }).tables);
+    if (chore.name === "clear") return clearSome(this.#host.db, (chore as CommonChore & { name: "clear" }).tables);
     if (chore.name !== "reopen") return this.#tender.work(chore as never, this.#state, this.#step);
     // Whether the work has cured what an audit found is for another audit to say.
     const audits = this.#state.audit?.mismatches.length ? [auditOf(this.#state, {})] : [];
@@ -125,7 +123,7 @@ export class TendedStep<State extends TendedState> {
     let { whole } = chore;
     const { found, rest } = await this.#tender.audit(chore, this.#state, this.#step).catch((error): Audited => {
       whole = false;
-      return { found: { unchecked: [`The audit ended early: ${this.#redact(messageOf(error))}`] }, rest: null };
+      return { found: { unchecked: [`The audit ended early: ${this.#host.redact(messageOf(error))}`] }, rest: null };
     });
     const advanced = { ...chore, ...rest, whole, found: together(chore.found, found) };
     if (rest) await this.#commit({ audits: [advanced, ...later] });

@@ -1,0 +1,70 @@
+import type { Budget } from "../../engine/budget.ts";
+import { HaltError } from "../../engine/errors.ts";
+import { clearing, type Piece } from "../../engine/stream/chores.ts";
+import { replaceRows } from "../../store/bulk.ts";
+import { EMPTY_LOG, type Tip } from "./format.ts";
+import type { Mirror } from "./mirror.ts";
+import { projectBatches } from "./projection.ts";
+import { engineEvents } from "./schema.ts";
+import { EMPTY_STATE, type WalChore, type WalState } from "./state.ts";
+import { boundaryAt, pageSize, verifyStored } from "./stored-log.ts";
+
+type WalPiece = Promise<Piece<WalState>>;
+
+async function restart({ pull, verifier, projection }: Mirror): WalPiece {
+  const { halt } = await verifier.verify(EMPTY_LOG, (await pull(0, 1)).batches);
+  if (halt) throw new HaltError(halt);
+  const chores = [clearing([...projection.tables, engineEvents]), { name: "reopen" } as const];
+  return { next: [], changes: { ...EMPTY_STATE, rebuilding: true, chores } };
+}
+
+async function repair(mirror: Mirror, from: number, to: number, state: WalState, budget: Budget): WalPiece {
+  const after = await boundaryAt(mirror.db, from - 1);
+  const { batches } = await mirror.pull(after.seq, pageSize(budget));
+  const wanted = batches.filter(({ first_seq }) => first_seq <= to);
+  const { records, halt } = await mirror.verifier.verify(after, wanted);
+  const last = records.at(-1);
+  if (halt || !last) throw new HaltError(halt ?? `The engine has nothing after record ${after.seq}.`);
+  if (last.seq > state.cursor || (last.seq === state.cursor && last.hash !== state.hash)) {
+    throw new HaltError("The engine's log is not the one that was mirrored. Reread all of it to replace the mirror.");
+  }
+  return {
+    statements: replaceRows(engineEvents, records),
+    next: [last.seq < to ? { name: "repair", from: last.seq + 1, to } : { name: "rebuild" }],
+  };
+}
+
+function rebuild({ projection }: Mirror, state: WalState): Piece<WalState> {
+  // A restart that is under way clears the log too, and leaves nothing to rebuild.
+  if (state.cursor === 0) return { next: [] };
+  const chores: WalState["chores"] = [clearing(projection.tables), { name: "replay", after: EMPTY_LOG }];
+  return { next: [], changes: { rebuilding: true, audits: [], chores } };
+}
+
+async function replay({ db, verifier, projection }: Mirror, after: Tip, state: WalState, budget: Budget): WalPiece {
+  const stored = await verifyStored(db, verifier, after, state.cursor, budget);
+  const { records, statements, halt } = await projectBatches(db, projection, stored);
+  const last = records.at(-1);
+  if (!last) throw new HaltError(`The stored log is damaged. ${halt} Reread from record ${after.seq + 1}.`);
+  const tip = { seq: last.seq, hash: last.hash };
+  return { statements, next: [tip.seq < state.cursor ? { name: "replay", after: tip } : { name: "reopen" }] };
+}
+
+/** A reread that the engine cannot serve is given up, and the mirror goes on as it was. */
+function givenUp(error: unknown): Piece<WalState> {
+  if (!(error instanceof HaltError)) throw error;
+  return { next: [], problem: `The reread was given up, and nothing was deleted. ${error.message}` };
+}
+
+export async function work(mirror: Mirror, chore: WalChore, state: WalState, budget: Budget): WalPiece {
+  switch (chore.name) {
+    case "restart":
+      return restart(mirror).catch(givenUp);
+    case "repair":
+      return repair(mirror, chore.from, chore.to, state, budget).catch(givenUp);
+    case "rebuild":
+      return rebuild(mirror, state);
+    case "replay":
+      return replay(mirror, chore.after, state, budget);
+  }
+}

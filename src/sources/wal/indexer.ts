@@ -1,0 +1,134 @@
+import { delay } from "es-toolkit";
+import { HaltError } from "../../engine/errors.ts";
+import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
+import { follow, type Projected } from "../../engine/stream/follow.ts";
+import { advanced, type Reach } from "../../engine/stream/state.ts";
+import { TendedStep } from "../../engine/stream/tend.ts";
+import { replaceRows } from "../../store/bulk.ts";
+import type { Database } from "../../store/database.ts";
+import { Auditor } from "./audit.ts";
+import { work } from "./chores.ts";
+import type { Tip } from "./format.ts";
+import { type Mirror, openMirror } from "./mirror.ts";
+import { projectBatches, type WalProjection } from "./projection.ts";
+import { engineEvents } from "./schema.ts";
+import { EMPTY_STATE, type WalState } from "./state.ts";
+import { pageSize } from "./stored-log.ts";
+import type { Verified, WalRecord } from "./verify.ts";
+
+export interface WalOptions {
+  maxLagSeconds: number;
+  /** Sleep this long between polls, where by default a request is held open. */
+  pollMs: number | undefined;
+  projection: WalProjection;
+  /** What another input says of the log, in one query: what is wrong with it, and a record that is known to exist. */
+  witness(db: Database): Promise<{ fault: string | null; knownSeq: number }>;
+}
+
+interface Page extends Reach, Verified {
+  hash: string;
+  askedAtMs: number;
+}
+
+/** How long a step waits at the head. Commands wait for it, and each new step is billed. */
+const HOLD_MS = { paid: 5_000, free: 15_000 };
+
+/** The least time between two reads at the head. It bounds the commits that a trickle of records is billed for. */
+const GATHER_MS = 50;
+
+function reachOf(after: Tip, records: readonly WalRecord[]) {
+  const last = records.at(-1);
+  const { seq, hash } = last ?? after;
+  return { cursor: seq, hash, through: last ? Math.floor(last.ts / 1e6) : null };
+}
+
+export class WalIndexer implements Indexer<WalState> {
+  readonly #host: Host;
+  readonly #options: WalOptions;
+  readonly #mirror: Mirror;
+  readonly #auditor: Auditor;
+  #knownSeq: number | undefined;
+
+  constructor(host: Host, options: WalOptions) {
+    this.#host = host;
+    this.#options = options;
+    this.#mirror = openMirror(host, options.projection);
+    this.#auditor = new Auditor(this.#mirror);
+  }
+
+  async step(step: Step<WalState>): Promise<StepResult> {
+    const state = step.state ?? EMPTY_STATE;
+    const { logId } = this.#mirror;
+    if (state.cursor > 0 && state.logId !== logId && state.chores[0]?.name !== "restart") {
+      throw new HaltError(
+        `The mirror holds the log ${state.logId}, but WAL_LOG_ID is ${logId}. ` +
+          "Change it back, or reread everything to replace the mirror.",
+      );
+    }
+    return new TendedStep(this.#host, step, state, {
+      follow: (...given) => this.#follow(...given),
+      work: (chore, current) => work(this.#mirror, chore, current, step.budget),
+      audit: (chore, current) => this.#auditor.audit(chore, current, step.budget),
+      check: () => this.#hearWitness(),
+    }).run();
+  }
+
+  async #hearWitness() {
+    const testimony = await this.#options.witness(this.#host.db);
+    this.#knownSeq = testimony.knownSeq;
+    return testimony;
+  }
+
+  async #follow(step: Step<WalState>, state: WalState, hurried: boolean): Promise<StepResult> {
+    const { MAX_LAG: maxLagSeconds = this.#options.maxLagSeconds, CLOUDFLARE_PLAN } = this.#host.settings;
+    const { pollMs } = this.#options;
+    const longestWaitMs = (maxLagSeconds * 1000) / 4;
+    const holds = pollMs === undefined && !hurried && state.confirmedAt !== null;
+    const holdUntilMs = holds ? Date.now() + Math.min(HOLD_MS[CLOUDFLARE_PLAN], longestWaitMs) : 0;
+    const knownSeq = this.#knownSeq ?? (await this.#hearWitness()).knownSeq;
+
+    let head = 0;
+    const result = await follow<WalState, Page>(step, state, {
+      read: async (previous) => {
+        const page = await this.#read(previous ?? state, pageSize(step.budget), holdUntilMs);
+        head = page.head;
+        // `max_seq` is not signed, so an endpoint that has fallen behind its engine looks merely quiet.
+        return head < knownSeq ? { ...page, liveAt: null } : page;
+      },
+      project: (page, _, before) => this.#project(page, before),
+      costPerPage: { requests: 1, queries: 2 },
+      pollMs: Math.min(pollMs ?? 0, longestWaitMs),
+      holdUntilMs,
+      maxLagSeconds,
+    });
+    if (head >= knownSeq) return result;
+    const problem = `The engine's log ends at ${head}, but record ${knownSeq} is known to exist.`;
+    return result.status === "more"
+      ? { ...result, problem }
+      : { status: "waiting", untilMs: Date.now() + 1_000, problem };
+  }
+
+  async #read(previous: Page | WalState, limit: number, holdUntilMs: number): Promise<Page> {
+    const atHead = "askedAtMs" in previous && previous.cursor >= previous.head;
+    if (atHead) await delay(Math.max(0, previous.askedAtMs + GATHER_MS - Date.now()));
+    const askedAtMs = Date.now();
+    const waitMs = Math.max(0, Math.ceil(holdUntilMs - askedAtMs));
+    const { batches, max_seq: head } = await this.#mirror.pull(previous.cursor, limit, waitMs);
+    const liveAt = Math.floor(Math.min(Date.now(), askedAtMs + waitMs) / 1000);
+
+    const after = { seq: previous.cursor, hash: previous.hash };
+    const verified = await this.#mirror.verifier.verify(after, batches);
+    return { ...verified, ...reachOf(after, verified.records), head, liveAt, askedAtMs };
+  }
+
+  async #project(page: Page, before: WalState): Promise<Projected<WalState>> {
+    const { db, projection, logId } = this.#mirror;
+    const { records, statements, halt } = await projectBatches(db, projection, page);
+    const reach = reachOf({ seq: before.cursor, hash: before.hash }, records);
+    return {
+      state: { ...advanced(before, { ...page, ...reach }), hash: reach.hash, logId },
+      statements: [...replaceRows(engineEvents, records), ...statements],
+      halt,
+    };
+  }
+}

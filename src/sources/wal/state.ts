@@ -1,0 +1,39 @@
+import type { Command } from "../../engine/commands.ts";
+import { RefusedError } from "../../engine/errors.ts";
+import { auditOf, storedPart } from "../../engine/stream/audits.ts";
+import { emptyTended, type TendedState } from "../../engine/stream/chores.ts";
+import { EMPTY_LOG, type Tip } from "./format.ts";
+
+export type WalChore =
+  /** Delete everything, provided that the engine can send it all again. */
+  | { name: "restart" }
+  /** Store these records anew, from the engine. */
+  | { name: "repair"; from: number; to: number }
+  | { name: "rebuild" }
+  /** Project the stored records that follow. */
+  | { name: "replay"; after: Tip };
+
+export interface WalState extends TendedState<WalChore> {
+  /** The log that the rows came from, once there are any. */
+  logId: string | null;
+  /** Of the record at the cursor. */
+  hash: string;
+}
+
+export const EMPTY_STATE: WalState = { ...emptyTended(1), logId: null, hash: EMPTY_LOG.hash };
+
+function choresFor(state: WalState, command: Command): WalChore[] {
+  if (command.name === "rebuild") return [{ name: "rebuild" }];
+  if (command.name !== "reread") {
+    throw new RefusedError(`Positions depend on every record, so a signed log has no ${command.name}.`);
+  }
+  if (!command.range) return [{ name: "restart" }];
+  return storedPart(state, command.range).map(([from, end]) => ({ name: "repair", from, to: end - 1 }));
+}
+
+export function obey(stored: WalState | null, command: Command): WalState {
+  const state = stored ?? EMPTY_STATE;
+  if (command.name === "audit") return { ...state, audits: [...state.audits, auditOf(state, command)] };
+  // The newest command goes first, as it may be the cure for a chore that is stuck.
+  return { ...state, chores: [...choresFor(state, command), ...state.chores] };
+}

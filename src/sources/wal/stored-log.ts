@@ -1,0 +1,74 @@
+import { and, between, desc, isNotNull, lte, sql } from "drizzle-orm";
+import { clamp } from "es-toolkit";
+import type { Budget } from "../../engine/budget.ts";
+import type { Database } from "../../store/database.ts";
+import {
+  EMPTY_LOG,
+  MOST_BATCH_BYTES,
+  MOST_BATCH_RECORDS,
+  MOST_PAGE_BYTES,
+  MOST_PAGE_RECORDS,
+  type Tip,
+  type WalBatch,
+} from "./format.ts";
+import { engineEvents } from "./schema.ts";
+import type { Verified, Verifier } from "./verify.ts";
+
+export type StoredEvent = typeof engineEvents.$inferSelect;
+
+const { seq, hash, sig, text } = engineEvents;
+
+/** A record takes up to about 4 kB as text, as objects and as rows. A page has room for any one batch. */
+export const pageSize = ({ bytes }: Budget): number =>
+  clamp(Math.floor(bytes / 4_000), MOST_BATCH_RECORDS, MOST_PAGE_RECORDS);
+
+/** The last stored record, at or before this one, that ends a batch. */
+export async function boundaryAt(db: Database, position: number): Promise<Tip> {
+  const [tip] = await db
+    .select({ seq, hash })
+    .from(engineEvents)
+    .where(and(lte(seq, position), isNotNull(sig)))
+    .orderBy(desc(seq))
+    .limit(1);
+  return tip ?? EMPTY_LOG;
+}
+
+/** Stored records from `first` to `last`, or as many of them as come to the bytes given. */
+export async function readEvents(db: Database, first: number, last: number, mostBytes: number): Promise<StoredEvent[]> {
+  const fitting = sql`(SELECT max(seq) FROM (
+    SELECT seq, sum(length(${text})) OVER (ORDER BY seq) AS bytes FROM ${engineEvents} WHERE ${between(seq, first, last)}
+  ) WHERE bytes <= ${mostBytes})`;
+  return db
+    .select()
+    .from(engineEvents)
+    .where(between(seq, first, fitting))
+    .orderBy(seq);
+}
+
+function batchesOf(events: readonly StoredEvent[]): WalBatch[] {
+  const batches: WalBatch[] = [];
+  let open: StoredEvent[] = [];
+  for (const event of events) {
+    open.push(event);
+    if (event.sig === null) continue;
+    const bounds = { first_seq: (open[0] as StoredEvent).seq, last_seq: event.seq };
+    batches.push({ ...bounds, key_id: event.keyId ?? "", sig: event.sig, records: open.map((one) => one.text) });
+    open = [];
+  }
+  return batches;
+}
+
+/** Whole stored batches from `after` up to about `last`, checked as if they had just arrived. */
+export async function verifyStored(
+  db: Database,
+  verifier: Verifier,
+  after: Tip,
+  last: number,
+  budget: Budget,
+): Promise<Verified & { events: StoredEvent[] }> {
+  const reach = Math.min(last + MOST_BATCH_RECORDS, after.seq + pageSize(budget));
+  const events = await readEvents(db, after.seq + 1, reach, clamp(budget.bytes / 4, MOST_BATCH_BYTES, MOST_PAGE_BYTES));
+  const batches = batchesOf(events).filter(({ first_seq }, index) => index === 0 || first_seq <= last);
+  if (batches.length === 0) return { events, records: [], halt: `No whole batch follows record ${after.seq}.` };
+  return { events, ...(await verifier.verify(after, batches)) };
+}
