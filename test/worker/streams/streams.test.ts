@@ -1,0 +1,149 @@
+import { env } from "cloudflare:workers";
+import { describe, expect, it } from "vitest";
+import { openDatabase } from "../../../src/store/database.ts";
+import { loadProgress } from "../../../src/store/progress.ts";
+import { advance, until } from "../support/deployment.ts";
+
+/**
+ * The cases that every stream source must pass. Each `*.subject.ts` exports `source` (its id), `eventTable` (which each
+ * page writes to) and `start(variables)`, which deploys on a new upstream and gives:
+ *
+ * - `worker`, and upstream's `node`
+ * - `produce(amount)`: upstream gains "little", or "pages" that take three commits or more
+ * - `expectMirrored()`: the tables equal upstream's own books
+ * - `repeatDeliveries()`: from now on upstream also sends what it has sent before
+ * - `openGap()`: upstream moves on, and no longer has what follows our cursor
+ * - `stall(stalled)`: upstream stops, or resumes, being live
+ */
+const subjects = Object.values(import.meta.glob("./*.subject.ts", { eager: true }));
+
+async function storedOf(source) {
+  const db = openDatabase(env.DB);
+  const { state, number } = await loadProgress(db, source);
+  return { db, state, number };
+}
+
+describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (source, { start, eventTable }) => {
+  const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
+  const isPage = (sql) => sql.includes('into "progress"') && sql.includes(eventTable);
+
+  async function synced(variables) {
+    const subject = await start(variables);
+    await subject.produce("little");
+    await sync(subject.worker);
+    const health = await subject.worker.health(source);
+    expect(health).toMatchObject({ status: 200, state: "live", missing: 0 });
+    return { ...subject, cursor: health.cursor };
+  }
+
+  it("resumes from the stored cursor after an eviction, and writes nothing twice", async () => {
+    const { worker, produce, expectMirrored, cursor } = await synced();
+    await worker.kill();
+    const pages = [];
+    worker.d1.after = (sql) => isPage(sql) && pages.push(sql);
+    await sync(worker);
+    expect(pages).toEqual([]);
+
+    await produce("little");
+    await sync(worker);
+    expect(pages).not.toEqual([]);
+    expect((await worker.health(source)).cursor).toBeGreaterThan(cursor);
+    await expectMirrored();
+  });
+
+  it("refills a database that was restored to an earlier time", async () => {
+    const { worker, produce, expectMirrored } = await synced();
+    const restore = await worker.backUp();
+    await produce("little");
+    await sync(worker);
+    await restore();
+    await worker.cycleUntilHealthy();
+    await expectMirrored();
+  });
+
+  it("applies once what is delivered twice", async () => {
+    const { worker, produce, repeatDeliveries, expectMirrored } = await synced();
+    await repeatDeliveries();
+    await produce("pages");
+    await sync(worker);
+    expect(await worker.health(source)).toMatchObject({ status: 200, missing: 0 });
+    await expectMirrored();
+  });
+
+  it("stops at a gap, and fails health at once", async () => {
+    const { worker, openGap, cursor } = await synced();
+    await openGap();
+    for (const _attempt of [1, 2]) {
+      expect((await sync(worker)).ok).toBe(false);
+      expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted", cursor });
+    }
+  });
+
+  it.each(["before", "after"])("loses and repeats nothing when it is restarted just %s a commit", async (moment) => {
+    const { worker, produce, expectMirrored } = await synced();
+    await produce("pages");
+    let pages = 0;
+    worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
+    await worker.cron();
+    await until(() => pages >= 2);
+    await worker.kill();
+    expect((await worker.health(source)).missing).toBeGreaterThan(0);
+
+    await worker.cycleUntilHealthy();
+    await expectMirrored();
+  });
+
+  it("carries on after a commit that took effect but reported failure", async () => {
+    const { worker, produce, expectMirrored } = await synced();
+    await produce("pages");
+    let pages = 0;
+    worker.d1.after = (sql) => {
+      if (isPage(sql) && ++pages === 1) throw new Error("Network connection lost.");
+    };
+    await worker.cycleUntilHealthy();
+    expect(pages).toBeGreaterThan(2);
+    await expectMirrored();
+  });
+
+  it("goes stale on a stalled upstream, and recovers by itself", async () => {
+    const { worker, produce, stall, expectMirrored } = await synced({ RPC_TIMEOUT: "2", RPC_MAX_RETRIES: "0" });
+    await stall(true);
+    await advance(120);
+    await sync(worker);
+    const health = await worker.health(source);
+    expect(health.status).toBe(503);
+    expect(health.lagSeconds).toBeGreaterThan(60);
+
+    await stall(false);
+    await produce("little");
+    await until(async () => {
+      await worker.cron();
+      await scheduler.wait(200);
+      return (await worker.health(source)).status === 200;
+    });
+    await sync(worker);
+    await expectMirrored();
+  });
+
+  it("feeds every event once from any cursor, and refuses a cursor that is not its own", async () => {
+    const { worker, produce } = await synced();
+    const { feed } = worker.config.sources.find(({ id }) => id === source);
+    const begin = await feed.end(await storedOf(source));
+    await produce("little");
+    await sync(worker);
+
+    const stored = await storedOf(source);
+    async function readOn(cursor, limit) {
+      const events = await feed.after(stored, cursor, limit);
+      return events.length === 0 ? [] : [...events, ...(await readOn(events.at(-1).cursor, limit))];
+    }
+    const events = await readOn(begin, 1_000);
+    expect(events.length).toBeGreaterThan(1);
+    expect(new Set(events.map(({ cursor }) => cursor)).size).toBe(events.length);
+    expect(feed.topics).toEqual(expect.arrayContaining(events.map(({ topic }) => topic)));
+    expect(await readOn(begin, 7)).toEqual(events);
+    expect(await readOn(events[0].cursor, 1_000)).toEqual(events.slice(1));
+    expect(await feed.after(stored, await feed.end(stored), 10)).toEqual([]);
+    expect(await feed.after(stored, "nonsense", 10)).toBeNull();
+  });
+});

@@ -1,0 +1,30 @@
+import { deployExchange, expectEngineMirrored } from "../support/exchange.ts";
+
+export const source = "engine";
+
+export const eventTable = "engine_events";
+
+/** Patches for `node.set`. */
+export const faults = [
+  { repeats: true },
+  { stalled: "engine" },
+  { spoil: { seq: 60, how: "text" } },
+  { spoil: { seq: 90, how: "signature" } },
+];
+
+export async function start(variables) {
+  const { node, worker } = await deployExchange({ variables });
+  return {
+    worker,
+    node,
+    produce: (amount) => node.act("trade", { records: amount === "pages" ? 2_200 : 40, movesPerBatch: 20 }),
+    expectMirrored: () => expectEngineMirrored(worker, node),
+    repeatDeliveries: () => node.set({ repeats: true }),
+    async openGap() {
+      const { seq } = await node.act("heads");
+      await node.set({ spoil: { seq: seq + 1, how: "drop" } });
+      await node.act("trade", { records: 100 });
+    },
+    stall: (stalled) => node.set({ stalled: stalled ? "engine" : null }),
+  };
+}
