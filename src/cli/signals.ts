@@ -5,6 +5,13 @@ export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 /** One Ctrl-C arrives twice: from the terminal, and again from npm. */
 const ECHO_MS = 1_000;
 
+/** npm hands a signal to the shell that it started us with, and some shells just die of it. */
+function onShellEnd(listener: () => void): void {
+  const isNpmScript = /^["']?(tidemark|node src\/cli\/main\.ts)\b[^&]*$/.test(process.env.npm_lifecycle_script ?? "");
+  const shell = process.ppid;
+  if (isNpmScript) setInterval(() => process.ppid !== shell && listener(), 200).unref();
+}
+
 /** Resolves on SIGINT or SIGTERM, with the exit code that a shell would give. A second signal exits at once. */
 export function stopSignal(): Promise<number> {
   const { promise, resolve } = Promise.withResolvers<number>();
@@ -17,5 +24,6 @@ export function stopSignal(): Promise<number> {
       resolve(exitCode);
     });
   }
+  onShellEnd(() => resolve(128 + constants.signals.SIGTERM));
   return promise;
 }

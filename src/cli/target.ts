@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { Client } from "./client.ts";
 import { UsageError } from "./errors.ts";
 import { claimState, type Holder } from "./local/claim.ts";
+import type { AskedInterval } from "./local/interval.ts";
 import { loadVariables } from "./local/variables.ts";
 import { printError } from "./output.ts";
 import { ProgressDisplay } from "./progress.ts";
@@ -18,8 +19,8 @@ export interface TargetFlags {
 export interface Target {
   client: Client;
   display: ProgressDisplay;
-  /** Starts the Worker again with another grid, or with the config's. Only one started for this command can be. */
-  resample?(interval: number | undefined): Promise<Client>;
+  /** Starts the Worker again with another grid, or with its usual one. Only one started for this command can be. */
+  resample?(interval?: AskedInterval): Promise<Client>;
 }
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
@@ -60,7 +61,7 @@ export async function withWorker(
   const stopped = stopSignal();
   const { Instance } = await import("./local/instance.ts");
   const instance = new Instance(found.claim, (line) => display.print(line));
-  const start = async (interval?: number) => {
+  const start = async (interval?: AskedInterval) => {
     // The command prints its own result, so the Worker logs only trouble unless told otherwise.
     const variables = { LOG_LEVEL: "warn", ...loadVariables() };
     const networks = flags.simulated ? "simulated" : "real";

@@ -57,8 +57,8 @@ async function index(target: Target, sources: readonly SourceStatus[], scope: Ru
 }
 
 /**
- * Samples on a grid that the config does not have, by starting the Worker on it. Back on the config's grid, the
- * Worker is pointed at the rows that it had, which it takes up again without asking a node.
+ * Samples on a grid that the config does not have, by starting the Worker on it. A run over all history makes that
+ * the grid from now on. A narrower one must not, or an hour of minutes would put years of minutes on order.
  */
 async function indexFiner(target: Target, sources: readonly SourceStatus[], scope: RunScope, flags: RunFlags) {
   const { resample } = target;
@@ -69,9 +69,17 @@ async function indexFiner(target: Target, sources: readonly SourceStatus[], scop
         `Give a multiple of that, or set interval: "${flags.interval}" in the config; what is stored stays.`,
     );
   }
-  target.client = await resample(parseFlag("--interval", gridInterval, flags.interval));
+  const seconds = parseFlag("--interval", gridInterval, flags.interval) as number;
+  const lasts = !(scope.range || scope.maxPoints || flags.source || flags.chain);
+  target.client = await resample({ seconds, lasts });
   const outcome = await index(target, sources, scope, flags.force);
-  target.client = await resample(undefined);
+  if (lasts) return outcome;
+
+  printError(
+    "note: points off the usual grid are in the SQL view `observations`. The API has them once the config does.",
+  );
+  target.client = await resample();
+  // The Worker takes up the rows that it had again without asking a node.
   for (const { id, coverage } of sources) {
     for (const { from, to } of coverage.stored) {
       const range = [Date.parse(`${from}`) / 1000, Date.parse(`${to}`) / 1000 + 1] as const;

@@ -3,9 +3,12 @@ import { resolve } from "node:path";
 import pLimit from "p-limit";
 import type { Config } from "../../config.ts";
 import { readSettings, type Settings, textVariables, type Variables } from "../../engine/settings.ts";
+import { formatDuration } from "../../engine/time.ts";
 import { Client } from "../client.ts";
+import { printError } from "../output.ts";
 import { bundleWorker, loadConfig } from "./bundle.ts";
 import type { Claim } from "./claim.ts";
+import { type AskedInterval, intervalFor } from "./interval.ts";
 import { DEFAULT_CONFIG, readWorker } from "./project.ts";
 import { hasEndpoint, type Simulation, startSimulation } from "./simulation.ts";
 import { runWorkerd, type Workerd } from "./workerd.ts";
@@ -16,7 +19,7 @@ export interface Launch {
   variables: Variables;
   /** "either" is simulated when no source has an endpoint. */
   networks: "real" | "simulated" | "either";
-  interval?: number;
+  interval?: AskedInterval;
   host?: string;
   port?: number;
   /** The Worker does only what it is asked, and every source may lack its endpoint. */
@@ -38,7 +41,7 @@ export interface Started {
 const randomToken = (): string => randomBytes(24).toString("hex");
 
 /** Everything that can be refused is refused here, while an earlier Worker still runs. */
-async function prepare(launch: Launch) {
+async function prepare(state: string, launch: Launch) {
   const configFile = launch.config ?? DEFAULT_CONFIG;
   const [config, worker] = await Promise.all([loadConfig(configFile), readWorker()]);
   const variables = { ...worker.vars, ...launch.variables };
@@ -47,8 +50,15 @@ async function prepare(launch: Launch) {
   const simulated =
     networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
   if (networks === "real" && !launch.onDemand) for (const source of config.sources) source.checkVariables(variables);
-  const bundle = await bundleWorker(worker.main, configFile, launch.interval);
-  return { configFile, config, worker, variables, settings, simulated, bundle };
+  const stateDirectory = resolve(state, simulated ? "simulated" : "real");
+  const interval = intervalFor(stateDirectory, config, launch.interval);
+  if (interval && !launch.interval) {
+    printError(
+      `note: the data in ${state} is sampled every ${formatDuration(interval)}, as an earlier --interval asked.`,
+    );
+  }
+  const bundle = await bundleWorker(worker.main, configFile, interval);
+  return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle };
 }
 
 /** The Worker on this machine, in a state folder that this process holds. */
@@ -69,9 +79,11 @@ export class Instance {
   /** Replaces the Worker that is running, if the new one is fit to start. */
   start(launch: Launch): Promise<Started> {
     return this.#inTurn(async () => {
-      const { configFile, config, worker, variables, settings, simulated, bundle } = await prepare(launch);
+      const { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle } = await prepare(
+        this.#claim.state,
+        launch,
+      );
       await this.#halt();
-      const stateDirectory = resolve(this.#claim.state, simulated ? "simulated" : "real");
       this.#simulation = simulated ? await startSimulation(config, variables, stateDirectory) : undefined;
 
       const { host, port = 0, onDemand } = launch;

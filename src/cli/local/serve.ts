@@ -70,7 +70,8 @@ export async function createServer(
   output: { onLog(line: string): void; onError(error: Error): void },
 ): Promise<Server> {
   let port = parseFlag("--port", wholeNumber(0, 65_535), flags.port) ?? 8787;
-  const interval = parseFlag("--interval", gridInterval, flags.interval);
+  const seconds = parseFlag("--interval", gridInterval, flags.interval);
+  const interval = seconds ? { seconds, lasts: true } : undefined;
   const found = await claimState(flags.state, false);
   if ("holder" in found) {
     const { url, pid } = found.holder;

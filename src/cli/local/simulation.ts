@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isSecretName } from "../../engine/secrets.ts";
@@ -31,8 +31,10 @@ export function hasEndpoint({ sources }: Config, variables: Variables): boolean 
 
 /** Starts a simulated network for each source, and gives the variables that point the Worker at them alone. */
 export async function startSimulation({ sources }: Config, variables: Variables, folder: string): Promise<Simulation> {
-  mkdirSync(folder, { recursive: true });
   const kinds = new Set(sources.flatMap(({ identity }) => SIMULATORS[identity.replace(/:.*/s, "")] ?? []));
+  // The Stellar demo's history hangs on the moment it starts, so what was read of an earlier one would not fit.
+  if (kinds.has("stellar")) rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder, { recursive: true });
   const loading = [...kinds].map((kind): Promise<{ demo: Demo }> => import(`../../sim/${kind}/demo.ts`));
   const [{ url, close }, demos] = await Promise.all([spawnSimulator(), Promise.all(loading)]);
   const endpoints = await Promise.all(demos.map(({ demo }) => demo(simulator(url), sources, folder)));

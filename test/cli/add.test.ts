@@ -1,0 +1,141 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { encodeAbiParameters, parseAbi, stringToHex, toFunctionSelector } from "viem";
+import { beforeAll, expect, test } from "vitest";
+import { readViews } from "../../src/cli/add/abi.ts";
+import { loadConfig } from "../../src/cli/local/bundle.ts";
+import type { EvmNode } from "../../src/sim/client.ts";
+import { networks, writeConfig } from "./support/chain.ts";
+import { scratch, tidemark } from "./support/process.ts";
+
+const [VAULT, ASSET, NOTHING] = [1, 2, 3].map((digit) => `0x${String(digit).repeat(40)}`);
+const DEPLOYED = 21_000_123;
+
+const VIEWS = [
+  "function totalSupply() view returns (uint256)",
+  "function totalAssets() view returns (uint256)",
+  "function config() view returns ((uint128 floor, address owner, bool paused) settings)",
+];
+const SIGNATURES = [
+  ...VIEWS,
+  "function balanceOf(address owner) view returns (uint256)",
+  "function retired() view returns (uint256)",
+  "function name() view returns (string)",
+  "function deposit(uint256 assets) returns (uint256)",
+  "event Deposit(uint256 assets)",
+];
+const ABI = parseAbi(SIGNATURES);
+
+const answers = (values) =>
+  Object.fromEntries(
+    Object.entries(values).map(([name, [type, value]]) => [
+      toFunctionSelector(`${name}()`),
+      encodeAbiParameters([{ type }], [value]),
+    ]),
+  );
+
+function file(content, folder = scratch()) {
+  writeFileSync(join(folder, "abi.json"), typeof content === "string" ? content : JSON.stringify(content));
+  return join(folder, "abi.json");
+}
+
+const cwd = scratch();
+let node: EvmNode;
+const add = (line) => tidemark(`add ${line}`, { cwd, env: { MAIN_RPC_URLS: node.url } });
+
+beforeAll(async () => {
+  writeConfig(cwd);
+  const sharePrice = { call: "function convertToAssets(uint256) view returns (uint256)", args: [10n ** 18n] };
+  node = await networks.evmNode({
+    chainId: 1,
+    series: [...VIEWS.map((call) => ({ call })), sharePrice].map((one, id) => ({
+      ...one,
+      id: `${id}`,
+      address: VAULT,
+      startBlock: DEPLOYED,
+    })),
+    contracts: [
+      {
+        address: VAULT,
+        answers: answers({ decimals: ["uint8", 18], symbol: ["string", 'v"USD\u001b\n'], asset: ["address", ASSET] }),
+      },
+      {
+        address: ASSET,
+        answers: answers({ decimals: ["uint8", 6], symbol: ["bytes32", stringToHex("USD", { size: 32 })] }),
+      },
+    ],
+  });
+});
+
+test("--erc4626 takes each scale from the token that it belongs to, and the start from the deployment", async () => {
+  const { series } = JSON.parse((await add(`${VAULT} --erc4626 --json`)).stdout);
+  expect(series).toMatchObject([
+    { id: "v-usd.total_supply", decimals: 18, unit: 'v"USD', startBlock: DEPLOYED },
+    { id: "v-usd.total_assets", decimals: 6, unit: "USD", startBlock: DEPLOYED },
+    { id: "v-usd.share_price", decimals: 6, unit: "USD", args: ["1000000000000000000"] },
+  ]);
+});
+
+test("--abi drafts each number that a view gives, and says what it left out", async () => {
+  const { code, stdout, stderr } = await add(`${VAULT} --abi ${file({ abi: ABI }, cwd)} --name vault`);
+  expect(code).toBe(0);
+  expect(stderr).toContain('series of "main"');
+  expect(stdout.match(/(?<=id: ").*(?=")/g)).toEqual([
+    "vault.total_supply",
+    "vault.total_assets",
+    "vault.config.floor",
+    "vault.config.paused",
+  ]);
+  expect(stdout).toContain("// Left out, as it needs args: function balanceOf(address owner)");
+  expect(stdout).toContain("// Left out, as it reverts now: function retired()");
+  expect(stdout).not.toContain("deposit");
+});
+
+test("with --rpc-url and no config it prints a whole source, which loads as it is", async () => {
+  const folder = scratch();
+  const { stdout } = await tidemark(`add ${VAULT} --erc4626 --abi ${file(ABI)} --rpc-url ${node.url}`, { cwd: folder });
+  const config = join(folder, "pasted.ts");
+  writeFileSync(
+    config,
+    `import { defineConfig, evm } from "tidemark"; export default defineConfig({ sources: [${stdout}] });`,
+  );
+  const [source] = (await loadConfig(config)).sources;
+  expect(source).toMatchObject({ id: "chain-1", chainId: 1 });
+  expect(source.series).toHaveLength(5);
+  expect(stdout).not.toContain(node.url);
+});
+
+test("an address without code, and a token that is no vault, are refused", async () => {
+  expect(await add(`${NOTHING} --erc20`)).toMatchObject({ code: 1, stderr: expect.stringContaining("no contract at") });
+  expect(await add(`${ASSET} --erc4626`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("no ERC-4626 vault"),
+  });
+});
+
+test("a node without history leaves the start block out, rather than give a late one", async () => {
+  await node.set({ prunedBelow: { block: -128, style: "missing-trie-node" } });
+  const { stdout, stderr } = await add(`${VAULT} --erc20`);
+  expect(stdout).toContain("decimals: 18");
+  expect(stdout).not.toContain("startBlock");
+  expect(stderr).toContain("archive node");
+});
+
+test.each([
+  ["a Hardhat artifact", { _format: "hh-sol-artifact-1", abi: ABI, bytecode: "0x" }],
+  ["solc's metadata", { output: { abi: ABI } }],
+  ["an explorer's reply", { status: "1", result: JSON.stringify(ABI) }],
+  ["a list of signatures", SIGNATURES],
+  ["a file from Windows", `\uFEFF${JSON.stringify(ABI, null, 2).replaceAll("\n", "\r\n")}`],
+  [
+    "an old compiler's ABI",
+    ABI.map(({ stateMutability, ...rest }) => ({ ...rest, constant: stateMutability === "view" })),
+  ],
+])("%s gives the same views as the plain ABI", (_, content) => {
+  expect(readViews(file(content))).toEqual(readViews(file(ABI)));
+  expect(readViews(file(content))).toHaveLength(6);
+});
+
+test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]'])("%j is no ABI", (content) => {
+  expect(() => readViews(file(content))).toThrow(/--abi names .* which is not an ABI/);
+});

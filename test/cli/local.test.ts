@@ -1,0 +1,125 @@
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { configText, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
+import { launch, project, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
+
+const get = (url) =>
+  fetch(url).then(
+    (response) => response.json(),
+    () => null,
+  );
+const isHealthy = async (url) => (await get(`${url}/health`))?.ok;
+
+async function realProject(options) {
+  const [cwd, node] = await Promise.all([project(), supplyNode(options)]);
+  writeConfig(cwd);
+  writeFileSync(join(cwd, ".env"), `MAIN_RPC_URLS=${node.url}\n`);
+  return { cwd, node, json: async (line) => JSON.parse((await tidemark(`${line} --json`, { cwd })).stdout) };
+}
+
+test("npm start takes --port, --state and --config, simulates, calls nobody, and stops with npm", async () => {
+  const folder = scratch();
+  const [config, state] = [join(folder, "my.config.ts"), join(folder, "state")];
+  writeFileSync(config, configText());
+  const heartbeat = await networks.mount("webhook", {});
+  const args = ["start", "--", "--port", "0", "--state", state, "--config", config];
+  const npm = launch("npm", args, { env: { HEARTBEAT_URL: heartbeat.url } });
+
+  const [url] = await npm.printed(URL_PRINTED);
+  expect(npm.output.stdout).toContain("SIMULATED");
+  await until(async () => (await get(`${url}/v1/status`)).runs?.length);
+  expect(await get(`${url}/health`)).toMatchObject({ ok: true, simulated: true, sources: [{ id: "main" }] });
+  expect(await (await fetch(url)).text()).toContain("assets/main.js");
+  expect((await fetch(`${url}/admin/run`, { method: "POST" })).status).toBe(401);
+  expect(await heartbeat.stats()).toEqual({ requests: 0 });
+  expect(await tidemark(["health", "--state", state])).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("SIMULATED"),
+  });
+
+  const second = await tidemark(["dev", "--port", new URL(url).port, "--state", scratch(), "--config", config]);
+  expect(second).toMatchObject({ code: 2, stderr: expect.stringContaining("Choose another with --port") });
+
+  npm.child.kill("SIGTERM");
+  await npm.ended;
+  expect(await get(url)).toBeNull();
+  expect(readdirSync(state)).toEqual([".gitignore", "simulated"]);
+});
+
+test("dev reloads on a change, outlives a broken config, and turns real when .env names a node", async () => {
+  const [cwd, node] = await Promise.all([project(), supplyNode()]);
+  writeConfig(cwd);
+  const dev = start(["dev", "--port", "0"], { cwd });
+  const [url] = await dev.printed(URL_PRINTED);
+
+  writeConfig(cwd, [{ ...SUPPLY, decimals: "six" }]);
+  await dev.printed(/not taken up[\s\S]*series\[0\]\.decimals/);
+  expect((await get(`${url}/v1/series`)).series).toMatchObject([{ id: "supply" }]);
+
+  writeConfig(cwd, [{ ...SUPPLY, id: "renamed" }]);
+  writeFileSync(join(cwd, ".env"), `MAIN_RPC_URLS=${node.url}\n`);
+  await until(async () => {
+    const health = await get(`${url}/health`);
+    return health?.ok && !health.simulated;
+  });
+  expect((await get(`${url}/v1/series`)).series).toMatchObject([{ id: "renamed" }]);
+  expect((await node.stats()).calls).toBeGreaterThan(200);
+
+  // As Ctrl-C does, to every process at once.
+  expect(await dev.killGroup("SIGINT")).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("commands start an instance in turn, and it does only what they ask", async () => {
+  const { cwd, node, json } = await realProject();
+  expect((await tidemark("run", { cwd, env: { MAIN_RPC_URLS: "" } })).stderr).toMatch(
+    /^error: MAIN_RPC_URLS is not set/,
+  );
+  const both = await Promise.all([1, 2].map(() => json("run --from 2026-06-11 --to 2026-06-20")));
+  expect(both.map(({ sources }) => sources[0].points).sort()).toEqual([0, 10]);
+
+  await node.resetStats();
+  expect(await tidemark("export dune", { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("DUNE_API_KEY"),
+  });
+  expect((await node.stats()).requests).toBe(0);
+  expect(existsSync(join(cwd, ".tidemark/instance.json"))).toBe(false);
+});
+
+test("a finer --interval leaves the grid whole for part of history, and becomes the grid for all of it", async () => {
+  const { json } = await realProject();
+  await json("run");
+  const part = await json("run --interval 6h --from 2026-06-11 --to 2026-06-12");
+  expect(part).toMatchObject({ ok: true, sources: [{ points: 3, missing: 0 }] });
+
+  await json("run --interval 12h");
+  expect((await json("status")).sources).toMatchObject([{ ok: true, interval: 43_200, missing: 0 }]);
+});
+
+test("SIGTERM lets the step under way commit, and sends no heartbeat for the cycle that it cut short", async () => {
+  const { cwd, node, json } = await realProject({ latencyMs: 300 });
+  const heartbeat = await networks.mount("webhook", {});
+  const server = start(["schedule", "--port", "0"], { cwd, env: { HEARTBEAT_URL: heartbeat.url } });
+  await until(async () => (await node.stats()).requests > 0);
+  server.child.kill("SIGTERM");
+  expect((await server.ended).code).toBe(0);
+
+  const [{ coverage }] = (await json("status")).sources;
+  expect(coverage.stored).not.toEqual([]);
+  expect(coverage.missing).not.toEqual([]);
+  expect(await heartbeat.stats()).toEqual({ requests: 0 });
+});
+
+test("after kill -9 the next start ends the workerd that was left, and takes over its port", async () => {
+  const { cwd } = await realProject();
+  const first = start(["schedule", "--port", "0"], { cwd });
+  const [url] = await first.printed(URL_PRINTED);
+  first.child.kill("SIGKILL");
+
+  const second = start(["schedule", "--port", new URL(url).port, "--interval", "12h"], { cwd });
+  await second.printed(/Schedule started/);
+  await until(() => isHealthy(url));
+  expect((await get(`${url}/v1/status`)).sources).toMatchObject([{ interval: 43_200 }]);
+  await second.killGroup();
+});
