@@ -63,13 +63,23 @@ function withoutLogin(target: string): { url: string; login?: { authorization: s
   return { url: url.href, login: { authorization } };
 }
 
-async function readText(response: Response, mostBytes: number): Promise<string> {
-  const chunks: Uint8Array<ArrayBuffer>[] = [];
-  let bytes = 0;
-  for await (const chunk of response.body ?? []) {
-    bytes += chunk.length;
-    if (bytes > mostBytes) throw new ReplyTooLargeError(`the reply is larger than ${mostBytes / 1e6} MB`);
-    chunks.push(chunk);
+/** Left to itself workerd hands a body over 4 kB at a time, which took a quarter of a back-fill's CPU. */
+const READ_BYTES = 128 * 1024;
+
+async function readText({ body }: Response, mostBytes: number): Promise<string> {
+  const reader = body?.getReader({ mode: "byob" });
+  const chunks: Uint8Array[] = [];
+  let buffer = new ArrayBuffer(READ_BYTES);
+  for (let bytes = 0; reader; ) {
+    const { value, done } = await reader.read(new Uint8Array(buffer));
+    if (done) break;
+    chunks.push(value.slice());
+    buffer = value.buffer;
+    bytes += value.length;
+    if (bytes > mostBytes) {
+      await reader.cancel();
+      throw new ReplyTooLargeError(`the reply is larger than ${mostBytes / 1e6} MB`);
+    }
   }
   return new Blob(chunks).text();
 }

@@ -8,8 +8,14 @@ const POOLED_HASHES = 1024;
 /** A hash in JSON, with its quotes and comma. */
 const LISTED_HASH_LENGTH = 69;
 
+interface HeaderOptions {
+  omitMilliTimestamp?: boolean;
+  /** The chain has none to give, so the list is then empty. */
+  wholeTransactions: boolean;
+}
+
 /** Writes headers as JSON. Most is filler, there because clients must download and parse it. */
-export function headerWriter(spec: ChainSpec): (moment: Moment, omitMilliTimestamp?: boolean) => string {
+export function headerWriter(spec: ChainSpec): (moment: Moment, options: HeaderOptions) => string {
   const { transactionsPerBlock, hasMilliTimestamp } = networkOf(spec.chainId);
   const seed = derive(spec.seed ?? 0, `headers ${spec.chainId}`);
   const blockHash = (block: number): string => (block < 0 ? word(0) : randomHex(hash(seed, block), 32));
@@ -31,7 +37,7 @@ export function headerWriter(spec: ChainSpec): (moment: Moment, omitMilliTimesta
     uncles: [],
   }).slice(1, -1);
 
-  return ({ block, ms }, omitMilliTimestamp) => {
+  return ({ block, ms }, { omitMilliTimestamp, wholeTransactions }) => {
     const count = Math.round(transactionsPerBlock * (0.5 + uniform(seed + 1, block)));
     const first = Math.floor(uniform(seed + 2, block) * (POOLED_HASHES - count));
     const transactions = pool.slice(first * LISTED_HASH_LENGTH, (first + count) * LISTED_HASH_LENGTH - 1);
@@ -46,7 +52,7 @@ export function headerWriter(spec: ChainSpec): (moment: Moment, omitMilliTimesta
       gasUsed: hex(count * 110_000),
       size: hex(count * 600),
     }).slice(1, -1);
-    return `{${own},${unchanging},"transactions":[${transactions}]}`;
+    return `{${own},${unchanging},"transactions":[${wholeTransactions ? "" : transactions}]}`;
   };
 }
 

@@ -55,12 +55,13 @@ export function createMethods(
     return typeof tag === "string" && /^0x(0|[1-9a-f][0-9a-f]*)$/i.test(tag) ? Number(tag) : ERRORS.invalidParams;
   }
 
-  function header(tag: unknown, view: View): Answer {
+  function header(tag: unknown, wholeTransactions: boolean, view: View): Answer {
     const block = blockOf(tag, view);
     if (typeof block !== "number") return block;
     if (block > view.head || view.strikes("nullHeader")) return "null";
     if (prunedStyle(block, view) === "history-unavailable") return ERRORS.historyUnavailable;
-    return writeHeader(chain.momentOf(perhapsWrong(block, view)), view.options.omitMilliTimestamp);
+    const { omitMilliTimestamp } = view.options;
+    return writeHeader(chain.momentOf(perhapsWrong(block, view)), { omitMilliTimestamp, wholeTransactions });
   }
 
   function state(tag: unknown, view: View, { read, blank, reverted = blank }: StateReader): Answer {
@@ -142,7 +143,7 @@ export function createMethods(
       case "eth_blockNumber":
         return quantity(view.head);
       case "eth_getBlockByNumber":
-        return header(first, view);
+        return header(first, second === true, view);
       case "eth_call":
         return call(first, second, view);
       case "eth_getCode":

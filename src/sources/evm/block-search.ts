@@ -43,11 +43,12 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
       continue;
     }
     const guess = interpolate(low, high, instant);
-    const near = Math.min(guess - low.block, high.block - guess) <= BLOCKS_WORTH_A_READ;
+    const distance = Math.min(guess - low.block, high.block - guess);
+    const promising = distance <= BLOCKS_WORTH_A_READ || timeline.isRegular(low, high);
     const provableAlone =
       guess + 1 === high.block || guess >= (timeline.spacing?.fromBlock ?? Number.POSITIVE_INFINITY);
     // Without a spacing both the block and its successor must be seen, and only the block needs reading.
-    if (guess > low.block && provableAlone) await (near ? probes.read(guess) : probes.header(guess));
+    if (guess > low.block && provableAlone) await (promising ? probes.read(guess) : probes.header(guess));
     else await probes.header(guess + 1);
   }
 }

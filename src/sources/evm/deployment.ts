@@ -6,7 +6,7 @@ import { Fault, RpcError } from "./rpc/faults.ts";
 export interface SearchedChain {
   latest: number;
   multicall: Address;
-  /** Throws if the node answers from another block when it is asked for this one. */
+  /** Throws unless the node can run a call in this very block. */
   prove(node: RpcClient, block: number): Promise<unknown>;
 }
 
@@ -54,7 +54,7 @@ class DeploymentSearch {
       if (await this.#seemsToHaveCode(this.#address, block)) return this.#bisect(block);
       if (await this.#seemsToHaveCode(multicall, block)) break;
     }
-    await this.#confirmNoCode(block);
+    await Promise.all([this.#chain.prove(this.#node, block), this.#confirmNoCode(block)]);
     return null;
   }
 

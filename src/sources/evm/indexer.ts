@@ -5,7 +5,8 @@ import { type GridAudit, startAudit, withComparisons } from "../../engine/grid/a
 import { catalogueRows, replaceCatalogue } from "../../engine/grid/catalogue-table.ts";
 import { newestFirst, samplePoints } from "../../engine/grid/grid.ts";
 import { PointTable } from "../../engine/grid/point-table.ts";
-import { type GridState, heldPoints, reconcile } from "../../engine/grid/state.ts";
+import { currentState } from "../../engine/grid/standing.ts";
+import { type GridState, heldPoints } from "../../engine/grid/state.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { compare } from "./audit.ts";
@@ -16,7 +17,7 @@ import { affordablePoints, GridStep } from "./step.ts";
 
 /** Steps aim at this length: long enough that their start and end cost little, short enough to lose little. */
 const STEP_SECONDS = 6;
-const FIRST_STEP_POINTS = 512;
+const FIRST_STEP_POINTS = 2_048;
 
 /** What outlives a step: the endpoints, and how many points a step gets through. */
 export class EvmIndexer implements Indexer<GridState> {
@@ -74,7 +75,7 @@ export class EvmIndexer implements Indexer<GridState> {
   }
 
   /** Compares as many points as a step affords, and says whether that was all. */
-  async #audit({ budget, commit, number }: Step<GridState>, state: GridState): Promise<boolean> {
+  async #audit({ budget, scope, commit, number }: Step<GridState>, state: GridState): Promise<boolean> {
     const { interval, head } = state;
     const sample = this.#sampleIsOwed
       ? samplePoints(heldPoints(state), interval, this.#host.settings.AUDIT_POINTS)
@@ -86,9 +87,8 @@ export class EvmIndexer implements Indexer<GridState> {
     const most = Math.min(this.#stepPoints, affordablePoints(this.#source, budget, this.#rpc.batchSize)) / 4;
     const times = newestFirst(audit.left, interval).take(Math.ceil(most)).toArray();
     const points = await new PointTable(this.#host.db, number, interval).at(times);
-    const compared = await this.#rpc.within(budget, () =>
-      compare(this.#rpc, this.#source, this.#host.redact, points, head),
-    );
+    const work = () => compare(this.#rpc, this.#source, this.#host.redact, points, head);
+    const compared = await this.#rpc.within(budget, work, scope.concurrency);
     const absent = times.filter((ts) => !points.some((point) => point.ts === ts));
     const gone = absent.map((ts) => ({ ts, checked: true, unchecked: [], difference: "the row is gone from D1." }));
     // An audit that no step can get anywhere with has to end, and say so.
@@ -105,8 +105,12 @@ export class EvmIndexer implements Indexer<GridState> {
   }
 
   /** Committed before any request, so that a new series is dated even if no node answers. */
-  async #adoptConfig({ state: stored, commit }: Step<GridState>): Promise<GridState> {
-    const reconciled = reconcile(stored, this.#source, nowSeconds());
+  async #adoptConfig({ state: stored, updatedAt, commit }: Step<GridState>): Promise<GridState> {
+    const reconciled = currentState(this.#source, stored, {
+      now: nowSeconds(),
+      settings: this.#host.settings,
+      updatedAt,
+    });
     const catalogue = await this.#catalogue;
     if (reconciled === stored && stored.catalogue === catalogue) return stored;
 

@@ -51,7 +51,7 @@ export function plainClock(node: RpcClient, block: number): Promise<Clock> {
     block,
     accept(result) {
       const words = parseData(result);
-      if (words.length !== 130) throw new Fault("flaky", "it does not tell the block that a call runs in");
+      if (words.length !== 130) throw new Fault("no-state", "it does not tell the block that a call runs in");
       return { block: Number(words.slice(0, 66)), time: Number(`0x${words.slice(66)}`) };
     },
   });

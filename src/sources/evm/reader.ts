@@ -1,4 +1,4 @@
-import { chunk, partition } from "es-toolkit";
+import { chunk, memoize, partition } from "es-toolkit";
 import type { Reading, Readings } from "../../engine/grid/reading.ts";
 import type { Answer, Bundle, Caller } from "./caller.ts";
 import type { ContractCall } from "./multicall.ts";
@@ -25,6 +25,8 @@ export class Reader {
   readonly #plans = new Map<string, Part[]>();
   /** Calls that need so much gas that they are kept from the others. */
   readonly #hungry = new Set<string>();
+  /** A call that reverts tends to do so alike for months, and decoding the reason is slow. */
+  readonly #revertReading = memoize(revertReading);
 
   constructor(caller: Caller) {
     this.#caller = caller;
@@ -75,7 +77,7 @@ export class Reader {
   ): Promise<void> {
     const doubts: Promise<void>[] = [];
     const keep = ({ series }: Wanted, answer: Answer) => {
-      for (const one of series) readings[one.key] = readingOf(one, answer);
+      for (const one of series) readings[one.key] = this.#readingOf(one, answer);
     };
     calls.forEach((call, index) => {
       const answer = answers[index] as Answer;
@@ -92,10 +94,10 @@ export class Reader {
     this.#hungry.add(call.id);
     return this.#caller.runWithAllGas(block, call);
   }
-}
 
-function readingOf(series: EvmSeries, answer: Answer): Reading {
-  if (answer.kind === "returned") return series.decode(answer.data);
-  if (answer.kind === "reverted") return revertReading(answer.data);
-  return answer.kind === "no-code" ? "no-code" : "reverted:out of gas";
+  #readingOf(series: EvmSeries, answer: Answer): Reading {
+    if (answer.kind === "returned") return series.decode(answer.data);
+    if (answer.kind === "reverted") return this.#revertReading(answer.data);
+    return answer.kind === "no-code" ? "no-code" : "reverted:out of gas";
+  }
 }

@@ -1,20 +1,16 @@
 import {
-  type AbiFunction,
-  type AbiParameter,
   type Address,
-  BaseError,
   type ContractFunctionArgs,
-  encodeFunctionData,
   getAddress,
   isAddress,
   keccak256,
   type ParseAbiItem,
-  parseAbiItem,
   stringToHex,
   toFunctionSignature,
 } from "viem";
 import { z } from "zod";
 import type { Series } from "../../engine/grid/series.ts";
+import { encodeCall, parseSignature } from "./calldata.ts";
 import type { ContractCall } from "./multicall.ts";
 import { type Output, OutputError, type OutputSelector, selectOutput } from "./output.ts";
 
@@ -24,10 +20,14 @@ type Lenient<T> = T extends bigint
     ? { readonly [K in keyof T]: Lenient<T[K]> }
     : T;
 
+type WithKeyword<Signature extends string> = Signature extends `function ${string}`
+  ? Signature
+  : `function ${Signature}`;
+
 /** The arguments that the signature takes, so that an editor catches a wrong one. */
 type Arguments<Signature extends string> = string extends Signature
   ? { args?: readonly unknown[] }
-  : ContractFunctionArgs<[ParseAbiItem<Signature>]> extends infer Args
+  : ContractFunctionArgs<[ParseAbiItem<WithKeyword<Signature>>]> extends infer Args
     ? readonly [] extends Args
       ? { args?: Lenient<Args> }
       : { args: Lenient<Args> }
@@ -76,18 +76,9 @@ const SIGNATURE_HINT = 'expected a signature with outputs, such as "function tot
 const DECIMALS_HINT = "expected a whole number from 0 to 77, such as 18; use 0 for a count";
 
 const signature = z.string(SIGNATURE_HINT).transform((text, context) => {
-  // As pasted from Solidity, a signature may lack its keyword, span lines or end in a semicolon.
-  const tidy = text
-    .trim()
-    .replace(/\s+/g, " ")
-    .replace(/^(function )?/, "function ")
-    .replace(/ ?;$/, "");
-  try {
-    const item = parseAbiItem(tidy) as AbiFunction;
-    if (item.outputs.length > 0) return { text: tidy, item };
-  } catch {}
-  context.addIssue(SIGNATURE_HINT);
-  return z.NEVER;
+  const parsed = parseSignature(text);
+  if (!parsed) context.addIssue(SIGNATURE_HINT);
+  return parsed ?? z.NEVER;
 });
 
 const fields = z.strictObject({
@@ -102,24 +93,6 @@ const fields = z.strictObject({
   startBlock: blockNumber.optional(),
   endBlock: blockNumber.optional(),
 });
-
-function hasRoundedNumber(value: unknown): boolean {
-  if (typeof value === "number") return !Number.isSafeInteger(value);
-  return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedNumber);
-}
-
-function encodeCall(item: AbiFunction, args: unknown[]): ContractCall["data"] {
-  const types = item.inputs.map(({ type }: AbiParameter) => type).join(", ");
-  if (args.length !== item.inputs.length)
-    throw new Error(`${item.name} takes ${types ? `(${types})` : "no arguments"}`);
-  if (hasRoundedNumber(args))
-    throw new Error("expected whole numbers; write large ones as bigints, such as 10n ** 18n");
-  try {
-    return encodeFunctionData({ abi: [item], args });
-  } catch (error) {
-    throw new Error(`${item.name} takes (${types}). ${error instanceof BaseError ? error.shortMessage : error}`);
-  }
-}
 
 function argumentText(value: unknown): string {
   if (typeof value !== "object") return String(value);

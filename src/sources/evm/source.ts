@@ -45,16 +45,22 @@ export interface EvmSource extends GridSource {
   rpcUrls(env: Variables): string[];
 }
 
+const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks can share a second";
+
 const schema = z.strictObject({
   id: z.string(),
   chainId: z.int("expected a chain id, such as 1").positive("expected a chain id, such as 1"),
   // Checked apart, where a refusal does not repeat the value.
-  rpcUrlsVar: z.string(),
+  rpcUrlsVar: z.custom<string>().default(""),
   interval: duration.refine((seconds) => seconds >= MINUTE && seconds <= DAY, "expected 1m to 1d").default(HOUR),
   maxLag: duration.default(3 * HOUR),
-  minBlockSpacing: z.strictObject({ seconds: z.int().positive(), fromBlock: blockNumber.default(0) }).optional(),
+  minBlockSpacing: z
+    .strictObject({ seconds: z.int(SPACING_HINT).positive(SPACING_HINT), fromBlock: blockNumber.default(0) })
+    .optional(),
   multicall: address.default(MULTICALL3),
-  blockCheck: z.enum(["number-and-time", "number", "none"]).default("number-and-time"),
+  blockCheck: z
+    .enum(["number-and-time", "number", "none"], 'expected "number-and-time", "number" or "none"')
+    .default("number-and-time"),
   series: z.array(seriesSchema).min(1, "expected at least one series"),
 });
 
@@ -70,7 +76,7 @@ function readUrls(name: string, env: Variables): string[] {
 export function evm<const Signatures extends readonly string[]>(input: EvmConfig<Signatures>): EvmSource {
   const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
   const config = parseConfig(schema, input, path);
-  if (!/^[A-Za-z_]\w*$/.test(config.rpcUrlsVar)) {
+  if (typeof config.rpcUrlsVar !== "string" || !/^[A-Za-z_]\w*$/.test(config.rpcUrlsVar)) {
     throw new ConfigError(
       `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
     );

@@ -48,6 +48,11 @@ export class Timeline {
     return this.#spacing !== null && block >= this.#spacing.fromBlock && time + this.#spacing.seconds > instant;
   }
 
+  /** Whether the blocks between these two must all be exactly the spacing apart, so that a guess there is exact. */
+  isRegular(low: Header, high: Header): boolean {
+    return this.#spacing !== null && high.time - low.time === (high.block - low.block) * this.#spacing.seconds;
+  }
+
   #tooClose(a: Header | undefined, b: Header | undefined): boolean {
     if (!a || !b || !this.#spacing || a.block < this.#spacing.fromBlock) return false;
     return b.time - a.time < (b.block - a.block) * this.#spacing.seconds;
