@@ -186,6 +186,7 @@ describe("a faulty node", () => {
       refusedRequests: 1,
       calls: 6,
       refusedCalls: 3,
+      hinderedRequests: 1,
       callsByMethod: { eth_call: 6 },
       subCalls: 3,
       largestBatch: 3,

@@ -1,0 +1,55 @@
+import { expect, test } from "vitest";
+import { plainCall } from "../../src/sources/evm/plain-call.ts";
+import { classify } from "../../src/sources/evm/rpc/faults.ts";
+import { address } from "../sim/fixtures.ts";
+import { clientOf, timed } from "./rig.ts";
+
+test.each([
+  ["throttled", 200, 429, "Your app has exceeded its compute units per second capacity"],
+  ["throttled", 200, -32007, "15/second request limit reached"],
+  ["throttled", 429, -32005, "batch exceeds the requests per second of your plan"],
+  ["exhausted", 200, -32005, "daily request count exceeded, request rate limited"],
+  ["exhausted", 403, -32000, "You have reached the free tier"],
+  ["batch-limit", 500, 31, "Batch of more than 3 requests are not allowed"],
+  ["oversized", 200, -32003, "backend response too large"],
+  ["no-state", 403, -32000, "Archive requests require a paid plan"],
+  ["no-state", 200, -32603, "State at block #5 is pruned"],
+  ["too-heavy", 200, -32000, "execution aborted (timeout = 5s)"],
+  ["reverted", 200, 3, "execution reverted: daily rate limit for this batch"],
+  ["unsupported", 200, -32601, "the method eth_getBalance does not exist"],
+  [undefined, 200, -32603, "internal error"],
+])("%s is what status %d, code %d and %j mean", (kind, status, code, message) => {
+  expect(classify({ status, code, message })).toBe(kind);
+});
+
+const REVERT = { code: 3, message: "execution reverted", data: "0xdeadbeef" };
+
+/** Calls two contracts, of which the first reverts. `spoil` rewrites the items of the first reply. */
+async function twoCalls(spoil) {
+  let batches = 0;
+  const answer = ({ id, params: [call] }) => (call?.to === address(1) ? { id, error: REVERT } : { id, result: "0x01" });
+  const rpc = clientOf((body) => {
+    const calls = JSON.parse(body);
+    if (!Array.isArray(calls)) return { body: JSON.stringify(answer(calls)) };
+    const { status, items } = batches++ === 0 ? spoil(calls.map(answer)) : { items: calls.map(answer) };
+    return { status, body: JSON.stringify(items) };
+  });
+  const calls = () => [1, 2].map((number) => plainCall(rpc, 5, { target: address(number), data: "0x" }));
+  return (await timed(rpc, () => Promise.all(calls()))).result;
+}
+
+test.each([
+  ["leaves the other call out", ([revert]) => ({ items: [revert] })],
+  ["names no call", () => ({ items: { id: null, error: REVERT } })],
+  ["is a gateway's page", () => ({ status: 502, items: "upstream reverted the connection" })],
+  [
+    "comes under both ids, beside the true answer",
+    ([revert, value]) => ({ items: [revert, { ...revert, id: value.id }, value] }),
+  ],
+  ["belongs to an earlier request", (items) => ({ items: items.map(({ id }) => ({ id: id - 2, error: REVERT })) })],
+])("a revert is not taken for another call's in a reply that %s", async (_, spoil) => {
+  expect(await twoCalls(spoil)).toEqual([
+    { kind: "reverted", data: REVERT.data },
+    { kind: "returned", data: "0x01" },
+  ]);
+});

@@ -1,0 +1,48 @@
+// The client against a simulated node in the same process, on a clock that jumps from timer to timer.
+// Rates come out the same here however loaded the machine is.
+import { afterEach, beforeEach, vi } from "vitest";
+import { readSettings } from "../../src/engine/settings.ts";
+import { createNode } from "../../src/sim/evm/node.ts";
+import { sequence } from "../../src/sim/random.ts";
+import { RpcClient } from "../../src/sources/evm/rpc/client.ts";
+
+export const NOW = Date.parse("2026-12-20T12:30:00Z") / 1000;
+
+beforeEach(() => {
+  vi.useFakeTimers({ now: NOW * 1000, toFake: ["setTimeout", "clearTimeout", "Date", "performance"] });
+  vi.spyOn(Math, "random").mockImplementation(sequence(1));
+});
+
+afterEach(() => {
+  vi.useRealTimers();
+  vi.unstubAllGlobals();
+  vi.restoreAllMocks();
+});
+
+/** `reply` takes a request's body, and gives a status, headers and a body. */
+export function clientOf(reply, chainId = 1) {
+  vi.stubGlobal("fetch", async (_, { body }) => {
+    const { body: text, ...init } = await reply(body);
+    return new Response(text, init);
+  });
+  const host = { settings: readSettings({}), log: { warn() {} }, redact: (text) => text };
+  return new RpcClient(["http://127.0.0.1/unused"], chainId, host);
+}
+
+export function rig(spec, options) {
+  const node = createNode({ chainId: 1, series: [], ...spec });
+  node.set({ latencyMs: 50, ...options });
+  return { node, rpc: clientOf((body) => node.handle({ url: "", body: async () => body }), spec.chainId) };
+}
+
+/** Does the work within an ample budget, and gives its result and how long it took. */
+export async function timed(rpc, work) {
+  const startedAtMs = Date.now();
+  let seconds = null;
+  const done = rpc.within({ requests: 1e6, seconds: 1e4 }, work).finally(() => {
+    seconds = (Date.now() - startedAtMs) / 1000;
+  });
+  done.catch(() => {});
+  while (seconds === null) await vi.advanceTimersToNextTimerAsync();
+  return { result: await done, seconds };
+}
