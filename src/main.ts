@@ -3,5 +3,5 @@ import { createWorker } from "./worker.ts";
 
 const worker = createWorker(config);
 
-export const { SourceObject, Coordinator } = worker;
+export const { SourceObject, Coordinator, StreamHub, ReadMeter } = worker;
 export default worker.handler;

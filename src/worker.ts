@@ -1,11 +1,13 @@
+import { ReadMeter } from "./api/anonymous/read-meter.ts";
 import { createApi } from "./api/app.ts";
+import { AnnouncingSource } from "./api/stream/announcing-source.ts";
+import { StreamHubBase } from "./api/stream/hub.ts";
 import { type Config, pluginsOf } from "./config.ts";
 import { CoordinatorBase, type CyclePlan } from "./engine/coordinator.ts";
 import { healthStep } from "./engine/cycle.ts";
 import { piecesStep } from "./engine/grid/pieces/step.ts";
 import { isGrid } from "./engine/grid/series.ts";
 import { type Env, Runtime } from "./engine/runtime.ts";
-import { SourceObjectBase } from "./engine/source-object.ts";
 import { catalogueFiles } from "./exports/catalogue.ts";
 import { duneStep } from "./exports/dune/step.ts";
 import { gridFiles } from "./exports/grid-files.ts";
@@ -35,7 +37,7 @@ async function tick(runtime: Runtime): Promise<void> {
   if (failure) throw new Error(runtime.describe(failure.reason));
 }
 
-/** The three things that a Worker's entry exports: its handler, and the two classes that `wrangler.toml` names. */
+/** What a Worker's entry exports: its handler, and the classes that `wrangler.toml` names. */
 export function createWorker(config: Config) {
   const api = createApi(config);
   const plan = cyclePlanOf(config);
@@ -45,7 +47,7 @@ export function createWorker(config: Config) {
     scheduled: (_, env) => tick(new Runtime(config.sources, env)),
   } satisfies ExportedHandler<Env>;
 
-  const SourceObject: new (ctx: DurableObjectState, env: Env) => SourceObjectBase = class extends SourceObjectBase {
+  const SourceObject: new (ctx: DurableObjectState, env: Env) => AnnouncingSource = class extends AnnouncingSource {
     constructor(ctx: DurableObjectState, env: Env) {
       super(ctx, new Runtime(config.sources, env));
     }
@@ -57,5 +59,11 @@ export function createWorker(config: Config) {
     }
   };
 
-  return { handler, SourceObject, Coordinator };
+  const StreamHub: new (ctx: DurableObjectState, env: Env) => StreamHubBase = class extends StreamHubBase {
+    constructor(ctx: DurableObjectState, env: Env) {
+      super(ctx, new Runtime(config.sources, env));
+    }
+  };
+
+  return { handler, SourceObject, Coordinator, StreamHub, ReadMeter };
 }

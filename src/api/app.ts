@@ -1,13 +1,16 @@
 import { OpenAPIHono } from "@hono/zod-openapi";
 import { once } from "es-toolkit";
+import { bodyLimit } from "hono/body-limit";
+import { except } from "hono/combine";
 import { cors } from "hono/cors";
 import { etag, RETAINED_304_HEADERS } from "hono/etag";
 import { type Config, pluginsOf } from "../config.ts";
 import { isGrid } from "../engine/grid/series.ts";
 import { Runtime } from "../engine/runtime.ts";
+import { guardAnonymous } from "./anonymous/guard.ts";
 import { requireToken } from "./auth.ts";
 import type { Api, ApiEnv } from "./context.ts";
-import { answerError, invalidRequest, notFound } from "./errors.ts";
+import { ApiError, answerError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS } from "./freshness.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { catalogueRoutes } from "./routes/catalogue.ts";
@@ -18,9 +21,14 @@ import { metricsRoutes } from "./routes/metrics.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
 import { statusRoutes } from "./routes/status.ts";
+import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
-const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition"];
+const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition", "Retry-After"];
+
+/** The longest that any route takes is a command with its reason. */
+const MOST_BODY_BYTES = 65_536;
+const TOO_LARGE = new ApiError(413, "too_large", `A request's body may hold ${MOST_BODY_BYTES} bytes.`);
 
 function useMiddleware(api: Api, config: Config): void {
   api.use(async (c, next) => {
@@ -28,9 +36,13 @@ function useMiddleware(api: Api, config: Config): void {
     // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
     c.header("Cache-Control", "no-store");
     c.header("X-Content-Type-Options", "nosniff");
-    await next();
+    // Hono hands `onError` only what is an Error. Anything else would reach the runtime's own error page.
+    await next().catch((thrown: unknown) => {
+      c.res = answerError(thrown, c);
+    });
   });
   api.use(cors({ exposeHeaders: EXPOSED_HEADERS, maxAge: 86_400 }));
+  api.use(guardAnonymous(config.sources));
 
   // Not on /health: to a monitor, 304 is neither up nor down.
   const retainedHeaders = [
@@ -40,9 +52,10 @@ function useMiddleware(api: Api, config: Config): void {
     "access-control-expose-headers",
   ];
   const tagged = etag({ retainedHeaders: retainedHeaders.map((name) => name.toLowerCase()) });
-  for (const path of ["/v1/*", "/data/*", "/api/*", "/openapi.json"]) api.get(path, tagged);
+  for (const path of ["/v1/*", "/data/*", "/api/*", "/openapi.json"]) api.get(path, except(STREAM_PATH, tagged));
 
   api.use("/admin/*", requireToken("ADMIN_TOKEN"));
+  api.use(bodyLimit({ maxSize: MOST_BODY_BYTES, onError: (c) => answerError(TOO_LARGE, c) }));
 }
 
 function describeApi(api: Api): void {
@@ -68,6 +81,7 @@ export function createApi(config: Config): Api {
   catalogueRoutes(api, config);
   coverageRoutes(api);
   statusRoutes(api);
+  streamRoutes(api);
   fileRoutes(api);
   adminRoutes(api);
   verifyRoutes(api, config);

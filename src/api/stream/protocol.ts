@@ -22,7 +22,7 @@ export interface Ack {
 }
 
 export type ClientFrame =
-  | { type: "subscribe"; source: string; topics?: string[]; cursor?: string }
+  | { type: "subscribe"; source: string; topics?: string[]; cursor?: string | null }
   | { type: "unsubscribe"; source: string }
   | Ack;
 

@@ -1,6 +1,8 @@
 // The Worker under test. Its objects are those of whichever deployment a test has made last.
+
+import { AnnouncingSource } from "../../../src/api/stream/announcing-source.ts";
+import { StreamHubBase } from "../../../src/api/stream/hub.ts";
 import { CoordinatorBase } from "../../../src/engine/coordinator.ts";
-import { SourceObjectBase } from "../../../src/engine/source-object.ts";
 import { clock } from "./clock.ts";
 
 export const deployed = { worker: null, env: null };
@@ -20,7 +22,9 @@ function standInFor(name, { prototype }) {
   return Object.assign(standIn, { prototype });
 }
 
-export const SourceObject = standInFor("SourceObject", SourceObjectBase);
+export const SourceObject = standInFor("SourceObject", AnnouncingSource);
 export const Coordinator = standInFor("Coordinator", CoordinatorBase);
+export const StreamHub = standInFor("StreamHub", StreamHubBase);
+export { ReadMeter } from "../../../src/api/anonymous/read-meter.ts";
 
 export default {};
