@@ -8,7 +8,7 @@ import type { ReadMeter } from "./read-meter.ts";
 const ROWS_PER_DAY = { free: 2_000_000, paid: 400_000_000 };
 
 /** The meter is told in this many parts, since each is a request to it and a write. */
-const REPORTS_PER_DAY = 2_000;
+const REPORTS_PER_DAY = 10_000;
 
 /** A little more than the largest page reads. */
 const MOST_ROWS_PER_REQUEST = 30_000;
@@ -55,7 +55,7 @@ export class Allowance {
 
   async report(runtime: Runtime): Promise<void> {
     const part = (this.#rowsPerDay ?? ROWS_PER_DAY.free) / REPORTS_PER_DAY;
-    if (this.#unreported > Math.max(part, 100)) await this.#tellMeter(runtime);
+    if (this.#unreported > part) await this.#tellMeter(runtime);
   }
 
   #allowed({ env, settings }: Runtime): number {

@@ -4,7 +4,7 @@ import type { Database } from "../../store/database.ts";
 import type { Allowance } from "./allowance.ts";
 
 /** The Free plan has one call to an object for every 50 rows, and indexing needs both. */
-const ROWS_PER_OBJECT_CALL = 50;
+export const ROWS_PER_OBJECT_CALL = 50;
 
 /** `raw` does not say how many rows were read. Reads go by key or index, so this errs on the high side. */
 const estimate = (rowsReturned: number): number => 2 + 3 * rowsReturned;
@@ -45,21 +45,21 @@ export class MeteredRuntime extends Runtime {
   }
 
   override get db(): Database {
-    this.#spend(0);
+    this.spend(0);
     return super.db;
   }
 
   override get coordinator(): Runtime["coordinator"] {
-    this.#spend(ROWS_PER_OBJECT_CALL);
+    this.spend(ROWS_PER_OBJECT_CALL);
     return super.coordinator;
   }
 
   override objectOf(source: Source): ReturnType<Runtime["objectOf"]> {
-    this.#spend(ROWS_PER_OBJECT_CALL);
+    this.spend(ROWS_PER_OBJECT_CALL);
     return super.objectOf(source);
   }
 
-  #spend(rows: number): void {
+  spend(rows: number): void {
     this.refused = this.refusal !== undefined;
     if (this.refused) throw this.refusal;
     this.#allowance.charge(rows);

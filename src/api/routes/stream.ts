@@ -1,4 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
+import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
 import { clientOf } from "../anonymous/rate-limit.ts";
 import { bearerOf, isToken, READ_TOKENS, subprotocolsOf, unauthorized } from "../auth.ts";
 import type { Api } from "../context.ts";
@@ -28,6 +29,9 @@ export function streamRoutes(api: Api): void {
     }
     const token = bearerOf(c);
     if (token !== undefined && !(await isToken(c.env, READ_TOKENS, token))) throw unauthorized(c, READ_TOKENS);
+
+    const { runtime } = c.var;
+    if (runtime instanceof MeteredRuntime) runtime.spend(ROWS_PER_OBJECT_CALL);
 
     const audience = token === undefined ? "anonymous" : "trusted";
     const client = audience === "anonymous" && clientOf(c);

@@ -4,7 +4,7 @@ import type { Env, Runtime } from "../../engine/runtime.ts";
 import type { Source } from "../../engine/source.ts";
 import { floorTo, MINUTE, nowSeconds } from "../../engine/time.ts";
 import { Allowance } from "../anonymous/allowance.ts";
-import { MeteredRuntime } from "../anonymous/metered-runtime.ts";
+import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
 import type { AnnouncingSource } from "./announcing-source.ts";
 import { AUDIENCE_HEADER, type Audience, CLIENT_HEADER, feedOf, mayRead } from "./audience.ts";
 import { receive } from "./requests.ts";
@@ -17,6 +17,8 @@ const MOST_SOCKETS_PER_CLIENT = 500;
 const SHARED_WINDOW = 32_000_000;
 const LARGEST_WINDOW = 1_000_000;
 const LONGEST_STALL = MINUTE;
+/** As Cloudflare bills them. */
+const FRAMES_PER_CALL = 20;
 
 /** Holds one audience's sockets. It reads what it sends from D1, so that no source ever waits for it. */
 export class StreamHubBase extends DurableObject<Env> {
@@ -63,7 +65,8 @@ export class StreamHubBase extends DurableObject<Env> {
     if (!subscriber || socket.readyState !== WebSocket.OPEN) return;
     const mayBeOwed = receive(subscriber, message, this.#runtime.sources, this.#audience);
     subscriber.save();
-    if (mayBeOwed) await this.#goRound();
+    if (this.#audience === "anonymous") this.#allowance.charge(ROWS_PER_OBJECT_CALL / FRAMES_PER_CALL);
+    await (mayBeOwed ? this.#goRound() : this.#withinAllowance());
   }
 
   override webSocketClose(socket: WebSocket): void {
@@ -125,21 +128,25 @@ export class StreamHubBase extends DurableObject<Env> {
       subscriber.close(CLOSE.tooSlow, "Send each ack frame back. Subscribe again with your last cursor.");
     }
     const subscribers = [...this.#subscribers.values()].filter(({ subscriptions }) => subscriptions.length > 0);
-    if (subscribers.length === 0) return false;
+    if (!(await this.#withinAllowance()) || subscribers.length === 0) return false;
     await this.#unsilence();
+
+    const trusted = this.#audience === "trusted";
+    const runtime = trusted ? this.#runtime : new MeteredRuntime(this.#runtime.sources, this.env, this.#allowance);
     try {
-      return await (this.#audience === "trusted" ? deliver(this.#runtime, subscribers) : this.#meter(subscribers));
+      return await deliver(runtime, subscribers);
     } finally {
       for (const subscriber of subscribers) subscriber.save();
+      await this.#allowance.report(this.#runtime);
     }
   }
 
-  async #meter(subscribers: readonly Subscriber[]): Promise<boolean> {
-    const runtime = new MeteredRuntime(this.#runtime.sources, this.env, this.#allowance);
-    if ((await this.#allowance.rowsLeft(this.#runtime)) > 0) {
-      return deliver(runtime, subscribers).finally(() => this.#allowance.report(this.#runtime));
-    }
-    for (const subscriber of subscribers) {
+  /** Closes every socket if not. */
+  async #withinAllowance(): Promise<boolean> {
+    if (this.#audience === "trusted") return true;
+    await this.#allowance.report(this.#runtime);
+    if ((await this.#allowance.rowsLeft(this.#runtime)) > 0) return true;
+    for (const subscriber of this.#subscribers.values()) {
       subscriber.close(CLOSE.allowanceSpent, "Today's allowance for readers without a token is spent.");
     }
     return false;

@@ -1,0 +1,85 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { range } from "es-toolkit";
+import { type ServerFrame, subprotocols } from "../src/api/stream/protocol.ts";
+import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
+import type { Benchmark } from "./support/benchmark.ts";
+import { percentile, secondsFor, until } from "./support/timing.ts";
+import { ADMIN_TOKEN, startWorker } from "./support/worker.ts";
+
+const BATCHES_PER_SECOND = 10;
+const RECORDS_PER_BATCH = 10;
+const WARM_UP_SECONDS = 2;
+
+/** Follows the engine, and notes how old each record is when it arrives. A record out of order is an error. */
+async function subscribe(url: string, cursor?: string) {
+  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/stream`, subprotocols(ADMIN_TOKEN));
+  const subscriber = { socket, start: "", seq: 0, inOrder: true, agesMs: [] as number[] };
+  socket.addEventListener("message", ({ data }) => {
+    const arrivedMs = Date.now();
+    const frame: ServerFrame = JSON.parse(data as string);
+    if (frame.type === "ack") socket.send(data);
+    if (frame.type === "subscribed") subscriber.start = frame.cursor;
+    for (const event of frame.type === "events" ? frame.events : []) {
+      const { seq, tsMicros } = event.data as { seq: number; tsMicros: number };
+      subscriber.inOrder &&= seq === ++subscriber.seq;
+      subscriber.agesMs.push(arrivedMs - tsMicros / 1000);
+    }
+  });
+  await once(socket as unknown as EventTarget & NodeJS.EventEmitter, "open");
+  socket.send(JSON.stringify({ type: "subscribe", source: "engine", cursor }));
+  await until(async () => subscriber.start);
+  return subscriber;
+}
+
+async function expectAll(subscribers: readonly Awaited<ReturnType<typeof subscribe>>[], seq: number) {
+  await until(async () => subscribers.every((subscriber) => subscriber.seq >= seq), 60);
+  if (subscribers.some(({ inOrder }) => !inOrder)) throw new Error("A subscriber missed a record, or got one twice.");
+}
+
+async function trade(node: ExchangeNode, seconds: number): Promise<void> {
+  const startedAt = performance.now();
+  for (const batch of range(seconds * BATCHES_PER_SECOND)) {
+    await sleep(Math.max(0, startedAt + (batch * 1000) / BATCHES_PER_SECOND - performance.now()));
+    await node.act("trade", { records: RECORDS_PER_BATCH });
+  }
+}
+
+const newestSeq = async (node: ExchangeNode) => (await node.act<{ seq: number }>("books")).seq;
+
+export default {
+  title: "WebSocket stream",
+  async *run({ networks, quick }) {
+    const [count, seconds, backlog] = quick ? [50, 3, 2_000] : [500, 20, 30_000];
+    const node: ExchangeNode = await networks.mount("exchange", {});
+    await using worker = await startWorker({
+      config: "examples/exchange.config.ts",
+      variables: await variablesFor(node),
+    });
+    await worker.workerd.tick();
+    const subscribers = await Promise.all(range(count).map(() => subscribe(worker.url)));
+
+    await trade(node, WARM_UP_SECONDS);
+    await expectAll(subscribers, await newestSeq(node));
+    for (const { agesMs } of subscribers) agesMs.length = 0;
+    await trade(node, seconds);
+    // Reading the books holds up the simulator, so the last records go out first.
+    await sleep(500);
+    await expectAll(subscribers, await newestSeq(node));
+    const agesMs = subscribers.flatMap((subscriber) => subscriber.agesMs);
+    const load = `${count} subscribers, ${Math.round(agesMs.length / count / seconds)} records/s`;
+    yield { what: `Record at the engine to subscriber, p50 (${load})`, value: percentile(agesMs, 0.5), unit: "ms" };
+    yield { what: "The same, p99", value: percentile(agesMs, 0.99), unit: "ms", atMost: 250 };
+
+    for (const { socket } of subscribers) socket.close();
+    await node.act("trade", { records: backlog });
+    await worker.cycle({ steps: ["index"], sources: ["engine"] });
+    const seq = await newestSeq(node);
+    const replay = await secondsFor(async () => {
+      const late = await subscribe(worker.url, subscribers[0]?.start);
+      await expectAll([late], seq);
+      late.socket.close();
+    });
+    yield { what: "Resuming from an old cursor", value: seq / replay, unit: "records/s" };
+  },
+} satisfies Benchmark;
