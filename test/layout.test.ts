@@ -25,7 +25,7 @@ const listed = (some) => some.map(({ from, to }) => `${from.join("/")} imports $
 
 test("imports point one way", () => {
   expect(imports.length).toBeGreaterThan(500);
-  const crossing = imports.filter(({ from: [from], to: [to] }) => from !== to && !to.endsWith(".sql"));
+  const crossing = imports.filter(({ from: [from], to: [to] }) => to && from !== to && !to.endsWith(".sql"));
   expect(listed(crossing.filter(({ from: [from], to: [to] }) => MAY_IMPORT[from]?.includes(to) === false))).toEqual([]);
 });
 
