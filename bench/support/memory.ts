@@ -40,13 +40,15 @@ async function openInspector({ workerd }: BenchWorker) {
  */
 export async function peakMegabytes(worker: BenchWorker, work: () => Promise<unknown>): Promise<number> {
   using inspector = await openInspector(worker);
-  const ended = work().then(() => true);
-  ended.catch(() => {});
   let peak = 0;
-  do {
+  async function sample(): Promise<void> {
     await inspector.ask("HeapProfiler.collectGarbage");
     const heap = await inspector.ask<HeapUsage>("Runtime.getHeapUsage");
     peak = Math.max(peak, heap.usedSize + heap.embedderHeapUsedSize + heap.backingStorageSize);
-  } while (!(await Promise.race([ended, sleep(SAMPLE_EVERY_MS, false)])));
+    await sleep(SAMPLE_EVERY_MS);
+  }
+  // An idle isolate does not answer, so the last sample is not waited for.
+  const ended = work().then(() => true);
+  while (!(await Promise.race([ended, sample()])));
   return peak / 1e6;
 }
