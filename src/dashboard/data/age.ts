@@ -16,7 +16,7 @@ export interface Stamp {
 /** How to tell, at any later time and with no request, how far behind some data is. */
 export interface Age {
   through: string | null;
-  /** Null before the first sync has ended. */
+  /** Null when there is no lag to state, as before the first sync has ended. */
   dueAt: number | null;
   staleAt: number;
   complete: boolean;
@@ -29,7 +29,8 @@ export function ageOf(body: object): Age | null {
   const { freshness, tidemark = freshness, dueAt, staleAt } = body as Partial<Stamp>;
   if (!tidemark) return null;
   const { through, lagSeconds, stale, complete } = tidemark;
-  const dueByLag = lagSeconds === null ? null : nowSeconds() - lagSeconds;
+  // Stale with no lag is a source that has halted or failed an audit: there is no length of time to give.
+  const dueByLag = lagSeconds === null || (stale && lagSeconds === 0) ? null : nowSeconds() - lagSeconds;
   return {
     through,
     complete,

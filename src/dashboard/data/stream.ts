@@ -30,7 +30,7 @@ export function listenForCommits(token: string | null, onCommit: () => void): We
         return onCommit();
       // A subscription may have ended, and the next socket starts them all afresh.
       case "error":
-        return socket.close();
+        if (frame.error.code !== "limit") socket.close();
     }
   });
   return socket;

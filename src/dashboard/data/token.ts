@@ -1,18 +1,19 @@
 import { createStore } from "../store.ts";
+import { remembered } from "./remembered.ts";
 
-const KEY = "tidemark.token";
+const saved = remembered("sessionStorage", "token");
 
 /** Kept for this tab alone, and sent only with requests that are marked private. */
 export const credentials = createStore<{ token: string | null; refusal?: string }>({
-  token: sessionStorage.getItem(KEY),
+  token: saved.get(),
 });
 
 export function signIn(token: string): void {
-  sessionStorage.setItem(KEY, token);
+  saved.set(token);
   credentials.set({ token });
 }
 
 export function signOut(refusal?: string): void {
-  sessionStorage.removeItem(KEY);
+  saved.set(null);
   credentials.set({ token: null, refusal });
 }

@@ -17,7 +17,9 @@ function StaleBanner({ site, standing }: { site: Site; standing: Standing }) {
   if (!standing.behind) return null;
   const { seconds, through, sources } = standing.behind;
   const subject = sources.length > 0 ? `Data from ${list.format(sources)}` : "This data";
-  const state = seconds !== null && seconds >= 1 ? `is ${duration(seconds)} behind` : "is not being kept up to date";
+  const isWrong = site.status?.sources.some(({ state }) => state === "mismatch");
+  const fault = isWrong ? "has failed an audit" : "is not being kept up to date";
+  const state = seconds !== null && seconds >= 1 ? `is ${duration(seconds)} behind` : fault;
   return (
     <Notice tone="warn" title={isFirstSync(site, standing) ? "History is still being read." : `${subject} ${state}.`}>
       {through && `It is complete up to ${dateTime(through)}. `}

@@ -25,7 +25,7 @@ export function useNow(): number {
 function agesOfSources({ status, stamp, checkedAtMs }: Site, reachable: boolean): Age[] {
   if (!status) return [(stamp && ageOf(stamp)) ?? []].flat();
   return status.sources.map(({ ok, through, lagSeconds, maxLagSeconds }) => {
-    const dueAt = lagSeconds === null ? null : checkedAtMs / 1000 - lagSeconds;
+    const dueAt = lagSeconds === null || (!ok && lagSeconds <= maxLagSeconds) ? null : checkedAtMs / 1000 - lagSeconds;
     // The server's verdict holds while we can keep asking for it.
     const limit = reachable ? Number.POSITIVE_INFINITY : (dueAt ?? 0) + maxLagSeconds;
     return { through, dueAt, staleAt: ok ? limit : 0, complete: true };

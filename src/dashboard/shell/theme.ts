@@ -1,13 +1,14 @@
+import { remembered } from "../data/remembered.ts";
 import { createStore } from "../store.ts";
 
-const KEY = "tidemark.theme";
+const saved = remembered("localStorage", "theme");
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemTheme = () => (system.matches ? "dark" : "light");
 
 export const theme = createStore("");
 
 function apply(): void {
-  const chosen = localStorage.getItem(KEY) ?? systemTheme();
+  const chosen = saved.get() ?? systemTheme();
   document.documentElement.style.colorScheme = chosen;
   theme.set(chosen);
 }
@@ -15,8 +16,7 @@ function apply(): void {
 /** Choosing the system's own theme goes back to following it. */
 export function toggleTheme(): void {
   const next = theme.get() === "dark" ? "light" : "dark";
-  if (next === systemTheme()) localStorage.removeItem(KEY);
-  else localStorage.setItem(KEY, next);
+  saved.set(next === systemTheme() ? null : next);
   apply();
 }
 

@@ -28,8 +28,8 @@ export function Failure({ message, retry }: { message: string; retry(): void }) 
 
 export function FirstSync() {
   return (
-    <Empty title="The first sync is under way">
-      This page fills in by itself once history is stored. <a href="#/status">Watch its progress</a>.
+    <Empty title="There is no history to show yet">
+      This page fills in by itself once the first sync has ended. <a href="#/status">Watch its progress</a>.
     </Empty>
   );
 }
