@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, inject, test, vi } from "vitest";
-import { grid } from "./soak/grid.ts";
-import { soak } from "./soak/run.ts";
 
-const WORLDS = [grid];
+import { soak } from "./soak/run.ts";
+import { WORLDS } from "./soak/worlds.ts";
 
 /** Each of these once found a fault. */
 const KEPT = [];

@@ -1,0 +1,29 @@
+import * as canton from "../streams/canton.subject.ts";
+import * as wal from "../streams/wal.subject.ts";
+import { asleep } from "../support/exchange.ts";
+import { grid } from "./grid.ts";
+import { streamWorld } from "./stream.ts";
+
+const slowerExchange = () => asleep({ canton: { pollMs: 90_000 }, engine: { pollMs: 90_000 } });
+
+const walWorld = streamWorld("WAL", wal, {
+  position: "seq",
+  head: async (node) => (await node.act("heads")).seq,
+  list: "/v1/exchange/orders?limit=1",
+  tables: ["events", "orders", "fills", "triggers", "positions"].map((name) => `engine_${name}`),
+  changedConfig: slowerExchange,
+});
+
+const cantonWorld = streamWorld("Canton", canton, {
+  position: "offset",
+  head: async (node) => (await node.act("heads")).offset,
+  list: "/v1/exchange/vaults?limit=1",
+  tables: [
+    ...["ledger_events", "vaults", "deposit_receipts", "batch_manifests", "user_batches"],
+    ...["withdrawal_requests", "withdrawal_counters"],
+  ],
+  changedConfig: slowerExchange,
+});
+
+/** A seed's world is the one at its remainder. */
+export const WORLDS = [grid, walWorld, cantonWorld];
