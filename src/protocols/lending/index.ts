@@ -1,0 +1,2 @@
+// "tidemark/lending"
+export { type LendingConfig, lending } from "./source.ts";

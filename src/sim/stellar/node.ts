@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
+import { applyPatch, jsonReply, type SimNode, type SimReply, textReply } from "../kind.ts";
+import { derive, sequence } from "../random.ts";
+import { Chain, type Transaction } from "./chain.ts";
+import { getEvents, getLedgers, type HistoryParams, RpcRefusal, windowOf } from "./history.ts";
+import { Books } from "./lending/books.ts";
+import { Traffic } from "./lending/traffic.ts";
+import { callView, type Invocation, ViewFailure } from "./lending/views.ts";
+import { toXdr } from "./scval.ts";
+import {
+  type EndpointOptions,
+  LEDGER_SECONDS,
+  type StellarOptions,
+  type StellarSpec,
+  type StellarStats,
+} from "./spec.ts";
+
+type Envelope = {
+  tx: { tx: { operations: [{ body: { invoke_host_function: { host_function: { invoke_contract: Invocation } } } }] } };
+};
+
+const OVERLOADED = { code: -32001, message: "request exceeded processing limit threshold" };
+
+const FAILURES: SimReply[] = [
+  "drop",
+  textReply(503, "Service Unavailable"),
+  textReply(200, '{"jsonrpc":"2.0","id":1,"result":{"eve'),
+  jsonReply(200, { jsonrpc: "2.0", id: 1, error: OVERLOADED }),
+  jsonReply(200, { jsonrpc: "2.0", id: 1, error: { code: -32600, message: "database is locked" } }),
+];
+
+/** A Stellar RPC node, on a chain where one lending protocol is all that happens. */
+export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarStats> {
+  // A node cannot be asked about the ledger before its first, so the chain is a little older than the protocol.
+  const chain = new Chain(spec.startLedger - 1);
+  const books = new Books(spec.contracts);
+  const traffic = spec.traffic && new Traffic(books, spec.seed, spec.traffic);
+  const luck = sequence(derive(spec.seed, "faults"));
+  let options: StellarOptions = {};
+  let stats: StellarStats = { calls: {}, views: {} };
+
+  const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
+
+  function close(time: number, transactions: () => Transaction[]): number {
+    books.begin(chain.latest + 1, time);
+    chain.close(time, transactions());
+    return chain.latest;
+  }
+
+  function keepUp(until: number, live: boolean): void {
+    for (let time = chain.closeTime(chain.latest) + LEDGER_SECONDS; time <= until; time += LEDGER_SECONDS) {
+      close(time, () => (options.quiet ? [] : (traffic?.ledger(live) ?? [])));
+    }
+  }
+
+  /** Closes a ledger ahead of its turn. */
+  function closeNow(transactions: () => Transaction[]): number {
+    keepUp(now(), true);
+    return close(Math.max(now(), chain.closeTime(chain.latest)), transactions);
+  }
+
+  function simulateTransaction({ transaction }: { transaction: string }, endpoint: EndpointOptions) {
+    const { tx } = TransactionEnvelope.fromXdr(transaction, "base64").toJson() as unknown as Envelope;
+    const call = tx.tx.operations[0].body.invoke_host_function.host_function.invoke_contract;
+    stats.views[call.function_name] = (stats.views[call.function_name] ?? 0) + 1;
+    if (windowOf(chain, endpoint).latestLedger < chain.latest)
+      throw new RpcRefusal(-32603, "ledger state is not ready");
+    try {
+      return { latestLedger: chain.latest, results: [{ auth: [], xdr: toXdr(callView(books, call, endpoint)) }] };
+    } catch (error) {
+      if (!(error instanceof ViewFailure)) throw error;
+      return { latestLedger: chain.latest, error: `HostError: Error(${error.message})\n\nEvent log (newest first):` };
+    }
+  }
+
+  function getHealth(endpoint: EndpointOptions) {
+    const window = windowOf(chain, endpoint);
+    const age = now() - chain.closeTime(window.latestLedger);
+    if (age > 30) throw new RpcRefusal(-32603, `latency (${age}s) since last known ledger closed is too high (>30s)`);
+    return { status: "healthy", ...window, ledgerRetentionWindow: endpoint.retention ?? 2 ** 31 };
+  }
+
+  function resultOf(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
+    if (method === "getEvents") return getEvents(chain, params, endpoint);
+    if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
+    if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));
+    if (method === "getHealth") return JSON.stringify(getHealth(endpoint));
+    if (method !== "getNetwork") throw new RpcRefusal(-32601, "method not found");
+    return JSON.stringify({ passphrase: endpoint.passphrase ?? spec.passphrase, protocolVersion: 25 });
+  }
+
+  const madeAt = spec.now ?? now();
+  close(madeAt - spec.history * LEDGER_SECONDS, () => []);
+  keepUp(madeAt, false);
+
+  return {
+    async handle(request) {
+      const endpoint = { ...options, ...options.at?.[request.path.slice(1)] };
+      const { id, method, params } = JSON.parse(await request.body());
+      stats.calls[method] = (stats.calls[method] ?? 0) + 1;
+      if (endpoint.latencyMs) await sleep(endpoint.latencyMs);
+      // Some gateways repeat the URL, key and all.
+      if (endpoint.status) return textReply(endpoint.status, `Cannot serve ${request.url}`);
+      if (luck() < (endpoint.failureRate ?? 0)) return FAILURES[Math.floor(luck() * FAILURES.length)] ?? "drop";
+      keepUp(now(), true);
+      try {
+        const result = resultOf(method, params, endpoint);
+        return { status: 200, body: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
+      } catch (error) {
+        if (!(error instanceof RpcRefusal)) throw error;
+        return jsonReply(200, { jsonrpc: "2.0", id, error: { code: error.code, message: error.message } });
+      }
+    },
+    set(patch) {
+      // The ledgers that are due close under the options that held until now.
+      if ("quiet" in patch && options.clockOffsetSeconds !== undefined) keepUp(now(), true);
+      options = applyPatch(options, patch);
+    },
+    stats: () => stats,
+    resetStats() {
+      stats = { calls: {}, views: {} };
+    },
+    actions: {
+      /** With health factors as of that time, or else of the last ledger. */
+      books(at: number | null) {
+        keepUp(now(), true);
+        books.begin(chain.latest, at ?? chain.closeTime(chain.latest));
+        const report = books.report();
+        books.begin(chain.latest, chain.closeTime(chain.latest));
+        return { ...report, events: chain.events.filter(({ contract }) => books.owns(contract)).length };
+      },
+      /** Closes a ledger with these transactions, of which the books know nothing. */
+      publish: (transactions: Transaction[]) => closeNow(() => transactions),
+      /** Closes a ledger with this many of the usual transactions. */
+      trade: (count: number) => closeNow(() => traffic?.transactions(count) ?? []),
+      /** Moves a token's price, or with no factor makes it stale. Neither leaves an event. */
+      price: ({ symbol, factor }: { symbol: string; factor?: number }) => closeNow(() => books.shock(symbol, factor)),
+    },
+  };
+}
