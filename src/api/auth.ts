@@ -46,6 +46,6 @@ export function requireToken(...variables: string[]): MiddlewareHandler<ApiEnv> 
     if (!(await isToken(c.env, variables, bearerOf(c)))) throw unauthorized(c, variables);
     await next();
     // Whatever the route says, no cache may hand this answer to someone else.
-    c.header("Cache-Control", "no-store");
+    c.header("Cache-Control", "private, no-store");
   };
 }

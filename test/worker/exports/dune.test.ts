@@ -336,16 +336,17 @@ describe("Loop's tables", () => {
 
   test("a value that a re-read turns into a revert does not stay; a revert read again costs no refill", async () => {
     const { config, worker, dune, scope, expectLevel } = await loopSetUp();
-    const reread = async () => {
+    const rereadFrom = async (overrides) => {
+      const node = await nodeFor(chainFor(config.sources[0], { overrides }), { lying: true });
+      await worker.redeploy(config, { ETH_RPC_URLS: node.url });
       await worker.command({ name: "reread", range: scope.range }, "ethereum", scope);
       await dune.resetStats();
       expect((await cycle(worker, { steps: ["export-dune"] })).ok).toBe(true);
       await expectLevel();
       return (await dune.stats()).writes;
     };
-    expect(await reread()).not.toContain("clear loop_observations");
+    expect(await rereadFrom({})).toEqual(["insert loop_observations"]);
     const overrides = { [TVL]: { reverts: [{ from: blockHoursAgo(0) - 100, reason: "paused" }] } };
-    await worker.redeploy(config, { ETH_RPC_URLS: (await nodeFor(chainFor(config.sources[0], { overrides }))).url });
-    expect(await reread()).toEqual(["clear loop_observations", "insert loop_observations"]);
+    expect(await rereadFrom(overrides)).toEqual(["clear loop_observations", "insert loop_observations"]);
   });
 });

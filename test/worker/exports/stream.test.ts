@@ -87,7 +87,8 @@ describe("a grid", () => {
 
   test("corrections and a new series are sent too", async () => {
     const [supply, held, price] = tokenSeries(blockHoursAgo(4));
-    const { worker } = await synced({ series: [supply, held], onChain: [price] });
+    const { worker, node } = await synced({ series: [supply, held], onChain: [price], nodes: [{ lying: true }] });
+    await node.set({ lying: null });
     const { cursor } = await (await connect(worker)).subscribe("chain");
     await worker.command({ name: "reread", range: [seconds(NEWEST), seconds(NEWEST) + 1] });
     await worker.redeploy(configOf([supply, held, price]));
@@ -241,8 +242,9 @@ describe("private streams", () => {
         );
     });
     await node.act("trade", { records: 600 });
+    await node.act("moveMoney", { events: 30 });
     await sync(worker);
-    const { fills } = await node.act("books");
+    const fills = await worker.query("SELECT seq FROM engine_events WHERE type = 'fill'");
     await until(() => client.eventsOf("fills").length === fills.length && client.eventsOf("vaults").length > 0);
     expect(new Set(client.events.map(({ topic }) => topic))).toEqual(new Set(["fills", "vaults"]));
     expect(new Set(await Promise.all(behind))).toEqual(new Set([false]));

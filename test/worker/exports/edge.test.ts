@@ -1,0 +1,280 @@
+import { env } from "cloudflare:workers";
+import { csvParseRows } from "d3-dsv";
+import { range, uniq } from "es-toolkit";
+import { describe, expect, test } from "vitest";
+import { createApi } from "../../../src/api/app.ts";
+import { answerCsv } from "../../../src/api/csv.ts";
+import { DAY, floorTo, nowSeconds } from "../../../src/engine/time.ts";
+import { defineConfig } from "../../../src/index.ts";
+import { ADMIN, advance, deploy, until } from "../support/deployment.ts";
+import { configOf, HOUR, indexer, tokenSeries } from "../support/evm.ts";
+import { deployExchange, READER, sync } from "../support/exchange.ts";
+import { connect, upgrade } from "../support/socket.ts";
+
+const READ_TOKEN = "the-read-token";
+
+/** Every config that ships, as one. */
+const shipped = Object.values(import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], { eager: true, import: "default" }));
+const everything = defineConfig({
+  sources: shipped.flatMap(({ sources }) => sources),
+  plugins: shipped.flatMap(({ plugins = [] }) => plugins),
+});
+
+/** All that anyone may read. A route that is not here has to ask for a token. */
+const PUBLIC = [
+  "/api/markets",
+  "/api/markets/:id",
+  "/data/:file",
+  "/health",
+  "/health/:source",
+  "/metrics",
+  "/openapi.json",
+  "/v1/catalogue",
+  "/v1/coverage",
+  "/v1/series",
+  "/v1/series/:id",
+  "/v1/snapshots/:source",
+  "/v1/status",
+  "/v1/stream",
+].map((path) => `GET ${path}`);
+
+/** From the router itself, so that a route that the API's description leaves out is found too. */
+function routesOf(config) {
+  const handlers = createApi(config).routes.filter(({ path, handler }) => !(path.endsWith("*") && handler.length > 1));
+  return uniq(handlers.map(({ method, path }) => `${method} ${path}`));
+}
+
+function call(worker, route, headers = {}) {
+  const [method, path] = route.split(" ");
+  return worker.fetch(path.replace(/:\w+|\*/g, "1"), { method: method === "ALL" ? "GET" : method, headers });
+}
+
+async function openRoutes(worker, headers) {
+  const open = [];
+  for (const route of routesOf(worker.config)) if ((await call(worker, route, headers)).status !== 401) open.push(route);
+  return open.toSorted();
+}
+
+const withRoutes = (config, routes) => defineConfig({ ...config, plugins: [...(config.plugins ?? []), { routes }] });
+
+const codeOf = async (response) => [response.status, (await response.json()).error?.code];
+
+describe("the route table", () => {
+  const variables = { READ_TOKEN, ON_DEMAND: "only what is asked" };
+
+  test("without a token, or with a wrong one, only the public routes answer", async () => {
+    const worker = await deploy(everything, variables);
+    expect(everything.sources.map(({ id }) => id)).toEqual(expect.arrayContaining(["ethereum", "canton", "engine"]));
+    const wrong = ["Bearer wrong", "Bearer ", `Bearer ${READ_TOKEN}x`, "Bearer the-admin-toke", "Basic the-admin-token"];
+    for (const headers of [{}, ...wrong.map((Authorization) => ({ Authorization }))]) {
+      expect(await openRoutes(worker, headers)).toEqual(PUBLIC.toSorted());
+    }
+  });
+
+  test("READ_TOKEN opens all but /admin, ADMIN_TOKEN all, and an unset token nothing", async () => {
+    const worker = await deploy(everything, variables);
+    const all = routesOf(everything).toSorted();
+    expect(await openRoutes(worker, READER)).toEqual(all.filter((route) => !route.includes(" /admin/")));
+    expect(await openRoutes(worker, ADMIN)).toEqual(all);
+    await worker.redeploy(everything, { ADMIN_TOKEN: " ", READ_TOKEN: undefined });
+    for (const token of ["", " ", "undefined"]) {
+      expect(await openRoutes(worker, { Authorization: `Bearer ${token}` })).toEqual(PUBLIC.toSorted());
+    }
+  });
+
+  test("the walk finds a route that was left open", async () => {
+    const careless = withRoutes(everything, (api) => {
+      api.get("/v1/accounts/:id", (c) => c.text("open"));
+      api.all("/debug/*", (c) => c.text("open"));
+    });
+    const open = await openRoutes(await deploy(careless, variables));
+    expect(open.filter((route) => !PUBLIC.includes(route))).toEqual(["ALL /debug/*", "GET /v1/accounts/:id"]);
+  });
+
+  test("guarded routes say so in the description, are never cached, and have no other spelling", async () => {
+    const worker = await deploy(everything, variables);
+    const { paths } = await worker.json("/openapi.json");
+    for (const route of routesOf(everything).filter((one) => !PUBLIC.includes(one))) {
+      const [method, path] = route.split(" ");
+      expect(paths[path.replace(/:(\w+)/g, "{$1}")][method.toLowerCase()].security, route).toEqual([{ bearer: [] }]);
+      expect((await call(worker, route, ADMIN)).headers.get("Cache-Control"), route).toContain("no-store");
+      for (const spelling of [`/${path}`, `${path}/`, path.replace("e", "%65"), `/health/..${path}`]) {
+        expect([401, 404], spelling).toContain((await call(worker, `${method} ${spelling}`)).status);
+      }
+      if (method === "GET") expect((await call(worker, `HEAD ${path}`)).status, route).toBe(401);
+    }
+  });
+
+  test("/v1/stream is the only socket, and without a token it offers no private source", async () => {
+    const worker = await deploy(everything, variables);
+    const sockets = [];
+    for (const route of routesOf(everything)) {
+      if ((await call(worker, route, { Upgrade: "websocket" })).webSocket) sockets.push(route);
+    }
+    expect(sockets).toEqual(["GET /v1/stream"]);
+    const [stranger, reader] = await Promise.all([connect(worker), connect(worker, { token: READ_TOKEN })]);
+    for (const source of everything.sources) {
+      expect((await stranger.subscribe(source.id)).error?.code, source.id).toBe(source.private ? "unauthorized" : undefined);
+      expect((await reader.subscribe(source.id)).type, source.id).toBe("subscribed");
+    }
+  });
+
+  test("no public route or file holds an account of the exchange", async () => {
+    const { worker, node } = await deployExchange();
+    await node.act("trade", { records: 200 });
+    await worker.cycle();
+    const [{ account }] = await worker.query("SELECT account FROM engine_orders LIMIT 1");
+    const routes = routesOf(worker.config).filter((route) => PUBLIC.includes(route));
+    const answers = await Promise.all(routes.map((route) => call(worker, route)));
+    const files = await Promise.all((await env.FILES.list()).objects.map(({ key }) => env.FILES.get(key)));
+    for (const body of [...answers, ...files]) expect(await body.text()).not.toContain(account);
+  });
+});
+
+describe("requests and answers", () => {
+  const plain = () => configOf(tokenSeries(1));
+
+  test("a body over 64 KB is refused, whether or not it states its length", async () => {
+    const worker = await deploy(plain());
+    const post = (body, more) =>
+      worker.fetch("/admin/run", { method: "POST", body, headers: { ...ADMIN, "Content-Type": "application/json", ...more } });
+    const padded = (length) => '{"steps":[]}'.padEnd(length);
+    expect((await post(padded(65_536))).status).toBe(202);
+    expect(await codeOf(await post(padded(65_537), { "Content-Length": "65537" }))).toEqual([413, "too_large"]);
+    expect(await codeOf(await post(new Blob([padded(65_537)]).stream()))).toEqual([413, "too_large"]);
+    expect(await codeOf(await post("{"))).toEqual([400, "bad_request"]);
+  });
+
+  test("in CSV a formula stays text, and a negative number a number", async () => {
+    const formulas = ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "\t1", "\r1", '=A1&",x"'];
+    const harmless = ["-1.5", -2e-7, "a=b", 'say "hi",\nbye', 0, false];
+    const rows = [...formulas, ...harmless].map((cell) => ({ "=name": cell, none: null }));
+    const routes = (api) => api.get("/sheet", (c) => answerCsv(c, 'a"\r\nb', ["=name", "none"], rows));
+    const response = await (await deploy(withRoutes(plain(), routes))).fetch("/sheet");
+    expect(response.headers.get("Content-Disposition")).toBe('attachment; filename="a___b.csv"');
+    expect(csvParseRows(await response.text())).toEqual([
+      ["'=name", "none"],
+      ...formulas.map((text) => [`'${text}`, ""]),
+      ...harmless.map((value) => [String(value), ""]),
+    ]);
+  });
+
+  test("whatever is thrown, a client gets a code, and neither the cause nor a stack", async () => {
+    const { stack } = new Error("an inner detail");
+    const throwing = withRoutes(everything, (api) => {
+      api.get("/error", () => Promise.reject(new Error(stack)));
+      api.get("/text", () => Promise.reject(stack));
+    });
+    const worker = await deploy(throwing, { READ_TOKEN, ON_DEMAND: "only what is asked", LOG_LEVEL: "error" });
+    for (const path of ["/error", "/text"]) {
+      const response = await worker.fetch(path);
+      expect(await response.clone().text()).not.toContain("inner detail");
+      expect(await codeOf(response)).toEqual([503, "unavailable"]);
+    }
+    worker.d1.before = worker.r2.before = () => Promise.reject(new Error("It is down"));
+    for (const route of routesOf(everything)) {
+      expect(await (await call(worker, route, ADMIN)).text(), route).not.toMatch(/\bat .*\.[jt]s:\d+/);
+    }
+  });
+});
+
+describe("readers without a token", () => {
+  const from = (address, more) => ({ headers: { "CF-Connecting-IP": address, ...more } });
+
+  test("get 3,000 requests a minute from one address; /health and tokens are not limited", async () => {
+    const { worker } = await indexer({ hours: 2, variables: { READ_TOKEN } });
+    await sync(worker);
+    // The binding's minute follows the clock, and may turn.
+    let granted = 0;
+    const refused = await until(async () => {
+      const some = await Promise.all(range(100).map((host) => worker.fetch("/v1/series", from(`2001:db8::${host}`))));
+      granted += some.filter(({ ok }) => ok).length;
+      const [first] = some.filter(({ ok }) => !ok);
+      return first;
+    });
+    expect(granted).toBeGreaterThanOrEqual(3_000);
+    expect(refused.headers.get("Retry-After")).toBe("60");
+    expect(refused.headers.get("Access-Control-Allow-Origin")).toBe("*");
+    expect(await codeOf(refused)).toEqual([429, "rate_limited"]);
+    for (const [path, init] of [
+      ["/health", from("2001:db8::1")],
+      ["/health/chain", from("2001:db8::1")],
+      ["/v1/series", from("2001:db8::1", READER)],
+      ["/v1/series", from("2001:db8:0:1::1")],
+    ]) {
+      expect((await worker.fetch(path, init)).status).toBe(200);
+    }
+  });
+
+  const spentToday = () => env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 0);
+
+  test("are charged at least the rows that D1 reads for them", async () => {
+    const { worker } = await indexer({ hours: 300, variables: { ANONYMOUS_ROWS_PER_DAY: "9999" } });
+    await sync(worker);
+    const paths = ["/v1/series/price", "/v1/series/price?interval=1d", "/v1/snapshots/chain", "/v1/coverage", "/v1/status"];
+    for (const path of [...paths, "/health", "/metrics"]) {
+      const before = await spentToday();
+      worker.d1.reset();
+      expect((await worker.fetch(path)).status).toBe(200);
+      expect(worker.d1.rowsRead, path).toBeGreaterThan(0);
+      expect((await spentToday()) - before, path).toBeGreaterThanOrEqual(worker.d1.rowsRead);
+    }
+  });
+
+  test("cannot read past the day's allowance, even all at once; indexing, /health and the files go on", async () => {
+    const { worker } = await indexer({ hours: 300, variables: { ANONYMOUS_ROWS_PER_DAY: "5000", READ_TOKEN } });
+    await worker.cycle({ steps: ["index", "files"] });
+    const listener = await connect(worker);
+    await listener.subscribe("chain");
+    worker.d1.reset();
+    const burst = await Promise.all(range(60).map(() => worker.fetch("/v1/series/price")));
+    expect(uniq(burst.map(({ status }) => status)).toSorted()).toEqual([200, 429]);
+    expect(worker.d1.rowsRead).toBeLessThan(5_000);
+
+    // A new isolate learns of it from the meter.
+    const config = worker.config;
+    await worker.redeploy(config);
+    worker.d1.reset();
+    for (const path of ["/v1/series/price", "/v1/status", "/metrics"]) {
+      const refused = await worker.fetch(path);
+      expect(Number(refused.headers.get("Retry-After"))).toBeGreaterThan(11 * HOUR);
+      expect(await codeOf(refused)).toEqual([429, "allowance_spent"]);
+    }
+    expect(await codeOf(await upgrade(worker))).toEqual([429, "allowance_spent"]);
+    expect(worker.d1.queries).toBe(0);
+
+    await advance(HOUR);
+    expect((await worker.cycle()).ok).toBe(true);
+    for (const path of ["/health", "/data/catalogue.json", "/v1/series"]) expect((await worker.fetch(path)).status).toBe(200);
+    expect((await worker.fetch("/v1/series/price", { headers: READER })).status).toBe(200);
+    await advance(11 * HOUR);
+    expect((await worker.fetch("/v1/series/price")).status).toBe(200);
+  });
+
+  test("replaying the stream draws on the same allowance", async () => {
+    const { worker } = await indexer({ hours: 600, variables: { ANONYMOUS_ROWS_PER_DAY: "4000" } });
+    const client = await connect(worker);
+    const { cursor } = await client.subscribe("chain", { topics: ["changes"] });
+    await sync(worker);
+    await until(() => {
+      if (!client.closed) client.send({ type: "subscribe", source: "chain", cursor });
+      return scheduler.wait(200).then(() => client.closed);
+    });
+    expect(client.closed.code).toBe(4029);
+    expect(await spentToday()).toBeGreaterThanOrEqual(4_000);
+  });
+
+  test("on the Free plan the allowance is two million rows, and a bad setting is named", async () => {
+    const { worker } = await indexer({ hours: 2, variables: { CLOUDFLARE_PLAN: "free" } });
+    await worker.cycle();
+    const statusAfter = async (rows) => {
+      await env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), rows);
+      await worker.redeploy(worker.config);
+      return (await worker.fetch("/v1/coverage")).status;
+    };
+    expect([await statusAfter(1_999_000), await statusAfter(1_000)]).toEqual([200, 429]);
+    await worker.redeploy(worker.config, { ANONYMOUS_ROWS_PER_DAY: "lots" });
+    expect((await worker.json("/v1/coverage")).error.message).toMatch(/^ANONYMOUS_ROWS_PER_DAY is "lots"/);
+    expect((await worker.fetch("/data/catalogue.json")).status).toBe(200);
+  });
+});
