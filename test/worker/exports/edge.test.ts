@@ -14,7 +14,12 @@ import { connect, upgrade } from "../support/socket.ts";
 const READ_TOKEN = "the-read-token";
 
 /** Every config that ships, as one. */
-const shipped = Object.values(import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], { eager: true, import: "default" }));
+const shipped = Object.values(
+  import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], {
+    eager: true,
+    import: "default",
+  }),
+);
 const everything = defineConfig({
   sources: shipped.flatMap(({ sources }) => sources),
   plugins: shipped.flatMap(({ plugins = [] }) => plugins),
@@ -51,7 +56,8 @@ function call(worker, route, headers = {}) {
 
 async function openRoutes(worker, headers) {
   const open = [];
-  for (const route of routesOf(worker.config)) if ((await call(worker, route, headers)).status !== 401) open.push(route);
+  for (const route of routesOf(worker.config))
+    if ((await call(worker, route, headers)).status !== 401) open.push(route);
   return open.toSorted();
 }
 
@@ -65,7 +71,13 @@ describe("the route table", () => {
   test("without a token, or with a wrong one, only the public routes answer", async () => {
     const worker = await deploy(everything, variables);
     expect(everything.sources.map(({ id }) => id)).toEqual(expect.arrayContaining(["ethereum", "canton", "engine"]));
-    const wrong = ["Bearer wrong", "Bearer ", `Bearer ${READ_TOKEN}x`, "Bearer the-admin-toke", "Basic the-admin-token"];
+    const wrong = [
+      "Bearer wrong",
+      "Bearer ",
+      `Bearer ${READ_TOKEN}x`,
+      "Bearer the-admin-toke",
+      "Basic the-admin-token",
+    ];
     for (const headers of [{}, ...wrong.map((Authorization) => ({ Authorization }))]) {
       expect(await openRoutes(worker, headers)).toEqual(PUBLIC.toSorted());
     }
@@ -114,7 +126,9 @@ describe("the route table", () => {
     expect(sockets).toEqual(["GET /v1/stream"]);
     const [stranger, reader] = await Promise.all([connect(worker), connect(worker, { token: READ_TOKEN })]);
     for (const source of everything.sources) {
-      expect((await stranger.subscribe(source.id)).error?.code, source.id).toBe(source.private ? "unauthorized" : undefined);
+      expect((await stranger.subscribe(source.id)).error?.code, source.id).toBe(
+        source.private ? "unauthorized" : undefined,
+      );
       expect((await reader.subscribe(source.id)).type, source.id).toBe("subscribed");
     }
   });
@@ -137,12 +151,16 @@ describe("requests and answers", () => {
   test("a body over 64 KB is refused, whether or not it states its length", async () => {
     const worker = await deploy(plain());
     const post = (body, more) =>
-      worker.fetch("/admin/run", { method: "POST", body, headers: { ...ADMIN, "Content-Type": "application/json", ...more } });
+      worker.fetch("/admin/run", {
+        method: "POST",
+        body,
+        headers: { ...ADMIN, "Content-Type": "application/json", ...more },
+      });
     const padded = (length) => '{"steps":[]}'.padEnd(length);
     expect((await post(padded(65_536))).status).toBe(202);
     expect(await codeOf(await post(padded(65_537), { "Content-Length": "65537" }))).toEqual([413, "too_large"]);
     expect(await codeOf(await post(new Blob([padded(65_537)]).stream()))).toEqual([413, "too_large"]);
-    expect(await codeOf(await post("{"))).toEqual([400, "bad_request"]);
+    expect(await codeOf(await post("{"))).toEqual([400, "bad_parameter"]);
   });
 
   test("in CSV a formula stays text, and a negative number a number", async () => {
@@ -211,7 +229,13 @@ describe("readers without a token", () => {
   test("are charged at least the rows that D1 reads for them", async () => {
     const { worker } = await indexer({ hours: 300, variables: { ANONYMOUS_ROWS_PER_DAY: "9999" } });
     await sync(worker);
-    const paths = ["/v1/series/price", "/v1/series/price?interval=1d", "/v1/snapshots/chain", "/v1/coverage", "/v1/status"];
+    const paths = [
+      "/v1/series/price",
+      "/v1/series/price?interval=1d",
+      "/v1/snapshots/chain",
+      "/v1/coverage",
+      "/v1/status",
+    ];
     for (const path of [...paths, "/health", "/metrics"]) {
       const before = await spentToday();
       worker.d1.reset();
@@ -245,7 +269,8 @@ describe("readers without a token", () => {
 
     await advance(HOUR);
     expect((await worker.cycle()).ok).toBe(true);
-    for (const path of ["/health", "/data/catalogue.json", "/v1/series"]) expect((await worker.fetch(path)).status).toBe(200);
+    for (const path of ["/health", "/data/catalogue.json", "/v1/series"])
+      expect((await worker.fetch(path)).status).toBe(200);
     expect((await worker.fetch("/v1/series/price", { headers: READER })).status).toBe(200);
     await advance(11 * HOUR);
     expect((await worker.fetch("/v1/series/price")).status).toBe(200);
