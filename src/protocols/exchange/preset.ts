@@ -53,5 +53,8 @@ export function exchange(options: ExchangeOptions = {}): Required<Config> {
       witness: witnessLog,
     }),
   };
-  return { sources: Object.values(sources), plugins: [{ routes: (api) => exchangeRoutes(api, sources) }] };
+  return {
+    sources: Object.values(sources),
+    plugins: [{ page: "exchange", routes: (api) => exchangeRoutes(api, sources) }],
+  };
 }
