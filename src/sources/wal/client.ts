@@ -46,7 +46,9 @@ function refusal(status: number, text: string, after: number): Error {
   if (status === 410) return new TruncatedError(after, min_seq);
   if (error === "ahead_of_log") return shorterLog(after, max_seq);
   if (status === 409)
-    return new HaltError(`No batch of the engine's ends at ${after}, as ours does (${error}): its log was rewritten.`);
+    return new HaltError(
+      `No batch of the engine's ends at ${after}, as ours does (${error}): its log was rewritten, or WAL_URL names another engine.`,
+    );
   if (status === 400) return new HaltError(`The engine refused to read on from record ${after} (${error}).`);
   return new Error(`The engine answered HTTP ${status}${status === 401 || status === 403 ? ": check WAL_TOKEN" : ""}.`);
 }

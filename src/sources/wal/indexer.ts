@@ -48,6 +48,8 @@ export class WalIndexer implements Indexer<WalState> {
   readonly #mirror: Mirror;
   readonly #auditor: Auditor;
   #knownSeq: number | undefined;
+  /** Whoever gave the command is waiting for the step after its last chore. */
+  #hadChores = false;
 
   constructor(host: Host, options: WalOptions) {
     this.#host = host;
@@ -65,8 +67,10 @@ export class WalIndexer implements Indexer<WalState> {
           "Change it back, or reread everything to replace the mirror.",
       );
     }
+    const awaited = this.#hadChores;
+    this.#hadChores = state.chores.length > 0;
     return new TendedStep(this.#host, step, state, {
-      follow: (...given) => this.#follow(...given),
+      follow: (narrowed, current, hurried) => this.#follow(narrowed, current, hurried || awaited),
       work: (chore, current) => work(this.#mirror, chore, current, step.budget),
       audit: (chore, current) => this.#auditor.audit(chore, current, step.budget),
       check: () => this.#hearWitness(),

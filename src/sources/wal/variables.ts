@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../engine/errors.ts";
+import { ConfigError, messageOf, parseConfig } from "../../engine/errors.ts";
 import { httpUrl, parseVariables, type Variables } from "../../engine/settings.ts";
 import { jsonOf } from "../../engine/stream/upstream.ts";
 import { PULL_PATH, walName } from "./format.ts";
@@ -19,7 +19,8 @@ const keySchema = z
       .string(KEY_HINT)
       .trim()
       .toLowerCase()
-      .regex(/^(0x)?[0-9a-f]{64}$/, KEY_HINT),
+      .overwrite((key) => key.replace(/^0x/, ""))
+      .regex(/^[0-9a-f]{64}$/, KEY_HINT),
     from_seq: seq,
     to_seq: seq.nullish(),
   })
@@ -49,11 +50,18 @@ export interface WalVariables {
 
 export function parseKeys(text: string): WalKey[] {
   const json = jsonOf(text);
-  if (json !== undefined) return parseConfig(keysSchema, json, "WAL_KEYS");
-  throw new ConfigError(
-    'WAL_KEYS is not JSON. Write it as [{"key_id":"k1","public_key":"<64 hex digits>","from_seq":1}], ' +
-      "with straight double quotes, and no comments or trailing commas.",
-  );
+  if (json === undefined) {
+    throw new ConfigError(
+      'WAL_KEYS is not JSON. Write it as [{"key_id":"k1","public_key":"<64 hex digits>","from_seq":1}], ' +
+        "with straight double quotes, and no comments or trailing commas.",
+    );
+  }
+  try {
+    return parseConfig(keysSchema, json, "WAL_KEYS");
+  } catch (error) {
+    // `/health` shows this, and what was pasted in the wrong place may be a private key.
+    throw new ConfigError(messageOf(error).replace(/[\w+/=-]{24,}/g, "…"));
+  }
 }
 
 const schema = z.object({

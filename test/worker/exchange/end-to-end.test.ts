@@ -1,8 +1,19 @@
-import { expect, it } from "vitest";
+import { env } from "cloudflare:workers";
+import { describe, expect, it, onTestFinished } from "vitest";
 import * as exported from "../../../src/protocols/exchange/index.ts";
+import { LISTS } from "../../../src/protocols/exchange/lists.ts";
 import { ledgerEvents } from "../../../src/sources/canton/schema.ts";
+import { MIGRATIONS } from "../../../src/store/migrations.ts";
 import { unwrittenColumns } from "../support/columns.ts";
-import { deployExchange, expectEngineMirrored, expectLedgerMirrored, sync } from "../support/exchange.ts";
+import { ADMIN, advance } from "../support/deployment.ts";
+import {
+  deployExchange,
+  expectEngineMirrored,
+  expectLedgerMirrored,
+  listAll,
+  READER,
+  sync,
+} from "../support/exchange.ts";
 
 it("mirrors trading, deposits, withdrawals and settlement, and writes every column", async () => {
   const { node, worker } = await deployExchange();
@@ -21,4 +32,199 @@ it("mirrors trading, deposits, withdrawals and settlement, and writes every colu
     "batch_manifests.wal_check",
     "engine_triggers.fired_limit",
   ]);
+});
+
+describe("the cross-check", () => {
+  async function settled(walHash) {
+    const { node, worker } = await deployExchange();
+    const { seq } = await node.act("trade", { records: 60 });
+    const { offset } = await node.act("settle", { walHash });
+    await node.act("trade", { records: 20 });
+    return { node, worker, seq, offset };
+  }
+  const verdicts = async (worker) => (await listAll(worker, "batch_manifests")).map(({ walCheck }) => walCheck);
+  const ORDERS = [
+    ["canton", "engine"],
+    ["engine", "canton"],
+  ];
+
+  it.each(ORDERS)("passes a true manifest when %s is read before %s", async (...sources) => {
+    const { worker } = await settled();
+    for (const source of [...sources, "canton"]) await sync(worker, source);
+    expect(await verdicts(worker)).toEqual(["match"]);
+    expect((await worker.fetch("/health")).status).toBe(200);
+  });
+
+  it.each(ORDERS)("fails health for a false one when %s is read before %s", async (first, second) => {
+    const { worker, seq, offset } = await settled("ab".repeat(32));
+    await sync(worker, first);
+    expect((await worker.health(first)).status).toBe(200);
+    await sync(worker, second);
+    const reason = expect.stringContaining(`at offset ${offset} is not the hash of record ${seq}`);
+    expect(await worker.health(second)).toMatchObject({ status: 503, state: "mismatch", reason });
+    await sync(worker, first);
+    expect(await worker.health(first)).toMatchObject({ status: 503, state: "mismatch", reason });
+  });
+
+  it("stands through later matches and a rebuild, until an operator accepts it", async () => {
+    const { node, worker, offset } = await settled("ab".repeat(32));
+    await node.act("settle");
+    await sync(worker, "engine");
+    await sync(worker, "canton");
+    await worker.command({ name: "rebuild" }, "canton");
+    expect(await verdicts(worker)).toEqual(["mismatch", "match"]);
+
+    await worker.command({ name: "accept", range: [offset, offset + 1], reason: "corrected by batch 2" }, "canton");
+    await sync(worker);
+    expect(await verdicts(worker)).toEqual(["accepted", "match"]);
+    expect((await worker.fetch("/health")).status).toBe(200);
+    await worker.command({ name: "unaccept", range: [offset, offset + 1] }, "canton");
+    expect((await worker.health("canton")).state).toBe("mismatch");
+  });
+
+  it("exposes an endpoint that has fallen behind its engine, and looks quiet", async () => {
+    const { node, worker } = await deployExchange();
+    await node.set({ frozenAt: (await node.act("trade", { records: 20 })).seq });
+    await sync(worker);
+    const { seq } = await node.act("trade", { records: 20 });
+    await node.act("settle");
+    for (const source of ["canton", "engine"]) await sync(worker, source);
+    await advance(120);
+    await sync(worker, "engine");
+    expect(await worker.health("engine")).toMatchObject({
+      status: 503,
+      reason: expect.stringContaining(`record ${seq} is known to exist`),
+    });
+  });
+});
+
+describe("the lists", () => {
+  const get = (worker, path) => worker.fetch(`/v1/exchange/${path}`, { headers: READER });
+
+  async function busy(ticks = 300) {
+    const { node, worker } = await deployExchange();
+    await node.act("run", { ticks });
+    await worker.cycle();
+    return { node, worker };
+  }
+
+  it("need a token, are never cached, and reach no public file", async () => {
+    const { worker } = await busy(70);
+    const paths = Object.keys((await worker.json("/openapi.json")).paths).filter((path) =>
+      path.startsWith("/v1/exchange/"),
+    );
+    expect(paths).toHaveLength(11);
+    for (const path of paths) {
+      const answers = await Promise.all(
+        [{}, { Authorization: "Bearer wrong" }, READER, ADMIN].map((headers) => worker.fetch(path, { headers })),
+      );
+      expect(answers.map(({ status }) => status)).toEqual([401, 401, 200, 200]);
+      for (const { headers } of answers) expect(headers.get("Cache-Control")).toContain("no-store");
+    }
+    const { objects } = await env.FILES.list();
+    const files = await Promise.all(objects.map(async ({ key }) => (await env.FILES.get(key)).text()));
+    const open = await Promise.all(
+      ["/health", "/v1/status", "/v1/coverage"].map(async (path) => (await worker.fetch(path)).text()),
+    );
+    expect([...files, ...open].join()).not.toMatch(/trader-|operator::/);
+  });
+
+  it("filter by any mix of account, market and status, in pages that read no more as history grows", async () => {
+    const { node, worker } = await busy();
+    await node.act("trade", { records: 6_000, movesPerBatch: 50 });
+    await node.act("moveMoney", { events: 2_000 });
+    await sync(worker);
+    for (const { name, filters } of LISTS) {
+      const all = await listAll(worker, name);
+      const sample = all[Math.floor(all.length / 2)];
+      const fieldOf = (filter) => (filter === "account" && "owner" in sample ? "owner" : filter);
+      const subsets = Object.keys(filters).reduce(
+        (sets, filter) => sets.flatMap((set) => [set, [...set, filter]]),
+        [[]],
+      );
+      for (const subset of subsets) {
+        const query = new URLSearchParams(subset.map((filter) => [filter, sample[fieldOf(filter)]]));
+        const expected = all
+          .filter((item) => subset.every((filter) => item[fieldOf(filter)] === sample[fieldOf(filter)]))
+          .reverse();
+        worker.d1.reset();
+        const page = await (await get(worker, `${name}?limit=3&${query}`)).json();
+        const next = page.next && (await (await get(worker, `${name}?limit=3&cursor=${page.next}&${query}`)).json());
+        expect([...page.items, ...(next?.items ?? [])], `${name}?${query}`).toEqual(expected.slice(0, 6));
+        expect(worker.d1.rowsRead, `${name}?${query}`).toBeLessThan(400);
+      }
+    }
+    const live = await listAll(worker, "orders", { status: "open,partially_filled" });
+    expect(new Set(live.map(({ status }) => status))).toEqual(new Set(["open", "partially_filled"]));
+  });
+
+  it("refuse a parameter that they would otherwise ignore", async () => {
+    const { worker } = await deployExchange();
+    for (const path of [
+      "orders?acount=a",
+      "orders?account=",
+      "orders?status=done",
+      "vaults?market=a",
+      "fills?cursor=x",
+      "fills?limit=1001",
+    ]) {
+      expect((await get(worker, path)).status, path).toBe(400);
+    }
+    expect((await get(worker, "orders?maxLag=1m")).status).toBe(503);
+  });
+});
+
+describe("code that is ahead of its migrations", () => {
+  const NAME = "9999_fired_limit.sql";
+  const MIGRATION =
+    "ALTER TABLE engine_triggers ADD fired_size text;--> statement-breakpoint\nALTER TABLE engine_triggers ADD fired_limit text;";
+
+  /** A populated database from before two columns existed, and code that carries the migration which adds them. */
+  async function deployAhead(SELF_MIGRATE) {
+    const { node, worker } = await deployExchange();
+    await node.act("run", { ticks: 150 });
+    await worker.cycle();
+    await worker.kill();
+    for (const column of ["fired_size", "fired_limit"])
+      await worker.query(`ALTER TABLE engine_triggers DROP ${column}`);
+    MIGRATIONS[NAME] = MIGRATION;
+    onTestFinished(() => delete MIGRATIONS[NAME]);
+    await worker.redeploy(worker.config, { SELF_MIGRATE });
+    await node.act("run", { ticks: 150 });
+    await expect(exported.assertSchemaVersion(env.DB)).rejects.toThrow(
+      "lacks engine_triggers.fired_size, engine_triggers.fired_limit.",
+    );
+    return { node, worker };
+  }
+
+  async function askEverything(worker) {
+    const paths = [...LISTS.map(({ name }) => `/v1/exchange/${name}`), "/health", "/v1/status", "/v1/coverage"];
+    const [answers] = await Promise.all([
+      Promise.all(paths.map((path) => worker.fetch(path, { headers: READER }))),
+      worker.cron(),
+    ]);
+    const texts = await Promise.all(answers.map((answer) => answer.text()));
+    expect(texts.join()).not.toMatch(/no such|no column/i);
+    return answers.map(({ status }, index) => ({ status, text: texts[index] }));
+  }
+
+  async function expectCaughtUp(worker, node) {
+    await exported.assertSchemaVersion(env.DB);
+    await worker.command({ name: "rebuild" }, "engine");
+    await expectEngineMirrored(worker, node);
+  }
+
+  it("migrates before it answers", async () => {
+    const { node, worker } = await deployAhead("true");
+    for (const { status } of await askEverything(worker)) expect(status).toBe(200);
+    await expectCaughtUp(worker, node);
+  });
+
+  it("names the migration while it may not apply it", async () => {
+    const { node, worker } = await deployAhead("false");
+    for (const answer of await askEverything(worker))
+      expect(answer).toEqual({ status: 503, text: expect.stringContaining(NAME) });
+    await worker.post("/admin/migrate");
+    await expectCaughtUp(worker, node);
+  });
 });

@@ -1,0 +1,290 @@
+import { describe, expect, it } from "vitest";
+import * as schema from "../../../src/protocols/exchange/index.ts";
+import { CREDENTIALS } from "../../../src/sim/exchange/options.ts";
+import { dumpTables } from "../support/columns.ts";
+import { advance } from "../support/deployment.ts";
+import { asleep, deployExchange, expectLedgerMirrored, listAll, sync } from "../support/exchange.ts";
+
+const vault = (payload, template = "#exchange:Exchange.Vault:Vault") => ({
+  template,
+  payload: { owner: "alice::1220", asset: "USDC", balance: "1.0000000000", ...payload },
+});
+
+async function mirrored(events = 200, options = {}) {
+  const { node, worker } = await deployExchange(options);
+  const { offset } = await node.act("moveMoney", { events });
+  await sync(worker, "canton");
+  return { node, worker, offset };
+}
+
+const statusOf = async (worker) => (await worker.json("/v1/status")).sources.find(({ id }) => id === "canton");
+const coverageOf = async (worker) => (await worker.json("/v1/coverage")).sources.find(({ id }) => id === "canton");
+const lastContract = async (node) => (await node.act("books")).contracts.at(-1);
+
+describe("polling", () => {
+  it("is healthy on an empty ledger, and passes offsets that hold nothing of ours", async () => {
+    const { node, worker } = await mirrored(0);
+    expect(await worker.health("canton")).toMatchObject({ status: 200, cursor: null, head: 0, missing: 0 });
+    await node.act("skipOffsets", { count: 5_000 });
+    await sync(worker, "canton");
+    expect(await worker.health("canton")).toMatchObject({ status: 200, cursor: 5_000, missing: 0 });
+  });
+
+  it.each(["3.4", "3.5"])("halves its limit on a 413 from %s, and remembers it", async (version) => {
+    const { node, worker } = await mirrored(900, { options: { version, elementCap: 30 } });
+    expect((await node.stats()).refusals).toEqual({ 413: 3 });
+    await expectLedgerMirrored(worker, node);
+  });
+
+  it("asks for a nearer end after a timeout", async () => {
+    const { node, worker, offset } = await mirrored(150, { options: { widestSpan: 40 } });
+    for (let cycles = 0; cycles < 12 && (await worker.health("canton")).cursor !== offset; cycles++)
+      await sync(worker, "canton");
+    expect((await node.stats()).refusals[503]).toBeGreaterThan(0);
+    await expectLedgerMirrored(worker, node);
+  });
+
+  it("follows a contract through a package upgrade and through reassignments", async () => {
+    const { node, worker } = await deployExchange();
+    await node.act("assign", vault());
+    const { contractId } = await lastContract(node);
+    await node.act("unassign", { contractId });
+    await sync(worker, "canton");
+    expect(await listAll(worker, "vaults")).toMatchObject([{ contractId, status: "active" }]);
+
+    await node.act("assign", { contractId });
+    await node.act("upgradePackage");
+    await node.act("transact", { archive: [contractId], create: [vault({ addedLater: true })] });
+    await sync(worker, "canton");
+    const [old, upgraded, ...others] = await listAll(worker, "vaults");
+    expect([old.status, upgraded.status, upgraded.payload.addedLater, others]).toEqual([
+      "archived",
+      "active",
+      true,
+      [],
+    ]);
+    expect(upgraded.templateId).not.toBe(old.templateId);
+  });
+
+  it("goes stale when the participant has lost its synchronizer, though it answers", async () => {
+    const { node, worker } = await mirrored(10);
+    await node.set({ cutOff: true });
+    await advance(120);
+    await sync(worker, "canton");
+    expect(await worker.health("canton")).toMatchObject({
+      status: 503,
+      reason: expect.stringContaining("no synchronizer"),
+    });
+    await node.set({ cutOff: null });
+    await sync(worker, "canton");
+    expect((await worker.health("canton")).status).toBe(200);
+  });
+});
+
+describe("tokens", () => {
+  it("come from client credentials, are reused, renewed early, and replaced when refused", async () => {
+    const { node, worker } = await deployExchange();
+    await worker.redeploy(worker.config, {
+      CANTON_TOKEN: "",
+      CANTON_OAUTH_TOKEN_URL: `${node.url}/oauth/token`,
+      CANTON_OAUTH_CLIENT_ID: CREDENTIALS.clientId,
+      CANTON_OAUTH_CLIENT_SECRET: CREDENTIALS.clientSecret,
+    });
+    async function grantsAfter(event) {
+      await event;
+      await node.act("moveMoney", { events: 5 });
+      expect((await sync(worker, "canton")).ok).toBe(true);
+      return (await node.stats()).requests["/oauth/token"];
+    }
+    expect([await grantsAfter(), await grantsAfter(), await grantsAfter(advance(240))]).toEqual([1, 1, 2]);
+    expect(await grantsAfter(node.act("revokeTokens"))).toBe(3);
+    expect((await node.stats()).refusals).toEqual({ 401: 1 });
+  });
+
+  it.each([
+    [{ CANTON_TOKEN: "a-wrong-secret-token" }, "the token is missing or refused"],
+    [{ CANTON_PARTY: "mallory::1220" }, "cannot read as CANTON_PARTY"],
+    [{ CANTON_OAUTH_CLIENT_ID: "x" }, "OAuth also needs CANTON_OAUTH_TOKEN_URL and CANTON_OAUTH_CLIENT_SECRET"],
+  ])("%o is explained, without a party or a token", async (variables, reason) => {
+    const { worker } = await mirrored(5, { variables });
+    const health = await worker.health("canton");
+    expect(health).toMatchObject({ status: 503, reason: expect.stringContaining(reason) });
+    expect(health.reason).not.toMatch(/::1220|wrong-secret/);
+  });
+});
+
+describe("mapping", () => {
+  const template = "#custody:Custody:Account";
+  const custom = (fields) => asleep({ canton: { tables: { vaults: { template, fields }, user_batches: null } } });
+
+  it("halts exactly before a contract that lacks a field, and takes a new mapping without reading again", async () => {
+    const { node, worker } = await deployExchange({ config: custom({ asset: null }) });
+    const { offset } = await node.act("transact", { create: [vault({ holding: { amount: "7.5" } }, template)] });
+    await node.act("transact", { create: [vault({ balance: undefined, holding: { amount: "8.5" } }, template)] });
+    await sync(worker, "canton");
+    expect(await worker.health("canton")).toMatchObject({
+      state: "halted",
+      cursor: offset,
+      reason: expect.stringContaining(`${template} has no field balance`),
+    });
+
+    await node.act("prune", { upTo: offset });
+    await worker.redeploy(custom({ asset: null, balance: "holding.amount" }));
+    await sync(worker, "canton");
+    expect(await listAll(worker, "vaults")).toMatchObject([
+      { asset: null, balance: "7.5" },
+      { asset: null, balance: "8.5" },
+    ]);
+  });
+
+  it("halts for other templates, until everything is read again", async () => {
+    const { node, worker } = await mirrored(30);
+    await node.act("transact", { create: [vault({}, template)] });
+    await worker.redeploy(custom({}));
+    await sync(worker, "canton");
+    expect((await worker.health("canton")).reason).toContain("other templates");
+    await worker.command({ name: "reread" }, "canton");
+    expect(await listAll(worker, "vaults")).toMatchObject([{ owner: "alice::1220" }]);
+    expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it("keeps an Int beyond 2^53 exact", async () => {
+    const { node, worker } = await deployExchange();
+    const payload = { owner: "a", nextNonce: "9223372036854775807" };
+    await node.act("transact", { create: [{ template: "#exchange:Exchange.Withdrawal:WithdrawalCounter", payload }] });
+    await sync(worker, "canton");
+    expect(await listAll(worker, "withdrawal_counters")).toMatchObject([payload]);
+  });
+});
+
+describe("bootstrap", () => {
+  const bootstrap = (worker) => worker.command({ name: "bootstrap", reason: "pruned" }, "canton");
+
+  async function pruned(options, variables, events = 600) {
+    const { node, worker, offset } = await mirrored(100, { options, variables, spec: { accounts: 40 } });
+    const { offset: upTo } = await node.act("moveMoney", { events });
+    await node.act("unassign", await lastContract(node));
+    await node.act("prune", { upTo });
+    await sync(worker, "canton");
+    expect(await worker.health("canton")).toMatchObject({
+      state: "halted",
+      reason: expect.stringContaining(`up to offset ${upTo}`),
+    });
+    return { node, worker, lost: [{ from: offset + 1, to: upTo, count: upTo - offset }] };
+  }
+
+  it.each([
+    ["3.5", 20, undefined],
+    ["3.4", 200, undefined],
+    ["3.4", 20, 1],
+  ])(
+    "restarts from the active contracts of %s, capped at %i, and shows what is gone",
+    async (version, elementCap, sockets) => {
+      const { node, worker, lost } = await pruned({ version, elementCap });
+      await bootstrap(worker);
+      expect((await node.stats()).requests.WebSocket).toBe(sockets);
+      await node.act("moveMoney", { events: 200 });
+      await sync(worker, "canton");
+      await expectLedgerMirrored(worker, node, { activeOnly: true });
+      expect((await worker.health("canton")).status).toBe(200);
+      expect(await coverageOf(worker)).toMatchObject({ lost, freshness: { complete: false } });
+      expect(await worker.query("SELECT * FROM ledger_snapshot")).toEqual([]);
+
+      await worker.command({ name: "audit" }, "canton");
+      expect((await statusOf(worker)).audit).toMatchObject({
+        mismatches: [],
+        unchecked: [expect.stringContaining("pruned")],
+      });
+    },
+  );
+
+  it("takes a 3.4 snapshot that is too large for one step, on the Free plan", async () => {
+    const { node, worker } = await deployExchange({
+      options: { version: "3.4" },
+      variables: { CLOUDFLARE_PLAN: "free" },
+    });
+    const { offset } = await node.act("transact", { create: Array.from({ length: 2_100 }, () => vault()) });
+    await node.act("prune", { upTo: offset });
+    await bootstrap(worker);
+    expect((await node.stats()).requests.WebSocket).toBe(3);
+    await expectLedgerMirrored(worker, node, { activeOnly: true });
+  });
+
+  it.each(["frame", "drop"])("does not take a socket that ends in a %s for a whole snapshot", async (socketFault) => {
+    const { node, worker } = await pruned({ version: "3.4", elementCap: 20, socketFault });
+    await bootstrap(worker);
+    expect((await worker.health("canton")).status).toBe(503);
+    await node.set({ socketFault: null });
+    await sync(worker, "canton");
+    await expectLedgerMirrored(worker, node, { activeOnly: true });
+  });
+
+  it("recovers from a participant that was restored to an earlier offset", async () => {
+    const { node, worker, offset } = await mirrored();
+    await node.act("rollBack", { offset: 40 });
+    await sync(worker, "canton");
+    expect(await worker.health("canton")).toMatchObject({
+      state: "halted",
+      cursor: offset,
+      reason: expect.stringContaining("ends at offset 40"),
+    });
+    await bootstrap(worker);
+    await expectLedgerMirrored(worker, node, { activeOnly: true });
+    expect(await coverageOf(worker)).toMatchObject({
+      lost: [{ from: 1, to: 40 }],
+      freshness: { complete: false, stale: false },
+    });
+  });
+
+  it("loses nothing on a mirror that is whole", async () => {
+    const { node, worker } = await mirrored();
+    await node.act("moveMoney", { events: 30 });
+    await bootstrap(worker);
+    await expectLedgerMirrored(worker, node);
+    expect(await coverageOf(worker)).toMatchObject({ lost: [], freshness: { complete: true } });
+  });
+});
+
+describe("rebuild, reread and audit", () => {
+  it.each([
+    ["UPDATE vaults SET balance = '0'", /vaults for offset \d+ differs in balance/],
+    ["DELETE FROM deposit_receipts", /deposit_receipts for offset \d+ is missing/],
+    ["UPDATE vaults SET status = 'active'", /is not archived there/],
+    ["UPDATE vaults SET status = 'archived'", /the ledger has \d+ active contracts/],
+  ])("finds %s, and a rebuild cures it", async (damage, mismatch) => {
+    const { worker } = await mirrored();
+    const before = await dumpTables(worker, schema);
+    await worker.query(damage);
+    await worker.command({ name: "audit" }, "canton");
+    expect(await worker.health("canton")).toMatchObject({
+      status: 503,
+      state: "mismatch",
+      reason: expect.stringMatching(mismatch),
+    });
+    await worker.command({ name: "rebuild" }, "canton");
+    expect(await dumpTables(worker, schema)).toEqual(before);
+    expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it("halts on the archive of a contract that it never saw, and a reread from before its creation cures that", async () => {
+    const { node, worker, offset } = await mirrored(50);
+    await node.act("transact", { create: [vault()] });
+    const { contractId } = await lastContract(node);
+    await sync(worker, "canton");
+    for (const table of ["vaults", "ledger_events"])
+      await worker.query(`DELETE FROM ${table} WHERE contract_id = ?`, contractId);
+    await node.act("transact", { archive: [contractId] });
+    await sync(worker, "canton");
+    expect((await worker.health("canton")).reason).toContain("archives a contract that was never seen");
+    await worker.command({ name: "reread", range: [offset - 9, offset] }, "canton");
+    await expectLedgerMirrored(worker, node);
+  });
+
+  it("deletes nothing for a reread of history that is pruned", async () => {
+    const { node, worker } = await mirrored();
+    await node.act("prune", { upTo: 10 });
+    await worker.command({ name: "reread" }, "canton");
+    expect((await worker.health("canton")).reason).toContain("nothing was deleted");
+    await expectLedgerMirrored(worker, node);
+  });
+});
