@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
+import { hasCode } from "../../src/sources/evm/chain.ts";
 import { plainCall } from "../../src/sources/evm/plain-call.ts";
 import { classify } from "../../src/sources/evm/rpc/faults.ts";
 import { address } from "../sim/fixtures.ts";
-import { clientOf, timed } from "./rig.ts";
+import { clientOf, rig, timed } from "./rig.ts";
 
 test.each([
   ["throttled", 200, 429, "Your app has exceeded its compute units per second capacity"],
@@ -51,5 +52,17 @@ test.each([
   expect(await twoCalls(spoil)).toEqual([
     { kind: "reverted", data: REVERT.data },
     { kind: "returned", data: "0x01" },
+  ]);
+});
+
+test("a call that hangs until the step is over has failed, and one that never got its turn has not", async () => {
+  const { rpc } = rig({}, { brokenBlocks: [{ from: 5, to: 5, style: "hang" }] });
+  const work = async () => {
+    const hung = await hasCode(rpc, address(1), 5).catch((error) => error);
+    return [hung, await hasCode(rpc, address(1), 6).catch((error) => error)];
+  };
+  expect((await timed(rpc, work, { requests: 100, seconds: 15 })).result).toMatchObject([
+    { name: "RpcError", message: "eth_getCode at block 5 failed on 127.0.0.1: no reply within 30 s" },
+    { name: "BudgetSpentError" },
   ]);
 });

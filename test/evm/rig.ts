@@ -21,8 +21,8 @@ afterEach(() => {
 
 /** `reply` takes a request's body, and gives a status, headers and a body. */
 export function clientOf(reply, chainId = 1) {
-  vi.stubGlobal("fetch", async (_, { body }) => {
-    const { body: text, ...init } = await reply(body);
+  vi.stubGlobal("fetch", async (_, { body, signal }) => {
+    const { body: text, ...init } = await reply(body, signal);
     return new Response(text, init);
   });
   const host = { settings: readSettings({}), log: { warn() {} }, redact: (text) => text };
@@ -32,14 +32,18 @@ export function clientOf(reply, chainId = 1) {
 export function rig(spec, options) {
   const node = createNode({ chainId: 1, series: [], ...spec });
   node.set({ latencyMs: 50, ...options });
-  return { node, rpc: clientOf((body) => node.handle({ url: "", body: async () => body }), spec.chainId) };
+  const reply = (body, signal) => {
+    const abandoned = () => new Promise((_, reject) => signal.addEventListener("abort", reject));
+    return node.handle({ url: "", body: async () => body, abandoned });
+  };
+  return { node, rpc: clientOf(reply, spec.chainId) };
 }
 
-/** Does the work within an ample budget, and gives its result and how long it took. */
-export async function timed(rpc, work) {
+/** Does the work within the budget, and gives its result and how long it took. */
+export async function timed(rpc, work, budget = { requests: 1e6, seconds: 1e4 }) {
   const startedAtMs = Date.now();
   let seconds = null;
-  const done = rpc.within({ requests: 1e6, seconds: 1e4 }, work).finally(() => {
+  const done = rpc.within(budget, work).finally(() => {
     seconds = (Date.now() - startedAtMs) / 1000;
   });
   done.catch(() => {});

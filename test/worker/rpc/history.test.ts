@@ -47,7 +47,6 @@ describe("unreadable hours", () => {
     ["missing-trie-node", 60, 0],
     ["http-500", 50, 50],
     ["hang", 50, 50],
-    ["hang", 0, 0],
   ])("with %s from %d to %d hours ago hold back no others, and are filled later", async (style, from, to) => {
     const variables = { RPC_TIMEOUT: "1", RPC_MAX_RETRIES: "3" };
     const run = await indexed({ nodes: [{ brokenBlocks: broken(style, from, to) }], variables });

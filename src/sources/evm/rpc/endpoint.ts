@@ -5,6 +5,7 @@ import { BatchSize } from "./batch-size.ts";
 import { Fault } from "./faults.ts";
 import { Pace } from "./pace.ts";
 import { Reach } from "./reach.ts";
+import { StonewallWatch } from "./stonewall.ts";
 import { exchange, type Message, type Outcome } from "./transport.ts";
 
 /** Without `memory` nothing learned outlives the client, and without `count` nothing is counted. */
@@ -31,8 +32,7 @@ const REFUSED_REST_MS = 5 * 60_000;
 const MONTHLY_QUOTA_REST_MS = 6 * HOUR * 1000;
 /** Failed requests in a row that show the endpoint, and not one call, to be at fault. */
 const FAILURES_BEFORE_REST = 3;
-/** A "rate limit" that lets no call of some method through for this long is not one that slowing down will meet. */
-const STONEWALL = { requests: 4, ms: 5_000, restMs: 30_000 };
+const STONEWALL_REST_MS = 30_000;
 /** An endpoint that wasted our time is the last choice for this many times as long. */
 const SHUN_FACTOR = 20;
 
@@ -57,8 +57,7 @@ export class Endpoint {
   readonly #host: RpcHost;
   readonly #memoryKey: string;
   readonly #batch: BatchSize;
-  /** By method, the run of requests in which every call of it was throttled. */
-  readonly #throttled = new Map<string, { sinceMs: number; requests: number }>();
+  readonly #stonewall = new StonewallWatch();
   #learnedAtMs: number;
   #failures = 0;
   #saved: string;
@@ -106,7 +105,8 @@ export class Endpoint {
         sentAtMs,
         Boolean(throttled[0]?.retryAfterMs),
       );
-      this.#watchForStonewall(messages, outcomes);
+      const stonewalled = this.#stonewall.note(messages, outcomes);
+      if (stonewalled) this.#suspend(STONEWALL_REST_MS, stonewalled);
     }
     if (!(reply instanceof Fault)) this.#failures = 0;
     if (faults.size === 0) this.#batch.passed(messages.length);
@@ -182,25 +182,6 @@ export class Endpoint {
       this.shunnedUntilMs = Math.max(this.shunnedUntilMs, nowMs + SHUN_FACTOR * (nowMs - sentAtMs));
       if (this.verified) this.#suspend(backoffMs(1), message);
     }
-  }
-
-  #watchForStonewall(messages: readonly Message[], outcomes: readonly Outcome[]): void {
-    const refusals = new Map<string, Fault>();
-    const passed = new Set<string>();
-    for (const [index, { method }] of messages.entries()) {
-      const outcome = outcomes[index];
-      if (outcome instanceof Fault && outcome.kind === "throttled") refusals.set(method, outcome);
-      else passed.add(method);
-    }
-    for (const [method, { message }] of refusals) {
-      const { sinceMs, requests } = this.#throttled.get(method) ?? { sinceMs: Date.now(), requests: 0 };
-      this.#throttled.set(method, { sinceMs, requests: requests + 1 });
-      if (!passed.has(method) && requests >= STONEWALL.requests && Date.now() - sinceMs >= STONEWALL.ms) {
-        this.#throttled.delete(method);
-        this.#suspend(STONEWALL.restMs, `it refuses every ${method}: ${message}`);
-      }
-    }
-    for (const method of passed) this.#throttled.delete(method);
   }
 
   #suspend(ms: number, reason: string): void {

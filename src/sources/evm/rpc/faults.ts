@@ -8,7 +8,7 @@ export type FaultKind =
   | "refused"
   /** The request as a whole got no usable reply. */
   | "unreachable"
-  /** Nor did it say so in time. */
+  /** No reply came in time. */
   | "timed-out"
   /** The endpoint does not offer the method. */
   | "unsupported"
