@@ -136,6 +136,9 @@ test.each([
   expect(readViews(file(content))).toHaveLength(6);
 });
 
-test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]'])("%j is no ABI", (content) => {
-  expect(() => readViews(file(content))).toThrow(/--abi names .* which is not an ABI/);
-});
+test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]', '[{"type":"Function","name":"a"}]'])(
+  "%j is no ABI",
+  (content) => {
+    expect(() => readViews(file(content))).toThrow(/--abi names .* which is not an ABI/);
+  },
+);

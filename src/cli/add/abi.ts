@@ -16,10 +16,11 @@ const parameter: z.ZodType<AbiParameter> = z.object({
 });
 
 const abiFunction = z.object({
+  type: z.literal("function").optional(),
   name: z.string().regex(/^[\w$]+$/),
   inputs: z.array(parameter).default([]),
   outputs: z.array(parameter).default([]),
-  stateMutability: z.string().optional(),
+  stateMutability: z.enum(["view", "pure", "nonpayable", "payable"]).optional(),
   /** What compilers wrote before Solidity 0.4.16. */
   constant: z.boolean().optional(),
 });
@@ -34,7 +35,7 @@ function entriesOf(json: unknown): readonly unknown[] {
 }
 
 function viewsOf(entry: unknown, index: number): AbiFunction[] {
-  if ((Object(entry).type ?? "function") !== "function") return [];
+  if (["constructor", "error", "event", "fallback", "receive"].includes(Object(entry).type)) return [];
   const { data, error } = abiFunction.safeParse(entry);
   if (error) throw new Error(`Entry ${index + 1} has no valid ${error.issues[0]?.path.join(".") || "fields"}.`);
   const { name, inputs, outputs, stateMutability = data.constant ? "view" : "" } = data;

@@ -5,7 +5,7 @@ import { print, printError, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
 /** No allowance for lag makes these healthy. */
-const UNTRUSTED: SourceHealth["state"][] = ["halted", "mismatch", "unconfigured", "unavailable"];
+const UNTRUSTED: SourceHealth["state"][] = ["halted", "mismatch", "full", "unconfigured", "unavailable"];
 
 function judgedBy(maxLagSeconds: number, source: SourceHealth): SourceHealth {
   const { lagSeconds, state } = source;

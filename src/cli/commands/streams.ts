@@ -25,13 +25,13 @@ async function obey(target: Target, flags: Flags, streams: readonly SourceStatus
   );
   const error = await publishFiles(target);
   const after = chooseSources((await target.client.status()).sources, { source: ids });
-  const sources = after.map(({ id, cursor, coverage: { lost } }, index) => ({
+  const sources = after.map(({ id, cursor, state, reason, coverage: { lost } }, index) => ({
     id,
     cursor,
     lost,
-    problem: problems[index],
+    problem: problems[index] ?? (state === "mismatch" ? reason : null),
   }));
-  report(flags, { ok: !error && !problems.some(Boolean), sources, error }, () => {
+  report(flags, { ok: !error && sources.every(({ problem }) => !problem), sources, error }, () => {
     for (const { id, cursor, lost, problem } of sources) {
       const gone = lost.length > 0 ? `; never read: ${lost.map(describeRange).join(", ")}` : "";
       if (problem) printError(`FAIL [${id}] ${problem}`);

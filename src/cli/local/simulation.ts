@@ -3,15 +3,13 @@ import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isSecretName } from "../../engine/secrets.ts";
 import type { Variables } from "../../engine/settings.ts";
-import { type SimulatorClient, simulator } from "../../sim/client.ts";
+import { type Demo, simulator } from "../../sim/client.ts";
 import { spawnSimulator } from "../../sim/process.ts";
 
 export interface Simulation {
   variables: Variables;
   stop(): Promise<void>;
 }
-
-type Demo = (networks: SimulatorClient, sources: Config["sources"], folder: string) => Promise<Variables>;
 
 /** The folder of `src/sim` that plays a source, by the first word of its identity. */
 const SIMULATORS: Record<string, string> = {

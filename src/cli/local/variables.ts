@@ -46,6 +46,7 @@ export function parseDotEnv(source: string, file: string, outer: NodeJS.ProcessE
       const fix = name ? `the quotes in ${name} do not enclose its value` : "expected NAME=value";
       throw new UsageError(`${file}, line ${text.slice(0, lineStart).split("\n").length}: ${fix}.`);
     }
+    if (value.includes("\uFFFD")) throw new UsageError(`${file}: ${name} is not UTF-8 text. Save the file as UTF-8.`);
     variables[name] = value;
   }
   return variables;

@@ -1,0 +1,68 @@
+// The commands on stream sources, against one Worker that mirrors a simulated exchange.
+import { expect, test } from "vitest";
+import { variablesFor } from "../../src/sim/exchange/demo.ts";
+import { networks } from "./support/chain.ts";
+import { scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
+
+const CONFIG = ["--config", "examples/exchange.config.ts"];
+const exchange = await networks.mount("exchange", {});
+const state = scratch();
+
+const run = (line) => tidemark([...line.split(" "), "--state", state]);
+const json = async (line) => JSON.parse((await run(`${line} --json`)).stdout);
+
+test("run reads each stream to its head, past a ledger whose history is pruned", async () => {
+  const { seq, offset } = await exchange.act("run", { ticks: 30 });
+  await exchange.act("prune", { upTo: offset - 1 });
+  const args = ["schedule", ...CONFIG, "--state", state, ..."--port 0 --every 36500d --no-run-now".split(" ")];
+  await start(args, { env: await variablesFor(exchange) }).printed(URL_PRINTED);
+
+  const { code, stdout, stderr } = await run("run");
+  expect(code).toBe(1);
+  expect(stdout).toContain(`engine: at ${seq} of ${seq}`);
+  expect(stderr).toMatch(/^FAIL \[canton\] .*prune/i);
+});
+
+test("bootstrap needs one source and a reason, and reports what is gone", async () => {
+  expect(await run("bootstrap --reason pruned")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--source"),
+  });
+  const { code, stdout } = await run("bootstrap --source canton --reason pruned");
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/^canton: bootstrapped, now at \d+; never read: 1 to \d+/);
+  expect((await run("status")).stdout).toMatch(/lost +1 to \d+[\s\S]*canton +bootstrap +pruned/);
+});
+
+test("rebuild ends where the stream was", async () => {
+  const { seq } = await exchange.act("heads");
+  expect(await json("rebuild --source engine")).toMatchObject({ ok: true, sources: [{ id: "engine", cursor: seq }] });
+});
+
+test("ranges are positions, with both ends included", async () => {
+  expect((await run("run --force --source engine --from 5 --to 9")).code).toBe(0);
+  expect(await json("audit --source engine --from 5 --to 9")).toMatchObject({ ok: true });
+  expect((await run("gaps accept --source canton --from 1 --to 2 --reason old")).code).toBe(0);
+  expect((await json("status")).commands.slice(0, 3).map(({ command }) => command)).toEqual([
+    { name: "accept", range: [1, 3], reason: "old" },
+    { name: "audit", range: [5, 10] },
+    { name: "reread", range: [5, 10] },
+  ]);
+});
+
+test.each([
+  ["audit --from 5", /Name one source with --source: canton, engine/],
+  ["audit --source engine --from 2026-06-01", /--from .* expected a ledger, offset or sequence number/],
+  ["run --source engine --from 5", /need --force/],
+])("%s is refused", async (line, message) => {
+  expect(await run(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test("dev simulates private sources, and prints the token that opens them", async () => {
+  const dev = start(["dev", ...CONFIG, "--state", scratch(), "--port", "0"]);
+  const [[url], [, token]] = await Promise.all([dev.printed(URL_PRINTED), dev.printed(/READ_TOKEN=(\w+)/)]);
+  await until(async () => (await fetch(`${url}/health`)).ok);
+  const orders = `${url}/v1/exchange/orders`;
+  expect((await fetch(orders)).status).toBe(401);
+  expect((await fetch(orders, { headers: { Authorization: `Bearer ${token}` } })).status).toBe(200);
+});
