@@ -95,7 +95,7 @@ export class History {
   async #fromPieces(times: Ranges, step: number): Promise<{ samples: Sample[]; covered: Ranges }> {
     const { table, source } = this.#grid;
     const hull: Range = [times[0]?.[0] ?? 0, times.at(-1)?.[1] ?? 0];
-    const listed = await table.pieces.columnsOf(this.#series.key, shelfOf(source, this.#series, step), hull);
+    const listed = await table.pieces.columnsOf(this.#series.key, shelfOf(source, step), hull);
     const columns = listed.filter(({ from, until }) => intersect(times, between(from, until)).length > 0);
     const contents = await Promise.all(columns.map((column) => this.#read(column)));
     return {

@@ -57,8 +57,8 @@ export class PointTable {
     return point;
   }
 
-  /** Every point in the ranges, oldest first, with only the readings of `keys`. */
-  within(times: Ranges, keys: readonly string[]): Promise<Point[]> {
+  /** Every point in the ranges, oldest first: whole, or with only the readings of `keys`. */
+  within(times: Ranges, keys: readonly string[] | null): Promise<Point[]> {
     const rowKeys = JSON.stringify(times.map((range) => range.map((ts) => this.#base + ts)));
     const inRange = this.#onGrid(sql`r.value ->> 0`, sql`r.value ->> 1`);
     return this.#select(keys, sql`FROM json_each(${rowKeys}) r CROSS JOIN points p ON ${inRange}`);
@@ -68,7 +68,7 @@ export class PointTable {
   lastOfEach(
     starts: readonly number[],
     bucket: number,
-    keys: readonly string[],
+    keys: readonly string[] | null,
     filter?: PointFilter,
   ): Promise<Point[]> {
     const firstKeys = JSON.stringify(starts.map((ts) => this.#base + ts));

@@ -18,8 +18,11 @@ const reread = (oldest, newest) => ({
   range: [seconds(hoursAgo(oldest)), seconds(hoursAgo(newest)) + 1],
 });
 
+/** On demand, so that no publishing between cycles runs into the counts. */
+const deployed = (options) => indexer({ hours: HOURS, variables: { ON_DEMAND: "yes" }, ...options });
+
 async function settled(options) {
-  const setUp = await indexer({ hours: HOURS, ...options });
+  const setUp = await deployed(options);
   await setUp.worker.cycle();
   return setUp;
 }
@@ -67,7 +70,7 @@ const rawAt = async (worker, hours) =>
 
 describe("settled history", () => {
   test("is read from D1 until a cycle has copied it, and from R2 after", async () => {
-    const { worker } = await indexer({ hours: HOURS });
+    const { worker } = await deployed();
     await worker.cycle({ steps: ["index"] });
     expect((await expectAsStored(worker)).rowsRead).toBeGreaterThan(HOURS);
 
@@ -82,7 +85,7 @@ describe("settled history", () => {
       await worker.cycle({ steps: ["index"] });
       worker.d1.reset();
       await worker.cycle({ steps: ["pieces"] });
-      expect(worker.d1.rowsRead).toBeLessThan(100);
+      expect(worker.d1.rowsRead).toBeLessThan(80);
       expect(await expectFromPieces(worker)).toBe(HOURS + 24 * day);
       await expectNoStrays(worker);
     }
@@ -107,25 +110,30 @@ describe("settled history", () => {
     }
   });
 
-  test("keeps reasons in any script, a series that has ended, and more calls than one piece takes", async () => {
+  test("keeps reasons in any script, and a series that has ended", async () => {
     const [supply, held] = tokenSeries(blockHoursAgo(99));
-    const many = Array.from({ length: 130 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
     const overrides = { supply: { reverts: [{ ...blocks(70, 50), reason: 'é 停止 🛑 ",]' }] } };
-    const series = [supply, { ...held, args: [address(999)], endBlock: blockHoursAgo(40) }, ...many];
+    const series = [supply, { ...held, args: [address(999)], endBlock: blockHoursAgo(40) }];
     const { worker } = await settled({ series, chain: { overrides } });
     expect(await expectFromPieces(worker, "held")).toBe(60);
-    for (const id of ["supply", "n0", "n129"]) expect(await expectFromPieces(worker, id)).toBe(100);
+    expect(await expectFromPieces(worker)).toBe(100);
+  });
+
+  test("of many series is read in parts", async () => {
+    const [, held] = tokenSeries(blockHoursAgo(299));
+    const series = Array.from({ length: 400 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
+    const { worker } = await deployed({ series });
+    await worker.cycle({ steps: ["index", "pieces"] });
+    for (const id of ["n0", "n399"]) expect(await expectFromPieces(worker, id)).toBe(300);
   });
 
   test("is copied over several alarms on the Free plan", async () => {
-    const [, held] = tokenSeries(blockHoursAgo(49));
-    const series = Array.from({ length: 700 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
-    const { worker } = await indexer({ series });
+    const { worker, series } = await deployed({ series: tokenSeries(blockHoursAgo(4_999)).slice(0, 1) });
     await worker.cycle({ steps: ["index"] });
-    await worker.redeploy(worker.config, { CLOUDFLARE_PLAN: "free" });
+    await worker.redeploy(configOf(series), { CLOUDFLARE_PLAN: "free" });
     await worker.cycle({ steps: ["pieces"] });
     expect(worker.r2.operations.filter(([method]) => method === "list").length).toBeGreaterThan(1);
-    for (const id of ["n0", "n699"]) expect(await expectFromPieces(worker, id)).toBe(50);
+    expect(await expectFromPieces(worker)).toBe(5_000);
     await expectNoStrays(worker);
   });
 });
@@ -148,7 +156,7 @@ describe("shows at once", () => {
   });
 
   test("a repair made while its piece was being built", async () => {
-    const { worker, node } = await indexer({ hours: 200, nodes: [{ lying: true }] });
+    const { worker, node } = await deployed({ hours: 200, nodes: [{ lying: true }] });
     await worker.cycle({ steps: ["index"] });
     const wrong = await rawAt(worker, 109);
     await node.set({ lying: null });
@@ -168,9 +176,9 @@ describe("shows at once", () => {
 
   test("a hole that is filled", async () => {
     const { worker, node } = await settled({
-      nodes: [{ brokenBlocks: [{ ...blocks(500, 451), style: "missing-trie-node" }] }],
+      nodes: [{ brokenBlocks: [{ ...blocks(500, 496), style: "missing-trie-node" }] }],
     });
-    expect(await expectFromPieces(worker)).toBe(HOURS - 50);
+    expect(await expectFromPieces(worker)).toBe(HOURS - 5);
     await node.set({ brokenBlocks: null });
     await worker.cycle({ steps: ["index"] });
     expect((await expectAsStored(worker)).count).toBe(HOURS);

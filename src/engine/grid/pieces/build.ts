@@ -1,11 +1,19 @@
+import { chunk } from "es-toolkit";
 import { between } from "../../ranges.ts";
-import { oldestFirst } from "../grid.ts";
+import { oldestFirst, rangesOf } from "../grid.ts";
 import type { GridView } from "../grid-view.ts";
-import { type Content, encodePiece } from "./column.ts";
+import type { Point } from "../point-table.ts";
+import { Columns } from "./column.ts";
 import type { Piece } from "./piece-table.ts";
-import type { Shelf } from "./shelf.ts";
+import { keysOf, MOST_READINGS_PER_PIECE, type Shelf } from "./shelf.ts";
 
 export const PIECE_PREFIX = "pieces/";
+
+/** Parsed rows take several times the room of their text, so a large piece is read in up to this many parts. */
+export const READS_PER_PIECE = 6;
+
+/** SQLite searches a row from its start for each key, so for more than this it is quicker to take the whole row. */
+const MOST_KEYS_TO_EXTRACT = 256;
 
 /** A piece that ought to exist. */
 export interface Slot {
@@ -22,29 +30,37 @@ export function parseObjectName(object: string): { source: string; until: number
   return { source, until: Number(until) };
 }
 
-export const holdsAllCalls = (piece: Piece, { keys }: Shelf): boolean => keys.every((key) => key in piece.columns);
+export const holdsAll = (piece: Piece, keys: readonly string[]): boolean => keys.every((key) => key in piece.columns);
 
-/** The piece's content, if the slot's piece can be made by carrying it on. */
-async function startOf(bucket: R2Bucket, slot: Slot, piece: Piece | null): Promise<(Content & Piece) | null> {
-  const usable = piece && piece.until < slot.until && holdsAllCalls(piece, slot.shelf);
-  const body = usable && (await bucket.get(PIECE_PREFIX + piece.object));
-  return body ? { ...piece, bytes: await body.bytes() } : null;
+function readPoints({ table, source }: GridView, { step }: Shelf, starts: number[], keys: string[]): Promise<Point[]> {
+  const wanted = keys.length > MOST_KEYS_TO_EXTRACT ? null : keys;
+  return step === source.interval
+    ? table.within(rangesOf(starts, step), wanted)
+    : table.lastOfEach(starts, step, wanted);
 }
 
-/** Copies the slot's points into a new object and lists it. Gives its name, or null if the source wrote meanwhile. */
+/**
+ * Copies the slot's points into a new object, carrying on from a shorter piece if there is one, and lists it.
+ * Gives its name, or null if the source wrote meanwhile.
+ */
 export async function buildPiece(bucket: R2Bucket, grid: GridView, slot: Slot): Promise<string | null> {
-  const { table, source } = grid;
-  const { shelf, from, until } = slot;
-  const { revision, piece } = await table.pieces.at({ shelf: shelf.name, from });
-  const start = await startOf(bucket, slot, piece);
+  const { pieces } = grid.table;
+  const keys = keysOf(grid.source);
+  const place = { shelf: slot.shelf.name, from: slot.from };
+  const { revision, piece } = await pieces.at(place);
 
-  const rest = start?.until ?? from;
-  const points = await (shelf.step === source.interval
-    ? table.within(between(rest, until), shelf.keys)
-    : table.lastOfEach([...oldestFirst(between(rest, until), shelf.step)], shelf.step, shelf.keys));
-  const { bytes, columns } = encodePiece(shelf.keys, points, start);
+  const columns = new Columns(keys);
+  const shorter =
+    piece && piece.until < slot.until && holdsAll(piece, keys) && (await bucket.get(PIECE_PREFIX + piece.object));
+  if (shorter) columns.addPiece(await shorter.bytes(), piece.columns);
 
-  const object = newObjectName(source.id, until);
-  await bucket.put(PIECE_PREFIX + object, bytes);
-  return (await table.pieces.put({ shelf: shelf.name, from, until, object, columns }, revision)) ? object : null;
+  const starts = [...oldestFirst(between(shorter ? piece.until : slot.from, slot.until), slot.shelf.step)];
+  for (const some of chunk(starts, Math.ceil(MOST_READINGS_PER_PIECE / READS_PER_PIECE / keys.length))) {
+    columns.addPoints(await readPoints(grid, slot.shelf, some, keys));
+  }
+
+  const { body, extents } = columns.finish();
+  const object = newObjectName(grid.source.id, slot.until);
+  await bucket.put(PIECE_PREFIX + object, body);
+  return (await pieces.put({ ...place, until: slot.until, object, columns: extents }, revision)) ? object : null;
 }

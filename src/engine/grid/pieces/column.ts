@@ -1,4 +1,4 @@
-import { concatBytes } from "viem";
+import { sumBy } from "es-toolkit";
 import type { Point } from "../point-table.ts";
 import type { Reading } from "../reading.ts";
 import type { Extent } from "./schema.ts";
@@ -25,24 +25,38 @@ export function parseColumn(text: string): Sample[] {
   return samples;
 }
 
-export interface Content {
-  bytes: Uint8Array;
-  columns: Record<string, Extent>;
-}
+/** A piece's columns while they grow. */
+export class Columns {
+  readonly #parts: Map<string, Uint8Array[]>;
 
-/** The columns of `earlier`, each carried on with the points. */
-export function encodePiece(keys: readonly string[], points: readonly Point[], earlier: Content | null): Content {
-  const parts: Uint8Array[] = [];
-  const columns: Content["columns"] = {};
-  let size = 0;
-  for (const key of keys) {
-    const [offset, length] = earlier?.columns[key] ?? [0, 0];
-    const cells = samplesOf(points, key).map(({ ts, block, reading }) => `${ts},${block},${JSON.stringify(reading)},`);
-    const added = new TextEncoder().encode(cells.join(""));
-    if (earlier) parts.push(earlier.bytes.subarray(offset, offset + length));
-    parts.push(added);
-    columns[key] = [size, length + added.length];
-    size += length + added.length;
+  constructor(keys: readonly string[]) {
+    this.#parts = new Map(keys.map((key) => [key, []]));
   }
-  return { bytes: concatBytes(parts), columns };
+
+  addPiece(bytes: Uint8Array, extents: Record<string, Extent>): void {
+    for (const [key, [offset, length]] of Object.entries(extents)) {
+      this.#parts.get(key)?.push(bytes.subarray(offset, offset + length));
+    }
+  }
+
+  addPoints(points: readonly Point[]): void {
+    const encoder = new TextEncoder();
+    const rows = points.map(({ ts, block, readings }) => ({ start: `${ts},${block},`, readings }));
+    for (const [key, parts] of this.#parts) {
+      let text = "";
+      for (const { start, readings } of rows) if (readings[key]) text += `${start}${JSON.stringify(readings[key])},`;
+      parts.push(encoder.encode(text));
+    }
+  }
+
+  finish(): { body: Blob; extents: Record<string, Extent> } {
+    const extents: Record<string, Extent> = {};
+    let offset = 0;
+    for (const [key, parts] of this.#parts) {
+      const length = sumBy(parts, (part) => part.length);
+      extents[key] = [offset, length];
+      offset += length;
+    }
+    return { body: new Blob([...this.#parts.values()].flat()), extents };
+  }
 }

@@ -1,32 +1,30 @@
-import { chunk, memoize, uniq } from "es-toolkit";
+import { clamp, uniq } from "es-toolkit";
 import { DAY } from "../../time.ts";
-import type { GridSource, Series } from "../series.ts";
+import type { GridSource } from "../series.ts";
 
-/** With the next, this keeps a piece to some 5 MB while it is built, and a year of hours to ten reads. */
-export const POINTS_PER_PIECE = 1_024;
-const CALLS_PER_PIECE = 128;
+/** Some 16 MB, which is in memory while the piece is built. */
+export const MOST_READINGS_PER_PIECE = 400_000;
 
-/** A row of pieces, one after another in time, that hold the same calls at the same resolution. */
+/** A year of hours is then ten reads. */
+const MOST_POINTS_PER_PIECE = 1_024;
+
+/** A source's pieces of one resolution, one after another in time. */
 export interface Shelf {
   name: string;
-  keys: string[];
   /** The source's interval for every point, or a day for each day's last. */
   step: number;
   /** The seconds that a full piece spans. Pieces begin at its multiples. */
   span: number;
 }
 
-export const shelvesOf = memoize(({ series, interval }: GridSource): Shelf[] =>
-  chunk(uniq(series.map(({ key }) => key)), CALLS_PER_PIECE).flatMap((keys, group) =>
-    uniq([interval, DAY]).map((step) => ({
-      name: `${interval}/${step}/${group}`,
-      keys,
-      step,
-      span: step * POINTS_PER_PIECE,
-    })),
-  ),
-);
-
-export function shelfOf(source: GridSource, { key }: Series, step: number): Shelf {
-  return shelvesOf(source).find((shelf) => shelf.step === step && shelf.keys.includes(key)) as Shelf;
+export function shelfOf({ series, interval }: GridSource, step: number): Shelf {
+  // A power of two, so that it seldom changes with the config.
+  const points = clamp(2 ** Math.floor(Math.log2(MOST_READINGS_PER_PIECE / series.length)), 1, MOST_POINTS_PER_PIECE);
+  return { name: `${interval}/${step}/${points}`, step, span: step * points };
 }
+
+/** Days first, since they are asked for most. */
+export const shelvesOf = (source: GridSource): Shelf[] =>
+  uniq([DAY, source.interval]).map((step) => shelfOf(source, step));
+
+export const keysOf = ({ series }: GridSource): string[] => uniq(series.map(({ key }) => key));

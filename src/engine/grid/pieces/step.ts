@@ -6,15 +6,15 @@ import { DAY, floorTo } from "../../time.ts";
 import { bucketsTouching, newestFirst } from "../grid.ts";
 import { GridView } from "../grid-view.ts";
 import { isGrid } from "../series.ts";
-import { buildPiece, holdsAllCalls, PIECE_PREFIX, parseObjectName, type Slot } from "./build.ts";
+import { buildPiece, holdsAll, PIECE_PREFIX, parseObjectName, READS_PER_PIECE, type Slot } from "./build.ts";
 import type { Place } from "./piece-table.ts";
-import { shelvesOf } from "./shelf.ts";
+import { keysOf, shelvesOf } from "./shelf.ts";
 
 /** The newest piece is carried on after this many points, or a day. Readers take what is newer from D1. */
 const POINTS_UNSETTLED = 24;
 
 /** What checking a source, or building a piece, takes at most: D1 queries, and as many R2 operations. */
-const QUERIES_PER_TASK = 4;
+const QUERIES_PER_TASK = READS_PER_PIECE + 2;
 
 /**
  * A row that spans all of a source's pieces and holds a hash of their names. Whatever outdates a piece deletes it
@@ -29,21 +29,20 @@ function settledUntil(grid: GridView): number {
   return floorTo(storedUntil, Math.min(DAY, POINTS_UNSETTLED * grid.source.interval));
 }
 
-/** Days first, then the newest, since those are asked for most. */
 function slotsOf(grid: GridView, settled: number): Slot[] {
-  const slots = shelvesOf(grid.source).flatMap((shelf) => {
+  const times = grid.timesOf(grid.source.series);
+  return shelvesOf(grid.source).flatMap((shelf) => {
     const end = floorTo(settled, shelf.step);
-    const times = grid.timesOf(grid.source.series.filter(({ key }) => shelf.keys.includes(key)));
     const starts = newestFirst(bucketsTouching(intersect(times, between(0, end)), shelf.span), shelf.span);
     return [...starts].map((from) => ({ shelf, from, until: Math.min(from + shelf.span, end) }));
   });
-  return slots.sort((a, b) => b.shelf.step - a.shelf.step || b.from - a.from);
 }
 
 /** Builds the pieces that the source lacks and removes those it has outgrown. False if `afford` cut that short. */
 async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford: () => boolean): Promise<boolean> {
   const { pieces } = grid.table;
-  const hashOf = (objects: string[]) => digest([shelvesOf(grid.source), objects.toSorted()]);
+  const keys = keysOf(grid.source);
+  const hashOf = (objects: string[]) => digest([shelvesOf(grid.source), keys, objects.toSorted()]);
   const { revision, piece: receipt } = await pieces.at(RECEIPT);
   const checkedUntil = receipt?.object === (await hashOf(listed)) ? receipt.until : 0;
   const settled = settledUntil(grid);
@@ -59,7 +58,7 @@ async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford
     const place = placeOf({ shelf: slot.shelf.name, from: slot.from });
     const piece = spare.get(place);
     spare.delete(place);
-    const isGood = piece?.until === slot.until && holdsAllCalls(piece, slot.shelf) && listed.includes(piece.object);
+    const isGood = piece?.until === slot.until && holdsAll(piece, keys) && listed.includes(piece.object);
     if (!isGood && !afford()) return false;
     const object = isGood ? piece.object : await buildPiece(bucket, grid, slot);
     if (!object) {
