@@ -1,0 +1,3 @@
+import { buildDashboard } from "../../../src/dashboard/build.ts";
+
+export const setup = () => buildDashboard();
