@@ -7,6 +7,8 @@ import { count, harmless } from "./output.ts";
 const RATE_WINDOW_MS = 10_000;
 /** Without a terminal, a source that is still working gets a line this often. */
 const PLAIN_LINE_MS = 5_000;
+/** The newest point is read alone, so the first moments say nothing of the pace. */
+const SETTLING_MS = 3_000;
 const BAR_WIDTH = 20;
 
 interface Track {
@@ -78,7 +80,10 @@ export class ProgressDisplay {
     const rate = ((first.missing - missing) * 1000) / (nowMs - first.atMs);
     const done = track.total - missing;
     const bar = "█".repeat(Math.floor((done / track.total) * BAR_WIDTH)).padEnd(BAR_WIDTH, "░");
-    const pace = rate > 0 ? `, ${count(rate)}/s, ${describeDuration(missing / rate)} left` : "";
+    const pace =
+      rate > 0 && nowMs - first.atMs >= SETTLING_MS
+        ? `, ${count(rate)}/s, ${describeDuration(missing / rate)} left`
+        : "";
     return `${this.#output.isTTY ? `${bar} ` : ""}${count(done)} of ${count(track.total)} done${pace}`;
   }
 }

@@ -9,7 +9,7 @@ import { printError } from "../output.ts";
 import { bundleWorker, loadConfig } from "./bundle.ts";
 import type { Claim } from "./claim.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
-import { DEFAULT_CONFIG, readWorker } from "./project.ts";
+import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
 import { hasEndpoint, type Simulation, startSimulation } from "./simulation.ts";
 import { runWorkerd, type Workerd } from "./workerd.ts";
 
@@ -43,7 +43,10 @@ const randomToken = (): string => randomBytes(24).toString("hex");
 /** Everything that can be refused is refused here, while an earlier Worker still runs. */
 async function prepare(state: string, launch: Launch) {
   const configFile = launch.config ?? DEFAULT_CONFIG;
-  const [config, worker] = await Promise.all([loadConfig(configFile), readWorker()]);
+  const [config, worker] = await Promise.all([
+    loadConfig(configFile),
+    launch.onDemand ? readHeadlessWorker(state) : readWorker(),
+  ]);
   const variables = { ...worker.vars, ...launch.variables };
   const settings = readSettings(variables);
   const { networks } = launch;

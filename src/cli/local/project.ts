@@ -1,5 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { UsageError } from "../errors.ts";
+import { MANIFEST } from "../package.ts";
 
 export const DEFAULT_CONFIG = "tidemark.config.ts";
 
@@ -34,3 +36,17 @@ export async function readWorker() {
 }
 
 export type WorkerDefinition = Awaited<ReturnType<typeof readWorker>>;
+
+/** For one command, whose Worker needs no dashboard. Loading wrangler would be a third of its time, so this is kept. */
+export async function readHeadlessWorker(state: string): Promise<WorkerDefinition> {
+  const file = join(state, "worker.json");
+  const key = [MANIFEST.version, process.cwd(), readFileSync(wranglerFile(), "utf8")].join("\n");
+  const kept = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : null;
+  if (kept?.key === key) return kept.worker;
+
+  const { options, ...rest } = await readWorker();
+  const worker = { ...rest, options: { ...options, assets: undefined } };
+  writeFileSync(`${file}.new`, JSON.stringify({ key, worker }), { mode: 0o600 });
+  renameSync(`${file}.new`, file);
+  return worker;
+}
