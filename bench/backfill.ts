@@ -4,7 +4,7 @@ import { secondsFor } from "./support/timing.ts";
 import { evmConfigFile, onDemand, startWorker } from "./support/worker.ts";
 
 async function* firstSync(bench: Bench): AsyncIterable<Row> {
-  const { ethereum, bsc } = await loopHistory(bench);
+  const { ethereum, bsc, exports } = await loopHistory(bench);
   for (const [name, { source, points, seconds, calls }, atLeast, atMost] of [
     ["Ethereum", ethereum, 850, 1.8],
     ["BNB Chain", bsc, undefined, 3],
@@ -17,6 +17,9 @@ async function* firstSync(bench: Bench): AsyncIterable<Row> {
   yield { what: "D1 rows written a point", value: rows, unit: "rows", atMost: 1.5 };
   const megabytes = ethereum.bytes / ethereum.points / 1_000;
   yield { what: "D1 size for 1,000 points of Ethereum", value: megabytes, unit: "MB", atMost: 5 };
+  for (const { name, seconds } of exports) {
+    yield { what: `Building the ${name} in R2 from all history`, value: seconds, unit: "s" };
+  }
 }
 
 async function* laterCycles(bench: Bench): AsyncIterable<Row> {

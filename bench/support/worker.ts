@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { inspect } from "node:util";
+import { retry } from "es-toolkit";
 import type { CycleReport } from "../../src/api/routes/admin.ts";
 import { startWorkerd, type Workerd } from "../../src/cli/local/workerd.ts";
 import type { CycleRequest } from "../../src/engine/commands.ts";
@@ -88,7 +89,9 @@ export class BenchWorker {
   /** Runs a cycle, or the steps named, to its end. Throws if a step fails. */
   async cycle(request: CycleRequest = {}): Promise<NonNullable<CycleReport["run"]>> {
     const { cycle } = await this.post<{ cycle: number }>("/admin/run", request);
-    const run = await until(async () => (await this.json<CycleReport>(`/admin/cycles/${cycle}`)).run, 900);
+    // A long step can hold workerd's one thread past its keep-alive timeout, which drops the request that waits.
+    const poll = () => retry(() => this.json<CycleReport>(`/admin/cycles/${cycle}`), 2);
+    const run = await until(async () => (await poll()).run, 900);
     if (!run.ok) throw new Error(`The cycle failed: ${JSON.stringify(run.steps)}`);
     return run;
   }

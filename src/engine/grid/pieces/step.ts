@@ -72,6 +72,8 @@ async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford
       return true;
     }
     kept.push(object);
+    // Local D1 and R2 never leave the thread, so without a pause no request is answered until the step ends.
+    if (!isGood) await scheduler.wait(1);
   }
 
   await pieces.remove([...spare.values()]);
