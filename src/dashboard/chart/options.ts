@@ -89,7 +89,7 @@ export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<u
   );
   return {
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
-    padding: [8, 14, 0, 0],
+    padding: [8, 22, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { size: 7 }, drag: { x: Boolean(spec.onZoom), setScale: false, dist: 6 } },
     scales: { x: { time: !spec.xAxis, range: () => xRange(latest()) }, y, right: y },

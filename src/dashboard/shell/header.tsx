@@ -30,14 +30,14 @@ export function Header({ sections, current, children }: HeaderProps) {
             {name.replace(/^./, (first) => first.toUpperCase())}
           </a>
         ))}
-      </nav>
-      <div class="actions">
-        {children}
         {token && (
           <button type="button" class="button quiet" onClick={() => signOut()}>
             Lock
           </button>
         )}
+      </nav>
+      <div class="actions">
+        {children}
         <button
           type="button"
           class="button quiet icon"

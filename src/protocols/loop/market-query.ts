@@ -4,7 +4,7 @@ import { timeParameter } from "../../api/schemas.ts";
 import { wholeNumber } from "../../engine/settings.ts";
 import { DAY, instant } from "../../engine/time.ts";
 
-/** The longest quarter. For Loop's largest market that is some 8 MB of JSON. */
+/** The longest quarter. For Loop's largest market that is some 10 MB of JSON. */
 export const MOST_HOURS = 92 * 24;
 
 /** `to=2025-06-30` means all of that day, for hourly rows as for daily ones. */

@@ -3,7 +3,7 @@ import type { CoverageFile } from "../../../exports/catalogue.ts";
 import { useSite } from "../../data/site.ts";
 import { useData } from "../../data/use-data.ts";
 import { Page } from "../../ui/layout.tsx";
-import { Loaded } from "../../ui/states.tsx";
+import { Empty, Loaded } from "../../ui/states.tsx";
 import { Commands, Runs } from "./activity.tsx";
 import { RevertingSeries } from "./reverting.tsx";
 import { PublishedSourceCard, SourceCard } from "./source-card.tsx";
@@ -12,7 +12,13 @@ function PublishedSources() {
   const data = useData<CoverageFile>("data/coverage.json");
   return (
     <Loaded data={data}>
-      {({ sources }) => sources.map((source) => <PublishedSourceCard key={source.id} {...source} />)}
+      {({ sources }) =>
+        sources.length === 0 ? (
+          <Empty title="Every source is private, so the files say nothing of them" />
+        ) : (
+          sources.map((source) => <PublishedSourceCard key={source.id} {...source} />)
+        )
+      }
     </Loaded>
   );
 }
