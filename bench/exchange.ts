@@ -20,7 +20,7 @@ async function expectAt(worker: BenchWorker, source: string, head: number): Prom
   if (health?.cursor !== head) throw new Error(`${source} is at ${health?.cursor}, not at ${head}.`);
 }
 
-/** What reading up to a head takes. None of its reads is counted twice, so the meter does not slow it. */
+/** The meter is off while the clock runs, as it would slow the reads. */
 async function catchUp(worker: BenchWorker, source: string, head: number) {
   const sizeBefore = (await worker.usage(() => worker.fetch("/v1/status"))).bytes;
   const rowsBefore = await rowsWritten(worker, source);
@@ -89,5 +89,13 @@ export default {
     const audit = await secondsFor(() => obey(worker, "engine", { name: "audit" }));
     await expectAt(worker, "engine", seq);
     yield { what: "Whole audit of the log and its tables", value: seq / audit, unit: "records/s" };
+
+    const { seq: more } = await node.act<Heads>("trade", { records: records / 10, movesPerBatch: 1 });
+    const { seconds } = await catchUp(worker, "engine", more);
+    yield {
+      what: "WAL records verified and projected, about 2 to a batch",
+      value: (more - seq) / seconds,
+      unit: "records/s",
+    };
   },
 } satisfies Benchmark;

@@ -64,7 +64,7 @@ export function streamStanding(state: StreamState | null): Standing {
     through,
     dueAt: confirmedAt,
     missing: head === null ? null : Math.max(0, head - cursor),
-    complete: confirmedAt !== null && lost.length === 0,
+    complete: confirmedAt !== null && lost.length === 0 && cursor >= (head ?? cursor),
     fault: audit?.mismatches[0] && `The audit found ${audit.mismatches.length} mismatches: ${audit.mismatches[0]}`,
     position: { cursor: cursor < start ? null : cursor, head },
     coverage: {

@@ -1,6 +1,7 @@
-import { and, desc, eq, isNotNull, lte, sql } from "drizzle-orm";
+import { and, desc, eq, isNull, lte, sql } from "drizzle-orm";
 import { contains, type Ranges } from "../../engine/ranges.ts";
 import type { Checked } from "../../engine/stream/tend.ts";
+import { EMPTY_LOG } from "../../sources/wal/format.ts";
 import { engineEvents } from "../../sources/wal/schema.ts";
 import { updateRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
@@ -15,28 +16,32 @@ const { number, createdOffset, toSeq, walHash, walCheck } = batchManifests;
 
 const MOST_AT_ONCE = 500;
 
+function verdictOn(row: { toSeq: number | null; walHash: string | null; ours: string | null }): Verdict {
+  if (row.toSeq === null || row.walHash === null) return "unchecked";
+  const ours = row.toSeq > 0 ? row.ours : EMPTY_LOG.hash;
+  if (ours === null) return "pending";
+  return ours === row.walHash.toLowerCase() ? "match" : "mismatch";
+}
+
 async function compareOpenManifests(db: Database) {
   const manifests = (verdict: Verdict, most: number, ...more: Parameters<typeof and>) =>
     db
       .select({ number, createdOffset, toSeq, walHash, walCheck, ours: engineEvents.hash })
       .from(batchManifests)
       .leftJoin(engineEvents, eq(engineEvents.seq, toSeq))
-      .where(and(eq(walCheck, verdict), isNotNull(toSeq), isNotNull(walHash), ...more))
+      .where(and(eq(walCheck, verdict), ...more))
       .orderBy(desc(toSeq))
       .limit(most);
   const results = await db.batch([
     manifests("pending", 1),
     manifests("pending", MOST_AT_ONCE, lte(toSeq, sql`(SELECT max(seq) FROM ${engineEvents})`)),
+    manifests("pending", MOST_AT_ONCE, isNull(toSeq)),
     manifests("mismatch", MOST_AT_ONCE),
     manifests("accepted", MOST_AT_ONCE),
     // The chain makes this one vouch for all earlier matches, should the mirror have been replaced since.
     manifests("match", 1),
   ]);
-  return results.flat().map((row) => {
-    const verdict: Verdict =
-      row.ours === null ? "pending" : row.ours === row.walHash?.toLowerCase() ? "match" : "mismatch";
-    return { ...row, toSeq: row.toSeq as number, verdict };
-  });
+  return results.flat().map((row) => ({ ...row, toSeq: row.toSeq ?? 0, verdict: verdictOn(row) }));
 }
 
 function faultOf(rows: readonly { createdOffset: number; toSeq: number; verdict: Verdict }[]): string | null {

@@ -1,6 +1,6 @@
 import { derive, randomHex, sequence, wander } from "../random.ts";
 import type { MatchingEngine } from "./engine.ts";
-import { type OrderRequest, signed } from "./orders.ts";
+import { type Order, type OrderRequest, signed } from "./orders.ts";
 
 /** In units of 10^-8. */
 const MARKETS = [
@@ -50,7 +50,7 @@ export class Traders {
     else if (roll < 0.55 || resting.length < 6) engine.submit(this.#quote(market));
     else if (roll < 0.83) engine.submit(this.#take(market));
     else if (roll < 0.92) engine.close(this.#pick(resting), "cancelled", "by the trader");
-    else if (roll < 0.99) engine.amend(this.#pick(resting), BigInt(market.lot), roll < 0.96 ? 1_000n : undefined);
+    else if (roll < 0.99) this.#amend(this.#pick(resting));
     else
       engine.liquidate(
         roll < 0.997 ? "liquidation" : "adl",
@@ -78,6 +78,11 @@ export class Traders {
   #order({ id, lot }: Market) {
     const size = BigInt(lot * Math.ceil(this.#random() * 40));
     return { account: this.#pick(this.accounts), market: id, side: this.#pick(["buy", "sell"] as const), size };
+  }
+
+  #amend(order: Order): void {
+    const { lot, tick } = MARKETS.find(({ id }) => id === order.market) as Market;
+    this.#engine.amend(order, BigInt(lot), this.#perhaps(0.6, BigInt(tick)));
   }
 
   #quote(market: Market): OrderRequest {

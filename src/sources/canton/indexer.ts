@@ -113,9 +113,16 @@ export class CantonIndexer implements Indexer<CantonState> {
   }
 
   async #read(after: number, { head, liveAt }: Pick<Reach, "head" | "liveAt">): Promise<Page> {
-    const { updates, reached } =
-      after < head ? await this.#participant.updates(after, head) : { updates: [], reached: after };
-    return { updates, cursor: reached, through: throughOf(updates), head, liveAt };
+    const nothing = { updates: [], cursor: after, through: null, head, liveAt };
+    if (after === head) return nothing;
+    try {
+      const { updates, reached } = await this.#participant.updates(after, head);
+      return { updates, cursor: reached, through: throughOf(updates), head, liveAt };
+    } catch (error) {
+      if (!(error instanceof HaltError)) throw error;
+      // As a page, so that the head is stored, and `/health` can say how much is missing.
+      return { ...nothing, halt: error.message };
+    }
   }
 
   async #project(page: Page, before: CantonState): Promise<Projected<CantonState>> {

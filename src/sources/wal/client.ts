@@ -8,14 +8,14 @@ import type { WalVariables } from "./variables.ts";
 /** The engine no longer keeps the records asked for. */
 export class TruncatedError extends HaltError {
   override name = "TruncatedError";
-  readonly minSeq: number | undefined;
+  readonly maxSeq: number | undefined;
 
-  constructor(after: number, minSeq: number | undefined) {
+  constructor(after: number, minSeq: number | undefined, maxSeq: number | undefined) {
     super(
       `The engine's log is truncated: record ${after + 1} is gone${minSeq ? `, and the oldest kept is ${minSeq}` : ""}. ` +
         "Positions depend on every record, so point WAL_URL at a copy that has it.",
     );
-    this.minSeq = minSeq;
+    this.maxSeq = maxSeq;
   }
 }
 
@@ -43,12 +43,14 @@ function shorterLog(after: number, maxSeq: number | undefined): HaltError {
 
 function refusal(status: number, text: string, after: number): Error {
   const { error = "no code", min_seq, max_seq } = refusalSchema.parse(jsonOf(text));
-  if (status === 410) return new TruncatedError(after, min_seq);
+  if (status === 410) return new TruncatedError(after, min_seq, max_seq);
   if (error === "ahead_of_log") return shorterLog(after, max_seq);
-  if (status === 409)
+  if (status === 409) {
     return new HaltError(
-      `No batch of the engine's ends at ${after}, as ours does (${error}): its log was rewritten, or WAL_URL names another engine.`,
+      `No batch of the engine's ends at ${after}, as ours does (${error}). ` +
+        "Its log was rewritten, or WAL_URL names another engine.",
     );
+  }
   if (status === 400) return new HaltError(`The engine refused to read on from record ${after} (${error}).`);
   return new Error(`The engine answered HTTP ${status}${status === 401 || status === 403 ? ": check WAL_TOKEN" : ""}.`);
 }

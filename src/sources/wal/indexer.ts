@@ -8,6 +8,7 @@ import { replaceRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
 import { Auditor } from "./audit.ts";
 import { work } from "./chores.ts";
+import { TruncatedError } from "./client.ts";
 import type { Tip } from "./format.ts";
 import { type Mirror, openMirror } from "./mirror.ts";
 import { projectBatches, type WalProjection } from "./projection.ts";
@@ -117,12 +118,17 @@ export class WalIndexer implements Indexer<WalState> {
     if (atHead) await delay(Math.max(0, previous.askedAtMs + GATHER_MS - Date.now()));
     const askedAtMs = Date.now();
     const waitMs = Math.max(0, Math.ceil(holdUntilMs - askedAtMs));
-    const { batches, max_seq: head } = await this.#mirror.pull(previous.cursor, limit, waitMs);
-    const liveAt = Math.floor(Math.min(Date.now(), askedAtMs + waitMs) / 1000);
-
     const after = { seq: previous.cursor, hash: previous.hash };
-    const verified = await this.#mirror.verifier.verify(after, batches);
-    return { ...verified, ...reachOf(after, verified.records), head, liveAt, askedAtMs };
+    try {
+      const { batches, max_seq: head } = await this.#mirror.pull(after.seq, limit, waitMs);
+      const liveAt = Math.floor(Math.min(Date.now(), askedAtMs + waitMs) / 1000);
+      const verified = await this.#mirror.verifier.verify(after, batches);
+      return { ...verified, ...reachOf(after, verified.records), head, liveAt, askedAtMs };
+    } catch (error) {
+      if (!(error instanceof TruncatedError && error.maxSeq)) throw error;
+      // As a page, so that the head is stored, and `/health` can say how much is missing.
+      return { ...reachOf(after, []), records: [], halt: error.message, head: error.maxSeq, liveAt: null, askedAtMs };
+    }
   }
 
   async #project(page: Page, before: WalState): Promise<Projected<WalState>> {

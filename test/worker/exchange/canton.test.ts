@@ -170,6 +170,7 @@ describe("bootstrap", () => {
       state: "halted",
       reason: expect.stringContaining(`up to offset ${upTo}`),
     });
+    expect((await worker.health("canton")).missing).toBeGreaterThan(upTo - offset);
     return { node, worker, lost: [{ from: offset + 1, to: upTo, count: upTo - offset }] };
   }
 

@@ -7,6 +7,7 @@ import { MIGRATIONS } from "../../../src/store/migrations.ts";
 import { unwrittenColumns } from "../support/columns.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
 import {
+  asleep,
   deployExchange,
   expectEngineMirrored,
   expectLedgerMirrored,
@@ -80,6 +81,15 @@ describe("the cross-check", () => {
     expect((await worker.fetch("/health")).status).toBe(200);
     await worker.command({ name: "unaccept", range: [offset, offset + 1] }, "canton");
     expect((await worker.health("canton")).state).toBe("mismatch");
+  });
+
+  it("says so when the mapping leaves it nothing to compare", async () => {
+    const { worker } = await settled();
+    for (const fields of [{ wal_hash: null }, { toSeq: null }]) {
+      await worker.redeploy(asleep({ canton: { tables: { batch_manifests: { fields } } } }));
+      await sync(worker);
+      expect(await verdicts(worker)).toEqual(["unchecked"]);
+    }
   });
 
   it("exposes an endpoint that has fallen behind its engine, and looks quiet", async () => {

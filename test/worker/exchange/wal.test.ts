@@ -3,44 +3,7 @@ import * as schema from "../../../src/protocols/exchange/index.ts";
 import { dumpTables } from "../support/columns.ts";
 import { advance, until } from "../support/deployment.ts";
 import { deployExchange, expectEngineMirrored, listAll, READER, simulatedExchange, sync } from "../support/exchange.ts";
-
-const order = (fields) => ({
-  type: "order_accepted",
-  payload: {
-    order_id: "a",
-    account: "alice",
-    market: "BTC-USD",
-    side: "buy",
-    kind: "limit",
-    tif: "gtc",
-    price: "100",
-    size: "2",
-    reduce_only: false,
-    post_only: false,
-    ...fields,
-  },
-});
-
-const fill = (fields) => ({
-  type: "fill",
-  payload: {
-    fill_id: "f",
-    market: "BTC-USD",
-    price: "100",
-    size: "1",
-    taker_side: "buy",
-    kind: "trade",
-    taker_account: "alice",
-    taker_order_id: "a",
-    taker_fee: "0.1",
-    maker_account: "bob",
-    maker_order_id: "b",
-    maker_fee: "-0.02",
-    ...fields,
-  },
-});
-
-const BOTH_ORDERS = [order(), order({ order_id: "b", account: "bob", side: "sell" })];
+import { BOTH_ORDERS, fill, order } from "./entries.ts";
 
 async function mirrored(records = 300, options = {}) {
   const { node, worker } = await deployExchange(options);
@@ -164,6 +127,19 @@ describe("an engine that is not the one mirrored", () => {
     expect((await worker.health("engine")).reason).toContain("The mirror holds the log simulated");
     await worker.command({ name: "reread" }, "engine");
     await expectEngineMirrored(worker, other);
+  });
+
+  it("halts when it no longer keeps the next record, and says how many are missing", async () => {
+    const { node, worker, seq } = await mirrored(50);
+    const { seq: head } = await node.act("trade", { records: 50 });
+    await node.act("truncate", { upTo: head });
+    await sync(worker, "engine");
+    const reason = expect.stringContaining(`record ${seq + 1} is gone`);
+    expect(await worker.health("engine")).toMatchObject({ state: "halted", missing: head - seq, reason });
+    expect((await worker.json("/v1/exchange/fills", { headers: READER })).freshness).toMatchObject({
+      stale: true,
+      complete: false,
+    });
   });
 
   it("deletes nothing for a reread that a truncated log cannot serve", async () => {

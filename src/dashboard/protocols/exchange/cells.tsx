@@ -28,6 +28,12 @@ const trimmed = (decimal: string) => (decimal.includes(".") ? decimal.replace(/\
 /** A party's hint says more to a reader than its fingerprint does. */
 const briefly = (id: string) => shorten(id.replace(/(?<=::\w{6})\w+$/, "…"), 14);
 
+const fourPlaces = new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: 4,
+  signDisplay: "negative",
+  maximumFractionDigits: 4,
+}).format;
+
 function column(show: (value: string) => ComponentChildren, numeric = false) {
   return (label: string, field: string): Column<Item> => ({
     label,
@@ -39,6 +45,9 @@ function column(show: (value: string) => ComponentChildren, numeric = false) {
 export const text = column((value) => <span title={value}>{briefly(value)}</span>);
 
 export const figure = column((value) => exact(trimmed(value)), true);
+
+/** Money has up to sixteen places, which would hide the ones that matter. All of them are in the tooltip. */
+export const rounded = column((value) => <span title={value}>{fourPlaces(Number(value))}</span>, true);
 
 export const badge = column((value) => <Badge tone={toneOf(value)}>{spoken(value)}</Badge>);
 

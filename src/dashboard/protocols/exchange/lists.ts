@@ -1,5 +1,5 @@
 import type { Column } from "../../ui/table.tsx";
-import { account, badge, figure, type Item, text, time } from "./cells.tsx";
+import { account, badge, figure, type Item, rounded, text, time } from "./cells.tsx";
 
 export interface ListView {
   name: string;
@@ -31,7 +31,7 @@ const asset = text("Asset", "asset");
 const batch = figure("Batch", "batchId");
 const status = badge("Status", "status");
 const changed = time("Changed, UTC", "updatedAt");
-const earnings = [figure("Realised PnL", "realizedPnl"), figure("Fees", "fees"), figure("Funding", "funding")];
+const earnings = [rounded("Realised PnL", "realizedPnl"), rounded("Fees", "fees"), rounded("Funding", "funding")];
 
 export const ENGINE_LISTS: ListView[] = [
   ofEngine(
@@ -61,8 +61,8 @@ export const ENGINE_LISTS: ListView[] = [
     text("Kind", "kind"),
     figure("Price", "price"),
     figure("Size", "size"),
-    figure("Fee", "fee"),
-    figure("Realised PnL", "realizedPnl"),
+    rounded("Fee", "fee"),
+    rounded("Realised PnL", "realizedPnl"),
     time("Time, UTC", "createdAt"),
   ]),
   ofEngine(
@@ -103,7 +103,7 @@ export const ENGINE_LISTS: ListView[] = [
 ];
 
 export const LEDGER_LISTS: ListView[] = [
-  ofLedger("vaults", "Vaults", [asset, figure("Balance", "balance")], true),
+  ofLedger("vaults", "Vaults", [asset, rounded("Balance", "balance")], true),
   ofLedger("deposit_receipts", "Deposits", [text("Deposit", "depositId"), asset, figure("Amount", "amount")]),
   ofLedger("withdrawal_requests", "Withdrawals", [
     figure("Nonce", "nonce"),
@@ -120,5 +120,5 @@ export const LEDGER_LISTS: ListView[] = [
     text("Log hash", "walHash"),
     badge("Cross-check", "walCheck"),
   ]),
-  ofLedger("user_batches", "Settled accounts", [batch, ...earnings, figure("Net", "netAmount")]),
+  ofLedger("user_batches", "Settled accounts", [batch, ...earnings, rounded("Net", "netAmount")]),
 ];

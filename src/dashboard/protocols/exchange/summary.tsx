@@ -9,6 +9,7 @@ const VERDICTS: Record<string, string> = {
   mismatch: "Disagrees",
   pending: "Pending",
   accepted: "Accepted",
+  unchecked: "Not checked",
 };
 
 function SourceTile({ id, label, unit }: { id: string; label: string; unit: string }) {

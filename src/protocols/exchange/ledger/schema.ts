@@ -64,8 +64,8 @@ export const batchManifests = sqliteTable(
     toSeq: integer("to_seq"),
     walHash: text("wal_hash"),
     userCount: integer("user_count"),
-    /** Whether `walHash` is the hash of our record `toSeq`. */
-    walCheck: text("wal_check", { enum: ["pending", "match", "mismatch", "accepted"] })
+    /** Whether `walHash` is the hash of our record `toSeq`; `unchecked` if either is mapped to null. */
+    walCheck: text("wal_check", { enum: ["pending", "match", "mismatch", "accepted", "unchecked"] })
       .notNull()
       .default("pending"),
     ...contractColumns(),
