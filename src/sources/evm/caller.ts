@@ -125,6 +125,7 @@ export class Caller {
       method: "eth_call",
       params: [{ to: this.#source.multicall, data }, numberToHex(block)],
       block,
+      purpose: calls.length === 1 ? `The call to ${calls[0]?.target} at block ${block}` : undefined,
       accept: async (result, endpoint) => {
         const reply = parseData(result);
         if (reply === "0x") return asOneAttempt(this.#runPlainly(block, calls, endpoint));
