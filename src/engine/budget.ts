@@ -11,6 +11,8 @@ export interface Budget {
   objects: number;
   /** Rows held in memory, all sources of one isolate sharing 128 MB. */
   bytes: number;
+  /** Requests in flight at once. Each holds its reply in memory. */
+  connections: number;
   /** Rows that D1 may still be given today. A commit past it throws a `QuotaError`. */
   rows: number;
   /** After this a step starts nothing new. */
@@ -18,7 +20,7 @@ export interface Budget {
 }
 
 // Each leaves room for the engine's own queries below the plan's limit.
-const BUDGETS: Record<Settings["CLOUDFLARE_PLAN"], Omit<Budget, "rows">> = {
+const BUDGETS: Record<Settings["CLOUDFLARE_PLAN"], Omit<Budget, "rows" | "connections">> = {
   paid: { requests: 5_000, queries: 900, objects: 900, bytes: 16_000_000, seconds: 15 },
   free: { requests: 48, queries: 40, objects: 900, bytes: 2_000_000, seconds: 15 },
 };
@@ -33,8 +35,18 @@ export function budgetOf(settings: Settings, shrinkage = UNSHRUNK, rows = Number
     bytes: part(bytes, 1),
     seconds: part(seconds, 2),
     objects,
+    connections: settings.RPC_CONCURRENCY,
     rows,
   };
+}
+
+/** This many sources fit into one isolate with all their connections in use. */
+const SOURCES_AT_FULL_SPEED = 3;
+
+/** One source's part of what takes memory, while so many are at work in its isolate. */
+export function sharedBy(crowd: number, budget: Budget): Budget {
+  const connections = Math.ceil(budget.connections * Math.min(1, SOURCES_AT_FULL_SPEED / crowd));
+  return { ...budget, connections, bytes: Math.ceil(budget.bytes / crowd) };
 }
 
 /** Workers keep at most this many requests waiting for a reply; further ones queue. */

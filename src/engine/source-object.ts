@@ -3,9 +3,10 @@ import pLimit from "p-limit";
 import { type Commit, commit, FencedError, loadProgress, type Progress, startProgress } from "../store/progress.ts";
 import { commands } from "../store/schema.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
-import { budgetOf } from "./budget.ts";
+import { budgetOf, sharedBy } from "./budget.ts";
 import type { Command, RunScope } from "./commands.ts";
 import { ConfigError, HaltError, RefusedError } from "./errors.ts";
+import { joinCrowd, leaveCrowd } from "./isolate.ts";
 import { eased, halved, QuotaError, rowsAllowed, shrunkBy } from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import type { Indexer, Source, StepResult } from "./source.ts";
@@ -54,7 +55,9 @@ export class SourceObjectBase extends DurableObject<Env> {
 
   /** Has whatever failed or halted tried again. The source is at rest once `runsSettled` reaches the result. */
   retry(sourceId: string, scope: RunScope = {}): Promise<number> {
-    return this.#askForRun(sourceId, { retry: true, scope });
+    // The account may have changed plans since it last refused a step.
+    const shrinkage = { ...this.activity().shrinkage, freeCounts: false };
+    return this.#askForRun(sourceId, { retry: true, scope, shrinkage });
   }
 
   /** Stores the command with its effect on the state, lifts any halt, and sets the source to work. */
@@ -95,6 +98,7 @@ export class SourceObjectBase extends DurableObject<Env> {
     this.#activity.count("step_seconds", (Date.now() - startedAtMs) / 1000);
 
     const atRest = result.status !== "more";
+    if (atRest) leaveCrowd(source.id);
     const askedAgain = this.activity().runsAsked > before.runsAsked;
     const { backfilled } = this.#activity.save({
       lastStepAt: nowSeconds(),
@@ -182,7 +186,7 @@ export class SourceObjectBase extends DurableObject<Env> {
         number: progress.number,
         retry,
         scope,
-        budget: budgetOf(settings, this.activity().shrinkage, this.#rowsLeft()),
+        budget: sharedBy(joinCrowd(source.id), budgetOf(settings, this.activity().shrinkage, this.#rowsLeft())),
         commit: (work) => (this.#rowsLeft() > 0 ? this.#commit(source, work) : Promise.reject(new QuotaError())),
       });
       const problem = result.problem ? this.#runtime.describe(result.problem) : null;

@@ -121,6 +121,8 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
   for (const set of sets.filter(({ files }) => files.some(({ name }) => !draft.files[name]))) {
     if (queries < QUERIES_PER_SET || objects < 100 || Date.now() > untilMs) return false;
     if (!(await draftSet(runtime, views, set, draft))) continue;
+    // Locally D1 and R2 run on this thread, so requests would wait for the whole step.
+    await scheduler.wait(1);
     queries -= QUERIES_PER_SET;
     objects -= 2 * set.files.length;
   }

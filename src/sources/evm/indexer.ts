@@ -61,7 +61,11 @@ export class EvmIndexer implements Indexer<GridState> {
 
     const startedAtMs = Date.now();
     try {
-      await this.#rpc.within(budget, () => work.run(Math.min(this.#stepPoints, allowed)), scope.concurrency);
+      await this.#rpc.within(
+        budget,
+        () => work.run(Math.min(this.#stepPoints, allowed)),
+        scope.concurrency ?? budget.connections,
+      );
       if (work.settled >= this.#stepPoints / 2) this.#resize(work.settled / ((Date.now() - startedAtMs + 1) / 1000));
       return work.settled < allowed ? work.result() : { ...work.result(), status: "idle" };
     } catch (error) {
