@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import config from "../examples/lending.config.ts";
+import type { ActivityReport } from "../src/api/routes/admin.ts";
+import type { CandidatesReport } from "../src/protocols/lending/routes/candidates.ts";
+import type { StellarOptions, StellarSpec } from "../src/sim/stellar/spec.ts";
+import type { SorobanSource } from "../src/sources/soroban/source.ts";
+import type { Benchmark } from "./support/benchmark.ts";
+import { secondsFor, until } from "./support/timing.ts";
+import { type BenchWorker, startWorker } from "./support/worker.ts";
+
+interface Books {
+  events: number;
+  accounts: { health: string | null }[];
+}
+
+const TRANSACTIONS_PER_LEDGER = 40;
+/** Seven in ten transactions open an account, and a few fail or close one. */
+const ACCOUNTS_PER_LEDGER = 0.66 * TRANSACTIONS_PER_LEDGER;
+const CANDIDATES = "/v1/lending/candidates";
+
+function specFor(accounts: number): StellarSpec {
+  const { passphrase, startLedger, contracts } = config.sources[0] as SorobanSource;
+  const [controller = "", pool = "", nft = ""] = contracts;
+  const traffic = { perLedger: TRANSACTIONS_PER_LEDGER, accounts, swingLedgers: 2_000 };
+  const history = Math.ceil(accounts / ACCOUNTS_PER_LEDGER);
+  return { seed: 7, passphrase, startLedger, contracts: { controller, pool, nft }, history, traffic };
+}
+
+async function rebuild(worker: BenchWorker): Promise<void> {
+  const { run } = await worker.post<{ run: number }>("/admin/sources/stellar/commands", {
+    command: { name: "rebuild" },
+  });
+  await until(async () => (await worker.json<ActivityReport>("/admin/sources/stellar")).runsSettled >= run);
+  await worker.fetch("/health");
+}
+
+export default {
+  title: "Soroban lending",
+  async *run({ networks, quick }) {
+    const options: StellarOptions = { quiet: true, latencyMs: 50 };
+    const node = await networks.mount("stellar", specFor(quick ? 4_000 : 50_000), options);
+    const { events, accounts } = await node.act<Books>("books");
+    const among = `${accounts.length.toLocaleString("en-US")} accounts`;
+    await using worker = await startWorker({
+      config: "examples/lending.config.ts",
+      variables: { STELLAR_RPC_URLS: node.url },
+    });
+
+    // The step ends with the first ranking and a whole reconciliation, and /health fails if that finds anything.
+    const syncSeconds = await secondsFor(() => worker.cycle({ steps: ["index"] }));
+    await worker.fetch("/health");
+    const what = `Catch-up on ${events.toLocaleString("en-US")} events at 50 ms a request, with ranking and reconciliation`;
+    yield { what, value: events / syncSeconds, unit: "events/s", atLeast: 5_000 };
+
+    const { counts } = await worker.json<CandidatesReport>(CANDIDATES);
+    const borrowers = accounts.filter(({ health }) => health).length;
+    if (!counts || counts.liquidatable + counts.healthy !== borrowers) throw new Error("The ranking lacks borrowers.");
+    yield {
+      what: `100 candidates among ${among}, p50`,
+      value: await worker.latency(CANDIDATES),
+      unit: "ms",
+      atMost: 100,
+    };
+    const { rowsRead } = await worker.usage(() => worker.json(CANDIDATES));
+    yield { what: "D1 rows read for them", value: rowsRead, unit: "rows" };
+    yield {
+      what: "A page of 100 activities, p50",
+      value: await worker.latency("/v1/lending/activity"),
+      unit: "ms",
+      atMost: 10,
+    };
+
+    const delays = [];
+    for (const pauseMs of [0, 500, 1_000, 1_500]) {
+      await sleep(pauseMs);
+      const ledger = await node.act<number>("trade", TRANSACTIONS_PER_LEDGER);
+      const isRanked = async () =>
+        ((await worker.json<CandidatesReport>(`${CANDIDATES}?limit=1`)).rankedLedger ?? 0) >= ledger;
+      delays.push(await secondsFor(() => until(isRanked)));
+    }
+    yield { what: "A new ledger stored and ranked, worst of 4", value: Math.max(...delays), unit: "s", atMost: 5 };
+
+    yield {
+      what: "Rebuild from stored events",
+      value: events / (await secondsFor(() => rebuild(worker))),
+      unit: "events/s",
+    };
+  },
+} satisfies Benchmark;
