@@ -82,6 +82,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   }
 
   function resultOf(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
+    if (endpoint.blocked?.includes(method)) throw new RpcRefusal(-32601, "method not found");
     if (method === "getEvents") return getEvents(chain, params, endpoint);
     if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
     if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));

@@ -43,6 +43,8 @@ export interface EndpointOptions {
   /** The share of requests that fail, in one of the ways that real nodes do. */
   failureRate?: number;
   latencyMs?: number;
+  /** Methods that its gateway does not pass on. */
+  blocked?: string[];
   /** Views that fail as if the simulation had run out of budget. */
   brokenViews?: string[];
   /** The most markets that fit one simulation. */

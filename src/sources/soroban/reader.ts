@@ -34,6 +34,8 @@ export class Reader {
   readonly #contracts: readonly string[];
   readonly #nodes: Failover;
   readonly #archives: Failover;
+  /** The archives again: one that refuses `getEvents` may still serve `getLedgers`. */
+  readonly #lakes: Failover;
   readonly #closeTimes = new Map<number, number>();
   /** The start of the ledger that follows `after`, from a reply that ended inside it. */
   #begun: { after: number; events: SorobanEvent[]; cursor: string } | null = null;
@@ -42,11 +44,11 @@ export class Reader {
     this.#contracts = contracts;
     this.#nodes = new Failover(urls.nodes, network);
     this.#archives = new Failover(urls.archives, network);
+    this.#lakes = new Failover(urls.archives, network);
   }
 
   forgive(): void {
-    this.#nodes.forgive();
-    this.#archives.forgive();
+    for (const endpoints of [this.#nodes, this.#archives, this.#lakes]) endpoints.forgive();
   }
 
   get hasArchive(): boolean {
@@ -101,7 +103,7 @@ export class Reader {
     const routes = [
       { via: this.#nodes, work: events, live: true, resumed: true },
       { via: this.#archives, work: events, live: false, resumed: true },
-      ...(eventsOnly ? [] : [{ via: this.#archives, work: ledgers, live: false, resumed: false }]),
+      ...(eventsOnly ? [] : [{ via: this.#lakes, work: ledgers, live: false, resumed: false }]),
     ];
 
     let outage: OutageError | undefined;

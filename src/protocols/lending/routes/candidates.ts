@@ -96,7 +96,7 @@ function refuseStale({ view, catalogue }: Served<unknown>, lagSeconds: number | 
   const lag =
     lagSeconds === null ? "The first sync has not finished." : `${cause} ${describeDuration(lagSeconds)} behind.`;
   const advice = "An account can be liquidatable and not be listed: watch the chain directly, or pass allowStale=true.";
-  throw new ApiError(503, "stale", `${unconfigured ?? halt ?? standing.fault ?? lag} ${advice}`);
+  throw new ApiError(503, "stale", `${unconfigured ?? halt ?? standing.fault ?? standing.underway ?? lag} ${advice}`);
 }
 
 function confirmationOf(account: Account, verdict: Verdict | undefined): CandidateReport["confirmation"] {

@@ -1,0 +1,205 @@
+import { describe, expect, it } from "vitest";
+import { defineConfig } from "../../../src/config.ts";
+import { soroban } from "../../../src/sources/soroban/index.ts";
+import { advance, deploy, until } from "../support/deployment.ts";
+import { CONTRACTS, everyItem, START, stellarNode, sync } from "../support/stellar.ts";
+
+const EVENTS = "/v1/soroban/stellar/events";
+const ALL = Object.values(CONTRACTS);
+
+const configFor = (contracts) =>
+  defineConfig({ sources: [soroban({ network: "testnet", startLedger: START, contracts })] });
+
+/** `nodes` and `archives` name endpoints of the one chain, whose options are under `at`. */
+async function start({ spec = { history: 40 }, options, nodes = [""], archives = [], contracts = ALL } = {}) {
+  const node = await stellarNode(spec, options);
+  const urls = (names) => names.map((name) => `${node.url}/${name}`).join(",");
+  const worker = await deploy(configFor(contracts), {
+    STELLAR_RPC_URLS: urls(nodes),
+    STELLAR_ARCHIVE_RPC_URLS: urls(archives),
+  });
+  const stored = () => worker.query("SELECT * FROM soroban_events");
+  async function expectAll() {
+    expect(await worker.health()).toMatchObject({ status: 200, state: "live" });
+    expect((await stored()).length).toBe((await node.act("books")).events);
+  }
+  return { node, worker, stored, expectAll };
+}
+
+describe("reading", () => {
+  it("serves any contracts' events by contract, topic and ledger", async () => {
+    const { worker, expectAll } = await start();
+    await sync(worker);
+    await expectAll();
+    const all = await everyItem(worker, `${EVENTS}?limit=1000`);
+    const mints = all.filter(({ topics }) => topics[0] === "mint");
+    expect(mints[0]).toMatchObject({ contract: CONTRACTS.nft, ledger: START, value: { token_id: 1 } });
+    expect(await everyItem(worker, `${EVENTS}?topic0=mint&limit=7`)).toEqual(mints);
+    expect(await everyItem(worker, `${EVENTS}?topic0=market&contract=${CONTRACTS.controller}`)).toEqual(
+      all.filter(({ topics, contract }) => topics[0] === "market" && contract === CONTRACTS.controller),
+    );
+    expect(await everyItem(worker, `${EVENTS}?topic1=batch_update&fromLedger=1010&toLedger=1020`)).toEqual(
+      all.filter(({ topics, ledger }) => topics[1] === "batch_update" && ledger >= 1010 && ledger <= 1020),
+    );
+  });
+
+  it("bounds the rows that a search with two filters reads, and pages on to what it finds", async () => {
+    const { node, worker } = await start({ spec: { history: 2, traffic: undefined } });
+    const event = (contract) => ({ contract, topics: [{ symbol: "same" }], data: { string: "<b>caf\\xc3\\xa9</b>" } });
+    await node.act("publish", [{ events: [...Array(4_500).fill(event(CONTRACTS.pool)), event(CONTRACTS.nft)] }]);
+    await sync(worker);
+    const path = `${EVENTS}?topic0=same&contract=${CONTRACTS.nft}`;
+    expect(await worker.json(path)).toMatchObject({ items: [], next: expect.any(String) });
+    expect(await everyItem(worker, path)).toMatchObject([{ value: "<b>café</b>" }]);
+  });
+
+  it("goes on through empty pages and the scan cap, and saves its cursor over them", async () => {
+    const { node, worker, expectAll } = await start({
+      spec: { history: 35_000, traffic: { perLedger: 0, accounts: 1 } },
+    });
+    await node.act("trade", 3);
+    await sync(worker);
+    await expectAll();
+    expect((await worker.health()).cursor).toBeGreaterThan(START + 35_000 - 2);
+  });
+
+  it("never stores part of a ledger, though every page ends inside a transaction", async () => {
+    const { node, worker, stored, expectAll } = await start({ spec: { history: 8 }, options: { pageLimit: 2 } });
+    const counts = () => worker.query("SELECT ledger, count(*) AS events FROM soroban_events GROUP BY ledger");
+    const seen = [];
+    worker.d1.after = async (sql) => sql.includes('REPLACE INTO "soroban_events"') && seen.push(await counts());
+    await sync(worker);
+    await expectAll();
+    const whole = await counts();
+    expect(seen.length).toBeGreaterThan(3);
+    for (const moment of seen) expect(moment).toEqual(whole.slice(0, moment.length));
+    // No event is fetched twice, but for the audit's.
+    expect((await node.stats()).calls.getEvents).toBeLessThan((await stored()).length + 10);
+  });
+
+  it("does not take a page that a provider cut short in silence for the end", async () => {
+    const { worker, expectAll } = await start({ options: { silentPageLimit: 50 } });
+    await sync(worker);
+    await expectAll();
+  });
+
+  it("shows a new ledger by its own alarm", async () => {
+    const { node, worker } = await start({ spec: { history: 3 } });
+    await sync(worker);
+    const ledger = await node.act("trade", 3);
+    await until(async () => (await worker.json(`${EVENTS}?fromLedger=${ledger}`)).items.length > 0);
+  });
+
+  it("reads history again for a contract that is added", async () => {
+    const { worker, expectAll } = await start({ contracts: [CONTRACTS.pool] });
+    await sync(worker);
+    await worker.redeploy(configFor(ALL));
+    expect((await worker.health()).status).toBe(503);
+    await sync(worker);
+    await expectAll();
+  });
+});
+
+describe("endpoints", () => {
+  it.each([
+    ["is down", { status: 503 }],
+    ["has stalled", { stalledAt: START + 10 }],
+    ["has dropped the history", { retention: 5 }],
+    ["is on another network", { passphrase: "Another network" }],
+  ])("passes over a node that %s", async (_, first) => {
+    const { worker, expectAll } = await start({ options: { at: { first } }, nodes: ["first", "second"] });
+    await worker.cycleUntilHealthy();
+    await expectAll();
+  });
+
+  it("halts on the wrong network, having stored nothing", async () => {
+    const { worker, stored } = await start({ options: { passphrase: "Another network" } });
+    await sync(worker);
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      state: "halted",
+      reason: expect.stringContaining('serves "Another network"'),
+    });
+    expect(await stored()).toEqual([]);
+  });
+
+  it("tells a stalled node, a lagging one and a stopped indexer apart, and leaks no key", async () => {
+    const { node, worker } = await start({ spec: { history: 10 } });
+    await sync(worker);
+    await node.set({ stalledAt: (await worker.health()).cursor });
+    await advance(100);
+    await sync(worker);
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      state: "failing",
+      reason: expect.stringMatching(/behind.*stalled at|lags at/),
+    });
+
+    await node.set({ stalledAt: START + 2 });
+    await sync(worker);
+    expect((await worker.health()).reason).toContain(`it lags at ledger ${START + 2}`);
+
+    await node.set({ status: 502 });
+    await sync(worker);
+    expect(JSON.stringify(await worker.health())).not.toContain(node.url.slice(-32));
+    expect(await (await worker.fetch("/metrics")).text()).toMatch(/rpc_errors_total\{.*endpoint="127\.0\.0\.1:\d+"/);
+
+    await worker.post("/admin/pause");
+    await advance(600);
+    expect(await worker.health()).toMatchObject({ status: 503, state: "stopped" });
+  });
+});
+
+describe("history beyond retention", () => {
+  const options = {
+    retention: 10,
+    at: { long: { retention: 1_000 }, lake: { dataLake: true, blocked: ["getEvents"] } },
+  };
+
+  it("halts without an archive, naming the missing range and the choices", async () => {
+    const { worker } = await start({ options });
+    await sync(worker);
+    const { status, state, reason, missing } = await worker.health();
+    expect({ status, state }).toEqual({ status: 503, state: "halted" });
+    expect(reason).toMatch(/Ledgers 1000 to 10[23]\d are older.*STELLAR_ARCHIVE_RPC_URLS.*tidemark bootstrap/);
+    expect(missing).toBeGreaterThanOrEqual(40);
+  });
+
+  it("comes from an archive's events if they reach, and else from its ledgers, as the very same rows", async () => {
+    const { node, worker, stored, expectAll } = await start({ spec: { history: 60 }, options, archives: ["long"] });
+    await sync(worker);
+    await expectAll();
+    expect((await node.stats()).calls.getLedgers).toBeUndefined();
+    const fromEvents = await stored();
+
+    await worker.query("DELETE FROM soroban_events");
+    await worker.redeploy(worker.config, { STELLAR_ARCHIVE_RPC_URLS: `${node.url}/lake` });
+    await worker.command({ name: "reread" });
+    expect((await node.stats()).calls.getLedgers).toBeGreaterThan(5);
+    expect(await stored()).toEqual(fromEvents);
+  });
+
+  it("loses nothing when the window begins just after its cursor", async () => {
+    const { node, worker, expectAll } = await start({ spec: { history: 5 } });
+    await sync(worker);
+    await worker.post("/admin/pause");
+    const { cursor } = await worker.health();
+    const latest = await node.act("trade", 5);
+    await node.set({ stalledAt: latest, retention: latest - cursor });
+    await sync(worker);
+    await expectAll();
+  });
+
+  it("is given up only by a command, and stays in coverage", async () => {
+    const { worker } = await start({ options });
+    await sync(worker);
+    await expect(worker.command({ name: "accept", range: [START + 5, START + 36], reason: "gone" })).rejects.toThrow(
+      "next ledger to read is 1000",
+    );
+    await worker.command({ name: "accept", range: [START, START + 36], reason: "gone" });
+    expect((await worker.health()).status).toBe(200);
+    expect((await worker.json("/v1/coverage")).sources[0].lost).toEqual([{ from: START, to: START + 35, count: 36 }]);
+    expect((await worker.json(EVENTS)).freshness.complete).toBe(false);
+    expect((await worker.json(`${EVENTS}?fromLedger=${START + 36}`)).freshness.complete).toBe(true);
+  });
+});
