@@ -97,6 +97,18 @@ test("a finer --interval leaves the grid whole for part of history, and becomes 
   expect((await json("status")).sources).toMatchObject([{ ok: true, interval: 43_200, missing: 0 }]);
 });
 
+test("schedule keeps cycling at --every, whatever fails, and --no-dune leaves Dune alone", async () => {
+  const { cwd } = await realProject({ down: "http-401" });
+  const [heartbeat, dune] = await Promise.all([networks.mount("webhook", {}), networks.mount("webhook", {})]);
+  const env = { HEARTBEAT_URL: heartbeat.url, DUNE_API_URL: dune.url, DUNE_API_KEY: "key", DUNE_NAMESPACE: "team" };
+  const server = start("schedule --port 0 --every 2s --offset 1s --no-dune".split(" "), { cwd, env });
+  await until(async () => (await heartbeat.stats()).requests >= 3);
+  await server.killGroup();
+  const [, , third] = await heartbeat.act("requests");
+  expect(third).toMatchObject({ path: "/fail", body: expect.stringMatching(/^failed: index, health /) });
+  expect(await dune.stats()).toEqual({ requests: 0 });
+});
+
 test("SIGTERM lets the step under way commit, and sends no heartbeat for the cycle that it cut short", async () => {
   const { cwd, node, json } = await realProject({ latencyMs: 300 });
   const heartbeat = await networks.mount("webhook", {});

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { createLogger } from "../../engine/log.ts";
+import { BuildError } from "../local/bundle.ts";
 import type { Started } from "../local/instance.ts";
 import { wranglerFile } from "../local/project.ts";
 import { createServer, type ServeFlags } from "../local/serve.ts";
@@ -39,14 +40,22 @@ export async function dev(flags: ServeFlags): Promise<void> {
 
   const watcher = new Watcher(() => {
     say("Reloading.");
-    load().catch(({ message }: Error) => say(`The change was not taken up: ${message}`));
+    load().catch((error: Error) => {
+      say(`The change was not taken up: ${error.message}`);
+      if (error instanceof BuildError) watch(...error.files);
+    });
   });
+
+  function watch(...more: string[]): void {
+    const files = [".env", wranglerFile(), ...(current?.inputs ?? []), ...more];
+    watcher.watch(files.filter((file) => !file.includes("node_modules/")));
+  }
 
   async function load(): Promise<void> {
     const before = current && greeting(current).join();
     current = await server.start();
     display.clear();
-    watcher.watch([".env", wranglerFile(), ...current.inputs.filter((file) => !file.includes("node_modules/"))]);
+    watch();
     if (greeting(current).join() !== before) greeting(current).forEach(say);
   }
 

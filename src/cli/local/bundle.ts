@@ -36,6 +36,16 @@ function withConfig(main: string, configFile: string, interval: number | undefin
   };
 }
 
+/** It knows the files in which the fault may lie, so that mending any of them can be noticed. */
+export class BuildError extends UsageError {
+  readonly files: string[];
+
+  constructor(message: string, files: string[]) {
+    super(message);
+    this.files = files;
+  }
+}
+
 function describeFailure({ errors, message }: BuildFailure): string {
   const lines = errors?.map(({ location: at, text }) =>
     at ? `${at.file}:${at.line}:${at.column + 1}: ${text}` : text,
@@ -63,7 +73,10 @@ async function bundle(entry: string, ...plugins: Plugin[]): Promise<Bundle> {
     write: false,
     metafile: true,
   }).catch((failure: BuildFailure) => {
-    throw new UsageError(describeFailure(failure));
+    throw new BuildError(
+      describeFailure(failure),
+      failure.errors?.flatMap(({ location }) => location?.file ?? []) ?? [],
+    );
   });
   return { code: outputFiles[0]?.text ?? "", inputs: Object.keys(metafile.inputs) };
 }
@@ -78,10 +91,10 @@ export async function loadConfig(configFile: string): Promise<Config> {
   if (!existsSync(configFile)) {
     throw new UsageError(`There is no ${configFile}. Name a config with --config, or make one with \`tidemark init\`.`);
   }
-  const { code } = await bundle(configFile);
+  const { code, inputs } = await bundle(configFile);
   const module = await import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`).catch(
     (error: Error) => {
-      throw new UsageError(`${basename(configFile)} is not valid.\n${error.message}`);
+      throw new BuildError(`${basename(configFile)} is not valid.\n${error.message}`, inputs);
     },
   );
   if (!module.default?.sources) {

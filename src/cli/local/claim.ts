@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { uptime } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { UsageError } from "../errors.ts";
 import { printError } from "../output.ts";
 
 // Two workerd processes on one state folder would each run every source. So one process holds the folder, and
@@ -50,12 +52,14 @@ async function answers({ url, token }: Holder): Promise<"ours" | "busy" | "gone"
   if (!url) return "gone";
   const request = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(10_000) };
   return fetch(`${url}/admin/cycles/0`, request).then(
-    (response) => (response.status === 404 && response.headers.has("Cache-Control") ? "ours" : "gone"),
+    async (response) => ((await response.text()).startsWith('{"error":{"code":"not_found"') ? "ours" : "gone"),
     (error: Error) => (error.name === "TimeoutError" ? "busy" : "gone"),
   );
 }
 
 async function standingOf(holder: Holder): Promise<"serving" | "starting" | "dead"> {
+  // Its pids mean nothing after a reboot.
+  if (holder.sinceMs < Date.now() - uptime() * 1000) return "dead";
   const isAlive = holder.pid !== process.pid && signal(holder.pid, 0);
   if (isAlive && !holder.url) return Date.now() - holder.sinceMs < LONGEST_START_MS ? "starting" : "dead";
   const answer = await answers(holder);
@@ -63,6 +67,14 @@ async function standingOf(holder: Holder): Promise<"serving" | "starting" | "dea
   // A holder that was killed outright leaves its workerd running.
   if (answer === "ours" && holder.workerdPid) signal(holder.workerdPid, "SIGKILL");
   return "dead";
+}
+
+function makeFolder(state: string): void {
+  try {
+    if (mkdirSync(state, { recursive: true })) writeFileSync(join(state, ".gitignore"), "*\n");
+  } catch (error) {
+    throw new UsageError(`--state is ${JSON.stringify(state)}, which cannot be a folder. ${(error as Error).message}`);
+  }
 }
 
 function tryToClaim(state: string, file: string): Claim | null {
@@ -92,7 +104,7 @@ function tryToClaim(state: string, file: string): Claim | null {
 
 /** Takes the state folder until this process ends, or finds who has it. Another command's turn is waited out. */
 export async function claimState(state: string, joinCommands: boolean): Promise<{ claim: Claim } | { holder: Holder }> {
-  if (mkdirSync(state, { recursive: true })) writeFileSync(join(state, ".gitignore"), "*\n");
+  makeFolder(state);
   const file = join(state, "instance.json");
   for (let hasSaid = false; ; await sleep(100)) {
     const claim = tryToClaim(state, file);

@@ -1,0 +1,92 @@
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { bundleWorker } from "../../src/cli/local/bundle.ts";
+import { ROOT, scratch, tidemark } from "./support/process.ts";
+
+const contentsOf = (folder) =>
+  Object.fromEntries(readdirSync(folder).map((file) => [file, readFileSync(join(folder, file), "utf8")]));
+
+describe("init", () => {
+  test("fills an empty folder, names the Worker after it, and changes nothing the second time", async () => {
+    const cwd = join(scratch(), "My Café_Index");
+    mkdirSync(cwd);
+    expect((await tidemark("init", { cwd })).stdout).toMatch(/npm install\n +npm start/);
+    const files = contentsOf(cwd);
+    expect(files["wrangler.toml"].match(/name = "my-cafe-index"/g)).toHaveLength(3);
+    expect(files["wrangler.toml"]).not.toMatch(/src\/|\[build\]/);
+    expect(files[".env.example"]).toMatch(/^BASE_RPC_URLS=$[\s\S]*^ADMIN_TOKEN=$/m);
+    expect(JSON.parse(files["package.json"]).scripts).toEqual({ start: "tidemark dev", deploy: "tidemark deploy" });
+
+    expect((await tidemark("init", { cwd })).stdout).not.toMatch(/created|extended/);
+    expect(contentsOf(cwd)).toEqual(files);
+  });
+
+  test("overwrites nothing in another project, and only adds to its package.json", async () => {
+    const cwd = scratch();
+    const manifest = {
+      name: "app",
+      scripts: { start: "vite" },
+      devDependencies: { tidemark: "1" },
+      allowScripts: { node: false },
+    };
+    const theirs = {
+      "wrangler.toml": 'name = "app"',
+      "tsconfig.json": "{}",
+      ".gitignore": "out",
+      "tidemark.config.ts": "// mine",
+    };
+    for (const [file, text] of Object.entries(theirs)) writeFileSync(join(cwd, file), text);
+    writeFileSync(join(cwd, "package.json"), `\uFEFF${JSON.stringify(manifest, null, "\t").replaceAll("\n", "\r\n")}`);
+
+    const { stdout } = await tidemark("init", { cwd });
+    const files = contentsOf(cwd);
+    expect(files).toMatchObject({ ...theirs, "tidemark.wrangler.toml": expect.stringContaining("SourceObject") });
+    expect(JSON.parse(files["package.json"])).toMatchObject({
+      ...manifest,
+      scripts: { start: "vite", "tidemark:start": "tidemark dev" },
+    });
+    expect(files["package.json"]).toContain('{\r\n\t"name"');
+    expect(stdout).toMatch(/Add \.env to your \.gitignore[\s\S]*npm run tidemark:start/);
+  });
+
+  test("writes nothing beside a broken package.json", async () => {
+    const cwd = scratch();
+    writeFileSync(join(cwd, "package.json"), "{,");
+    expect((await tidemark("init", { cwd })).code).toBe(2);
+    expect(contentsOf(cwd)).toEqual({ "package.json": "{," });
+  });
+});
+
+describe("deploy", () => {
+  test("refuses a bad setting before wrangler runs", async () => {
+    const { code, stdout, stderr } = await tidemark("deploy --dry-run", { env: { ETH_RPC_URLS: "127.0.0.1/key" } });
+    expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
+    expect(stderr).toContain("Entry 1 of ETH_RPC_URLS");
+  });
+});
+
+describe("the Worker's bundle", () => {
+  const PARTS = {
+    evm: /^src\/sources\/evm\//,
+    loop: /^src\/protocols\/loop\//,
+    soroban: /^src\/sources\/soroban\/|stellar-sdk/,
+    lending: /^src\/protocols\/lending\//,
+    canton: /^src\/sources\/canton\//,
+    wal: /^src\/sources\/wal\//,
+    exchange: /^src\/protocols\/exchange\//,
+    tooling: /^src\/(sim|cli|dashboard)\//,
+  };
+
+  test.each([
+    ["template/tidemark.config.ts", ["evm"]],
+    ["tidemark.config.ts", ["evm", "loop"]],
+    ["examples/lending.config.ts", ["soroban", "lending"]],
+    ["examples/exchange.config.ts", ["canton", "wal", "exchange"]],
+  ])("of %s holds only %j", async (config, expected) => {
+    const { code } = await bundleWorker(join(ROOT, "src/main.ts"), join(ROOT, config));
+    // esbuild heads what is left of each file with its path.
+    const files = code.match(/(?<=^\/\/ )\S+$/gm);
+    expect(Object.keys(PARTS).filter((part) => files.some((file) => PARTS[part].test(file)))).toEqual(expected);
+  });
+});

@@ -1,0 +1,123 @@
+// What a new user does, on the Node that runs npm on this machine, in folders outside the checkout.
+import { execFileSync } from "node:child_process";
+import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { networks, SUPPLY, supplyNode } from "../cli/support/chain.ts";
+import { launch, ROOT, scratch, URL_PRINTED, until } from "../cli/support/process.ts";
+
+// npm put the checkout's own Node on the PATH, and its own settings in the environment.
+const env = {
+  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => /proxy|^npm_config_registry|CERT/i.test(name))),
+  PATH: process.env.PATH.split(delimiter)
+    .filter((folder) => !folder.includes("node_modules"))
+    .join(delimiter),
+};
+
+const attempt = (cwd, line) => launch("sh", ["-c", line], { cwd, env }).ended;
+
+async function sh(cwd, line) {
+  const { code, stdout, stderr } = await attempt(cwd, line);
+  expect(code, `${line}\n${stdout}${stderr}`).toBe(0);
+  return stdout;
+}
+
+const INSTALL = "npm install --prefer-offline --no-audit --no-fund";
+
+const repository = scratch();
+
+beforeAll(async () => {
+  // The working tree as a clone would have it, so that nothing built or ignored here can make up for a fault.
+  const listed = execFileSync("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], { cwd: ROOT });
+  const files = listed
+    .toString()
+    .split("\0")
+    .filter((file) => file && existsSync(join(ROOT, file)));
+  for (const file of files) cpSync(join(ROOT, file), join(repository, file));
+  await sh(
+    repository,
+    "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test",
+  );
+});
+
+describe("the tarball", () => {
+  const cwd = scratch();
+
+  beforeAll(async () => {
+    symlinkSync(join(ROOT, "node_modules"), join(repository, "node_modules"));
+    const tarball = (await sh(repository, "npm pack --silent")).trim();
+    await sh(cwd, `npm init -y && ${INSTALL} ${join(repository, tarball)} && npx tidemark init`);
+  });
+
+  test("runs at once on a simulated chain, with its dashboard", async () => {
+    const npm = launch("npm", ["start", "--", "--port", "0"], { cwd, env });
+    const [url] = await npm.printed(URL_PRINTED);
+    await until(async () => (await fetch(`${url}/health`)).ok);
+    const { points } = await (await fetch(`${url}/v1/series/usdc.supply`)).json();
+    expect(points.length).toBeGreaterThan(1_000);
+    expect((await fetch(`${url}/assets/main.js`)).ok).toBe(true);
+    await sh(
+      cwd,
+      "npx tidemark export static --site --out site && test -f site/assets/main.js -a -f site/data/catalogue.json",
+    );
+    await npm.killGroup("SIGINT");
+  });
+
+  test("passes wrangler's dry run, and deploy adds only the Worker's own secrets", async () => {
+    expect(await sh(cwd, "npx wrangler deploy --dry-run")).toContain("env.DB");
+    const { url } = await networks.mount("webhook", {});
+    writeFileSync(join(cwd, ".env"), `BASE_RPC_URLS=${url}\nADMIN_TOKEN='s3cret$#'\nPRIVATE_KEY=s3cret\n`);
+    const output = await sh(cwd, "npm run deploy -- --dry-run");
+    expect(output).toMatch(/Secrets to upload: BASE_RPC_URLS, ADMIN_TOKEN\nLeft out.*: PRIVATE_KEY/);
+    expect(output).toContain("env.ADMIN_TOKEN");
+    expect(output).not.toMatch(/s3cret|env.PRIVATE_KEY/);
+  });
+
+  test("has types for every entry, which catch a wrong argument", async () => {
+    const imports = ["lending", "exchange", "soroban"].map((name) => `export * as ${name} from "tidemark/${name}";`);
+    writeFileSync(join(cwd, "tidemark.more.ts"), imports.join("\n"));
+    const tsc = join(ROOT, "node_modules/.bin/tsc");
+    await sh(cwd, tsc);
+    const config = readFileSync(join(cwd, "tidemark.config.ts"), "utf8");
+    writeFileSync(
+      join(cwd, "tidemark.wrong.ts"),
+      config.replace(
+        'totalSupply() view returns (uint256)",',
+        'balanceOf(address) view returns (uint256)", args: [1],',
+      ),
+    );
+    expect((await attempt(cwd, tsc)).stdout).toMatch(/^tidemark.wrong.ts.*'number' is not assignable/);
+  });
+
+  test("loads in plain Node", async () => {
+    const script = 'for (const path of ["", "/lending", "/exchange", "/soroban"]) await import("tidemark" + path)';
+    await sh(cwd, `node --input-type=module -e '${script}'`);
+  });
+
+  test.each(["lending", "exchange"])("runs the %s example on its simulated networks", async (name) => {
+    const example = readFileSync(join(ROOT, `examples/${name}.config.ts`), "utf8")
+      .replace('"../src/index.ts"', '"tidemark"')
+      .replace(/"\.\.\/src\/\w+\/(\w+)\/index\.ts"/g, '"tidemark/$1"');
+    writeFileSync(join(cwd, `${name}.ts`), example);
+    expect(JSON.parse(await sh(cwd, `npx tidemark run --simulated --config ${name}.ts --json`)).ok).toBe(true);
+  });
+
+  test("indexes a contract that add drafted, started without npm", async () => {
+    const node = await supplyNode();
+    const tidemark = "node_modules/.bin/tidemark";
+    const source = await sh(cwd, `${tidemark} add ${SUPPLY.address} --erc20 --rpc-url ${node.url}`);
+    writeFileSync(
+      join(cwd, "mine.ts"),
+      `import { defineConfig, evm } from "tidemark"; export default defineConfig({ sources: [${source}] });`,
+    );
+    writeFileSync(join(cwd, ".env"), `CHAIN_1_RPC_URLS=${node.url}`);
+    expect(await sh(cwd, `${tidemark} run --config mine.ts --to 2026-06-02`)).toMatch(/^chain-1: 25\/25 points/);
+  });
+});
+
+test("a git URL installs, and indexes", async () => {
+  const cwd = scratch();
+  await sh(cwd, `npm init -y && ${INSTALL} git+file://${repository} && npx tidemark init`);
+  expect(await sh(cwd, "npx tidemark run --simulated --max-points 10")).toMatch(/^base: 10\/10 points/);
+  expect(existsSync(join(cwd, "node_modules/tidemark/static/assets/main.js"))).toBe(true);
+});
