@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "es-toolkit";
+import { WebSocket } from "ws";
 import { type ServerFrame, subprotocols } from "../src/api/stream/protocol.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Benchmark } from "./support/benchmark.ts";
@@ -13,28 +14,37 @@ const WARM_UP_SECONDS = 2;
 
 /** Follows the engine, and notes how old each record is when it arrives. A record out of order is an error. */
 async function subscribe(url: string, cursor?: string) {
-  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/stream`, subprotocols(ADMIN_TOKEN));
-  const subscriber = { socket, start: "", seq: 0, inOrder: true, agesMs: [] as number[] };
+  // Without compression, which the local runtime would do anew for each socket, on the one thread that runs everything.
+  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/stream`, subprotocols(ADMIN_TOKEN), {
+    perMessageDeflate: false,
+  });
+  const subscriber = { socket, start: "", seq: 0, fault: "", agesMs: [] as number[] };
   socket.addEventListener("message", ({ data }) => {
     const arrivedMs = Date.now();
     const frame: ServerFrame = JSON.parse(data as string);
     if (frame.type === "ack") socket.send(data);
+    if (frame.type === "error") subscriber.fault ||= frame.error.message;
     if (frame.type === "subscribed") subscriber.start = frame.cursor;
     for (const event of frame.type === "events" ? frame.events : []) {
       const { seq, tsMicros } = event.data as { seq: number; tsMicros: number };
-      subscriber.inOrder &&= seq === ++subscriber.seq;
+      if (seq !== subscriber.seq + 1) subscriber.fault ||= `Record ${seq} followed ${subscriber.seq}.`;
+      subscriber.seq = seq;
       subscriber.agesMs.push(arrivedMs - tsMicros / 1000);
     }
   });
-  await once(socket as unknown as EventTarget & NodeJS.EventEmitter, "open");
+  socket.addEventListener("close", ({ code, reason }) => {
+    subscriber.fault ||= `The socket was closed: ${code} ${reason}`;
+  });
+  await once(socket, "open");
   socket.send(JSON.stringify({ type: "subscribe", source: "engine", cursor }));
   await until(async () => subscriber.start);
   return subscriber;
 }
 
 async function expectAll(subscribers: readonly Awaited<ReturnType<typeof subscribe>>[], seq: number) {
-  await until(async () => subscribers.every((subscriber) => subscriber.seq >= seq), 60);
-  if (subscribers.some(({ inOrder }) => !inOrder)) throw new Error("A subscriber missed a record, or got one twice.");
+  await until(async () => subscribers.every((subscriber) => subscriber.seq >= seq || subscriber.fault), 60);
+  const faulty = subscribers.find(({ fault }) => fault);
+  if (faulty) throw new Error(faulty.fault);
 }
 
 async function trade(node: ExchangeNode, seconds: number): Promise<void> {

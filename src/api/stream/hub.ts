@@ -7,8 +7,9 @@ import { Allowance } from "../anonymous/allowance.ts";
 import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
 import type { AnnouncingSource } from "./announcing-source.ts";
 import { AUDIENCE_HEADER, type Audience, CLIENT_HEADER, feedOf, mayRead } from "./audience.ts";
+import { BEAT_SECONDS } from "./delivery.ts";
 import { receive } from "./requests.ts";
-import { BEAT_SECONDS, deliver } from "./round.ts";
+import { deliver } from "./round.ts";
 import { CLOSE, Subscriber } from "./subscriber.ts";
 
 const MOST_SOCKETS = 2_000;

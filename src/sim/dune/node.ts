@@ -19,6 +19,8 @@ export interface DuneOptions {
   existing?: 200 | 409;
   /** The list of tables is empty, or not there. */
   listing?: "lagging" | "absent";
+  /** Rows are counted by their lines, and neither checked nor kept, so that a benchmark does not time this server. */
+  countOnly?: boolean;
 }
 
 export interface DuneStats {
@@ -26,14 +28,16 @@ export interface DuneStats {
   /** Each write that was carried out, such as `insert loop_series`. */
   writes: string[];
   requests: number;
-  largestInsert: { rows: number; bytes: number };
+  bytes: number;
+  /** In rows. */
+  largestInsert: number;
 }
 
 const TABLES_PER_PAGE = 3;
 
 const refuse = (status: number, error: string): HttpReply => jsonReply(status, { error });
 
-const noStats = (): DuneStats => ({ credits: 0, writes: [], requests: 0, largestInsert: { rows: 0, bytes: 0 } });
+const noStats = (): DuneStats => ({ credits: 0, writes: [], requests: 0, bytes: 0, largestInsert: 0 });
 
 export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions, DuneStats> {
   const tables = new Map<string, { columns: Columns; rows: Cells[] }>();
@@ -68,15 +72,17 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
   function insert(name: string, table: { columns: Columns; rows: Cells[] }, body: string): SimReply {
     const fault = options.insertFaults?.shift();
     if (typeof fault === "number") return refuse(fault, "the insert was refused");
-    const rows = parseRows(table.columns, body);
-    table.rows = table.rows.concat(rows);
+    const kept = options.countOnly ? [] : parseRows(table.columns, body);
+    const rows = options.countOnly ? body.split("\n").length - 2 : kept.length;
+    table.rows = table.rows.concat(kept);
     const bytes = Buffer.byteLength(body);
+    stats.bytes += bytes;
     charge(`insert ${name}`, Math.max(1, (3 * bytes) / 1e9));
-    if (rows.length > stats.largestInsert.rows) stats.largestInsert = { rows: rows.length, bytes };
+    stats.largestInsert = Math.max(stats.largestInsert, rows);
 
     if (fault === "stored-then-drop") return "drop";
     if (fault === "stored-then-504") return { status: 504, body: "<html>Gateway Timeout</html>" };
-    return jsonReply(200, { rows_written: rows.length - (fault ? 1 : 0), bytes_written: bytes, name });
+    return jsonReply(200, { rows_written: rows - (fault ? 1 : 0), bytes_written: bytes, name });
   }
 
   async function route({ method, path, headers, body }: SimRequest): Promise<SimReply> {

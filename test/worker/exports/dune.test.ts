@@ -130,7 +130,7 @@ describe("what is sent", () => {
     expect(report).toMatchObject({ rows: 12, catalogues: 0 });
     const { writes, largestInsert } = await dune.stats();
     expect(new Set(writes)).toEqual(new Set(["clear tidemark_observations", "insert tidemark_observations"]));
-    expect(largestInsert.rows).toBe(2);
+    expect(largestInsert).toBe(2);
     expect(await dune.rows()).toHaveLength(12);
     await expectLevel();
   });

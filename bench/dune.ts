@@ -1,0 +1,31 @@
+import type { DuneStats } from "../src/sim/dune/node.ts";
+import type { Benchmark } from "./support/benchmark.ts";
+import { loopHistory } from "./support/loop-history.ts";
+import { onDemand, startWorker } from "./support/worker.ts";
+
+export default {
+  title: "Dune export",
+  async *run(bench) {
+    const { config, endpoints, onePointShort, copyOfState } = await loopHistory(bench);
+    const account = { apiKey: "the-benchmark-dune-key", namespace: "bench" };
+    const dune = await bench.networks.mount<object, DuneStats>("dune", account, { countOnly: true });
+    const access = { DUNE_API_URL: dune.url, DUNE_API_KEY: account.apiKey, DUNE_NAMESPACE: account.namespace };
+    const variables = { ...endpoints, ...onePointShort, ...access, ...onDemand() };
+    await using worker = await startWorker({ config, variables, state: copyOfState() });
+    const exportOnce = async () => {
+      const { seconds = 0, report = {} } = (await worker.cycle({ steps: ["export-dune"] })).steps[0] ?? {};
+      return { seconds, rows: report.rows ?? 0 };
+    };
+
+    const { rows, seconds } = await exportOnce();
+    const { credits, bytes } = await dune.stats();
+    if (rows === 0) throw new Error("Nothing was sent.");
+    yield { what: `All of Loop's history: ${rows.toLocaleString("en")} rows`, value: rows / seconds, unit: "rows/s" };
+    yield { what: "CSV sent for it", value: bytes / 1e6, unit: "MB" };
+    yield { what: "Credits for it, by Dune's published prices", value: credits, unit: "credits" };
+
+    const idle = await exportOnce();
+    if (idle.rows > 0) throw new Error(`${idle.rows} rows were sent twice.`);
+    yield { what: "An export with nothing new", value: idle.seconds * 1000, unit: "ms" };
+  },
+} satisfies Benchmark;
