@@ -17,7 +17,7 @@ import { affordablePoints, GridStep } from "./step.ts";
 
 /** Steps aim at this length: long enough that their start and end cost little, short enough to lose little. */
 const STEP_SECONDS = 6;
-const FIRST_STEP_POINTS = 2_048;
+const FIRST_STEP_POINTS = 1_024;
 
 /** What outlives a step: the endpoints, and how many points a step gets through. */
 export class EvmIndexer implements Indexer<GridState> {

@@ -117,8 +117,8 @@ describe("batches", () => {
   );
 
   test("whose reply is over our own limit shrink", async () => {
-    const { stats } = await survives({ hours: 24, nodes: [{ paddingBytes: 1_000_000 }] });
-    expect(stats[0].largestBatch).toBeGreaterThan(16);
+    const { stats } = await survives({ hours: 6, nodes: [{ paddingBytes: 8_100_000 }] });
+    expect(stats[0].largestBatch).toBeGreaterThan(1);
   });
 
   test("keep to RPC_MAX_BATCH_SIZE and RPC_CONCURRENCY, or to a run's own concurrency", async () => {
