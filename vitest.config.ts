@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
 import { defineConfig } from "vitest/config";
 import { mutation } from "./test/mutants/plugin.ts";
@@ -25,9 +26,26 @@ const inWorkerd = (name, setup = []) => ({
 });
 
 const inNode = {
-  test: { name: "node", include: ["test/**/*.test.ts"], exclude: ["test/{worker,anvil,browser}/**"], ...timeouts },
+  test: {
+    name: "node",
+    include: ["test/**/*.test.ts"],
+    exclude: ["test/{worker,anvil,browser,package}/**"],
+    ...timeouts,
+  },
 };
 
 export default defineConfig({
-  test: { projects: [inNode, inWorkerd("worker"), inWorkerd("anvil", ["test/anvil/setup.ts"])] },
+  test: {
+    projects: [inNode, inWorkerd("worker"), inWorkerd("anvil", ["test/anvil/setup.ts"])],
+    // Tests spend much of their time waiting, so they get every core and not all but one.
+    maxWorkers: Math.min(8, availableParallelism() + 1),
+    coverage: {
+      provider: "istanbul",
+      include: ["src/**/*.ts"],
+      // These are tested as processes and in a browser, where lines are not counted.
+      exclude: ["src/{cli,dashboard,sim}/**"],
+      reporter: ["text-summary", "html"],
+      thresholds: { lines: 85 },
+    },
+  },
 });
