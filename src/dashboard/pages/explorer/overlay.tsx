@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { Chart } from "../../chart/chart.tsx";
 import type { Trace } from "../../chart/spec.ts";
-import { type Cell, downloadCsv } from "../../data/download.ts";
+import { downloadCsv } from "../../data/download.ts";
 import { DAY, date, dateTime, duration, percent, precise } from "../../format.ts";
 import { setQuery, useRoute } from "../../route.ts";
 import { Choice } from "../../ui/controls.tsx";
@@ -19,19 +19,11 @@ interface OverlayProps {
 const SCALES = { values: "Values", relative: "% of peak" };
 
 function download(lines: readonly Line[]): void {
-  const rows = lines.flatMap(({ series, points }) =>
-    [...points.values()].map(({ ts, block, status, raw, value }): Cell[] => [
-      series.id,
-      ts,
-      block,
-      status,
-      raw,
-      value,
-      series.unit,
-    ]),
+  const rows = lines.flatMap(({ series: { id, unit }, points }) =>
+    [...points.values()].map((point) => ({ ...point, series: id, unit })),
   );
   const name = lines.length === 1 ? (lines[0] as Line).series.id : "series";
-  downloadCsv(name, [["series", "ts", "block", "status", "raw", "value", "unit"], ...rows]);
+  downloadCsv(name, ["series", "ts", "block", "status", "raw", "value", "unit"], rows);
 }
 
 function describeDetail(lines: readonly Line[]): string {

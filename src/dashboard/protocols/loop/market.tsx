@@ -4,7 +4,7 @@ import type { MarketFile } from "../../../protocols/loop/market-file.ts";
 import { MARKET_COLUMNS } from "../../../protocols/loop/metrics.ts";
 import type { MarketSummary } from "../../../protocols/loop/overview.ts";
 import { VAULT_TABLE_COLUMNS, vaultTable } from "../../../protocols/loop/tables.ts";
-import { type Cell, downloadCsv } from "../../data/download.ts";
+import { downloadCsv } from "../../data/download.ts";
 import { useData } from "../../data/use-data.ts";
 import { date, plural, shorten } from "../../format.ts";
 import { href, setQuery, useRoute } from "../../route.ts";
@@ -27,13 +27,9 @@ const TABS: [name: string, label: string, Content: ComponentType<TabProps>][] = 
   ["rates", "Rate model", RatesTab],
 ];
 
-function save<Name extends string>(name: string, columns: readonly Name[], rows: readonly Record<Name, Cell>[]): void {
-  downloadCsv(name, [columns, ...rows.map((row) => columns.map((column) => row[column]))]);
-}
-
 function Downloads({ market: { id }, daily, vaults }: TabProps) {
   const saveVaults = () =>
-    save(
+    downloadCsv(
       `loop-${id}-vaults-daily`,
       ["day", ...VAULT_TABLE_COLUMNS],
       vaultTable(vaults, ({ day }) => day),
@@ -46,7 +42,11 @@ function Downloads({ market: { id }, daily, vaults }: TabProps) {
       >
         Explore
       </a>
-      <button type="button" class="button" onClick={() => save(`loop-${id}-daily`, ["day", ...MARKET_COLUMNS], daily)}>
+      <button
+        type="button"
+        class="button"
+        onClick={() => downloadCsv(`loop-${id}-daily`, ["day", ...MARKET_COLUMNS], daily)}
+      >
         Market CSV
       </button>
       <button type="button" class="button" onClick={saveVaults}>
