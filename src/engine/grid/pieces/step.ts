@@ -1,3 +1,4 @@
+import { difference } from "es-toolkit";
 import { deleteObjects, listObjects } from "../../../store/objects.ts";
 import type { CycleStep } from "../../cycle.ts";
 import { digest } from "../../digest.ts";
@@ -39,36 +40,34 @@ function slotsOf(grid: GridView, settled: number): Slot[] {
 }
 
 /** Builds the pieces that the source lacks and removes those it has outgrown. False if `afford` cut that short. */
-async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford: () => boolean): Promise<boolean> {
+async function settle(bucket: R2Bucket, grid: GridView, inBucket: string[], afford: () => boolean): Promise<boolean> {
   const { pieces } = grid.table;
   const keys = keysOf(grid.source);
   const hashOf = (objects: string[]) => digest([shelvesOf(grid.source), keys, objects.toSorted()]);
+  const deleteAllBut = (objects: string[]) => deleteObjects(bucket, PIECE_PREFIX, difference(inBucket, objects));
+
   const { revision, piece: receipt } = await pieces.at(RECEIPT);
-  const checkedUntil = receipt?.object === (await hashOf(listed)) ? receipt.until : 0;
+  const checkedUntil = receipt?.object === (await hashOf(inBucket)) ? receipt.until : 0;
   const settled = settledUntil(grid);
   if (checkedUntil === settled) return true;
 
   // Before this, every piece was full when the receipt was written.
   const horizon = floorTo(Math.min(checkedUntil, settled), DAY) - grid.source.interval;
+  // Each slot takes its row out, which leaves the rows that no slot wants.
   const spare = new Map((await pieces.endingFrom(horizon)).map((piece) => [placeOf(piece), piece]));
   spare.delete(placeOf(RECEIPT));
-  const kept = listed.filter((object) => parseObjectName(object).until < horizon);
+  const kept = inBucket.filter((object) => parseObjectName(object).until < horizon);
 
   for (const slot of slotsOf(grid, settled).filter(({ until }) => until >= horizon)) {
     const place = placeOf({ shelf: slot.shelf.name, from: slot.from });
     const piece = spare.get(place);
     spare.delete(place);
-    const isGood = piece?.until === slot.until && holdsAll(piece, keys) && listed.includes(piece.object);
+    const isGood = piece?.until === slot.until && holdsAll(piece, keys) && inBucket.includes(piece.object);
     if (!isGood && !afford()) return false;
     const object = isGood ? piece.object : await buildPiece(bucket, grid, slot);
     if (!object) {
-      // The source is still writing, so the rest waits for the next cycle; only what is listed stays.
-      const named = new Set((await pieces.endingFrom(0)).map((one) => one.object));
-      await deleteObjects(
-        bucket,
-        PIECE_PREFIX,
-        listed.filter((one) => !named.has(one)),
-      );
+      // The source is still writing, so the rest waits for the next cycle. What it has outdated can go now.
+      await deleteAllBut((await pieces.endingFrom(0)).map((one) => one.object));
       return true;
     }
     kept.push(object);
@@ -77,7 +76,7 @@ async function settle(bucket: R2Bucket, grid: GridView, listed: string[], afford
   }
 
   await pieces.remove([...spare.values()]);
-  await deleteObjects(bucket, PIECE_PREFIX, [...new Set(listed).difference(new Set(kept))]);
+  await deleteAllBut(kept);
   await pieces.put({ ...RECEIPT, until: settled, object: await hashOf(kept), columns: {} }, revision);
   return true;
 }
@@ -97,10 +96,11 @@ export const piecesStep: CycleStep<number> = {
     const afford = () => --tasks >= 0 && Date.now() < untilMs;
 
     for (const [index, view] of views.entries()) {
-      const listed = bySource.get(view.source.id) ?? [];
+      const inBucket = bySource.get(view.source.id) ?? [];
       bySource.delete(view.source.id);
       if (index < done) continue;
-      if (!afford() || !(await settle(bucket, new GridView(runtime.db, view), listed, afford))) return { carry: index };
+      if (!afford() || !(await settle(bucket, new GridView(runtime.db, view), inBucket, afford)))
+        return { carry: index };
     }
     // What is left belongs to sources that are no longer in the config.
     await deleteObjects(bucket, PIECE_PREFIX, [...bySource.values()].flat());
