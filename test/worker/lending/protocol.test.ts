@@ -7,7 +7,7 @@ import { ALICE, BOB, batch, deposit, event, liquidation, listed, loan, nft, ray,
 const [SUPPLY, BORROW, WITHDRAW, LIQ_REPAY, LIQ_SEIZE, LIQ_CREDIT] = [0, 1, 2, 4, 5, 15];
 
 /** Account 7 holds 8,000 XLM shares at an index of 1.25, and owes 800 USDC. Then each list of events is a transaction. */
-async function after(...transactions) {
+async function publish(...transactions) {
   // The simulated contracts know nothing of these events, so they must not be asked about accounts.
   const options = { brokenViews: ["get_account_positions"] };
   const { node, worker } = await deployLending({ spec: { history: 2, traffic: undefined }, options });
@@ -42,7 +42,7 @@ const value = (text) => ({ value: text });
 
 describe("the four traps", () => {
   it("market state comes from the pool", async () => {
-    const { get } = await after(CREDIT_ZERO);
+    const { get } = await publish(CREDIT_ZERO);
     const state = Object.fromEntries((await get("markets")).items.map(({ asset, state }) => [asset, state]));
     expect(state[USDC]).toMatchObject({ cash: { raw: "3000000000", value: "300" }, borrowed: value("700") });
     // The legs say 9, as a projected index may.
@@ -54,7 +54,7 @@ describe("the four traps", () => {
   });
 
   it("one liquidation can publish two batches", async () => {
-    const { worker, get } = await after(CREDIT_ZERO);
+    const { worker, get } = await publish(CREDIT_ZERO);
     expect(await get("accounts/7")).toMatchObject({
       supply: [{ shares: value("7064") }],
       debt: [{ shares: value("700") }],
@@ -64,7 +64,7 @@ describe("the four traps", () => {
   });
 
   it("Credit(0) creates an account with no creation event", async () => {
-    const { get } = await after(CREDIT_ZERO);
+    const { get } = await publish(CREDIT_ZERO);
     expect((await get(`accounts?owner=${BOB}`)).items).toMatchObject([
       { id: "1" },
       { id: "12", spoke: 1, mode: "normal" },
@@ -72,7 +72,7 @@ describe("the four traps", () => {
   });
 
   it("seized is gross, credited is net, and the fee lies between", async () => {
-    const { get } = await after(CREDIT_ZERO);
+    const { get } = await publish(CREDIT_ZERO);
     expect((await get("liquidations")).items).toMatchObject([
       {
         ...{ account: "7", receiver: "12", mode: "credit", bonusBps: 1700, repaidUsd: value("100") },
@@ -86,7 +86,7 @@ describe("the four traps", () => {
 describe("accounts", () => {
   it("pairs liquidations in one transaction by their order, and leaves Transfer mode's fee unknown", async () => {
     const again = batch(7, ALICE, [deposit(LIQ_SEIZE, XLM, 6_128, 1_170)], [loan(LIQ_REPAY, USDC, 600, 100)]);
-    const { get } = await after([...CREDIT_ZERO, liquidation(7), again]);
+    const { get } = await publish([...CREDIT_ZERO, liquidation(7), again]);
     expect((await get("liquidations")).items).toMatchObject([
       { mode: "transfer", receiver: null, seized: [{ gross: value("1170"), net: null, fee: null, feeShares: null }] },
       { mode: "credit", seized: [{ gross: value("1170"), fee: value("17") }] },
@@ -94,7 +94,7 @@ describe("accounts", () => {
   });
 
   it("a burn before the final batch leaves the account closed", async () => {
-    const { get } = await after([nft("burn", 1, BOB), batch(1, BOB, [deposit(WITHDRAW, USDC, 0, 1_000)])]);
+    const { get } = await publish([nft("burn", 1, BOB), batch(1, BOB, [deposit(WITHDRAW, USDC, 0, 1_000)])]);
     expect(await get("accounts/1")).toMatchObject({ closed: true, supply: [] });
     expect((await get("accounts")).items).toMatchObject([{ id: "7" }]);
     expect((await get("activity?account=1")).items).toMatchObject([
@@ -106,7 +106,7 @@ describe("accounts", () => {
 
   it("a cleanup without a batch removes the positions on both sides", async () => {
     const totals = struct({ account_id: u64(7), total_borrow_usd_wad: i128(5), total_collateral_usd_wad: i128(3) });
-    const { get } = await after([event("controller", ["debt", "bad_debt"], totals), nft("burn", 7, ALICE)]);
+    const { get } = await publish([event("controller", ["debt", "bad_debt"], totals), nft("burn", 7, ALICE)]);
     expect(await get("accounts/7")).toMatchObject({ closed: true, supply: [], debt: [] });
     expect((await get("activity?kind=WriteOff&account=7")).items).toMatchObject([
       { side: "debt", sharesChange: value("-800") },
@@ -115,7 +115,7 @@ describe("accounts", () => {
   });
 
   it("follows a transfer that only the NFT tells of, and applies an action it has no name for", async () => {
-    const { get } = await after(
+    const { get } = await publish(
       [batch(7, ALICE, [], [loan(17, USDC, 5, 1), loan(BORROW, USDC, 6, 1)])],
       [nft("transfer", 7, ALICE, BOB)],
     );
@@ -126,7 +126,7 @@ describe("accounts", () => {
 
 describe("events that it does not understand", () => {
   it("keeps an unknown one", async () => {
-    const { worker } = await after([
+    const { worker } = await publish([
       event("controller", ["market", "batch_state_update"], u32(5)),
       event("nft", ["constructor"], u32(6)),
     ]);
@@ -139,7 +139,7 @@ describe("events that it does not understand", () => {
 
   it("halts before the ledger of a known one in another shape, cycle after cycle", async () => {
     const oldRow = vec(address(XLM), u64(1), ...[1, 1, 1, 1, 1, 1, 1].map(i128));
-    const { worker, ledger, get } = await after(
+    const { worker, ledger, get } = await publish(
       [nft("transfer", 7, ALICE, BOB)],
       [event("pool", ["market", "batch_state_update"], vec(oldRow))],
     );
