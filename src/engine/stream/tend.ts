@@ -1,3 +1,4 @@
+import { delay } from "es-toolkit";
 import type { Statement } from "../../store/database.ts";
 import { HaltError, messageOf } from "../errors.ts";
 import type { Host, Step, StepResult } from "../source.ts";
@@ -100,6 +101,8 @@ export class TendedStep<State extends TendedState> {
       const { statements, changes, next, problem } = await this.#pieceOf(chore);
       await this.#commit({ chores: [...next, ...later], ...changes }, statements);
       if (problem) return { status: "waiting", untilMs: Date.now() + GIVEN_UP_WAIT_MS, problem };
+      // Local workerd looks at its sockets only when it is idle, and a rebuild that never waits would shut them out.
+      await delay(1);
     }
     return { status: "more" };
   }
