@@ -42,6 +42,8 @@ test("the file holds the analytics, flags partial totals, and is summarised for 
   const [summary] = (await worker.json("/data/loop.overview.json")).markets;
   expect(summary.latest).toEqual(daily.at(-1));
   expect(summary.weekly.map(({ day }) => day)).toEqual(["2025-11-02", "2025-11-09"]);
+  const firstPrice = daily.find((row) => row.slp_price).slp_price;
+  expect(summary.weekly[1].staker_return).toBe(daily.at(-1).slp_price / firstPrice - 1);
   expect(summary.underCollateralised[0]).toMatchObject({ vault: BROKEN, firstDay: "2025-11-07", days: 1 });
 
   await advance(24 * HOUR);

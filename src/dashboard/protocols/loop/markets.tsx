@@ -8,7 +8,7 @@ import { Shortfalls } from "./shortfalls.tsx";
 
 export function Markets({ markets }: { markets: readonly MarketSummary[] }) {
   const weeks = weekAxis(markets.flatMap(({ weekly }) => weekly));
-  const across = (column: "staker_apy_90d" | "cash_utilization" | "supply_apr") => ({
+  const across = (column: "staker_return" | "cash_utilization" | "supply_apr") => ({
     x: weeks.x,
     describeX: weekOf,
     unit: "%",
@@ -27,8 +27,8 @@ export function Markets({ markets }: { markets: readonly MarketSummary[] }) {
       <Columns>
         <Chart
           title="What stakers earned"
-          note="90-day APY, from the price of the staking share."
-          {...across("staker_apy_90d")}
+          note="The growth of the staking share's price since its first day."
+          {...across("staker_return")}
         />
         <Chart
           title="Cash utilization"
