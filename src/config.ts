@@ -39,6 +39,10 @@ export interface Config {
 
 export const pluginsOf = ({ sources, plugins = [] }: Config): Plugin[] => [...sources, ...plugins];
 
+/** The grids whose points anyone may see: in the API, in the files and on Dune. */
+export const publicGrids = ({ sources }: Config): GridSource[] =>
+  sources.filter((source) => !source.private).filter(isGrid);
+
 export const marketsOf = (config: Config): MarketSummary[] => pluginsOf(config).flatMap(({ markets = [] }) => markets);
 
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;

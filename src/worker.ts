@@ -2,11 +2,10 @@ import { ReadMeter } from "./api/anonymous/read-meter.ts";
 import { createApi } from "./api/app.ts";
 import { AnnouncingSource } from "./api/stream/announcing-source.ts";
 import { StreamHubBase } from "./api/stream/hub.ts";
-import { type Config, pluginsOf } from "./config.ts";
+import { type Config, pluginsOf, publicGrids } from "./config.ts";
 import { CoordinatorBase, type CyclePlan } from "./engine/coordinator.ts";
 import { healthStep } from "./engine/cycle.ts";
 import { piecesStep } from "./engine/grid/pieces/step.ts";
-import { isGrid } from "./engine/grid/series.ts";
 import { type Env, Runtime } from "./engine/runtime.ts";
 import { catalogueFiles } from "./exports/catalogue.ts";
 import { duneStep } from "./exports/dune/step.ts";
@@ -20,7 +19,7 @@ export function cyclePlanOf(config: Config): CyclePlan {
   const plugins = pluginsOf(config);
   const publish = publishStep([
     ...catalogueFiles(config),
-    ...gridFiles(config.sources.filter(isGrid)),
+    ...gridFiles(publicGrids(config)),
     ...plugins.flatMap(({ files = [] }) => files),
   ]);
   const own = plugins.flatMap(({ steps = [] }) => steps);

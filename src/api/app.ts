@@ -4,8 +4,7 @@ import { bodyLimit } from "hono/body-limit";
 import { except } from "hono/combine";
 import { cors } from "hono/cors";
 import { etag, RETAINED_304_HEADERS } from "hono/etag";
-import { type Config, pluginsOf } from "../config.ts";
-import { isGrid } from "../engine/grid/series.ts";
+import { type Config, pluginsOf, publicGrids } from "../config.ts";
 import { Runtime } from "../engine/runtime.ts";
 import { guardAnonymous } from "./anonymous/guard.ts";
 import { requireToken } from "./auth.ts";
@@ -74,7 +73,7 @@ export function createApi(config: Config): Api {
   });
   useMiddleware(api, config);
 
-  const grids = config.sources.filter(isGrid);
+  const grids = publicGrids(config);
   healthRoutes(api, config.sources);
   seriesRoutes(api, grids);
   snapshotRoutes(api, grids);

@@ -1,3 +1,4 @@
+import { withTimeout } from "es-toolkit";
 import { z } from "zod";
 import type { Runtime } from "../../engine/runtime.ts";
 import { parseVariables, wholeNumber } from "../../engine/settings.ts";
@@ -14,6 +15,9 @@ const REPORTS_PER_DAY = 10_000;
 const MOST_ROWS_PER_REQUEST = 30_000;
 /** A request that its client abandons never says that it has ended. */
 const LONGEST_REQUEST_MS = 10_000;
+
+/** /health waits for the meter too. */
+const PATIENCE_MS = 1_500;
 
 const variables = z.object({ ANONYMOUS_ROWS_PER_DAY: wholeNumber(0, 1e12).optional() });
 
@@ -71,7 +75,7 @@ export class Allowance {
     this.#unreported = 0;
     try {
       const meter = (runtime.env.METER as DurableObjectNamespace<ReadMeter>).getByName("anonymous");
-      const total = await meter.add(day, rows);
+      const total = await withTimeout(async () => meter.add(day, rows), PATIENCE_MS);
       this.#spent = Math.max(this.#spent, total);
     } catch (error) {
       runtime.log.warn("The read meter does not answer", { error: runtime.describe(error) });

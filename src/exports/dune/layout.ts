@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { type Config, pluginsOf } from "../../config.ts";
-import { type GridSource, isGrid, type Series } from "../../engine/grid/series.ts";
+import { type Config, pluginsOf, publicGrids } from "../../config.ts";
+import type { GridSource, Series } from "../../engine/grid/series.ts";
 import { httpUrl, parseVariables, type Variables } from "../../engine/settings.ts";
 
 type ColumnType = "varchar" | "boolean" | "double" | "integer" | "bigint" | "timestamp";
@@ -90,12 +90,8 @@ function generalLayout(sources: readonly GridSource[]): DuneLayout {
   };
 }
 
-/** Uploads are public, so a private source is not among them. */
-export const exportedSources = ({ sources }: Config): GridSource[] =>
-  sources.filter((source) => !source.private).filter(isGrid);
-
 export function layoutOf(config: Config): DuneLayout {
-  return (pluginsOf(config).find(({ dune }) => dune)?.dune ?? generalLayout)(exportedSources(config));
+  return (pluginsOf(config).find(({ dune }) => dune)?.dune ?? generalLayout)(publicGrids(config));
 }
 
 const variablesSchema = z.object({

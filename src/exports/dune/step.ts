@@ -1,4 +1,4 @@
-import type { Config } from "../../config.ts";
+import { type Config, publicGrids } from "../../config.ts";
 import type { CycleContext, CycleStep } from "../../engine/cycle.ts";
 import { digest } from "../../engine/digest.ts";
 import { GridView } from "../../engine/grid/grid-view.ts";
@@ -6,7 +6,7 @@ import type { GridSource } from "../../engine/grid/series.ts";
 import { textVariables } from "../../engine/settings.ts";
 import { Batch } from "./batch.ts";
 import { DuneClient, DuneError } from "./client.ts";
-import { accountOf, type DuneLayout, exportedSources, layoutOf } from "./layout.ts";
+import { accountOf, type DuneLayout, layoutOf } from "./layout.ts";
 import { enterDebts, followLog, openLedger } from "./ledger.ts";
 import { DuneTables } from "./tables.ts";
 
@@ -119,7 +119,7 @@ class Turn {
 
 /** Sends Dune what it lacks of the public grids. Delivery is at least once. */
 export function duneStep(config: Config): CycleStep<Carry> {
-  const sources = exportedSources(config);
+  const sources = publicGrids(config);
   return {
     name: "export-dune",
     // A key without a namespace is a mistake, and fails the step.
@@ -127,16 +127,16 @@ export function duneStep(config: Config): CycleStep<Carry> {
     async run(context, earlier) {
       const carry = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
+      let waitMs: number | undefined;
       try {
         if (await new Turn(context, layoutOf(config), carry).run(sources, !earlier)) return undefined;
       } catch (error) {
-        const waitMs = error instanceof DuneError ? retryDelayMs(error, carry.failuresInARow++) : undefined;
+        waitMs = error instanceof DuneError ? retryDelayMs(error, carry.failuresInARow++) : undefined;
         if (waitMs === undefined) throw error;
         context.runtime.log.info("Dune will be asked again", { error: context.runtime.describe(error), waitMs });
-        return { carry, waitMs };
       }
       // Whoever asks for this step alone is waiting for its end, and nothing else is.
-      if (context.request.steps?.length === 1 || Date.now() - carry.startedAtMs < DEADLINE_MS) return { carry };
+      if (context.request.steps?.length === 1 || Date.now() - carry.startedAtMs < DEADLINE_MS) return { carry, waitMs };
       throw new Error(`Dune is still being filled, with ${context.report.rows} rows sent. The next cycle carries on.`);
     },
   };

@@ -114,7 +114,7 @@ describe("what is sent", () => {
     expect((await dune.rows("tidemark_series"))[0].description).toBe(description);
   });
 
-  test("nothing of a private source", async () => {
+  test("nothing of a private source, which the public routes do not serve either", async () => {
     const { worker, dune } = await setUp();
     const secret = tokenSeries(blockHoursAgo(19)).map((one) => ({ ...one, id: `secret.${one.id}` }));
     const [hidden] = configOf(secret, { id: "secret" }).sources;
@@ -122,6 +122,10 @@ describe("what is sent", () => {
     expect((await cycle(worker)).report.rows).toBe(60);
     expect(await storedObservations(worker, "source = 'secret'")).toHaveLength(60);
     expect(JSON.stringify(await dune.act("tables"))).not.toContain("secret");
+    await worker.cycle();
+    for (const path of ["/v1/series/secret.price", "/v1/snapshots/secret", "/data/series.secret.price.json"]) {
+      expect((await worker.fetch(path)).status).toBe(404);
+    }
   });
 
   test("`full` clears the table and starts over; `batchSize` and `catalogue` are obeyed", async () => {
@@ -174,6 +178,16 @@ describe("when Dune fails", () => {
     });
     expect((await ended).error).toMatch(/Could not create dune.team.tidemark_series: HTTP 503/);
     expect((await dune.stats()).requests).toBe(5);
+  });
+
+  test("a throttled export leaves the rest to the next cycle after twenty minutes", async () => {
+    const { worker, dune, expectLevel } = await setUp({ dune: { insertFaults: [null, null, 429, null, 429] } });
+    const ended = cycle(worker, { batchSize: 15 });
+    await until(async () => (await dune.rows())?.length);
+    await advance(20 * 60);
+    expect((await ended).error).toMatch(/still being filled/);
+    expect((await cycle(worker)).ok).toBe(true);
+    await expectLevel();
   });
 
   test("a wrong key is named and not shown, and a missing namespace is named", async () => {
