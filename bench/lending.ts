@@ -15,7 +15,7 @@ interface Books {
 
 const TRANSACTIONS_PER_LEDGER = 40;
 /** Seven in ten transactions open an account, and a few fail or close one. */
-const ACCOUNTS_PER_LEDGER = 0.66 * TRANSACTIONS_PER_LEDGER;
+const ACCOUNTS_PER_LEDGER = 0.625 * TRANSACTIONS_PER_LEDGER;
 const CANDIDATES = "/v1/lending/candidates";
 
 function specFor(accounts: number): StellarSpec {

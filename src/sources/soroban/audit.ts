@@ -12,6 +12,7 @@ const SAMPLED_LEDGERS = 20;
 const EVENTS_PER_PAGE = 500;
 /** The state row holds the findings, and every request reads it. */
 const MOST_LISTED = 40;
+const LONGEST_LINE = 600;
 
 const subjectOf = (line: string): string => line.split(": ", 1)[0] ?? "";
 
@@ -65,7 +66,9 @@ async function compareEvents(session: Session, [from, to]: Range): Promise<{ fin
 function withFindings(session: Session, job: AuditJob, findings: readonly Finding[]): AuditJob {
   const earlier = new Map(session.state.audit?.mismatches.map((line) => [subjectOf(line), line]));
   const lines = (outcome: Finding["outcome"]) =>
-    findings.flatMap((one) => (one.outcome === outcome && "detail" in one ? [`${one.subject}: ${one.detail}`] : []));
+    findings.flatMap((one) =>
+      one.outcome === outcome && "detail" in one ? [`${one.subject}: ${one.detail}`.slice(0, LONGEST_LINE)] : [],
+    );
   const standing = lines("unchecked").flatMap((line) => earlier.get(subjectOf(line)) ?? []);
   return {
     ...job,

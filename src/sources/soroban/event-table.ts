@@ -43,9 +43,14 @@ export class EventTable {
     }
   }
 
-  /** Makes these the only events of the ledgers after `after`, up to and including `through`. */
-  replace(after: number, through: number, fresh: readonly SorobanEvent[]): Statement[] {
-    if (through <= after) return [];
+  /** Deletes the events of the ledgers after `after`, up to and including `through`. */
+  clear(after: number, through: number): Statement[] {
+    const ledgers = this.#between(events, positionAfter(after), positionAfter(through));
+    return through > after ? [this.#db.delete(events).where(ledgers)] : [];
+  }
+
+  /** Takes whole ledgers, in order. */
+  add(fresh: readonly SorobanEvent[]): Statement[] {
     let place = 0;
     const rows = fresh.map((event, index) => {
       place = fresh[index - 1]?.ledger === event.ledger ? place + 1 : 0;
@@ -53,8 +58,7 @@ export class EventTable {
       const [topic0, topic1] = [topicText(event.topics[0]), topicText(event.topics[1])];
       return { ...event, key: this.#base + event.ledger * PLACES + place, topic0, topic1 };
     });
-    const ledgers = this.#between(events, positionAfter(after), positionAfter(through));
-    return [this.#db.delete(events).where(ledgers), ...replaceRows(events, rows)];
+    return replaceRows(events, rows);
   }
 
   /** Oldest first, after one position and up to another. */

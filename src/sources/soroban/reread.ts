@@ -38,7 +38,7 @@ export async function reread(session: Session): Promise<void> {
       const { unreadable } = factsOf(projection, events);
       if (unreadable) throw new HaltError(unreadable.problem);
       const state = withoutRereads(session.state, between(from, cursor + 1), wanted);
-      await session.commit(state, session.table.replace(from - 1, cursor, events));
+      await session.commit(state, [...session.table.clear(from - 1, cursor), ...session.table.add(events)]);
     } catch (error) {
       if (!(error instanceof DroppedError)) throw error;
       await giveUp(session, from, Math.min(to, reader.window.oldest));

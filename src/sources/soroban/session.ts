@@ -102,10 +102,11 @@ export class Session implements Visit {
   async #project({ events, facts }: Page & Facts, state: SorobanState) {
     const { projection } = this.equipment;
     const rows = projection && facts.length > 0 ? await projection.project(this.db, facts, gapsOf(state)) : [];
+    const leftovers = this.table.clear(this.state.cursor, Math.min(state.cursor, state.rewoundFrom));
     const days = [floorTo(events[0]?.closedAt ?? 0, DAY), (events.at(-1)?.closedAt ?? 0) + 1] as const;
     return {
       state,
-      statements: [...this.table.replace(this.state.cursor, state.cursor, events), ...rows],
+      statements: [...leftovers, ...this.table.add(events), ...rows],
       change: rows.length > 0 ? { ranges: [days] } : undefined,
     };
   }

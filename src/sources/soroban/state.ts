@@ -7,6 +7,8 @@ import { ledgerAt } from "./event-table.ts";
 export interface SorobanState extends StreamState {
   /** Those whose events the ledgers up to the cursor were read for. */
   contracts: readonly string[];
+  /** Up to this ledger, rows that were read under an earlier config may lie ahead of the cursor. */
+  rewoundFrom: number;
   /** Ledgers behind the cursor that are to be read again. */
   rereads: Ranges;
   /** Those of `rereads` that were never read: they had been accepted as lost. */
@@ -53,6 +55,7 @@ export function currentState(stored: SorobanState | null, { contracts, startLedg
     ...emptyStream(startLedger),
     ...{ contracts, rereads: [], holes: [], bootstrap: null, auditing: null, notice: null, epoch: "" },
     rebuild: stored && projected ? REBUILD : null,
+    rewoundFrom: Math.max(stored?.cursor ?? 0, stored?.rewoundFrom ?? 0),
     snapshots: stored?.snapshots ?? 0,
   };
 }

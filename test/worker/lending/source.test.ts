@@ -98,6 +98,14 @@ describe("reading", () => {
     await sync(worker);
     await expectAll();
   });
+
+  it("leaves no event of a contract that another has replaced", async () => {
+    const { worker, stored } = await start({ contracts: [CONTRACTS.pool] });
+    await sync(worker);
+    await worker.redeploy(configFor([CONTRACTS.nft]));
+    await sync(worker);
+    expect(new Set((await stored()).map(({ contract }) => contract))).toEqual(new Set([CONTRACTS.nft]));
+  });
 });
 
 describe("endpoints", () => {

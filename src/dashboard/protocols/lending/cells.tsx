@@ -29,7 +29,7 @@ export const MarketLink = (where: InMarket) =>
 export const AccountLink = ({ id }: { id: string | null }) =>
   id === null ? UNKNOWN : <a href={href(["lending", "accounts", id])}>#{id}</a>;
 
-export const Address = ({ of }: { of: string }) => <code title={of}>{shorten(of, 4)}</code>;
+export const Address = ({ of }: { of: string }) => <code title={of}>{shorten(of)}</code>;
 
 /** One line for each of several amounts in a cell. */
 export const Lines = ({ of }: { of: readonly string[] }) => of.map((line, index) => <div key={index}>{line}</div>);

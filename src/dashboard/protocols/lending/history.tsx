@@ -47,7 +47,7 @@ export function Activity({ query }: { query?: Query }) {
 
 export function Liquidations({ query }: { query?: Query }) {
   const note =
-    "The fee is what was seized less what was received. When collateral is paid out, the events tell neither.";
+    "The fee is what was seized less what was received. When collateral is paid out, the events give only what was seized.";
   return (
     <Card title="Liquidations" note={note}>
       <NeedsDatabase>
