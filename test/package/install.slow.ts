@@ -74,7 +74,9 @@ describe("the tarball", () => {
   });
 
   test("has types for every entry, which catch a wrong argument", async () => {
-    const imports = ["lending", "exchange", "soroban"].map((name) => `export * as ${name} from "tidemark/${name}";`);
+    const imports = ["lending", "exchange", "soroban", "kit"].map(
+      (name) => `export * as ${name} from "tidemark/${name}";`,
+    );
     writeFileSync(join(cwd, "tidemark.more.ts"), imports.join("\n"));
     const tsc = join(ROOT, "node_modules/.bin/tsc");
     await sh(cwd, tsc);
@@ -90,7 +92,8 @@ describe("the tarball", () => {
   });
 
   test("loads in plain Node", async () => {
-    const script = 'for (const path of ["", "/lending", "/exchange", "/soroban"]) await import("tidemark" + path)';
+    const script =
+      'for (const path of ["", "/lending", "/exchange", "/soroban", "/kit"]) await import("tidemark" + path)';
     await sh(cwd, `node --input-type=module -e '${script}'`);
   });
 

@@ -31,13 +31,9 @@ const total = ({ counters }: ActivityReport, name: string): number =>
 async function index(target: Target, sources: readonly SourceStatus[], scope: RunScope, force: boolean) {
   const activities = () => Promise.all(sources.map(({ id }) => activityOf(target.client, id)));
   const before = await activities();
-  const command = { name: "reread", range: scope.range } as const;
+  const orders = sources.map(({ id }) => ({ id, command: { name: "reread", range: scope.range } as const, scope }));
   let error: string | null | undefined;
-  if (force)
-    await runCommands(
-      target,
-      sources.map(({ id }) => ({ id, command, scope })),
-    );
+  if (force) await runCommands(target, orders);
   else error = (await runStep(target, "index", { sources: sources.map(({ id }) => id), scope }))?.error;
 
   const work = (await activities()).map((after, place) => {

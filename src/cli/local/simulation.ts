@@ -40,7 +40,7 @@ export async function startSimulation({ sources }: Config, variables: Variables,
   const theirs = new Set(sources.flatMap(({ endpointVariables }) => endpointVariables));
   const harmless = pickBy(
     variables,
-    (_, name) => OWN_TOKENS.includes(name) || !(isSecretName(name) || theirs.has(name)),
+    (_, name) => OWN_TOKENS.includes(name) || !(isSecretName(name) || theirs.has(name) || name.includes("_OAUTH_")),
   );
   return { variables: Object.assign(harmless, ...endpoints), stop: close };
 }
