@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { loadConfig } from "../../src/cli/local/bundle.ts";
 import { startSimulation } from "../../src/cli/local/simulation.ts";
-import { expectSound, LOOKS, newTab, open, textOf, tile, visit } from "./support/browser.ts";
+import { banner, expectSound, LOOKS, newTab, open, textOf, tile, visit } from "./support/browser.ts";
 import { atTheEnd, deploy, host, temporaryFolder } from "./support/site.ts";
 
 /** An example config on the networks that `npm start` gives it. */
@@ -89,5 +89,43 @@ describe("exchange", () => {
   test("an export has none of it", async () => {
     const page = await open(await host(await site.exportSite()));
     expect(await textOf(page, "main")).toContain("This needs the database");
+  });
+});
+
+describe("lending", () => {
+  let site;
+  beforeAll(async () => {
+    site = await deployExample("lending");
+  });
+
+  async function follow(page, link, to) {
+    await page.locator(link).first().click();
+    await page.locator(to).first().waitFor();
+    await page.locator(".loading").first().waitFor({ state: "detached" });
+    await expectSound(page);
+  }
+
+  test.each(LOOKS)("every tab, an account and a market are sound: $colorScheme, $width px", async (look) => {
+    const page = await open(site.url, look);
+    await expectSoundTabs(page);
+    await follow(page, "td a[href^='#/lending/accounts/']", "h2:text-is('Positions')");
+    await follow(await visit(page, site.url), "td a[href^='#/lending/markets/']", "canvas");
+  });
+
+  test("a history file that only awaits the next cycle raises no banner, and one that cycles have missed does", async () => {
+    const page = await newTab();
+    await page.clock.install({ time: Date.now() + 1_800_000 });
+    await follow(await visit(page, site.url), "td a[href^='#/lending/markets/']", "canvas");
+    expect(await banner(page)).toBe("");
+    await page.clock.fastForward("03:00:00");
+    await expect.poll(() => banner(page)).toMatch(/is 3 hours \d+ minutes behind/);
+  });
+
+  test("an export has the markets and their history, and says what needs the database", async () => {
+    const page = await open(await host(await site.exportSite()));
+    await follow(page, "td a[href^='#/lending/markets/']", "canvas");
+    await page.getByRole("link", { name: "Candidates" }).click();
+    await page.getByText("This needs the database").waitFor();
+    await follow(page, "header nav a:text('Status')", ".timeline");
   });
 });

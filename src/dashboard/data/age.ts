@@ -1,5 +1,5 @@
 import type { Freshness } from "../../engine/freshness.ts";
-import { toSeconds } from "../format.ts";
+import { HOUR, toSeconds } from "../format.ts";
 import { createStore } from "../store.ts";
 
 /** What every published file begins with. */
@@ -37,6 +37,19 @@ export function ageOf(body: object): Age | null {
     dueAt: dueAt ? toSeconds(dueAt) : dueByLag,
     staleAt: stale ? 0 : staleAt ? toSeconds(staleAt) : Number.POSITIVE_INFINITY,
   };
+}
+
+const FILE_PATIENCE = 3 * HOUR;
+
+/**
+ * A stream's files pass its limit, a minute, long before the next cycle publishes them again. While the status tells
+ * how the stream itself is doing, a file that was fresh when published counts as behind only once cycles are missed.
+ */
+export function ageBesideStream(body: object): Age | null {
+  const age = ageOf(body);
+  const { generatedAt, staleAt } = body as Partial<Stamp>;
+  if (!age || !generatedAt || !staleAt || staleAt <= generatedAt) return age;
+  return { ...age, staleAt: Math.max(toSeconds(staleAt), toSeconds(generatedAt) + FILE_PATIENCE) };
 }
 
 /** The ages of all the data on screen, for the banner. */

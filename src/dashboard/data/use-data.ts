@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { type Age, ageOf, declareShown } from "./age.ts";
+import { type Age, ageBesideStream, ageOf, declareShown } from "./age.ts";
 import { type RequestError, request } from "./http.ts";
 import { type Site, useSite } from "./site.ts";
 import { credentials, signOut } from "./token.ts";
@@ -58,9 +58,10 @@ export function useLoad<Value>(
     if (key === null) return;
     const number = ++requests.started;
     const ages: Age[] = [];
+    const measure = site.status?.sources.some(({ kind }) => kind === "stream") ? ageBesideStream : ageOf;
     const get: Get = async <Body>(path: string) => {
       const { body } = await request<Body & object>(path, options.private ? token : null);
-      ages.push(...[ageOf(body) ?? []].flat());
+      ages.push(...[measure(body) ?? []].flat());
       return body;
     };
     // An overtaken answer is still shown if nothing newer has been, or a slow link would never see a busy source.
