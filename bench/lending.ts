@@ -52,6 +52,10 @@ export default {
     const what = `Catch-up on ${events.toLocaleString("en-US")} events at 50 ms a request, with ranking and reconciliation`;
     yield { what, value: events / syncSeconds, unit: "events/s", atLeast: 5_000 };
 
+    const { counters } = await worker.json<ActivityReport>("/admin/sources/stellar");
+    const written = counters.find(({ name }) => name === "rows_written")?.value ?? Number.NaN;
+    yield { what: "D1 rows written an event, indexes included", value: written / events, unit: "rows" };
+
     const { counts } = await worker.json<CandidatesReport>(CANDIDATES);
     const borrowers = accounts.filter(({ health }) => health).length;
     if (!counts || counts.liquidatable + counts.healthy !== borrowers) throw new Error("The ranking lacks borrowers.");

@@ -50,5 +50,7 @@ export async function rebuild(session: Session, projection: Projection): Promise
   while (session.state.rebuild && (session.commits + 1) * QUERIES_PER_TURN <= queries && Date.now() < untilMs) {
     const { position } = session.state.rebuild;
     await (position === null ? empty(session, projection) : replay(session, projection, position));
+    // Local workerd serves its sockets only when it is idle, and a rebuild waits on nothing outside it.
+    await scheduler.wait(1);
   }
 }

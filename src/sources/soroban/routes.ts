@@ -12,7 +12,7 @@ import { isoTime } from "../../engine/time.ts";
 import type { SorobanEvent } from "./event.ts";
 import { EventTable, positionAfter } from "./event-table.ts";
 import type { SorobanSource } from "./source.ts";
-import { currentState, gapsOf, type SorobanState } from "./state.ts";
+import { currentState, type SorobanState } from "./state.ts";
 import { encodeValue, plain } from "./value.ts";
 
 export const LAST_LEDGER = 999_999_999;
@@ -51,7 +51,8 @@ export function pageOfSearch<Row>(rows: Row[], limit: number, keyOf: (row: Row) 
 
 /** The source's mark, but complete if those ledgers are. */
 export function markOfLedgers(view: SourceView<SorobanState>, state: SorobanState, from: number, to: number): Mark {
-  const unread = intersect(union(gapsOf(state), state.rereads), between(from, to + 1));
+  const { missing, lost } = view.standing.coverage;
+  const unread = intersect(union(missing, lost, state.rereads), between(from, to + 1));
   return { ...view.mark(), complete: unread.length === 0 && (state.confirmedAt !== null || to <= state.cursor) };
 }
 
