@@ -36,9 +36,17 @@ const PUBLIC = [
   "/openapi.json",
   "/v1/catalogue",
   "/v1/coverage",
+  "/v1/lending/accounts",
+  "/v1/lending/accounts/:id",
+  "/v1/lending/activity",
+  "/v1/lending/candidates",
+  "/v1/lending/liquidations",
+  "/v1/lending/markets",
+  "/v1/lending/markets/:id/history",
   "/v1/series",
   "/v1/series/:id",
   "/v1/snapshots/:source",
+  "/v1/soroban/stellar/events",
   "/v1/status",
   "/v1/stream",
 ].map((path) => `GET ${path}`);
@@ -70,7 +78,9 @@ describe("the route table", () => {
 
   test("without a token, or with a wrong one, only the public routes answer", async () => {
     const worker = await deploy(everything, variables);
-    expect(everything.sources.map(({ id }) => id)).toEqual(expect.arrayContaining(["ethereum", "canton", "engine"]));
+    expect(everything.sources.map(({ id }) => id)).toEqual(
+      expect.arrayContaining(["ethereum", "stellar", "canton", "engine"]),
+    );
     const wrong = [
       "Bearer wrong",
       "Bearer ",
