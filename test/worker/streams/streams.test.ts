@@ -39,14 +39,17 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
   it("resumes from the stored cursor after an eviction, and writes nothing twice", async () => {
     const { worker, produce, expectMirrored, cursor } = await synced();
     await worker.kill();
-    const pages = [];
-    worker.d1.after = (sql) => isPage(sql) && pages.push(sql);
-    await sync(worker);
-    expect(pages).toEqual([]);
+    // Marks what is stored, in a way that writing a row again would undo.
+    await worker.query(`CREATE TABLE seen AS SELECT rowid AS id FROM ${eventTable}`);
+    await worker.query(
+      `CREATE TRIGGER rewritten AFTER INSERT ON ${eventTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
+    );
+    const seen = await worker.query("SELECT id FROM seen");
+    expect(seen).not.toEqual([]);
 
     await produce("little");
     await sync(worker);
-    expect(pages).not.toEqual([]);
+    expect(await worker.query("SELECT id FROM seen")).toEqual(seen);
     expect((await worker.health(source)).cursor).toBeGreaterThan(cursor);
     await expectMirrored();
   });
