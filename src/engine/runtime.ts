@@ -24,18 +24,29 @@ export interface Env {
 export class Runtime {
   readonly env: Env;
   readonly sources: readonly Source[];
-  readonly redact: Redact;
   /** As of the last read through `withSchema`. */
   databaseBytes = 0;
+  #redactor: Redact | undefined;
   #settings: Settings | undefined;
   #db: Database | undefined;
 
   constructor(sources: readonly Source[], env: Env) {
     this.env = env;
     this.sources = sources;
-    const endpoints = new Set(sources.flatMap((source) => source.endpointVariables));
-    const secrets = Object.entries(textVariables(env)).filter(([name]) => endpoints.has(name) || isSecretName(name));
-    this.redact = redactor(secrets.flatMap(([, value]) => splitList(value)));
+  }
+
+  /** Made on first use, since most requests have nothing to redact. */
+  readonly redact: Redact = (text) => {
+    this.#redactor ??= redactor(this.#secrets());
+    return this.#redactor(text);
+  };
+
+  #secrets(): string[] {
+    const endpoints = new Set(this.sources.flatMap((source) => source.endpointVariables));
+    const secret = Object.entries(textVariables(this.env)).filter(
+      ([name]) => endpoints.has(name) || isSecretName(name),
+    );
+    return secret.flatMap(([, value]) => splitList(value));
   }
 
   /** Read on first use, so that a bad setting fails only what depends on it. */

@@ -1,4 +1,3 @@
-import { omit } from "es-toolkit";
 import { expect } from "vitest";
 import { advance, deploy } from "../support/deployment.ts";
 
@@ -6,16 +5,15 @@ const MAX_LAG = 60;
 
 const now = () => Math.floor(Date.now() / 1000);
 
-async function tablesOf(worker, { tables, unsettled = [] }) {
+async function tablesOf(worker, { tables }) {
   const rows = await Promise.all(tables.map((table) => worker.query(`SELECT * FROM ${table}`)));
-  const inOrder = (some) => some.map((row) => JSON.stringify(omit(row, unsettled))).sort();
+  const inOrder = (some) => some.map((row) => JSON.stringify(row)).sort();
   return Object.fromEntries(tables.map((table, index) => [table, inOrder(rows[index])]));
 }
 
 /**
  * A world around a subject of the shared stream suite. `position` is the column of its event table that the cursor
- * counts, `head` asks upstream for its own, and `list` is a route that states freshness. `unsettled` columns hold
- * something of the moment of reading, and so differ between two clean runs too.
+ * counts, `head` asks upstream for its own, and `list` is a route that states freshness.
  */
 export const streamWorld = (name, subject, details) => ({
   name,

@@ -1,6 +1,8 @@
 import * as canton from "../streams/canton.subject.ts";
+import * as stellar from "../streams/stellar.subject.ts";
 import * as wal from "../streams/wal.subject.ts";
 import { asleep } from "../support/exchange.ts";
+import { lendingConfig } from "../support/stellar.ts";
 import { grid } from "./grid.ts";
 import { streamWorld } from "./stream.ts";
 
@@ -25,5 +27,16 @@ const cantonWorld = streamWorld("Canton", canton, {
   changedConfig: slowerExchange,
 });
 
+const stellarWorld = streamWorld("Soroban", stellar, {
+  position: "ledger",
+  head: async (node) => (await node.act("books")).ledger,
+  list: "/v1/lending/accounts?limit=1",
+  tables: [
+    "soroban_events",
+    ...["markets", "accounts", "history", "activity", "liquidations"].map((name) => `lending_${name}`),
+  ],
+  changedConfig: () => lendingConfig({ maxLag: "59s" }),
+});
+
 /** A seed's world is the one at its remainder. */
-export const WORLDS = [grid, walWorld, cantonWorld];
+export const WORLDS = [grid, walWorld, cantonWorld, stellarWorld];

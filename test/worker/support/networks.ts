@@ -18,6 +18,7 @@ export default async function setup(project) {
   project.provide("simulatorUrl", simulator.url);
   project.provide("plan", process.env.TEST_PLAN ?? "paid");
   project.provide("soakSeeds", process.env.SOAK_SEEDS ?? null);
+  project.provide("recordFormat", process.env.RECORD_FORMAT ?? null);
   project.provide("loopReadings", recordedReadings());
   return simulator.close;
 }
