@@ -5,7 +5,7 @@ import type { Feed, Stored } from "../../engine/source.ts";
 import type { SourceView } from "../../engine/source-view.ts";
 import { floorTo, nowSeconds } from "../../engine/time.ts";
 import { feedOf } from "./audience.ts";
-import { Page } from "./page.ts";
+import { Page, type RecentPages } from "./page.ts";
 import type { Subscriber, Subscription } from "./subscriber.ts";
 
 export const BEAT_SECONDS = 15;
@@ -37,10 +37,12 @@ export class Delivery {
   readonly #runtime: Runtime;
   readonly #view: SourceView;
   readonly #readers: readonly Reader[];
+  readonly #recent: RecentPages;
   readonly #revision: string;
   #failed = false;
 
-  constructor(runtime: Runtime, view: SourceView, readers: readonly Reader[]) {
+  constructor(runtime: Runtime, view: SourceView, readers: readonly Reader[], recent: RecentPages) {
+    this.#recent = recent;
     this.#runtime = runtime;
     this.#view = view;
     this.#readers = readers;
@@ -58,6 +60,11 @@ export class Delivery {
 
   /** Readers who keep up go first, and every other page is drawn by lot, so that neither kind holds up the other. */
   async run(mostPages: number): Promise<void> {
+    for (const page of this.#recent.of(this.#view.source.id)) {
+      for (const reader of this.owed) {
+        if (reader.subscription.stage !== "asked" && page.serves(reader.subscription)) send(reader, page);
+      }
+    }
     try {
       for (let pages = 0, owed = this.owed; pages < mostPages && owed.length > 0; pages++, owed = this.owed) {
         const keepingUp = pages % 2 === 0 ? owed.filter(({ subscription }) => subscription.caughtUpAt !== null) : [];
@@ -89,18 +96,16 @@ export class Delivery {
     const start = from ?? (await feed.end(stored));
     for (const { subscription } of owed) if (subscription.cursor === from) subscription.cursor = start;
 
-    const events = await feed.after(
-      stored,
-      start,
-      EVENTS_PER_PAGE,
-      uniq(owed.flatMap((one) => one.subscription.topics)),
-    );
-    const page = new Page(source.id, start, events ?? []);
-    for (const reader of owed.filter((one) => page.holds(one.subscription.cursor) && isCurrent(one))) {
+    const topics = uniq(owed.flatMap(({ subscription }) => subscription.topics));
+    const events = await feed.after(stored, start, EVENTS_PER_PAGE, topics);
+    const page = new Page(source.id, topics, start, events ?? []);
+    const served = owed.filter((reader) => page.serves(reader.subscription) && isCurrent(reader));
+    for (const reader of served) {
       if (events) send(reader, page);
       else refuse(reader);
       if (events?.length === 0) reader.subscription.caughtUpAt = this.#revision;
     }
+    if (served.some(({ subscription }) => subscription.cursor !== page.end)) this.#recent.keep(page);
   }
 }
 

@@ -8,6 +8,7 @@ import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runti
 import type { AnnouncingSource } from "./announcing-source.ts";
 import { AUDIENCE_HEADER, type Audience, CLIENT_HEADER, feedOf, mayRead } from "./audience.ts";
 import { BEAT_SECONDS } from "./delivery.ts";
+import { RecentPages } from "./page.ts";
 import { receive } from "./requests.ts";
 import { deliver } from "./round.ts";
 import { CLOSE, Subscriber } from "./subscriber.ts";
@@ -26,14 +27,17 @@ export class StreamHubBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #subscribers = new Map<WebSocket, Subscriber>();
   readonly #allowance = new Allowance();
+  readonly #recent = new RecentPages();
   readonly #inTurn = pLimit(1);
   /** The round that has yet to begin, which everyone who asks meanwhile shares. */
   #nextRound: Promise<void> | undefined;
   #alarmAtMs = Number.POSITIVE_INFINITY;
+  #audience: Audience;
 
   constructor(ctx: DurableObjectState, runtime: Runtime) {
     super(ctx, runtime.env);
     this.#runtime = runtime;
+    this.#audience = ctx.storage.kv.get<Audience>("audience") ?? "anonymous";
     ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
     for (const socket of ctx.getWebSockets()) this.#adopt(socket);
   }
@@ -49,6 +53,7 @@ export class StreamHubBase extends DurableObject<Env> {
       return new Response(`One address may hold ${MOST_SOCKETS_PER_CLIENT} sockets without a token.`, { status: 429 });
     }
     if (this.#audience !== audience) this.ctx.storage.kv.put("audience", audience);
+    this.#audience = audience;
 
     const { 0: theirs, 1: ours } = new WebSocketPair();
     this.ctx.acceptWebSocket(ours, client ? [client] : []);
@@ -93,10 +98,6 @@ export class StreamHubBase extends DurableObject<Env> {
     await this.#goRound();
   }
 
-  get #audience(): Audience {
-    return this.ctx.storage.kv.get<Audience>("audience") ?? "anonymous";
-  }
-
   get #silenced(): string[] {
     return this.ctx.storage.kv.get<string[]>("silenced") ?? [];
   }
@@ -135,7 +136,7 @@ export class StreamHubBase extends DurableObject<Env> {
     const trusted = this.#audience === "trusted";
     const runtime = trusted ? this.#runtime : new MeteredRuntime(this.#runtime.sources, this.env, this.#allowance);
     try {
-      return await deliver(runtime, subscribers);
+      return await deliver(runtime, subscribers, this.#recent);
     } finally {
       for (const subscriber of subscribers) subscriber.save();
       await this.#allowance.report(this.#runtime);

@@ -1,4 +1,5 @@
 import type { FeedEvent } from "../../engine/source.ts";
+import type { Subscription } from "./subscriber.ts";
 
 const FRAME_SIZE = 32_000;
 
@@ -11,25 +12,29 @@ export interface Frame {
 /** One read of a feed. It serves every reader whose cursor lies in it, and is turned into text once for them all. */
 export class Page {
   readonly end: string;
-  readonly #source: string;
+  readonly source: string;
+  readonly readAtMs = Date.now();
+  /** Those that the feed was asked for. */
+  readonly #topics: readonly string[];
   readonly #events: readonly FeedEvent[];
   /** By cursor, the index of the event that follows. */
   readonly #places: Map<string, number>;
   readonly #texts: string[] = [];
   readonly #frames = new Map<string, Frame>();
 
-  constructor(source: string, start: string, events: readonly FeedEvent[]) {
+  constructor(source: string, topics: readonly string[], start: string, events: readonly FeedEvent[]) {
     this.end = events.at(-1)?.cursor ?? start;
-    this.#source = source;
+    this.source = source;
+    this.#topics = topics;
     this.#events = events;
     this.#places = new Map([start, ...events.map(({ cursor }) => cursor)].map((cursor, place) => [cursor, place]));
   }
 
-  holds(cursor: string | null): boolean {
-    return cursor !== null && this.#places.has(cursor);
+  serves({ cursor, topics }: Subscription): boolean {
+    return cursor !== null && this.#places.has(cursor) && topics.every((topic) => this.#topics.includes(topic));
   }
 
-  /** The next frame after a cursor that the page holds. Its text is empty if none of the rest is wanted. */
+  /** The next frame after the cursor of a reader that it serves. Its text is empty if none of the rest is wanted. */
   frameAfter(cursor: string, topics: readonly string[]): Frame {
     const key = `${cursor} ${topics}`;
     const frame = this.#frames.get(key) ?? this.#build(this.#places.get(cursor) as number, topics);
@@ -51,7 +56,25 @@ export class Page {
       }
       cursor = event.cursor;
     }
-    const text = `{"type":"events","source":${JSON.stringify(this.#source)},"events":[${texts}]}`;
+    const text = `{"type":"events","source":${JSON.stringify(this.source)},"events":[${texts}]}`;
     return { text: texts.length > 0 ? text : "", cursor };
+  }
+}
+
+const PAGES_KEPT = 6;
+/** Long enough for an `ack` to come back, and too short to outlive a restore or a rebuild unnoticed. */
+const KEPT_MS = 2_000;
+
+/** Pages in the middle of which some reader's window filled up, so that its `ack` does not cost another read. */
+export class RecentPages {
+  #pages: Page[] = [];
+
+  keep(page: Page): void {
+    this.#pages = [...this.#pages, page].slice(-PAGES_KEPT);
+  }
+
+  of(source: string): Page[] {
+    this.#pages = this.#pages.filter(({ readAtMs }) => Date.now() - readAtMs < KEPT_MS);
+    return this.#pages.filter((page) => page.source === source);
   }
 }

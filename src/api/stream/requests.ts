@@ -61,7 +61,7 @@ export function receive(
   sources: readonly Source[],
   audience: Audience,
 ): boolean {
-  if (new Blob([message]).size > MOST_FRAME_BYTES) {
+  if ((typeof message === "string" ? new TextEncoder().encode(message) : message).byteLength > MOST_FRAME_BYTES) {
     subscriber.close(CLOSE.frameTooLarge, `A frame may hold ${MOST_FRAME_BYTES} bytes.`);
     return false;
   }

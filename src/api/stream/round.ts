@@ -2,6 +2,7 @@ import { shuffle } from "es-toolkit";
 import { budgetOf } from "../../engine/budget.ts";
 import type { Runtime } from "../../engine/runtime.ts";
 import { Delivery, tellUnavailable } from "./delivery.ts";
+import type { RecentPages } from "./page.ts";
 import type { Subscriber } from "./subscriber.ts";
 
 /** One with the news, an empty one that shows there is no more, and two for those who are behind. */
@@ -11,7 +12,11 @@ const QUERIES_PER_PAGE = 3;
 const MOST_SOURCES_AT_ONCE = 8;
 
 /** Sends what one invocation can afford of all that is owed. Says whether to go round again at once. */
-export async function deliver(runtime: Runtime, subscribers: readonly Subscriber[]): Promise<boolean> {
+export async function deliver(
+  runtime: Runtime,
+  subscribers: readonly Subscriber[],
+  recent: RecentPages,
+): Promise<boolean> {
   // Listed before the progress is read, so that no cursor among them is newer than it.
   const readers = subscribers.flatMap((subscriber) =>
     subscriber.subscriptions.map((subscription) => ({ subscriber, subscription })),
@@ -22,7 +27,7 @@ export async function deliver(runtime: Runtime, subscribers: readonly Subscriber
   const bySource = Map.groupBy(readers, ({ subscription }) => subscription.source);
   const deliveries = views.flatMap((view) => {
     const own = bySource.get(view.source.id);
-    return own ? [new Delivery(runtime, view, own)] : [];
+    return own ? [new Delivery(runtime, view, own, recent)] : [];
   });
   const unfinished = () => deliveries.filter(({ owed }) => owed.length > 0);
 
