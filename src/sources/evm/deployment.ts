@@ -1,6 +1,7 @@
 import { type Address, zeroAddress } from "viem";
 import { hasBalance, hasCode } from "./chain.ts";
 import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
+import type { Endpoint } from "./rpc/endpoint.ts";
 import { Fault, RpcError } from "./rpc/faults.ts";
 
 export interface SearchedChain {
@@ -23,30 +24,27 @@ export function findDeployment(rpc: RpcClient, address: Address, chain: Searched
     method: "eth_chainId",
     params: [],
     purpose: `The search for the deployment of ${address}`,
-    async accept(_, endpoint) {
-      const block =
-        endpoint.deployments.get(address) ??
-        (await asOneAttempt(new DeploymentSearch(rpc.via(endpoint), address, chain).run()));
-      if (block !== null) endpoint.deployments.set(address, block);
-      return block;
-    },
+    accept: (_, endpoint) => asOneAttempt(new DeploymentSearch(rpc, endpoint, address, chain).run()),
   });
 }
 
 /** All on one endpoint, because some nodes answer "no code" for state that they lack, and each lacks its own. */
 class DeploymentSearch {
   readonly #node: RpcClient;
+  readonly #progress: Endpoint["deployments"];
   readonly #address: Address;
   readonly #chain: SearchedChain;
 
-  constructor(node: RpcClient, address: Address, chain: SearchedChain) {
-    this.#node = node;
+  constructor(rpc: RpcClient, endpoint: Endpoint, address: Address, chain: SearchedChain) {
+    this.#node = rpc.via(endpoint);
+    this.#progress = endpoint.deployments;
     this.#address = address;
     this.#chain = chain;
   }
 
   async run(): Promise<number | null> {
     const { latest, multicall } = this.#chain;
+    if (this.#progress.has(this.#address)) return this.#bisect(latest);
     let block = latest;
     // A node may know a header before it has the state, and show no code at all there.
     for (const back of STEPS_BACK.filter((back) => back <= latest)) {
@@ -59,14 +57,18 @@ class DeploymentSearch {
   }
 
   async #bisect(newest: number): Promise<number> {
-    let [without, withCode] = [-1, newest];
-    while (withCode - without > 1) {
-      const middle = Math.floor((without + withCode) / 2);
-      if (await this.#seemsToHaveCode(this.#address, middle)) withCode = middle;
-      else without = middle;
+    const bounds = this.#progress.get(this.#address) ?? { without: -1, withCode: newest, confirmed: false };
+    this.#progress.set(this.#address, bounds);
+    while (bounds.withCode - bounds.without > 1) {
+      const middle = Math.floor((bounds.without + bounds.withCode) / 2);
+      if (await this.#seemsToHaveCode(this.#address, middle)) bounds.withCode = Math.min(bounds.withCode, middle);
+      else bounds.without = Math.max(bounds.without, middle);
     }
+    const { withCode, confirmed } = bounds;
+    if (confirmed) return withCode;
     // Code in every block is also what a node shows that ignores the block.
-    await (without >= 0 ? this.#confirmNoCode(without) : this.#chain.prove(this.#node, Math.min(1, newest)));
+    await (withCode > 0 ? this.#confirmNoCode(withCode - 1) : this.#chain.prove(this.#node, Math.min(1, newest)));
+    bounds.confirmed = true;
     return withCode;
   }
 
@@ -81,7 +83,10 @@ class DeploymentSearch {
   /** Starting too late would be a hole that nothing reports, so an empty answer is not taken at its word. */
   async #confirmNoCode(block: number): Promise<void> {
     const again = await Promise.all([1, 2, 3].map(() => hasCode(this.#node, this.#address, block)));
-    if (again.includes(true)) throw new Fault("flaky", "it disagrees with itself about the code");
+    if (again.includes(true)) {
+      this.#progress.delete(this.#address);
+      throw new Fault("flaky", "it disagrees with itself about the code");
+    }
     if (block < PRUNING_DRIFT || (await this.#showsState(block))) return;
 
     // Where a node's state begins, everything seems to come into being at once.

@@ -92,7 +92,7 @@ export class EvmIndexer implements Indexer<GridState> {
     const times = newestFirst(audit.left, interval).take(Math.ceil(most)).toArray();
     const points = await new PointTable(this.#host.db, number, interval).at(times);
     const work = () => compare(this.#rpc, this.#source, this.#host.redact, points, head);
-    const compared = await this.#rpc.within(budget, work, scope.concurrency);
+    const compared = await this.#rpc.within(budget, work, scope.concurrency ?? budget.connections);
     const absent = times.filter((ts) => !points.some((point) => point.ts === ts));
     const gone = absent.map((ts) => ({ ts, checked: true, unchecked: [], difference: "the row is gone from D1." }));
     // An audit that no step can get anywhere with has to end, and say so.

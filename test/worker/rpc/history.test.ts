@@ -196,6 +196,8 @@ describe("a series without a start block", () => {
     await expectWhole(run.worker, run.chain);
   });
 
-  test("is found within the Free plan's requests", () =>
-    survives({ ...UNDATED, variables: { CLOUDFLARE_PLAN: "free" } }));
+  test("is found on the Free plan, where two searches do not fit into a step", () => {
+    const nodes = [prunedAt(40, "empty-result"), { latencyMs: 20 }];
+    return survives({ ...UNDATED, nodes, variables: { CLOUDFLARE_PLAN: "free" } }, 3);
+  });
 });

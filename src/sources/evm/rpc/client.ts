@@ -29,6 +29,7 @@ export class RpcClient {
   readonly #host: RpcHost;
   readonly #dispatcher: Dispatcher;
   readonly #answered: Set<Endpoint>;
+  readonly #underWay: Set<Promise<unknown>>;
 
   /** Makes no request. Calls work only inside `within`. */
   constructor(urls: readonly (string | Endpoint)[], chainId: number, host: RpcHost, parent?: RpcClient) {
@@ -37,6 +38,7 @@ export class RpcClient {
     this.#host = host;
     this.#dispatcher = parent ? parent.#dispatcher : new Dispatcher(this.endpoints, chainId);
     this.#answered = parent ? parent.#answered : new Set();
+    this.#underWay = parent ? parent.#underWay : new Set();
   }
 
   /** A client that asks only these endpoints. It shares this one's budget, batches and what has been learned. */
@@ -76,6 +78,8 @@ export class RpcClient {
       return await work();
     } finally {
       this.#dispatcher.allow(NO_ALLOWANCE);
+      // Work that fails leaves its other calls running, and they must not carry on into the next step.
+      while (this.#underWay.size > 0) await Promise.allSettled(this.#underWay);
       for (const endpoint of this.endpoints) endpoint.save();
     }
   }
@@ -85,7 +89,13 @@ export class RpcClient {
     for (const endpoint of this.endpoints) endpoint.forgive();
   }
 
-  async call<T>(call: Call<T>): Promise<T> {
+  call<T>(call: Call<T>): Promise<T> {
+    const answer = this.#persist(call).finally(() => this.#underWay.delete(answer));
+    this.#underWay.add(answer);
+    return answer;
+  }
+
+  async #persist<T>(call: Call<T>): Promise<T> {
     const { block } = call;
     const failedAt: Endpoint[] = [];
     let batchSize = Number.POSITIVE_INFINITY;

@@ -72,8 +72,12 @@ export class Dispatcher {
     return this.#allowance;
   }
 
+  /** Calls that still wait belong to the allowance before. */
   allow(allowance: Allowance): void {
     this.#allowance = { ...allowance };
+    this.#reject(() => new BudgetSpentError());
+    if (this.#timer) clearTimeout(this.#timer.id);
+    this.#timer = undefined;
   }
 
   deliver(message: Message, routing: Routing): Promise<Delivery> {

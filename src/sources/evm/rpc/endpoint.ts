@@ -41,8 +41,8 @@ export class Endpoint {
   /** The only part of the URL that may be shown. */
   readonly host: string;
   readonly pace: Pace;
-  /** The blocks in which it has shown contracts to be deployed. */
-  readonly deployments = new Map<Address, number>();
+  /** How far the search for each contract has got here. A step on the Free plan is too short for some. */
+  readonly deployments = new Map<Address, { without: number; withCode: number; confirmed: boolean }>();
   reach = new Reach();
   /** Its chain id has been checked, and it has not failed since. Only then is it given calls. */
   verified = false;
