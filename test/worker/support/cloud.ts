@@ -1,6 +1,7 @@
 // The limits that Cloudflare enforces and local workerd does not. Every suite runs behind them.
 import { AsyncLocalStorage } from "node:async_hooks";
 import pLimit from "p-limit";
+import { StreamHubBase } from "../../../src/api/stream/hub.ts";
 import { CoordinatorBase } from "../../../src/engine/coordinator.ts";
 import { SourceObjectBase } from "../../../src/engine/source-object.ts";
 
@@ -71,6 +72,7 @@ globalThis.fetch = async (...request) => {
 for (const [{ prototype }, methods] of [
   [SourceObjectBase, ["alarm", "obey"]],
   [CoordinatorBase, ["alarm", "migrate", "requestCycle"]],
+  [StreamHubBase, ["alarm", "committed", "webSocketMessage"]],
 ]) {
   for (const name of methods) {
     const method = prototype[name];
