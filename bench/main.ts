@@ -24,6 +24,9 @@ const benchmarks: Benchmark[] = await Promise.all(
 );
 benchmarks.sort((a, b) => (a.order ?? 1_000) - (b.order ?? 1_000));
 
+// Exit listeners do the cleaning up, and a signal left to itself skips them.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
+
 const { url, close } = await spawnSimulator();
 const bench = { networks: simulator(url), quick };
 const sections: Section[] = [];

@@ -46,6 +46,7 @@ async function runPonder(job: Job, databaseUrl: string): Promise<number> {
     stdio: ["ignore", "pipe", "inherit"],
     timeout: 180_000,
   });
+  process.once("exit", () => ponder.kill());
   const exited = once(ponder, "exit");
   let log = "";
   for await (const line of createInterface(ponder.stdout)) {

@@ -23,6 +23,14 @@ export function startPostgres() {
   const settings = `-c listen_addresses= -c unix_socket_directories=${directory} -c fsync=off`;
   run("pg_ctl", "start", "--pgdata=data", "--log=log", `--options=${settings}`);
 
+  function stop(): void {
+    process.off("exit", stop);
+    run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate");
+    rmSync(directory, { recursive: true });
+  }
+  // It detaches itself, so it would outlive an interrupted run.
+  process.on("exit", stop);
+
   const url = `postgresql://postgres@localhost/postgres?host=${directory}`;
   return {
     url,
@@ -32,9 +40,6 @@ export function startPostgres() {
         .trimEnd()
         .split("\n")
         .map((line) => line.split("|")),
-    [Symbol.dispose]() {
-      run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate");
-      rmSync(directory, { recursive: true });
-    },
+    [Symbol.dispose]: stop,
   };
 }
