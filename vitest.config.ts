@@ -11,6 +11,12 @@ process.env.CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV = "false";
 
 const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
 
+/** Each is hundreds of modules, which every test file would otherwise fetch one by one. */
+const PREBUNDLED = [
+  ...["viem", "viem/utils", "zod", "@hono/zod-openapi", "es-toolkit", "es-toolkit/compat", "es-toolkit/string"],
+  ...["drizzle-orm", "drizzle-orm/sqlite-core", "drizzle-orm/d1", "@stellar/stellar-sdk/xdr"],
+];
+
 /** Tests that run inside workerd, on real D1, R2 and Durable Objects. */
 const inWorkerd = (name, setup = []) => ({
   plugins: [
@@ -21,6 +27,7 @@ const inWorkerd = (name, setup = []) => ({
     name,
     include: [`test/${name}/**/*.test.ts`],
     globalSetup: ["test/worker/support/networks.ts", ...setup],
+    deps: { optimizer: { ssr: { enabled: true, include: PREBUNDLED } } },
     ...timeouts,
   },
 });

@@ -5,6 +5,7 @@ import { transact } from "../store/database.ts";
 import { migrate } from "../store/migrate.ts";
 import { logRun } from "../store/run-log.ts";
 import { type Agenda, NEW_AGENDA, type Order, type Pass } from "./agenda.ts";
+import { setAlarm } from "./alarm.ts";
 import { budgetOf } from "./budget.ts";
 import type { CycleRequest } from "./commands.ts";
 import { type CycleStep, indexStep } from "./cycle.ts";
@@ -191,7 +192,7 @@ export class CoordinatorBase extends DurableObject<Env> {
     const pass = interlude ?? cycle;
     if (!pass && queued.length === 0 && !this.#mayPublish()) return;
     const resumeAtMs = this.#mayPublish() ? 0 : (pass?.current?.resumeAtMs ?? 0);
-    await this.ctx.storage.setAlarm(Math.max(Date.now(), resumeAtMs));
+    await setAlarm(this.ctx.storage, resumeAtMs);
   }
 
   #note(news: Partial<Agenda>): Agenda {

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import { type Commit, commit, FencedError, loadProgress, type Progress, startProgress } from "../store/progress.ts";
 import { commands } from "../store/schema.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
+import { setAlarm } from "./alarm.ts";
 import { budgetOf, sharedBy } from "./budget.ts";
 import type { Command, RunScope } from "./commands.ts";
 import { ConfigError, HaltError, RefusedError } from "./errors.ts";
@@ -44,7 +45,7 @@ export class SourceObjectBase extends DurableObject<Env> {
   async wake(sourceId: string): Promise<void> {
     this.#paused = false;
     if (!this.ctx.storage.kv.get("source")) this.ctx.storage.kv.put("source", sourceId);
-    await this.ctx.storage.setAlarm(Date.now());
+    await setAlarm(this.ctx.storage);
   }
 
   /** Returns once the step under way has ended. No other begins before the next `wake`. */
@@ -108,8 +109,8 @@ export class SourceObjectBase extends DurableObject<Env> {
       backfilled: before.backfilled || result.backfilled === true,
     });
 
-    if (!atRest || askedAgain) await this.ctx.storage.setAlarm(Date.now());
-    else if (result.status === "waiting") await this.ctx.storage.setAlarm(result.untilMs);
+    if (!atRest || askedAgain) await setAlarm(this.ctx.storage);
+    else if (result.status === "waiting") await setAlarm(this.ctx.storage, result.untilMs);
 
     if (atRest && backfilled) {
       await this.#runtime.coordinator.backfillFinished();

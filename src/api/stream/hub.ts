@@ -1,5 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
+import { setAlarm } from "../../engine/alarm.ts";
 import type { Env, Runtime } from "../../engine/runtime.ts";
 import type { Source } from "../../engine/source.ts";
 import { floorTo, MINUTE, nowSeconds } from "../../engine/time.ts";
@@ -175,6 +176,6 @@ export class StreamHubBase extends DurableObject<Env> {
     const atMs = atOnce ? Date.now() : (floorTo(nowSeconds(), BEAT_SECONDS) + BEAT_SECONDS) * 1000;
     if (atMs >= this.#alarmAtMs && this.#alarmAtMs > Date.now()) return;
     this.#alarmAtMs = atMs;
-    await this.ctx.storage.setAlarm(atMs);
+    await setAlarm(this.ctx.storage, atMs);
   }
 }

@@ -41,8 +41,10 @@ export const cloud = {
   object(method, key) {
     spend("objects", "Too many API requests by single Worker invocation.");
     if (method !== "put") return;
-    const soon = Date.now() - (cloud.lastPutMs.get(key) ?? 0) < 1_000;
-    if (soon) refuse(`put: Reduce your concurrent request rate for the same object (${key}). (10058)`);
+    // A test may have turned the clock back.
+    const sinceMs = Date.now() - (cloud.lastPutMs.get(key) ?? 0);
+    if (sinceMs >= 0 && sinceMs < 1_000)
+      refuse(`put: Reduce your concurrent request rate for the same object (${key}). (10058)`);
     cloud.lastPutMs.set(key, Date.now());
   },
 };
