@@ -68,7 +68,7 @@ const READ_BYTES = 128 * 1024;
 
 async function readText({ body }: Response, mostBytes: number): Promise<string> {
   const reader = body?.getReader({ mode: "byob" });
-  const chunks: Uint8Array[] = [];
+  const chunks: Uint8Array<ArrayBuffer>[] = [];
   let buffer = new ArrayBuffer(READ_BYTES);
   for (let bytes = 0; reader; ) {
     const { value, done } = await reader.read(new Uint8Array(buffer));
