@@ -52,8 +52,11 @@ export class CoordinatorBase extends DurableObject<Env> {
     this.#paused = false;
     const { slot, cycle, publish } = this.agenda();
     const latest = this.#latestSlot();
-    if (latest > slot && !isEqual(cycle?.request, {})) this.#enqueue("schedule", {});
-    if (latest > slot) this.#note({ slot: latest });
+    // On demand, a tick only makes up for a lost alarm.
+    if (latest > slot && this.#runtime.onDemand === null) {
+      if (!isEqual(cycle?.request, {})) this.#enqueue("schedule", {});
+      this.#note({ slot: latest });
+    }
     if (publish === "failed") this.#note({ publish: "wanted" });
     await this.#arm();
   }

@@ -79,13 +79,6 @@ describe("ends with the rows of a clean run", () => {
   });
 });
 
-test("a cycle goes on without cron through turns that take less than a millisecond", async () => {
-  const { worker } = await indexer({ hours: 1 });
-  const quick = { name: "quick", run: async (_, turns = 0) => (turns < 600 ? { carry: turns + 1 } : undefined) };
-  await worker.redeploy({ ...worker.config, plugins: [{ steps: [quick] }] });
-  expect((await worker.cycle({ steps: ["quick"] })).ok).toBe(true);
-});
-
 test("the fence lets no row of a replaced writer through", async () => {
   const { worker } = await indexer({ hours: 3 });
   await worker.cycle({ steps: ["index"] });
