@@ -37,9 +37,10 @@ describe("random histories", () => {
         sql.includes('into "progress"') && --commits <= 0 ? new Promise(() => {}) : undefined;
       await node.act("trade", upTo(30));
       await until(() => worker.cron().then(() => commits <= 0));
+      // First, or an alarm could start the next instance and have it hang too.
+      worker.d1.after = null;
       await worker.kill();
     }
-    worker.d1.after = null;
     await node.set({ failureRate: null, pageLimit: 500, scanCap: null });
     await worker.cycleUntilHealthy();
 

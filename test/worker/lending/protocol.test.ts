@@ -211,7 +211,8 @@ describe("candidates", () => {
   });
 
   it("lists an account with a bad price as unknown", async () => {
-    const { node, worker } = await afterCrash();
+    const { node, worker } = await deployLending();
+    await node.act("price", { symbol: "XLM", factor: 0.5 });
     await node.act("price", { symbol: "BTC" });
     await sync(worker);
     const unpriced = (await node.act("books")).accounts.filter(
