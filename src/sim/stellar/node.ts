@@ -133,8 +133,9 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
       },
       /** Closes a ledger with these transactions, of which the books know nothing. */
       publish: (transactions: Transaction[]) => closeNow(() => transactions),
-      /** Closes a ledger with this many of the usual transactions. */
-      trade: (count: number) => closeNow(() => traffic?.transactions(count) ?? []),
+      /** Closes a ledger with this many of the usual transactions, or several at once, and gives the last. */
+      trade: (counts: number | number[]) =>
+        Math.max(...[counts].flat().map((count) => closeNow(() => traffic?.transactions(count) ?? []))),
       /** Moves a token's price, or with no factor makes it stale. Neither leaves an event. */
       price: ({ symbol, factor }: { symbol: string; factor?: number }) => closeNow(() => books.shock(symbol, factor)),
     },

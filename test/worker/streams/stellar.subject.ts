@@ -23,9 +23,8 @@ export async function start(variables) {
   return {
     worker,
     node,
-    async produce(amount) {
-      for (let ledgers = amount === "pages" ? 12 : 1; ledgers > 0; ledgers--) await node.act("trade", 20);
-    },
+    // All at once, or the source's own polls would take the pages as they come.
+    produce: (amount) => node.act("trade", Array(amount === "pages" ? 24 : 1).fill(20)),
     expectMirrored: () => expectBooks(worker, node),
     repeatDeliveries: () => node.set({ repeats: true }),
     async openGap() {
