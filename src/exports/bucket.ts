@@ -1,6 +1,7 @@
 import { digest } from "../engine/digest.ts";
 import type { Mark } from "../engine/freshness.ts";
 import type { LogCursor } from "../store/commit-log.ts";
+import type { Layout } from "./file-set.ts";
 
 // Files are stored under the hash of their content and never changed. One manifest says which are current, and
 // replacing it publishes them all at once, so no reader sees half of an update.
@@ -15,11 +16,14 @@ export interface FileEntry {
   recipe: string;
   mark: Mark;
   freshnessField?: string;
+  layout?: Layout;
 }
 
 export interface Manifest {
   format: 1;
   publishedAtMs: number;
+  /** By when the next cycle will have begun. */
+  nextAt?: number;
   simulated: boolean;
   /** The last commit that the files are sure to include. */
   cursor: LogCursor | null;

@@ -20,7 +20,14 @@ export interface PublishedFile {
   readonly name: string;
   /** Where the file states its freshness, for a format that uses that word for something else. */
   readonly freshnessField?: string;
+  readonly layout?: Layout;
   mark(views: Views): Mark;
+}
+
+/** For a format that someone else has fixed. By default a file is compact, and its times end in `Z`. */
+export interface Layout {
+  indent: number;
+  utc: string;
 }
 
 export interface Views {

@@ -2,10 +2,11 @@ import { mapValues, memoize, pickBy } from "es-toolkit";
 import type { Budget } from "../engine/budget.ts";
 import type { CycleStep } from "../engine/cycle.ts";
 import { digest } from "../engine/digest.ts";
+import { worstMark } from "../engine/freshness.ts";
 import { GridView } from "../engine/grid/grid-view.ts";
 import { between, type Ranges, union } from "../engine/ranges.ts";
 import type { Runtime } from "../engine/runtime.ts";
-import { NEVER } from "../engine/time.ts";
+import { NEVER, nowSeconds } from "../engine/time.ts";
 import { commitsAfter, endOfLog, type LogCursor } from "../store/commit-log.ts";
 import type { Database } from "../store/database.ts";
 import { deleteObjects, listObjects } from "../store/objects.ts";
@@ -103,11 +104,13 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
       });
 
   await Promise.all(
-    set.files.map(async ({ name, freshnessField }) => {
+    set.files.map(async (file) => {
+      const { name, freshnessField, layout } = file;
       const [content, before, mark] = [contents[name], draft.before[name]?.object, draft.marks[name]];
       const object = content ? await writeObject(bucket, content, before) : before;
       if (!object || !mark) throw new Error(`The file ${name} was not built, or the config changed while it was.`);
-      draft.files[name] = { object, recipe, mark, freshnessField };
+      // A deploy since the draft began may have given the name to data that is yet to be read.
+      draft.files[name] = { object, recipe, mark: worstMark([mark, file.mark(views)]), freshnessField, layout };
     }),
   );
   return outdated;
@@ -140,9 +143,13 @@ export function publishStep(sets: readonly FileSet[]): CycleStep<Draft> {
       const waitMs = (draft.replaces?.publishedAtMs ?? 0) + MANIFEST_GAP_MS - Date.now();
       if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { carry: draft, waitMs };
       const { cursor, files } = draft;
+      if (cursor && !(await commitsAfter(runtime.db, cursor, 0))) {
+        throw new Error("The database was restored while the files were being built, so they will be built again.");
+      }
       const manifest = {
         format: 1,
         publishedAtMs: Date.now(),
+        nextAt: nowSeconds() + runtime.settings.CYCLE_EVERY,
         simulated: runtime.settings.SIMULATED,
         cursor,
         files,

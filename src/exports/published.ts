@@ -25,18 +25,20 @@ export async function readPublished(bucket: R2Bucket, name: string): Promise<Pub
 
 /**
  * The file as served: its freshness at this moment, and the times from which a saved copy can work out its own.
- * These are put in front of the stored text, which is never parsed.
+ * These are put in front of the stored text, which is parsed only to be laid out.
  */
 export function stamp({ entry, manifest, text }: Published, now: number, more: object = {}): string {
   const { dueAt, staleAt } = entry.mark;
   const publishedAt = Math.floor(manifest.publishedAtMs / 1000);
   const head = JSON.stringify({
-    generatedAt: isoTime(publishedAt),
+    generatedAt: isoTime(publishedAt).replace("Z", entry.layout?.utc ?? "Z"),
+    nextAt: isoTimeOrNull(manifest.nextAt),
     [entry.freshnessField ?? "freshness"]: freshnessAt(entry.mark, now),
     dueAt: isoTimeOrNull(dueAt === null ? null : Math.min(dueAt, NEVER)),
     staleAt: isoTime(Math.min(staleAt || publishedAt, NEVER)),
     ...(manifest.simulated && { simulated: true }),
     ...more,
   });
-  return `${head.slice(0, -1)},${text.slice(1)}\n`;
+  const whole = `${head.slice(0, -1)},${text.slice(1)}`;
+  return `${entry.layout ? JSON.stringify(JSON.parse(whole), null, entry.layout.indent) : whole}\n`;
 }

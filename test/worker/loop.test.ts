@@ -34,7 +34,7 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
 
   const meta = await worker.json("/api/markets");
   expect(meta.series).toHaveLength(146);
-  expect(meta.freshness).toEqual({ 1: NEWEST, 56: NEWEST });
+  expect(meta.freshness).toEqual({ 1: "2026-12-20T12:00:00+00:00", 56: "2026-12-20T12:00:00+00:00" });
   expect(meta.health.chains).toMatchObject([
     { chainId: 1, firstDay: "2024-10-10", lastDay: "2026-12-20", coverage: 1 },
     { chainId: 56, firstDay: "2024-12-07", lastDay: "2026-12-20", coverage: 1 },
@@ -63,5 +63,5 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
     expect(worker.d1.rowsRead).toBeLessThan(300);
     expect(worker.d1.rowsWritten).toBeLessThan(20);
   }
-  expect((await worker.json("/data/meta.json")).freshness[56]).toBe("2026-12-20T13:00:00Z");
+  expect((await worker.json("/data/meta.json")).freshness[56]).toBe("2026-12-20T13:00:00+00:00");
 });

@@ -4,6 +4,7 @@ import { DAY, isoDay } from "../../engine/time.ts";
 import { mergeDays } from "../../exports/daily.ts";
 import type { FileSet, Views } from "../../exports/file-set.ts";
 import { type Analytics, analyticsOf } from "./analytics.ts";
+import { columnsFileOf, toColumns } from "./columns.ts";
 import type { MarketDay, VaultDays } from "./days.ts";
 import { MarketView } from "./market-view.ts";
 import { MARKET_COLUMNS, VAULT_COLUMNS } from "./metrics.ts";
@@ -26,8 +27,9 @@ export const marketRecipe = (market: Market, views: Views): unknown => [
 ];
 
 export function marketFile(market: Market): FileSet {
+  const mark = (views: Views) => views.grid(market.chain).mark({ series: seriesIn(market, views) });
   return {
-    files: [{ name: market.id, mark: (views) => views.grid(market.chain).mark({ series: seriesIn(market, views) }) }],
+    files: [market.id, columnsFileOf(market.id)].map((name) => ({ name, mark })),
     sources: [market.chain],
     recipe: (views) => marketRecipe(market, views),
     async build(context) {
@@ -39,7 +41,7 @@ export function marketFile(market: Market): FileSet {
       const daily = mergeDays(previous?.daily ?? [], days, fresh.market);
       const vaults = mapValues(fresh.vaults, (rows, id) => mergeDays(previous?.vaults[id] ?? [], days, rows));
       const file: MarketFile = { market: market.id, daily, vaults, analytics: analyticsOf(daily, vaults) };
-      return { [market.id]: file };
+      return { [market.id]: file, [columnsFileOf(market.id)]: toColumns(file) };
     },
   };
 }

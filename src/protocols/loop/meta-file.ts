@@ -3,13 +3,18 @@ import { worstMark } from "../../engine/freshness.ts";
 import { bucketsTouching, countPoints } from "../../engine/grid/grid.ts";
 import type { GridView } from "../../engine/grid/grid-view.ts";
 import { subtract } from "../../engine/ranges.ts";
-import { DAY, isoDay, isoTime, isoTimeOrNull } from "../../engine/time.ts";
+import { DAY, isoDay, isoTime } from "../../engine/time.ts";
 import { type FailuresFile, failuresFileOf } from "../../exports/failures-file.ts";
 import type { FileSet, Views } from "../../exports/file-set.ts";
 import { type MarketFile, marketRecipe } from "./market-file.ts";
 import { OVERVIEW_FILE, summarise } from "./overview.ts";
 import type { Chain, Market, Registry } from "./registry.ts";
 import { seriesOf } from "./series.ts";
+
+/** As the Python indexer writes `meta.json`. Before 3.11, Python does not read a time that ends in `Z`. */
+const LAYOUT = { indent: 1, utc: "+00:00" };
+
+const instantOf = (time: number): string => isoTime(time).replace("Z", LAYOUT.utc);
 
 function describeMarket({ id, name, underlying, pool, staking, vaults }: Market, chain: Chain) {
   const token = ({ address, symbol, decimals }: Market["underlying"]) => ({ address, symbol, decimals });
@@ -88,7 +93,7 @@ function revertingSeries(grid: GridView, failures: FailuresFile) {
       series_id: id,
       observations: countPoints(observed, interval),
       reverted: points,
-      lastObserved: isoTimeOrNull(end && end - interval),
+      lastObserved: end === undefined ? null : instantOf(end - interval),
     };
   });
 }
@@ -103,7 +108,7 @@ export function metaFile({ chains, markets }: Registry): FileSet {
   return {
     files: [
       // In this format `freshness` is each chain's time.
-      { name: "meta", freshnessField: "tidemark", mark },
+      { name: "meta", freshnessField: "tidemark", layout: LAYOUT, mark },
       { name: OVERVIEW_FILE, mark },
     ],
     sources: chains.map(({ id }) => id),
@@ -121,7 +126,7 @@ export function metaFile({ chains, markets }: Registry): FileSet {
       );
       const tidemarks = perChain.flatMap(({ chain, grid }) => {
         const { through } = grid.standing();
-        return through === null ? [] : [[chain.chainId, isoTime(through)]];
+        return through === null ? [] : [[chain.chainId, instantOf(through)]];
       });
       const health = {
         chains: perChain

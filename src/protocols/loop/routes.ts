@@ -12,7 +12,7 @@ import { GridView } from "../../engine/grid/grid-view.ts";
 import type { Range } from "../../engine/ranges.ts";
 import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../engine/time.ts";
 import type { Published } from "../../exports/published.ts";
-import type { Dated } from "./days.ts";
+import type { Dated, MarketDay } from "./days.ts";
 import { hourlyPage } from "./hourly.ts";
 import type { MarketFile } from "./market-file.ts";
 import { DEFAULT_SPAN, type MarketQuery, MOST_HOURS, marketQuery } from "./market-query.ts";
@@ -49,7 +49,8 @@ const marketRoute = createRoute({
       description: "The market's file, or a page of hours",
       content: { ...json("", z.union([fileSchema, hourlySchema])).content, ...csvContent },
     },
-    ...errors(400, 404, 503),
+    ...errors(400, 503),
+    404: json("An unknown market, for which `error` is text, or an unknown vault", z.object({ error: z.unknown() })),
   },
 });
 
@@ -69,6 +70,17 @@ const ofVault = <Row extends { vault: string }>(rows: Row[], { vault }: MarketQu
 const pickVault = <Rows>(vaults: Record<string, Rows>, { vault }: MarketQuery) =>
   vault ? pick(vaults, [vault]) : vaults;
 
+/** The standard CSV has no column for the flags, so a header says which totals lack a vault, and on how many days. */
+function statePartial(c: ApiContext, daily: readonly MarketDay[]): void {
+  const totals = (["collateral_value", "vault_debt"] as const).flatMap((total) => {
+    const days = daily.filter((row) => row[`${total}_partial`]).length;
+    return days > 0 ? `${total};days=${days}` : [];
+  });
+  if (totals.length === 0) return;
+  c.header("Tidemark-Partial", totals.join(", "));
+  c.header("Access-Control-Expose-Headers", "Tidemark-Partial", { append: true });
+}
+
 async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
   const { from = 0, to = NEVER, format, maxLag } = query;
   const published = await open(c, id);
@@ -86,6 +98,7 @@ async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
 
   stateFreshness(c, published.entry.mark, maxLag);
   if (!wantsVaults(query)) {
+    statePartial(c, daily);
     return answerCsv(c, `loop-${id}-daily`, ["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
   }
   const rows = vaultTable(vaults, ({ day }) => day);
@@ -127,11 +140,12 @@ export function loopRoutes(api: Api, { markets }: Registry): void {
     answerFile(c, await open(c, "meta"), c.req.valid("query").maxLag, { source: "static" }),
   );
 
-  api.openapi(marketRoute, (c) => {
+  api.openapi(marketRoute, async (c) => {
     const { id } = c.req.valid("param");
     const query = c.req.valid("query");
     const market = markets.find((one) => one.id === id);
-    if (!market) throw notFound(`unknown market ${id}`);
+    // Unlike every other error, this has the shape that clients of the Python indexer's API know.
+    if (!market) return c.json({ error: `unknown market ${id}` }, 404);
     if (query.vault !== undefined && !market.vaults.some((vault) => vault.id === query.vault)) {
       throw notFound(`unknown vault ${query.vault}`);
     }

@@ -1,6 +1,7 @@
 import { csvParse } from "d3-dsv";
 import { expect, test } from "vitest";
 import { defineConfig, LOOP_REGISTRY, loop } from "../../../src/index.ts";
+import { fromColumns } from "../../../src/protocols/loop/columns.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { clock, seconds } from "../support/clock.ts";
@@ -56,6 +57,28 @@ test("the file holds the analytics, flags partial totals, and is summarised for 
   expect((await worker.json("/data/loop.overview.json")).markets[0].latest).toEqual(later.daily.at(-1));
 });
 
+test("meta.json and an unknown market are written as the Python indexer writes them", async () => {
+  const worker = await usdMarket({ since: "2025-11-07" });
+  const text = await (await worker.fetch("/data/meta.json")).text();
+  const meta = JSON.parse(text);
+  expect(text).toBe(`${JSON.stringify(meta, null, 1)}\n`);
+  for (const instant of [meta.generatedAt, meta.freshness[1], meta.health.reverting[0].lastObserved]) {
+    expect(instant).toMatch(/^2025-11-\d\dT\d\d:\d\d:\d\d\+00:00$/);
+  }
+  expect(Date.parse(meta.nextAt) - Date.parse(meta.generatedAt)).toBe(HOUR * 1000);
+
+  const unknown = await worker.fetch("/api/markets/doge");
+  expect([unknown.status, await unknown.json()]).toEqual([404, { error: "unknown market doge" }]);
+});
+
+test("the dashboard's copy of a market gives the same figures from under half the bytes", async () => {
+  const worker = await usdMarket({ since: "2025-09-01", interval: "1d" });
+  const [file, columns] = await Promise.all([market(worker), worker.json("/data/loop.columns.usd.json")]);
+  const { daily, vaults, analytics } = file;
+  expect(fromColumns(columns)).toEqual({ market: "usd", daily, vaults, analytics });
+  expect(JSON.stringify(columns).length).toBeLessThan(JSON.stringify(file).length / 2);
+});
+
 test("days are cut to a range, and given as CSV, with no database", async () => {
   const worker = await usdMarket();
   await worker.redeploy(worker.config, { DB: undefined });
@@ -69,6 +92,12 @@ test("days are cut to a range, and given as CSV, with no database", async () => 
     "day,tvl,available_liquidity,total_borrowed,utilization,borrow_apr,supply_apr,lp_supply,lp_price,slp_supply," +
       "slp_price,staked_tvl,locked_tvl,collateral_value,vault_debt,active_vaults",
   );
+  const headersOf = async (query) => (await worker.fetch(`/api/markets/usd?format=csv&${query}`)).headers;
+  expect(Object.fromEntries(await headersOf(""))).toMatchObject({
+    "tidemark-partial": "collateral_value;days=2",
+    "access-control-expose-headers": expect.stringMatching(/Tidemark-Through.*Tidemark-Partial/),
+  });
+  expect((await headersOf("to=2025-11-07")).has("Tidemark-Partial")).toBe(false);
   expect((await csv(worker, "columns=all")).at(-1).collateral_value_partial).toBe("true");
 
   const vaults = await csv(worker, "table=vaults&from=2025-11-09");

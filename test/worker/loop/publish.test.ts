@@ -1,0 +1,42 @@
+import { env } from "cloudflare:workers";
+import { expect, test } from "vitest";
+import { budgetOf } from "../../../src/engine/budget.ts";
+import { Runtime } from "../../../src/engine/runtime.ts";
+import { cyclePlanOf } from "../../../src/worker.ts";
+import { advance } from "../support/deployment.ts";
+import { address, configOf, HOUR, indexer } from "../support/evm.ts";
+
+/** One alarm of the files step. With no queries to spend it only begins its draft. */
+function publish({ config, variables }, carry, budget = {}) {
+  const runtime = new Runtime(config.sources, { ...env, ...variables });
+  return cyclePlanOf(config).publish.run({ runtime, budget: { ...budgetOf(runtime.settings), ...budget } }, carry);
+}
+
+const AMPLE = { queries: 900 };
+
+test("a deploy between two alarms of a publication does not pass off an unread series as complete", async () => {
+  const { worker, series } = await indexer();
+  await worker.cycle();
+  await advance(2);
+  const { carry } = await publish(worker, undefined, { queries: 0 });
+  await worker.redeploy(configOf(series.with(0, { ...series[0], address: address(3) })));
+  await publish(worker, carry, AMPLE);
+  expect(await worker.json("/data/series.supply.json")).toMatchObject({
+    points: [],
+    freshness: { through: null, complete: false },
+  });
+});
+
+test("a database that is restored during a publication leaves the last files standing", async () => {
+  const { worker } = await indexer();
+  await worker.cycle();
+  const restore = await worker.backUp();
+  await advance(HOUR);
+  await worker.cycle();
+  await advance(2);
+  const before = await worker.json("/data/series.supply.json");
+  const { carry } = await publish(worker, undefined, { queries: 0 });
+  await restore();
+  await expect(publish(worker, carry, AMPLE)).rejects.toThrow("The database was restored");
+  expect(await worker.json("/data/series.supply.json")).toEqual(before);
+});
