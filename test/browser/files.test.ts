@@ -52,11 +52,11 @@ describe("exported", () => {
   });
 
   test("a file that is cut short is named, and can be tried again", async () => {
-    const file = join(folder, "data/bnb.json");
+    const file = join(folder, "data/loop.columns.bnb.json");
     const text = await readFile(file, "utf8");
     await writeFile(file, text.slice(0, 100));
     const page = await open(`${url}#/loop/bnb`);
-    expect(await textOf(page, "[role=alert]")).toContain("data/bnb.json is not readable JSON");
+    expect(await textOf(page, "[role=alert]")).toContain("data/loop.columns.bnb.json is not readable JSON");
     await writeFile(file, text);
     await page.getByRole("button", { name: "Try again" }).click();
     await page.getByRole("slider", { name: "TVL and loans" }).waitFor();

@@ -4,7 +4,7 @@ import { csvParse } from "d3-dsv";
 import { beforeAll, describe, expect, test } from "vitest";
 import { isoTime } from "../../src/engine/time.ts";
 import { banner, downloaded, expectSound, LOOKS, newTab, open, textOf, tile, visit } from "./support/browser.ts";
-import { blockHoursAgo, deployLoopAndBase, hoursAgo, MARKUP, SECTIONS } from "./support/networks.ts";
+import { BLIP_DAYS_AGO, blockHoursAgo, deployLoopAndBase, hoursAgo, MARKUP, SECTIONS } from "./support/networks.ts";
 
 const TABS = ["overview", "yield", "flows", "risk", "rates"];
 const PAGES = [...SECTIONS, ...TABS.map((tab) => `loop/eth/${tab}`), "nowhere"];
@@ -30,11 +30,20 @@ function isDrawnAt(page, share) {
 }
 
 describe("while the data is behind", () => {
-  test("a first sync says so, and the page fills in by itself", async () => {
+  test("a first sync shows its progress and the newest figures, and the page fills in by itself", async () => {
     await Promise.all(nodes.map((node) => node.set({ frozenAt: hoursAgo(72) })));
     const page = await open(at(""), { refusals: [503] });
-    expect(await textOf(page, "main")).toContain("There is no history to show yet");
+    await page.getByRole("heading", { name: "Reading history" }).waitFor();
     await expectSound(page);
+
+    // One point is no back-fill, so nothing is published.
+    await nodes[0].set({ frozenAt: null });
+    await site.cycle({ steps: ["index"], sources: ["ethereum"], scope: { maxPoints: 1 } });
+    const [point] = (await site.client.get("/v1/series/usd.pool.borrow_rate")).points;
+    await expect.poll(() => textOf(page, "tr:has(a:text-is('USD'))")).toContain(`${(point.value * 100).toFixed(2)}%`);
+    await expectSound(page);
+
+    await nodes[0].set({ frozenAt: hoursAgo(72) });
     await baseNode.set({
       brokenBlocks: [{ from: blockHoursAgo(320), to: blockHoursAgo(300), style: "missing-trie-node" }],
     });
@@ -108,7 +117,7 @@ describe("live", () => {
     const scripts = await Promise.all(responses.filter((one) => one.url().endsWith(".js")).map((one) => one.body()));
     expect(scripts.length).toBeGreaterThan(1);
     expect(scripts.reduce((sum, body) => sum + gzipSync(body).length, 0)).toBeLessThan(100_000);
-    const files = new Set(responses.flatMap((one) => /\/data\/(.*)/.exec(one.url())?.[1] ?? []));
+    const files = new Set(responses.flatMap((one) => /\/data\/([^?]*)/.exec(one.url())?.[1] ?? []));
     expect([...files]).toEqual(["catalogue.json", "loop.overview.json"]);
     expect(await page.locator("canvas").count()).toBe(3);
   });
@@ -197,6 +206,17 @@ describe("live", () => {
     await expect
       .poll(async () => (await reading(page)).slice(0, 3))
       .toEqual(["reverted", "–", String(blockHoursAgo(210))]);
+  });
+
+  test("zoomed out to days, a revert before a day's last point is flagged", async () => {
+    const page = await open(at("explorer?s=odd.supply"));
+    await page.getByText("with a band where an earlier one has no value").waitFor();
+    const chart = page.getByRole("slider");
+    await chart.press("End");
+    const flag = page.getByText("An earlier point has no value");
+    expect(await flag.count()).toBe(0);
+    for (let days = 0; days < BLIP_DAYS_AGO; days++) await chart.press("ArrowLeft");
+    await flag.waitFor();
   });
 
   test("a correction, which no status shows, arrives by the stream", async () => {

@@ -112,13 +112,13 @@ describe("lending", () => {
     await follow(await visit(page, site.url), "td a[href^='#/lending/markets/']", "canvas");
   });
 
-  test("a history file that only awaits the next cycle raises no banner, and one that cycles have missed does", async () => {
+  test("a history file that only awaits the next cycle raises no banner, and one that a cycle has missed does", async () => {
     const page = await newTab();
     await page.clock.install({ time: Date.now() + 1_800_000 });
     await follow(await visit(page, site.url), "td a[href^='#/lending/markets/']", "canvas");
     expect(await banner(page)).toBe("");
-    await page.clock.fastForward("03:00:00");
-    await expect.poll(() => banner(page)).toMatch(/is 3 hours \d+ minutes behind/);
+    await page.clock.fastForward("01:00:00");
+    await expect.poll(() => banner(page)).toMatch(/is 1 hour \d+ minutes behind/);
   });
 
   test("an export has the markets and their history, and says what needs the database", async () => {

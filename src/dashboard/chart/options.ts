@@ -72,17 +72,19 @@ function yRange(fit: boolean | undefined, min: number | null, max: number | null
   return [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin];
 }
 
-function drawMarker(plot: uPlot, x: number | undefined, color: string): void {
-  if (x === undefined) return;
+function drawRules(plot: uPlot, places: readonly number[], pixels: number, color: string): void {
+  const width = pixels * devicePixelRatio;
   plot.ctx.fillStyle = color;
-  plot.ctx.fillRect(Math.round(plot.valToPos(x, "x", true)), plot.bbox.top, devicePixelRatio, plot.bbox.height);
+  for (const x of places) {
+    plot.ctx.fillRect(Math.round(plot.valToPos(x, "x", true) - width / 2), plot.bbox.top, width, plot.bbox.height);
+  }
 }
 
 /** `latest` gives the spec as it is now, so that new data needs no new plot. */
 export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<uPlot.Options, "width" | "height"> {
   const spec = latest();
   const color = colorResolver(element);
-  const ink = color("text");
+  const [ink, warning] = [color("text"), color("warn", 0.4)];
   const y: uPlot.Scale = { range: (_, min, max) => yRange(latest().fit, min, max) };
   const series = spec.traces.map((trace, index) =>
     seriesOf(spec, trace, (alpha) => color(colorOf(trace, index), alpha)),
@@ -96,7 +98,8 @@ export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<u
     axes: axesOf(spec, color),
     series: [{}, ...inDrawingOrder(spec, series)],
     hooks: {
-      draw: [(plot) => drawMarker(plot, latest().marker, ink)],
+      drawAxes: [(plot) => drawRules(plot, latest().flags ?? [], 3, warning)],
+      draw: [(plot) => drawRules(plot, [latest().marker ?? []].flat(), 1, ink)],
       setSelect: [
         (plot) => {
           const { left, width } = plot.select;

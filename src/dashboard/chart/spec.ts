@@ -30,6 +30,8 @@ export interface ChartSpec {
   stacked?: boolean;
   /** Draws a vertical rule at this `x`. */
   marker?: number;
+  /** Draws a narrow band of warning at each `x`. */
+  flags?: readonly number[];
   height?: number;
   /** By default, all of `x`. */
   range?: readonly [number, number];

@@ -1,10 +1,12 @@
 import type { Freshness } from "../../engine/freshness.ts";
-import { HOUR, toSeconds } from "../format.ts";
+import { toSeconds } from "../format.ts";
 import { createStore } from "../store.ts";
 
 /** What every published file begins with. */
 export interface Stamp {
   generatedAt: string;
+  /** By when the next cycle will have begun. */
+  nextAt: string | null;
   dueAt: string | null;
   staleAt: string;
   simulated?: boolean;
@@ -39,17 +41,18 @@ export function ageOf(body: object): Age | null {
   };
 }
 
-const FILE_PATIENCE = 3 * HOUR;
+/** A cycle waits up to ten minutes for its sources before it publishes. */
+const CYCLE_SECONDS = 15 * 60;
 
 /**
  * A stream's files pass its limit, a minute, long before the next cycle publishes them again. While the status tells
- * how the stream itself is doing, a file that was fresh when published counts as behind only once cycles are missed.
+ * how the stream itself is doing, a file that was fresh when published counts as behind only once a cycle is missed.
  */
 export function ageBesideStream(body: object): Age | null {
   const age = ageOf(body);
-  const { generatedAt, staleAt } = body as Partial<Stamp>;
-  if (!age || !generatedAt || !staleAt || staleAt <= generatedAt) return age;
-  return { ...age, staleAt: Math.max(toSeconds(staleAt), toSeconds(generatedAt) + FILE_PATIENCE) };
+  const { generatedAt, nextAt, staleAt } = body as Partial<Stamp>;
+  if (!age || !generatedAt || !nextAt || !staleAt || toSeconds(staleAt) <= toSeconds(generatedAt)) return age;
+  return { ...age, staleAt: Math.max(toSeconds(staleAt), toSeconds(nextAt) + CYCLE_SECONDS) };
 }
 
 /** The ages of all the data on screen, for the banner. */

@@ -14,6 +14,8 @@ export class RequestError extends Error {
   }
 }
 
+export const NOT_PUBLISHED = new RequestError(503, "not_published", "No files have been published yet.");
+
 export interface Answer<Body> {
   body: Body;
   headers: Headers;
@@ -29,6 +31,7 @@ export async function request<Body>(path: string, token?: string | null): Promis
   }).catch(() => {
     throw new RequestError(0, null, "The server does not answer.");
   });
+  if (response.status === 204) throw NOT_PUBLISHED;
   const body = await response.json<Body & { error?: { code: string; message: string } }>().catch(() => null);
   if (response.ok && body) return { body, headers: response.headers };
   const fault = response.ok ? "is not readable JSON" : `answered ${response.status}`;

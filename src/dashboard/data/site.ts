@@ -12,6 +12,8 @@ export interface Site {
   catalogue: Catalogue;
   /** Of the published files. Null until the first are published. */
   stamp: Stamp | null;
+  /** The Worker has said that there are no files yet, so none is asked for. */
+  unpublished: boolean;
   /** Null unless the mode is `live`. */
   status: StatusReport | null;
   /** Why the mode is `files`. */
@@ -29,13 +31,15 @@ export const connection = createStore<{ site: Site | null; error: RequestError |
 export const useSite = (): Site => connection.use().site as Site;
 
 /** The Worker repeats freshness in headers and a static host cannot, which tells them apart with no failing probe. */
-async function readFiles(): Promise<{ file: (Catalogue & Stamp) | null; served: boolean }> {
+async function readFiles(): Promise<{ file: (Catalogue & Stamp) | null; served: boolean; unpublished: boolean }> {
   try {
-    const { body, headers } = await request<Catalogue & Stamp>("data/catalogue.json");
-    return { file: body, served: headers.has("Tidemark-Stale") };
+    // Before the first publication this gets a 204 in place of a 503, which a browser would log as an error.
+    const { body, headers } = await request<Catalogue & Stamp>("data/catalogue.json?optional");
+    return { file: body, served: headers.has("Tidemark-Stale"), unpublished: false };
   } catch (error) {
-    if ((error as RequestError).code === null || (error as RequestError).status === 429) throw error;
-    return { file: null, served: true };
+    const { code, status } = error as RequestError;
+    if (code === null || status === 429) throw error;
+    return { file: null, served: true, unpublished: code === "not_published" };
   }
 }
 
@@ -50,8 +54,8 @@ async function readStatus(): Promise<Pick<Site, "mode" | "status" | "outage">> {
 }
 
 async function readSite(commits: number): Promise<Site> {
-  const { file, served } = await readFiles();
-  const known = { stamp: file, simulated: file?.simulated ?? false, checkedAtMs: Date.now(), commits };
+  const { file, served, unpublished } = await readFiles();
+  const known = { stamp: file, unpublished, simulated: file?.simulated ?? false, checkedAtMs: Date.now(), commits };
   if (file && !served) return { ...known, mode: "exported", catalogue: file, status: null, outage: null };
 
   const [state, { body: catalogue }] = await Promise.all([readStatus(), request<Catalogue>("v1/catalogue")]);

@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Age, ageBesideStream, ageOf, declareShown } from "./age.ts";
-import { type RequestError, request } from "./http.ts";
+import { NOT_PUBLISHED, type RequestError, request } from "./http.ts";
 import { type Site, useSite } from "./site.ts";
 import { credentials, signOut } from "./token.ts";
 
@@ -16,6 +16,8 @@ export interface DataOptions {
   private?: boolean;
   /** Shows the last value until the new one arrives, as when a filter changes. */
   keep?: boolean;
+  /** Leaves the answer out of the banner, since it only annotates others. */
+  aside?: boolean;
 }
 
 /** Gets one JSON answer, and counts its freshness in the banner. */
@@ -60,8 +62,9 @@ export function useLoad<Value>(
     const ages: Age[] = [];
     const measure = site.status?.sources.some(({ kind }) => kind === "stream") ? ageBesideStream : ageOf;
     const get: Get = async <Body>(path: string) => {
+      if (site.unpublished && path.startsWith("data/")) throw NOT_PUBLISHED;
       const { body } = await request<Body & object>(path, options.private ? token : null);
-      ages.push(...[measure(body) ?? []].flat());
+      if (!options.aside) ages.push(...[measure(body) ?? []].flat());
       return body;
     };
     // An overtaken answer is still shown if nothing newer has been, or a slow link would never see a busy source.

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { loadConfig } from "../../../src/cli/local/bundle.ts";
-import { floorTo, HOUR, nowSeconds } from "../../../src/engine/time.ts";
+import { DAY, floorTo, HOUR, nowSeconds } from "../../../src/engine/time.ts";
 import { simulator } from "../../../src/sim/client.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
@@ -45,7 +45,12 @@ const base = evm({ id: "base", chainId: 8453, rpcUrlsVar: "BASE_RPC_URLS", serie
 export default defineConfig({ sources: [...sources, base], plugins });
 `;
 
-/** `odd.supply` reverts from 220 to 200 hours ago. */
+export const BLIP_DAYS_AGO = 20;
+
+/** The newest point is the last hour that has been final for a quarter. */
+const BLIP = base.blockAt(floorTo(nowSeconds() - HOUR / 4, DAY) - BLIP_DAYS_AGO * DAY + 5 * HOUR);
+
+/** `odd.supply` reverts from 220 to 200 hours ago, and for one hour of an earlier day. */
 export async function deployLoopAndBase() {
   const configFile = join(await temporaryFolder(), "tidemark.config.ts");
   await writeFile(configFile, CONFIG);
@@ -53,7 +58,12 @@ export async function deployLoopAndBase() {
   atTheEnd(close);
 
   const overrides = {
-    "odd.supply": { reverts: [{ from: blockHoursAgo(220), to: blockHoursAgo(200), reason: MARKUP }] },
+    "odd.supply": {
+      reverts: [
+        { from: BLIP, to: BLIP, reason: "blip" },
+        { from: blockHoursAgo(220), to: blockHoursAgo(200), reason: MARKUP },
+      ],
+    },
   };
   const nodes = await Promise.all(
     sources.map((source) => simulator(url).evmNode(chainFor(source, source.id === "base" ? { overrides } : {}))),

@@ -48,8 +48,8 @@ export async function deploy(configFile, variables) {
   return {
     url,
     client,
-    async cycle() {
-      const { cycle } = await client.post("/admin/run");
+    async cycle(request) {
+      const { cycle } = await client.post("/admin/run", request);
       await until(async () => (await client.status()).runs[0]?.number >= cycle);
     },
     async command(source, command) {

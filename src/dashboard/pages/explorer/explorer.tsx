@@ -1,4 +1,5 @@
 import "./explorer.css";
+import { useMemo } from "preact/hooks";
 import type { CoverageFile } from "../../../exports/catalogue.ts";
 import { useSite } from "../../data/site.ts";
 import { useData, useLoad } from "../../data/use-data.ts";
@@ -9,7 +10,7 @@ import { Notice, Page } from "../../ui/layout.tsx";
 import { Empty, FirstSync, Loaded } from "../../ui/states.tsx";
 import { Overlay } from "./overlay.tsx";
 import { MOST_OVERLAID, Picker } from "./picker.tsx";
-import { loadLine, type Series } from "./points.ts";
+import { loadFailures, loadLine, type Series, withFailures } from "./points.ts";
 import { RANGES, secondsIn, showWindow, type Window, windowOf } from "./view.ts";
 
 /** No series has this id. An address without any `s` shows the first series. */
@@ -32,7 +33,7 @@ function historyOf(series: readonly Series[], sources: CoverageFile["sources"]):
 }
 
 function Viewer({ series, history, onRemove }: { series: Series[]; history: Window; onRemove(id: string): void }) {
-  const { catalogue, mode } = useSite();
+  const { catalogue, mode, stamp } = useSite();
   const live = mode === "live";
   const intervalOf = ({ source }: Series) =>
     secondsIn(catalogue.sources.find(({ id }) => id === source)?.interval ?? "1d");
@@ -44,6 +45,16 @@ function Viewer({ series, history, onRemove }: { series: Series[]; history: Wind
       lines: await Promise.all(series.map((one) => loadLine(get, one, intervalOf(one), window, live))),
     }),
     { keep: true },
+  );
+  const sources = stamp ? [...new Set(series.map(({ source }) => source))] : [];
+  const failures = useLoad(
+    sources.length > 0 ? `data/failures/${sources}` : null,
+    async (get) => new Map((await Promise.all(sources.map((source) => loadFailures(get, source)))).flat()),
+    { keep: true, aside: true },
+  ).value;
+  const lines = useMemo(
+    () => data.value?.lines.map((line) => withFailures(line, failures?.get(line.series.id))) ?? [],
+    [data.value, failures],
   );
 
   const zoom = (from: number, to: number) =>
@@ -73,7 +84,9 @@ function Viewer({ series, history, onRemove }: { series: Series[]; history: Wind
           ))}
         </div>
       </div>
-      <Loaded data={data}>{(shown) => <Overlay {...shown} onZoom={zoom} onRemove={onRemove} />}</Loaded>
+      <Loaded data={data}>
+        {(shown) => <Overlay window={shown.window} lines={lines} onZoom={zoom} onRemove={onRemove} />}
+      </Loaded>
     </>
   );
 }

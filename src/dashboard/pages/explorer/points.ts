@@ -1,4 +1,6 @@
+import type { Ranges } from "../../../engine/ranges.ts";
 import type { Catalogue } from "../../../exports/catalogue.ts";
+import type { FailuresFile } from "../../../exports/failures-file.ts";
 import type { SeriesFile } from "../../../exports/grid-files.ts";
 import type { Trace } from "../../chart/spec.ts";
 import type { Get } from "../../data/use-data.ts";
@@ -17,6 +19,21 @@ export interface Line {
   thinned: boolean;
   /** By the start of their period, oldest first. */
   points: Map<number, Point>;
+  /** The periods whose last point has a value, though an earlier one has none. */
+  broken: Set<number>;
+}
+
+/** When each series of a source gave no value, as last published. */
+export async function loadFailures(get: Get, source: string): Promise<[id: string, Ranges][]> {
+  const { series } = await get<FailuresFile>(`data/failures.${source}.json`);
+  return series.map(({ id, ranges }) => [id, ranges]);
+}
+
+export function withFailures(line: Line, failures: Ranges = []): Line {
+  const { points, period, thinned } = line;
+  const holdsFailure = (start: number) => failures.some(([from, until]) => from < start + period && start < until);
+  const broken = thinned ? [...points].filter(([start, { value }]) => value !== null && holdsFailure(start)) : [];
+  return { ...line, broken: new Set(broken.map(([start]) => start)) };
 }
 
 /** From the API, or with no database from the series' end-of-day file. */
@@ -35,7 +52,8 @@ export async function loadLine(
     : `data/${encodeURIComponent(series.file)}`;
   const { points } = await get<{ points: Point[] }>(path);
   const placed = points.map((point) => [Math.floor(toSeconds(point.ts) / period) * period, point] as const);
-  return { series, period, thinned, points: new Map(placed.filter(([start]) => from <= start && start <= to)) };
+  const inView = new Map(placed.filter(([start]) => from <= start && start <= to));
+  return { series, period, thinned, points: inView, broken: new Set() };
 }
 
 /** A line's values, with a null where a call gave none and another after each point that lacks its successor. */

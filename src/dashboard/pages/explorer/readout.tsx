@@ -13,15 +13,17 @@ export function Readout({ lines, onRemove }: { lines: readonly Line[]; onRemove(
   const time = pointedAt.use();
   return (
     <ul class="readout" aria-label="Exact readings">
-      {lines.map(({ series, period, points }, index) => {
-        const point = time === null ? [...points.values()].at(-1) : points.get(Math.floor(time / period) * period);
+      {lines.map(({ series, period, points, broken }, index) => {
+        const start = time === null ? ([...points.keys()].at(-1) ?? 0) : Math.floor(time / period) * period;
+        const point = points.get(start);
         return (
           <li key={series.id}>
             <h3>
               <Swatch color={paletteColor(index)} /> {series.id}{" "}
               <span class="note">
                 {series.call} on {series.source}
-              </span>
+              </span>{" "}
+              {broken.has(start) && <Badge tone="warn">An earlier point has no value</Badge>}
             </h3>
             <button
               type="button"

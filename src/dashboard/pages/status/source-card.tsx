@@ -30,14 +30,14 @@ function Tidemark({ through }: Pick<SourceStatus, "through">) {
   );
 }
 
-function Progress({ coverage }: { coverage: Coverage }) {
+export function Progress({ label = "Back-fill", coverage }: { label?: string; coverage: Coverage }) {
   const [stored, missing] = [totalOf(coverage.stored), totalOf(coverage.missing)];
-  if (stored + missing === 0) return <Tile label="Back-fill" value={UNKNOWN} note="Not started" />;
+  if (stored + missing === 0) return <Tile label={label} value={UNKNOWN} note="Not started" />;
   // Rounded down, so that 100% is never said of a history with a hole.
   const done = Math.floor((1_000 * stored) / (stored + missing)) / 1_000;
   return (
     <Tile
-      label="Back-fill"
+      label={label}
       value={[percent(done, missing > 0 ? 1 : 0), <Meter key="meter" value={done} />]}
       note={missing > 0 ? `${count(missing)} to go` : "Nothing is missing"}
     />

@@ -1,11 +1,11 @@
 import type { ComponentType } from "preact";
 import { useMemo } from "preact/hooks";
-import type { MarketFile } from "../../../protocols/loop/market-file.ts";
+import { type ColumnsFile, columnsFileOf, fromColumns } from "../../../protocols/loop/columns.ts";
 import { MARKET_COLUMNS } from "../../../protocols/loop/metrics.ts";
 import type { MarketSummary } from "../../../protocols/loop/overview.ts";
 import { VAULT_TABLE_COLUMNS, vaultTable } from "../../../protocols/loop/tables.ts";
 import { downloadCsv } from "../../data/download.ts";
-import { useData } from "../../data/use-data.ts";
+import { useLoad } from "../../data/use-data.ts";
 import { date, plural, shorten } from "../../format.ts";
 import { href, setQuery, useRoute } from "../../route.ts";
 import { Choice, Tabs } from "../../ui/controls.tsx";
@@ -68,7 +68,8 @@ export function MarketPage({
   markets: readonly MarketSummary[];
   tab: string;
 }) {
-  const data = useData<MarketFile>(`data/${market.id}.json`);
+  const path = `data/${columnsFileOf(market.id)}.json`;
+  const data = useLoad(path, (get) => get<ColumnsFile>(path).then(fromColumns));
   const asked = useRoute().query.get("range");
   const range = (Object.keys(RANGES).find((name) => name === asked) ?? "all") as RangeName;
   const view = useMemo(() => data.value && marketWithin(market, data.value, range), [market, data.value, range]);

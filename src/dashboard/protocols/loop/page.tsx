@@ -1,13 +1,23 @@
 import "./loop.css";
 import { OVERVIEW_FILE, type OverviewFile } from "../../../protocols/loop/overview.ts";
+import { useSite } from "../../data/site.ts";
 import { useData } from "../../data/use-data.ts";
 import { Page, type PageProps } from "../../ui/layout.tsx";
 import { Empty, Loaded } from "../../ui/states.tsx";
+import { FirstLook } from "./first-look.tsx";
 import { MarketPage } from "./market.tsx";
 import { Markets } from "./markets.tsx";
 
 export default function Loop({ path: [id, tab = "overview"] }: PageProps) {
   const overview = useData<OverviewFile>(`data/${OVERVIEW_FILE}.json`);
+  const { mode } = useSite();
+  if (mode === "live" && overview.error?.code === "not_published") {
+    return (
+      <Page title="Loop markets" note="Figures are in each pool's own token.">
+        <FirstLook />
+      </Page>
+    );
+  }
   const market = overview.value?.markets.find((one) => one.id === id);
   if (market) return <MarketPage key={id} market={market} markets={overview.value?.markets ?? []} tab={tab} />;
   return (
