@@ -14,12 +14,20 @@ const listOf = (parts: SQL[]): SQL => sql.join(parts, sql`, `);
 
 const nameOf = ({ name }: SQLiteColumn): SQL => sql`${sql.identifier(name)}`;
 
+/** The offset keeps SQLite from merging this into the outer query, where it would print a row anew for each cell. */
+const unpacked = (json: string): SQL => sql`(SELECT value FROM json_each(${json}) LIMIT -1 OFFSET 0)`;
+
 /** JSON arrays that each fit a parameter, of one array of cells to a row. */
 function pack(columns: Columns, rows: Iterable<Row>): string[] {
   const groups: string[][] = [];
+  const fields = columns.map(([field]) => field);
+  // Text and numbers go as they are, and asking Drizzle about each cell is slow.
+  const encoded = [...columns.entries()].filter(([, [, { dataType }]]) => !["string", "number"].includes(dataType));
   let room = 0;
   for (const row of rows) {
-    const cells = columns.map(([field, column]) => (row[field] == null ? null : column.mapToDriverValue(row[field])));
+    const cells = fields.map((field) => row[field]);
+    for (const [place, [, column]] of encoded)
+      if (cells[place] != null) cells[place] = column.mapToDriverValue(cells[place]);
     const json = JSON.stringify(cells);
     if (json.length > room) {
       groups.push([]);
@@ -43,7 +51,7 @@ export function replaceRows<Table extends SQLiteTable>(
   const names = listOf(columns.map(([, column]) => nameOf(column)));
   const values = sql.raw(columns.map((_, index) => `value ->> ${index}`).join(", "));
   return pack(columns, rows as Iterable<Row>).map(
-    (json) => sql`REPLACE INTO ${table} (${names}) SELECT ${values} FROM json_each(${json})`,
+    (json) => sql`REPLACE INTO ${table} (${names}) SELECT ${values} FROM ${unpacked(json)}`,
   );
 }
 
