@@ -29,6 +29,8 @@ export interface ExchangeOptions {
   widestSpan?: number;
   /** The participant has lost its synchronizer. */
   cutOff?: boolean;
+  /** The question of which synchronizers are connected gets this HTTP status, and no answer. */
+  synchronizersStatus?: number;
   /** How long the OAuth tokens say that they live. Default 300. */
   tokenSeconds?: number;
   /** The snapshot's socket fails after one contract: with an error frame, or without a word. */

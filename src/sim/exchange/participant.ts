@@ -64,6 +64,8 @@ export class SimulatedParticipant {
             allDivulgedContractsPrunedUpToInclusive: 0,
           });
         case "/v2/state/connected-synchronizers": {
+          const { synchronizersStatus } = this.#options();
+          if (synchronizersStatus) return textReply(synchronizersStatus, "");
           const global = {
             synchronizerAlias: "global",
             synchronizerId: SYNCHRONIZER,
@@ -156,6 +158,7 @@ export class SimulatedParticipant {
   }: SnapshotRequest): Generator<object> {
     this.#checkOffsets(activeAtOffset, activeAtOffset, verbose);
     const active = this.#ledger.activeAt(activeAtOffset).filter(filterOf(eventFormat));
+    if (this.#options().repeats) active.push(...active.filter(({ unassignedAt }) => unassignedAt));
     for (let place = Number(atob(streamContinuationToken)); place < active.length; place++) {
       yield snapshotEntry(active[place] as Contract, place, this.#options().version);
     }

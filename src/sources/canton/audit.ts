@@ -30,13 +30,20 @@ function creationFault(template: Template, event: Created, row: ContractRow): st
   return wrong.length > 0 ? `differs in ${wrong.join(", ")}` : undefined;
 }
 
-/** Each event is given with the offset at which the ledger showed it. */
-async function compare({ db, templates }: Ledger, seen: [ContractEvent, number][]): Promise<Partial<Findings>> {
+/** Each event is given with the offset at which the ledger showed it. A snapshot also says when they were active. */
+async function compare(
+  { db, templates }: Ledger,
+  seen: [ContractEvent, number][],
+  activeAt?: number,
+): Promise<Partial<Findings>> {
   const events = seen.map(([event]) => event);
   const rows = await findRows(db, templates, events);
   const faultOf = (template: Template, event: ContractEvent, offset: number) => {
     const row = rows.get(event.contractId);
     if (!row) return "is missing";
+    if (activeAt !== undefined && row.status === "archived" && (row.archivedOffset ?? 0) <= activeAt) {
+      return `is archived, but was active at offset ${activeAt}`;
+    }
     if (isCreated(event)) return creationFault(template, event, row);
     return row.status === "archived" && row.archivedOffset === offset ? undefined : "is not archived there";
   };
@@ -78,10 +85,12 @@ async function auditActive(ledger: Ledger, census: Census): Promise<Audited> {
   const found = await compare(
     ledger,
     contracts.map((contract) => [contract, contract.offset]),
+    offset,
   );
   if (next) return { found, rest: { todo: [], carry: { ...census, theirs, from: next } } };
+  // A contract between synchronizers can be counted on two pages. A row too few has been named above.
   const miscount = `At offset ${offset} the ledger has ${theirs} active contracts, and the tables have ${ours}.`;
-  return { found: together(found, { mismatches: ours === theirs ? [] : [miscount] }), rest: null };
+  return { found: together(found, { mismatches: ours > theirs ? [miscount] : [] }), rest: null };
 }
 
 export async function audit(

@@ -107,7 +107,7 @@ export class CantonIndexer implements Indexer<CantonState> {
     // A ledger that moves is connected.
     if (head > cursor) this.#connection.cutOff = false;
     else if (retry || this.#connection.cutOff || now - this.#connection.lookedAt >= LOOK_EVERY_SECONDS) {
-      this.#connection = { cutOff: await this.#participant.isCutOff(), lookedAt: now };
+      this.#connection = { cutOff: (await this.#participant.isCutOff()) ?? this.#connection.cutOff, lookedAt: now };
     }
     return { head, liveAt: this.#connection.cutOff ? null : now };
   }

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { HaltError } from "../../engine/errors.ts";
 import { MOST_REPLY_BYTES, NoReplyError, ReplyTooLargeError } from "../../engine/http.ts";
 import type { Host } from "../../engine/source.ts";
 import { blame, parseReply, sendCounted, urlUnder } from "../../engine/stream/upstream.ts";
@@ -20,6 +21,8 @@ export const PARTICIPANT = "The participant";
 /** A node's default `http-list-max-elements-limit`. */
 const MOST_ELEMENTS = 200;
 
+const NOT_FOR_US = [403, 404, 405, 501];
+
 export interface Stretch {
   updates: Update[];
   /** Everything up to and including this offset is in `updates`. */
@@ -36,6 +39,7 @@ export class Participant {
   #limit = MOST_ELEMENTS;
   /** How many offsets one request may cover. */
   #span = Number.POSITIVE_INFINITY;
+  #tellsOfSynchronizers = true;
 
   constructor(host: Pick<Host, "count" | "settings">, variables: CantonVariables, templates: readonly string[]) {
     this.host = host;
@@ -57,12 +61,19 @@ export class Participant {
     return (await this.#call(prunedSchema, "/v2/state/latest-pruned-offsets")).participantPrunedUpToInclusive;
   }
 
-  /** Then its ledger end stands still, and proves nothing. Not every token may ask, so only a plain answer counts. */
-  isCutOff(): Promise<boolean> {
-    return this.#call(synchronizersSchema, "/v2/state/connected-synchronizers").then(
-      ({ connectedSynchronizers }) => connectedSynchronizers.length === 0,
-      () => false,
-    );
+  /** Then its ledger end stands still, and proves nothing. Null without a plain answer. */
+  async isCutOff(): Promise<boolean | null> {
+    if (!this.#tellsOfSynchronizers) return null;
+    try {
+      const reply = await this.#call(synchronizersSchema, "/v2/state/connected-synchronizers");
+      return reply.connectedSynchronizers.length === 0;
+    } catch (error) {
+      // Not every token may ask, and not every gateway passes the question on.
+      const refused =
+        error instanceof ParticipantError ? NOT_FOR_US.includes(error.status) : error instanceof HaltError;
+      if (refused) this.#tellsOfSynchronizers = false;
+      return null;
+    }
   }
 
   /** The updates after one offset, as far towards another as one reply goes. */

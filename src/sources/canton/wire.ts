@@ -34,9 +34,15 @@ const TIME = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,6})0{0,3})?Z$/;
 export const ledgerTime = z
   .string()
   .regex(TIME, "expected a time")
+  .refine((text) => !Number.isNaN(Date.parse(text)), "expected a time")
   .overwrite((text) => text.replace(TIME, (_, seconds, fraction = "") => `${seconds}.${fraction.padEnd(6, "0")}Z`));
 
-const contract = { contractId: z.string().min(1), templateId: z.string(), packageName: z.string() };
+// An event is routed by the last two, and one that fits no table is passed over, so they must at least be well formed.
+const contract = {
+  contractId: z.string().min(1),
+  templateId: z.string().regex(/^[^:]+:[^:]+:[^:]+$/, "expected package:Module:Entity"),
+  packageName: z.string().min(1),
+};
 
 const created = z.object({
   ...contract,
@@ -135,6 +141,11 @@ export const snapshotEntrySchema = z
 // A zero may be left out, but an object of other fields is some other server's reply.
 export const ledgerEndSchema = z.union([z.object({ offset }), z.strictObject({}).transform(() => ({ offset: 0 }))]);
 
-export const prunedSchema = z.object({ participantPrunedUpToInclusive: offset.default(0) });
+export const prunedSchema = z.union([
+  z.object({ participantPrunedUpToInclusive: offset }),
+  z
+    .strictObject({ allDivulgedContractsPrunedUpToInclusive: offset.optional() })
+    .transform(() => ({ participantPrunedUpToInclusive: 0 })),
+]);
 
 export const synchronizersSchema = z.object({ connectedSynchronizers: z.array(z.unknown()) });

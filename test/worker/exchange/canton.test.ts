@@ -75,9 +75,19 @@ describe("polling", () => {
       status: 503,
       reason: expect.stringContaining("no synchronizer"),
     });
-    await node.set({ cutOff: null });
+    await node.set({ synchronizersStatus: 500 });
+    await sync(worker, "canton");
+    expect((await worker.health("canton")).status).toBe(503);
+    await node.set({ cutOff: null, synchronizersStatus: null });
     await sync(worker, "canton");
     expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it.each([400, 403, 404])("asks after the synchronizers only once if that is a %i", async (synchronizersStatus) => {
+    const { node, worker } = await mirrored(10, { options: { synchronizersStatus } });
+    for (let cycles = 0; cycles < 3; cycles++) await sync(worker, "canton");
+    expect((await node.stats()).refusals).toEqual({ [synchronizersStatus]: 1 });
+    expect(await worker.health("canton")).toMatchObject({ status: 200, reason: null });
   });
 });
 
@@ -251,7 +261,11 @@ describe("rebuild, reread and audit", () => {
     ["UPDATE vaults SET balance = '0'", /vaults for offset \d+ differs in balance/],
     ["DELETE FROM deposit_receipts", /deposit_receipts for offset \d+ is missing/],
     ["UPDATE vaults SET status = 'active'", /is not archived there/],
-    ["UPDATE vaults SET status = 'archived'", /the ledger has \d+ active contracts/],
+    ["UPDATE vaults SET status = 'archived'", /is archived, but was active at offset \d+/],
+    [
+      "INSERT INTO vaults (contract_id, template_id, status, created_offset, created_at, payload) VALUES ('x', 'x', 'active', 1, '', '{}')",
+      /the ledger has \d+ active contracts/,
+    ],
   ])("finds %s, and a rebuild cures it", async (damage, mismatch) => {
     const { worker } = await mirrored();
     const before = await dumpTables(worker, schema);
@@ -265,6 +279,15 @@ describe("rebuild, reread and audit", () => {
     await worker.command({ name: "rebuild" }, "canton");
     expect(await dumpTables(worker, schema)).toEqual(before);
     expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it("finds no fault in a contract that is between synchronizers, and on two pages of a snapshot", async () => {
+    const { node, worker } = await deployExchange({ options: { elementCap: 10, repeats: true } });
+    await node.act("transact", { create: Array.from({ length: 30 }, () => vault()) });
+    await node.act("unassign", (await node.act("books")).contracts[0]);
+    await sync(worker, "canton");
+    await worker.command({ name: "audit" }, "canton");
+    expect((await statusOf(worker)).audit).toMatchObject({ checked: 61, mismatches: [], unchecked: [] });
   });
 
   it("halts on the archive of a contract that it never saw, and a reread from before its creation cures that", async () => {
