@@ -92,6 +92,16 @@ describe("the reader", () => {
   });
 
   it.each([
+    ['{"size":"1","size":"2"}', "the same key twice"],
+    ['{"a":{"b":1,"\\u0062":1}}', "the same key twice"],
+    ['{ "a": {"a": "\\":\\u003a"}, "b": 1.0 }', "signature does not verify"],
+  ])("reads the payload %s as far as: %s", async (payload, reason) => {
+    const text = vector.batch.records[0].replace('"payload":{}', `"payload":${payload}`);
+    const batch = { ...vector.batch, last_seq: 1, records: [text] };
+    expect((await new Verifier("demo", [KEY]).verify(EMPTY_LOG, [batch])).halt).toContain(reason);
+  });
+
+  it.each([
     ["another log", "staging", KEY, "signature does not verify"],
     ["a key that begins inside it", "demo", { ...KEY, from_seq: 2 }, "outside the range"],
     ["a key that ends inside it", "demo", { ...KEY, to_seq: 1 }, "outside the range"],

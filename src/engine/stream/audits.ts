@@ -61,5 +61,5 @@ export function auditOf(state: StreamState, { range, sample }: Omit<Command & { 
 export const cycleAudit = (state: StreamState): AuditChore => auditOf(state, { sample: CYCLE_SAMPLE });
 
 export function concluded({ whole, found }: AuditChore, previous: Audit | null, at: number): Audit {
-  return { at, ...together(found, { mismatches: whole ? [] : previous?.mismatches }) };
+  return { at, ...together({ mismatches: whole ? [] : previous?.mismatches }, found) };
 }

@@ -51,7 +51,8 @@ export async function follow<State extends StreamState, Page extends Reach>(
 
     const { halt = page.halt, ...work } = await follower.project(page, reached, state);
     const confirmed = (work.state.confirmedAt ?? 0) - (state.confirmedAt ?? 0) >= confirmEvery;
-    if (work.statements?.length || work.state.cursor !== state.cursor || confirmed || halt) {
+    const moved = work.state.cursor !== state.cursor || work.state.head !== state.head;
+    if (work.statements?.length || moved || confirmed || halt) {
       await commit(work);
       state = work.state;
     }

@@ -1,6 +1,7 @@
 // "tidemark/exchange": the preset for a config, the tables for a Worker that reads them, and the writer for an engine.
+
+export { answerPull, type WalStore } from "../../sources/wal/answer-pull.ts";
 export { EMPTY_LOG, type Tip, type WalBatch } from "../../sources/wal/format.ts";
-export { answerPull, type WalStore } from "../../sources/wal/pull.ts";
 export { engineEvents } from "../../sources/wal/schema.ts";
 export { createWalSigner, generateWalKey, type WalEntry, type WalSigner } from "../../sources/wal/writer.ts";
 export type { EngineEntry } from "./engine/records.ts";
@@ -15,4 +16,4 @@ export {
   withdrawalRequests,
 } from "./ledger/schema.ts";
 export { type ExchangeOptions, exchange } from "./preset.ts";
-export { assertSchemaVersion, SchemaVersionError } from "./schema-check.ts";
+export { assertSchemaVersion, SCHEMA_VERSION, SchemaVersionError } from "./schema-check.ts";

@@ -15,7 +15,7 @@ export const keyOf = (table: SQLiteTable): SQLiteColumn =>
   getTableConfig(table).columns.find(({ primary }) => primary) as SQLiteColumn;
 
 /** Matches every row, but lets SQLite step through an index whose column was not asked about. */
-function anyValueOf(table: SQLiteTable, column: SQLiteColumn): SQL {
+export function anyValueOf(table: SQLiteTable, column: SQLiteColumn): SQL {
   if (column.enumValues) return inArray(column, column.enumValues);
   // One seek for each distinct value, which suits markets: they are few, and lead an index.
   return sql`${column} IN (WITH RECURSIVE found(value) AS (
@@ -40,15 +40,28 @@ function planFor(table: SQLiteTable, filters: Selection["filters"]): { through: 
 }
 
 /**
- * One page, and a row more. Each combination of an index's values is in key order, and SQLite leaves each as soon as
+ * The keys of one page, and one more. Each combination of an index's values is in key order, and SQLite leaves each as soon as
  * its rows cannot make the page, so the rows read do not grow with history, whichever filters are given.
  */
-export function selectPage(db: Database, table: SQLiteTable, { filters, order, after, limit }: Selection) {
+export function pageKeys(
+  table: SQLiteTable,
+  { filters, order, after, limit }: Selection,
+  plan = planFor(table, filters),
+): SQL {
   const key = keyOf(table);
   const [direction, beyond] = order === "asc" ? [asc, gt] : [desc, lt];
-  const { through, more } = planFor(table, filters);
+  const { through, more } = plan;
   const conditions = [...filters].map(([column, values]) => inArray(column, [...values]));
   const where = and(...conditions, ...more, after === undefined ? undefined : beyond(key, after)) ?? sql`true`;
-  const keys = sql`(SELECT ${key} FROM ${table} ${through} WHERE ${where} ORDER BY ${direction(key)} LIMIT ${limit + 1})`;
-  return db.select().from(table).where(inArray(key, keys)).orderBy(direction(key));
+  return sql`(SELECT ${key} FROM ${table} ${through} WHERE ${where} ORDER BY ${direction(key)} LIMIT ${limit + 1})`;
+}
+
+export function selectPage(db: Database, table: SQLiteTable, selection: Selection, keysOf = pageKeys) {
+  const key = keyOf(table);
+  return db
+    .select()
+    .from(table)
+    .where(inArray(key, keysOf(table, selection)))
+    .orderBy(selection.order === "asc" ? asc(key) : desc(key))
+    .limit(selection.limit + 1);
 }

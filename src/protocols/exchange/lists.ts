@@ -1,8 +1,10 @@
+import type { SQL } from "drizzle-orm";
 import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
 import { z } from "zod";
 import { presentEvent } from "../../sources/wal/feed.ts";
 import { engineEvents } from "../../sources/wal/schema.ts";
 import { engineFills, engineOrders, enginePositions, engineTriggers } from "./engine/schema.ts";
+import { eventKeys } from "./event-listing.ts";
 import {
   batchManifests,
   depositReceipts,
@@ -11,6 +13,7 @@ import {
   withdrawalCounters,
   withdrawalRequests,
 } from "./ledger/schema.ts";
+import type { Selection } from "./listing.ts";
 
 export interface List {
   /** Under `/v1/exchange/`. */
@@ -20,6 +23,8 @@ export interface List {
   table: SQLiteTable;
   /** By query parameter. */
   filters: Record<string, SQLiteColumn>;
+  /** For a table whose indexes do not say by themselves how to find a page. */
+  keysOf?: (table: SQLiteTable, selection: Selection) => SQL;
   /** Fields that an item has beside, or in place of, its row's. */
   extra?: { shape: Record<string, z.ZodType>; of(row: never): object };
 }
@@ -39,6 +44,7 @@ export const LISTS: readonly List[] = [
   list("engine", "positions", enginePositions, "Positions, flat ones included"),
   {
     ...list("engine", "events", engineEvents, "The engine's signed records", "type"),
+    keysOf: eventKeys,
     extra: { shape: { ts: z.string(), tsMicros: z.int(), payload: z.looseObject({}) }, of: presentEvent },
   },
   list("canton", "vaults", vaults, "Vaults; the active ones are the current balances"),

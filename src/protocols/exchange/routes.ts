@@ -53,7 +53,7 @@ function routeOf({ name, summary, table, filters, extra }: List) {
   });
 }
 
-async function answerList(c: ApiContext, { table, filters, extra }: List, source: Source, query: Query) {
+async function answerList(c: ApiContext, { table, filters, keysOf, extra }: List, source: Source, query: Query) {
   const { runtime } = c.var;
   const { order, limit } = query;
   const given = Object.entries(filters).filter(([name]) => query[name]);
@@ -65,7 +65,10 @@ async function answerList(c: ApiContext, { table, filters, extra }: List, source
   };
   // One batch, so that the freshness is that of these very rows.
   const [[stored], found] = await runtime.withSchema((db) =>
-    db.batch([db.select().from(progress).where(eq(progress.source, source.id)), selectPage(db, table, selection)]),
+    db.batch([
+      db.select().from(progress).where(eq(progress.source, source.id)),
+      selectPage(db, table, selection, keysOf),
+    ]),
   );
   const view = new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds());
   const freshness = stateFreshness(c, view.mark(), query.maxLag);

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { chunk, sortedIndexBy } from "es-toolkit/compat";
+import type { WalStore } from "../../sources/wal/answer-pull.ts";
 import { EMPTY_LOG, MOST_BATCH_RECORDS, type WalBatch } from "../../sources/wal/format.ts";
-import type { WalStore } from "../../sources/wal/pull.ts";
 import { createWalSigner, type WalEntry, type WalSigner } from "../../sources/wal/writer.ts";
 import { derive, randomHex } from "../random.ts";
 

@@ -49,7 +49,7 @@ export class Auditor {
     if (whole && this.#replaying) {
       findings.push(await this.#replaying.replay.compare(db, records, next >= end));
       this.#replaying = next >= end ? undefined : { ...this.#replaying, next };
-    }
+    } else findings.push(await projection.spotCheck(db, records));
     const rest = whole ? between(next, end) : subtract(todo, between(0, next));
     return { found: together(...findings), rest: rest.length > 0 ? { todo: rest } : null };
   }

@@ -47,7 +47,14 @@ async function replay({ db, verifier, projection }: Mirror, after: Tip, state: W
   const last = records.at(-1);
   if (!last) throw new HaltError(`The stored log is damaged. ${halt} Reread from record ${after.seq + 1}.`);
   const tip = { seq: last.seq, hash: last.hash };
-  return { statements, next: [tip.seq < state.cursor ? { name: "replay", after: tip } : { name: "reopen" }] };
+  // A record that was stored anew has no subject yet.
+  const changed = records.filter(
+    ({ account, market }, index) => account !== stored.events[index]?.account || market !== stored.events[index].market,
+  );
+  return {
+    statements: [...replaceRows(engineEvents, changed), ...statements],
+    next: [tip.seq < state.cursor ? { name: "replay", after: tip } : { name: "reopen" }],
+  };
 }
 
 /** A reread that the engine cannot serve is given up, and the mirror goes on as it was. */
@@ -56,7 +63,7 @@ function givenUp(error: unknown): Piece<WalState> {
   return { next: [], problem: `The reread was given up, and nothing was deleted. ${error.message}` };
 }
 
-export async function work(mirror: Mirror, chore: WalChore, state: WalState, budget: Budget): WalPiece {
+export async function workOnChore(mirror: Mirror, chore: WalChore, state: WalState, budget: Budget): WalPiece {
   switch (chore.name) {
     case "restart":
       return restart(mirror).catch(givenUp);

@@ -19,6 +19,17 @@ export class TruncatedError extends HaltError {
   }
 }
 
+/** The engine says that it has more, and sends none of it. */
+export class WithheldError extends Error {
+  override name = "WithheldError";
+  readonly maxSeq: number;
+
+  constructor(after: number, maxSeq: number) {
+    super(`The engine says that its log ends at ${maxSeq}, but sends nothing after ${after}.`);
+    this.maxSeq = maxSeq;
+  }
+}
+
 const seq = z.int().nonnegative();
 
 const pageSchema = z.object({
@@ -81,8 +92,6 @@ export async function pull(
     if (fresh) newest = last_seq;
     return fresh;
   });
-  if (batches.length === 0 && page.max_seq > after && query.limit > 0) {
-    throw new Error(`The engine says that its log ends at ${page.max_seq}, but sends nothing after ${after}.`);
-  }
+  if (batches.length === 0 && page.max_seq > after && query.limit > 0) throw new WithheldError(after, page.max_seq);
   return { ...page, max_seq: Math.max(page.max_seq, newest), batches };
 }

@@ -7,8 +7,8 @@ import { TendedStep } from "../../engine/stream/tend.ts";
 import { replaceRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
 import { Auditor } from "./audit.ts";
-import { work } from "./chores.ts";
-import { TruncatedError } from "./client.ts";
+import { workOnChore } from "./chores.ts";
+import { TruncatedError, WithheldError } from "./client.ts";
 import type { Tip } from "./format.ts";
 import { type Mirror, openMirror } from "./mirror.ts";
 import { projectBatches, type WalProjection } from "./projection.ts";
@@ -28,6 +28,8 @@ export interface WalOptions {
 
 interface Page extends Reach, Verified {
   hash: string;
+  /** As the engine gave it. `head` is later if a later record is known to exist. */
+  maxSeq: number;
   askedAtMs: number;
 }
 
@@ -36,6 +38,8 @@ const HOLD_MS = { paid: 5_000, free: 15_000 };
 
 /** The least time between two reads at the head. It bounds the commits that a trickle of records is billed for. */
 const GATHER_MS = 50;
+
+const STARVED_WAIT_MS = 1_000;
 
 function reachOf(after: Tip, records: readonly WalRecord[]) {
   const last = records.at(-1);
@@ -72,7 +76,7 @@ export class WalIndexer implements Indexer<WalState> {
     this.#hadChores = state.chores.length > 0;
     return new TendedStep(this.#host, step, state, {
       follow: (narrowed, current, hurried) => this.#follow(narrowed, current, hurried || awaited),
-      work: (chore, current) => work(this.#mirror, chore, current, step.budget),
+      work: (chore, current) => workOnChore(this.#mirror, chore, current, step.budget),
       audit: (chore, current) => this.#auditor.audit(chore, current, step.budget),
       check: () => this.#hearWitness(),
     }).run();
@@ -92,13 +96,14 @@ export class WalIndexer implements Indexer<WalState> {
     const holdUntilMs = holds ? Date.now() + Math.min(HOLD_MS[CLOUDFLARE_PLAN], longestWaitMs) : 0;
     const knownSeq = this.#knownSeq ?? (await this.#hearWitness()).knownSeq;
 
-    let head = 0;
+    let starved = false;
     const result = await follow<WalState, Page>(step, state, {
-      read: async (previous) => {
+      read: async (previous, { promised = 0 }) => {
         const page = await this.#read(previous ?? state, pageSize(step.budget), holdUntilMs);
-        head = page.head;
         // `max_seq` is not signed, so an endpoint that has fallen behind its engine looks merely quiet.
-        return head < knownSeq ? { ...page, liveAt: null } : page;
+        const head = Math.max(page.maxSeq, knownSeq, promised, previous?.records.length ? previous.maxSeq : 0);
+        starved = page.cursor < head && (page.records.length === 0 || page.cursor === page.maxSeq);
+        return { ...page, head, liveAt: head > page.maxSeq ? null : page.liveAt };
       },
       project: (page, _, before) => this.#project(page, before),
       costPerPage: { requests: 1, queries: 2 },
@@ -106,28 +111,28 @@ export class WalIndexer implements Indexer<WalState> {
       holdUntilMs,
       maxLagSeconds,
     });
-    if (head >= knownSeq) return result;
-    const problem = `The engine's log ends at ${head}, but record ${knownSeq} is known to exist.`;
-    return result.status === "more"
-      ? { ...result, problem }
-      : { status: "waiting", untilMs: Date.now() + 1_000, problem };
+    if (!starved) return result;
+    const { cursor, head } = result.state;
+    const problem = `The engine sends nothing after record ${cursor}, but record ${head} is known to exist.`;
+    return { status: "waiting", untilMs: Date.now() + STARVED_WAIT_MS, problem };
   }
 
-  async #read(previous: Page | WalState, limit: number, holdUntilMs: number): Promise<Page> {
-    const atHead = "askedAtMs" in previous && previous.cursor >= previous.head;
+  async #read(previous: Page | WalState, limit: number, holdUntilMs: number): Promise<Omit<Page, "head">> {
+    const atHead = "askedAtMs" in previous && (previous.cursor >= previous.maxSeq || previous.records.length === 0);
     if (atHead) await delay(Math.max(0, previous.askedAtMs + GATHER_MS - Date.now()));
     const askedAtMs = Date.now();
     const waitMs = Math.max(0, Math.ceil(holdUntilMs - askedAtMs));
     const after = { seq: previous.cursor, hash: previous.hash };
     try {
-      const { batches, max_seq: head } = await this.#mirror.pull(after.seq, limit, waitMs);
+      const { batches, max_seq: maxSeq } = await this.#mirror.pull(after.seq, limit, waitMs);
       const liveAt = Math.floor(Math.min(Date.now(), askedAtMs + waitMs) / 1000);
       const verified = await this.#mirror.verifier.verify(after, batches);
-      return { ...verified, ...reachOf(after, verified.records), head, liveAt, askedAtMs };
+      return { ...verified, ...reachOf(after, verified.records), maxSeq, liveAt, askedAtMs };
     } catch (error) {
-      if (!(error instanceof TruncatedError && error.maxSeq)) throw error;
+      if (!((error instanceof TruncatedError || error instanceof WithheldError) && error.maxSeq)) throw error;
+      const halt = error instanceof HaltError ? error.message : undefined;
       // As a page, so that the head is stored, and `/health` can say how much is missing.
-      return { ...reachOf(after, []), records: [], halt: error.message, head: error.maxSeq, liveAt: null, askedAtMs };
+      return { ...reachOf(after, []), records: [], halt, maxSeq: error.maxSeq, liveAt: null, askedAtMs };
     }
   }
 
@@ -135,8 +140,10 @@ export class WalIndexer implements Indexer<WalState> {
     const { db, projection, logId } = this.#mirror;
     const { records, statements, halt } = await projectBatches(db, projection, page);
     const reach = reachOf({ seq: before.cursor, hash: before.hash }, records);
+    // The cure for a bad batch may be a corrected log that is shorter.
+    const promised = Math.max(before.promised ?? 0, !halt && records.length > 0 ? page.maxSeq : 0);
     return {
-      state: { ...advanced(before, { ...page, ...reach }), hash: reach.hash, logId },
+      state: { ...advanced(before, { ...page, ...reach }), hash: reach.hash, logId, promised },
       statements: [...replaceRows(engineEvents, records), ...statements],
       halt,
     };

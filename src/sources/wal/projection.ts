@@ -3,13 +3,21 @@ import type { Findings } from "../../engine/stream/audits.ts";
 import type { Database, Statement } from "../../store/database.ts";
 import type { Verified, WalRecord } from "./verify.ts";
 
+/** Whom and what a record is about, which is stored beside it. */
+export interface Subject {
+  account: string | null;
+  market: string | null;
+}
+
 /** What a protocol makes of the records. */
 export interface WalProjection {
   readonly tables: readonly SQLiteTable[];
   readonly topics: readonly string[];
   topicOf(type: string): string;
-  /** The rows that these records change, found in one query. Throws `ImpossibleRecord`. */
-  project(db: Database, records: readonly WalRecord[]): Promise<Statement[]>;
+  /** The rows that these records change, found in one query, and the subject of each. Throws `ImpossibleRecord`. */
+  project(db: Database, records: readonly WalRecord[]): Promise<{ statements: Statement[]; subjects: Subject[] }>;
+  /** For an audit of a few records: what can be checked of the rows that they touch, in one query. */
+  spotCheck(db: Database, records: readonly WalRecord[]): Promise<Partial<Findings>>;
   /** For an audit, which gives it every record from the first. */
   replay(): Replay;
 }
@@ -36,9 +44,11 @@ export async function projectBatches(
   db: Database,
   projection: WalProjection,
   { records, halt }: Verified,
-): Promise<Verified & { statements: Statement[] }> {
+): Promise<{ records: (WalRecord & Subject)[]; statements: Statement[]; halt?: string }> {
+  if (records.length === 0) return { records: [], statements: [], halt };
   try {
-    return { records, halt, statements: records.length > 0 ? await projection.project(db, records) : [] };
+    const { statements, subjects } = await projection.project(db, records);
+    return { records: records.map((record, index) => Object.assign(record, subjects[index])), statements, halt };
   } catch (error) {
     if (!(error instanceof ImpossibleRecord)) throw error;
     const sound = records.findLastIndex(({ seq, sig }) => seq < error.seq && sig !== null) + 1;

@@ -1,3 +1,4 @@
+import { sql } from "drizzle-orm";
 import { index, integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
 
 /** The log itself, byte for byte, so that the mirror can be verified and rebuilt without the engine. */
@@ -13,6 +14,12 @@ export const engineEvents = sqliteTable(
     /** On the last record of each batch. */
     keyId: text("key_id"),
     sig: text(),
+    /** Whom and what the record is about. Null where the projection does not say. */
+    account: text(),
+    market: text(),
   },
-  (table) => [index("engine_events_type").on(table.type)],
+  ({ account, market, type }) => [
+    index("engine_events_account").on(account, market, type).where(sql`account IS NOT NULL`),
+    index("engine_events_market").on(market, type),
+  ],
 );

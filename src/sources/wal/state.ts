@@ -18,9 +18,11 @@ export interface WalState extends TendedState<WalChore> {
   logId: string | null;
   /** Of the record at the cursor. */
   hash: string;
+  /** The highest `max_seq` that came with sound records. What was durable once has to arrive. */
+  promised?: number;
 }
 
-export const EMPTY_STATE: WalState = { ...emptyTended(1), logId: null, hash: EMPTY_LOG.hash };
+export const EMPTY_STATE: WalState = { ...emptyTended(1), logId: null, hash: EMPTY_LOG.hash, promised: 0 };
 
 function choresFor(state: WalState, command: Command): WalChore[] {
   if (command.name === "rebuild") return [{ name: "rebuild" }];

@@ -48,6 +48,16 @@ const envelope = z.object({
 
 const PRINTABLE = /^[ -~]*$/;
 
+const STRINGS = /"(?:[^"\\]|\\.)*"/g;
+
+const membersIn = (json: string) => json.replace(STRINGS, "").split(":").length;
+
+/** JavaScript keeps the last of two such members and SQLite the first, so the record would say two things. */
+function repeatsAKey(text: string, parsed: unknown): boolean {
+  const again = JSON.stringify(parsed);
+  return again !== text && membersIn(again) !== membersIn(text);
+}
+
 function shapeFault(batch: WalBatch, after: number): string | undefined {
   const { first_seq, last_seq, records } = batch;
   if (first_seq > after + 1) return `records ${after + 1} to ${first_seq - 1} are missing before it`;
@@ -94,8 +104,10 @@ export class Verifier {
     const records: WalRecord[] = [];
     for (const [index, text] of batch.records.entries()) {
       const seq = batch.first_seq + index;
-      const { data, error } = envelope.safeParse(jsonOf(text));
+      const parsed = jsonOf(text);
+      const { data, error } = envelope.safeParse(parsed);
       if (error) return `record ${seq} is malformed (${firstIssue(error)})`;
+      if (repeatsAKey(text, parsed)) return `record ${seq} is malformed (an object has the same key twice)`;
       if (data.seq !== seq) return `sequence number ${data.seq} stands where ${seq} should`;
       if (data.prev !== (hashes[index - 1] ?? after.hash)) return `the hash chain breaks between ${seq - 1} and ${seq}`;
       const last = seq === batch.last_seq;

@@ -1,4 +1,5 @@
 import { env } from "cloudflare:workers";
+import { getTableName } from "drizzle-orm";
 import { describe, expect, it, onTestFinished } from "vitest";
 import * as exported from "../../../src/protocols/exchange/index.ts";
 import { LISTS } from "../../../src/protocols/exchange/lists.ts";
@@ -15,6 +16,7 @@ import {
   READER,
   sync,
 } from "../support/exchange.ts";
+import { BOTH_ORDERS, fill } from "./entries.ts";
 
 it("mirrors trading, deposits, withdrawals and settlement, and writes every column", async () => {
   const { node, worker } = await deployExchange();
@@ -103,8 +105,10 @@ describe("the cross-check", () => {
     await sync(worker, "engine");
     expect(await worker.health("engine")).toMatchObject({
       status: 503,
+      head: seq,
       reason: expect.stringContaining(`record ${seq} is known to exist`),
     });
+    expect((await worker.json("/v1/exchange/fills", { headers: READER })).freshness.complete).toBe(false);
   });
 });
 
@@ -146,17 +150,19 @@ describe("the lists", () => {
     await sync(worker);
     for (const { name, filters } of LISTS) {
       const all = await listAll(worker, name);
-      const sample = all[Math.floor(all.length / 2)];
+      const sample = all.slice(Math.floor(all.length / 2)).find(({ account }) => account !== null);
       const fieldOf = (filter) => (filter === "account" && "owner" in sample ? "owner" : filter);
+      const has = (item, filter) =>
+        item[fieldOf(filter)] === sample[fieldOf(filter)] ||
+        (filter === "account" &&
+          [item.payload?.maker_account, item.payload?.taker_account].includes(sample.account ?? ""));
       const subsets = Object.keys(filters).reduce(
         (sets, filter) => sets.flatMap((set) => [set, [...set, filter]]),
         [[]],
       );
       for (const subset of subsets) {
         const query = new URLSearchParams(subset.map((filter) => [filter, sample[fieldOf(filter)]]));
-        const expected = all
-          .filter((item) => subset.every((filter) => item[fieldOf(filter)] === sample[fieldOf(filter)]))
-          .reverse();
+        const expected = all.filter((item) => subset.every((filter) => has(item, filter))).reverse();
         worker.d1.reset();
         const page = await (await get(worker, `${name}?limit=3&${query}`)).json();
         const next = page.next && (await (await get(worker, `${name}?limit=3&cursor=${page.next}&${query}`)).json());
@@ -166,6 +172,31 @@ describe("the lists", () => {
     }
     const live = await listAll(worker, "orders", { status: "open,partially_filled" });
     expect(new Set(live.map(({ status }) => status))).toEqual(new Set(["open", "partially_filled"]));
+  });
+
+  it("give an account's events, with its fills on either side and the records that name only its order", async () => {
+    const { node, worker } = await deployExchange();
+    const closed = { type: "order_closed", payload: { order_id: "a", status: "cancelled" } };
+    const withItself = fill({
+      fill_id: "g",
+      kind: "adl",
+      market: "ETH-USD",
+      maker_account: "alice",
+      maker_order_id: null,
+      taker_order_id: null,
+    });
+    await node.act("append", { entries: [...BOTH_ORDERS, fill(), withItself] });
+    await sync(worker, "engine");
+    await node.act("append", { entries: [closed, { type: "note", payload: {} }] });
+    await sync(worker, "engine");
+    const found = async (query) => (await listAll(worker, "events", { limit: 1, ...query })).map(({ seq }) => seq);
+    expect(await found({ account: "alice" })).toEqual([1, 3, 4, 5]);
+    expect(await found({ account: "alice", order: "desc" })).toEqual([5, 4, 3, 1]);
+    expect(await found({ account: "bob" })).toEqual([2, 3]);
+    expect(await found({ account: "alice", market: "BTC-USD", type: "fill" })).toEqual([3]);
+    expect(await found({ market: "BTC-USD" })).toEqual([1, 2, 3, 5]);
+    expect(await found({ type: "note" })).toEqual([6]);
+    expect(await found({ account: "alice", type: "note" })).toEqual([]);
   });
 
   it("refuse a parameter that they would otherwise ignore", async () => {
@@ -223,6 +254,16 @@ describe("code that is ahead of its migrations", () => {
     await worker.command({ name: "rebuild" }, "engine");
     await expectEngineMirrored(worker, node);
   }
+
+  it("is told of the tables' last migration, though every column is there", async () => {
+    const touches = (sql) => LISTS.some(({ table }) => sql.includes(getTableName(table)));
+    expect(exported.SCHEMA_VERSION).toBe(Object.keys(MIGRATIONS).findLast((name) => touches(MIGRATIONS[name])));
+    const { worker } = await deployExchange();
+    await worker.post("/admin/migrate");
+    await exported.assertSchemaVersion(env.DB);
+    await worker.query("DELETE FROM d1_migrations WHERE name = ?", exported.SCHEMA_VERSION);
+    await expect(exported.assertSchemaVersion(env.DB)).rejects.toThrow(`lacks ${exported.SCHEMA_VERSION}`);
+  });
 
   it("migrates before it answers", async () => {
     const { node, worker } = await deployAhead("true");

@@ -12,6 +12,8 @@ async function mirrored(records = 300, options = {}) {
   return { node, worker, seq };
 }
 
+const NOTE = { type: "note", payload: {} };
+
 const auditOf = async (worker) => (await worker.json("/v1/status")).sources.find(({ id }) => id === "engine").audit;
 
 describe("a bad batch", () => {
@@ -154,6 +156,45 @@ describe("an engine that is not the one mirrored", () => {
   });
 });
 
+describe("an endpoint that has fallen behind", () => {
+  it("is stale, with the records that it withholds counted as missing", async () => {
+    const { node, worker, seq } = await mirrored(20);
+    await node.set({ spoil: { seq: seq + 1, how: "drop" } });
+    await node.act("append", { entries: [NOTE, NOTE] });
+    await advance(120);
+    await sync(worker, "engine");
+    expect(await worker.health("engine")).toMatchObject({ status: 503, cursor: seq, head: seq + 2, missing: 2 });
+  });
+
+  it("is held to the end that it once gave, even after a restart", async () => {
+    const { node, worker } = await deployExchange();
+    const { seq: head } = await node.act("trade", { records: 3_500 });
+    const frozenAt = (await node.act("batchOf", { seq: 3_000 })).last_seq;
+    worker.d1.after = (sql) => sql.includes('INTO "engine_events"') && node.set({ frozenAt });
+    await sync(worker, "engine");
+    worker.d1.after = null;
+    await worker.kill();
+    await advance(120);
+    await sync(worker, "engine");
+    const reason = expect.stringContaining(`record ${head} is known to exist`);
+    expect(await worker.health("engine")).toMatchObject({ status: 503, missing: head - frozenAt, reason });
+
+    await node.set({ frozenAt: null });
+    await sync(worker, "engine");
+    expect((await worker.health("engine")).status).toBe(200);
+  });
+
+  it("is not one that replaces a bad batch with a shorter one", async () => {
+    const { node, worker } = await deployExchange();
+    await node.act("append", { entries: [NOTE] });
+    await node.act("append", { entries: [fill(), NOTE] });
+    await sync(worker, "engine");
+    await node.act("loseLastBatch");
+    await sync(worker, "engine");
+    expect(await worker.health("engine")).toMatchObject({ status: 200, cursor: 1, head: 1 });
+  });
+});
+
 it("keeps text as it came, spells each quantity one way, and stores unknown types", async () => {
   const { node, worker } = await deployExchange();
   const account = `'; DROP TABLE x; -- "é\\ \u{1f30a}\n\u0000 1.0`;
@@ -241,12 +282,30 @@ describe("rebuild and audit", () => {
 
   it("will not rebuild from a damaged log until the damage is read again", async () => {
     const { node, worker } = await mirrored();
+    const events = await listAll(worker, "events");
     await worker.query(`UPDATE engine_events SET text = replace(text, '"ts":1', '"ts":2') WHERE seq = 120`);
     await worker.command({ name: "rebuild" }, "engine");
     expect((await worker.health("engine")).reason).toContain("The stored log is damaged");
     await worker.command({ name: "reread", range: [120, 121] }, "engine");
+    expect(await listAll(worker, "events")).toEqual(events);
     await expectEngineMirrored(worker, node);
   });
+
+  it.each(["size", "cost", "realized_pnl"])(
+    "checks the positions in each cycle, and finds a wrong %s",
+    async (column) => {
+      const { worker } = await mirrored(150, { variables: { AUDIT_POINTS: "3" } });
+      expect(await auditOf(worker)).toMatchObject({ mismatches: [], unchecked: [] });
+      await worker.query(
+        `UPDATE engine_positions SET ${column} = '77' WHERE number = (SELECT min(number) FROM engine_positions)`,
+      );
+      await sync(worker, "engine");
+      expect(await worker.health("engine")).toMatchObject({
+        status: 503,
+        reason: expect.stringContaining("do not balance"),
+      });
+    },
+  );
 
   it("samples in each cycle, and so finds a rewritten log of the same length", async () => {
     const { node, worker } = await mirrored(600, { variables: { AUDIT_POINTS: "3" } });
@@ -262,9 +321,9 @@ describe("rebuild and audit", () => {
   });
 });
 
-it("keeps to the Free plan's limits, and writes under 7.5 rows a record", async () => {
+it("keeps to the Free plan's limits, and writes under 8.5 rows a record", async () => {
   const { node, worker, seq } = await mirrored(2_500, { variables: { CLOUDFLARE_PLAN: "free", AUDIT_POINTS: "3" } });
-  expect(worker.d1.rowsWritten / seq).toBeLessThan(7.5);
+  expect(worker.d1.rowsWritten / seq).toBeLessThan(8.5);
   await worker.command({ name: "audit" }, "engine");
   expect(await auditOf(worker)).toMatchObject({ mismatches: [], unchecked: [] });
   await expectEngineMirrored(worker, node);

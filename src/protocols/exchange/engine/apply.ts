@@ -1,6 +1,6 @@
 import { isoMicros } from "../../../engine/stream/micros.ts";
 import { firstIssue } from "../../../engine/stream/upstream.ts";
-import { ImpossibleRecord } from "../../../sources/wal/projection.ts";
+import { ImpossibleRecord, type Subject } from "../../../sources/wal/projection.ts";
 import type { WalRecord } from "../../../sources/wal/verify.ts";
 import { type Books, isLive, type Stamp } from "./books.ts";
 import { money, quantity, trade } from "./position.ts";
@@ -27,7 +27,7 @@ function armedTrigger(books: Books, id: string, stamp: Stamp): Trigger {
   return Object.assign(trigger, stamp);
 }
 
-function addOrder(books: Books, given: Payload<"order_accepted">, stamp: Stamp, rejection: string | null): void {
+function addOrder(books: Books, given: Payload<"order_accepted">, stamp: Stamp, rejection: string | null): Subject {
   must(!books.orders.has(given.order_id), "its order id was used before");
   must(given.kind === "market" || given.price, "a limit order needs a price");
   books.orders.set(given.order_id, {
@@ -55,6 +55,7 @@ function addOrder(books: Books, given: Payload<"order_accepted">, stamp: Stamp, 
     createdAt: stamp.updatedAt,
     ...stamp,
   });
+  return given;
 }
 
 function fillSide(books: Books, fill: Payload<"fill">, role: Fill["role"], stamp: Stamp): void {
@@ -107,22 +108,24 @@ function fillSide(books: Books, fill: Payload<"fill">, role: Fill["role"], stamp
   });
 }
 
-const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, stamp: Stamp) => void } = {
+const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, stamp: Stamp) => Subject } = {
   order_accepted: (books, order, stamp) => addOrder(books, order, stamp, null),
   order_rejected: (books, order, stamp) => addOrder(books, order, stamp, order.reason),
   order_amended(books, { order_id, price, size }, stamp) {
     const order = liveOrder(books, order_id, stamp);
     must(quantity.parse(size) > quantity.parse(order.filledSize), "the new size is not above what is filled");
-    Object.assign(order, { size, price: price ?? order.price });
+    return Object.assign(order, { size, price: price ?? order.price });
   },
   order_closed(books, { order_id, status, reason }, stamp) {
-    Object.assign(liveOrder(books, order_id, stamp), { status, reason: reason ?? null });
+    return Object.assign(liveOrder(books, order_id, stamp), { status, reason: reason ?? null });
   },
   fill(books, fill, stamp) {
     must(!books.fillIds.has(fill.fill_id), "its fill id was used before");
     books.fillIds.add(fill.fill_id);
     fillSide(books, fill, "maker", stamp);
     fillSide(books, fill, "taker", stamp);
+    // It has two accounts, by which `engine_fills` is indexed already.
+    return { account: null, market: fill.market };
   },
   trigger_placed(books, given, stamp) {
     must(!books.triggers.has(given.trigger_id), "its trigger id was used before");
@@ -147,9 +150,10 @@ const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, st
       createdAt: stamp.updatedAt,
       ...stamp,
     });
+    return given;
   },
   trigger_fired(books, fired, stamp) {
-    Object.assign(armedTrigger(books, fired.trigger_id, stamp), {
+    return Object.assign(armedTrigger(books, fired.trigger_id, stamp), {
       status: "fired",
       markPrice: fired.mark_price,
       firedSize: fired.fired_size,
@@ -158,21 +162,23 @@ const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, st
     });
   },
   trigger_cancelled(books, { trigger_id, reason }, stamp) {
-    Object.assign(armedTrigger(books, trigger_id, stamp), { status: "cancelled", reason: reason ?? null });
+    return Object.assign(armedTrigger(books, trigger_id, stamp), { status: "cancelled", reason: reason ?? null });
   },
   funding(books, { account, market, amount }, stamp) {
     books.position(account, market, 2 * stamp.updatedSeq, stamp).funding += money.parse(amount);
+    return { account, market };
   },
 };
 
 /** After `ImpossibleRecord` the books are half changed, and must be thrown away. */
-export function apply(books: Books, record: WalRecord): void {
+export function apply(books: Books, record: WalRecord): Subject {
   const { type, seq, ts } = record;
-  if (!isProjected(type)) return;
+  if (!isProjected(type)) return { account: null, market: null };
   const { data, error } = PAYLOADS[type].safeParse(record.payload);
   if (error) throw new ImpossibleRecord(record, firstIssue(error));
   try {
-    EFFECTS[type](books, data as never, { updatedSeq: seq, updatedAt: isoMicros(ts) });
+    const { account, market } = EFFECTS[type](books, data as never, { updatedSeq: seq, updatedAt: isoMicros(ts) });
+    return { account, market };
   } catch (thrown) {
     throw thrown instanceof Impossible ? new ImpossibleRecord(record, thrown.message) : thrown;
   }

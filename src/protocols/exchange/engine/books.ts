@@ -7,8 +7,8 @@ export interface Stamp {
   updatedAt: string;
 }
 
-/** A position while it is worked on. */
-export interface Account extends Holding, Pick<Position, "number" | "account" | "market">, Stamp {
+/** A position with its amounts as integers. */
+interface WorkingPosition extends Holding, Pick<Position, "number" | "account" | "market">, Stamp {
   realizedPnl: bigint;
   fees: bigint;
   funding: bigint;
@@ -20,12 +20,12 @@ export const positionKey = (account: unknown, market: unknown): string => JSON.s
 export class Books {
   readonly orders = new Map<string, Order>();
   readonly triggers = new Map<string, Trigger>();
-  readonly positions = new Map<string, Account>();
+  readonly positions = new Map<string, WorkingPosition>();
   readonly fillIds = new Set<string>();
   fills: Fill[] = [];
 
   /** Opens a flat one, under this number, if there is none. */
-  position(account: string, market: string, number: number, stamp: Stamp): Account {
+  position(account: string, market: string, number: number, stamp: Stamp): WorkingPosition {
     const key = positionKey(account, market);
     const known = this.positions.get(key);
     if (known) return Object.assign(known, stamp);

@@ -4,6 +4,7 @@ import type { WalRecord } from "../../../sources/wal/verify.ts";
 import { among, replaceRows } from "../../../store/bulk.ts";
 import type { Database } from "../../../store/database.ts";
 import { apply } from "./apply.ts";
+import { checkBalance } from "./balance.ts";
 import { Books, positionKey } from "./books.ts";
 import { isProjected, type RecordType } from "./records.ts";
 import { EngineReplay } from "./replay.ts";
@@ -65,13 +66,15 @@ export const engineProjection: WalProjection = {
   topicOf,
   async project(db, records) {
     const books = await loadBooks(db, records);
-    for (const record of records) apply(books, record);
-    return [
+    const subjects = records.map((record) => apply(books, record));
+    const statements = [
       ...replaceRows(engineOrders, books.orders.values()),
       ...replaceRows(engineFills, books.fills),
       ...replaceRows(engineTriggers, books.triggers.values()),
       ...replaceRows(enginePositions, books.positionRows()),
     ];
+    return { statements, subjects };
   },
+  spotCheck: checkBalance,
   replay: () => new EngineReplay(),
 };
