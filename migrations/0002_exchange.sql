@@ -235,7 +235,10 @@ CREATE TABLE `engine_events` (
 	`text` text NOT NULL,
 	`hash` text NOT NULL,
 	`key_id` text,
-	`sig` text
+	`sig` text,
+	`account` text,
+	`market` text
 );
 --> statement-breakpoint
-CREATE INDEX `engine_events_type` ON `engine_events` (`type`);
+CREATE INDEX `engine_events_account` ON `engine_events` (`account`,`market`,`type`) WHERE account IS NOT NULL;--> statement-breakpoint
+CREATE INDEX `engine_events_market` ON `engine_events` (`market`,`type`);
