@@ -2,7 +2,7 @@ import { globSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { knownSettings } from "../../src/cli/commands/deploy.ts";
-import { parseDotEnv, readDotEnv } from "../../src/cli/local/variables.ts";
+import { readDotEnv } from "../../src/cli/local/variables.ts";
 import { splitList } from "../../src/engine/secrets.ts";
 import { readSettings } from "../../src/engine/settings.ts";
 import { ROOT, scratch } from "./support/process.ts";
@@ -21,11 +21,11 @@ describe(".env", () => {
     '\uFEFFURLS="https://a.test/k1,https://b.test/k2"\r\n',
     "# nodes\r\rURLS='https://a.test/k1, https://b.test/k2,'\r",
     "  export URLS = https://a.test/k1 , https://b.test/k2 ,  # paid, then free",
-    'URLS="https://a.test/k1", "https://b.test/k2",',
+    'URLS="https://a.test/k1, https://b.test/k2",',
+    "EMPTY= \nURLS=https://a.test/k1,https://b.test/k2",
     'URLS="\n  https://a.test/k1,\n  https://b.test/k2,\n"',
-    "URLS=“https://a.test/k1,https://b.test/k2”\u00A0",
+    "URLS='https://a.test/k1,https://b.test/k2'\u00A0\n  # URLS=it's old",
     "URLS=old\nURLS=https://a.test/k1,https://b.test/k2",
-    `PART=k1\nURLS=https://a.test/$\{PART},https://b.test/k2`,
   ])("%j gives the same list", (content) => {
     expect(splitList(saved(content).URLS)).toEqual(["https://a.test/k1", "https://b.test/k2"]);
   });
@@ -33,17 +33,25 @@ describe(".env", () => {
   test.each([
     ['KEY="a$HOME#b # c"', "a$HOME#b # c"],
     [`KEY='a$\{PATH}#b'`, `a$\{PATH}#b`],
-    ["KEY=a$HOME#b=c", "a$HOME#b=c"],
+    ["KEY=a$HOME=c", "a$HOME=c"],
+    [`KEY="a$\{b}#"`, `a$\{b}#`],
     ["KEY= # none yet", ""],
     ['KEY=[{"key_id":"k1"}]', '[{"key_id":"k1"}]'],
-    ['KEY="[{\\"key_id\\":\\"k1\\"}]"', '[{"key_id":"k1"}]'],
+    ['KEY=\'[\n  {"key_id": "k1"}\n]\'', '[\n{"key_id": "k1"}\n]'],
   ])("%s keeps its value whole", (content, value) => {
     expect(saved(content)).toEqual({ KEY: value });
   });
 
   test.each([
-    ['A=1\nKEY="s3cret', /line 2: the quotes in KEY/],
-    ['KEY="[{"s3cret":1}]"', /line 1: the quotes in KEY/],
+    ['A=1\nKEY="s3cret', /line 2: KEY needs one pair of plain quotes/],
+    ['KEY="[{"s3cret":1}]"', /line 1: KEY needs one pair/],
+    ['KEY="[{\\"s3cret\\":1}]"', /line 1: KEY needs one pair/],
+    ['KEY="s3cret", "s3cret"', /line 1: KEY needs one pair/],
+    ['KEY="s3cret\nNEXT="1"', /line 1: KEY needs one pair/],
+    ["KEY=“s3cret”", /line 1: KEY needs one pair/],
+    ["A='1\n2'\nKEY=s3cret#1", /line 3: KEY holds a #/],
+    ["KEY=#s3cret", /line 1: KEY holds a #/],
+    [`PART=s3cret\nKEY=https://a.test/$\{PART}`, /line 2: KEY refers to PART/],
     ["URLS=https://a.test,\nhttps://b.test/s3cret", /line 2: expected NAME=value/],
     [Buffer.from("\uFEFFKEY=s3cret", "utf16le"), /not UTF-8/],
     [Buffer.from("KEY=s3creté", "latin1"), /KEY is not UTF-8/],
@@ -69,8 +77,8 @@ describe(".env.example", () => {
 
   test("sets nothing as it stands, and shows the true defaults", () => {
     const example = read(".env.example");
-    expect(Object.values(parseDotEnv(example, "")).join("")).toBe("");
-    expect(readSettings(parseDotEnv(example.replace(/^# (?=[A-Z_]+=)/gm, ""), ""))).toEqual(readSettings({}));
+    expect(Object.values(saved(example)).join("")).toBe("");
+    expect(readSettings(saved(example.replace(/^# (?=[A-Z_]+=)/gm, "")))).toEqual(readSettings({}));
   });
 
   test("has each of its settings explained in the manual", () => {

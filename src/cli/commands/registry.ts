@@ -5,6 +5,7 @@ import { chooseSources, type SourceFlags } from "../flags.ts";
 import { requireEndpoints } from "../jobs.ts";
 import { loadConfig } from "../local/bundle.ts";
 import { DEFAULT_CONFIG } from "../local/project.ts";
+import { loadVariables } from "../local/variables.ts";
 import { columns, counted, print, printError, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
@@ -37,6 +38,8 @@ function reportRegistry(flags: TargetFlags, { sources, markets, series }: Regist
 /** The config says it all, so no local Worker is started for this. */
 export async function show(flags: TargetFlags): Promise<void> {
   if (flags.url === undefined) {
+    // For what it refuses: a setting that asks for another registry.
+    loadVariables();
     const config = await loadConfig(flags.config ?? DEFAULT_CONFIG);
     const series = config.sources.filter(isGrid).flatMap((source) => source.series.map(describeSeries));
     return reportRegistry(flags, { sources: config.sources, markets: marketsOf(config), series });
