@@ -1,5 +1,5 @@
 // Only the grammar is here. A command's code is loaded when it runs, which keeps start-up short.
-import { Command, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { MANIFEST } from "./package.ts";
 
 export const program = new Command("tidemark")
@@ -8,7 +8,12 @@ export const program = new Command("tidemark")
   .helpCommand(false)
   .exitOverride();
 
-const repeatable = (value: string, earlier: string[] = []) => [...earlier, ...value.split(",").filter(Boolean)];
+function repeatable(value: string, earlier: string[] = []): string[] {
+  const names = value.split(/[\s,]+/).filter(Boolean);
+  // An unset shell variable must not pass for "all of them".
+  if (names.length === 0) throw new InvalidArgumentError("It is empty.");
+  return [...earlier, ...names];
+}
 
 /** Every switch has both spellings. Help shows the one that departs from the default. */
 function toggle(command: Command, flag: string, description: string): Command {
@@ -82,7 +87,8 @@ program
   .command("deploy")
   .description("deploy to Cloudflare, with the settings from .env as secrets")
   .argument("[wrangler-flags...]", "handed on to `wrangler deploy`")
-  .option("--dry-run", "build and check, but upload nothing")
+  // Without a `--` before it, `npm run deploy --dry-run` keeps the flag to itself, and only sets this variable.
+  .addOption(new Option("--dry-run", "build and check, but upload nothing").env("npm_config_dry_run"))
   .option("--secret <name>", "also upload this variable, for a plugin of your own; repeatable", repeatable)
   .action(async (flags, options) => (await import("./commands/deploy.ts")).deploy(flags, options));
 

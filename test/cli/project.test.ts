@@ -1,7 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { bundleWorker } from "../../src/cli/local/bundle.ts";
+import { program } from "../../src/cli/program.ts";
 import { ROOT, scratch, tidemark } from "./support/process.ts";
 
 const contentsOf = (folder) =>
@@ -59,6 +60,15 @@ describe("init", () => {
 });
 
 describe("deploy", () => {
+  test("is a dry run when npm has kept --dry-run to itself", async () => {
+    const action = vi.fn();
+    program.commands.find((command) => command.name() === "deploy").action(action);
+    vi.stubEnv("npm_config_dry_run", "true");
+    await program.parseAsync(["deploy"], { from: "user" });
+    vi.unstubAllEnvs();
+    expect(action.mock.calls[0][1]).toEqual({ dryRun: true });
+  });
+
   test("refuses a bad setting before wrangler runs", async () => {
     const { code, stdout, stderr } = await tidemark("deploy --dry-run", { env: { ETH_RPC_URLS: "127.0.0.1/key" } });
     expect({ code, stdout }).toEqual({ code: 2, stdout: "" });

@@ -5,10 +5,11 @@ import { scratch, tidemark } from "./support/process.ts";
 
 const ADDRESS = "0x1000000000000000000000000000000000000001";
 
-test.each([
+test.concurrent.each([
   ["run --fast", /unknown option '--fast'/],
   ["statsu", /Did you mean status/],
   ["run --concurrency 33", /--concurrency is "33": expected a whole number from 1 to 32/],
+  ["run --force --chain=", /--chain <id>' argument '' is invalid/],
   ["run --max-points=", /--max-points is empty/],
   ["run --interval 1h30m", /--interval is "1h30m": expected a whole number and one unit/],
   ["health --max-lag 0m", /--max-lag is "0m": expected a duration above zero/],
@@ -35,6 +36,11 @@ test("a config that does not parse is refused with its line", async () => {
   const cwd = scratch();
   writeFileSync(join(cwd, "tidemark.config.ts"), "export default {\n  sources: [,,}\n");
   expect((await tidemark("registry show", { cwd })).stderr).toMatch(/^error: tidemark.config.ts:2:\d+: /);
+});
+
+test("loop-indexer's own registry file is refused, not passed over", async () => {
+  const { code, stderr } = await tidemark("registry show", { env: { LOOP_REGISTRY_PATH: "markets.yaml" } });
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("LOOP_REGISTRY_PATH is not read") });
 });
 
 test("registry show lists Loop's markets and series as loop-indexer did", async () => {
