@@ -97,15 +97,16 @@ test("a gap can be accepted, with a reason, and wanted again", async () => {
 });
 
 test("audit finds what a lying node stored, and run --force repairs it", async () => {
-  const range = "--from 2026-06-11 --to 2026-06-13";
+  const range = "--from 2026-06-11 --to 2026-06-25";
   await node.set({ lying: true });
   await run(`run --force ${range}`);
   await node.set({ lying: null });
 
   const found = await run(`audit ${range}`);
   expect(found).toMatchObject({ code: 1, stderr: expect.stringContaining("MISMATCH [main]") });
+  expect(found.stdout).toBe("main: 15 checked, some differ\n");
   expect((await run("health --max-lag 36500d")).code).toBe(1);
-  expect((await json(`run --force ${range}`)).sources[0].points).toBe(3);
+  expect((await json(`run --force ${range}`)).sources[0].points).toBe(15);
   expect(await json("audit")).toMatchObject({ ok: true, sources: [{ checked: 24, mismatches: [] }] });
 });
 

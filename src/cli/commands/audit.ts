@@ -1,7 +1,7 @@
 import type { SourceStatus } from "../client.ts";
 import { chooseSources, parseFlag, positiveNumber, type RangeFlags, rangeOf } from "../flags.ts";
 import { requireEndpoints, runCommands } from "../jobs.ts";
-import { count, counted, print, printError, report } from "../output.ts";
+import { count, print, printError, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
 type Audit = Omit<NonNullable<SourceStatus["audit"]>, "at">;
@@ -9,8 +9,9 @@ type Audit = Omit<NonNullable<SourceStatus["audit"]>, "at">;
 /** Without a range, all of a grid would cost as many calls as its first sync. */
 const DEFAULT_POINTS = 24;
 
+/** The lists are cut short where they are long, so their lengths are no counts. */
 export const describeAudit = ({ checked, mismatches, unchecked }: Audit): string =>
-  `${count(checked)} checked, ${counted(mismatches.length, "mismatch", "mismatches")}, ${count(unchecked.length)} unchecked`;
+  `${count(checked)} checked, ${mismatches.length > 0 ? "some differ" : "none differ"}${unchecked.length > 0 ? "; some could not be compared" : ""}`;
 
 export function audit(flags: TargetFlags & RangeFlags & { sample?: string }): Promise<void> {
   const sample = parseFlag("--sample", positiveNumber, flags.sample);
