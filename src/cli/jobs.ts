@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { sumBy } from "es-toolkit";
 import type { ActivityReport, CycleReport } from "../api/routes/admin.ts";
 import type { Command, CycleRequest, RunScope } from "../engine/commands.ts";
 import type { Client, SourceStatus } from "./client.ts";
@@ -47,6 +48,9 @@ export async function publishFiles(target: Target): Promise<string | null> {
 
 export const activityOf = (client: Client, source: string): Promise<ActivityReport> =>
   client.get(`/admin/sources/${source}`);
+
+export const counterOf = ({ counters }: ActivityReport, name: string): number =>
+  sumBy(counters, (counter) => (counter.name === name ? counter.value : 0));
 
 export async function sendCommand(client: Client, source: string, command: Command, scope?: RunScope): Promise<number> {
   return (await client.post<{ run: number }>(`/admin/sources/${source}/commands`, { command, scope })).run;

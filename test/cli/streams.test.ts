@@ -58,6 +58,11 @@ test.each([
   expect(await run(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });
 
+test("rebuild without the source's settings is refused, and not left waiting", async () => {
+  const { code, stderr } = await tidemark(["rebuild", ...CONFIG, "--state", scratch()]);
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("WAL_URL is not set") });
+});
+
 test("dev simulates private sources, and prints the token that opens them", async () => {
   const dev = start(["dev", ...CONFIG, "--state", scratch(), "--port", "0"]);
   const [[url], [, token]] = await Promise.all([dev.printed(URL_PRINTED), dev.printed(/READ_TOKEN=(\w+)/)]);

@@ -1,4 +1,3 @@
-import { sumBy } from "es-toolkit";
 import type { ActivityReport } from "../../api/routes/admin.ts";
 import type { RunScope } from "../../engine/commands.ts";
 import { duration, formatDuration } from "../../engine/time.ts";
@@ -13,7 +12,7 @@ import {
   type RangeFlags,
   rangeOf,
 } from "../flags.ts";
-import { activityOf, publishFiles, requireEndpoints, runCommands, runStep } from "../jobs.ts";
+import { activityOf, counterOf, publishFiles, requireEndpoints, runCommands, runStep } from "../jobs.ts";
 import { count, counted, print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 
@@ -23,9 +22,6 @@ export interface RunFlags extends TargetFlags, RangeFlags {
   concurrency?: string;
   maxPoints?: string;
 }
-
-const total = ({ counters }: ActivityReport, name: string): number =>
-  sumBy(counters, (counter) => (counter.name === name ? counter.value : 0));
 
 /** Indexes within the scope, and gives what each source did meanwhile. */
 async function index(target: Target, sources: readonly SourceStatus[], scope: RunScope, force: boolean) {
@@ -37,7 +33,7 @@ async function index(target: Target, sources: readonly SourceStatus[], scope: Ru
   else error = (await runStep(target, "index", { sources: sources.map(({ id }) => id), scope }))?.error;
 
   const work = (await activities()).map((after, place) => {
-    const rise = (name: string) => total(after, name) - total(before[place] as ActivityReport, name);
+    const rise = (name: string) => counterOf(after, name) - counterOf(before[place] as ActivityReport, name);
     return {
       points: rise("points_read"),
       backfilled: rise("points_completed"),

@@ -2,7 +2,7 @@ import type { Command } from "../../engine/commands.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, reasonOf, type SourceFlags } from "../flags.ts";
-import { publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
+import { activityOf, counterOf, publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
 import { print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 import { describeRange } from "./gaps.ts";
@@ -18,24 +18,30 @@ async function chooseStreams({ client }: Target, flags: Flags, verb: string): Pr
 }
 
 async function obey(target: Target, flags: Flags, streams: readonly SourceStatus[], command: Command, done: string) {
+  // Otherwise the command would be stored, and obeyed unasked on the day that they are set.
+  requireEndpoints(streams);
   const ids = streams.map(({ id }) => id);
+  const rebuilds = () => Promise.all(ids.map(async (id) => counterOf(await activityOf(target.client, id), "rebuilds")));
+  const rebuildsBefore = await rebuilds();
   const problems = await runCommands(
     target,
     ids.map((id) => ({ id, command })),
   );
   const error = await publishFiles(target);
   const after = chooseSources((await target.client.status()).sources, { source: ids });
-  const sources = after.map(({ id, cursor, state, reason, coverage: { lost } }, index) => ({
-    id,
-    cursor,
-    lost,
-    problem: problems[index] ?? (state === "mismatch" ? reason : null),
-  }));
+  const rebuildsAfter = await rebuilds();
+  const sources = after.map(({ id, cursor, state, reason, coverage: { lost } }, index) => {
+    const trouble = problems[index] ?? (state === "mismatch" ? reason : null);
+    // After a rebuild the source reads on. If its upstream is down, that is no failure of the rebuild.
+    const isAside = command.name === "rebuild" && state === "failing" && rebuildsAfter[index] !== rebuildsBefore[index];
+    return { id, cursor, lost, problem: isAside ? null : trouble, note: isAside ? trouble : null };
+  });
   report(flags, { ok: !error && sources.every(({ problem }) => !problem), sources, error }, () => {
-    for (const { id, cursor, lost, problem } of sources) {
+    for (const { id, cursor, lost, problem, note } of sources) {
       const gone = lost.length > 0 ? `; never read: ${lost.map(describeRange).join(", ")}` : "";
       if (problem) printError(`FAIL [${id}] ${problem}`);
       else print(`${id}: ${done}, now at ${cursor ?? "its start"}${gone}`);
+      if (note) printError(`note [${id}] ${note}`);
     }
     if (error) printError(error);
   });
@@ -51,7 +57,6 @@ export function bootstrap(flags: Flags & { reason: string }): Promise<void> {
   const reason = reasonOf(flags);
   return withWorker(flags, "writes", async (target) => {
     const stream = onlyOne(await chooseStreams(target, flags, "bootstrap"));
-    requireEndpoints([stream]);
     await obey(target, flags, [stream], { name: "bootstrap", reason }, "bootstrapped");
   });
 }
