@@ -1,10 +1,7 @@
-import { enableCompileCache } from "node:module";
 import { CommanderError } from "commander";
 import { exitCodeOf } from "./errors.ts";
 import { printError } from "./output.ts";
 import { program } from "./program.ts";
-
-enableCompileCache();
 
 // A reader such as `head` may close the pipe before we are done.
 process.stdout.on("error", () => process.exit());

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { constants } from "node:os";
 
 export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
@@ -5,11 +6,21 @@ export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 /** One Ctrl-C arrives twice: from the terminal, and again from npm. */
 const ECHO_MS = 1_000;
 
-/** npm hands a signal to the shell that it started us with, and some shells just die of it. */
-function onShellEnd(listener: () => void): void {
-  const isNpmScript = /^["']?(tidemark|node src\/cli\/main\.ts)\b[^&]*$/.test(process.env.npm_lifecycle_script ?? "");
-  const shell = process.ppid;
-  if (isNpmScript) setInterval(() => process.ppid !== shell && listener(), 200).unref();
+/** Our parent's parent, where the parent is a shell that stays between npm and us, as Debian's does. */
+function shellsParent(): string | undefined {
+  try {
+    return /^Name:\tsh$.*^PPid:\t(\d+)/ms.exec(readFileSync(`/proc/${process.ppid}/status`, "utf8"))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+/** No signal reaches us when that shell dies of the one that npm hands it, or when npm is killed outright. */
+function onNpmEnd(listener: () => void): void {
+  if (!/^["']?(tidemark|node bin\/tidemark\.js)\b[^&]*$/.test(process.env.npm_lifecycle_script ?? "")) return;
+  const lineage = () => `${process.ppid} ${shellsParent()}`;
+  const atStart = lineage();
+  setInterval(() => lineage() !== atStart && listener(), 200).unref();
 }
 
 /** Resolves on SIGINT or SIGTERM, with the exit code that a shell would give. A second signal exits at once. */
@@ -24,6 +35,6 @@ export function stopSignal(): Promise<number> {
       resolve(exitCode);
     });
   }
-  onShellEnd(() => resolve(128 + constants.signals.SIGTERM));
+  onNpmEnd(() => resolve(128 + constants.signals.SIGTERM));
   return promise;
 }

@@ -34,7 +34,7 @@ function deployed(text: string): Client {
   return new Client(url.origin + url.pathname.replace(/\/+$/, ""), isSafe ? loadVariables().ADMIN_TOKEN : undefined);
 }
 
-function running({ url = "", token, pid, config, simulated }: Holder, flags: TargetFlags): Client {
+function running({ url, token, pid, config, simulated }: Holder, flags: TargetFlags): Client {
   const other = `The instance that uses ${flags.state} (process ${pid})`;
   if (flags.config && resolve(flags.config) !== config) {
     throw new UsageError(`${other} runs ${config}, not this --config. Stop it, or give another --state.`);

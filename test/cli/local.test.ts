@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configText, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
@@ -44,7 +44,7 @@ test("npm start takes --port, --state and --config, simulates, calls nobody, and
   npm.child.kill("SIGTERM");
   await npm.ended;
   expect(await get(url)).toBeNull();
-  expect(readdirSync(state)).toEqual([".gitignore", "simulated"]);
+  expect(readdirSync(state)).toEqual([".gitignore", "lock", "simulated"]);
 });
 
 test("dev reloads on a change, outlives a broken config, and turns real when .env names a node", async () => {
@@ -123,15 +123,38 @@ test("SIGTERM lets the step under way commit, and sends no heartbeat for the cyc
   expect(await heartbeat.stats()).toEqual({ requests: 0 });
 });
 
-test("after kill -9 the next start ends the workerd that was left, and takes over its port", async () => {
-  const { cwd } = await realProject();
-  const first = start(["schedule", "--port", "0"], { cwd });
-  const [url] = await first.printed(URL_PRINTED);
-  first.child.kill("SIGKILL");
+test("npm start on real endpoints can be started again at once, however it was ended", async () => {
+  const [folder, node] = [scratch(), await supplyNode()];
+  writeConfig(folder);
+  const flags = ["--state", join(folder, "state"), "--config", join(folder, "tidemark.config.ts")];
+  const npmStart = (port, ...more) =>
+    launch("npm", ["start", "--", "--port", port, ...flags, ...more], { env: { MAIN_RPC_URLS: node.url } });
+  const holder = () => JSON.parse(readFileSync(join(folder, "state/instance.json"), "utf8"));
 
-  const second = start(["schedule", "--port", new URL(url).port, "--interval", "12h"], { cwd });
-  await second.printed(/Schedule started/);
+  // npm exits at once, while the step under way is held up.
+  const first = npmStart("0");
+  const [url] = await first.printed(URL_PRINTED);
+  const { port } = new URL(url);
+  const { workerdPid } = holder();
+  process.kill(workerdPid, "SIGSTOP");
+  first.child.kill("SIGTERM");
+  const second = npmStart(port);
+  await second.printed(/Waiting for another tidemark command/);
+  process.kill(workerdPid, "SIGCONT");
+  await second.printed(/Dashboard/);
   await until(() => isHealthy(url));
-  expect((await get(`${url}/v1/status`)).sources).toMatchObject([{ interval: 43_200 }]);
-  await second.killGroup();
+
+  // This signal is not handed on, so the end of npm has to be noticed.
+  second.child.kill("SIGKILL");
+  await second.ended;
+  const third = npmStart(port);
+  await third.printed(/Dashboard/);
+
+  // Its workerd is left, and holds the port.
+  process.kill(holder().pid, "SIGKILL");
+  const fourth = npmStart(port, "--interval", "12h");
+  await fourth.printed(/Dashboard/);
+  await until(() => isHealthy(url));
+  expect(await get(`${url}/v1/status`)).toMatchObject({ simulated: false, sources: [{ interval: 43_200 }] });
+  await fourth.killGroup();
 });

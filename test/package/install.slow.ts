@@ -24,7 +24,8 @@ async function sh(cwd, line) {
 
 const INSTALL = "npm install --prefer-offline --no-audit --no-fund";
 
-const repository = scratch();
+const [repository, fromGit] = [scratch(), scratch()];
+let gitInstall: ReturnType<typeof attempt>;
 
 beforeAll(async () => {
   // The working tree as a clone would have it, so that nothing built or ignored here can make up for a fault.
@@ -38,6 +39,8 @@ beforeAll(async () => {
     repository,
     "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test",
   );
+  // It is the longest wait, so it goes on beside the tarball's tests.
+  gitInstall = attempt(fromGit, `npm init -y && ${INSTALL} git+file://${repository} && npx tidemark init`);
 });
 
 describe("the tarball", () => {
@@ -79,7 +82,6 @@ describe("the tarball", () => {
     );
     writeFileSync(join(cwd, "tidemark.more.ts"), imports.join("\n"));
     const tsc = join(ROOT, "node_modules/.bin/tsc");
-    await sh(cwd, tsc);
     const config = readFileSync(join(cwd, "tidemark.config.ts"), "utf8");
     writeFileSync(
       join(cwd, "tidemark.wrong.ts"),
@@ -88,7 +90,8 @@ describe("the tarball", () => {
         'balanceOf(address) view returns (uint256)", args: [1],',
       ),
     );
-    expect((await attempt(cwd, tsc)).stdout).toMatch(/^tidemark.wrong.ts.*'number' is not assignable/);
+    const errors = (await attempt(cwd, tsc)).stdout.match(/^.*error TS.*/gm);
+    expect(errors).toEqual([expect.stringMatching(/^tidemark.wrong.ts.*'number' is not assignable/)]);
   });
 
   test("loads in plain Node", async () => {
@@ -105,6 +108,11 @@ describe("the tarball", () => {
     expect(JSON.parse(await sh(cwd, `npx tidemark run --simulated --config ${name}.ts --json`)).ok).toBe(true);
   });
 
+  test("keeps the first config's simulated data through those", async () => {
+    const [{ coverage }] = JSON.parse(await sh(cwd, "npx tidemark status --simulated --json")).sources;
+    expect(coverage.stored).not.toEqual([]);
+  });
+
   test("indexes a contract that add drafted, started without npm", async () => {
     const node = await supplyNode();
     const tidemark = "node_modules/.bin/tidemark";
@@ -119,8 +127,8 @@ describe("the tarball", () => {
 });
 
 test("a git URL installs, and indexes", async () => {
-  const cwd = scratch();
-  await sh(cwd, `npm init -y && ${INSTALL} git+file://${repository} && npx tidemark init`);
-  expect(await sh(cwd, "npx tidemark run --simulated --max-points 10")).toMatch(/^base: 10\/10 points/);
-  expect(existsSync(join(cwd, "node_modules/tidemark/static/assets/main.js"))).toBe(true);
+  const { code, stderr } = await gitInstall;
+  expect(code, stderr).toBe(0);
+  expect(await sh(fromGit, "npx tidemark run --simulated --max-points 10")).toMatch(/^base: 10\/10 points/);
+  expect(existsSync(join(fromGit, "node_modules/tidemark/static/assets/main.js"))).toBe(true);
 });

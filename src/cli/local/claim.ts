@@ -1,120 +1,84 @@
-import { randomBytes } from "node:crypto";
-import { linkSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { uptime } from "node:os";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 import { UsageError } from "../errors.ts";
 import { printError } from "../output.ts";
+import { readNote, writeNote } from "./note.ts";
 
 // Two workerd processes on one state folder would each run every source. So one process holds the folder, and
 // says in a file there how the others can reach its Worker.
 
 export interface Holder {
   pid: number;
-  /** Unlike the pid, this is never used again, not even in a restarted container. */
-  id: string;
-  sinceMs: number;
-  /** The rest is absent while it starts. */
-  url?: string;
-  token?: string;
-  config?: string;
-  simulated?: boolean;
-  onDemand?: boolean;
-  workerdPid?: number;
+  url: string;
+  token: string;
+  config: string;
+  simulated: boolean;
+  workerdPid: number | undefined;
+  onDemand: boolean | undefined;
+  /** It is ending its last step, and takes no more work. */
+  stopping?: boolean;
 }
 
 export interface Claim {
   state: string;
-  announce(news: Omit<Holder, "pid" | "id" | "sinceMs">): void;
+  announce(holder: Holder): void;
 }
 
-/** A holder that is this long in starting is some other process, which was given a dead one's pid. */
-const LONGEST_START_MS = 120_000;
+const SQLITE_BUSY = 5;
 
-function read(file: string): Holder | null {
+/** Node has no file lock but SQLite's. The system lifts it however this process ends, so it cannot go stale. */
+function tryToLock(lock: DatabaseSync): boolean {
   try {
-    return JSON.parse(readFileSync(file, "utf8"));
-  } catch {
-    return null;
+    lock.exec("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE");
+    return true;
+  } catch (error) {
+    if ((error as { errcode?: number }).errcode === SQLITE_BUSY) return false;
+    throw error;
   }
 }
 
-function signal(pid: number, name: 0 | "SIGKILL"): boolean {
-  try {
-    return process.kill(pid, name);
-  } catch {
-    return false;
-  }
+/** A holder that was killed outright leaves its workerd running. Its pid may be another's by now, but not its token. */
+async function endOrphan({ url, token, workerdPid }: Holder): Promise<void> {
+  const request = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(60_000) };
+  const reply = await fetch(`${url}/admin/cycles/0`, request).then((response) => response.text(), String);
+  if (workerdPid && reply.startsWith('{"error":{"code":"not_found"')) process.kill(workerdPid, "SIGKILL");
 }
 
-/** Whether the Worker at the holder's address is the holder's: only that one knows the token. */
-async function answers({ url, token }: Holder): Promise<"ours" | "busy" | "gone"> {
-  if (!url) return "gone";
-  const request = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(10_000) };
-  return fetch(`${url}/admin/cycles/0`, request).then(
-    async (response) => ((await response.text()).startsWith('{"error":{"code":"not_found"') ? "ours" : "gone"),
-    (error: Error) => (error.name === "TimeoutError" ? "busy" : "gone"),
-  );
-}
-
-async function standingOf(holder: Holder): Promise<"serving" | "starting" | "dead"> {
-  // Its pids mean nothing after a reboot.
-  if (holder.sinceMs < Date.now() - uptime() * 1000) return "dead";
-  const isAlive = holder.pid !== process.pid && signal(holder.pid, 0);
-  if (isAlive && !holder.url) return Date.now() - holder.sinceMs < LONGEST_START_MS ? "starting" : "dead";
-  const answer = await answers(holder);
-  if (isAlive && answer !== "gone") return "serving";
-  // A holder that was killed outright leaves its workerd running.
-  if (answer === "ours" && holder.workerdPid) signal(holder.workerdPid, "SIGKILL");
-  return "dead";
-}
-
-function makeFolder(state: string): void {
+function openLock(state: string): DatabaseSync {
   try {
     if (mkdirSync(state, { recursive: true })) writeFileSync(join(state, ".gitignore"), "*\n");
+    return new DatabaseSync(join(state, "lock"));
   } catch (error) {
-    throw new UsageError(`--state is ${JSON.stringify(state)}, which cannot be a folder. ${(error as Error).message}`);
+    throw new UsageError(
+      `--state is ${JSON.stringify(state)}, which is no folder to write in. ${(error as Error).message}`,
+    );
   }
-}
-
-function tryToClaim(state: string, file: string): Claim | null {
-  const self = { pid: process.pid, id: randomBytes(8).toString("hex") };
-  const draft = `${file}.${self.id}`;
-  const write = (news: object) =>
-    writeFileSync(draft, JSON.stringify({ ...self, sinceMs: Date.now(), ...news }), { mode: 0o600 });
-  write({});
-  try {
-    // Fails if the file exists, and nobody sees it half written.
-    linkSync(draft, file);
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "EEXIST") return null;
-    throw error;
-  } finally {
-    rmSync(draft);
-  }
-  process.once("exit", () => read(file)?.id === self.id && rmSync(file));
-  return {
-    state,
-    announce(news) {
-      write(news);
-      renameSync(draft, file);
-    },
-  };
 }
 
 /** Takes the state folder until this process ends, or finds who has it. Another command's turn is waited out. */
 export async function claimState(state: string, joinCommands: boolean): Promise<{ claim: Claim } | { holder: Holder }> {
-  makeFolder(state);
+  const lock = openLock(state);
   const file = join(state, "instance.json");
-  for (let hasSaid = false; ; await sleep(100)) {
-    const claim = tryToClaim(state, file);
-    if (claim) return { claim };
-    const holder = read(file);
-    const standing = holder ? await standingOf(holder) : "dead";
-    if (standing === "dead" && JSON.stringify(read(file)) === JSON.stringify(holder)) rmSync(file, { force: true });
-    if (!holder || standing !== "serving") continue;
-    if (joinCommands || !holder.onDemand) return { holder };
+  for (let hasSaid = false; !tryToLock(lock); await sleep(100)) {
+    const holder = readNote<Holder>(file);
+    if (!holder) continue;
+    if (!holder.stopping && (joinCommands || !holder.onDemand)) return { holder };
     if (!hasSaid) printError(`Waiting for another tidemark command (process ${holder.pid}) to end.`);
     hasSaid = true;
   }
+
+  const announce = (holder: Holder) => writeNote(file, holder);
+  const earlier = readNote<Holder>(file);
+  if (earlier) {
+    announce({ ...earlier, stopping: true });
+    await endOrphan(earlier);
+    rmSync(file);
+  }
+  process.once("exit", () => {
+    rmSync(file, { force: true });
+    lock.close();
+  });
+  return { claim: { state, announce } };
 }

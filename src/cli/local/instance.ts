@@ -7,9 +7,10 @@ import { formatDuration } from "../../engine/time.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
 import { bundleWorker, loadConfig } from "./bundle.ts";
-import type { Claim } from "./claim.ts";
+import type { Claim, Holder } from "./claim.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
+import { simulatedFolder } from "./simulated-state.ts";
 import { hasEndpoint, type Simulation, startSimulation } from "./simulation.ts";
 import { runWorkerd, type Workerd } from "./workerd.ts";
 
@@ -53,7 +54,7 @@ async function prepare(state: string, launch: Launch) {
   const simulated =
     networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
   if (networks === "real" && !launch.onDemand) for (const source of config.sources) source.checkVariables(variables);
-  const stateDirectory = resolve(state, simulated ? "simulated" : "real");
+  const stateDirectory = resolve(state, simulated ? simulatedFolder(configFile) : "real");
   const interval = intervalFor(stateDirectory, config, launch.interval);
   if (interval && !launch.interval) {
     printError(
@@ -71,7 +72,7 @@ export class Instance {
   /** With no ADMIN_TOKEN set, the admin routes stay closed to all but this machine's commands. */
   readonly #tokens = { ADMIN_TOKEN: randomToken(), READ_TOKEN: randomToken() };
   readonly #inTurn = pLimit(1);
-  #running: { workerd: Workerd; client: Client } | undefined;
+  #running: { workerd: Workerd; client: Client; holder: Holder } | undefined;
   #simulation: Simulation | undefined;
 
   constructor(claim: Claim, onLog: (line: string) => void) {
@@ -113,8 +114,9 @@ export class Instance {
       });
       const { url, pid: workerdPid, tick } = workerd;
       const client = new Client(url, token);
-      this.#running = { workerd, client };
-      this.#claim.announce({ url, token, config: resolve(configFile), simulated, onDemand, workerdPid });
+      const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand, workerdPid };
+      this.#running = { workerd, client, holder };
+      this.#claim.announce(holder);
       return {
         client,
         config,
@@ -135,10 +137,13 @@ export class Instance {
   async #halt(): Promise<void> {
     const [running, simulation] = [this.#running, this.#simulation];
     this.#running = this.#simulation = undefined;
-    // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.
-    await running?.client.post("/admin/pause").catch(() => {});
-    this.#claim.announce({});
-    await running?.workerd.stop();
+    if (running) {
+      // Whoever comes meanwhile waits for the folder, since npm exits on a signal without waiting for us.
+      this.#claim.announce({ ...running.holder, stopping: true });
+      // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.
+      await running.client.post("/admin/pause").catch(() => {});
+      await running.workerd.stop();
+    }
     await simulation?.stop();
   }
 }

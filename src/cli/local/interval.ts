@@ -1,7 +1,8 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../config.ts";
 import { isGrid } from "../../engine/grid/series.ts";
+import { readNote, writeNote } from "./note.ts";
 
 export interface AskedInterval {
   seconds: number;
@@ -19,12 +20,12 @@ export function intervalFor(
   const grids = config.sources.filter(isGrid);
   const overrides = grids.map(({ id, interval }) => `${id}:${interval}`).join();
   if (!asked) {
-    const kept = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : null;
+    const kept = readNote<{ seconds: number; overrides: string }>(file);
     return kept?.overrides === overrides ? kept.seconds : undefined;
   }
   const { seconds, lasts } = asked;
   mkdirSync(stateDirectory, { recursive: true });
   if (lasts && grids.every(({ interval }) => interval === seconds)) rmSync(file, { force: true });
-  else if (lasts) writeFileSync(file, JSON.stringify({ seconds, overrides }));
+  else if (lasts) writeNote(file, { seconds, overrides });
   return seconds;
 }

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../errors.ts";
 import { MANIFEST } from "../package.ts";
+import { readNote, writeNote } from "./note.ts";
 
 export const DEFAULT_CONFIG = "tidemark.config.ts";
 
@@ -41,12 +42,11 @@ export type WorkerDefinition = Awaited<ReturnType<typeof readWorker>>;
 export async function readHeadlessWorker(state: string): Promise<WorkerDefinition> {
   const file = join(state, "worker.json");
   const key = [MANIFEST.version, process.cwd(), readFileSync(wranglerFile(), "utf8")].join("\n");
-  const kept = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : null;
+  const kept = readNote<{ key: string; worker: WorkerDefinition }>(file);
   if (kept?.key === key) return kept.worker;
 
   const { options, ...rest } = await readWorker();
   const worker = { ...rest, options: { ...options, assets: undefined } };
-  writeFileSync(`${file}.new`, JSON.stringify({ key, worker }), { mode: 0o600 });
-  renameSync(`${file}.new`, file);
+  writeNote(file, { key, worker });
   return worker;
 }

@@ -1,10 +1,10 @@
-import { mkdirSync, rmSync } from "node:fs";
 import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isSecretName } from "../../engine/secrets.ts";
 import type { Variables } from "../../engine/settings.ts";
 import { type Demo, simulator } from "../../sim/client.ts";
 import { spawnSimulator } from "../../sim/process.ts";
+import { prepareFolder } from "./simulated-state.ts";
 
 export interface Simulation {
   variables: Variables;
@@ -15,7 +15,6 @@ export interface Simulation {
 const SIMULATORS: Record<string, string> = {
   evm: "evm",
   stellar: "stellar",
-  soroban: "stellar",
   canton: "exchange",
   wal: "exchange",
 };
@@ -30,9 +29,7 @@ export function hasEndpoint({ sources }: Config, variables: Variables): boolean 
 /** Starts a simulated network for each source, and gives the variables that point the Worker at them alone. */
 export async function startSimulation({ sources }: Config, variables: Variables, folder: string): Promise<Simulation> {
   const kinds = new Set(sources.flatMap(({ identity }) => SIMULATORS[identity.replace(/:.*/s, "")] ?? []));
-  // The Stellar demo's history hangs on the moment it starts, so what was read of an earlier one would not fit.
-  if (kinds.has("stellar")) rmSync(folder, { recursive: true, force: true });
-  mkdirSync(folder, { recursive: true });
+  prepareFolder(folder, sources);
   const loading = [...kinds].map((kind): Promise<{ demo: Demo }> => import(`../../sim/${kind}/demo.ts`));
   const [{ url, close }, demos] = await Promise.all([spawnSimulator(), Promise.all(loading)]);
   const endpoints = await Promise.all(demos.map(({ demo }) => demo(simulator(url), sources, folder)));

@@ -1,0 +1,35 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import lending from "../../examples/lending.config.ts";
+import { prepareFolder, simulatedFolder } from "../../src/cli/local/simulated-state.ts";
+import { defineConfig, evm } from "../../src/index.ts";
+import { SUPPLY } from "./support/chain.ts";
+import { scratch } from "./support/process.ts";
+
+const grid = (series) => defineConfig({ sources: [evm({ id: "main", chainId: 1, rpcUrlsVar: "URLS", series })] });
+
+/** Readies the folder as `dev` does, and tells whether it found the data of the one before. */
+function findsItsData(state, configFile, config) {
+  const folder = join(state, simulatedFolder(configFile));
+  prepareFolder(folder, config.sources);
+  const found = existsSync(join(folder, "data"));
+  writeFileSync(join(folder, "data"), "");
+  return found;
+}
+
+test("a Stellar simulation, which starts afresh, leaves another config's data alone", () => {
+  const state = scratch();
+  findsItsData(state, "tidemark.config.ts", grid([SUPPLY]));
+  findsItsData(state, "stellar/tidemark.config.ts", lending);
+  expect(findsItsData(state, "stellar/tidemark.config.ts", lending)).toBe(false);
+  expect(findsItsData(state, "tidemark.config.ts", grid([SUPPLY]))).toBe(true);
+});
+
+test("simulated data outlasts a new series, but not a change that alters the made-up values", () => {
+  const state = scratch();
+  const other = { ...SUPPLY, id: "other", address: `0x${"2".repeat(40)}` };
+  findsItsData(state, "a.ts", grid([SUPPLY]));
+  expect(findsItsData(state, "a.ts", grid([{ ...SUPPLY, id: "renamed" }, other]))).toBe(true);
+  expect(findsItsData(state, "a.ts", grid([{ ...SUPPLY, decimals: 6 }, other]))).toBe(false);
+});
