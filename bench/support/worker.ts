@@ -91,9 +91,7 @@ export class BenchWorker {
     const { cycle } = await this.post<{ cycle: number }>("/admin/run", request);
     // A long step can hold workerd's one thread past its keep-alive timeout, which drops the request that waits.
     const poll = () => retry(() => this.json<CycleReport>(`/admin/cycles/${cycle}`), 2);
-    // With no cron to make up for an alarm that local workerd loses, queueing a small cycle sets it again.
-    const watchdog = setInterval(() => this.post("/admin/run", { steps: ["health"] }).catch(() => {}), 10_000);
-    const run = await until(async () => (await poll()).run, 900).finally(() => clearInterval(watchdog));
+    const run = await until(async () => (await poll()).run, 900);
     if (!run.ok) throw new Error(`The cycle failed: ${JSON.stringify(run.steps)}`);
     return run;
   }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { fetchHead, hasCode } from "../../src/sources/evm/chain.ts";
+import { hasCode } from "../../src/sources/evm/chain.ts";
 import { plainCall } from "../../src/sources/evm/plain-call.ts";
 import { classify } from "../../src/sources/evm/rpc/faults.ts";
 import { address } from "../sim/fixtures.ts";
@@ -65,12 +65,4 @@ test("a call that hangs until the step is over has failed, and one that never go
     { name: "RpcError", message: "eth_getCode at block 5 failed on 127.0.0.1: no reply within 30 s" },
     { name: "BudgetSpentError" },
   ]);
-});
-
-test("a step tells which endpoints it took state from", async () => {
-  const { rpc } = rig({});
-  await timed(rpc, () => hasCode(rpc.via(...rpc.endpoints), address(1), 5));
-  expect(rpc.answered.map(({ host }) => host)).toEqual(["127.0.0.1"]);
-  await timed(rpc, () => fetchHead(rpc, 0));
-  expect(rpc.answered).toEqual([]);
 });

@@ -28,7 +28,6 @@ export class RpcClient {
   readonly #chainId: number;
   readonly #host: RpcHost;
   readonly #dispatcher: Dispatcher;
-  readonly #answered: Set<Endpoint>;
   readonly #underWay: Set<Promise<unknown>>;
 
   /** Makes no request. Calls work only inside `within`. */
@@ -37,18 +36,12 @@ export class RpcClient {
     this.#chainId = chainId;
     this.#host = host;
     this.#dispatcher = parent ? parent.#dispatcher : new Dispatcher(this.endpoints, chainId);
-    this.#answered = parent ? parent.#answered : new Set();
     this.#underWay = parent ? parent.#underWay : new Set();
   }
 
   /** A client that asks only these endpoints. It shares this one's budget, batches and what has been learned. */
   via(...endpoints: readonly Endpoint[]): RpcClient {
     return new RpcClient(endpoints, this.#chainId, this.#host, this);
-  }
-
-  /** The endpoints whose word on some block's state was taken, since the latest `within` began. */
-  get answered(): Endpoint[] {
-    return this.endpoints.filter((endpoint) => this.#answered.has(endpoint));
   }
 
   get batchSize(): number {
@@ -68,7 +61,6 @@ export class RpcClient {
     work: () => Promise<T>,
     concurrency?: number,
   ): Promise<T> {
-    this.#answered.clear();
     this.#dispatcher.allow({
       requests: budget.requests,
       untilMs: Date.now() + 2 * budget.seconds * 1000,
@@ -110,7 +102,6 @@ export class RpcClient {
       const { endpoint } = delivery;
       const judged = await judge(call, delivery);
       if (!(judged instanceof Fault)) {
-        if (block !== undefined) this.#answered.add(endpoint);
         return judged.answer;
       }
 
