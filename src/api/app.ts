@@ -14,6 +14,7 @@ import { FRESHNESS_HEADERS } from "./freshness.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
+import { duneRoutes } from "./routes/dune.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
@@ -84,6 +85,7 @@ export function createApi(config: Config): Api {
   fileRoutes(api);
   adminRoutes(api);
   verifyRoutes(api, config);
+  duneRoutes(api, config);
   metricsRoutes(api);
   for (const plugin of pluginsOf(config)) plugin.routes?.(api);
   describeApi(api);

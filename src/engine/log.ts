@@ -7,7 +7,7 @@ type Fields = Record<string, unknown>;
 
 export type Logger = Record<Level, (message: string, fields?: Fields) => void>;
 
-const SEVERITY = { debug: 0, info: 1, warn: 2, warning: 2, error: 3 };
+const SEVERITY = { debug: 0, info: 1, warn: 2, warning: 2, error: 3, critical: 3 };
 
 function readable({ time, level, message, ...fields }: Fields): string {
   const details = Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value)}`);

@@ -33,7 +33,7 @@ const schema = z
     CYCLE_OFFSET: delay.optional(),
     SELF_MIGRATE: flag.default(true),
     CLOUDFLARE_PLAN: choice("paid", "free").default("paid"),
-    LOG_LEVEL: choice("debug", "info", "warn", "warning", "error").default("info"),
+    LOG_LEVEL: choice("debug", "info", "warn", "warning", "error", "critical").default("info"),
     LOG_FORMAT: choice("auto", "json", "console").default("auto"),
     SIMULATED: flag.default(false),
   })

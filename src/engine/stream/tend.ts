@@ -100,6 +100,7 @@ export class TendedStep<State extends TendedState> {
       if (!chore) break;
       const { statements, changes, next, problem } = await this.#pieceOf(chore);
       await this.#commit({ chores: [...next, ...later], ...changes }, statements);
+      if (chore.name === "reopen") this.#host.count("rebuilds", 1);
       if (problem) return { status: "waiting", untilMs: Date.now() + GIVEN_UP_WAIT_MS, problem };
       // Local workerd looks at its sockets only when it is idle, and a rebuild that never waits would shut them out.
       await delay(1);

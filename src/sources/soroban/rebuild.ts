@@ -40,6 +40,7 @@ async function replay(session: Session, projection: Projection, after: number): 
     await session.commit({ rebuild: { position } }, await projection.restore(db, data, ledgerAt(position)));
   } else {
     await session.commit({ rebuild: null, epoch: crypto.randomUUID(), auditing: newAudit([]) });
+    session.equipment.host.count("rebuilds", 1);
   }
 }
 

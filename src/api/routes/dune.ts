@@ -1,0 +1,19 @@
+import { createRoute } from "@hono/zod-openapi";
+import { z } from "zod";
+import type { Config } from "../../config.ts";
+import { duneTableName } from "../../exports/dune/layout.ts";
+import { BEARER } from "../auth.ts";
+import type { Api } from "../context.ts";
+import { errors, json } from "../schemas.ts";
+
+const route = createRoute({
+  method: "get",
+  path: "/admin/dune",
+  summary: "The table on Dune that the observations go to",
+  security: BEARER,
+  responses: { 200: json("As SQL names it", z.object({ table: z.string() })), ...errors(401, 503) },
+});
+
+export function duneRoutes(api: Api, config: Config): void {
+  api.openapi(route, (c) => c.json({ table: duneTableName(config, c.env) }, 200));
+}
