@@ -87,6 +87,15 @@ test("commands start an instance in turn, and it does only what they ask", async
   expect(existsSync(join(cwd, ".tidemark/instance.json"))).toBe(false);
 });
 
+test("an instance that is started for a command starts no cycle when one falls due", async () => {
+  const { cwd } = await realProject({ latencyMs: 500 });
+  const heartbeat = await networks.mount("webhook", {});
+  const env = { CYCLE_EVERY: "1s", HEARTBEAT_URL: heartbeat.url };
+  const { stdout } = await tidemark("run --from 2026-06-11 --to 2026-06-12 --json", { cwd, env });
+  expect(JSON.parse(stdout).sources).toMatchObject([{ points: 2 }]);
+  expect(await heartbeat.stats()).toEqual({ requests: 0 });
+});
+
 test("a finer --interval leaves the grid whole for part of history, and becomes the grid for all of it", async () => {
   const { json } = await realProject();
   await json("run");

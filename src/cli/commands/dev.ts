@@ -33,10 +33,7 @@ export async function dev(flags: ServeFlags): Promise<void> {
   const say = (line: string) =>
     current && wantsJson() ? createLogger(current.settings, String).info(line.trim()) : display.print(line);
 
-  const server = await createServer(flags, "either", {
-    onLog: (line) => display.print(line),
-    onError: ({ message }) => say(`The cron tick failed: ${message}`),
-  });
+  const server = await createServer(flags, "either", (line) => display.print(line));
 
   const watcher = new Watcher(() => {
     say("Reloading.");

@@ -1,4 +1,4 @@
-import { createLogger, type Logger } from "../../engine/log.ts";
+import { createLogger } from "../../engine/log.ts";
 import { formatDuration } from "../../engine/time.ts";
 import { createServer, type ServeFlags } from "../local/serve.ts";
 import { print } from "../output.ts";
@@ -7,15 +7,11 @@ import { stopSignal } from "../signals.ts";
 /** For a server: real networks only, and nothing but log lines on the output. */
 export async function schedule(flags: ServeFlags): Promise<void> {
   const stopped = stopSignal();
-  let log: Logger | undefined;
-  const server = await createServer(flags, "real", {
-    onLog: print,
-    onError: ({ message }) => log?.error("The cron tick failed", { error: message }),
-  });
+  const server = await createServer(flags, "real", print);
   try {
     const { client, settings } = await server.start();
     const [every, offset] = [settings.CYCLE_EVERY, settings.CYCLE_OFFSET].map(formatDuration);
-    log = createLogger(settings, String);
+    const log = createLogger(settings, String);
     log.info("Schedule started", { url: client.url, every, offset });
     await stopped;
     log.info("Stopping after the current step");

@@ -2,12 +2,14 @@ import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import pLimit from "p-limit";
 import type { Config } from "../../config.ts";
+import { createLogger } from "../../engine/log.ts";
 import { readSettings, type Settings, textVariables, type Variables } from "../../engine/settings.ts";
 import { formatDuration } from "../../engine/time.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
 import { bundleWorker, loadConfig } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
+import { startCron } from "./cron.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
 import { simulatedFolder } from "./simulated-state.ts";
@@ -25,6 +27,8 @@ export interface Launch {
   port?: number;
   /** The Worker does only what it is asked, and every source may lack its endpoint. */
   onDemand?: boolean;
+  /** The cron stays silent until the first cycle is due. */
+  waitsForCycle?: boolean;
 }
 
 export interface Started {
@@ -36,7 +40,6 @@ export interface Started {
   readToken: string | undefined;
   /** The files that the Worker was built from. */
   inputs: string[];
-  tick(): Promise<void>;
 }
 
 const randomToken = (): string => randomBytes(24).toString("hex");
@@ -72,7 +75,7 @@ export class Instance {
   /** With no ADMIN_TOKEN set, the admin routes stay closed to all but this machine's commands. */
   readonly #tokens = { ADMIN_TOKEN: randomToken(), READ_TOKEN: randomToken() };
   readonly #inTurn = pLimit(1);
-  #running: { workerd: Workerd; client: Client; holder: Holder } | undefined;
+  #running: { workerd: Workerd; client: Client; holder: Holder; stopCron(): void } | undefined;
   #simulation: Simulation | undefined;
 
   constructor(claim: Claim, onLog: (line: string) => void) {
@@ -112,10 +115,14 @@ export class Instance {
           LOG_FORMAT,
         },
       });
-      const { url, pid: workerdPid, tick } = workerd;
+      const { url, pid: workerdPid } = workerd;
       const client = new Client(url, token);
       const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand, workerdPid };
-      this.#running = { workerd, client, holder };
+      const log = createLogger({ ...settings, LOG_FORMAT }, String);
+      const onError = ({ message }: Error) => log.error("The cron tick failed", { error: message });
+      // On demand a tick starts nothing, but it still makes up for an alarm that was lost.
+      const stopCron = startCron(() => workerd.tick().catch(onError), settings, launch.waitsForCycle);
+      this.#running = { workerd, client, holder, stopCron };
       this.#claim.announce(holder);
       return {
         client,
@@ -124,7 +131,6 @@ export class Instance {
         simulated,
         readToken,
         inputs: bundle.inputs,
-        tick,
       };
     });
   }
@@ -138,6 +144,8 @@ export class Instance {
     const [running, simulation] = [this.#running, this.#simulation];
     this.#running = this.#simulation = undefined;
     if (running) {
+      // A tick would undo the pause.
+      running.stopCron();
       // Whoever comes meanwhile waits for the folder, since npm exits on a signal without waiting for us.
       this.#claim.announce({ ...running.holder, stopping: true });
       // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.

@@ -1,6 +1,6 @@
 import { pickBy } from "es-toolkit";
 import { type Variables, wholeNumber } from "../../engine/settings.ts";
-import { delay, duration, floorTo, nowSeconds } from "../../engine/time.ts";
+import { delay, duration } from "../../engine/time.ts";
 import { UsageError } from "../errors.ts";
 import { concurrency, gridInterval, parseFlag } from "../flags.ts";
 import { dashboardFolder } from "../package.ts";
@@ -45,29 +45,11 @@ function variablesFor(flags: ServeFlags): Variables {
   return { ...loadVariables(), ...pickBy(overrides, (value) => value !== undefined) };
 }
 
-/** Calls `tick` as Cloudflare's cron would, which nothing does locally: each minute, and at each cycle's own second. */
-function startCron({ tick, settings }: Started, runNow: boolean, onError: (error: Error) => void): () => void {
-  const { CYCLE_EVERY, CYCLE_OFFSET } = settings;
-  const nextCycle = () => floorTo(nowSeconds() - CYCLE_OFFSET, CYCLE_EVERY) + CYCLE_OFFSET + CYCLE_EVERY;
-  const firstTick = runNow ? 0 : nextCycle();
-  let timer: ReturnType<typeof setTimeout>;
-  const arm = () => {
-    const at = Math.min(floorTo(nowSeconds(), 60) + 60, nextCycle());
-    const fire = () => {
-      if (at >= firstTick) tick().catch(onError);
-      arm();
-    };
-    timer = setTimeout(fire, at * 1000 + 100 - Date.now());
-  };
-  arm();
-  return () => clearTimeout(timer);
-}
-
-/** The local Worker with its cron: what `dev` and `schedule` share. */
+/** What `dev` and `schedule` share. */
 export async function createServer(
   flags: ServeFlags,
   networks: Launch["networks"],
-  output: { onLog(line: string): void; onError(error: Error): void },
+  onLog: (line: string) => void,
 ): Promise<Server> {
   let port = parseFlag("--port", wholeNumber(0, 65_535), flags.port) ?? 8787;
   const seconds = parseFlag("--interval", gridInterval, flags.interval);
@@ -77,8 +59,7 @@ export async function createServer(
     const { url, pid } = found.holder;
     throw new UsageError(`${flags.state} is in use by ${url} (process ${pid}). Stop that, or give another --state.`);
   }
-  const instance = new Instance(found.claim, output.onLog);
-  let stopCron = () => {};
+  const instance = new Instance(found.claim, onLog);
 
   return {
     async start() {
@@ -91,18 +72,14 @@ export async function createServer(
         interval,
         variables,
         networks,
+        waitsForCycle: !flags.runNow,
       });
       // A reload keeps the address, even one that was chosen by chance.
       port = Number(new URL(started.client.url).port || 80);
-      stopCron();
-      stopCron = startCron(started, flags.runNow, output.onError);
       if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
       if (flags.runNow) await started.client.post("/admin/run");
       return started;
     },
-    stop() {
-      stopCron();
-      return instance.stop();
-    },
+    stop: () => instance.stop(),
   };
 }
