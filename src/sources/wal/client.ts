@@ -71,11 +71,12 @@ export async function pull(
   host: Pick<Host, "count" | "settings">,
   { url, logId, token }: WalVariables,
   query: { after_seq: number; limit: number; wait_ms: number },
+  timeoutSeconds = host.settings.RPC_TIMEOUT,
 ): Promise<WalPage> {
   const after = query.after_seq;
   const { status, text } = await sendCounted(host, urlUnder(url, PULL_PATH, query), {
     headers: token ? { authorization: `Bearer ${token}` } : {},
-    timeoutSeconds: host.settings.RPC_TIMEOUT + query.wait_ms / 1000,
+    timeoutSeconds: timeoutSeconds + query.wait_ms / 1000,
     // Quoting a record can double it.
     mostBytes: 3 * MOST_PAGE_BYTES,
   }).catch(blame("The engine"));

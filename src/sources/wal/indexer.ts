@@ -1,21 +1,17 @@
-import { delay } from "es-toolkit";
 import { HaltError } from "../../engine/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { follow, type Projected } from "../../engine/stream/follow.ts";
-import { advanced, type Reach } from "../../engine/stream/state.ts";
+import { advanced } from "../../engine/stream/state.ts";
 import { TendedStep } from "../../engine/stream/tend.ts";
 import { replaceRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
 import { Auditor } from "./audit.ts";
 import { workOnChore } from "./chores.ts";
-import { TruncatedError, WithheldError } from "./client.ts";
-import type { Tip } from "./format.ts";
 import { type Mirror, openMirror } from "./mirror.ts";
 import { projectBatches, type WalProjection } from "./projection.ts";
+import { pagesPerCommit, type Reading, reachOf, readOn } from "./reader.ts";
 import { engineEvents } from "./schema.ts";
 import { EMPTY_STATE, type WalState } from "./state.ts";
-import { pageSize } from "./stored-log.ts";
-import type { Verified, WalRecord } from "./verify.ts";
 
 export interface WalOptions {
   maxLagSeconds: number;
@@ -26,26 +22,13 @@ export interface WalOptions {
   witness(db: Database): Promise<{ fault: string | null; knownSeq: number }>;
 }
 
-interface Page extends Reach, Verified {
-  hash: string;
-  /** As the engine gave it. `head` is later if a later record is known to exist. */
-  maxSeq: number;
-  askedAtMs: number;
-}
+type Page = Reading & { head: number };
 
 /** How long a step waits at the head. Commands wait for it, and each new step is billed. */
 const HOLD_MS = { paid: 5_000, free: 15_000 };
 
-/** The least time between two reads at the head. It bounds the commits that a trickle of records is billed for. */
-const GATHER_MS = 50;
-
+/** The wait after an engine has not sent a record that is known to exist. */
 const STARVED_WAIT_MS = 1_000;
-
-function reachOf(after: Tip, records: readonly WalRecord[]) {
-  const last = records.at(-1);
-  const { seq, hash } = last ?? after;
-  return { cursor: seq, hash, through: last ? Math.floor(last.ts / 1e6) : null };
-}
 
 export class WalIndexer implements Indexer<WalState> {
   readonly #host: Host;
@@ -99,14 +82,14 @@ export class WalIndexer implements Indexer<WalState> {
     let starved = false;
     const result = await follow<WalState, Page>(step, state, {
       read: async (previous, { promised = 0 }) => {
-        const page = await this.#read(previous ?? state, pageSize(step.budget), holdUntilMs);
+        const page = await readOn(this.#mirror, previous ?? state, step.budget, holdUntilMs);
         // `max_seq` is not signed, so an endpoint that has fallen behind its engine looks merely quiet.
         const head = Math.max(page.maxSeq, knownSeq, promised, previous?.records.length ? previous.maxSeq : 0);
         starved = page.cursor < head && (page.records.length === 0 || page.cursor === page.maxSeq);
         return { ...page, head, liveAt: head > page.maxSeq ? null : page.liveAt };
       },
       project: (page, _, before) => this.#project(page, before),
-      costPerPage: { requests: 1, queries: 2 },
+      costPerPage: { requests: pagesPerCommit(step.budget), queries: 2 },
       pollMs: Math.min(pollMs ?? 0, longestWaitMs),
       holdUntilMs,
       maxLagSeconds,
@@ -115,25 +98,6 @@ export class WalIndexer implements Indexer<WalState> {
     const { cursor, head } = result.state;
     const problem = `The engine sends nothing after record ${cursor}, but record ${head} is known to exist.`;
     return { status: "waiting", untilMs: Date.now() + STARVED_WAIT_MS, problem };
-  }
-
-  async #read(previous: Page | WalState, limit: number, holdUntilMs: number): Promise<Omit<Page, "head">> {
-    const atHead = "askedAtMs" in previous && (previous.cursor >= previous.maxSeq || previous.records.length === 0);
-    if (atHead) await delay(Math.max(0, previous.askedAtMs + GATHER_MS - Date.now()));
-    const askedAtMs = Date.now();
-    const waitMs = Math.max(0, Math.ceil(holdUntilMs - askedAtMs));
-    const after = { seq: previous.cursor, hash: previous.hash };
-    try {
-      const { batches, max_seq: maxSeq } = await this.#mirror.pull(after.seq, limit, waitMs);
-      const liveAt = Math.floor(Math.min(Date.now(), askedAtMs + waitMs) / 1000);
-      const verified = await this.#mirror.verifier.verify(after, batches);
-      return { ...verified, ...reachOf(after, verified.records), maxSeq, liveAt, askedAtMs };
-    } catch (error) {
-      if (!((error instanceof TruncatedError || error instanceof WithheldError) && error.maxSeq)) throw error;
-      const halt = error instanceof HaltError ? error.message : undefined;
-      // As a page, so that the head is stored, and `/health` can say how much is missing.
-      return { ...reachOf(after, []), records: [], halt, maxSeq: error.maxSeq, liveAt: null, askedAtMs };
-    }
   }
 
   async #project(page: Page, before: WalState): Promise<Projected<WalState>> {

@@ -12,7 +12,7 @@ export interface Mirror {
   logId: string;
   verifier: Verifier;
   projection: WalProjection;
-  pull(after: number, limit: number, waitMs?: number): Promise<WalPage>;
+  pull(after: number, limit: number, patience?: { waitMs?: number; timeoutSeconds?: number }): Promise<WalPage>;
 }
 
 export function openMirror(host: Host, projection: WalProjection): Mirror {
@@ -22,6 +22,7 @@ export function openMirror(host: Host, projection: WalProjection): Mirror {
     logId: variables.logId,
     verifier: new Verifier(variables.logId, variables.keys),
     projection,
-    pull: (after, limit, waitMs = 0) => pull(host, variables, { after_seq: after, limit, wait_ms: waitMs }),
+    pull: (after, limit, { waitMs = 0, timeoutSeconds } = {}) =>
+      pull(host, variables, { after_seq: after, limit, wait_ms: waitMs }, timeoutSeconds),
   };
 }

@@ -18,9 +18,12 @@ export type StoredEvent = typeof engineEvents.$inferSelect;
 
 const { seq, hash, sig, text } = engineEvents;
 
-/** A record takes up to about 4 kB as text, as objects and as rows. A page has room for any one batch. */
+/** The most that a usual record takes as text, as objects and as rows. */
+export const BYTES_PER_RECORD = 4_000;
+
+/** A page has room for any one batch. */
 export const pageSize = ({ bytes }: Budget): number =>
-  clamp(Math.floor(bytes / 4_000), MOST_BATCH_RECORDS, MOST_PAGE_RECORDS);
+  clamp(Math.floor(bytes / BYTES_PER_RECORD), MOST_BATCH_RECORDS, MOST_PAGE_RECORDS);
 
 /** The last stored record, at or before this one, that ends a batch. */
 export async function boundaryAt(db: Database, position: number): Promise<Tip> {

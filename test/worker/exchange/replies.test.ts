@@ -113,3 +113,14 @@ it("lets no token or URL out, though an upstream echoes them", async () => {
     expect(all.includes(secret), secret).toBe(false);
   }
 });
+
+it("commits a backlog's first page while the engine fails to send the second", async () => {
+  const { node, worker } = await deployExchange();
+  await node.act("trade", { records: 2_200 });
+  intercept(/\/v1\/wal$/, (response, url) =>
+    url.includes("after_seq=0&") ? response : new Response("", { status: 500 }),
+  );
+  await sync(worker, "engine");
+  const cursor = (await node.act("batchOf", { seq: 1_001 })).first_seq - 1;
+  expect(await worker.health("engine")).toMatchObject({ cursor, reason: expect.stringContaining("HTTP 500") });
+});

@@ -66,6 +66,12 @@ describe("a bad batch", () => {
     ]);
   });
 
+  it("deep in a backlog stops the mirror exactly before it", async () => {
+    const { node, worker } = await mirrored(4_000, { options: { spoil: { seq: 2_500, how: "signature" } } });
+    const cursor = (await node.act("batchOf", { seq: 2_500 })).first_seq - 1;
+    expect(await worker.health("engine")).toMatchObject({ state: "halted", cursor });
+  });
+
   it("is found when it reuses a fill id from an earlier page", async () => {
     const { node, worker } = await deployExchange();
     await node.act("append", { entries: [...BOTH_ORDERS, fill()] });
@@ -168,8 +174,8 @@ describe("an endpoint that has fallen behind", () => {
 
   it("is held to the end that it once gave, even after a restart", async () => {
     const { node, worker } = await deployExchange();
-    const { seq: head } = await node.act("trade", { records: 3_500 });
-    const frozenAt = (await node.act("batchOf", { seq: 3_000 })).last_seq;
+    const { seq: head } = await node.act("trade", { records: 7_500 });
+    const frozenAt = (await node.act("batchOf", { seq: 7_000 })).last_seq;
     worker.d1.after = (sql) => sql.includes('INTO "engine_events"') && node.set({ frozenAt });
     await sync(worker, "engine");
     worker.d1.after = null;

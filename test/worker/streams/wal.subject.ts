@@ -17,7 +17,7 @@ export async function start(variables) {
   return {
     worker,
     node,
-    produce: (amount) => node.act("trade", { records: amount === "pages" ? 2_200 : 40, movesPerBatch: 20 }),
+    produce: (amount) => node.act("trade", { records: amount === "pages" ? 6_200 : 40, movesPerBatch: 20 }),
     expectMirrored: () => expectEngineMirrored(worker, node),
     repeatDeliveries: () => node.set({ repeats: true }),
     async openGap() {
