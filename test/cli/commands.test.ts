@@ -115,7 +115,7 @@ test("export dune sends each row once, and all again with --full", async () => {
   const first = await json("export dune --batch-size 100");
   expect(first.rows).toBeGreaterThanOrEqual(points.length);
   expect((await dune.stats()).largestInsert).toBeLessThanOrEqual(100);
-  expect((await run("export dune")).stdout).toMatch(/^sent 0 rows/);
+  expect((await run("export dune")).stdout).toMatch(/^sent 0 rows to dune\.team\.tidemark_observations in 0 batches/);
   expect(await json("export dune --full --no-catalogue")).toMatchObject({ rows: points.length, catalogues: 0 });
   await dune.set({ down: 401 });
   expect((await run("export dune --full")).code).toBe(1);

@@ -58,6 +58,17 @@ test.each([
   expect(await run(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });
 
+test("rebuild succeeds while the upstream is down, and says that it is", async () => {
+  const [node, flags] = [await networks.mount("exchange", {}), [...CONFIG, "--state", scratch()]];
+  const { seq } = await node.act("run", { ticks: 3 });
+  const [env, refusing] = await Promise.all([variablesFor(node), networks.mount("webhook", {})]);
+  await tidemark(["run", ...flags], { env });
+  const down = { ...env, WAL_URL: refusing.url, CANTON_URL: refusing.url };
+  const { code, stdout, stderr } = await tidemark(["rebuild", ...flags], { env: down });
+  expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining(`engine: rebuilt, now at ${seq}`) });
+  expect(stderr).toContain("note [engine]");
+});
+
 test("rebuild without the source's settings is refused, and not left waiting", async () => {
   const { code, stderr } = await tidemark(["rebuild", ...CONFIG, "--state", scratch()]);
   expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("WAL_URL is not set") });

@@ -17,11 +17,14 @@ export function exportDune(flags: DuneFlags): Promise<void> {
   return withWorker(flags, "writes", async (target) => {
     const step = await runStep(target, "export-dune", { full, catalogue, batchSize });
     if (!step) throw new UsageError("The Worker has no Dune credentials. Set DUNE_API_KEY and DUNE_NAMESPACE.");
+    const { table } = await target.client.get<{ table: string }>("/admin/dune");
     const { ok, error } = step;
     const { rows = 0, batches = 0, catalogues = 0 } = step.report;
-    report(flags, { ok, rows, batches, catalogues, error }, () => {
+    report(flags, { ok, table, rows, batches, catalogues, error }, () => {
       const refreshed = counted(catalogues, "catalogue table");
-      print(`sent ${counted(rows, "row")} in ${counted(batches, "batch", "batches")}, and refreshed ${refreshed}`);
+      print(
+        `sent ${counted(rows, "row")} to ${table} in ${counted(batches, "batch", "batches")}, and refreshed ${refreshed}`,
+      );
       if (error) printError(`FAIL ${error}`);
     });
   });
