@@ -25,6 +25,7 @@ describe(".env", () => {
     "EMPTY= \nURLS=https://a.test/k1,https://b.test/k2",
     'URLS="\n  https://a.test/k1,\n  https://b.test/k2,\n"',
     "URLS='https://a.test/k1,https://b.test/k2'\u00A0\n  # URLS=it's old",
+    "export  URLS\t=\thttps://a.test/k1,https://b.test/k2",
     "URLS=old\nURLS=https://a.test/k1,https://b.test/k2",
   ])("%j gives the same list", (content) => {
     expect(splitList(saved(content).URLS)).toEqual(["https://a.test/k1", "https://b.test/k2"]);
@@ -48,6 +49,7 @@ describe(".env", () => {
     ['KEY="[{\\"s3cret\\":1}]"', /line 1: KEY needs one pair/],
     ['KEY="s3cret", "s3cret"', /line 1: KEY needs one pair/],
     ['KEY="s3cret\nNEXT="1"', /line 1: KEY needs one pair/],
+    ['KEY=\u00A0"s3cret"', /line 1: KEY needs one pair/],
     ["KEY=“s3cret”", /line 1: KEY needs one pair/],
     ["A='1\n2'\nKEY=s3cret#1", /line 3: KEY holds a #/],
     ["KEY=#s3cret", /line 1: KEY holds a #/],

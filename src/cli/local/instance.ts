@@ -53,6 +53,9 @@ async function prepare(state: string, launch: Launch) {
   ]);
   const variables = { ...worker.vars, ...launch.variables };
   const settings = readSettings(variables);
+  // The Worker cannot see whether its logs end up on a terminal.
+  const isWatched = (launch.onDemand ? process.stderr : process.stdout).isTTY;
+  if (settings.LOG_FORMAT === "auto" && isWatched) settings.LOG_FORMAT = "console";
   const { networks } = launch;
   const simulated =
     networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
@@ -97,8 +100,6 @@ export class Instance {
       const token = settings.ADMIN_TOKEN ?? this.#tokens.ADMIN_TOKEN;
       const isLocked = simulated && !variables.READ_TOKEN && config.sources.some((source) => source.private);
       const readToken = isLocked ? this.#tokens.READ_TOKEN : undefined;
-      const isWatched = (onDemand ? process.stderr : process.stdout).isTTY;
-      const LOG_FORMAT = settings.LOG_FORMAT === "auto" && isWatched ? "console" : settings.LOG_FORMAT;
       const { ON_DEMAND: _, ...given } = this.#simulation?.variables ?? variables;
 
       const workerd = await runWorkerd(worker, bundle.code, {
@@ -112,26 +113,19 @@ export class Instance {
           ...(onDemand && { ON_DEMAND: randomToken() }),
           ADMIN_TOKEN: token,
           SIMULATED: String(simulated),
-          LOG_FORMAT,
+          LOG_FORMAT: settings.LOG_FORMAT,
         },
       });
       const { url, pid: workerdPid } = workerd;
       const client = new Client(url, token);
       const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand, workerdPid };
-      const log = createLogger({ ...settings, LOG_FORMAT }, String);
+      const log = createLogger(settings, String);
       const onError = ({ message }: Error) => log.error("The cron tick failed", { error: message });
       // On demand a tick starts nothing, but it still makes up for an alarm that was lost.
       const stopCron = startCron(() => workerd.tick().catch(onError), settings, launch.waitsForCycle);
       this.#running = { workerd, client, holder, stopCron };
       this.#claim.announce(holder);
-      return {
-        client,
-        config,
-        settings: { ...settings, LOG_FORMAT },
-        simulated,
-        readToken,
-        inputs: bundle.inputs,
-      };
+      return { client, config, settings, simulated, readToken, inputs: bundle.inputs };
     });
   }
 

@@ -6,7 +6,7 @@ import { readTextFile } from "../text-file.ts";
 
 /** A line, or several where a quoted value spans them. */
 const ENTRY =
-  /^(?:(?:export )?(?<name>[\w.-]+) *=(?<gap>[ \t]*)(?<value>"[^"]*"|'[^']*'|`[^`]*`|[^\n#]*))?(?<rest>.*)/gm;
+  /^(?:(?:export +)?(?<name>[\w.-]+)[ \t]*=(?<gap>[ \t]*)(?<value>"[^"]*"|'[^']*'|`[^`]*`|[^\n#]*))?(?<rest>.*)/gm;
 
 /** Node's parser refuses nothing: it cuts a value short, or skips a line, without a word. */
 function misreading(
@@ -17,7 +17,7 @@ function misreading(
   if (value.includes("\uFFFD")) return `${name} is not UTF-8 text`;
   const reference = value.startsWith("'") ? undefined : /\$\{(\w+)\}/.exec(value)?.[1];
   if (reference && reference in known) return `${name} refers to ${reference}, which is not filled in. Write it out`;
-  if (!/^["'`“‘]/.test(value)) return rest && !/\s$/.test(gap + value) ? `${name} holds a #. Quote it` : undefined;
+  if (!/^\s*["'`“‘]/.test(value)) return rest && !/\s$/.test(gap + value) ? `${name} holds a #. Quote it` : undefined;
   const isEnclosed = /^("([^\\]|\\n)*"|'.*'|`.*`)$/s.test(value) && /^[\s,]*(#|$)/.test(rest);
   return isEnclosed ? undefined : `${name} needs one pair of plain quotes, and single ones if it holds " or \\`;
 }
