@@ -15,6 +15,23 @@ export class RefusedError extends Error {
   override name = "RefusedError";
 }
 
+/** No endpoint can be asked anything for now, so that nothing is known about the call itself. */
+export class OutageError extends Error {
+  override name = "OutageError";
+  /** When an endpoint is next worth trying. */
+  readonly untilMs: number;
+
+  constructor(message: string, untilMs: number) {
+    super(message);
+    this.untilMs = untilMs;
+  }
+}
+
+/** The step has used its requests or its time. The next one carries on. */
+export class BudgetSpentError extends Error {
+  override name = "BudgetSpentError";
+}
+
 /** The database lacks migrations that this Worker needs, and the Worker was told not to apply them. */
 export class SchemaBehindError extends Error {
   override name = "SchemaBehindError";

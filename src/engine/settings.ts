@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { ConfigError } from "./errors.ts";
-import { isSecretName } from "./secrets.ts";
+import { isSecretName, splitList } from "./secrets.ts";
 import { delay, duration, HOUR, MINUTE } from "./time.ts";
 
 export function wholeNumber(min: number, max: number) {
@@ -70,6 +70,15 @@ export function parseVariables<Schema extends z.ZodType>(variablesSchema: Schema
     return `${name} is ${isSecretName(name) ? "not usable" : JSON.stringify(value)}: ${message}.`;
   });
   throw new ConfigError(lines.join(" "));
+}
+
+/** The endpoints that a variable lists. With `required`, which says what they are, it must list one. */
+export function readUrls(name: string, env: Variables, required?: string): string[] {
+  const urls = splitList(env[name]);
+  if (required && urls.length === 0) throw new ConfigError(`${name} is not set. Give it one or more ${required} URLs.`);
+  const bad = urls.findIndex((url) => !httpUrl.safeParse(url).success);
+  if (bad >= 0) throw new ConfigError(`Entry ${bad + 1} of ${name} is not an http or https URL.`);
+  return [...new Set(urls)];
 }
 
 export const readSettings = (env: Variables): Settings => parseVariables(schema, env);

@@ -1,6 +1,6 @@
 import { sampleSize } from "es-toolkit";
 import pLimit from "p-limit";
-import { messageOf } from "../../engine/errors.ts";
+import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
 import type { Comparison } from "../../engine/grid/audit.ts";
 import type { Point } from "../../engine/grid/point-table.ts";
 import { type Reading, rawOf, statusOf } from "../../engine/grid/reading.ts";
@@ -10,7 +10,6 @@ import { isoTime } from "../../engine/time.ts";
 import { Caller } from "./caller.ts";
 import { Reader } from "./reader.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError } from "./rpc/faults.ts";
 import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";
 

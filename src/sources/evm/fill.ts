@@ -1,5 +1,6 @@
 import { chunk, isEqual } from "es-toolkit";
 import pLimit from "p-limit";
+import { BudgetSpentError, OutageError } from "../../engine/errors.ts";
 import { rangesOf } from "../../engine/grid/grid.ts";
 import type { Point, PointTable } from "../../engine/grid/point-table.ts";
 import { isValue, type Reading } from "../../engine/grid/reading.ts";
@@ -7,7 +8,6 @@ import type { BlockTime } from "../../engine/grid/state.ts";
 import { contains, type Ranges } from "../../engine/ranges.ts";
 import { searchOrder } from "./block-search.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
 import type { Sampler } from "./sampler.ts";
 
 export type Outcome = { ts: number } & (

@@ -1,6 +1,7 @@
 import { clamp, isEqual } from "es-toolkit";
 import type { RunScope } from "../../engine/commands.ts";
 import { digest } from "../../engine/digest.ts";
+import { BudgetSpentError, OutageError } from "../../engine/errors.ts";
 import { type GridAudit, startAudit, withComparisons } from "../../engine/grid/audit.ts";
 import { catalogueRows, replaceCatalogue } from "../../engine/grid/catalogue-table.ts";
 import { newestFirst, samplePoints } from "../../engine/grid/grid.ts";
@@ -11,7 +12,6 @@ import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { compare } from "./audit.ts";
 import { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
 import type { EvmSource } from "./source.ts";
 import { affordablePoints, GridStep } from "./step.ts";
 

@@ -1,4 +1,5 @@
 import { type AbiFunction, type Address, decodeAbiParameters, parseAbiItem, toFunctionSelector } from "viem";
+import { BudgetSpentError } from "../../engine/errors.ts";
 import { type Reading, reasonOf } from "../../engine/grid/reading.ts";
 import type { Check, Checklist } from "../../engine/verify.ts";
 import { Caller } from "./caller.ts";
@@ -6,7 +7,6 @@ import { fetchHead, type Header, hasCode } from "./chain.ts";
 import { revertReading } from "./output.ts";
 import { Reader } from "./reader.ts";
 import { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError } from "./rpc/faults.ts";
 import type { EvmSeries } from "./series.ts";
 import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";

@@ -1,10 +1,11 @@
+import { BudgetSpentError } from "../../engine/errors.ts";
 import type { Point } from "../../engine/grid/point-table.ts";
 import { type BlockTime, type GridState, isActive, type Span, spanOf } from "../../engine/grid/state.ts";
 import { findBlock } from "./block-search.ts";
 import { Caller } from "./caller.ts";
 import { type OpenRead, Reader } from "./reader.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError, RpcError } from "./rpc/faults.ts";
+import { RpcError } from "./rpc/faults.ts";
 import type { EvmSeries } from "./series.ts";
 import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";

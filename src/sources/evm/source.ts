@@ -4,8 +4,7 @@ import { ConfigError, parseConfig } from "../../engine/errors.ts";
 import { obeyGrid } from "../../engine/grid/obey.ts";
 import type { GridSource } from "../../engine/grid/series.ts";
 import { currentState, gridStanding } from "../../engine/grid/standing.ts";
-import { splitList } from "../../engine/secrets.ts";
-import { httpUrl, type Variables } from "../../engine/settings.ts";
+import { readUrls, type Variables } from "../../engine/settings.ts";
 import { DAY, type Duration, duration, HOUR, MINUTE } from "../../engine/time.ts";
 import type { Verifier } from "../../engine/verify.ts";
 import { EvmIndexer } from "./indexer.ts";
@@ -64,14 +63,6 @@ const schema = z.strictObject({
   series: z.array(seriesSchema).min(1, "expected at least one series"),
 });
 
-function readUrls(name: string, env: Variables): string[] {
-  const urls = splitList(env[name]);
-  if (urls.length === 0) throw new ConfigError(`${name} is not set. Give it one or more archive node URLs.`);
-  const bad = urls.findIndex((url) => !httpUrl.safeParse(url).success);
-  if (bad >= 0) throw new ConfigError(`Entry ${bad + 1} of ${name} is not an http or https URL.`);
-  return [...new Set(urls)];
-}
-
 /** Samples contract state on any EVM chain, at every multiple of an interval. */
 export function evm<const Signatures extends readonly string[]>(input: EvmConfig<Signatures>): EvmSource {
   const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
@@ -94,7 +85,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     multicall: config.multicall,
     blockCheck: config.blockCheck,
     series: config.series.map((series) => ({ ...series, source: config.id })),
-    rpcUrls: (env) => readUrls(config.rpcUrlsVar, env),
+    rpcUrls: (env) => readUrls(config.rpcUrlsVar, env, "archive node"),
     checkVariables: (env) => void source.rpcUrls(env),
     standing: (state, moment) => gridStanding(currentState(source, state, moment), moment),
     obey: (state, command, moment) => obeyGrid(currentState(source, state, moment), command, moment),

@@ -1,6 +1,6 @@
 import { chunk, clamp, isEqual } from "es-toolkit";
 import type { Budget } from "../../engine/budget.ts";
-import { messageOf } from "../../engine/errors.ts";
+import { BudgetSpentError, messageOf, OutageError } from "../../engine/errors.ts";
 import { countPoints, rangesOf } from "../../engine/grid/grid.ts";
 import { afterRetry, backOff, planPoints } from "../../engine/grid/plan.ts";
 import { PointTable } from "../../engine/grid/point-table.ts";
@@ -14,7 +14,6 @@ import type { Commit } from "../../store/progress.ts";
 import { fetchHead } from "./chain.ts";
 import { fill, type Outcome, tally } from "./fill.ts";
 import type { RpcClient } from "./rpc/client.ts";
-import { BudgetSpentError, OutageError } from "./rpc/faults.ts";
 import { Sampler } from "./sampler.ts";
 import type { EvmSeries } from "./series.ts";
 import type { EvmSource } from "./source.ts";

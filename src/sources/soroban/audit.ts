@@ -1,8 +1,9 @@
 import { isEqual, omit, randomInt, range } from "es-toolkit";
+import { OutageError } from "../../engine/errors.ts";
 import { between, intersect, type Range, type Ranges, subtract, union } from "../../engine/ranges.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { positionAfter } from "./event-table.ts";
-import { DroppedError, OutageError } from "./failover.ts";
+import { DroppedError } from "./failover.ts";
 import type { Finding } from "./projection.ts";
 import { BYTES_PER_EVENT } from "./reader.ts";
 import type { Session } from "./session.ts";

@@ -1,13 +1,8 @@
 import { z } from "zod";
-import { messageOf } from "../../engine/errors.ts";
+import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
 import { ReplyTooLargeError, send } from "../../engine/http.ts";
 import type { Host } from "../../engine/source.ts";
 import { jsonOf } from "../../engine/stream/upstream.ts";
-
-/** The step has made all the requests that it may. */
-export class AllowanceSpentError extends Error {
-  override name = "AllowanceSpentError";
-}
 
 /** What the endpoints of one source have in common. */
 export interface Network {
@@ -84,7 +79,7 @@ export class Endpoint {
 
   async #post<Schema extends z.ZodType>(method: string, params: object | undefined, schema: Schema) {
     const { host } = this.#network;
-    if (--this.#network.allowance < 0) throw new AllowanceSpentError();
+    if (--this.#network.allowance < 0) throw new BudgetSpentError();
     host.count("rpc_calls", 1, { endpoint: this.name });
 
     const { status, text, retryAfterMs } = await send(this.#url, {

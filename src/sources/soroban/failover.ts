@@ -1,16 +1,5 @@
-import { HaltError } from "../../engine/errors.ts";
+import { HaltError, OutageError } from "../../engine/errors.ts";
 import { Endpoint, Fault, type Network } from "./endpoint.ts";
-
-/** No endpoint can answer just now. */
-export class OutageError extends Error {
-  override name = "OutageError";
-  readonly untilMs: number;
-
-  constructor(message: string, untilMs: number) {
-    super(message);
-    this.untilMs = untilMs;
-  }
-}
 
 /** Every endpoint answered, and none has that part of history. */
 export class DroppedError extends Error {

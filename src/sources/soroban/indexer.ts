@@ -1,11 +1,10 @@
 import { getTableName } from "drizzle-orm";
-import { ConfigError, HaltError } from "../../engine/errors.ts";
+import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../../engine/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { clearSome } from "../../engine/stream/chores.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { audit } from "./audit.ts";
-import { AllowanceSpentError } from "./endpoint.ts";
-import { DroppedError, OutageError } from "./failover.ts";
+import { DroppedError } from "./failover.ts";
 import type { Watcher } from "./projection.ts";
 import { Reader } from "./reader.ts";
 import { rebuild } from "./rebuild.ts";
@@ -108,7 +107,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   }
 
   async #recover(session: Session, error: unknown): Promise<StepResult> {
-    if (error instanceof AllowanceSpentError) return MORE;
+    if (error instanceof BudgetSpentError) return MORE;
     if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs, problem: error.message };
     if (!(error instanceof DroppedError)) throw error;
 

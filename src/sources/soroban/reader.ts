@@ -1,9 +1,10 @@
 import { partition } from "es-toolkit";
+import { OutageError } from "../../engine/errors.ts";
 import type { Reach } from "../../engine/stream/state.ts";
 import { isoTime, nowSeconds } from "../../engine/time.ts";
 import { type Endpoint, Fault, type Network } from "./endpoint.ts";
 import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
-import { DroppedError, Failover, OutageError } from "./failover.ts";
+import { DroppedError, Failover } from "./failover.ts";
 import { getEvents, type Stretch } from "./get-events.ts";
 import { getLedgers } from "./get-ledgers.ts";
 

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import type { Plugin } from "../../config.ts";
 import { ConfigError, parseConfig } from "../../engine/errors.ts";
-import { splitList } from "../../engine/secrets.ts";
-import { httpUrl, type Variables } from "../../engine/settings.ts";
+import { readUrls, type Variables } from "../../engine/settings.ts";
 import type { Source } from "../../engine/source.ts";
 import { type Duration, duration, MINUTE } from "../../engine/time.ts";
 import { eventFeed } from "./feed.ts";
@@ -78,13 +77,6 @@ const schema = z.strictObject({
     .max(MOST_CONTRACTS, `expected at most ${MOST_CONTRACTS} contracts: split them between sources`),
 });
 
-function readUrls(name: string, env: Variables): string[] {
-  const urls = splitList(env[name]);
-  const bad = urls.findIndex((url) => !httpUrl.safeParse(url).success);
-  if (bad >= 0) throw new ConfigError(`Entry ${bad + 1} of ${name} is not an http or https URL.`);
-  return [...new Set(urls)];
-}
-
 /** The source behind `soroban`, for protocols that project its events. */
 export function sorobanSource(config: z.output<typeof schema>, projection?: Projection): SorobanSource {
   const { id, network, startLedger, rpcUrlsVar, archiveUrlsVar } = config;
@@ -101,11 +93,7 @@ export function sorobanSource(config: z.output<typeof schema>, projection?: Proj
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
     feed: eventFeed(wanted),
-    urls(env) {
-      const nodes = readUrls(rpcUrlsVar, env);
-      if (nodes.length === 0) throw new ConfigError(`${rpcUrlsVar} is not set. Give it one or more Stellar RPC URLs.`);
-      return { nodes, archives: readUrls(archiveUrlsVar, env) };
-    },
+    urls: (env) => ({ nodes: readUrls(rpcUrlsVar, env, "Stellar RPC"), archives: readUrls(archiveUrlsVar, env) }),
     checkVariables: (env) => void source.urls(env),
     standing: (state) => sorobanStanding(currentState(state, wanted)),
     obey: (state, command, { now }) => obeySoroban(currentState(state, wanted), command, now, wanted),

@@ -2,8 +2,8 @@ import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { CONNECTIONS } from "../../engine/budget.ts";
-import { messageOf } from "../../engine/errors.ts";
-import { AllowanceSpentError, Fault, type Network } from "./endpoint.ts";
+import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
+import { Fault, type Network } from "./endpoint.ts";
 import { Failover } from "./failover.ts";
 import { type Shape, ShapeError } from "./shape.ts";
 import { decodeValue, type Value } from "./value.ts";
@@ -78,7 +78,7 @@ export class Viewer {
       );
       return answerOf({ ...reply, error: reply.error && redact(reply.error) }, view.returns);
     } catch (error) {
-      if (error instanceof AllowanceSpentError) throw error;
+      if (error instanceof BudgetSpentError) throw error;
       const reason = error instanceof ShapeError ? `its answer's ${error.description}` : messageOf(error);
       return { kind: "unanswered", reason: redact(reason) };
     }

@@ -1,8 +1,9 @@
 import { delay, sumBy } from "es-toolkit";
 import type { Budget } from "../../../engine/budget.ts";
+import { BudgetSpentError, OutageError } from "../../../engine/errors.ts";
 import { type Delivery, Dispatcher, NO_ALLOWANCE } from "./dispatcher.ts";
 import { backoffMs, Endpoint, type RpcHost } from "./endpoint.ts";
-import { BudgetSpentError, Fault, type FaultKind, OutageError, RpcError } from "./faults.ts";
+import { Fault, type FaultKind, RpcError } from "./faults.ts";
 import type { Message } from "./transport.ts";
 
 export interface Call<T> extends Message {

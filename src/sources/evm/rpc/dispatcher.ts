@@ -1,5 +1,5 @@
+import { BudgetSpentError, OutageError } from "../../../engine/errors.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { BudgetSpentError, OutageError } from "./faults.ts";
 import type { Message, Outcome } from "./transport.ts";
 
 export interface Routing {

@@ -55,23 +55,6 @@ export class RpcError extends Error {
   }
 }
 
-/** No endpoint can be asked anything for now, so that nothing is known about the call itself. */
-export class OutageError extends Error {
-  override name = "OutageError";
-  /** When an endpoint is next worth trying. */
-  readonly untilMs: number;
-
-  constructor(message: string, untilMs: number) {
-    super(message);
-    this.untilMs = untilMs;
-  }
-}
-
-/** The step has used its requests or its time. The next one carries on. */
-export class BudgetSpentError extends Error {
-  override name = "BudgetSpentError";
-}
-
 interface Symptom {
   status: number;
   code?: unknown;
