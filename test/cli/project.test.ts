@@ -10,11 +10,11 @@ const contentsOf = (folder) =>
 
 describe("init", () => {
   test("fills an empty folder, names the Worker after it, and changes nothing the second time", async () => {
-    const cwd = join(scratch(), "My Café_Index");
+    const cwd = join(scratch(), "My Café_Web3");
     mkdirSync(cwd);
     expect((await tidemark("init", { cwd })).stdout).toMatch(/npm install\n +npm start/);
     const files = contentsOf(cwd);
-    expect(files["wrangler.toml"].match(/name = "my-cafe-index"/g)).toHaveLength(3);
+    expect(files["wrangler.toml"].match(/name = "my-cafe-web3"/g)).toHaveLength(3);
     expect(files["wrangler.toml"]).not.toMatch(/src\/|\[build\]/);
     expect(files[".env.example"]).toMatch(/^BASE_RPC_URLS=$[\s\S]*^ADMIN_TOKEN=$/m);
     expect(JSON.parse(files["package.json"]).scripts).toEqual({ start: "tidemark dev", deploy: "tidemark deploy" });

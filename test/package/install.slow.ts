@@ -71,7 +71,7 @@ describe("the tarball", () => {
     const { url } = await networks.mount("webhook", {});
     writeFileSync(join(cwd, ".env"), `BASE_RPC_URLS=${url}\nADMIN_TOKEN='s3cret$#'\nPRIVATE_KEY=s3cret\n`);
     const output = await sh(cwd, "npm run deploy -- --dry-run");
-    expect(output).toMatch(/Secrets to upload: BASE_RPC_URLS, ADMIN_TOKEN\nLeft out.*: PRIVATE_KEY/);
+    expect(output).toMatch(/Secrets to upload: ADMIN_TOKEN, BASE_RPC_URLS\nLeft out.*: PRIVATE_KEY/);
     expect(output).toContain("env.ADMIN_TOKEN");
     expect(output).not.toMatch(/s3cret|env.PRIVATE_KEY/);
   });

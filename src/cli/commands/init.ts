@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, join, relative, resolve } from "node:path";
-import { deburr, kebabCase } from "es-toolkit/string";
+import { deburr } from "es-toolkit/string";
 import { ENTRY, entry, envExample, IGNORED, tsconfig, wranglerConfig } from "../init/files.ts";
 import { planManifest } from "../init/manifest.ts";
 import { DEFAULT_CONFIG, OWN_WRANGLER_FILE, WRANGLER_FILES } from "../local/project.ts";
@@ -11,11 +11,8 @@ import { readTextFile } from "../text-file.ts";
 
 /** Fit for a Worker, a database and a bucket alike. */
 function projectName(): string {
-  const name = kebabCase(
-    deburr(basename(process.cwd()))
-      .replace(/[^a-z0-9]/gi, " ")
-      .slice(0, 32),
-  );
+  const folder = deburr(basename(process.cwd())).toLowerCase().slice(0, 32);
+  const name = folder.match(/[a-z0-9]+/g)?.join("-") ?? "";
   return name.length >= 3 ? name : "tidemark";
 }
 
