@@ -9,7 +9,8 @@ import { time } from "./schemas.ts";
 
 export const fileSchema = z
   .object({
-    generatedAt: time,
+    generatedAt: z.iso.datetime({ offset: true }),
+    nextAt: time.nullable().meta({ description: "By when the next cycle will have begun" }),
     dueAt: time.nullable().meta({ description: "When the first work that the file lacks falls due" }),
     staleAt: time.meta({ description: "A copy of the file is stale after this" }),
   })

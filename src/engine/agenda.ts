@@ -30,6 +30,8 @@ export interface Agenda {
   /** Publishing outside a cycle's own turn. */
   interlude: Pass | null;
   publish: "wanted" | "failed" | null;
+  /** Turns in a row that began and never ended. */
+  cutShort: number;
   /** The value of `ON_DEMAND` when the last cycle was asked for. */
   askedUnder: string | null;
 }
@@ -42,5 +44,6 @@ export const NEW_AGENDA: Agenda = {
   slot: 0,
   interlude: null,
   publish: null,
+  cutShort: 0,
   askedUnder: null,
 };

@@ -21,6 +21,9 @@ export interface CyclePlan {
 
 const RECENT_CYCLES = 8;
 
+/** A turn that the runtime ends, as for CPU or memory, throws nothing, and would hold up every later step for good. */
+const MOST_CUT_SHORT = 5;
+
 /** Owns what spans sources: migrations, and the cycle. Only its alarm runs steps, so cycles cannot overlap. */
 export class CoordinatorBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
@@ -103,7 +106,8 @@ export class CoordinatorBase extends DurableObject<Env> {
   }
 
   async #work(): Promise<void> {
-    const { cycle, interlude } = this.#startWhatIsDue();
+    const { cycle, interlude, cutShort } = this.#startWhatIsDue();
+    this.#note({ cutShort: cutShort + 1 });
     if (interlude) {
       const pass = await this.#advance(interlude, [this.#plan.publish]);
       this.#note({ interlude: pass.current ? pass : null });
@@ -113,6 +117,7 @@ export class CoordinatorBase extends DurableObject<Env> {
       if (pass.current) this.#note({ cycle: pass });
       else await this.#finish(pass);
     }
+    this.#note({ cutShort: 0 });
   }
 
   #latestSlot(): number {
@@ -159,6 +164,9 @@ export class CoordinatorBase extends DurableObject<Env> {
     const { report } = current;
     let error: string | null = null;
     try {
+      if (this.agenda().cutShort > MOST_CUT_SHORT) {
+        throw new Error(`The runtime ended it ${MOST_CUT_SHORT} times in a row: it may need too much CPU or memory.`);
+      }
       const { request, startedAtMs, ended: earlier } = pass;
       const context = { runtime, budget: budgetOf(runtime.settings), memory: this.ctx.storage.kv };
       const rest = await step.run({ ...context, request, startedAtMs, earlier, report }, current.carry);

@@ -14,9 +14,16 @@ const route = createRoute({
   summary: "An end-of-day file, from R2 alone",
   request: {
     params: z.object({ file: z.string().meta({ examples: ["catalogue.json"] }) }),
-    query: z.object(freshnessQuery),
+    query: z.object({
+      ...freshnessQuery,
+      optional: z.string().optional().meta({ description: "Before the first publication, answer 204 and not 503." }),
+    }),
   },
-  responses: { 200: json("The file", fileSchema), ...errors(400, 404, 503) },
+  responses: {
+    200: json("The file", fileSchema),
+    204: { description: "With `optional`: no files have been published yet" },
+    ...errors(400, 404, 503),
+  },
 });
 
 const listRoute = createRoute({
@@ -38,8 +45,10 @@ export function fileRoutes(api: Api): void {
 
   api.openapi(route, async (c) => {
     const { file } = c.req.valid("param");
+    const { optional, maxLag } = c.req.valid("query");
+    if (optional !== undefined && !(await readManifest(c.env.FILES))) return c.body(null, 204);
     const published = file.endsWith(".json") ? await openFile(c, file.slice(0, -".json".length)) : null;
     if (!published) throw notFound(`There is no file ${file}.`);
-    return answerFile(c, published, c.req.valid("query").maxLag);
+    return answerFile(c, published, maxLag);
   });
 }

@@ -74,6 +74,25 @@ describe("the end-of-day files", () => {
     expect([before.points[1].ts, (await worker.json(FILES[0])).points[1].ts]).toEqual([hoursAgo(62), hoursAgo(61)]);
   });
 
+  test("hold up no later step if the runtime keeps ending theirs", async () => {
+    const { worker } = await published();
+    let reached = 0;
+    worker.r2.before = async (method, key) => {
+      if (method !== "list" || key.prefix !== "objects/") return;
+      reached++;
+      await scheduler.wait(600_000);
+    };
+    await worker.post("/admin/run", {});
+    for (let kills = 0; kills < 5; kills++) {
+      await until(() => reached > kills);
+      await worker.kill();
+      await worker.cron();
+    }
+    const { steps } = await until(async () => (await worker.agenda()).recent.find(({ number }) => number === 2));
+    expect(steps.filter(({ ok }) => !ok)).toMatchObject([{ name: "files", error: expect.stringContaining("5 times") }]);
+    expect(steps.at(-1).name).toBe("health");
+  });
+
   test("are served with D1 down or not bound, and grow stale by themselves", async () => {
     const { worker } = await published();
     worker.d1.before = () => Promise.reject(new Error("D1 is down."));
