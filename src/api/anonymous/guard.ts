@@ -1,4 +1,5 @@
 import type { MiddlewareHandler } from "hono";
+import { textVariables } from "../../engine/settings.ts";
 import type { Source } from "../../engine/source.ts";
 import { DAY, nowSeconds } from "../../engine/time.ts";
 import { bearerOf, isToken, READ_TOKENS } from "../auth.ts";
@@ -6,7 +7,7 @@ import type { ApiEnv } from "../context.ts";
 import { ApiError, answerError } from "../errors.ts";
 import { Allowance } from "./allowance.ts";
 import { MeteredRuntime } from "./metered-runtime.ts";
-import { limitRate } from "./rate-limit.ts";
+import { isLocal, limitRate } from "./rate-limit.ts";
 
 /** A monitor must hear how the indexer is, whatever others have done. Its reads are counted all the same. */
 const NEVER_REFUSED = /^\/health(\/|$)/;
@@ -22,6 +23,8 @@ export function guardAnonymous(sources: readonly Source[]): MiddlewareHandler<Ap
   const allowance = new Allowance();
   return async (c, next) => {
     if (await isToken(c.env, READ_TOKENS, bearerOf(c))) return next();
+    // A local database has no quota to keep, unless its owner sets one.
+    if (isLocal(c) && !textVariables(c.env).ANONYMOUS_ROWS_PER_DAY) return next();
     const unmetered = c.var.runtime;
     const runtime = new MeteredRuntime(sources, c.env, allowance);
     c.set("runtime", runtime);

@@ -3,9 +3,14 @@ import { MINUTE } from "../../engine/time.ts";
 import type { ApiContext } from "../context.ts";
 import { ApiError } from "../errors.ts";
 
-/** Who is asking: an address, or the /64 that an IPv6 customer has. Another Worker's binding has neither. */
+/** Only a local server sees these, as Cloudflare sets the header itself. */
+const LOOPBACK = /^(::1|(::ffff:)?127\.[\d.]+)$/;
+
+export const isLocal = (c: ApiContext): boolean => LOOPBACK.test(c.req.header("CF-Connecting-IP") ?? "");
+
+/** Who is asking: an address, or the /64 that an IPv6 customer has. Nobody, for loopback or another Worker's binding. */
 export function clientOf(c: ApiContext): string | undefined {
-  const address = c.req.header("CF-Connecting-IP");
+  const address = isLocal(c) ? undefined : c.req.header("CF-Connecting-IP");
   return address?.includes(":") ? expandIPv6(address).split(":", 4).join(":") : address;
 }
 

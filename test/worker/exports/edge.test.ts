@@ -2,7 +2,6 @@ import { env } from "cloudflare:workers";
 import { csvParseRows } from "d3-dsv";
 import { range, uniq } from "es-toolkit";
 import { describe, expect, test } from "vitest";
-import { createApi } from "../../../src/api/app.ts";
 import { answerCsv } from "../../../src/api/csv.ts";
 import { DAY, floorTo, nowSeconds } from "../../../src/engine/time.ts";
 import { defineConfig } from "../../../src/index.ts";
@@ -10,64 +9,9 @@ import { ADMIN, advance, deploy, until } from "../support/deployment.ts";
 import { configOf, HOUR, indexer, tokenSeries } from "../support/evm.ts";
 import { deployExchange, READER, sync } from "../support/exchange.ts";
 import { connect, upgrade } from "../support/socket.ts";
+import { call, everything, openRoutes, PUBLIC, routesOf } from "./route-table.ts";
 
 const READ_TOKEN = "the-read-token";
-
-/** Every config that ships, as one. */
-const shipped = Object.values(
-  import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], {
-    eager: true,
-    import: "default",
-  }),
-);
-const everything = defineConfig({
-  sources: shipped.flatMap(({ sources }) => sources),
-  plugins: shipped.flatMap(({ plugins = [] }) => plugins),
-});
-
-/** All that anyone may read. A route that is not here has to ask for a token. */
-const PUBLIC = [
-  "/api/markets",
-  "/api/markets/:id",
-  "/data/:file",
-  "/health",
-  "/health/:source",
-  "/metrics",
-  "/openapi.json",
-  "/v1/catalogue",
-  "/v1/coverage",
-  "/v1/lending/accounts",
-  "/v1/lending/accounts/:id",
-  "/v1/lending/activity",
-  "/v1/lending/candidates",
-  "/v1/lending/liquidations",
-  "/v1/lending/markets",
-  "/v1/lending/markets/:id/history",
-  "/v1/series",
-  "/v1/series/:id",
-  "/v1/snapshots/:source",
-  "/v1/soroban/stellar/events",
-  "/v1/status",
-  "/v1/stream",
-].map((path) => `GET ${path}`);
-
-/** From the router itself, so that a route that the API's description leaves out is found too. */
-function routesOf(config) {
-  const handlers = createApi(config).routes.filter(({ path, handler }) => !(path.endsWith("*") && handler.length > 1));
-  return uniq(handlers.map(({ method, path }) => `${method} ${path}`));
-}
-
-function call(worker, route, headers = {}) {
-  const [method, path] = route.split(" ");
-  return worker.fetch(path.replace(/:\w+|\*/g, "1"), { method: method === "ALL" ? "GET" : method, headers });
-}
-
-async function openRoutes(worker, headers) {
-  const open = [];
-  for (const route of routesOf(worker.config))
-    if ((await call(worker, route, headers)).status !== 401) open.push(route);
-  return open.toSorted();
-}
 
 const withRoutes = (config, routes) => defineConfig({ ...config, plugins: [...(config.plugins ?? []), { routes }] });
 
@@ -232,6 +176,20 @@ describe("readers without a token", () => {
     ]) {
       expect((await worker.fetch(path, init)).status).toBe(200);
     }
+  });
+
+  test("on loopback meet no rate limit, and no allowance but one that is set", async () => {
+    const { worker } = await indexer({ hours: 2 });
+    await sync(worker);
+    const limit = async () => ({ success: false });
+    await env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 1e9);
+    await worker.redeploy(worker.config, { RATE_LIMIT: { limit } });
+    const answer = async (address) => codeOf(await worker.fetch("/v1/coverage", from(address)));
+    for (const address of ["127.0.0.1", "::1", "::ffff:127.0.0.1"])
+      expect(await answer(address)).toEqual([200, undefined]);
+    expect(await answer("192.0.2.127")).toEqual([429, "rate_limited"]);
+    await worker.redeploy(worker.config, { RATE_LIMIT: { limit }, ANONYMOUS_ROWS_PER_DAY: "5000" });
+    expect(await answer("127.0.0.1")).toEqual([429, "allowance_spent"]);
   });
 
   const spentToday = () => env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 0);

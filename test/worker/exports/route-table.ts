@@ -1,0 +1,59 @@
+import { uniq } from "es-toolkit";
+import { createApi } from "../../../src/api/app.ts";
+import { defineConfig } from "../../../src/index.ts";
+
+/** Every config that ships, as one. */
+const shipped = Object.values(
+  import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], {
+    eager: true,
+    import: "default",
+  }),
+);
+export const everything = defineConfig({
+  sources: shipped.flatMap(({ sources }) => sources),
+  plugins: shipped.flatMap(({ plugins = [] }) => plugins),
+});
+
+/** All that anyone may read. A route that is not here has to ask for a token. */
+export const PUBLIC = [
+  "/api/markets",
+  "/api/markets/:id",
+  "/data/:file",
+  "/health",
+  "/health/:source",
+  "/metrics",
+  "/openapi.json",
+  "/v1/catalogue",
+  "/v1/coverage",
+  "/v1/lending/accounts",
+  "/v1/lending/accounts/:id",
+  "/v1/lending/activity",
+  "/v1/lending/candidates",
+  "/v1/lending/liquidations",
+  "/v1/lending/markets",
+  "/v1/lending/markets/:id/history",
+  "/v1/series",
+  "/v1/series/:id",
+  "/v1/snapshots/:source",
+  "/v1/soroban/stellar/events",
+  "/v1/status",
+  "/v1/stream",
+].map((path) => `GET ${path}`);
+
+/** From the router itself, so that a route that the API's description leaves out is found too. */
+export function routesOf(config) {
+  const handlers = createApi(config).routes.filter(({ path, handler }) => !(path.endsWith("*") && handler.length > 1));
+  return uniq(handlers.map(({ method, path }) => `${method} ${path}`));
+}
+
+export function call(worker, route, headers = {}) {
+  const [method, path] = route.split(" ");
+  return worker.fetch(path.replace(/:\w+|\*/g, "1"), { method: method === "ALL" ? "GET" : method, headers });
+}
+
+export async function openRoutes(worker, headers) {
+  const open = [];
+  for (const route of routesOf(worker.config))
+    if ((await call(worker, route, headers)).status !== 401) open.push(route);
+  return open.toSorted();
+}
