@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { setAlarm } from "../../engine/alarm.ts";
 import type { Env, Runtime } from "../../engine/runtime.ts";
 import type { Source } from "../../engine/source.ts";
-import { floorTo, MINUTE, nowSeconds } from "../../engine/time.ts";
+import { floorTo, nowSeconds } from "../../engine/time.ts";
 import { Allowance } from "../anonymous/allowance.ts";
 import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
 import type { AnnouncingSource } from "./announcing-source.ts";
@@ -19,7 +19,6 @@ const MOST_SOCKETS_PER_CLIENT = 500;
 /** What all sockets together may have unread, of the object's 128 MB, and what one may. */
 const SHARED_WINDOW = 32_000_000;
 const LARGEST_WINDOW = 1_000_000;
-const LONGEST_STALL = MINUTE;
 /** As Cloudflare bills them. */
 const FRAMES_PER_CALL = 20;
 
@@ -126,10 +125,7 @@ export class StreamHubBase extends DurableObject<Env> {
   }
 
   async #round(): Promise<boolean> {
-    for (const subscriber of this.#subscribers.values()) {
-      if (nowSeconds() - (subscriber.stalledAt ?? Number.POSITIVE_INFINITY) < LONGEST_STALL) continue;
-      subscriber.close(CLOSE.tooSlow, "Send each ack frame back. Subscribe again with your last cursor.");
-    }
+    for (const subscriber of this.#subscribers.values()) subscriber.chaseAck();
     const subscribers = [...this.#subscribers.values()].filter(({ subscriptions }) => subscriptions.length > 0);
     if (!(await this.#withinAllowance()) || subscribers.length === 0) return false;
     await this.#unsilence();

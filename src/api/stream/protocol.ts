@@ -16,7 +16,7 @@ export function subprotocols(token?: string | null): string[] {
 }
 
 /** The server sends it, and the client sends it back unchanged, to show that it has read that far. */
-export interface Ack {
+interface Ack {
   type: "ack";
   id: string;
 }
@@ -26,7 +26,8 @@ export type ClientFrame =
   | { type: "unsubscribe"; source: string }
   | Ack;
 
-export type ErrorCode = "bad_frame" | "not_found" | "unauthorized" | "cursor_unknown" | "limit" | "unavailable";
+export type ErrorCode =
+  "bad_frame" | "not_found" | "unauthorized" | "cursor_unknown" | "limit" | "unavailable" | "paused";
 
 export type ServerFrame =
   | { type: "hello"; sources: { id: string; topics: readonly string[] }[] }

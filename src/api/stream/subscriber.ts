@@ -22,10 +22,16 @@ interface Attachment {
   ack: { id: string; covers: number } | null;
   /** Since when the window has been full. */
   stalledAt: number | null;
+  /** Whether the client has been told of this stall. */
+  reminded?: boolean;
   frames: { minute: number; count: number };
 }
 
 export const CLOSE = { tooManyFrames: 1008, frameTooLarge: 1009, tooSlow: 4008, allowanceSpent: 4029 };
+
+/** A client that does answer fills its window in any burst, and need not hear of it. */
+const REMINDER_SECONDS = 5;
+const LONGEST_STALL = MINUTE;
 
 /**
  * One socket. The runtime buffers whatever is sent, without limit and without saying how much, so a client has to
@@ -72,9 +78,25 @@ export class Subscriber {
   acknowledge(id: string): boolean {
     const state = this.#state;
     if (state.ack?.id !== id) return false;
-    Object.assign(state, { unread: state.unread - state.ack.covers, ack: null, stalledAt: null });
+    Object.assign(state, { unread: state.unread - state.ack.covers, ack: null, stalledAt: null, reminded: false });
     this.#weigh(0);
     return true;
+  }
+
+  /** Tells a client that has been stalled for a while why its events have stopped, and in the end closes it. */
+  chaseAck(): void {
+    const { stalledAt, ack, reminded } = this.#state;
+    const waited = stalledAt === null ? 0 : nowSeconds() - stalledAt;
+    if (waited >= LONGEST_STALL) {
+      this.close(
+        CLOSE.tooSlow,
+        "An ack frame was not sent back in time. Subscribe with your last cursor: nothing is lost.",
+      );
+    } else if (waited >= REMINDER_SECONDS && !reminded) {
+      this.#state.reminded = true;
+      const frame = JSON.stringify({ type: "ack", id: ack?.id });
+      this.sendError("paused", `Events are paused until you send ${frame}. Send each ack frame back as it comes.`);
+    }
   }
 
   send(frame: ServerFrame): void {

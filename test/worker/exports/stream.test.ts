@@ -1,50 +1,16 @@
-import { evictDurableObject, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
-import { env } from "cloudflare:workers";
+import { evictDurableObject, runInDurableObject } from "cloudflare:test";
 import { range } from "es-toolkit";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { StreamHubBase } from "../../../src/api/stream/hub.ts";
-import { defineConfig } from "../../../src/index.ts";
-import { clock, seconds } from "../support/clock.ts";
-import { advance, deploy, until } from "../support/deployment.ts";
-import {
-  blockHoursAgo,
-  configOf,
-  HOUR,
-  hoursAgo,
-  indexer,
-  NEWEST,
-  NOW,
-  sourceOf,
-  tokenSeries,
-} from "../support/evm.ts";
+import { seconds } from "../support/clock.ts";
+import { until } from "../support/deployment.ts";
+import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, tokenSeries } from "../support/evm.ts";
 import { deployExchange, READER, sync } from "../support/exchange.ts";
 import { connect, upgrade } from "../support/socket.ts";
-
-const TOKEN = "the-read-token";
+import { beat, hub, nextHour, synced, TOKEN, timesOf } from "./stream-rig.ts";
+import "./stream-limits.ts";
 
 afterEach(() => vi.restoreAllMocks());
-
-const hub = (audience = "anonymous") => env.STREAM.getByName(audience);
-
-/** Lets time pass, and has the hub's alarm fire. */
-async function beat(audience, wait = 15) {
-  await advance(wait);
-  await runDurableObjectAlarm(hub(audience));
-}
-
-async function nextHour(worker) {
-  await advance(HOUR);
-  await sync(worker);
-}
-
-/** Five hours are stored. */
-async function synced(options) {
-  const made = await indexer({ hours: 5, ...options });
-  await sync(made.worker);
-  return made;
-}
-
-const timesOf = (client) => client.eventsOf("points").map(({ ts }) => ts);
 
 describe("a grid", () => {
   test("sends each new point as REST has it, and then the commit's summary", async () => {
@@ -267,69 +233,22 @@ describe("private streams", () => {
     slow.frames = slow.frames.filter(({ type }) => type === "ack");
     await beat("trusted");
     expect((await slow.next("freshness")).caughtUp).toBe(false);
+    const { error } = await slow.next("error");
+    const ack = JSON.stringify(await slow.next("ack"));
+    expect(error).toEqual({ code: "paused", message: expect.stringContaining(`send ${ack}`) });
     slow.acks = true;
-    slow.send(await slow.next("ack"));
+    slow.socket.send(ack);
     await until(() => slow.events.length === seq);
     expect(slow.events.map(({ cursor }) => cursor)).toEqual(quick.events.map(({ cursor }) => cursor));
 
     await beat("trusted", 60);
-    expect((await until(() => dead.closed)).code).toBe(4008);
+    expect(await until(() => dead.closed)).toEqual({ code: 4008, reason: expect.stringMatching(/ack.*last cursor/) });
+    expect(dead.frames.filter(({ type }) => type === "error")).toHaveLength(1);
     expect(dead.size).toBeLessThan(1_040_000);
     expect([quick.closed, slow.closed]).toEqual([null, null]);
-  });
-});
 
-describe("limits and bad input", () => {
-  test("a bad frame gets an error that names the cause, and the socket stays open", async () => {
-    const { worker } = await synced();
-    const client = await connect(worker);
-    for (const [frame, code, message] of [
-      ["{", "bad_frame", /JSON/],
-      [new Uint8Array([123, 125]), "bad_frame", /as text/],
-      ["null", "bad_frame", /object/],
-      ['{"type":"subscribe"}', "bad_frame", /^source/],
-      ['{"type":"subscribe","source":"chain","topic":"points"}', "bad_frame", /^topic: no such/],
-      ['{"type":"subscribe","source":"other"}', "not_found", /no source other/],
-      ['{"type":"subscribe","source":"chain","topics":["fills"]}', "not_found", /choices: points, changes/],
-    ]) {
-      client.socket.send(frame);
-      expect((await client.next("error")).error).toEqual({ code, message: expect.stringMatching(message) });
-    }
-    expect((await client.subscribe("chain", { cursor: null })).type).toBe("subscribed");
-    expect((await worker.fetch("/v1/stream")).status).toBe(426);
-  });
-
-  test("a frame too large, or too many of them, closes the socket", async () => {
-    const { worker } = await synced();
-    const [large, many] = await Promise.all([connect(worker), connect(worker)]);
-    large.socket.send("é".repeat(2_049));
-    // Twice the limit, in case the minute turns.
-    for (const _ of range(242)) many.send({ type: "unsubscribe", source: "chain" });
-    expect((await until(() => large.closed)).code).toBe(1009);
-    expect((await until(() => many.closed)).code).toBe(1008);
-  });
-
-  test("a socket takes 32 subscriptions", async () => {
-    clock.set(NOW);
-    const [series] = tokenSeries(1);
-    const sources = range(33).map((index) =>
-      sourceOf([{ ...series, id: `s${index}` }], { id: `${index}`.padEnd(48, "x") }),
-    );
-    const client = await connect(await deploy(defineConfig({ sources })));
-    for (const { id } of sources) client.send({ type: "subscribe", source: id });
-    expect(await client.next("error")).toMatchObject({ source: sources[32].id, error: { code: "limit" } });
-    await until(() => client.frames.filter(({ type }) => type === "subscribed").length === 32);
-  });
-
-  test("one address gets 500 sockets without a token, and a closed one makes room", async () => {
-    const { worker } = await synced({ variables: { READ_TOKEN: TOKEN } });
-    const from = (address) => ({ headers: { "CF-Connecting-IP": address } });
-    const clients = await Promise.all(range(500).map(() => connect(worker, from("192.0.2.1"))));
-    const refused = await upgrade(worker, from("192.0.2.1"));
-    expect([refused.status, (await refused.json()).error.code]).toEqual([429, "too_many_sockets"]);
-    await connect(worker, from("192.0.2.2"));
-    await connect(worker, { ...from("192.0.2.1"), token: TOKEN });
-    clients[0].socket.close();
-    await until(() => connect(worker, from("192.0.2.1")).catch(() => null));
+    const resumed = await connect(worker, { token: TOKEN });
+    await resumed.subscribe("engine", { cursor: dead.events.at(-1).cursor });
+    expect([...dead.events, ...resumed.events].map(({ data }) => data.seq)).toEqual(range(1, seq + 1));
   });
 });
