@@ -3,13 +3,14 @@ import type { CycleStep } from "../engine/cycle.ts";
 import { messageOf } from "../engine/errors.ts";
 import { type HttpRequest, send } from "../engine/http.ts";
 import { httpUrl, parseVariables, textVariables } from "../engine/settings.ts";
+import { isSetUp } from "./set-up.ts";
 
-/** Only a 2xx will do: a redirect, as to a login page, has told nobody anything. The next cycle is the retry. */
-async function post(variable: string, url: string, request: HttpRequest): Promise<undefined> {
+/** Gives the status. The next cycle is the retry. */
+async function post(variable: string, url: string, request: HttpRequest): Promise<number> {
   const { status } = await send(url, { method: "POST", ...request }).catch((error: unknown) => {
     throw new Error(`${variable} could not be reached: ${messageOf(error)}`);
   });
-  if (status < 200 || status >= 300) throw new Error(`${variable} answered HTTP ${status}.`);
+  return status;
 }
 
 const revalidateVariables = z.object({ DASHBOARD_REVALIDATE_URL: httpUrl, REVALIDATE_TOKEN: z.string() });
@@ -17,11 +18,14 @@ const revalidateVariables = z.object({ DASHBOARD_REVALIDATE_URL: httpUrl, REVALI
 /** Tells a dashboard that is hosted elsewhere to drop its cached pages. */
 export const revalidateStep: CycleStep = {
   name: "refresh-dashboard",
-  skip: ({ env }) => !textVariables(env).DASHBOARD_REVALIDATE_URL,
+  skip: (runtime) => !isSetUp(runtime, "DASHBOARD_REVALIDATE_URL", "REVALIDATE_TOKEN"),
   async run({ runtime }) {
     const { DASHBOARD_REVALIDATE_URL: url, REVALIDATE_TOKEN } = parseVariables(revalidateVariables, runtime.env);
     const headers = { authorization: `Bearer ${REVALIDATE_TOKEN}` };
-    return post("DASHBOARD_REVALIDATE_URL", url, { headers, timeoutSeconds: 30 });
+    const status = await post("DASHBOARD_REVALIDATE_URL", url, { headers, timeoutSeconds: 30 });
+    // A redirect too, as to a login page, has told nobody anything.
+    if (status >= 300) throw new Error(`DASHBOARD_REVALIDATE_URL answered HTTP ${status}.`);
+    return undefined;
   },
 };
 
@@ -36,6 +40,9 @@ export const heartbeatStep: CycleStep = {
     const verdict = failed.length > 0 ? `failed: ${failed.join(", ")}` : "ok";
     const body = `${verdict} (${((Date.now() - startedAtMs) / 1000).toFixed(1)}s)`;
     const headers = { "content-type": "text/plain; charset=utf-8" };
-    return post("HEARTBEAT_URL", url.href, { body, headers, timeoutSeconds: 10 });
+    const status = await post("HEARTBEAT_URL", url.href, { body, headers, timeoutSeconds: 10 });
+    // What a monitor answers says nothing about the cycle.
+    if (status >= 300) runtime.log.warn(`HEARTBEAT_URL answered HTTP ${status}`);
+    return undefined;
   },
 };

@@ -28,7 +28,14 @@ const REMEDIES: Record<number, string> = {
   403: " The key needs Read/Write scope, and must belong to DUNE_NAMESPACE.",
 };
 
-const listSchema = z.object({ tables: z.array(z.object({ full_name: z.string() })), next_offset: z.int().nullish() });
+/** The fields of an entry are not documented. Each of these ends with the table's name. */
+const listedName = z
+  .object({ full_name: z.string(), table_name: z.string(), name: z.string() })
+  .partial()
+  .transform((entry) => (entry.full_name ?? entry.table_name ?? entry.name)?.split(".").at(-1)?.toLowerCase())
+  .pipe(z.string());
+
+const listSchema = z.object({ tables: z.array(listedName), next_offset: z.int().nullish() });
 
 const fieldsOf = ({ text }: HttpReply): Record<string, unknown> => Object(attempt(() => JSON.parse(text))[1]);
 
@@ -52,11 +59,11 @@ export class DuneClient {
     let sought = [...tables];
     let offset = 0;
     for (let pages = 0; pages < MOST_PAGES && sought.length > 0; pages++) {
-      const reply = await this.#send("list the tables", `?limit=${TABLES_PER_PAGE}&offset=${offset}`, {});
-      const page = listSchema.safeParse(fieldsOf(reply)).data;
+      const query = `?limit=${TABLES_PER_PAGE}&offset=${offset}`;
+      const fields = await this.#send("list the tables", query, {}).then(fieldsOf, () => null);
+      const page = listSchema.safeParse(fields).data;
       if (!page) break;
-      const listed = new Set(page.tables.map(({ full_name }) => full_name.toLowerCase()));
-      sought = sought.filter((table) => !listed.has(fullName(this.#account, table).toLowerCase()));
+      sought = sought.filter(({ name }) => !page.tables.includes(`${this.#account.prefix}_${name}`));
       if (!page.next_offset) return sought;
       offset = page.next_offset;
     }
@@ -80,7 +87,8 @@ export class DuneClient {
     });
     const what = `create ${fullName(this.#account, table)}`;
     const reply = await this.#send(what, "", { body, headers: { "content-type": "application/json" } });
-    if (succeeded(reply)) return { existed: fieldsOf(reply).already_existed === true };
+    // `already_existed` is unreliable, and believing it of a new table would leave that without its history.
+    if (succeeded(reply)) return { existed: reply.status !== 201 && fieldsOf(reply).already_existed === true };
     if (reply.status === 409 || /already exist/i.test(reply.text)) return { existed: true };
     throw this.#refusal(what, reply);
   }

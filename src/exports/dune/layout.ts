@@ -114,7 +114,8 @@ export interface DuneAccount {
 export function accountOf(layout: DuneLayout, env: Variables): DuneAccount {
   const variables = parseVariables(variablesSchema, env);
   return {
-    url: variables.DUNE_API_URL.replace(/\/+$/, ""),
+    // Dune's own pages give the base without its version.
+    url: variables.DUNE_API_URL.replace(/\/+$/, "").replace(/\/api$/, "/api/v1"),
     key: variables.DUNE_API_KEY,
     namespace: variables.DUNE_NAMESPACE,
     prefix: variables.DUNE_TABLE_PREFIX ?? layout.prefix,

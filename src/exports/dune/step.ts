@@ -3,7 +3,7 @@ import type { CycleContext, CycleStep } from "../../engine/cycle.ts";
 import { digest } from "../../engine/digest.ts";
 import { GridView } from "../../engine/grid/grid-view.ts";
 import type { GridSource } from "../../engine/grid/series.ts";
-import { textVariables } from "../../engine/settings.ts";
+import { isSetUp } from "../set-up.ts";
 import { Batch } from "./batch.ts";
 import { DuneClient, DuneError } from "./client.ts";
 import { accountOf, type DuneLayout, layoutOf } from "./layout.ts";
@@ -26,6 +26,9 @@ const OPENING_QUERIES = 6;
 const LEAST_QUERIES_PER_BATCH = 12;
 /** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
 const DEADLINE_MS = 20 * 60_000;
+
+const INHERITED =
+  "The table on Dune was there already, and keeps its rows beside ours. `tidemark export dune --full` leaves one copy";
 
 const RETRY_SECONDS = [1, 2, 4, 8];
 /** Dune counts writes by the minute. */
@@ -97,7 +100,7 @@ class Turn {
     for (const catalogue of this.#context.request.catalogue === false ? [] : this.#layout.catalogues) {
       if (await tables.replace(catalogue)) this.#confirmed({ catalogues: 1 });
     }
-    await tables.prepare();
+    if (await tables.prepare()) this.#context.runtime.log.warn(INHERITED);
   }
 
   async #deliver({ rows, retracts }: Batch, tables: DuneTables): Promise<void> {
@@ -122,8 +125,7 @@ export function duneStep(config: Config): CycleStep<Carry> {
   const sources = publicGrids(config);
   return {
     name: "export-dune",
-    // A key without a namespace is a mistake, and fails the step.
-    skip: ({ env }) => sources.length === 0 || !textVariables(env).DUNE_API_KEY,
+    skip: (runtime) => sources.length === 0 || !isSetUp(runtime, "DUNE_API_KEY", "DUNE_NAMESPACE"),
     async run(context, earlier) {
       const carry = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });

@@ -77,13 +77,17 @@ export class DuneTables {
     return true;
   }
 
-  /** Makes the observations ready for rows. A table that is there already keeps its own, unless told to start over. */
-  async prepare(): Promise<void> {
+  /**
+   * Makes the observations ready for rows, and says whether it took over a table with another's. Those are kept unless
+   * it was told to start over, since no node may be able to give them again.
+   */
+  async prepare(): Promise<boolean> {
     const { observations } = this.#layout;
-    if (!(observations.name in this.#known.tables)) await this.#create(observations);
-    if (!this.#known.mustClear) return;
+    const takenOver = !(observations.name in this.#known.tables) && (await this.#create(observations));
+    if (!this.#known.mustClear) return takenOver;
     await this.#write(observations, () => this.#client.clear(observations));
     this.#note({ mustClear: false });
+    return false;
   }
 
   append(rows: readonly Row[]): Promise<void> {

@@ -17,8 +17,10 @@ export interface DuneOptions {
   down?: number;
   /** How creating a table that exists is answered. Both have been reported. By default 409. */
   existing?: 200 | 409;
-  /** The list of tables is empty, or not there. */
-  listing?: "lagging" | "absent";
+  /** `already_existed` is true even of a new table. */
+  unreliable?: boolean;
+  /** The list of tables is empty, is not there, gets no reply, or has `table_name` in place of `full_name`. */
+  listing?: "lagging" | "absent" | "dropped" | "short-names";
   /** Rows are counted by their lines, and neither checked nor kept, so that a benchmark does not time this server. */
   countOnly?: boolean;
 }
@@ -49,9 +51,12 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     stats.credits += credits;
   }
 
-  function list(offset: number): HttpReply {
+  function list(offset: number): SimReply {
+    if (options.listing === "dropped") return "drop";
     if (options.listing === "absent") return refuse(404, "not found");
-    const all = options.listing ? [] : [...tables.keys()].map((name) => ({ full_name: `dune.${namespace}.${name}` }));
+    const entry = (name: string) =>
+      options.listing === "short-names" ? { table_name: name } : { full_name: `dune.${namespace}.${name}` };
+    const all = options.listing === "lagging" ? [] : [...tables.keys()].map(entry);
     const end = offset + TABLES_PER_PAGE;
     return jsonReply(200, { tables: all.slice(offset, end), ...(end < all.length && { next_offset: end }) });
   }
@@ -66,7 +71,12 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
       charge(`create ${table_name}`, 10);
     }
     const full_name = `dune.${namespace}.${table_name}`;
-    return jsonReply(already_existed ? 200 : 201, { namespace, table_name, full_name, already_existed });
+    return jsonReply(already_existed ? 200 : 201, {
+      namespace,
+      table_name,
+      full_name,
+      already_existed: already_existed || options.unreliable === true,
+    });
   }
 
   function insert(name: string, table: { columns: Columns; rows: Cells[] }, body: string): SimReply {
@@ -91,7 +101,7 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     if (headers["x-dune-api-key"] !== apiKey) return refuse(401, `invalid API Key ${headers["x-dune-api-key"]}`);
     if (options.down) return refuse(options.down, "the request was refused");
 
-    const { pathname, searchParams } = new URL(path, "http://dune.invalid");
+    const { pathname, searchParams } = new URL(path.replace(/^\/api\/v1/, ""), "http://dune.invalid");
     if (pathname === "/uploads") return method === "GET" ? list(Number(searchParams.get("offset"))) : create(text);
     const [, owner, name = "", action] = /^\/uploads\/([^/]+)\/([^/]+)\/(insert|clear)$/.exec(pathname) ?? [];
     const table = tables.get(name);

@@ -48,16 +48,21 @@ describe("the cycle", () => {
     expect((await worker.json("/v1/status")).runs).toMatchObject([{ ok: true, trigger: "request", steps }]);
   });
 
-  test("leaves out the services that are not set up, and names half a setup", async () => {
+  test("leaves out the services that are not set up, or only by half, and names a bad URL", async () => {
     const { worker, site } = await everything({ DUNE_API_KEY: "", HEARTBEAT_URL: " ", DASHBOARD_REVALIDATE_URL: "" });
     expect(names((await worker.cycle()).steps)).toEqual(["index", "files", "pieces", "health"]);
     await worker.redeploy(worker.config, {
       DASHBOARD_REVALIDATE_URL: site.url,
       REVALIDATE_TOKEN: "",
+      LOG_LEVEL: "warn",
+      DUNE_API_KEY: DUNE_KEY,
+      DUNE_NAMESPACE: "",
       HEARTBEAT_URL: "hc",
     });
+    const warn = vi.spyOn(console, "warn");
     const run = await worker.cycle();
-    expect(errorOf(run, "refresh-dashboard")).toBe("REVALIDATE_TOKEN is not set.");
+    expect(names(run.steps)).toEqual(["index", "files", "pieces", "health", "heartbeat"]);
+    expect(warn.mock.calls.join()).toMatch(/DUNE_NAMESPACE is not set.*REVALIDATE_TOKEN is not set/s);
     expect(errorOf(run, "heartbeat")).toMatch(/^HEARTBEAT_URL is not usable/);
   });
 
@@ -93,8 +98,10 @@ describe("the cycle", () => {
     ]);
   });
 
-  test("a monitor that does not answer shows in the run log", async () => {
+  test("a monitor that does not answer shows in the run log, and its status fails nothing", async () => {
     const { worker, monitor } = await everything();
+    await monitor.set({ status: 500 });
+    expect((await worker.cycle()).ok).toBe(true);
     await monitor.set({ drop: true });
     const run = await worker.cycle();
     expect(failedIn(run)).toEqual(["heartbeat"]);

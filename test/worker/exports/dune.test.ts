@@ -1,35 +1,16 @@
-import { describe, expect, test } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock, seconds } from "../support/clock.ts";
-import { advance, deploy, until } from "../support/deployment.ts";
-import { DUNE_KEY, duneNode, storedObservations } from "../support/dune.ts";
-import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
+import { clock } from "../support/clock.ts";
+import { advance, deploy } from "../support/deployment.ts";
+import { duneNode, storedObservations } from "../support/dune.ts";
+import { blockHoursAgo, configOf, HOUR, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
 
-const STEPS = ["index", "export-dune"];
+import { cycle, drained, lastHoursRange, setUp } from "./dune-rig.ts";
+import "./dune-failures.ts";
 
-async function cycle(worker, request = {}) {
-  const { steps } = await worker.cycle({ steps: STEPS, ...request });
-  return steps.find(({ name }) => name === "export-dune");
-}
-
-/** Three series and twenty hours, with nothing run yet. */
-async function setUp({ dune: options, variables, ...rest } = {}) {
-  const dune = await duneNode(options);
-  const made = await indexer({ hours: 20, variables: { ...dune.variables, ...variables }, ...rest });
-  const expectLevel = async () => expect(await dune.latest()).toEqual(await storedObservations(made.worker));
-  return { ...made, dune, expectLevel };
-}
-
-/** The same, with everything sent. */
-async function drained(options) {
-  const made = await setUp(options);
-  expect(await cycle(made.worker)).toMatchObject({ ok: true });
-  await made.dune.resetStats();
-  return made;
-}
-
-const lastHoursRange = (count) => [seconds(hoursAgo(count - 1)), seconds(NEWEST) + 1];
+afterEach(() => vi.restoreAllMocks());
 
 describe("what is sent", () => {
   test("every observation once, and the catalogue", async () => {
@@ -139,165 +120,47 @@ describe("what is sent", () => {
     await expectLevel();
   });
 
+  test("a base URL without its version reaches Dune, and a table that was there keeps its rows until `full`", async () => {
+    const { worker, dune, expectLevel } = await drained();
+    // Another address is another target, whose tables are new to this Worker.
+    await worker.redeploy(worker.config, { DUNE_API_URL: `${dune.url}/api/`, LOG_LEVEL: "warn" });
+    await advance(60);
+    const warn = vi.spyOn(console, "warn");
+    expect((await cycle(worker)).ok).toBe(true);
+    expect(warn.mock.calls.join()).toContain("export dune --full");
+    expect(await dune.rows()).toHaveLength(120);
+    await expectLevel();
+    await cycle(worker, { full: true });
+    expect(await dune.rows()).toHaveLength(60);
+  });
+
+  test("the documented query gives each series' latest values once, without a series that is gone", async () => {
+    const { worker, node, dune } = await drained({ nodes: [{ lying: true }] });
+    await node.set({ lying: null });
+    await worker.command({ name: "reread", range: lastHoursRange(5) });
+    await worker.redeploy(configOf(tokenSeries(blockHoursAgo(19)).slice(1)));
+    await dune.set({ insertFaults: [null, "stored-then-504"] });
+    await cycle(worker);
+    const [observations, series] = await Promise.all([dune.rows(), dune.rows("tidemark_series")]);
+    expect(observations).toHaveLength(60 + 2 * 10);
+
+    const view = (rows, place) =>
+      `SELECT ${Object.keys(rows[0]).map((name) => `value ->> '${name}' AS "${name}"`)} FROM json_each(?${place})`;
+    const documented = /```sql\n(.*?)```/s.exec(manual)[1].replaceAll("dune.{{namespace}}.", "");
+    const found = await worker.query(
+      `WITH loop_observations AS (${view(observations, 1)}), loop_series AS (${view(series, 2)}) ${documented}`,
+      JSON.stringify(observations),
+      JSON.stringify(series),
+    );
+    const lines = found.map((row) => `${row.series_id} ${row.ts} ${row.block_number} ${row.raw_value}`);
+    expect(lines.sort()).toEqual(await storedObservations(worker, "series_id != 'supply'"));
+  });
+
   test("another prefix is filled from the start", async () => {
     const { worker, dune } = await drained();
     await worker.redeploy(worker.config, { DUNE_TABLE_PREFIX: "v2" });
     await cycle(worker);
     expect(await dune.latest("v2_observations")).toEqual(await storedObservations(worker));
-  });
-});
-
-describe("when Dune fails", () => {
-  test("inserts without a verdict are repeated, and the catalogue is not doubled", async () => {
-    const insertFaults = ["stored-then-504", null, "stored-then-drop", null, 429];
-    const { worker, dune, expectLevel } = await setUp({ dune: { insertFaults } });
-    expect(await cycle(worker, { batchSize: 30 })).toMatchObject({ ok: true, report: { rows: 60, batches: 2 } });
-    expect(await dune.rows("tidemark_series")).toHaveLength(3);
-    expect(await dune.rows()).toHaveLength(90);
-    await expectLevel();
-  });
-
-  test.each([
-    [402, /HTTP 402.*credits/],
-    [400, /HTTP 400/],
-    ["short-count", /confirmed 29 of the 30 rows/],
-  ])("%s fails the step at once, and the next cycle sends only the rest", async (fault, error) => {
-    const { worker, expectLevel } = await setUp({ dune: { insertFaults: [null, null, fault] } });
-    expect(await cycle(worker, { batchSize: 30 })).toMatchObject({ error: expect.stringMatching(error) });
-    expect(await cycle(worker)).toMatchObject({ ok: true, report: { rows: 30 } });
-    await expectLevel();
-  });
-
-  test("an outage is given up on after four retries", async () => {
-    const { worker, dune } = await setUp({ dune: { down: 503 } });
-    const ended = cycle(worker);
-    await until(async () => {
-      await advance(10);
-      await worker.post("/admin/run", { steps: [] });
-      return (await worker.agenda()).finished > 0;
-    });
-    expect((await ended).error).toMatch(/Could not create dune.team.tidemark_series: HTTP 503/);
-    expect((await dune.stats()).requests).toBe(5);
-  });
-
-  test("a throttled export leaves the rest to the next cycle after twenty minutes", async () => {
-    const { worker, dune, expectLevel } = await setUp({ dune: { insertFaults: [null, null, 429, null, 429] } });
-    const ended = cycle(worker, { batchSize: 15 });
-    await until(async () => (await dune.rows())?.length);
-    await advance(20 * 60);
-    expect((await ended).error).toMatch(/still being filled/);
-    expect((await cycle(worker)).ok).toBe(true);
-    await expectLevel();
-  });
-
-  test("a wrong key is named and not shown, and a missing namespace is named", async () => {
-    const { worker } = await setUp({ variables: { DUNE_API_KEY: `not-${DUNE_KEY}` } });
-    const { error } = await cycle(worker);
-    expect(error).toMatch(/HTTP 401.*Check DUNE_API_KEY/);
-    expect(error).not.toContain(DUNE_KEY);
-    await worker.redeploy(worker.config, { DUNE_NAMESPACE: "" });
-    expect((await cycle(worker)).error).toBe("DUNE_NAMESPACE is not set.");
-  });
-
-  test("deleted tables are refilled, though there is nothing new", async () => {
-    const { worker, dune, expectLevel } = await drained();
-    await dune.act("delete", "tidemark_observations");
-    await dune.act("delete", "tidemark_series");
-    expect((await cycle(worker)).report).toEqual({ rows: 60, batches: 1, catalogues: 1 });
-    await expectLevel();
-  });
-
-  test("without a list of tables, the next insert finds the deletion", async () => {
-    const { worker, dune, expectLevel } = await drained({ dune: { listing: "absent" } });
-    await dune.act("delete", "tidemark_observations");
-    await advance(HOUR);
-    expect((await cycle(worker)).report.rows).toBe(63);
-    await expectLevel();
-  });
-
-  test.each([200, 409])(
-    "a list that lags causes no refill, if Dune says %i of a table that exists",
-    async (existing) => {
-      const { worker, dune } = await drained({ dune: { listing: "lagging", existing } });
-      expect((await cycle(worker)).ok).toBe(true);
-      expect((await dune.stats()).writes).toEqual([]);
-    },
-  );
-});
-
-describe("when our side fails", () => {
-  test("a log trimmed while Dune is down loses nothing, and repeats nothing", async () => {
-    const { worker, dune, expectLevel } = await drained();
-    await dune.set({ down: 402 });
-    await advance(2 * HOUR);
-    expect((await cycle(worker)).ok).toBe(false);
-    await worker.query("DELETE FROM commits WHERE seq < (SELECT max(seq) FROM commits)");
-    await dune.set({ down: null });
-    expect((await cycle(worker)).report.rows).toBe(6);
-    await expectLevel();
-  });
-
-  test("a log trimmed past the cursor has everything sent again", async () => {
-    const { worker, node, expectLevel } = await drained({ nodes: [{ lying: true }] });
-    await node.set({ lying: null });
-    await worker.command({ name: "reread", range: lastHoursRange(5) });
-    await advance(HOUR);
-    await worker.cycle({ steps: ["index"] });
-    await worker.query("DELETE FROM commits WHERE seq < (SELECT max(seq) FROM commits)");
-    expect((await cycle(worker)).report.rows).toBe(63);
-    await expectLevel();
-  });
-
-  test("after a restore, only what is read again is sent again", async () => {
-    const { worker, node, expectLevel } = await drained();
-    const restore = await worker.backUp();
-    await node.set({ lying: true });
-    await advance(2 * HOUR);
-    await cycle(worker);
-    await restore();
-    await node.set({ lying: null });
-    expect((await cycle(worker)).report.rows).toBe(6);
-    await expectLevel();
-  });
-
-  test("a restore to before a clear does not leave the table half full", async () => {
-    const { worker, dune, expectLevel } = await drained();
-    const restore = await worker.backUp();
-    await dune.set({ insertFaults: [null, 402] });
-    await cycle(worker, { full: true, batchSize: 30, catalogue: false });
-    await restore();
-    await cycle(worker);
-    await expectLevel();
-  });
-
-  test("a crash between Dune's confirmation and our note of it only repeats rows", async () => {
-    const { worker, dune, expectLevel } = await setUp();
-    worker.d1.before = async (sql) => {
-      if (sql.includes('into "dune_ledgers"') && (await dune.rows())?.length)
-        throw new Error("Network connection lost");
-    };
-    expect((await cycle(worker, { batchSize: 30 })).ok).toBe(false);
-    worker.d1.before = null;
-    await worker.kill();
-    await cycle(worker);
-    expect(await dune.rows()).toHaveLength(90);
-    await expectLevel();
-  });
-
-  test("on the Free plan no alarm makes over 50 requests or queries", async () => {
-    const { worker, dune, expectLevel } = await setUp({ hours: 60, variables: { CLOUDFLARE_PLAN: "free" } });
-    await worker.cycleUntilHealthy();
-    const alarms = [];
-    const mark = async () => alarms.push([worker.d1.queries, (await dune.stats()).requests]);
-    // Each alarm begins by reading the ledger.
-    worker.d1.before = (sql) => sql.includes('from "dune_ledgers"') && mark();
-    const { report } = await cycle(worker, { steps: ["export-dune"], full: true, batchSize: 3 });
-    await mark();
-    expect(report.batches).toBe(60);
-    const spent = alarms.slice(1).flatMap((counts, index) => counts.map((count, kind) => count - alarms[index][kind]));
-    expect(alarms.length).toBeGreaterThan(3);
-    expect(Math.max(...spent)).toBeLessThanOrEqual(50);
-    await expectLevel();
   });
 });
 

@@ -1,0 +1,15 @@
+import type { Runtime } from "../engine/runtime.ts";
+import { textVariables } from "../engine/settings.ts";
+
+/** A step is asked at every alarm whether it is to run. */
+const warnedOf = new Set<string>();
+
+/** Whether a service is switched on, and has the second variable that it needs. Half a setup is logged once. */
+export function isSetUp({ env, log }: Runtime, first: string, second: string): boolean {
+  const variables = textVariables(env);
+  if (variables[first] && !variables[second] && !warnedOf.has(first)) {
+    warnedOf.add(first);
+    log.warn(`${first} is not used, because ${second} is not set`);
+  }
+  return Boolean(variables[first] && variables[second]);
+}
