@@ -58,7 +58,7 @@ async function contentsOf(worker) {
   return {
     points: await storedPoints(worker),
     series: await worker.query("SELECT * FROM series ORDER BY id"),
-    files: files.map(({ generatedAt, ...file }) => file),
+    files: files.map(({ generatedAt, nextAt, ...file }) => file),
   };
 }
 

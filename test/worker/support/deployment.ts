@@ -13,6 +13,7 @@ import { createWorker } from "../../../src/worker.ts";
 import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
+import "./flat-proxies.ts";
 import { watchedD1, watchedR2 } from "./watched.ts";
 
 export const ADMIN = { Authorization: "Bearer the-admin-token" };
