@@ -4,7 +4,18 @@ import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { readEvent } from "../../src/protocols/lending/events.ts";
 import { healthOf } from "../../src/protocols/lending/health.ts";
-import { accrued, amountsOf, RAY, ratesOf, totalsOf, WAD } from "../../src/protocols/lending/math.ts";
+import {
+  accrued,
+  amountsOf,
+  ceil,
+  floor,
+  half,
+  RAY,
+  ratesOf,
+  tokensOf,
+  totalsOf,
+  WAD,
+} from "../../src/protocols/lending/math.ts";
 import { rank } from "../../src/protocols/lending/rank.ts";
 import { Market, TOKENS } from "../../src/sim/stellar/lending/market.ts";
 import { endOf, eventId, ledgerOf } from "../../src/sources/soroban/event.ts";
@@ -53,6 +64,38 @@ describe("the contracts' arithmetic", () => {
         Object.assign(pool.state, { supplied, borrowed: state.borrowed });
         const { timeMs, ...expected } = pool.at(BigInt(ms));
         expect(accrued(state, PARAMS, ms)).toEqual(expected);
+      }),
+      { seed: 1, numRuns: 500 },
+    );
+  });
+
+  it("turns shares into tokens within a unit of the exact quotient, on the side that each rounding names", () => {
+    const index = fc.bigInt({ min: 10n ** 24n, max: 10n ** 36n });
+    const shares = fc.bigInt({ min: 0n, max: 2n ** 127n - 1n });
+    fc.assert(
+      fc.property(shares, index, fc.integer({ min: 3, max: 18 }), (held, at, decimals) => {
+        const [down, near, up] = [floor, half, ceil].map((round) => tokensOf(held, at, decimals, round));
+        const [exact, unit] = [held * at, 10n ** BigInt(54 - decimals)];
+        expect(down).toBe(exact / unit);
+        expect(up).toBe(exact % unit === 0n ? down : down + 1n);
+        expect([down, up]).toContain(near);
+      }),
+      { seed: 1, numRuns: 1_000 },
+    );
+  });
+
+  it("gives suppliers and the protocol the interest that borrowers are charged, and no more", () => {
+    const size = fc.bigInt({ min: RAY, max: 10n ** 36n });
+    fc.assert(
+      fc.property(size, fc.bigInt({ min: 0n, max: 100n }), fc.integer({ min: 0, max: 3e10 }), (supplied, used, ms) => {
+        const state = marketWith(supplied, (supplied * used) / 100n);
+        const later = accrued(state, PARAMS, ms);
+        const charged = (later.borrowed * later.borrowIndex) / RAY - state.borrowed;
+        const earned = (later.supplied * later.supplyIndex) / RAY - supplied;
+        expect(earned).toBeLessThanOrEqual(charged + 2n);
+        expect(earned).toBeGreaterThanOrEqual(charged - 3n - later.supplyIndex / RAY);
+        expect(later.supplied - later.revenue).toBe(supplied);
+        expect(later.supplyIndex).toBeGreaterThanOrEqual(RAY);
       }),
       { seed: 1, numRuns: 500 },
     );

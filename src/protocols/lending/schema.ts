@@ -137,6 +137,7 @@ export type Verdict = { ledger: number; liquidatable: boolean } | { reason: stri
 /** One row: what was last polled, and how the ranking made from it divides. */
 export const watch = sqliteTable("lending_watch", {
   id: integer().primaryKey(),
+  /** 0 until a poll has succeeded. */
   polledAt: integer("polled_at").notNull(),
   /** By asset. */
   prices: text({ mode: "json" }).notNull().$type<Record<string, Price>>(),

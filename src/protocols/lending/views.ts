@@ -83,7 +83,7 @@ export function viewsOf({ controller, pool, nft }: Contracts) {
     attributes: ofAccount("get_account_attributes", struct({ spokeId: u32, mode: u32 })),
     isLiquidatable: ofAccount("is_liquidatable", bool),
     owner: (id: number) => view(nft, "owner_of", [{ u32: id }], address),
-    symbol: (asset: string) => view(asset, "symbol", [], text),
+    symbol: (asset: string) => ({ ...view(asset, "symbol", [], text), optional: true }),
   };
 }
 

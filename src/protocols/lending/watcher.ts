@@ -57,13 +57,21 @@ export class LendingWatcher implements Watcher<Snapshot> {
 
     const markets = [...(await allMarkets(visit.db)).values()];
     if (due) await this.#poll(visit, markets);
-    const statements = this.#polled ? await this.#rank(visit, markets, this.#polled) : [];
+    this.#polled ??= await this.#recall(visit);
+    const statements = await this.#rank(visit, markets, this.#polled);
     return { statements, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
   }
 
   get #problem(): string | null {
     const overdue = nowSeconds() - (this.#polled?.polledAt ?? 0) > this.#options.maxLagSeconds;
     return this.#failure && overdue ? `Prices cannot be polled, so candidates are stale: ${this.#failure}` : null;
+  }
+
+  /** Borrowers are ranked even while no price can be read: by the last that were stored, or else as unknown. */
+  async #recall({ db }: Visit): Promise<Pick<Watch, "polledAt" | "prices">> {
+    const [{ polledAt = 0, prices = {}, symbols = {} } = {}] = await db.select().from(watch);
+    this.#symbols = symbols;
+    return { polledAt, prices };
   }
 
   async #poll(visit: Visit, markets: readonly Market[]): Promise<void> {
@@ -89,7 +97,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
     const quotes = quotesAt(markets, polled.prices, nowSeconds());
     const { liquidatable, unknown, healthy, close } = rank(this.#borrowers.all, quotes);
     await this.#confirm(visit, liquidatable.concat(healthy.slice(0, close)).slice(0, this.#options.confirm));
-    await this.#askSymbols(visit, markets);
+    if (!this.#failure) await this.#askSymbols(visit, markets);
 
     const parts = chunk(liquidatable.concat(unknown, healthy), ACCOUNTS_PER_PART);
     const counts = { liquidatable: liquidatable.length, unknown: unknown.length, healthy: healthy.length };

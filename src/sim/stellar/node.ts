@@ -7,6 +7,7 @@ import { getEvents, getLedgers, type HistoryParams, RpcRefusal, windowOf } from 
 import { Books } from "./lending/books.ts";
 import { Traffic } from "./lending/traffic.ts";
 import { callView, type Invocation, ViewFailure } from "./lending/views.ts";
+import { mutated } from "./mutation.ts";
 import { toXdr } from "./scval.ts";
 import {
   type EndpointOptions,
@@ -20,6 +21,7 @@ type Envelope = {
   tx: { tx: { operations: [{ body: { invoke_host_function: { host_function: { invoke_contract: Invocation } } } }] } };
 };
 
+const NO_SUCH_METHOD = { code: -32601, message: "method not found" };
 const OVERLOADED = { code: -32001, message: "request exceeded processing limit threshold" };
 
 const FAILURES: SimReply[] = [
@@ -64,6 +66,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     const { tx } = TransactionEnvelope.fromXdr(transaction, "base64").toJson() as unknown as Envelope;
     const call = tx.tx.operations[0].body.invoke_host_function.host_function.invoke_contract;
     stats.views[call.function_name] = (stats.views[call.function_name] ?? 0) + 1;
+    if (endpoint.refusedViews?.includes(call.function_name)) throw new RpcRefusal(-32603, "internal error");
     if (windowOf(chain, endpoint).latestLedger < chain.latest)
       throw new RpcRefusal(-32603, "ledger state is not ready");
     try {
@@ -82,12 +85,11 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   }
 
   function resultOf(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
-    if (endpoint.blocked?.includes(method)) throw new RpcRefusal(-32601, "method not found");
     if (method === "getEvents") return getEvents(chain, params, endpoint);
     if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
     if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));
     if (method === "getHealth") return JSON.stringify(getHealth(endpoint));
-    if (method !== "getNetwork") throw new RpcRefusal(-32601, "method not found");
+    if (method !== "getNetwork") throw new RpcRefusal(NO_SUCH_METHOD.code, NO_SUCH_METHOD.message);
     return JSON.stringify({ passphrase: endpoint.passphrase ?? spec.passphrase, protocolVersion: 25 });
   }
 
@@ -104,9 +106,17 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
       // Some gateways repeat the URL, key and all.
       if (endpoint.status) return textReply(endpoint.status, `Cannot serve ${request.url}`);
       if (luck() < (endpoint.failureRate ?? 0)) return FAILURES[Math.floor(luck() * FAILURES.length)] ?? "drop";
+      if (endpoint.blocked?.includes(method)) {
+        const { status, error } = endpoint.blockedWith ?? { status: 200, error: NO_SUCH_METHOD };
+        return error ? jsonReply(status, { jsonrpc: "2.0", id, error }) : textReply(status, "Not here");
+      }
+      if (endpoint.viewLatencyMs && method === "simulateTransaction") await sleep(endpoint.viewLatencyMs);
       keepUp(now(), true);
       try {
-        const result = resultOf(method, params, endpoint);
+        const sound = resultOf(method, params, endpoint);
+        const { mutationRate } = endpoint;
+        const damaged = mutationRate && ["getEvents", "getLedgers"].includes(method) && luck() < mutationRate;
+        const result = damaged ? mutated(sound, luck) : sound;
         return { status: 200, body: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
       } catch (error) {
         if (!(error instanceof RpcRefusal)) throw error;

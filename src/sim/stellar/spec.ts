@@ -42,9 +42,16 @@ export interface EndpointOptions {
   status?: number;
   /** The share of requests that fail, in one of the ways that real nodes do. */
   failureRate?: number;
+  /** The share of `getEvents` and `getLedgers` replies that come damaged. */
+  mutationRate?: number;
   latencyMs?: number;
   /** Methods that its gateway does not pass on. */
   blocked?: string[];
+  /** How it says so. By default as a node does of a method that it lacks. */
+  blockedWith?: { status: number; error?: { code: number; message: string } };
+  /** Views that it answers with an error of its own, without running them. */
+  refusedViews?: string[];
+  viewLatencyMs?: number;
   /** Views that fail as if the simulation had run out of budget. */
   brokenViews?: string[];
   /** The most markets that fit one simulation. */

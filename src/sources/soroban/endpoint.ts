@@ -17,12 +17,18 @@ export class Fault extends Error {
   override name = "Fault";
   readonly kind: "failed" | "refused" | "oversized" | "foreign" | "dropped";
   readonly code: number | undefined;
+  readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
 
-  constructor(kind: Fault["kind"], message: string, more: Partial<Pick<Fault, "code" | "retryAfterMs">> = {}) {
+  constructor(
+    kind: Fault["kind"],
+    message: string,
+    more: Partial<Pick<Fault, "code" | "status" | "retryAfterMs">> = {},
+  ) {
     super(message);
     this.kind = kind;
     this.code = more.code;
+    this.status = more.status;
     this.retryAfterMs = more.retryAfterMs;
   }
 }
@@ -32,7 +38,11 @@ const envelope = z.object({
   error: z.object({ code: z.number(), message: z.string() }).nullish(),
 });
 
-const METHOD_NOT_FOUND = -32601;
+/** Gateways that pass on only some methods have many ways to say so. Overload is none of them. */
+function isUnsupported({ code, status = 0, message }: Fault): boolean {
+  if (code === -32601 || [400, 403, 404, 405, 501].includes(status)) return true;
+  return /unsupported|not (supported|implemented|allowed)|unknown method|method not found/i.test(message);
+}
 
 /** Nodes give up on a request after 10 s, so waiting much longer only delays the next endpoint. */
 const MOST_SECONDS = 15;
@@ -47,7 +57,8 @@ export class Endpoint {
   window: { oldest: number; latest: number } | null = null;
   readonly #url: string;
   readonly #network: Network;
-  #checked: Promise<void> | undefined;
+  /** Whether it named the right network, or would name none. */
+  #checked: Promise<boolean> | undefined;
 
   constructor(url: string, network: Network) {
     this.name = new URL(url).host;
@@ -61,19 +72,23 @@ export class Endpoint {
       this.#checked = undefined;
       throw error;
     });
-    await this.#checked;
-    return this.#post(method, params, schema);
+    const named = await this.#checked;
+    return this.#post(method, params, schema).catch((error) => {
+      // It may have been refusing everything, as for a bad key, and must not go unchecked once that is mended.
+      if (!named && error instanceof Fault && isUnsupported(error)) this.#checked = undefined;
+      throw error;
+    });
   }
 
-  async #checkNetwork(): Promise<void> {
+  async #checkNetwork(): Promise<boolean> {
     try {
       const { passphrase } = await this.#post("getNetwork", undefined, z.object({ passphrase: z.string() }));
-      if (passphrase === this.#network.passphrase) return;
+      if (passphrase === this.#network.passphrase) return true;
       throw new Fault("foreign", `serves "${passphrase.slice(0, 80)}", not "${this.#network.passphrase}"`);
     } catch (error) {
-      // Some gateways pass on only the methods that they bill for.
-      if (!(error instanceof Fault && error.code === METHOD_NOT_FOUND)) throw error;
+      if (!(error instanceof Fault) || error.kind === "foreign" || !isUnsupported(error)) throw error;
       this.#network.host.log.warn("The endpoint does not say which network it serves", { endpoint: this.name });
+      return false;
     }
   }
 
@@ -91,8 +106,9 @@ export class Endpoint {
     });
 
     const { result, error } = envelope.safeParse(jsonOf(text)).data ?? {};
-    if (error) throw new Fault("refused", host.redact(error.message).slice(0, 200), { code: error.code, retryAfterMs });
-    if (status !== 200) throw new Fault("failed", `HTTP ${status}`, { retryAfterMs });
+    if (error)
+      throw new Fault("refused", host.redact(error.message).slice(0, 200), { code: error.code, status, retryAfterMs });
+    if (status !== 200) throw new Fault("failed", `HTTP ${status}`, { status, retryAfterMs });
     const parsed = schema.safeParse(result);
     if (parsed.success) return parsed.data;
     throw new Fault(

@@ -1,5 +1,6 @@
 import { chunk, memoize, uniqBy } from "es-toolkit";
 import { z } from "zod";
+import { DAY, nowSeconds } from "../../engine/time.ts";
 import { type Endpoint, Fault } from "./endpoint.ts";
 import { isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
 import { decodeValue } from "./value.ts";
@@ -19,15 +20,17 @@ export const MOST_FILTERS = 5;
 
 const id = z.string().regex(/^\d{19}-\d{10}$/);
 
-/** `getEvents` sends times as strings, and `getLedgers` some of them as numbers. */
-export const seconds = z.union([z.int(), z.string().regex(/^\d+$/).transform(Number)]);
+/** `getEvents` sends times as strings, and `getLedgers` some of them as numbers. One in ms would never grow stale. */
+export const seconds = z
+  .union([z.int(), z.string().regex(/^\d+$/).transform(Number)])
+  .refine((time) => time < nowSeconds() + 365 * DAY);
 
 const replySchema = z.object({
   events: z.array(
     z.object({
       id,
       ledger: z.int(),
-      ledgerClosedAt: z.string(),
+      ledgerClosedAt: z.iso.datetime({ offset: true }),
       txHash: z.string(),
       contractId: z.string(),
       topic: z.array(z.string()).nullish(),
@@ -57,7 +60,6 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
     const closedAt = Math.floor(Date.parse(event.ledgerClosedAt) / 1000);
     if (id > (fresh[index + 1]?.id ?? cursor) || ledgerOf(id) !== ledger) throw untrue(`has ${id} out of order`);
     if (!contracts.includes(contract)) throw untrue(`has ${id} from a contract that was not asked for`);
-    if (Number.isNaN(closedAt)) throw untrue(`has ${id} without a time`);
     // Newer nodes leave the field out, and that means success.
     if (event.inSuccessfulContractCall === false) return [];
     try {

@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { z } from "zod";
 import { CONNECTIONS } from "../../engine/budget.ts";
 import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
-import { Fault, type Network } from "./endpoint.ts";
+import { type Endpoint, Fault, type Network } from "./endpoint.ts";
 import { Failover } from "./failover.ts";
 import { type Shape, ShapeError } from "./shape.ts";
 import { decodeValue, type Value } from "./value.ts";
@@ -13,6 +13,8 @@ export interface View<Output> {
   name: string;
   args: Value[];
   returns: Shape<Output>;
+  /** Nothing depends on it, so a node that refuses it is still asked for the others. */
+  optional?: boolean;
 }
 
 /** A node runs a view on its latest ledger, whichever that is, so two answers need not be of the same one. */
@@ -49,29 +51,44 @@ export function answerOf<Output>(reply: z.output<typeof replySchema>, returns: S
   return { kind: "failed", ledger, code: code ? Number(code) : null, reason };
 }
 
+/** New ledgers wait for views, so a node that was slow to fail rests for as long again, while they are read. */
+async function simulate(endpoint: Endpoint, params: object) {
+  const startedMs = Date.now();
+  return endpoint.call("simulateTransaction", params, replySchema).catch((error) => {
+    if (!(error instanceof Fault)) throw error;
+    throw new Fault(error.kind, error.message, {
+      retryAfterMs: Math.max(error.retryAfterMs ?? 0, Date.now() - startedMs),
+    });
+  });
+}
+
 /** Calls contracts' views. It keeps its own record of the nodes, so that failing views do not hold up events. */
 export class Viewer {
   readonly #network: Network;
   readonly #nodes: Failover;
+  readonly #nodesForOptional: Failover;
   readonly #inTurn = pLimit(CONNECTIONS);
 
   constructor(urls: readonly string[], network: Network) {
     this.#network = network;
     this.#nodes = new Failover(urls, network);
+    this.#nodesForOptional = new Failover(urls, network);
   }
 
   forgive(): void {
     this.#nodes.forgive();
+    this.#nodesForOptional.forgive();
   }
 
   /** An answer from before `notBefore` is a lagging node's, and the next node is asked. */
   async call<Output>(view: View<Output>, notBefore: number): Promise<Answer<Output>> {
     const { redact } = this.#network.host;
     const params = { transaction: envelopeOf(view) };
+    const nodes = view.optional ? this.#nodesForOptional : this.#nodes;
     try {
       const reply = await this.#inTurn(() =>
-        this.#nodes.ask(async (endpoint) => {
-          const reply = await endpoint.call("simulateTransaction", params, replySchema);
+        nodes.ask(async (endpoint) => {
+          const reply = await simulate(endpoint, params);
           if (reply.latestLedger < notBefore) throw new Fault("failed", `it lags at ledger ${reply.latestLedger}`);
           return reply;
         }),

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { address, i128, struct, u32, u64, vec } from "../../../src/sim/stellar/scval.ts";
-import { advance } from "../support/deployment.ts";
+import { advance, until } from "../support/deployment.ts";
 import { auditOf, CONTRACTS, deployLending, everyItem, lendingConfig, sync } from "../support/stellar.ts";
 import { ALICE, BOB, batch, deposit, event, liquidation, listed, loan, nft, ray, states, USDC, XLM } from "./wire.ts";
 
@@ -161,6 +161,11 @@ describe("events that it does not understand", () => {
 describe("candidates", () => {
   const CANDIDATES = "/v1/lending/candidates";
 
+  async function borrowersOf(node) {
+    const { accounts } = await node.act("books");
+    return accounts.filter(({ debt }) => Object.keys(debt).length > 0).map(({ id }) => `${id}`);
+  }
+
   async function afterCrash(options) {
     const { node, worker } = await deployLending({ options, config: { confirm: 4 } });
     for (const symbol of ["XLM", "EURC", "CETES"]) await node.act("price", { symbol, factor: 0.3 });
@@ -232,6 +237,60 @@ describe("candidates", () => {
     ]);
   });
 
+  it("lists every borrower as unknown, and says why, when no view has ever answered", async () => {
+    const { node, worker } = await deployLending({ options: { blocked: ["simulateTransaction"] } });
+    await sync(worker);
+    expect((await worker.health()).status).toBe(200);
+    expect(await auditOf(worker)).toMatchObject({
+      mismatches: [],
+      unchecked: expect.arrayContaining([expect.any(String)]),
+    });
+    expect((await worker.json(CANDIDATES)).error.message).toMatch(/^No price has been read/);
+    const { items, freshness } = await worker.json(`${CANDIDATES}?allowStale=true`);
+    expect(items.length).toBeGreaterThan(0);
+    expect(items).toMatchObject(
+      (await borrowersOf(node)).map((id) => ({ id, status: "unknown", pricesPolledAt: null })),
+    );
+    expect(freshness).toMatchObject({ stale: true, complete: false });
+  });
+
+  it("goes on ranking by the last prices after a restart, while no new ones can be read", async () => {
+    const { node, worker } = await deployLending({ spec: { history: 5 } });
+    await sync(worker);
+    const before = await borrowersOf(node);
+    await node.set({ blocked: ["simulateTransaction"] });
+    await worker.kill();
+    await node.act("trade", 60);
+    await sync(worker);
+    const items = await everyItem(worker, `${CANDIDATES}?allowStale=true&limit=1000`);
+    expect(await borrowersOf(node)).not.toEqual(before);
+    expect(items.map(({ id }) => id).sort((a, b) => a - b)).toEqual(await borrowersOf(node));
+    expect(items[0]).toMatchObject({
+      healthFactor: expect.anything(),
+      debt: expect.arrayContaining([expect.objectContaining({ symbol: expect.any(String) })]),
+    });
+  });
+
+  it("goes back to the ledgers after one view that hangs, and does not ask again at once", async () => {
+    const options = { viewLatencyMs: 5_000 };
+    const { node, worker } = await deployLending({
+      spec: { history: 5 },
+      options,
+      variables: () => ({ RPC_TIMEOUT: "3" }),
+    });
+    await worker.post("/admin/run");
+    await until(async () => (await worker.json(`${CANDIDATES}?allowStale=true`)).counts);
+    const { calls } = await node.stats();
+    await node.set({ viewLatencyMs: 0 });
+    expect(calls.simulateTransaction).toBe(1);
+  });
+
+  it("audits all the same on a node that refuses to name the tokens", async () => {
+    const { worker } = await deployLending({ options: { refusedViews: ["symbol"] } });
+    await sync(worker);
+    expect(await auditOf(worker)).toMatchObject({ unchecked: [], mismatches: [] });
+  });
+
   it.each([
     ["Events", { status: 503 }],
     ["Prices", { brokenViews: ["get_market_indexes_detailed"] }],
@@ -252,6 +311,7 @@ describe("candidates", () => {
       items: expect.arrayContaining([expect.anything()]),
     });
     expect((await worker.json(`/v1/lending/accounts/1`)).collateralUsd).toBeNull();
+    expect((await worker.json("/v1/lending/markets")).items[0].price.usd).toBeNull();
   });
 });
 

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { defineConfig } from "../../../src/config.ts";
+import { nowSeconds } from "../../../src/engine/time.ts";
 import { soroban } from "../../../src/sources/soroban/index.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import { CONTRACTS, everyItem, START, stellarNode, sync } from "../support/stellar.ts";
@@ -129,6 +130,36 @@ describe("endpoints", () => {
       reason: expect.stringContaining('serves "Another network"'),
     });
     expect(await stored()).toEqual([]);
+  });
+
+  it.each([
+    { status: 200, error: { code: -32601, message: "method not found" } },
+    { status: 200, error: { code: -32600, message: "unsupported" } },
+    { status: 403 },
+    { status: 404 },
+  ])("reads through a gateway that refuses getNetwork with %j", async (blockedWith) => {
+    const { worker, expectAll } = await start({ options: { blocked: ["getNetwork"], blockedWith } });
+    await sync(worker);
+    await expectAll();
+  });
+
+  it.each([
+    ["events", 1, { pageLimit: 15 }],
+    ["events", 2, { pageLimit: 15 }],
+    ["ledgers", 3, { retention: 25, at: { lake: { dataLake: true, blocked: ["getEvents"] } } }],
+  ])("stores nothing of damaged %s (seed %i)", async (_, seed, options) => {
+    const { node, worker, stored } = await start({ spec: { seed, history: 40 }, options, archives: ["lake"] });
+    await sync(worker);
+    const sound = await stored();
+    expect(sound.length).toBe((await node.act("books")).events);
+
+    await worker.query("DELETE FROM soroban_events");
+    await worker.query("DELETE FROM progress");
+    await node.set({ mutationRate: 0.25 });
+    await worker.kill();
+    await worker.cycleUntilHealthy();
+    expect(await stored()).toEqual(sound);
+    expect(Date.parse((await worker.health()).through) / 1000).toBeLessThan(nowSeconds() + 60);
   });
 
   it("tells a stalled node, a lagging one and a stopped indexer apart, and leaks no key", async () => {

@@ -14,7 +14,7 @@ import { half, tokensOf } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
 import type { Position } from "../shapes.ts";
 import { type Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
-import { accountParameter, addressParameter, type Served, serve, soFar } from "./serve.ts";
+import { accountParameter, addressParameter, hasCurrentPrices, type Served, serve, soFar } from "./serve.ts";
 
 const position = z.object({
   ...marketLabel,
@@ -75,7 +75,7 @@ export class Valuer {
       collateralUsd: orNull(health?.collateral, wad),
       weightedCollateralUsd: orNull(health?.weighted, wad),
       debtUsd: orNull(health?.debt, wad),
-      pricesPolledAt: isoTimeOrNull(this.#catalogue.watch?.polledAt),
+      pricesPolledAt: isoTimeOrNull(this.#catalogue.watch?.polledAt || null),
     };
   }
 
@@ -87,10 +87,8 @@ export class Valuer {
   }
 }
 
-/** These routes' freshness is that of the events, so prices that have gone stale must not show as values. */
-function valuerFor({ view: { moment, maxLagSeconds }, catalogue }: Served<unknown>): Valuer {
-  return new Valuer(catalogue, moment.now, moment.now - (catalogue.watch?.polledAt ?? 0) <= maxLagSeconds);
-}
+const valuerFor = (served: Served<unknown>) =>
+  new Valuer(served.catalogue, served.view.moment.now, hasCurrentPrices(served));
 
 const listRoute = createRoute({
   method: "get",

@@ -85,7 +85,7 @@ async function rankedIds(db: Database, status: Status | undefined, place: number
 
 /** A ranking is as fresh as the older of its events and its prices. */
 function markOf({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
-  const at = polled?.polledAt ?? null;
+  const at = polled?.polledAt || null;
   const prices = { through: at, dueAt: at, staleAt: at === null ? 0 : at + view.maxLagSeconds, complete: at !== null };
   return worstMark([view.mark(), prices]);
 }
@@ -93,8 +93,8 @@ function markOf({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
 function refuseStale({ view, catalogue }: Served<unknown>, lagSeconds: number | null): never {
   const { halt, unconfigured, standing } = view;
   const cause = catalogue.watch && view.moment.now <= view.mark().staleAt ? "Prices are" : "Events are";
-  const lag =
-    lagSeconds === null ? "The first sync has not finished." : `${cause} ${describeDuration(lagSeconds)} behind.`;
+  const never = catalogue.watch?.polledAt === 0 ? "No price has been read yet." : "The first sync has not finished.";
+  const lag = lagSeconds === null ? never : `${cause} ${describeDuration(lagSeconds)} behind.`;
   const advice = "An account can be liquidatable and not be listed: watch the chain directly, or pass allowStale=true.";
   throw new ApiError(503, "stale", `${unconfigured ?? halt ?? standing.fault ?? standing.underway ?? lag} ${advice}`);
 }

@@ -13,7 +13,7 @@ import { amountsOf, ratesOf, totalsOf, utilizationOf } from "../math.ts";
 import { type HistoryRow, history, type Market } from "../schema.ts";
 import type { MarketState } from "../shapes.ts";
 import { type Catalogue, orNull, quantity, ray, scaled, wad } from "./catalogue.ts";
-import { marketParameter, serve, soFar } from "./serve.ts";
+import { hasCurrentPrices, marketParameter, serve, soFar } from "./serve.ts";
 
 const stateSchema = z.object({
   ledger: z.int(),
@@ -84,6 +84,7 @@ export const describeHistory = (row: HistoryRow, catalogue: Catalogue): StateRep
 export function describeMarket(
   { id, hubId, asset, state, params, listings, ledger }: Market,
   catalogue: Catalogue,
+  usePrices = true,
 ): MarketReport {
   const { prices, polledAt = 0 } = catalogue.watch ?? {};
   return {
@@ -96,8 +97,8 @@ export function describeMarket(
     params,
     listings,
     price: orNull(prices?.[asset], ({ usd, problem, at }) => ({
-      usd: orNull(usd, wad),
-      problem,
+      usd: usePrices ? orNull(usd, wad) : null,
+      problem: usePrices ? problem : "it has not been polled lately",
       publishedAt: isoTimeOrNull(at),
       polledAt: isoTime(polledAt),
     })),
@@ -127,11 +128,15 @@ export function marketRoutes(api: Api, source: SorobanSource): void {
   api.openapi(listRoute, async (c) => {
     const { limit, cursor, maxLag } = c.req.valid("query");
     const after = readCursor(cursor, z.string()) ?? "";
-    const { view, catalogue } = await serve(c, source);
+    const served = await serve(c, source);
+    const { view, catalogue } = served;
     const freshness = stateFreshness(c, view.mark(), maxLag);
     const later = [...catalogue.markets.values()].filter(({ id }) => id > after);
     const { rows, next } = pageOf(later, limit, ({ id }) => id);
-    return c.json({ items: rows.map((market) => describeMarket(market, catalogue)), next, freshness }, 200);
+    return c.json(
+      { items: rows.map((market) => describeMarket(market, catalogue, hasCurrentPrices(served))), next, freshness },
+      200,
+    );
   });
 
   api.openapi(historyRoute, async (c) => {

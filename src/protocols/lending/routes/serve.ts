@@ -59,6 +59,10 @@ export async function serve<Query extends BatchItem<"sqlite">>(
   return { view, state, catalogue: new Catalogue(markets, watch), rows };
 }
 
+/** Where an answer's freshness is that of the events, prices that have gone stale must not show as values. */
+export const hasCurrentPrices = ({ view: { moment, maxLagSeconds }, catalogue }: Served<unknown>): boolean =>
+  moment.now - (catalogue.watch?.polledAt ?? 0) <= maxLagSeconds;
+
 /** Ends a sentence that says something does not exist, which a source that is behind cannot know. */
 export const soFar = ({ stale, complete }: Freshness): string =>
   stale || !complete ? " in the ledgers read so far" : "";
