@@ -210,7 +210,7 @@ describe("live", () => {
 
   test("zoomed out to days, a revert before a day's last point is flagged", async () => {
     const page = await open(at("explorer?s=odd.supply"));
-    await page.getByText("with a band where an earlier one has no value").waitFor();
+    await page.getByText("a band marks an earlier revert").waitFor();
     const chart = page.getByRole("slider");
     await chart.press("End");
     const flag = page.getByText("An earlier point has no value");

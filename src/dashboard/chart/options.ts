@@ -84,7 +84,11 @@ function drawRules(plot: uPlot, places: readonly number[], pixels: number, color
 export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<uPlot.Options, "width" | "height"> {
   const spec = latest();
   const color = colorResolver(element);
-  const [ink, warning] = [color("text"), color("warn", 0.4)];
+  const ink = color("text");
+  const pale = spec.traces.map((trace, index) => color(colorOf(trace, index), 0.16));
+  const drawFlags = (plot: uPlot) => {
+    for (const [index, tint] of pale.entries()) drawRules(plot, latest().traces[index]?.flags ?? [], 6, tint);
+  };
   const y: uPlot.Scale = { range: (_, min, max) => yRange(latest().fit, min, max) };
   const series = spec.traces.map((trace, index) =>
     seriesOf(spec, trace, (alpha) => color(colorOf(trace, index), alpha)),
@@ -98,7 +102,7 @@ export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<u
     axes: axesOf(spec, color),
     series: [{}, ...inDrawingOrder(spec, series)],
     hooks: {
-      drawAxes: [(plot) => drawRules(plot, latest().flags ?? [], 3, warning)],
+      drawAxes: [drawFlags],
       draw: [(plot) => drawRules(plot, [latest().marker ?? []].flat(), 1, ink)],
       setSelect: [
         (plot) => {

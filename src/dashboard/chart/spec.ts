@@ -10,6 +10,8 @@ export interface Trace {
   color?: string;
   /** Measured on an axis of its own, on the right. */
   right?: boolean;
+  /** Draws a pale band at each of these `x`. */
+  flags?: readonly number[];
   /** Where it differs from the chart's. */
   format?(value: number): string;
 }
@@ -30,8 +32,6 @@ export interface ChartSpec {
   stacked?: boolean;
   /** Draws a vertical rule at this `x`. */
   marker?: number;
-  /** Draws a narrow band of warning at each `x`. */
-  flags?: readonly number[];
   height?: number;
   /** By default, all of `x`. */
   range?: readonly [number, number];

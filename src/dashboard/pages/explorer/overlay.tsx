@@ -29,7 +29,7 @@ function download(lines: readonly Line[]): void {
 function describeDetail(lines: readonly Line[]): string {
   const period = Math.max(0, ...lines.filter(({ thinned }) => thinned).map((line) => line.period));
   if (period === 0) return "Every grid point";
-  const flagged = lines.some(({ broken }) => broken.size > 0) ? ", with a band where an earlier one has no value" : "";
+  const flagged = lines.some(({ broken }) => broken.size > 0) ? "; a band marks an earlier revert" : "";
   return `The last point of each ${duration(period).replace(/^1 /, "")}${flagged}`;
 }
 
@@ -38,14 +38,15 @@ export function Overlay({ lines, window, onZoom, onRemove }: OverlayProps) {
   // A chart has two axes to give.
   const fitsAxes = units.length <= 2;
   const relative = useRoute().query.get("scale") === "relative" || !fitsAxes;
-  const { x, traces, flags } = useMemo(() => {
+  const { x, traces } = useMemo(() => {
     const { x, columns } = align(lines);
-    const traces = lines.map(({ series: { id, unit } }, index): Trace => {
+    const traces = lines.map(({ series: { id, unit }, broken }, index): Trace => {
       const values = columns[index] ?? [];
-      if (relative) return { label: id, values: relativeToPeak(values), format: percent };
-      return { label: id, values, right: unit !== units[0], format: (value) => precise(value, unit) };
+      const flags = [...broken];
+      if (relative) return { label: id, flags, values: relativeToPeak(values), format: percent };
+      return { label: id, flags, values, right: unit !== units[0], format: (value) => precise(value, unit) };
     });
-    return { x, traces, flags: lines.flatMap(({ broken }) => [...broken]) };
+    return { x, traces };
   }, [lines, relative]);
 
   const showEnd = window[1] - window[0] > 7 * DAY ? date : dateTime;
@@ -76,7 +77,6 @@ export function Overlay({ lines, window, onZoom, onRemove }: OverlayProps) {
       empty="No values in this range"
       x={x}
       traces={traces}
-      flags={flags}
       unit={relative ? "%" : units.length === 1 ? units[0] : null}
       fit
       height={340}

@@ -41,15 +41,17 @@ export function FirstLook() {
   const data = useLoad(paths.join() || null, (get) => Promise.all(paths.map(get<Snapshot>)), { keep: true });
   return (
     <>
-      <Card title="Reading history" note="Newest first. The charts take this page's place when a chain is done.">
-        <Tiles>
-          {chains.map(({ id, coverage }) => (
-            <Progress key={id} label={id} coverage={coverage} />
-          ))}
-        </Tiles>
+      <Card title="Reading history" note="Newest first. The charts appear here when a chain is done.">
+        <div class="syncing">
+          <Tiles>
+            {chains.map(({ id, coverage }) => (
+              <Progress key={id} label={id} coverage={coverage} />
+            ))}
+          </Tiles>
+        </div>
       </Card>
       {paths.length > 0 && (
-        <Card title="The pools now" note="A market's link charts what has been read of it so far.">
+        <Card title="The pools now" note="Open a market to see its history fill in.">
           <Loaded data={data}>
             {(snapshots) => (
               <Table

@@ -93,7 +93,7 @@ export function MarketPage({
             <AddressLink market={market} address={market.pool.address}>
               {shorten(market.pool.address)}
             </AddressLink>
-            {view && ` · as of ${date(view.latest.day)}`}
+            {view && ` · ${`as of ${date(view.latest.day)}`.replaceAll(" ", "\u00a0")}`}
           </>
         }
         actions={view && <Downloads {...view} />}

@@ -31,7 +31,9 @@ export function Shortfalls({ markets }: { markets: readonly MarketSummary[] }) {
             cell: ({ market, vault }) => <a href={href(["loop", market.id, "risk"])}>{vaultName(market, vault)}</a>,
           },
           { label: "Now", cell: ({ latest }) => <Verdict {...latest} /> },
-          { label: "Market", cell: ({ market }) => market.name },
+          ...(markets.length > 1
+            ? [{ label: "Market", cell: ({ market }: (typeof rows)[number]) => market.name }]
+            : []),
           { label: "First day", cell: ({ firstDay }) => date(firstDay) },
           { label: "Days", numeric: true, cell: ({ days }) => count(days) },
           { label: "Most debt", numeric: true, cell: ({ worst, unit }) => amount(worst.total_debt, unit) },

@@ -69,7 +69,7 @@ export function OverviewTab(props: TabProps) {
           unit="%"
           traces={[
             { label: "By cash", values: of(daily, "cash_utilization"), shape: "area" },
-            { label: "By book value", values: of(daily, "utilization"), color: "faint" },
+            { label: "By book value", values: of(daily, "utilization"), shape: "dashed" },
           ]}
         />
         <Chart

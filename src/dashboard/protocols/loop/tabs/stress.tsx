@@ -109,12 +109,8 @@ export function StressTest({ market, file, unit }: TabProps) {
             rows={tested}
             columns={[
               { label: "Vault", cell: ({ vault }) => vaultName(market, vault) },
-              { label: "Debt", numeric: true, cell: (row) => amount(row.total_debt) },
-              { label: "Collateral", numeric: true, cell: (row) => amount(row.collateral) },
-              { label: "Margin", numeric: true, cell: (row) => percent(row.drop_to_liquidation, 0) },
               {
                 label: "Outcome",
-                numeric: true,
                 cell: (row) =>
                   row.liquidatable ? (
                     <Badge tone={row.uncovered > 0 ? "bad" : "warn"}>
@@ -124,6 +120,9 @@ export function StressTest({ market, file, unit }: TabProps) {
                     <Badge tone="good">Safe</Badge>
                   ),
               },
+              { label: "Debt", numeric: true, cell: (row) => amount(row.total_debt) },
+              { label: "Collateral", numeric: true, cell: (row) => amount(row.collateral) },
+              { label: "Margin", numeric: true, cell: (row) => percent(row.drop_to_liquidation, 0) },
             ]}
           />
         </Card>
