@@ -3,7 +3,18 @@ import { gzipSync } from "node:zlib";
 import { csvParse } from "d3-dsv";
 import { beforeAll, describe, expect, test } from "vitest";
 import { isoTime } from "../../src/engine/time.ts";
-import { banner, downloaded, expectSound, LOOKS, newTab, open, textOf, tile, visit } from "./support/browser.ts";
+import {
+  banner,
+  downloaded,
+  expectSound,
+  LOOKS,
+  newTab,
+  open,
+  textOf,
+  tile,
+  turnTo,
+  visit,
+} from "./support/browser.ts";
 import { BLIP_DAYS_AGO, blockHoursAgo, deployLoopAndBase, hoursAgo, MARKUP, SECTIONS } from "./support/networks.ts";
 
 const TABS = ["overview", "yield", "flows", "risk", "rates"];
@@ -99,13 +110,13 @@ describe("while the data is behind", () => {
 
 describe("live", () => {
   test.each(LOOKS)("every page is sound: $colorScheme, $width px", async (look) => {
-    const page = await newTab(look);
-    for (const route of PAGES) await expectSound(await visit(page, at(route)));
+    const page = await open(at(""), look);
+    for (const route of PAGES) await expectSound(await turnTo(page, route));
   });
 
   test("an empty pool has every tab", async () => {
-    const page = await newTab();
-    for (const tab of TABS) await expectSound(await visit(page, at(`loop/btc/${tab}`)));
+    const page = await open(at(""));
+    for (const tab of TABS) await expectSound(await turnTo(page, `loop/btc/${tab}`));
     expect(await textOf(page, "main")).toContain("This pool has always been empty");
   });
 

@@ -61,6 +61,17 @@ export async function visit(page, url) {
   return page;
 }
 
+/** Goes to another page as a link would, which spares loading the scripts and axe again. */
+export async function turnTo(page, route) {
+  await page.evaluate(async (route) => {
+    const changed = new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    location.hash = `#/${route}`;
+    await changed;
+  }, route);
+  await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".loading"));
+  return page;
+}
+
 export const open = async (url, options) => visit(await newTab(options), url);
 
 export const textOf = (page, selector) => page.locator(selector).first().innerText();
@@ -79,8 +90,10 @@ export async function downloaded(page, button) {
 
 /** No serious axe finding, nothing wider than the window, and no figure that went wrong on its way to text. */
 export async function expectSound(page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })");
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
+  const violations = await page.evaluate(
+    async () => (await window.axe.run({ resultTypes: ["violations"], preload: false })).violations,
+  );
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
   expect(
     serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
