@@ -22,11 +22,11 @@ export interface Answer<Body> {
 }
 
 /** `path` has no leading slash, so that it is found beside the page under any sub-path. */
-export async function request<Body>(path: string, token?: string | null): Promise<Answer<Body>> {
+export async function request<Body>(path: string, headers: Record<string, string> = {}): Promise<Answer<Body>> {
   const response = await fetch(path, {
     // Always asks, so that the browser's cache adds nothing to the data's age. An unchanged answer is a 304.
     cache: "no-cache",
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    headers,
     signal: AbortSignal.timeout(PATIENCE_MS),
   }).catch(() => {
     throw new RequestError(0, null, "The server does not answer.");

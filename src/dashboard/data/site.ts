@@ -34,7 +34,8 @@ export const useSite = (): Site => connection.use().site as Site;
 async function readFiles(): Promise<{ file: (Catalogue & Stamp) | null; served: boolean; unpublished: boolean }> {
   try {
     // Before the first publication this gets a 204 in place of a 503, which a browser would log as an error.
-    const { body, headers } = await request<Catalogue & Stamp>("data/catalogue.json?optional");
+    // It is a header since the plainest static hosts take a query for part of the file's name.
+    const { body, headers } = await request<Catalogue & Stamp>("data/catalogue.json", { Prefer: "optional" });
     return { file: body, served: headers.has("Tidemark-Stale"), unpublished: false };
   } catch (error) {
     const { code, status } = error as RequestError;

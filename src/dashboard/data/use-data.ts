@@ -63,7 +63,10 @@ export function useLoad<Value>(
     const measure = site.status?.sources.some(({ kind }) => kind === "stream") ? ageBesideStream : ageOf;
     const get: Get = async <Body>(path: string) => {
       if (site.unpublished && path.startsWith("data/")) throw NOT_PUBLISHED;
-      const { body } = await request<Body & object>(path, options.private ? token : null);
+      const { body } = await request<Body & object>(
+        path,
+        options.private && token ? { Authorization: `Bearer ${token}` } : {},
+      );
       if (!options.aside) ages.push(...[measure(body) ?? []].flat());
       return body;
     };
