@@ -120,7 +120,9 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
         return { status: 200, body: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
       } catch (error) {
         if (!(error instanceof RpcRefusal)) throw error;
-        return jsonReply(200, { jsonrpc: "2.0", id, error: { code: error.code, message: error.message } });
+        const reply = jsonReply(200, { jsonrpc: "2.0", id, error: { code: error.code, message: error.message } });
+        const { retryAfterSeconds: wait } = endpoint;
+        return { ...reply, headers: { ...reply.headers, ...(wait && { "retry-after": `${wait}` }) } };
       }
     },
     set(patch) {

@@ -51,6 +51,8 @@ export interface EndpointOptions {
   blockedWith?: { status: number; error?: { code: number; message: string } };
   /** Views that it answers with an error of its own, without running them. */
   refusedViews?: string[];
+  /** Sent as `Retry-After` with every error of its own. */
+  retryAfterSeconds?: number;
   viewLatencyMs?: number;
   /** Views that fail as if the simulation had run out of budget. */
   brokenViews?: string[];

@@ -286,7 +286,7 @@ describe("candidates", () => {
   });
 
   it("audits all the same on a node that refuses to name the tokens", async () => {
-    const { worker } = await deployLending({ options: { refusedViews: ["symbol"] } });
+    const { worker } = await deployLending({ options: { refusedViews: ["symbol"], retryAfterSeconds: 30 } });
     await sync(worker);
     expect(await auditOf(worker)).toMatchObject({ unchecked: [], mismatches: [] });
   });
