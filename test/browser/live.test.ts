@@ -43,7 +43,7 @@ function isDrawnAt(page, share) {
 describe("while the data is behind", () => {
   test("a first sync shows its progress and the newest figures, and the page fills in by itself", async () => {
     await Promise.all(nodes.map((node) => node.set({ frozenAt: hoursAgo(72) })));
-    const page = await open(at(""), { refusals: [503] });
+    const page = await open(at(""));
     await page.getByRole("heading", { name: "Reading history" }).waitFor();
     await expectSound(page);
 

@@ -14,14 +14,11 @@ const route = createRoute({
   summary: "An end-of-day file, from R2 alone",
   request: {
     params: z.object({ file: z.string().meta({ examples: ["catalogue.json"] }) }),
-    query: z.object({
-      ...freshnessQuery,
-      optional: z.string().optional().meta({ description: "Before the first publication, answer 204 and not 503." }),
-    }),
+    query: z.object(freshnessQuery),
   },
   responses: {
     200: json("The file", fileSchema),
-    204: { description: "With `optional`: no files have been published yet" },
+    204: { description: "With `Prefer: optional`: no files have been published yet" },
     ...errors(400, 404, 503),
   },
 });
@@ -45,8 +42,8 @@ export function fileRoutes(api: Api): void {
 
   api.openapi(route, async (c) => {
     const { file } = c.req.valid("param");
-    const { optional, maxLag } = c.req.valid("query");
-    if (optional !== undefined && !(await readManifest(c.env.FILES))) return c.body(null, 204);
+    const { maxLag } = c.req.valid("query");
+    if (c.req.header("Prefer") === "optional" && !(await readManifest(c.env.FILES))) return c.body(null, 204);
     const published = file.endsWith(".json") ? await openFile(c, file.slice(0, -".json".length)) : null;
     if (!published) throw notFound(`There is no file ${file}.`);
     return answerFile(c, published, maxLag);
