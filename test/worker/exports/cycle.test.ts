@@ -200,7 +200,7 @@ describe("logs", () => {
 
   test("or readable, and only from LOG_LEVEL up", async () => {
     const lines = await linesWith({ LOG_LEVEL: "WARNING", LOG_FORMAT: "console" });
-    expect(lines).toContainEqual(expect.stringMatching(/^\S+Z WARN +Step failed step="heartbeat"/));
+    expect(lines).toContainEqual(expect.stringMatching(/^\S+Z WARN +Step failed step="export-dune"/));
     expect(lines.filter((line) => !/^\S+Z (WARN|ERROR) /.test(line))).toEqual([]);
   });
 });
