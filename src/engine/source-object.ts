@@ -1,5 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
+import { withFencedReads } from "../store/fenced-reads.ts";
 import { type Commit, commit, FencedError, loadProgress, type Progress, startProgress } from "../store/progress.ts";
 import { commands } from "../store/schema.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
@@ -172,7 +173,7 @@ export class SourceObjectBase extends DurableObject<Env> {
   }
 
   async #step(source: Source, progress: Progress, { retry, scope }: Activity): Promise<StepResult> {
-    const { env, settings, log, redact, db } = this.#runtime;
+    const { env, settings, log, redact } = this.#runtime;
     if (progress.halted && !retry) {
       this.#activity.note({ problem: progress.problem });
       return { status: "idle" };
@@ -180,6 +181,7 @@ export class SourceObjectBase extends DurableObject<Env> {
     try {
       const { count } = this.#activity;
       if (this.#rowsLeft() <= 0) throw new QuotaError();
+      const db = withFencedReads(this.#runtime.db, () => this.#progress);
       this.#indexer ??= source.open({ env, settings, log, redact, db, count, memory: this.ctx.storage.kv });
       const result = await this.#indexer.step({
         state: progress.state,

@@ -4,7 +4,7 @@ import { soak } from "./soak/run.ts";
 import { WORLDS } from "./soak/worlds.ts";
 
 /** Each of these once found a fault. */
-const KEPT = [];
+const KEPT = [706];
 
 /** `SOAK_SEEDS` is a count, or a range such as `200-299`. */
 const [first, last] = (inject("soakSeeds") ?? "12").match(/^(?:(\d+)-)?(\d+)$/).slice(1);

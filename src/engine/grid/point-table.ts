@@ -1,5 +1,6 @@
 import { and, desc, gte, lt, type SQL, sql } from "drizzle-orm";
 import { chunk } from "es-toolkit";
+import { among } from "../../store/bulk.ts";
 import { type Database, int, type Statement } from "../../store/database.ts";
 import { KEYS_PER_SOURCE, points } from "../../store/schema.ts";
 import type { Range, Ranges } from "../ranges.ts";
@@ -45,9 +46,13 @@ export class PointTable {
   }
 
   /** The rows at these instants: whole, or with only the readings of `keys`. */
-  at(times: readonly number[], keys: readonly string[] | null = null): Promise<Point[]> {
-    const rowKeys = JSON.stringify(times.map((ts) => this.#base + ts));
-    return this.#select(keys, sql`FROM json_each(${rowKeys}) t JOIN points p ON p.key = t.value`);
+  async at(times: readonly number[], keys: readonly string[] | null = null): Promise<Point[]> {
+    const rowKeys = times.map((ts) => this.#base + ts);
+    if (keys)
+      return this.#select(keys, sql`FROM json_each(${JSON.stringify(rowKeys)}) t JOIN points p ON p.key = t.value`);
+    // A batch, so that a step's read is fenced.
+    const [rows] = await this.#db.batch([this.#db.select().from(points).where(among(points.key, rowKeys))]);
+    return rows.map(({ key, block, blockTime, readings }) => this.#point(key, block, blockTime, readings as Readings));
   }
 
   /** The whole row of the newest point before `until`. */

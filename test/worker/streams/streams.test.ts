@@ -64,6 +64,24 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await expectMirrored();
   });
 
+  it("commits nothing made from another instance's rows, though a restore brings its own revision back", async () => {
+    const { worker, produce, expectMirrored } = await synced();
+    const toOurs = await worker.backUp();
+    await produce("little");
+    await sync(worker);
+    const toTheirs = await worker.backUp();
+    await toOurs();
+
+    const turns = [];
+    const once = (name, restore) => !turns.includes(name) && turns.push(name) && restore();
+    worker.d1.after = (sql) => sql.includes('from "progress" where') && once("theirs", toTheirs);
+    worker.d1.before = (sql) => sql.includes('into "progress"') && once("ours", toOurs);
+    await sync(worker);
+    await sync(worker);
+    expect(turns).toContain("theirs");
+    await expectMirrored();
+  });
+
   it("applies once what is delivered twice", async () => {
     const { worker, produce, repeatDeliveries, expectMirrored } = await synced();
     await repeatDeliveries();
