@@ -43,6 +43,9 @@ function bindingNames({ d1Databases, r2Buckets, durableObjects, ratelimits }: Wo
   return [d1Databases, r2Buckets, durableObjects, ratelimits].flatMap((bindings) => Object.keys(bindings ?? {}));
 }
 
+/** In either format. The rest is workerd's, and goes to standard error unless it is marked as of no concern. */
+const WORKERS_OWN_LINE = /^(\{"time":"|\d{4}-\d\d-\d\dT)/;
+
 /** Runs a bundled Worker in workerd, by default on loopback. */
 export async function runWorkerd(worker: WorkerDefinition, script: string, options: RuntimeOptions): Promise<Workerd> {
   const { host = "127.0.0.1", port, inspectorPort, onLog } = options;
@@ -60,7 +63,10 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       cf: false,
       log: new Log(LogLevel.ERROR),
       resourcePersistencePath: options.stateDirectory,
-      handleStructuredLogs: ({ message }) => onLog(message),
+      handleStructuredLogs: ({ message }) => {
+        if (WORKERS_OWN_LINE.test(message)) onLog(message);
+        else if (!message.includes("NOSENTRY")) console.error(message);
+      },
       // The bundle holds every module already.
       workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
     }),
