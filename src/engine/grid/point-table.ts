@@ -45,14 +45,17 @@ export class PointTable {
     this.#interval = interval;
   }
 
-  /** The rows at these instants: whole, or with only the readings of `keys`. */
+  /** The rows at these instants, in their order: whole, or with only the readings of `keys`. */
   async at(times: readonly number[], keys: readonly string[] | null = null): Promise<Point[]> {
     const rowKeys = times.map((ts) => this.#base + ts);
     if (keys)
       return this.#select(keys, sql`FROM json_each(${JSON.stringify(rowKeys)}) t JOIN points p ON p.key = t.value`);
     // A batch, so that a step's read is fenced.
     const [rows] = await this.#db.batch([this.#db.select().from(points).where(among(points.key, rowKeys))]);
-    return rows.map(({ key, block, blockTime, readings }) => this.#point(key, block, blockTime, readings as Readings));
+    const byKey = new Map(rows.map((row) => [row.key, row]));
+    return rowKeys
+      .flatMap((key) => byKey.get(key) ?? [])
+      .map(({ key, block, blockTime, readings }) => this.#point(key, block, blockTime, readings as Readings));
   }
 
   /** The whole row of the newest point before `until`. */
