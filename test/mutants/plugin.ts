@@ -1,6 +1,6 @@
 /** Each takes one safeguard out of the source, as it is loaded: the file, the text, and what replaces it. */
 export const MUTANTS = {
-  fence: ["src/store/progress.ts", /AND revision = \$\{base\.revision\}/, ""],
+  fence: ["src/store/progress.ts", /revision: revisionIfUnchanged/, "revision: next.revision"],
   "block proof": ["src/sources/evm/block-search.ts", /high\.block === low\.block \+ 1/, "high.block <= low.block + 2"],
   "gap check": [
     "src/engine/grid/standing.ts",
