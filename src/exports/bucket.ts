@@ -52,10 +52,11 @@ export function readObject(bucket: R2Bucket, object: string): Promise<R2ObjectBo
   return bucket.get(OBJECT_PREFIX + object);
 }
 
-/** Stores the content unless it is what `current` already names. */
+/** Stores the content unless it is there, as after a publication that failed: R2 takes one write a second to a key. */
 export async function writeObject(bucket: R2Bucket, content: object, current: string | undefined): Promise<string> {
   const text = JSON.stringify(content);
   const object = await digest(text);
-  if (object !== current) await bucket.put(OBJECT_PREFIX + object, text);
+  const key = OBJECT_PREFIX + object;
+  if (object !== current && !(await bucket.head(key))) await bucket.put(key, text);
   return object;
 }

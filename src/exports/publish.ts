@@ -127,7 +127,7 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
     // Locally D1 and R2 run on this thread, so requests would wait for the whole step.
     await scheduler.wait(1);
     queries -= QUERIES_PER_SET;
-    objects -= 2 * set.files.length;
+    objects -= 3 * set.files.length;
   }
   return true;
 }

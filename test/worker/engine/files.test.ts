@@ -47,7 +47,7 @@ describe("the end-of-day files", () => {
   test("never show half of an update, whichever write fails", async () => {
     const { worker } = await published();
     await advance(HOUR);
-    for (const failing of [2, 3, "manifest.json"]) {
+    for (const failing of [2, 1, "manifest.json"]) {
       let puts = 0;
       worker.r2.before = (method, key) => {
         if (method === "put" && (++puts === failing || key === failing)) throw new Error("R2 is down.");
@@ -56,7 +56,6 @@ describe("the end-of-day files", () => {
       expect(await lastDays(worker)).toEqual([0, 0, 0].map(hoursAgo));
     }
     worker.r2.before = null;
-    await advance(60);
     await worker.cron();
     await until(async () => (await lastDays(worker))[0] === hoursAgo(-1));
     expect(await lastDays(worker)).toEqual([-1, -1, -1].map(hoursAgo));
