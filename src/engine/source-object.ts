@@ -11,7 +11,7 @@ import { ConfigError, HaltError, RefusedError } from "./errors.ts";
 import { joinCrowd, leaveCrowd } from "./isolate.ts";
 import { eased, halved, QuotaError, rowsAllowed, shrunkBy } from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
-import type { Indexer, Source, StepResult } from "./source.ts";
+import type { Host, Indexer, Source, StepResult } from "./source.ts";
 import { identityConflict } from "./source-view.ts";
 import { nowSeconds } from "./time.ts";
 
@@ -173,16 +173,14 @@ export class SourceObjectBase extends DurableObject<Env> {
   }
 
   async #step(source: Source, progress: Progress, { retry, scope }: Activity): Promise<StepResult> {
-    const { env, settings, log, redact } = this.#runtime;
+    const { settings, log } = this.#runtime;
     if (progress.halted && !retry) {
       this.#activity.note({ problem: progress.problem });
       return { status: "idle" };
     }
     try {
-      const { count } = this.#activity;
       if (this.#rowsLeft() <= 0) throw new QuotaError();
-      const db = withFencedReads(this.#runtime.db, () => this.#progress);
-      this.#indexer ??= source.open({ env, settings, log, redact, db, count, memory: this.ctx.storage.kv });
+      this.#indexer ??= source.open(this.#host());
       const result = await this.#indexer.step({
         state: progress.state,
         updatedAt: progress.updatedAt,
@@ -204,6 +202,12 @@ export class SourceObjectBase extends DurableObject<Env> {
         await this.#report(source, this.#runtime.describe(error), halted).catch(() => {});
       throw error;
     }
+  }
+
+  #host(): Host {
+    const { env, settings, log, redact } = this.#runtime;
+    const db = withFencedReads(this.#runtime.db, () => this.#progress);
+    return { env, settings, log, redact, db, count: this.#activity.count, memory: this.ctx.storage.kv };
   }
 
   #backOff(source: Source, error: unknown): StepResult {

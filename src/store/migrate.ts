@@ -22,11 +22,9 @@ export async function inspect(db: Database): Promise<{ pending: string[]; bytes:
   return { pending: Object.keys(MIGRATIONS).filter((name) => !applied.has(name)), bytes: answer?.meta.size_after ?? 0 };
 }
 
-export const pendingMigrations = async (db: Database): Promise<string[]> => (await inspect(db)).pending;
-
 /** Applies each pending migration in a transaction of its own, and returns their names. */
 export async function migrate(db: Database): Promise<string[]> {
-  const pending = await pendingMigrations(db);
+  const { pending } = await inspect(db);
   for (const name of pending) {
     const statements = (MIGRATIONS[name] ?? "").split("--> statement-breakpoint").map(sql.raw);
     await transact(db, [CREATE_LEDGER, sql`INSERT INTO d1_migrations (name) VALUES (${name})`, ...statements]);
