@@ -111,7 +111,7 @@ toggle(rangeFlags(client(program, "run", "index what is missing, then exit")), "
 const exporting = program.command("export").description("send data to Dune, or write it to files");
 
 const dune = client(exporting, "dune", "send Dune what it lacks");
-toggle(dune, "--full", "clear the table and send everything");
+toggle(dune, "--full", "clear the tables, whoever filled them, and send everything");
 toggle(dune, "--no-catalogue", "leave the catalogue tables as they are")
   .option("--batch-size <rows>", "the most rows in a request, 1 to 500000")
   .action(async (options) => (await import("./commands/export-dune.ts")).exportDune(options));

@@ -5,7 +5,7 @@ import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../engi
 import type { Redact } from "../../engine/secrets.ts";
 import { type DuneAccount, type DuneTable, fullName, type Row } from "./layout.ts";
 
-/** Dune did not confirm a request. Without a `status`, or with a 5xx, it may have carried it out all the same. */
+/** Dune did not confirm a request. One that `isInDoubt` may have been carried out all the same. */
 export class DuneError extends Error {
   override name = "DuneError";
   readonly status: number | undefined;
@@ -15,6 +15,10 @@ export class DuneError extends Error {
     super(message);
     this.status = reply?.status;
     this.retryAfterMs = reply?.retryAfterMs;
+  }
+
+  get isInDoubt(): boolean {
+    return this.status === undefined || this.status >= 500;
   }
 }
 
@@ -54,20 +58,24 @@ export class DuneClient {
     this.#redact = redact;
   }
 
-  /** Those of the tables that Dune does not list; none if it cannot tell. Listing costs no credit. */
-  async unlisted(tables: readonly DuneTable[]): Promise<DuneTable[]> {
+  nameOf(table: DuneTable): string {
+    return fullName(this.#account, table);
+  }
+
+  /** Those of the tables that Dune does not list, or null if it cannot tell. Listing costs no credit. */
+  async unlisted(tables: readonly DuneTable[]): Promise<DuneTable[] | null> {
     let sought = [...tables];
     let offset = 0;
-    for (let pages = 0; pages < MOST_PAGES && sought.length > 0; pages++) {
+    for (let pages = 0; pages < MOST_PAGES; pages++) {
       const query = `?limit=${TABLES_PER_PAGE}&offset=${offset}`;
       const fields = await this.#send("list the tables", query, {}).then(fieldsOf, () => null);
       const page = listSchema.safeParse(fields).data;
       if (!page) break;
       sought = sought.filter(({ name }) => !page.tables.includes(`${this.#account.prefix}_${name}`));
-      if (!page.next_offset) return sought;
+      if (!page.next_offset || sought.length === 0) return sought;
       offset = page.next_offset;
     }
-    return [];
+    return null;
   }
 
   async create(table: DuneTable): Promise<{ existed: boolean }> {
@@ -85,7 +93,7 @@ export class DuneClient {
       is_private: false,
       schema,
     });
-    const what = `create ${fullName(this.#account, table)}`;
+    const what = `create ${this.nameOf(table)}`;
     const reply = await this.#send(what, "", { body, headers: { "content-type": "application/json" } });
     // `already_existed` is unreliable, and believing it of a new table would leave that without its history.
     if (succeeded(reply)) return { existed: reply.status !== 201 && fieldsOf(reply).already_existed === true };
@@ -103,13 +111,13 @@ export class DuneClient {
     const reply = await this.#write(table, "insert", { body, headers: { "content-type": "text/csv" } });
     const written = fieldsOf(reply).rows_written;
     if (written === rows.length) return;
-    const name = fullName(this.#account, table);
+    const name = this.nameOf(table);
     throw new DuneError(`Dune confirmed ${Number(written) || 0} of the ${rows.length} rows sent to ${name}.`, reply);
   }
 
   async #write(table: DuneTable, action: string, request: Partial<HttpRequest>): Promise<HttpReply> {
     const { namespace, prefix } = this.#account;
-    const what = `${action === "insert" ? "insert into" : action} ${fullName(this.#account, table)}`;
+    const what = `${action === "insert" ? "insert into" : action} ${this.nameOf(table)}`;
     const reply = await this.#send(what, `/${namespace}/${prefix}_${table.name}/${action}`, request);
     if (succeeded(reply)) return reply;
     throw this.#refusal(what, reply);

@@ -27,16 +27,13 @@ const LEAST_QUERIES_PER_BATCH = 12;
 /** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
 const DEADLINE_MS = 20 * 60_000;
 
-const INHERITED =
-  "The table on Dune was there already, and keeps its rows beside ours. `tidemark export dune --full` leaves one copy";
-
 const RETRY_SECONDS = [1, 2, 4, 8];
 /** Dune counts writes by the minute. */
 const THROTTLED_RETRY_SECONDS = [2, 8, 30, 60];
 
 /** How long to wait before trying again, or undefined if that would not help. */
-function retryDelayMs({ status, retryAfterMs }: DuneError, failures: number): number | undefined {
-  const passing = status === undefined || status >= 500 || [404, 409, 429].includes(status);
+function retryDelayMs({ status, isInDoubt, retryAfterMs }: DuneError, failures: number): number | undefined {
+  const passing = isInDoubt || [404, 409, 429].includes(status ?? 0);
   const seconds = (status === 429 ? THROTTLED_RETRY_SECONDS : RETRY_SECONDS)[failures];
   return passing && seconds ? Math.min(retryAfterMs ?? seconds * 1000, 120_000) : undefined;
 }
@@ -97,10 +94,13 @@ class Turn {
   async #prepare(tables: DuneTables): Promise<void> {
     if (!this.#carry.listed) await tables.findDeleted();
     this.#carry.listed = true;
-    for (const catalogue of this.#context.request.catalogue === false ? [] : this.#layout.catalogues) {
+    const { request } = this.#context;
+    const catalogues = request.catalogue === false ? [] : this.#layout.catalogues;
+    await tables.claim([this.#layout.observations, ...catalogues], request.full === true);
+    for (const catalogue of catalogues) {
       if (await tables.replace(catalogue)) this.#confirmed({ catalogues: 1 });
     }
-    if (await tables.prepare()) this.#context.runtime.log.warn(INHERITED);
+    await tables.clearIfStartedOver();
   }
 
   async #deliver({ rows, retracts }: Batch, tables: DuneTables): Promise<void> {

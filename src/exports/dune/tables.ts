@@ -1,4 +1,4 @@
-import { mapValues } from "es-toolkit";
+import { mapValues, omit, union } from "es-toolkit";
 import type { CycleContext } from "../../engine/cycle.ts";
 import { digest } from "../../engine/digest.ts";
 import { nowSeconds } from "../../engine/time.ts";
@@ -10,8 +10,10 @@ interface Known {
   /** Changes whenever the observations lose their rows. A ledger of another generation is void. */
   generation: string;
   mustClear: boolean;
-  /** The tables that exist, with the hash of each catalogue that is whole. */
+  /** Our tables, with the hash of each catalogue that is whole. */
   tables: Record<string, string | null>;
+  /** Tables that were not there when we asked for them. If one exists now, it is ours, though the reply was lost. */
+  ordered: string[];
   ingestedAt: number;
 }
 
@@ -29,7 +31,8 @@ export class DuneTables {
     this.#memory = memory;
     this.#key = `dune:${target}`;
     const known = memory.get<Known>(this.#key);
-    this.#known = known ?? { generation: crypto.randomUUID(), mustClear: false, tables: {}, ingestedAt: 0 };
+    const fresh = { generation: crypto.randomUUID(), mustClear: false, tables: {}, ordered: [], ingestedAt: 0 };
+    this.#known = { ...fresh, ...known };
     if (!known) this.#note({});
   }
 
@@ -56,12 +59,28 @@ export class DuneTables {
   /** Notices a table that was deleted on Dune, even one to which there is nothing to send. */
   async findDeleted(): Promise<void> {
     const { observations, catalogues } = this.#layout;
-    const expected = [...catalogues, observations].filter(({ name }) => name in this.#known.tables);
-    for (const table of await this.#client.unlisted(expected)) {
-      const before = this.#known;
-      this.#forget(table);
-      // The list may lag, and sending all history again is dear.
-      if (await this.#create(table)) this.#note(before);
+    const ours = [...catalogues, observations].filter(({ name }) => name in this.#known.tables);
+    if (ours.length === 0) return;
+    for (const table of (await this.#client.unlisted(ours)) ?? []) await this.#create(table, true);
+  }
+
+  /**
+   * Creates those that we lack. Dune cannot say what another's table holds, so adding to it might double its rows, and
+   * clearing it might lose some that no node can give again. Only an order to `takeOver` makes such a table ours.
+   */
+  async claim(tables: readonly DuneTable[], takeOver: boolean): Promise<void> {
+    const lacking = tables.filter(({ name }) => !(name in this.#known.tables));
+    if (lacking.length === 0) return;
+    const { ordered } = this.#known;
+    const mayKeep = ({ name }: DuneTable) => takeOver || ordered.includes(name);
+    const unlisted = await this.#client.unlisted(lacking);
+    const foreign = lacking.filter((table) => unlisted && !unlisted.includes(table) && !mayKeep(table));
+    if (foreign.length > 0) throw this.#taken(foreign);
+
+    for (const table of lacking) {
+      const { existed } = await this.#create(table, unlisted?.includes(table) ?? false);
+      if (existed && !mayKeep(table)) throw this.#taken([table]);
+      this.#noteTable(table, null);
     }
   }
 
@@ -69,7 +88,6 @@ export class DuneTables {
   async replace(catalogue: Catalogue): Promise<boolean> {
     const hash = await digest(catalogue.rows);
     if (this.#known.tables[catalogue.name] === hash) return false;
-    if (!(catalogue.name in this.#known.tables)) await this.#create(catalogue);
     this.#noteTable(catalogue, null);
     await this.#write(catalogue, () => this.#client.clear(catalogue));
     if (catalogue.rows.length > 0) await this.#write(catalogue, () => this.#client.insert(catalogue, catalogue.rows));
@@ -77,17 +95,11 @@ export class DuneTables {
     return true;
   }
 
-  /**
-   * Makes the observations ready for rows, and says whether it took over a table with another's. Those are kept unless
-   * it was told to start over, since no node may be able to give them again.
-   */
-  async prepare(): Promise<boolean> {
+  async clearIfStartedOver(): Promise<void> {
+    if (!this.#known.mustClear) return;
     const { observations } = this.#layout;
-    const takenOver = !(observations.name in this.#known.tables) && (await this.#create(observations));
-    if (!this.#known.mustClear) return takenOver;
     await this.#write(observations, () => this.#client.clear(observations));
     this.#note({ mustClear: false });
-    return false;
   }
 
   append(rows: readonly Row[]): Promise<void> {
@@ -95,28 +107,46 @@ export class DuneTables {
     return this.#write(observations, () => this.#client.insert(observations, rows));
   }
 
-  async #create(table: DuneTable): Promise<boolean> {
-    const { existed } = await this.#client.create(table);
-    this.#noteTable(table, null);
-    return existed;
+  /** The table counts as empty from the moment that it is asked for, unless Dune answers that it made none. */
+  async #create(table: DuneTable, seemsAbsent: boolean): Promise<{ existed: boolean }> {
+    const before = this.#known;
+    const losesRows = table === this.#layout.observations && table.name in before.tables;
+    this.#note({
+      tables: omit(before.tables, [table.name]),
+      ...(losesRows && { generation: crypto.randomUUID() }),
+      ...(seemsAbsent && { ordered: union(before.ordered, [table.name]) }),
+    });
+    try {
+      const { existed } = await this.#client.create(table);
+      if (existed) this.#note(before);
+      else this.#noteTable(table, null);
+      return { existed };
+    } catch (error) {
+      if (error instanceof DuneError && !error.isInDoubt) this.#note(before);
+      throw error;
+    }
   }
 
   async #write(table: DuneTable, request: () => Promise<void>): Promise<void> {
     try {
       await request();
     } catch (error) {
-      if (error instanceof DuneError && error.status === 404) this.#forget(table);
+      if (error instanceof DuneError && error.status === 404) await this.#create(table, true);
       throw error;
     }
   }
 
-  #forget(table: DuneTable): void {
-    const { [table.name]: _, ...tables } = this.#known.tables;
-    this.#note({ tables, ...(table === this.#layout.observations && { generation: crypto.randomUUID() }) });
+  #taken(tables: readonly DuneTable[]): Error {
+    return new Error(
+      `Dune already has ${tables.map((table) => this.#client.nameOf(table)).join(", ")}, which this deployment did ` +
+        "not create, so nothing was sent. Set another DUNE_TABLE_PREFIX to keep what is there, or run " +
+        "`tidemark export dune --full` to replace it.",
+    );
   }
 
   #noteTable({ name }: DuneTable, hash: string | null): void {
-    this.#note({ tables: { ...this.#known.tables, [name]: hash } });
+    const { tables, ordered } = this.#known;
+    this.#note({ tables: { ...tables, [name]: hash }, ordered: ordered.filter((other) => other !== name) });
   }
 
   #note(news: Partial<Known>): void {

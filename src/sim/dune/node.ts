@@ -13,6 +13,8 @@ export type InsertFault = number | "stored-then-drop" | "stored-then-504" | "sho
 export interface DuneOptions {
   /** What the next inserts meet, one each; null lets one through. */
   insertFaults?: (InsertFault | null)[];
+  /** The next table is created, and the reply is lost. */
+  dropsCreate?: boolean;
   /** Every request is refused with this status. */
   down?: number;
   /** How creating a table that exists is answered. Both have been reported. By default 409. */
@@ -61,7 +63,7 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     return jsonReply(200, { tables: all.slice(offset, end), ...(end < all.length && { next_offset: end }) });
   }
 
-  function create(body: string): HttpReply {
+  function create(body: string): SimReply {
     const { namespace: owner, table_name, schema } = definitionSchema.parse(JSON.parse(body));
     if (owner !== namespace) return refuse(403, "no permission for this namespace");
     const already_existed = tables.has(table_name);
@@ -69,6 +71,10 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     if (!already_existed) {
       tables.set(table_name, { columns: schema, rows: [] });
       charge(`create ${table_name}`, 10);
+    }
+    if (options.dropsCreate) {
+      options.dropsCreate = false;
+      return "drop";
     }
     const full_name = `dune.${namespace}.${table_name}`;
     return jsonReply(already_existed ? 200 : 201, {

@@ -34,8 +34,9 @@ describe("when Dune fails", () => {
       await worker.post("/admin/run", { steps: [] });
       return (await worker.agenda()).finished > 0;
     });
-    expect((await ended).error).toMatch(/Could not create dune.team.tidemark_series: HTTP 503/);
-    expect((await dune.stats()).requests).toBe(5);
+    expect((await ended).error).toMatch(/Could not create dune.team.tidemark_observations: HTTP 503/);
+    // Each try asks for the list, and then for the table.
+    expect((await dune.stats()).requests).toBe(2 * 5);
   });
 
   test("a throttled export leaves the rest to the next cycle after twenty minutes", async () => {
@@ -46,6 +47,20 @@ describe("when Dune fails", () => {
     expect((await ended).error).toMatch(/still being filled/);
     expect((await cycle(worker)).ok).toBe(true);
     await expectLevel();
+  });
+
+  test("a table whose creation got no reply is known as our own", async () => {
+    const { worker, dune } = await setUp({ dune: { dropsCreate: true } });
+    expect((await cycle(worker)).ok).toBe(true);
+    expect(await dune.rows()).toHaveLength(60);
+  });
+
+  test("a 404 for a table that is still there doubles no row", async () => {
+    const { worker, dune } = await drained();
+    await dune.set({ insertFaults: [404] });
+    await advance(HOUR);
+    expect((await cycle(worker)).ok).toBe(true);
+    expect(await dune.rows()).toHaveLength(63);
   });
 
   test("a wrong key is named and not shown", async () => {

@@ -1,4 +1,4 @@
-import { afterEach, describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
@@ -9,8 +9,6 @@ import { blockHoursAgo, configOf, HOUR, NEWEST, NOW, nodeFor, tokenSeries } from
 
 import { cycle, drained, lastHoursRange, setUp } from "./dune-rig.ts";
 import "./dune-failures.ts";
-
-afterEach(() => vi.restoreAllMocks());
 
 describe("what is sent", () => {
   test("every observation once, and the catalogue", async () => {
@@ -120,18 +118,33 @@ describe("what is sent", () => {
     await expectLevel();
   });
 
-  test("a base URL without its version reaches Dune, and a table that was there keeps its rows until `full`", async () => {
-    const { worker, dune, expectLevel } = await drained();
-    // Another address is another target, whose tables are new to this Worker.
-    await worker.redeploy(worker.config, { DUNE_API_URL: `${dune.url}/api/`, LOG_LEVEL: "warn" });
-    await advance(60);
-    const warn = vi.spyOn(console, "warn");
-    expect((await cycle(worker)).ok).toBe(true);
-    expect(warn.mock.calls.join()).toContain("export dune --full");
-    expect(await dune.rows()).toHaveLength(120);
-    await expectLevel();
-    await cycle(worker, { full: true });
-    expect(await dune.rows()).toHaveLength(60);
+  test.each([{}, { listing: "absent" }, { listing: "lagging" }, { listing: "lagging", existing: 200 }])(
+    "tables that another has filled are left alone until `full`: %j",
+    async (options) => {
+      const { worker, dune, expectLevel } = await drained({ dune: options });
+      const before = await dune.act("tables");
+      // The same Dune without its version is another target, whose tables are new to this Worker.
+      await worker.redeploy(worker.config, { DUNE_API_URL: `${dune.url}/api/` });
+      for (const _ of [1, 2]) {
+        expect((await cycle(worker)).error).toMatch(/has dune.team.tidemark_observations.*PREFIX.*export dune --full/);
+      }
+      expect((await dune.stats()).writes).toEqual([]);
+      expect(await dune.act("tables")).toEqual(before);
+
+      await cycle(worker, { full: true });
+      await advance(HOUR);
+      expect((await cycle(worker)).ok).toBe(true);
+      expect(await dune.rows()).toHaveLength(63);
+      await expectLevel();
+    },
+  );
+
+  test("another's table with a catalogue's name is not cleared", async () => {
+    const { worker, dune } = await drained();
+    await dune.act("delete", "tidemark_observations");
+    await worker.redeploy(worker.config, { DUNE_API_URL: `${dune.url}/api/` });
+    expect((await cycle(worker)).error).toMatch(/has dune.team.tidemark_series,/);
+    expect((await dune.stats()).writes).toEqual([]);
   });
 
   test("the documented query gives each series' latest values once, without a series that is gone", async () => {
