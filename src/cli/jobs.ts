@@ -4,6 +4,7 @@ import type { ActivityReport, CycleReport } from "../api/routes/admin.ts";
 import type { Command, CycleRequest, RunScope } from "../engine/commands.ts";
 import type { Client, SourceStatus } from "./client.ts";
 import { UsageError } from "./errors.ts";
+import { narrowedTo } from "./scope.ts";
 import type { Target } from "./target.ts";
 
 export type Step = NonNullable<CycleReport["run"]>["steps"][number];
@@ -11,21 +12,22 @@ export type Step = NonNullable<CycleReport["run"]>["steps"][number];
 /** Work that ends this soon needs no progress shown. */
 const QUIET_MS = 500;
 
-/** Asks until there is a result, often at first, showing how far the named sources have come. */
+/** Asks until there is a result, often at first, showing how far each named source has come within its scope. */
 async function waitFor<Result>(
   { client, display }: Target,
-  shown: readonly string[],
+  shown: readonly { id: string; scope?: RunScope }[],
   ask: () => Promise<Result | null>,
 ): Promise<Result> {
+  const narrowers = new Map(shown.map(({ id, scope }) => [id, narrowedTo(scope)]));
   const startedAtMs = Date.now();
   try {
     for (;;) {
       const result = await ask();
       if (result) return result;
       const waitedMs = Date.now() - startedAtMs;
-      if (shown.length > 0 && waitedMs > QUIET_MS) {
-        display.update((await client.health()).sources.filter(({ id }) => shown.includes(id)));
-      }
+      // The work outlasts a moment without D1, and so must the wait for it.
+      const status = shown.length > 0 && waitedMs > QUIET_MS && (await client.status().catch(() => null));
+      if (status) display.update(status.sources.flatMap((source) => narrowers.get(source.id)?.(source) ?? []));
       await sleep(Math.min(1_000, 30 + waitedMs / 10));
     }
   } finally {
@@ -37,7 +39,8 @@ async function waitFor<Result>(
 export async function runStep(target: Target, name: string, request: CycleRequest = {}): Promise<Step | undefined> {
   const { cycle } = await target.client.post<{ cycle: number }>("/admin/run", { ...request, steps: [name] });
   const ask = async () => (await target.client.get<CycleReport>(`/admin/cycles/${cycle}`)).run;
-  return (await waitFor(target, request.sources ?? [], ask)).steps.find((step) => step.name === name);
+  const shown = request.sources?.map((id) => ({ id, scope: request.scope })) ?? [];
+  return (await waitFor(target, shown, ask)).steps.find((step) => step.name === name);
 }
 
 /** Brings the end-of-day files up to date, so that they never trail what a command has just stored. */
@@ -63,9 +66,8 @@ export async function runCommands(
 ): Promise<(string | null)[]> {
   const { client } = target;
   const runs = await Promise.all(orders.map(({ id, command, scope }) => sendCommand(client, id, command, scope)));
-  const ids = orders.map(({ id }) => id);
-  return waitFor(target, ids, async () => {
-    const activities = await Promise.all(ids.map((id) => activityOf(client, id)));
+  return waitFor(target, orders, async () => {
+    const activities = await Promise.all(orders.map(({ id }) => activityOf(client, id)));
     const isOver = activities.every(({ runsSettled }, index) => runsSettled >= (runs[index] ?? 0));
     return isOver ? activities.map(({ problem }) => problem) : null;
   });

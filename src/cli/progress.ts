@@ -72,9 +72,10 @@ export class ProgressDisplay {
       return `up to date through ${through ?? "now"}`;
     }
     if (state !== "syncing") return `${state}: ${reason}`;
-    if (!missing) return "starting";
+    if (missing === null) return "starting";
 
     track.total = Math.max(track.total, missing);
+    if (track.total === 0) return "working";
     track.samples = [...track.samples.filter(({ atMs }) => nowMs - atMs <= RATE_WINDOW_MS), { atMs: nowMs, missing }];
     const [first = { atMs: nowMs, missing }] = track.samples;
     const rate = ((first.missing - missing) * 1000) / (nowMs - first.atMs);

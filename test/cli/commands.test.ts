@@ -63,6 +63,15 @@ test("run keeps to its range, its interval and its limit", async () => {
   expect((await json("run --from 2026-08-01 --max-points 3 --no-force")).sources[0].points).toBe(3);
 });
 
+test("the progress of a narrowed run counts only its own points", async () => {
+  await node.set({ latencyMs: 700 });
+  const totalOf = async (flags) => /^main +\d+ of (\d+) done/m.exec((await run(`run ${flags}`)).stderr)[1];
+  expect(await totalOf("--from 2026-06-18 --to 2026-06-24")).toBe("4");
+  expect(await totalOf("--from 2026-07-11 --to 2026-07-16 --interval 2d")).toBe("3");
+  expect(await totalOf("--from 2026-08-01 --max-points 2")).toBe("2");
+  await node.set({ latencyMs: null });
+});
+
 test("what lies before --from still fails health", async () => {
   await node.set({ brokenBlocks: [{ ...blocksBetween("2026-06-03", "2026-06-04"), style: "missing-trie-node" }] });
   expect((await run("run --from 2026-06-11")).code).toBe(0);

@@ -14,6 +14,7 @@ import {
 } from "../flags.ts";
 import { activityOf, counterOf, publishFiles, requireEndpoints, runCommands, runStep } from "../jobs.ts";
 import { count, counted, print, printError, report } from "../output.ts";
+import { timesOf } from "../scope.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 
 export interface RunFlags extends TargetFlags, RangeFlags {
@@ -72,11 +73,8 @@ async function indexFiner(target: Target, sources: readonly SourceStatus[], scop
   );
   target.client = await resample();
   // The Worker takes up the rows that it had again without asking a node.
-  for (const { id, coverage } of sources) {
-    for (const { from, to } of coverage.stored) {
-      const range = [Date.parse(`${from}`) / 1000, Date.parse(`${to}`) / 1000 + 1] as const;
-      await runStep(target, "index", { sources: [id], scope: { range } });
-    }
+  for (const { id, coverage } of sources.filter(({ kind }) => kind === "grid")) {
+    for (const range of timesOf(coverage.stored)) await runStep(target, "index", { sources: [id], scope: { range } });
   }
   return outcome;
 }

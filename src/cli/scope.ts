@@ -1,0 +1,25 @@
+import type { RunScope } from "../engine/commands.ts";
+import { countPoints, pointsWithin } from "../engine/grid/grid.ts";
+import { intersect, type Ranges } from "../engine/ranges.ts";
+import { NEVER } from "../engine/time.ts";
+import type { SourceStatus } from "./client.ts";
+
+const secondsOf = (time: string | number): number => Date.parse(`${time}`) / 1000;
+
+/** A grid's coverage, as the API gives it, in the ranges that a scope takes. */
+export const timesOf = (ranges: SourceStatus["coverage"]["stored"]): Ranges =>
+  ranges.map(({ from, to }) => [secondsOf(from), secondsOf(to) + 1]);
+
+/** Gives each status with only those points `missing` that the run has yet to read. */
+export function narrowedTo(scope: RunScope = {}): (source: SourceStatus) => SourceStatus {
+  const { range = [0, NEVER], maxPoints = Number.POSITIVE_INFINITY } = scope;
+  const beyondTheLimit = new Map<string, number>();
+  return (source) => {
+    if (source.interval === null || source.missing === null) return source;
+    const every = scope.interval ?? source.interval;
+    const inScope = countPoints(pointsWithin(intersect(timesOf(source.coverage.missing), [range]), every), every);
+    const beyond = Math.max(beyondTheLimit.get(source.id) ?? 0, inScope - maxPoints);
+    beyondTheLimit.set(source.id, beyond);
+    return { ...source, missing: Math.max(0, inScope - beyond) };
+  };
+}
