@@ -38,7 +38,7 @@ function section(title: string, rows: readonly string[][]): string[] {
   return rows.length > 0 ? [`${title}\n${columns(rows.map((row) => ["", ...row]))}`] : [];
 }
 
-export function describeStatus({ simulated, sources, runs, commands }: StatusReport): string {
+function describeStatus({ simulated, sources, runs, commands }: StatusReport): string {
   const failed = runs.find(({ ok }) => !ok);
   const errors = failed?.steps.flatMap(({ name, error }) => (error ? [[name, error]] : [])) ?? [];
   const logged = commands

@@ -12,7 +12,7 @@ export interface Standing {
 }
 
 /** The present, moving on by itself. */
-export function useNow(): number {
+function useNow(): number {
   const [, tick] = useState(0);
   useEffect(() => {
     const timer = setInterval(() => tick(Date.now()), 5_000);

@@ -3,7 +3,8 @@ import { attempt } from "es-toolkit";
 import { z } from "zod";
 import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../engine/http.ts";
 import type { Redact } from "../../engine/secrets.ts";
-import { type DuneAccount, type DuneTable, fullName, type Row } from "./layout.ts";
+import { type DuneAccount, fullName } from "./account.ts";
+import type { DuneTable, Row } from "./layout.ts";
 
 /** Dune did not confirm a request. One that `isInDoubt` may have been carried out all the same. */
 export class DuneError extends Error {

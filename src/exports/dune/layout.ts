@@ -1,7 +1,7 @@
-import { z } from "zod";
 import { type Config, pluginsOf, publicGrids } from "../../config.ts";
 import type { GridSource, Series } from "../../engine/grid/series.ts";
-import { httpUrl, parseVariables, type Variables } from "../../engine/settings.ts";
+import type { Variables } from "../../engine/settings.ts";
+import { accountOf, fullName } from "./account.ts";
 
 type ColumnType = "varchar" | "boolean" | "double" | "integer" | "bigint" | "timestamp";
 
@@ -94,39 +94,8 @@ export function layoutOf(config: Config): DuneLayout {
   return (pluginsOf(config).find(({ dune }) => dune)?.dune ?? generalLayout)(publicGrids(config));
 }
 
-const variablesSchema = z.object({
-  DUNE_API_KEY: z.string(),
-  DUNE_NAMESPACE: z.string().regex(/^[\w-]+$/, "expected the handle of the user or team that owns the key"),
-  DUNE_TABLE_PREFIX: z
-    .string()
-    .regex(/^[a-z][a-z0-9_]*$/, "expected a lower-case letter, then letters, digits and underscores")
-    .optional(),
-  DUNE_API_URL: httpUrl.default("https://api.dune.com/api/v1"),
-});
-
-export interface DuneAccount {
-  url: string;
-  key: string;
-  namespace: string;
-  prefix: string;
-}
-
-export function accountOf(layout: DuneLayout, env: Variables): DuneAccount {
-  const variables = parseVariables(variablesSchema, env);
-  return {
-    // Dune's own pages give the base without its version.
-    url: variables.DUNE_API_URL.replace(/\/+$/, "").replace(/\/api$/, "/api/v1"),
-    key: variables.DUNE_API_KEY,
-    namespace: variables.DUNE_NAMESPACE,
-    prefix: variables.DUNE_TABLE_PREFIX ?? layout.prefix,
-  };
-}
-
-export const fullName = ({ namespace, prefix }: DuneAccount, { name }: DuneTable): string =>
-  `dune.${namespace}.${prefix}_${name}`;
-
 /** The observations' table, as SQL names it. Throws a `ConfigError` unless Dune is set up. */
 export function duneTableName(config: Config, env: Variables): string {
   const layout = layoutOf(config);
-  return fullName(accountOf(layout, env), layout.observations);
+  return fullName(accountOf(layout.prefix, env), layout.observations);
 }

@@ -4,9 +4,10 @@ import { digest } from "../../engine/digest.ts";
 import { GridView } from "../../engine/grid/grid-view.ts";
 import type { GridSource } from "../../engine/grid/series.ts";
 import { isSetUp } from "../set-up.ts";
+import { accountOf } from "./account.ts";
 import { Batch } from "./batch.ts";
 import { DuneClient, DuneError } from "./client.ts";
-import { accountOf, type DuneLayout, layoutOf } from "./layout.ts";
+import { type DuneLayout, layoutOf } from "./layout.ts";
 import { enterDebts, followLog, openLedger } from "./ledger.ts";
 import { DuneTables } from "./tables.ts";
 
@@ -56,7 +57,7 @@ class Turn {
   async run(sources: readonly GridSource[], first: boolean): Promise<boolean> {
     const { runtime, request, memory, budget } = this.#context;
     const { db } = runtime;
-    const account = accountOf(this.#layout, runtime.env);
+    const account = accountOf(this.#layout.prefix, runtime.env);
     const target = await digest([account.url, account.namespace, account.prefix]);
     const client = new DuneClient(account, runtime.redact);
     const tables = new DuneTables(client, this.#layout, memory, target);

@@ -20,7 +20,7 @@ const TONES: Record<string, Tone> = {
 
 export const toneOf = (value: string): Tone => TONES[value] ?? "neutral";
 
-export const spoken = (value: string): string => value.replaceAll("_", " ");
+const spoken = (value: string): string => value.replaceAll("_", " ");
 
 /** The ledger pads its decimals with zeros. */
 const trimmed = (decimal: string) => (decimal.includes(".") ? decimal.replace(/\.?0*$/, "") : decimal);

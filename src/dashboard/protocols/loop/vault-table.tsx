@@ -10,7 +10,7 @@ import type { TabProps } from "./market-range.ts";
 const UNCAPPED = 1e40;
 
 /** Within a twentieth of liquidation. */
-export const NEAR_LIQUIDATION = 0.95;
+const NEAR_LIQUIDATION = 0.95;
 
 export function AddressLink({
   market,
