@@ -2,7 +2,8 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import lending from "../../examples/lending.config.ts";
-import { prepareFolder, simulatedFolder } from "../../src/cli/local/simulated-state.ts";
+import { dataFolder } from "../../src/cli/local/data-folder.ts";
+import { prepareFolder } from "../../src/cli/local/simulated-state.ts";
 import { defineConfig, evm } from "../../src/index.ts";
 import { SUPPLY } from "./support/chain.ts";
 import { scratch } from "./support/process.ts";
@@ -11,7 +12,7 @@ const grid = (series) => defineConfig({ sources: [evm({ id: "main", chainId: 1, 
 
 /** Readies the folder as `dev` does, and tells whether it found the data of the one before. */
 function findsItsData(state, configFile, config) {
-  const folder = join(state, simulatedFolder(configFile));
+  const folder = dataFolder(state, configFile, true);
   prepareFolder(folder, config.sources);
   const found = existsSync(join(folder, "data"));
   writeFileSync(join(folder, "data"), "");

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
+import { mapValues } from "es-toolkit";
 import { type BuildFailure, build, type Plugin } from "esbuild";
 import type { Config } from "../../config.ts";
 import { UsageError } from "../errors.ts";
@@ -20,7 +21,9 @@ const ownPackage: Plugin = {
 /** Stands in for the config that the Worker's entry imports. */
 function withConfig(main: string, configFile: string, interval: number | undefined): Plugin {
   const contents = [
-    `import config from ${JSON.stringify(resolve(configFile))};`,
+    `import * as module from ${JSON.stringify(resolve(configFile))};`,
+    // In a way that builds without a default export too, whose lack `evaluate` explains.
+    `const config = module.default;`,
     interval ? `for (const source of config.sources) if (source.kind === "grid") source.interval = ${interval};` : "",
     "export default config;",
   ].join("\n");
@@ -59,9 +62,14 @@ export interface Bundle {
   inputs: string[];
 }
 
-async function bundle(entry: string, ...plugins: Plugin[]): Promise<Bundle> {
+/** Each entry by itself. Whatever they share is parsed once. */
+async function bundle<Name extends string>(
+  entries: Record<Name, string>,
+  ...plugins: Plugin[]
+): Promise<Record<Name, Bundle>> {
   const { outputFiles, metafile } = await build({
-    entryPoints: [resolve(entry)],
+    entryPoints: mapValues(entries, (entry) => resolve(entry)),
+    outdir: ".",
     bundle: true,
     format: "esm",
     target: "es2024",
@@ -78,20 +86,22 @@ async function bundle(entry: string, ...plugins: Plugin[]): Promise<Bundle> {
       failure.errors?.flatMap(({ location }) => location?.file ?? []) ?? [],
     );
   });
-  return { code: outputFiles[0]?.text ?? "", inputs: Object.keys(metafile.inputs) };
+  const inputs = Object.keys(metafile.inputs);
+  const codeOf = (name: Name) => outputFiles.find(({ path }) => basename(path) === `${name}.js`)?.text ?? "";
+  return mapValues(entries, (_, name) => ({ code: codeOf(name), inputs }));
 }
 
 /** The Worker as wrangler would build it, but on the given config, whose grids `interval` overrides. */
-export function bundleWorker(main: string, configFile: string, interval?: number): Promise<Bundle> {
-  return bundle(main, withConfig(main, configFile, interval));
+export async function bundleWorker(main: string, configFile: string, interval?: number): Promise<Bundle> {
+  return (await bundle({ worker: main }, withConfig(main, configFile, interval))).worker;
 }
 
-/** Bundled first, so that any TypeScript works and a changed file is read afresh. */
-export async function loadConfig(configFile: string): Promise<Config> {
-  if (!existsSync(configFile)) {
-    throw new UsageError(`There is no ${configFile}. Name a config with --config, or make one with \`tidemark init\`.`);
-  }
-  const { code, inputs } = await bundle(configFile);
+function existing(configFile: string): string {
+  if (existsSync(configFile)) return configFile;
+  throw new UsageError(`There is no ${configFile}. Name a config with --config, or make one with \`tidemark init\`.`);
+}
+
+async function evaluate(configFile: string, { code, inputs }: Bundle): Promise<Config> {
   const module = await import(`data:text/javascript;base64,${Buffer.from(code).toString("base64")}`).catch(
     (error: Error) => {
       throw new BuildError(`${basename(configFile)} is not valid.\n${error.message}`, inputs);
@@ -101,4 +111,16 @@ export async function loadConfig(configFile: string): Promise<Config> {
     throw new UsageError(`${basename(configFile)} must end with: export default defineConfig({ … })`);
   }
   return module.default;
+}
+
+/** Bundled first, so that any TypeScript works and a changed file is read afresh. */
+export async function loadConfig(configFile: string): Promise<Config> {
+  return evaluate(configFile, (await bundle({ config: existing(configFile) })).config);
+}
+
+/** `loadConfig` and `bundleWorker`, in little more time than one of them. */
+export async function loadProject(main: string, configFile: string): Promise<{ config: Config; bundle: Bundle }> {
+  const entries = { config: existing(configFile), worker: main };
+  const { config, worker } = await bundle(entries, withConfig(main, configFile, undefined));
+  return { config: await evaluate(configFile, config), bundle: worker };
 }

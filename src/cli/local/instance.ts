@@ -7,14 +7,14 @@ import { readSettings, type Settings, textVariables, type Variables } from "../.
 import { formatDuration } from "../../engine/time.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
-import { bundleWorker, loadConfig } from "./bundle.ts";
+import { bundleWorker, loadProject } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
 import { startCron } from "./cron.ts";
+import { dataFolder } from "./data-folder.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
-import { simulatedFolder } from "./simulated-state.ts";
-import { hasEndpoint, type Simulation, startSimulation } from "./simulation.ts";
-import { runWorkerd, type Workerd } from "./workerd.ts";
+import type { Simulation } from "./simulation.ts";
+import type { Workerd } from "./workerd.ts";
 
 export interface Launch {
   config: string | undefined;
@@ -44,13 +44,16 @@ export interface Started {
 
 const randomToken = (): string => randomBytes(24).toString("hex");
 
+function hasEndpoint({ sources }: Config, variables: Variables): boolean {
+  return sources.some(({ endpointVariables }) => endpointVariables.some((name) => variables[name]));
+}
+
 /** Everything that can be refused is refused here, while an earlier Worker still runs. */
 async function prepare(state: string, launch: Launch) {
   const configFile = launch.config ?? DEFAULT_CONFIG;
-  const [config, worker] = await Promise.all([
-    loadConfig(configFile),
-    launch.onDemand ? readHeadlessWorker(state) : readWorker(),
-  ]);
+  const worker = await (launch.onDemand ? readHeadlessWorker(state) : readWorker());
+  const project = await loadProject(worker.main, configFile);
+  const { config } = project;
   const variables = { ...worker.vars, ...launch.variables };
   const settings = readSettings(variables);
   // The Worker cannot see whether its logs end up on a terminal.
@@ -60,14 +63,14 @@ async function prepare(state: string, launch: Launch) {
   const simulated =
     networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
   if (networks === "real" && !launch.onDemand) for (const source of config.sources) source.checkVariables(variables);
-  const stateDirectory = resolve(state, simulated ? simulatedFolder(configFile) : "real");
+  const stateDirectory = dataFolder(state, configFile, simulated);
   const interval = intervalFor(stateDirectory, config, launch.interval);
   if (interval && !launch.interval) {
     printError(
       `note: the data in ${state} is sampled every ${formatDuration(interval)}, as an earlier --interval asked.`,
     );
   }
-  const bundle = await bundleWorker(worker.main, configFile, interval);
+  const bundle = interval ? await bundleWorker(worker.main, configFile, interval) : project.bundle;
   return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle };
 }
 
@@ -89,12 +92,17 @@ export class Instance {
   /** Replaces the Worker that is running, if the new one is fit to start. */
   start(launch: Launch): Promise<Started> {
     return this.#inTurn(async () => {
-      const { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle } = await prepare(
-        this.#claim.state,
-        launch,
-      );
+      // Miniflare loads while esbuild, in its own process, builds.
+      const [prepared, { runWorkerd }] = await Promise.all([
+        prepare(this.#claim.state, launch),
+        import("./workerd.ts"),
+      ]);
+      const { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle } = prepared;
       await this.#halt();
-      this.#simulation = simulated ? await startSimulation(config, variables, stateDirectory) : undefined;
+      if (simulated) {
+        const { startSimulation } = await import("./simulation.ts");
+        this.#simulation = await startSimulation(config, variables, stateDirectory);
+      }
 
       const { host, port = 0, onDemand } = launch;
       const token = settings.ADMIN_TOKEN ?? this.#tokens.ADMIN_TOKEN;

@@ -1,7 +1,6 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../config.ts";
-import { isGrid } from "../../engine/grid/series.ts";
 import { readNote, writeNote } from "./note.ts";
 
 export interface AskedInterval {
@@ -17,7 +16,8 @@ export function intervalFor(
   asked: AskedInterval | undefined,
 ): number | undefined {
   const file = join(stateDirectory, "interval.json");
-  const grids = config.sources.filter(isGrid);
+  // Not `isGrid`, whose module would load all of viem at every start.
+  const grids = config.sources.filter((source) => "interval" in source);
   const overrides = grids.map(({ id, interval }) => `${id}:${interval}`).join();
   if (!asked) {
     const kept = readNote<{ seconds: number; overrides: string }>(file);

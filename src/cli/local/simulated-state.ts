@@ -1,14 +1,9 @@
-import { hash } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { join } from "node:path";
 import { isSubset } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isGrid } from "../../engine/grid/series.ts";
 import { readNote, writeNote } from "./note.ts";
-
-/** One for each config, so that emptying it costs no other config its data. */
-export const simulatedFolder = (configFile: string): string =>
-  join("simulated", `${basename(configFile, ".ts")}-${hash("sha256", relative(".", configFile)).slice(0, 8)}`);
 
 /** The networks are made up from the config. What was read of other ones would fail an audit, so it is dropped. */
 export function prepareFolder(folder: string, sources: Config["sources"]): void {

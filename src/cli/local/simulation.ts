@@ -22,10 +22,6 @@ const SIMULATORS: Record<string, string> = {
 /** The tokens that guard our own routes. Every other secret leads to an outside service. */
 const OWN_TOKENS = ["ADMIN_TOKEN", "READ_TOKEN"];
 
-export function hasEndpoint({ sources }: Config, variables: Variables): boolean {
-  return sources.some(({ endpointVariables }) => endpointVariables.some((name) => variables[name]));
-}
-
 /** Starts a simulated network for each source, and gives the variables that point the Worker at them alone. */
 export async function startSimulation({ sources }: Config, variables: Variables, folder: string): Promise<Simulation> {
   const kinds = new Set(sources.flatMap(({ identity }) => SIMULATORS[identity.replace(/:.*/s, "")] ?? []));

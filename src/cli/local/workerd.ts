@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { join } from "node:path";
 import { omit } from "es-toolkit";
 import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
 import { UsageError } from "../errors.ts";
@@ -62,7 +63,8 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       inspectorPort,
       cf: false,
       log: new Log(LogLevel.ERROR),
-      resourcePersistencePath: options.stateDirectory,
+      // Where wrangler looks, given the folder as `--persist-to`.
+      resourcePersistencePath: join(options.stateDirectory, "v3"),
       handleStructuredLogs: ({ message }) => {
         if (WORKERS_OWN_LINE.test(message)) onLog(message);
         else if (!message.includes("NOSENTRY")) console.error(message);
