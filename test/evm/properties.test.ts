@@ -165,14 +165,14 @@ describe("a multicall's answer", () => {
 
   test("with any digit changed, dropped or added is refused, unless it is again just what Solidity would write", () =>
     fc.assert(
-      fc.property(results, fc.noBias(fc.nat()), fc.constantFrom("0", "1", "2", "f", "", "000"), (own, pick, digits) => {
+      fc.property(results, fc.noBias(fc.nat()), fc.constantFrom(..."012fg ", "", "000"), (own, pick, digits) => {
         const whole = encode(own);
         const at = 2 + (pick % (whole.length - 2));
         const damaged = whole.slice(0, at) + digits + whole.slice(at + 1);
         const [error, decoded] = attempt(() => decodeAggregate(damaged, own.length));
         if (error) return error.name === "Fault";
         const sameClock = decoded.clock.block === 7 && decoded.clock.time === 9;
-        return !sameClock || encode(decoded.results) === damaged;
+        return /^0x[0-9a-f]*$/.test(damaged) && (!sameClock || encode(decoded.results) === damaged);
       }),
       { numRuns: 2_000 },
     ));

@@ -141,8 +141,7 @@ function aggregate3(plan: Step[], environment: Environment): Answer {
   return hexResult(encodeResults(results));
 }
 
-/** Nearly every result opens this way. */
-const ONE_WORD_SUCCESS = tupleHead(true, 32);
+const successHead = memoize((bytes: number) => tupleHead(true, bytes));
 
 /** The ABI encoding of `(bool success, bytes data)[]`. */
 function encodeResults(results: Result[]): string {
@@ -152,7 +151,7 @@ function encodeResults(results: Result[]): string {
   for (const { success, data } of results) {
     head.push(cachedWord(offset));
     const padded = data.padEnd(Math.ceil(data.length / 64) * 64, "0");
-    tail.push(success && data.length === 64 ? ONE_WORD_SUCCESS : tupleHead(success, data.length / 2), padded);
+    tail.push(success ? successHead(data.length / 2) : tupleHead(false, data.length / 2), padded);
     offset += 96 + padded.length / 2;
   }
   return head.join("") + tail.join("");

@@ -65,14 +65,14 @@ export interface Turn {
 
 /**
  * The order in which to start the searches of consecutive points, `lanes` at a time. It moves along them as a wave,
- * so that they finish roughly in order, with each level far enough ahead of the next to be done when that needs it.
+ * so that they finish roughly in order. Each level keeps `lanes` of its own points ahead of the next, so that it is
+ * done when that needs it, and so that the wave's front alone fills the lanes at the start.
  */
 export function searchOrder(count: number, lanes: number): Turn[] {
-  const lead = Math.max(STRIDE, lanes * 2);
   const turns = Array.from({ length: count }, (_, index) => {
     const reach = index === count - 1 || index % STRIDE === 0 ? STRIDE : index & -index;
     const after = reach === STRIDE ? [] : [index - reach, Math.min(count - 1, index + reach)];
-    return { index, after, at: index - Math.log2(reach) * lead };
+    return { index, after, at: index - 2 * lanes * reach };
   });
   return turns.sort((a, b) => a.at - b.at);
 }

@@ -1,7 +1,7 @@
 import { once } from "es-toolkit";
 import { type Address, type Hex, numberToHex } from "viem";
 import { BlockCheck } from "./block-check.ts";
-import { type Header, hasCode, parseData } from "./chain.ts";
+import { type Header, hasCode } from "./chain.ts";
 import { findDeployment } from "./deployment.ts";
 import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
 import { plainCall, plainClock } from "./plain-call.ts";
@@ -127,9 +127,8 @@ export class Caller {
       block,
       purpose: calls.length === 1 ? `The call to ${calls[0]?.target} at block ${block}` : undefined,
       accept: async (result, endpoint) => {
-        const reply = parseData(result);
-        if (reply === "0x") return asOneAttempt(this.#runPlainly(block, calls, endpoint));
-        const { clock, results } = decodeAggregate(reply, calls.length);
+        if (result === "0x") return asOneAttempt(this.#runPlainly(block, calls, endpoint));
+        const { clock, results } = decodeAggregate(result, calls.length);
         await this.#check.confirm(block, clock, endpoint);
         endpoint.reach.served(block);
         return asOneAttempt(this.#answersOf(block, calls, results, endpoint));

@@ -35,34 +35,53 @@ export function encodeAggregate(multicall: Address, calls: readonly ContractCall
 const malformed = (): Fault => new Fault("flaky", "the multicall's answer is malformed");
 
 const WORD = 64;
-const ZEROS = "0".repeat(WORD);
-const HIGH_ZEROS = ZEROS.slice(7);
+const SIZE_DIGITS = 7;
 
-/** A small number in the word that starts at `at`. */
-function numberAt(reply: Hex, at: number): number {
-  if (at + WORD > reply.length || reply.slice(at, at + WORD - 7) !== HIGH_ZEROS) throw malformed();
-  return Number.parseInt(reply.slice(at + WORD - 7, at + WORD), 16);
+// The zeros are spelled out because a regular expression compares plain text far faster than it counts.
+const zeros = (count: number): string => "0".repeat(count);
+const SIZE = new RegExp(`${zeros(WORD - SIZE_DIGITS)}[0-9a-fA-F]{${SIZE_DIGITS}}`, "y");
+/** A result's first two words: its success, and the offset of its data. */
+const RESULT_HEAD = new RegExp(`${zeros(WORD - 1)}[01]${zeros(WORD - 2)}40`, "y");
+
+function expectAt(reply: string, at: number, pattern: RegExp): void {
+  pattern.lastIndex = at;
+  if (!pattern.test(reply)) throw malformed();
+}
+
+/** The count, offset or length in the word that starts at `at`. */
+function sizeAt(reply: string, at: number): number {
+  expectAt(reply, at, SIZE);
+  let size = 0;
+  // `parseInt` leaves compiled code, and takes longer than all the rest.
+  for (let place = at + WORD - SIZE_DIGITS; place < at + WORD; place++) {
+    const code = reply.charCodeAt(place);
+    size = 16 * size + (code & 15) + (code > 57 ? 9 : 0);
+  }
+  return size;
 }
 
 /**
  * Walks the `(bool, bytes)[]` on the hex text itself: a general ABI decoder would cap a back-fill's speed. It also
  * takes only the layout that Solidity writes, so that a damaged offset cannot pass one call's value off as another's.
  */
-export function decodeAggregate(reply: Hex, callCount: number): { clock: Clock; results: CallResult[] } {
+export function decodeAggregate(reply: unknown, callCount: number): { clock: Clock; results: CallResult[] } {
   const count = CLOCK.length + callCount;
   const list = 2 + 2 * WORD;
-  if (numberAt(reply, 2) !== 32 || numberAt(reply, 2 + WORD) !== count) throw malformed();
+  if (typeof reply !== "string" || !reply.startsWith("0x")) throw malformed();
+  if (sizeAt(reply, 2) !== 32 || sizeAt(reply, 2 + WORD) !== count) throw malformed();
 
   const results: CallResult[] = [];
   let at = list + count * WORD;
   for (let index = 0; index < count; index++) {
-    const success = numberAt(reply, at);
-    const inPlace = 2 * numberAt(reply, list + index * WORD) === at - list && numberAt(reply, at + WORD) === 64;
-    const digits = 2 * numberAt(reply, at + 2 * WORD);
+    if (2 * sizeAt(reply, list + index * WORD) !== at - list) throw malformed();
+    expectAt(reply, at, RESULT_HEAD);
+    const success = reply[at + WORD - 1] === "1";
     const start = at + 3 * WORD;
-    at = start + Math.ceil(digits / WORD) * WORD;
-    if (success > 1 || !inPlace || !ZEROS.startsWith(reply.slice(start + digits, at))) throw malformed();
-    results.push({ success: success === 1, data: `0x${reply.slice(start, start + digits)}` });
+    const end = start + 2 * sizeAt(reply, at + 2 * WORD);
+    at = start + Math.ceil((end - start) / WORD) * WORD;
+    const digits = reply.slice(start, end);
+    if (/[^0-9a-fA-F]/.test(digits) || (end < at && /[^0]/.test(reply.slice(end, at)))) throw malformed();
+    results.push({ success, data: `0x${digits}` });
   }
   if (at !== reply.length) throw malformed();
 

@@ -90,7 +90,10 @@ function asWords(parameter: AbiParameter): AbiParameter {
 function wordReader(outputs: readonly AbiParameter[], path: number[], word: number): (data: Hex) => bigint | undefined {
   const length = 2 + 64 * wordsOf(outputs);
   if (!Number.isNaN(length)) {
-    return (data) => (data.length < length ? undefined : BigInt(`0x${data.slice(2 + 64 * word, 66 + 64 * word)}`));
+    return (data) => {
+      if (data.length < length) return undefined;
+      return BigInt(data.length === 66 ? data : `0x${data.slice(2 + 64 * word, 66 + 64 * word)}`);
+    };
   }
   const words = outputs.map(asWords);
   return (data) => {
