@@ -32,13 +32,19 @@ async function backfill({ networks }: Bench, { timeline, ...config }: Chain, hou
   return { seconds, points: points.length, ...(await node.stats()) };
 }
 
+const LIMITS = {
+  "without Retry-After": { style: "http-429" },
+  "with Retry-After": { style: "http-429-retry-after" },
+  "in fixed windows with Retry-After": { style: "http-429-retry-after", window: true },
+} as const;
+
 async function* cappedProviders(bench: Bench): AsyncIterable<Row> {
   // These mostly wait, so they run side by side.
   const runs = [100, 10].flatMap((callsPerSecond) =>
-    (["http-429", "http-429-retry-after"] as const).map(async (style) => {
-      const hours = callsPerSecond * (bench.quick ? 4 : 20);
-      const run = await backfill(bench, ETHEREUM, hours, { rateLimit: { callsPerSecond, style } });
-      const name = `Capped at ${callsPerSecond} calls/s, ${style === "http-429" ? "without" : "with"} Retry-After`;
+    Object.entries(LIMITS).map(async ([manner, limit]) => {
+      const hours = callsPerSecond * (bench.quick ? 4 : 40);
+      const run = await backfill(bench, ETHEREUM, hours, { rateLimit: { callsPerSecond, ...limit } });
+      const name = `Capped at ${callsPerSecond} calls/s, ${manner}`;
       const used = (100 * (run.calls - run.refusedCalls)) / (run.seconds * callsPerSecond);
       const refused = (100 * run.hinderedRequests) / run.requests;
       return [

@@ -12,8 +12,8 @@ async function use({ rpc, node }, callsPerSecond, forSeconds) {
   return { used: forSeconds / seconds, refused: hinderedRequests / requests };
 }
 
-function expectThrifty({ used, refused }, leastUsed = 0.85) {
-  expect(used).toBeGreaterThanOrEqual(leastUsed);
+function expectThrifty({ used, refused }) {
+  expect(used).toBeGreaterThanOrEqual(0.85);
   expect(refused).toBeLessThanOrEqual(0.1);
 }
 
@@ -24,9 +24,7 @@ describe.each([10, 100])("a provider capped at %d calls a second", (callsPerSeco
   ]);
 
   test.each(limits)("by %s, in fixed windows: %s, is well used and seldom refuses", async (style, window) => {
-    // There each refusal forfeits a whole window.
-    const leastUsed = window && style === "http-429-retry-after" ? 0.75 : 0.85;
-    expectThrifty(await use(rig({}, { rateLimit: { callsPerSecond, style, window } }), callsPerSecond, 30), leastUsed);
+    expectThrifty(await use(rig({}, { rateLimit: { callsPerSecond, style, window } }), callsPerSecond, 60));
   });
 
   test.each([5, 400])("is so at %d ms a request too", async (latencyMs) => {
@@ -41,6 +39,15 @@ test.each([20, 500])("a cap that changes from 100 to %d is followed", async (cal
   setUp.node.set({ rateLimit: { callsPerSecond, style: "http-429" } });
   await use(setUp, callsPerSecond, 10);
   expectThrifty(await use(setUp, callsPerSecond, 20));
+});
+
+test("a cap that comes with Retry-After is followed upwards too, within a minute", async () => {
+  const limitOf = (callsPerSecond) => ({ rateLimit: { callsPerSecond, style: "http-429-retry-after", window: true } });
+  const setUp = rig({}, limitOf(20));
+  await use(setUp, 20, 10);
+  setUp.node.set(limitOf(100));
+  expect(20 / (await use(setUp, 100, 20)).used).toBeLessThan(60);
+  expectThrifty(await use(setUp, 100, 60));
 });
 
 test.each([0.01, 0.05, 0.15, 0.3])("refusals of %d at random are not taken for a cap", async (http429) => {

@@ -7,6 +7,8 @@ const FASTEST = 10_000;
 const PAUSE_MS = 100;
 /** The share by which the rate rises in its first second after a cut. Each further second adds half as much again. */
 const FIRST_GROWTH = 0.003;
+/** Where a refusal comes with a wait, it can forfeit a whole window of calls, so the limit is tried less often. */
+const FIRST_GROWTH_AFTER_WAIT = FIRST_GROWTH / 200;
 
 /** Pacing begins when so many of the latest requests were refused; for a while more, once refusals proved random. */
 const LIMIT_SIGNS = { among: 8, usually: 3, afterChance: 7 };
@@ -51,7 +53,7 @@ export class Pace {
     if (this.rate === null) this.#watchUnpaced(refused > 0, toldToWait, nowMs);
     else if (refused === 0) this.#speedUp(this.rate, nowMs);
     // Requests that were under way when the pause began bring no news.
-    else if (sentAtMs > this.#pause.beganAtMs) this.#slowDown(this.rate, nowMs);
+    else if (sentAtMs > this.#pause.beganAtMs) this.#slowDown(this.rate, toldToWait, nowMs);
   }
 
   get #lastSecondCalls(): number {
@@ -82,7 +84,7 @@ export class Pace {
     if (raised > 1.05 * (this.#descent?.fromRate ?? 0)) this.#descent = null;
   }
 
-  #slowDown(rate: number, nowMs: number): void {
+  #slowDown(rate: number, toldToWait: boolean, nowMs: number): void {
     if (nowMs - this.#cutAtMs < SECOND) {
       this.#pauseFor(this.#pause.count + 1, nowMs);
       return;
@@ -93,7 +95,7 @@ export class Pace {
     const cuts = (this.#descent?.cuts ?? 0) + 1;
     this.#descent = { cuts, fromRate: this.#descent && cuts > 2 ? this.#descent.fromRate : lower };
     const isChance = cuts >= 5 && lower < 0.6 * this.#descent.fromRate;
-    this.#restart(isChance ? null : lower, FIRST_GROWTH, nowMs);
+    this.#restart(isChance ? null : lower, toldToWait ? FIRST_GROWTH_AFTER_WAIT : FIRST_GROWTH, nowMs);
     if (!isChance) return;
     this.#descent = null;
     this.#chanceUntilMs = nowMs + CHANCE_MS;
