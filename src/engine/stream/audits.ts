@@ -11,7 +11,7 @@ export interface AuditChore {
   name: "audit";
   /** The positions still to compare. */
   todo: Ranges;
-  /** It covers everything, so it alone can show that an earlier mismatch is gone. */
+  /** It covers whatever an earlier audit can have found, so it alone can show that a mismatch is gone. */
   whole: boolean;
   found: Findings;
   /** The source's own note of how far it has come, once `todo` no longer says. */
@@ -24,10 +24,12 @@ export const NOTHING_FOUND: Findings = { checked: 0, unchecked: [], mismatches: 
 const CYCLE_SAMPLE = 200;
 
 /** The findings live in the progress row, which every request reads. */
-const MOST_LISTED = 20;
+const MOST_LISTED = 40;
+const LONGEST_LINE = 600;
 
 export function together(...all: Partial<Findings>[]): Findings {
-  const listed = (lines: string[]) => [...new Set(lines)].slice(0, MOST_LISTED);
+  const listed = (lines: string[]) =>
+    [...new Set(lines.map((line) => line.slice(0, LONGEST_LINE)))].slice(0, MOST_LISTED);
   return {
     checked: all.reduce((sum, { checked = 0 }) => sum + checked, 0),
     unchecked: listed(all.flatMap(({ unchecked = [] }) => unchecked)),

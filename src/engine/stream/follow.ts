@@ -14,7 +14,7 @@ export interface Follower<State extends StreamState, Page extends Reach> {
   pollMs: number;
   /** Until then the step reads on at the head too, for an upstream that holds a request until it has news. */
   holdUntilMs?: number;
-  /** A short limit needs more frequent confirmations. */
+  /** A short limit needs more frequent polls and confirmations. */
   maxLagSeconds?: number;
 }
 
@@ -36,13 +36,16 @@ export async function follow<State extends StreamState, Page extends Reach>(
   const { requests, queries } = follower.costPerPage;
   const mostPages = Math.min(budget.requests / requests, budget.queries / queries);
   const untilMs = Date.now() + budget.seconds * 1000;
-  const confirmEvery = Math.min(CONFIRM_EVERY_SECONDS, (follower.maxLagSeconds ?? Number.POSITIVE_INFINITY) / 4);
+  const longestWait = (follower.maxLagSeconds ?? Number.POSITIVE_INFINITY) / 4;
+  const confirmEvery = Math.min(CONFIRM_EVERY_SECONDS, longestWait);
+  const pollMs = Math.min(follower.pollMs, longestWait * 1000);
 
   let state = stored;
   let reading: Promise<Page> | null = follower.read(null, state);
   for (let pages = 1; ; pages++) {
     const page: Page = await reading;
-    const behind = page.cursor < page.head && page.cursor > state.cursor;
+    // A head that nobody vouches for, such as an archive's, may not be the true one.
+    const behind = page.cursor > state.cursor && (page.cursor < page.head || page.liveAt === null);
     const reached = advanced(state, page);
     const wanted = !page.halt && (behind || Date.now() < (follower.holdUntilMs ?? 0));
     reading = wanted && pages + 1 <= mostPages && Date.now() < untilMs ? follower.read(page, reached) : null;
@@ -58,6 +61,6 @@ export async function follow<State extends StreamState, Page extends Reach>(
     }
     if (halt) throw new HaltError(halt);
     if (reading) continue;
-    return behind ? { status: "more", state } : { status: "waiting", untilMs: Date.now() + follower.pollMs, state };
+    return behind ? { status: "more", state } : { status: "waiting", untilMs: Date.now() + pollMs, state };
   }
 }

@@ -1,4 +1,4 @@
-import { between, type Range, subtract, union } from "../ranges.ts";
+import { between, type Range, type Ranges, subtract, union } from "../ranges.ts";
 import type { Audit, Standing } from "../source.ts";
 
 /** A range that an operator gave up on. */
@@ -57,9 +57,12 @@ export function advanced<State extends StreamState>(state: State, { cursor, thro
   };
 }
 
-export function streamStanding(state: StreamState | null): Standing {
-  const { start, cursor, head, through, confirmedAt, lost: losses, audit } = state ?? emptyStream(0);
-  const lost = union(losses.map(({ range }) => range));
+export const lostRanges = ({ lost }: StreamState): Ranges => union(lost.map(({ range }) => range));
+
+export function streamStanding(stored: StreamState | null): Standing {
+  const state = stored ?? emptyStream(0);
+  const { start, cursor, head, through, confirmedAt, audit } = state;
+  const lost = lostRanges(state);
   return {
     through,
     dueAt: confirmedAt,

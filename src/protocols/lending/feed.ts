@@ -27,7 +27,7 @@ export function lendingFeed(wanted: Wanted): Feed<SorobanState> {
         ...Catalogue.queries(db),
       ]);
       // A rebuild empties one table after another, and a reader would step over what the first has lost.
-      if ((now?.state as SorobanState | null)?.rebuild) return [];
+      if ((now?.state as SorobanState | null)?.rebuilding) return [];
 
       const catalogue = new Catalogue(...named);
       const marketOf = (row: (typeof states)[number]) => ({

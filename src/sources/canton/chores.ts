@@ -18,7 +18,7 @@ async function rewind(ledger: Ledger, to: number, state: CantonState): CantonPie
   const pruned = await ledger.participant.prunedUpTo();
   if (pruned > to) {
     const cause = `the participant has pruned its history up to offset ${pruned}`;
-    return { next: [], problem: `The reread was given up, and nothing was deleted: ${cause}.` };
+    return { next: [], changes: { notice: `The reread was given up, and nothing was deleted: ${cause}.` } };
   }
   const chores: CantonState["chores"] = [{ name: "trim" }, ...rebuilding(ledger), { name: "reopen" }];
   const kept = to === 0 ? { ...EMPTY_STATE, ...ledger.digests } : state;
@@ -44,13 +44,6 @@ async function trim({ db }: Ledger, state: CantonState): CantonPiece {
   };
 }
 
-/** Waits its turn behind other chores, whose events it would otherwise project half written. */
-function rebuild(ledger: Ledger, { chores: [, ...others] }: CantonState): Piece<CantonState> {
-  const earlier = others.filter(({ name }) => name !== "reopen" && name !== "rebuild");
-  const chores: CantonState["chores"] = [...earlier, ...rebuilding(ledger), { name: "reopen" }];
-  return { next: [], changes: { rebuilding: true, audits: [], chores } };
-}
-
 async function replay({ db, templates, budget }: Ledger, after: number, state: CantonState): CantonPiece {
   const last = Math.min(state.events, after + rowsAtOnce(budget));
   const changes = new RowChanges(templates);
@@ -69,8 +62,6 @@ export async function workOnLog(ledger: Ledger, chore: LogChore, state: CantonSt
       return rewind(ledger, chore.to, state);
     case "trim":
       return trim(ledger, state);
-    case "rebuild":
-      return rebuild(ledger, state);
     case "replay":
       return replay(ledger, chore.after, state);
   }

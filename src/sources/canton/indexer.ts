@@ -3,6 +3,7 @@ import { digest } from "../../engine/digest.ts";
 import { HaltError } from "../../engine/errors.ts";
 import type { Ranges } from "../../engine/ranges.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
+import { withRebuild } from "../../engine/stream/chores.ts";
 import { follow, type Projected } from "../../engine/stream/follow.ts";
 import { advanced, type Reach } from "../../engine/stream/state.ts";
 import { type Checked, TendedStep } from "../../engine/stream/tend.ts";
@@ -10,7 +11,7 @@ import { nowSeconds } from "../../engine/time.ts";
 import type { Database } from "../../store/database.ts";
 import { audit } from "./audit.ts";
 import { isBootstrapChore, workOnBootstrap } from "./bootstrap.ts";
-import { workOnLog } from "./chores.ts";
+import { rebuilding, workOnLog } from "./chores.ts";
 import type { ContractTable } from "./columns.ts";
 import { journalOf } from "./journal.ts";
 import type { Ledger } from "./ledger.ts";
@@ -72,13 +73,15 @@ export class CantonIndexer implements Indexer<CantonState> {
     };
     const ledger = { db, budget: step.budget, participant, templates, tables, digests: this.#digests };
 
-    return new TendedStep(this.#host, step, underConfig(step.state ?? EMPTY_STATE, ledger), {
-      follow: (narrowed, state) => this.#follow(narrowed, state),
-      work: (chore, state) =>
-        isBootstrapChore(chore) ? workOnBootstrap(ledger, chore, state) : workOnLog(ledger, chore, state),
-      audit: (chore, state) => audit(ledger, chore, state),
-      check: ({ waived }) => check(db, waived),
-    }).run();
+    const tended = new TendedStep(this.#host, step, underConfig(step.state ?? EMPTY_STATE, ledger));
+    return tended.run({
+      follow: (narrowed) => this.#follow(narrowed, tended.state),
+      check: () => check(db, tended.state.waived),
+      replaying: rebuilding(ledger),
+      work: (chore) =>
+        isBootstrapChore(chore) ? workOnBootstrap(ledger, chore, tended.state) : workOnLog(ledger, chore, tended.state),
+      audit: (chore) => audit(ledger, chore, tended.state),
+    });
   }
 
   async #follow(step: Step<CantonState>, state: CantonState): Promise<StepResult> {
@@ -89,7 +92,7 @@ export class CantonIndexer implements Indexer<CantonState> {
         this.#read(previous?.cursor ?? state.cursor, previous ?? (await this.#look(step, state))),
       project: (page, _, before) => this.#project(page, before),
       costPerPage: { requests: 1, queries: 2 },
-      pollMs: Math.min(this.#options.pollMs ?? POLL_MS[CLOUDFLARE_PLAN], (maxLagSeconds * 1000) / 4),
+      pollMs: this.#options.pollMs ?? POLL_MS[CLOUDFLARE_PLAN],
       maxLagSeconds,
     });
     return { ...result, problem: this.#connection.cutOff ? "The participant is connected to no synchronizer." : null };
@@ -152,5 +155,5 @@ function underConfig(state: CantonState, { digests }: Ledger): CantonState {
   if (state.mapping === digests.mapping || state.chores.some(({ name }) => name === "bootstrap" || name === "rewind")) {
     return state;
   }
-  return { ...state, mapping: digests.mapping, chores: [{ name: "rebuild" }, ...state.chores] };
+  return withRebuild({ ...state, mapping: digests.mapping });
 }

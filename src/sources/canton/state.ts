@@ -1,8 +1,8 @@
 import type { Command } from "../../engine/commands.ts";
 import { RefusedError } from "../../engine/errors.ts";
 import { type Ranges, subtract, union } from "../../engine/ranges.ts";
-import { auditOf, storedPart } from "../../engine/stream/audits.ts";
-import { emptyTended, type TendedState } from "../../engine/stream/chores.ts";
+import { storedPart } from "../../engine/stream/audits.ts";
+import { emptyTended, type OwnCommand, obeyTended, type TendedState } from "../../engine/stream/chores.ts";
 import type { Loss } from "../../engine/stream/state.ts";
 import type { Bookmark } from "./snapshot.ts";
 
@@ -10,7 +10,6 @@ export type LogChore =
   /** Forget what follows this offset, provided that the participant can send it again. */
   | { name: "rewind"; to: number }
   | { name: "trim" }
-  | { name: "rebuild" }
   /** Project the stored events that follow this number. */
   | { name: "replay"; after: number };
 
@@ -51,25 +50,25 @@ function rewindPoint(state: CantonState, range: readonly [number, number] | unde
   throw new RefusedError(`Offsets up to ${state.floor.offset} lie before a bootstrap. Reread after it, or everything.`);
 }
 
-export function obey(stored: CantonState | null, command: Command): CantonState {
-  const state = stored ?? EMPTY_STATE;
+function changesFor(state: CantonState, command: OwnCommand): Partial<CantonState> {
   // The newest command goes first, as it may be the cure for a chore that is stuck.
-  const first = (chore: LogChore | BootstrapChore) => ({ ...state, chores: [chore, ...state.chores] });
+  const first = (chore: LogChore | BootstrapChore) => ({ chores: [chore, ...state.chores] });
   switch (command.name) {
-    case "audit":
-      return { ...state, audits: [...state.audits, auditOf(state, command)] };
     case "accept":
       if (command.range[1] > state.cursor + 1) {
         throw new RefusedError("A ledger cannot be read on past a gap. Bootstrap from the active contracts.");
       }
-      return { ...state, waived: union(state.waived, [command.range]) };
+      return { waived: union(state.waived, [command.range]) };
     case "unaccept":
-      return { ...state, waived: subtract(state.waived, [command.range]) };
-    case "rebuild":
-      return first({ name: "rebuild" });
+      return { waived: subtract(state.waived, [command.range]) };
     case "reread":
       return first({ name: "rewind", to: rewindPoint(state, command.range) });
     case "bootstrap":
       return first({ name: "bootstrap", reason: command.reason });
   }
+}
+
+export function obey(stored: CantonState | null, command: Command): CantonState {
+  const state = stored ?? EMPTY_STATE;
+  return obeyTended(state, command, (own) => changesFor(state, own));
 }

@@ -1,19 +1,32 @@
 import { isEqual, omit, randomInt, range } from "es-toolkit";
-import { OutageError } from "../../engine/errors.ts";
+import { BudgetSpentError, OutageError } from "../../engine/errors.ts";
 import { between, intersect, type Range, type Ranges, subtract, union } from "../../engine/ranges.ts";
-import { nowSeconds } from "../../engine/time.ts";
+import { type AuditChore, type Findings, NOTHING_FOUND } from "../../engine/stream/audits.ts";
+import type { Audited } from "../../engine/stream/tend.ts";
 import { positionAfter } from "./event-table.ts";
 import { DroppedError } from "./failover.ts";
 import type { Finding } from "./projection.ts";
 import { BYTES_PER_EVENT } from "./reader.ts";
 import type { Session } from "./session.ts";
-import { type AuditJob, storedRanges } from "./state.ts";
+import { storedRanges, underway } from "./state.ts";
 
 const SAMPLED_LEDGERS = 20;
 const EVENTS_PER_PAGE = 500;
-/** The state row holds the findings, and every request reads it. */
-const MOST_LISTED = 40;
-const LONGEST_LINE = 600;
+const FEWEST_CALLS = 8;
+export const QUERIES_PER_AUDIT = 16;
+
+interface Carry {
+  /** No ledgers were named, so some are to be drawn. */
+  draw: boolean;
+  sample: number | null;
+  projection: unknown;
+}
+
+/** Each is whole, as it goes back to whatever was found wrong before. */
+export function sorobanAudit(ledgers: Ranges | null, sample: number | null = null): AuditChore {
+  const carry: Carry = { draw: ledgers === null, sample, projection: null };
+  return { name: "audit", todo: ledgers ?? [], whole: true, found: NOTHING_FOUND, carry };
+}
 
 const subjectOf = (line: string): string => line.split(": ", 1)[0] ?? "";
 
@@ -24,7 +37,7 @@ function drawLedgers({ state, equipment }: Session): Ranges {
   const oldest = Math.max(state.start, equipment.reader.window.oldest);
   if (oldest > state.cursor) return [];
   const from = randomInt(oldest, state.cursor + 1);
-  return between(from, from + SAMPLED_LEDGERS);
+  return intersect(between(from, from + SAMPLED_LEDGERS), storedRanges(state));
 }
 
 function suspectLedgers(session: Session): Ranges {
@@ -64,39 +77,32 @@ async function compareEvents(session: Session, [from, to]: Range): Promise<{ fin
 }
 
 /** A mismatch stands until its subject has been compared again: a view that fails clears nothing. */
-function withFindings(session: Session, job: AuditJob, findings: readonly Finding[]): AuditJob {
-  const earlier = new Map(session.state.audit?.mismatches.map((line) => [subjectOf(line), line]));
+function tally({ state }: Session, findings: readonly Finding[]): Findings {
+  const earlier = new Map(state.audit?.mismatches.map((line) => [subjectOf(line), line]));
   const lines = (outcome: Finding["outcome"]) =>
-    findings.flatMap((one) =>
-      one.outcome === outcome && "detail" in one ? [`${one.subject}: ${one.detail}`.slice(0, LONGEST_LINE)] : [],
-    );
-  const standing = lines("unchecked").flatMap((line) => earlier.get(subjectOf(line)) ?? []);
-  return {
-    ...job,
-    checked: job.checked + findings.length - lines("unchecked").length,
-    unchecked: [...job.unchecked, ...lines("unchecked")].slice(0, MOST_LISTED),
-    mismatches: [...job.mismatches, ...lines("mismatch"), ...standing].slice(0, MOST_LISTED),
-  };
+    findings.flatMap((one) => (one.outcome === outcome && "detail" in one ? `${one.subject}: ${one.detail}` : []));
+  const unchecked = lines("unchecked");
+  const standing = unchecked.flatMap((line) => earlier.get(subjectOf(line)) ?? []);
+  return { checked: findings.length - unchecked.length, unchecked, mismatches: [...lines("mismatch"), ...standing] };
 }
 
-/** One turn of the audit: first the events, then whatever the projection can compare. */
-export async function audit(session: Session, job: AuditJob): Promise<void> {
-  const { projection } = session.equipment;
-  const stored = storedRanges(session.state);
-  const fresh = job.checked + job.unchecked.length === 0;
-  const wanted = union(job.ledgers ?? drawLedgers(session), fresh ? suspectLedgers(session) : []);
-  const ledgers = intersect(wanted, stored);
+/** One piece of the audit: first the events, then whatever the projection can compare. */
+export async function audit(session: Session, chore: AuditChore): Promise<Audited> {
+  if (session.calls < FEWEST_CALLS) throw new BudgetSpentError();
+  const carry = chore.carry as Carry;
+  const fresh = chore.found.checked + chore.found.unchecked.length === 0;
+  const todo = intersect(union(chore.todo, fresh ? suspectLedgers(session) : []), storedRanges(session.state));
 
-  if (ledgers[0]) {
-    const { findings, until } = await compareEvents(session, ledgers[0]);
-    const rest = subtract(ledgers, between(0, until));
-    return session.commit({ auditing: withFindings(session, { ...job, ledgers: rest }, findings) });
+  const [ledgers] = [...(fresh && carry.draw ? drawLedgers(session) : []), ...todo];
+  if (ledgers) {
+    const { findings, until } = await compareEvents(session, ledgers);
+    return { found: tally(session, findings), rest: { todo: subtract(todo, between(ledgers[0], until)), carry } };
   }
 
-  const order = { sample: job.sample, suspects: suspectsOf(session) };
-  const { findings = [], carry = null } = (await projection?.audit(session, order, job.carry)) ?? {};
-  const next = withFindings(session, { ...job, ledgers, carry }, findings);
-  if (carry !== null) return session.commit({ auditing: next });
-  const { checked, unchecked, mismatches } = next;
-  return session.commit({ auditing: null, audit: { at: nowSeconds(), checked, unchecked, mismatches } });
+  const partial = underway(session.state);
+  if (partial) throw new Error(partial);
+  const order = { sample: carry.sample, suspects: suspectsOf(session) };
+  const slice = await session.equipment.projection?.audit(session, order, carry.projection);
+  const rest = slice?.carry ? { todo, carry: { ...carry, projection: slice.carry } } : null;
+  return { found: tally(session, slice?.findings ?? []), rest };
 }

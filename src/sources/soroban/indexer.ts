@@ -1,31 +1,30 @@
 import { getTableName } from "drizzle-orm";
 import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../../engine/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
-import { clearSome } from "../../engine/stream/chores.ts";
+import { clearing, clearSome } from "../../engine/stream/chores.ts";
 import { nowSeconds } from "../../engine/time.ts";
-import { audit } from "./audit.ts";
+import { audit, QUERIES_PER_AUDIT, sorobanAudit } from "./audit.ts";
 import { DroppedError } from "./failover.ts";
 import type { Watcher } from "./projection.ts";
 import { Reader } from "./reader.ts";
-import { rebuild } from "./rebuild.ts";
+import { replay } from "./rebuild.ts";
 import { describeDropped, reread } from "./reread.ts";
 import { type Equipment, Session } from "./session.ts";
 import type { SorobanSource } from "./source.ts";
-import { currentState, newAudit, type SorobanState, skipTo } from "./state.ts";
+import { currentState, type SorobanState, skipTo, underway } from "./state.ts";
 import { Viewer } from "./views.ts";
 
 const MORE = { status: "more" } as const;
 
 /** After this many commits a step leaves its other work to the next, which has a whole budget. */
-const COMMITS_BEFORE_CHORES = 3;
-const FEWEST_CALLS_FOR_A_CHORE = 8;
+const COMMITS_BEFORE_OTHER_WORK = 3;
 
 /** New ledgers come first. At the head, a step goes on to one turn of whatever else is waiting. */
 export class SorobanIndexer implements Indexer<SorobanState> {
   readonly #source: SorobanSource;
   readonly #equipment: Equipment;
   readonly #watcher: Watcher<unknown> | undefined;
-  /** A cycle has begun that the watcher has not heard of. */
+  /** A cycle has begun, and the source has not been at the head since. */
   #cycleBegun = false;
 
   constructor(source: SorobanSource, host: Host) {
@@ -40,51 +39,48 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   }
 
   async step(step: Step<SorobanState>): Promise<StepResult> {
-    const session = new Session(this.#equipment, step, currentState(step.state, this.#source));
-    if (step.state === null) await this.#checkTablesAreFree(session);
-    if (step.retry) await this.#beginCycle(session);
-    else if (session.state !== step.state) await session.commit({});
-
-    const wasComplete = session.state.confirmedAt !== null && !session.state.rebuild && !session.state.bootstrap;
-    const result = await this.#work(session).catch((error) => this.#recover(session, error));
-    const { notice, confirmedAt } = session.state;
-    return { ...result, problem: result.problem ?? notice, backfilled: !wasComplete && confirmedAt !== null };
-  }
-
-  async #checkTablesAreFree({ db }: Session): Promise<void> {
-    const { projection, id } = this.#source;
-    if (projection && (await clearSome(db, projection.tables.map(getTableName))).next.length > 0) {
+    const { reader, viewer, projection, host } = this.#equipment;
+    const tables = projection?.tables ?? [];
+    if (step.state === null && projection && (await clearSome(host.db, tables.map(getTableName))).next.length > 0) {
+      const { id } = this.#source;
       throw new ConfigError(`The tables that ${id} would fill hold another source's rows. Give it its own database.`);
     }
+    if (step.retry) for (const client of [reader, viewer]) client.forgive();
+    this.#cycleBegun ||= step.retry;
+
+    const before = currentState(step.state, this.#source);
+    const session = new Session(this.#equipment, { ...step, retry: this.#cycleBegun }, before);
+    if (before !== step.state) await session.commit();
+    const result = await session
+      .run({
+        follow: (narrowed) => this.#follow(session, narrowed),
+        replaying: [clearing(tables), { name: "replay", after: 0 }],
+        work: ({ after }) => replay(session, after),
+        reopened: () => ({ changes: { epoch: crypto.randomUUID(), audits: [sorobanAudit([])] } }),
+        sample: () => sorobanAudit(null),
+        audit: (chore) => audit(session, chore),
+        auditCost: QUERIES_PER_AUDIT,
+      })
+      .catch((error): StepResult => {
+        if (error instanceof BudgetSpentError) return MORE;
+        if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs, problem: error.message };
+        throw error;
+      });
+    const wasWhole = before.confirmedAt !== null && !underway(before);
+    return { ...result, backfilled: !wasWhole && session.state.confirmedAt !== null };
   }
 
-  #beginCycle(session: Session): Promise<void> {
-    this.#equipment.reader.forgive();
-    this.#equipment.viewer.forgive();
-    this.#cycleBegun = true;
-    return session.commit({ notice: null, auditing: session.state.auditing ?? newAudit() });
-  }
-
-  async #work(session: Session): Promise<StepResult> {
-    const { projection } = this.#source;
-    if (projection && session.state.rebuild) {
-      await rebuild(session, projection);
-      return MORE;
-    }
-
-    const followed = await session.follow();
-    if (followed.status === "more" || session.commits > COMMITS_BEFORE_CHORES) return MORE;
+  async #follow(session: Session, { budget }: Step<SorobanState>): Promise<StepResult> {
+    const followed = await session.follow(budget).catch((error) => this.#passDropped(session, error));
+    if (followed.status === "more" || session.commits > COMMITS_BEFORE_OTHER_WORK) return MORE;
     if (session.state.bootstrap) {
       await this.#bootstrap(session, session.state.bootstrap);
       return MORE;
     }
 
     const problem = await this.#watch(session);
-    const { rereads, auditing } = session.state;
-    if (rereads.length === 0 && !auditing) return { ...followed, problem };
-    if (session.calls >= FEWEST_CALLS_FOR_A_CHORE) {
-      await (auditing && rereads.length === 0 ? audit(session, auditing) : reread(session));
-    }
+    if (session.state.rereads.length === 0) return { ...followed, problem };
+    await reread(session);
     return { ...MORE, problem };
   }
 
@@ -92,34 +88,29 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const slice = await this.#source.projection?.bootstrap(session, job.carry);
     if (!slice) return session.commit({ bootstrap: null });
     const { snapshot, carry } = slice;
-    const news = carry === null ? { bootstrap: null, auditing: newAudit([]) } : { bootstrap: { ...job, carry } };
+    const news = carry === null ? { bootstrap: null, audits: [sorobanAudit([])] } : { bootstrap: { ...job, carry } };
     return session.commitSnapshot(snapshot, news);
   }
 
   async #watch(session: Session): Promise<string | null> {
-    if (!this.#watcher) return null;
     const retry = this.#cycleBegun;
     this.#cycleBegun = false;
+    if (!this.#watcher) return null;
     const { statements, snapshot, problem } = await this.#watcher.look(session, retry);
     if (statements.length > 0) await session.commit({}, statements);
     if (snapshot) await session.commitSnapshot(snapshot);
     return problem;
   }
 
-  async #recover(session: Session, error: unknown): Promise<StepResult> {
-    if (error instanceof BudgetSpentError) return MORE;
-    if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs, problem: error.message };
+  /** Only a bootstrap goes on past ledgers that nobody has. */
+  async #passDropped(session: Session, error: unknown): Promise<StepResult> {
     if (!(error instanceof DroppedError)) throw error;
-
     const { state } = session;
     const { oldest, latest: head } = this.#equipment.reader.window;
     if (state.bootstrap) {
       const { reason } = state.bootstrap;
-      await session.commit({
-        ...skipTo(state, oldest, reason, nowSeconds()),
-        head,
-        bootstrap: { reason, carry: null },
-      });
+      const skipped = skipTo(state, oldest, reason, nowSeconds());
+      await session.commit({ ...skipped, head, bootstrap: { reason, carry: null } });
       return MORE;
     }
     await session.commit({ head });

@@ -1,19 +1,17 @@
 import type { Command } from "../../engine/commands.ts";
 import { RefusedError } from "../../engine/errors.ts";
 import { intersect, type Range, type Ranges, subtract, union } from "../../engine/ranges.ts";
-import { lostRanges, newAudit, REBUILD, type SorobanState, skipTo, storedRanges, type Wanted } from "./state.ts";
-
-function storedWithin(state: SorobanState, range: Range = [0, state.cursor + 1]): Ranges {
-  const stored = intersect(storedRanges(state), [range]);
-  if (stored.length === 0) throw new RefusedError("No ledger in that range is stored.");
-  return stored;
-}
+import { storedPart } from "../../engine/stream/audits.ts";
+import { type OwnCommand, obeyTended, withRebuild } from "../../engine/stream/chores.ts";
+import { lostRanges } from "../../engine/stream/state.ts";
+import { sorobanAudit } from "./audit.ts";
+import { type SorobanState, skipTo, type Wanted } from "./state.ts";
 
 /** The state once these ledgers need no further reading. The last of them sets off the rebuild. */
 export function withoutRereads(state: SorobanState, done: Ranges, { projected }: Wanted): SorobanState {
   const rereads = subtract(state.rereads, done);
-  const ended = projected && state.rereads.length > 0 && rereads.length === 0;
-  return { ...state, rereads, holes: subtract(state.holes, done), rebuild: ended ? REBUILD : state.rebuild };
+  const rest = { ...state, rereads, holes: subtract(state.holes, done) };
+  return projected && state.rereads.length > 0 && rereads.length === 0 ? withRebuild(rest) : rest;
 }
 
 function accept(before: SorobanState, [from, to]: Range, reason: string, at: number, wanted: Wanted): SorobanState {
@@ -41,21 +39,27 @@ function unaccept(state: SorobanState, range: Range): SorobanState {
   };
 }
 
-export function obeySoroban(current: SorobanState, command: Command, now: number, wanted: Wanted): SorobanState {
-  const state = { ...current, notice: null };
+function changesFor(state: SorobanState, command: OwnCommand, now: number, wanted: Wanted): Partial<SorobanState> {
   switch (command.name) {
     case "reread":
-      return { ...state, rereads: union(state.rereads, storedWithin(state, command.range)) };
-    case "audit":
-      return { ...state, auditing: newAudit(command.range && storedWithin(state, command.range), command.sample) };
+      return { rereads: union(state.rereads, storedPart(state, command.range ?? [0, state.cursor + 1])) };
     case "accept":
       return accept(state, command.range, command.reason, now, wanted);
     case "unaccept":
       return unaccept(state, command.range);
-    case "rebuild":
-      if (!wanted.projected) throw new RefusedError("Nothing is projected from this source's events.");
-      return { ...state, rebuild: REBUILD };
     case "bootstrap":
-      return { ...state, bootstrap: { reason: command.reason, carry: null } };
+      return { bootstrap: { reason: command.reason, carry: null } };
   }
+}
+
+export function obeySoroban(state: SorobanState, command: Command, now: number, wanted: Wanted): SorobanState {
+  if (command.name === "rebuild" && !wanted.projected) {
+    throw new RefusedError("Nothing is projected from this source's events.");
+  }
+  return obeyTended(
+    state,
+    command,
+    (own) => changesFor(state, own, now, wanted),
+    (_, { range, sample }) => sorobanAudit(range ? storedPart(state, range) : null, sample),
+  );
 }

@@ -1,8 +1,9 @@
 import type { Budget } from "../../engine/budget.ts";
 import type { Host, Step, StepResult } from "../../engine/source.ts";
 import { follow } from "../../engine/stream/follow.ts";
+import { TendedStep } from "../../engine/stream/tend.ts";
 import { DAY, floorTo } from "../../engine/time.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
 import type { Network } from "./endpoint.ts";
 import { EventTable } from "./event-table.ts";
 import { type Facts, factsOf } from "./facts.ts";
@@ -34,37 +35,22 @@ const SPARE_REQUESTS = 8;
 const VIEW_LAG_LEDGERS = 6;
 
 /** One step's work on the source: its state as it is committed, and its access to the chain. */
-export class Session implements Visit {
+export class Session extends TendedStep<SorobanState> implements Visit {
   readonly equipment: Equipment;
   readonly db: Database;
   readonly table: EventTable;
   readonly budget: Budget;
-  state: SorobanState;
-  /** How many commits the step has made. */
-  commits = 0;
-  readonly #step: Step<SorobanState>;
   #views = 0;
   #newestAnswer = 0;
 
   constructor(equipment: Equipment, step: Step<SorobanState>, state: SorobanState) {
+    super(equipment.host, step, state);
     this.equipment = equipment;
     this.db = equipment.host.db;
     this.table = new EventTable(this.db, step.number);
     this.budget = step.budget;
-    this.state = state;
-    this.#step = step;
     equipment.network.allowance = step.budget.requests;
   }
-
-  commit(news: Partial<SorobanState>, statements?: readonly Statement[]): Promise<void> {
-    return this.#commit({ state: { ...this.state, ...news }, statements });
-  }
-
-  readonly #commit: Step<SorobanState>["commit"] = async (work) => {
-    await this.#step.commit(work);
-    this.state = work.state;
-    this.commits += 1;
-  };
 
   /** Applies what the views showed to hold at the cursor, and keeps it for rebuilds. */
   async commitSnapshot(snapshot: unknown, news: Partial<SorobanState> = {}): Promise<void> {
@@ -75,27 +61,23 @@ export class Session implements Visit {
   }
 
   /** Reads, stores and projects what follows the cursor. */
-  async follow(budget = this.budget): Promise<StepResult> {
+  async follow(budget: Budget): Promise<StepResult> {
     const { reader, projection, maxLagSeconds } = this.equipment;
     const options = { bytes: budget.bytes, eventsOnly: this.state.bootstrap !== null };
-    const { state: _, ...result } = await follow<SorobanState, Page & Facts>(
-      { ...this.#step, budget, commit: this.#commit },
-      this.state,
-      {
-        async read(previous, { cursor }) {
-          const page = await reader.read(previous?.cursor ?? cursor, options);
-          const { facts, unreadable } = factsOf(projection, page.events);
-          if (!unreadable) return { ...page, facts };
-          const events = page.events.filter(({ ledger }) => ledger < unreadable.ledger);
-          const through = events.at(-1)?.closedAt ?? null;
-          return { ...page, events, facts, halt: unreadable.problem, cursor: unreadable.ledger - 1, through };
-        },
-        project: (page, state) => this.#project(page, state),
-        costPerPage: COST_PER_PAGE,
-        pollMs: POLL_MS,
-        maxLagSeconds,
+    const { state: _, ...result } = await follow<SorobanState, Page & Facts>({ ...this.step, budget }, this.state, {
+      async read(previous, { cursor }) {
+        const page = await reader.read(previous?.cursor ?? cursor, options);
+        const { facts, unreadable } = factsOf(projection, page.events);
+        if (!unreadable) return { ...page, facts };
+        const events = page.events.filter(({ ledger }) => ledger < unreadable.ledger);
+        const through = events.at(-1)?.closedAt ?? null;
+        return { ...page, events, facts, halt: unreadable.problem, cursor: unreadable.ledger - 1, through };
       },
-    );
+      project: (page, state) => this.#project(page, state),
+      costPerPage: COST_PER_PAGE,
+      pollMs: POLL_MS,
+      maxLagSeconds,
+    });
     return result;
   }
 

@@ -1,10 +1,14 @@
 import { isEqual } from "es-toolkit";
 import { between, type Ranges, size, subtract, union } from "../../engine/ranges.ts";
-import type { Audit, Standing } from "../../engine/source.ts";
-import { emptyStream, type StreamState, streamStanding } from "../../engine/stream/state.ts";
+import type { Standing } from "../../engine/source.ts";
+import { emptyTended, type TendedState, tendedStanding, withRebuild } from "../../engine/stream/chores.ts";
+import { lostRanges } from "../../engine/stream/state.ts";
 import { ledgerAt } from "./event-table.ts";
 
-export interface SorobanState extends StreamState {
+/** Project the stored events and snapshots that follow this position. */
+type Replay = { name: "replay"; after: number };
+
+export interface SorobanState extends TendedState<Replay> {
   /** Those whose events the ledgers up to the cursor were read for. */
   contracts: readonly string[];
   /** Up to this ledger, rows that were read under an earlier config may lie ahead of the cursor. */
@@ -13,22 +17,10 @@ export interface SorobanState extends StreamState {
   rereads: Ranges;
   /** Those of `rereads` that were never read: they had been accepted as lost. */
   holes: Ranges;
-  /** The position up to which a rebuild has come. It is null while the tables are being emptied. */
-  rebuild: { position: number | null } | null;
   bootstrap: { reason: string; carry: unknown } | null;
-  auditing: AuditJob | null;
   /** Changes whenever projected rows do for any reason but a new event. */
   epoch: string;
   snapshots: number;
-  /** What a command could not do. It is reported until the next cycle or command. */
-  notice: string | null;
-}
-
-export interface AuditJob extends Omit<Audit, "at"> {
-  /** Ledgers whose stored events are yet to be compared with the network's; null until some have been drawn. */
-  ledgers: Ranges | null;
-  sample: number | null;
-  carry: unknown;
 }
 
 /** What the config asks for. */
@@ -39,28 +31,20 @@ export interface Wanted {
   projected: boolean;
 }
 
-export const REBUILD = { position: null };
-
-export function newAudit(ledgers: Ranges | null = null, sample: number | null = null): AuditJob {
-  return { ledgers, sample, carry: null, checked: 0, unchecked: [], mismatches: [] };
-}
-
 /** The stored state under today's config. A new contract or an earlier start has every ledger read again. */
 export function currentState(stored: SorobanState | null, { contracts, startLedger, projected }: Wanted): SorobanState {
   const covers = stored && stored.start <= startLedger && contracts.every((one) => stored.contracts.includes(one));
   if (covers && (stored.cursor >= stored.start || stored.start === startLedger)) {
     return isEqual(stored.contracts, contracts) ? stored : { ...stored, contracts };
   }
-  return {
-    ...emptyStream(startLedger),
-    ...{ contracts, rereads: [], holes: [], bootstrap: null, auditing: null, notice: null, epoch: "" },
-    rebuild: stored && projected ? REBUILD : null,
+  const fresh: SorobanState = {
+    ...emptyTended(startLedger),
+    ...{ contracts, rereads: [], holes: [], bootstrap: null, epoch: "" },
     rewoundFrom: Math.max(stored?.cursor ?? 0, stored?.rewoundFrom ?? 0),
     snapshots: stored?.snapshots ?? 0,
   };
+  return stored && projected ? withRebuild(fresh) : fresh;
 }
-
-export const lostRanges = ({ lost }: SorobanState): Ranges => union(lost.map(({ range }) => range));
 
 /** The ledgers behind the cursor of which nothing is stored. */
 export const gapsOf = (state: SorobanState): Ranges => union(lostRanges(state), state.holes);
@@ -74,15 +58,16 @@ export function skipTo(state: SorobanState, next: number, reason: string, at: nu
 }
 
 /** Why the projected tables are partial just now. */
-export function underway({ rebuild, bootstrap, cursor, start }: SorobanState): string | undefined {
-  if (rebuild) return `Rebuilding: ledger ${Math.max(start, ledgerAt(rebuild.position ?? 0))} of ${cursor}.`;
+export function underway({ rebuilding, chores, bootstrap, cursor, start }: SorobanState): string | undefined {
+  const after = chores.find((chore) => chore.name === "replay")?.after ?? 0;
+  if (rebuilding) return `Rebuilding: ledger ${Math.max(start, ledgerAt(after))} of ${cursor}.`;
   return bootstrap ? "Bootstrapping from the contracts' current state." : undefined;
 }
 
 export function sorobanStanding(state: SorobanState): Standing {
-  const standing = streamStanding(state);
+  const standing = tendedStanding(state);
   const { rereads, holes } = state;
-  const { stored, missing, lost } = standing.coverage;
+  const { missing, lost } = standing.coverage;
   const hole = holes[0] && `Ledgers ${holes[0][0]} to ${holes[0][1] - 1} are missing.`;
   const unready = underway(state) ?? hole;
   return {
@@ -90,6 +75,6 @@ export function sorobanStanding(state: SorobanState): Standing {
     ...(unready && { dueAt: null, through: null, underway: unready }),
     complete: standing.complete && !unready && rereads.length === 0,
     missing: standing.missing === null ? null : standing.missing + size(holes),
-    coverage: { stored: subtract(stored, holes), missing: union(missing, holes), lost },
+    coverage: { stored: storedRanges(state), missing: union(missing, holes), lost },
   };
 }

@@ -34,33 +34,26 @@ async function repair(mirror: Mirror, from: number, to: number, state: WalState,
   };
 }
 
-function rebuild({ projection }: Mirror, state: WalState): Piece<WalState> {
-  // A restart that is under way clears the log too, and leaves nothing to rebuild.
-  if (state.cursor === 0) return { next: [] };
-  const chores: WalState["chores"] = [clearing(projection.tables), { name: "replay", after: EMPTY_LOG }];
-  return { next: [], changes: { rebuilding: true, audits: [], chores } };
-}
-
 async function replay({ db, verifier, projection }: Mirror, after: Tip, state: WalState, budget: Budget): WalPiece {
+  if (after.seq >= state.cursor) return { next: [] };
   const stored = await verifyStored(db, verifier, after, state.cursor, budget);
   const { records, statements, halt } = await projectBatches(db, projection, stored);
   const last = records.at(-1);
   if (!last) throw new HaltError(`The stored log is damaged. ${halt} Reread from record ${after.seq + 1}.`);
-  const tip = { seq: last.seq, hash: last.hash };
   // A record that was stored anew has no subject yet.
   const changed = records.filter(
     ({ account, market }, index) => account !== stored.events[index]?.account || market !== stored.events[index].market,
   );
   return {
     statements: [...replaceRows(engineEvents, changed), ...statements],
-    next: [tip.seq < state.cursor ? { name: "replay", after: tip } : { name: "reopen" }],
+    next: [{ name: "replay", after: { seq: last.seq, hash: last.hash } }],
   };
 }
 
 /** A reread that the engine cannot serve is given up, and the mirror goes on as it was. */
 function givenUp(error: unknown): Piece<WalState> {
   if (!(error instanceof HaltError)) throw error;
-  return { next: [], problem: `The reread was given up, and nothing was deleted. ${error.message}` };
+  return { next: [], changes: { notice: `The reread was given up, and nothing was deleted. ${error.message}` } };
 }
 
 export async function workOnChore(mirror: Mirror, chore: WalChore, state: WalState, budget: Budget): WalPiece {
@@ -69,8 +62,6 @@ export async function workOnChore(mirror: Mirror, chore: WalChore, state: WalSta
       return restart(mirror).catch(givenUp);
     case "repair":
       return repair(mirror, chore.from, chore.to, state, budget).catch(givenUp);
-    case "rebuild":
-      return rebuild(mirror, state);
     case "replay":
       return replay(mirror, chore.after, state, budget);
   }

@@ -1,5 +1,6 @@
 import { HaltError } from "../../engine/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
+import { clearing } from "../../engine/stream/chores.ts";
 import { follow, type Projected } from "../../engine/stream/follow.ts";
 import { advanced } from "../../engine/stream/state.ts";
 import { TendedStep } from "../../engine/stream/tend.ts";
@@ -7,6 +8,7 @@ import { replaceRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
 import { Auditor } from "./audit.ts";
 import { workOnChore } from "./chores.ts";
+import { EMPTY_LOG } from "./format.ts";
 import { type Mirror, openMirror } from "./mirror.ts";
 import { projectBatches, type WalProjection } from "./projection.ts";
 import { pagesPerCommit, type Reading, reachOf, readOn } from "./reader.ts";
@@ -48,7 +50,7 @@ export class WalIndexer implements Indexer<WalState> {
 
   async step(step: Step<WalState>): Promise<StepResult> {
     const state = step.state ?? EMPTY_STATE;
-    const { logId } = this.#mirror;
+    const { logId, projection } = this.#mirror;
     if (state.cursor > 0 && state.logId !== logId && state.chores[0]?.name !== "restart") {
       throw new HaltError(
         `The mirror holds the log ${state.logId}, but WAL_LOG_ID is ${logId}. ` +
@@ -57,12 +59,14 @@ export class WalIndexer implements Indexer<WalState> {
     }
     const awaited = this.#hadChores;
     this.#hadChores = state.chores.length > 0;
-    return new TendedStep(this.#host, step, state, {
-      follow: (narrowed, current, hurried) => this.#follow(narrowed, current, hurried || awaited),
-      work: (chore, current) => workOnChore(this.#mirror, chore, current, step.budget),
-      audit: (chore, current) => this.#auditor.audit(chore, current, step.budget),
+    const tended = new TendedStep(this.#host, step, state);
+    return tended.run({
+      follow: (narrowed, hurried) => this.#follow(narrowed, tended.state, hurried || awaited),
       check: () => this.#hearWitness(),
-    }).run();
+      replaying: [clearing(projection.tables), { name: "replay", after: EMPTY_LOG }],
+      work: (chore) => workOnChore(this.#mirror, chore, tended.state, step.budget),
+      audit: (chore) => this.#auditor.audit(chore, tended.state, step.budget),
+    });
   }
 
   async #hearWitness() {
@@ -74,9 +78,8 @@ export class WalIndexer implements Indexer<WalState> {
   async #follow(step: Step<WalState>, state: WalState, hurried: boolean): Promise<StepResult> {
     const { MAX_LAG: maxLagSeconds = this.#options.maxLagSeconds, CLOUDFLARE_PLAN } = this.#host.settings;
     const { pollMs } = this.#options;
-    const longestWaitMs = (maxLagSeconds * 1000) / 4;
     const holds = pollMs === undefined && !hurried && state.confirmedAt !== null;
-    const holdUntilMs = holds ? Date.now() + Math.min(HOLD_MS[CLOUDFLARE_PLAN], longestWaitMs) : 0;
+    const holdUntilMs = holds ? Date.now() + Math.min(HOLD_MS[CLOUDFLARE_PLAN], (maxLagSeconds * 1000) / 4) : 0;
     const knownSeq = this.#knownSeq ?? (await this.#hearWitness()).knownSeq;
 
     let starved = false;
@@ -90,7 +93,7 @@ export class WalIndexer implements Indexer<WalState> {
       },
       project: (page, _, before) => this.#project(page, before),
       costPerPage: { requests: pagesPerCommit(step.budget), queries: 2 },
-      pollMs: Math.min(pollMs ?? 0, longestWaitMs),
+      pollMs: pollMs ?? 0,
       holdUntilMs,
       maxLagSeconds,
     });

@@ -1,7 +1,7 @@
 import type { Command } from "../../engine/commands.ts";
 import { RefusedError } from "../../engine/errors.ts";
-import { auditOf, storedPart } from "../../engine/stream/audits.ts";
-import { emptyTended, type TendedState } from "../../engine/stream/chores.ts";
+import { storedPart } from "../../engine/stream/audits.ts";
+import { emptyTended, type OwnCommand, obeyTended, type TendedState } from "../../engine/stream/chores.ts";
 import { EMPTY_LOG, type Tip } from "./format.ts";
 
 export type WalChore =
@@ -9,7 +9,6 @@ export type WalChore =
   | { name: "restart" }
   /** Store these records anew, from the engine. */
   | { name: "repair"; from: number; to: number }
-  | { name: "rebuild" }
   /** Project the stored records that follow. */
   | { name: "replay"; after: Tip };
 
@@ -24,8 +23,7 @@ export interface WalState extends TendedState<WalChore> {
 
 export const EMPTY_STATE: WalState = { ...emptyTended(1), logId: null, hash: EMPTY_LOG.hash, promised: 0 };
 
-function choresFor(state: WalState, command: Command): WalChore[] {
-  if (command.name === "rebuild") return [{ name: "rebuild" }];
+function choresFor(state: WalState, command: OwnCommand): WalChore[] {
   if (command.name !== "reread") {
     throw new RefusedError(`Positions depend on every record, so a signed log has no ${command.name}.`);
   }
@@ -35,7 +33,6 @@ function choresFor(state: WalState, command: Command): WalChore[] {
 
 export function obey(stored: WalState | null, command: Command): WalState {
   const state = stored ?? EMPTY_STATE;
-  if (command.name === "audit") return { ...state, audits: [...state.audits, auditOf(state, command)] };
   // The newest command goes first, as it may be the cure for a chore that is stuck.
-  return { ...state, chores: [...choresFor(state, command), ...state.chores] };
+  return obeyTended(state, command, (own) => ({ chores: [...choresFor(state, own), ...state.chores] }));
 }

@@ -16,6 +16,7 @@ async function start({ spec = { history: 40 }, options, nodes = [""], archives =
   const node = await stellarNode(spec, options);
   const urls = (names) => names.map((name) => `${node.url}/${name}`).join(",");
   const worker = await deploy(configFor(contracts), {
+    AUDIT_POINTS: "3",
     STELLAR_RPC_URLS: urls(nodes),
     STELLAR_ARCHIVE_RPC_URLS: urls(archives),
   });

@@ -27,7 +27,8 @@ export async function stellarNode(spec = {}, options = {}) {
 
 export async function deployLending({ spec, options, config, variables } = {}) {
   const node = await stellarNode(spec, options);
-  const worker = await deploy(lendingConfig(config), { STELLAR_RPC_URLS: node.url, ...variables?.(node) });
+  const all = { STELLAR_RPC_URLS: node.url, AUDIT_POINTS: "3", ...variables?.(node) };
+  const worker = await deploy(lendingConfig(config), all);
   return { node, worker };
 }
 
