@@ -1,32 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { defineConfig } from "../../../src/config.ts";
-import { nowSeconds } from "../../../src/engine/time.ts";
-import { soroban } from "../../../src/sources/soroban/index.ts";
-import { advance, deploy, until } from "../support/deployment.ts";
-import { CONTRACTS, everyItem, START, stellarNode, sync } from "../support/stellar.ts";
+import { until } from "../support/deployment.ts";
+import { CONTRACTS, everyItem, START, sync } from "../support/stellar.ts";
 
-const EVENTS = "/v1/soroban/stellar/events";
-const ALL = Object.values(CONTRACTS);
-
-const configFor = (contracts) =>
-  defineConfig({ sources: [soroban({ network: "testnet", startLedger: START, contracts })] });
-
-/** `nodes` and `archives` name endpoints of the one chain, whose options are under `at`. */
-async function start({ spec = { history: 40 }, options, nodes = [""], archives = [], contracts = ALL } = {}) {
-  const node = await stellarNode(spec, options);
-  const urls = (names) => names.map((name) => `${node.url}/${name}`).join(",");
-  const worker = await deploy(configFor(contracts), {
-    AUDIT_POINTS: "3",
-    STELLAR_RPC_URLS: urls(nodes),
-    STELLAR_ARCHIVE_RPC_URLS: urls(archives),
-  });
-  const stored = () => worker.query("SELECT * FROM soroban_events");
-  async function expectAll() {
-    expect(await worker.health()).toMatchObject({ status: 200, state: "live" });
-    expect((await stored()).length).toBe((await node.act("books")).events);
-  }
-  return { node, worker, stored, expectAll };
-}
+import { ALL, configFor, EVENTS, start } from "./rig.ts";
 
 describe("reading", () => {
   it("serves any contracts' events by contract, topic and ledger", async () => {
@@ -107,86 +83,6 @@ describe("reading", () => {
     await worker.redeploy(configFor([CONTRACTS.nft]));
     await sync(worker);
     expect(new Set((await stored()).map(({ contract }) => contract))).toEqual(new Set([CONTRACTS.nft]));
-  });
-});
-
-describe("endpoints", () => {
-  it.each([
-    ["is down", { status: 503 }],
-    ["has stalled", { stalledAt: START + 10 }],
-    ["has dropped the history", { retention: 5 }],
-    ["is on another network", { passphrase: "Another network" }],
-  ])("passes over a node that %s", async (_, first) => {
-    const { worker, expectAll } = await start({ options: { at: { first } }, nodes: ["first", "second"] });
-    await worker.cycleUntilHealthy();
-    await expectAll();
-  });
-
-  it("halts on the wrong network, having stored nothing", async () => {
-    const { worker, stored } = await start({ options: { passphrase: "Another network" } });
-    await sync(worker);
-    expect(await worker.health()).toMatchObject({
-      status: 503,
-      state: "halted",
-      reason: expect.stringContaining('serves "Another network"'),
-    });
-    expect(await stored()).toEqual([]);
-  });
-
-  it.each([
-    { status: 200, error: { code: -32601, message: "method not found" } },
-    { status: 200, error: { code: -32600, message: "unsupported" } },
-    { status: 403 },
-    { status: 404 },
-  ])("reads through a gateway that refuses getNetwork with %j", async (blockedWith) => {
-    const { worker, expectAll } = await start({ options: { blocked: ["getNetwork"], blockedWith } });
-    await sync(worker);
-    await expectAll();
-  });
-
-  it.each([
-    ["events", 1, { pageLimit: 15 }],
-    ["events", 2, { pageLimit: 15 }],
-    ["ledgers", 3, { retention: 25, at: { lake: { dataLake: true, blocked: ["getEvents"] } } }],
-  ])("stores nothing of damaged %s (seed %i)", async (_, seed, options) => {
-    const { node, worker, stored } = await start({ spec: { seed, history: 40 }, options, archives: ["lake"] });
-    await sync(worker);
-    const sound = await stored();
-    expect(sound.length).toBe((await node.act("books")).events);
-
-    await worker.query("DELETE FROM soroban_events");
-    await worker.query("DELETE FROM progress");
-    await node.set({ mutationRate: 0.25 });
-    await worker.kill();
-    await worker.cycleUntilHealthy();
-    expect(await stored()).toEqual(sound);
-    expect(Date.parse((await worker.health()).through) / 1000).toBeLessThan(nowSeconds() + 60);
-  });
-
-  it("tells a stalled node, a lagging one and a stopped indexer apart, and leaks no key", async () => {
-    const { node, worker } = await start({ spec: { history: 10 } });
-    await sync(worker);
-    await node.set({ stalledAt: (await worker.health()).cursor });
-    await advance(100);
-    await sync(worker);
-    expect(await worker.health()).toMatchObject({
-      status: 503,
-      state: "failing",
-      reason: expect.stringMatching(/behind.*stalled at|lags at/),
-    });
-
-    await node.set({ stalledAt: START + 2 });
-    await sync(worker);
-    expect((await worker.health()).reason).toContain(`it lags at ledger ${START + 2}`);
-
-    await node.set({ status: 502 });
-    await sync(worker);
-    expect(JSON.stringify(await worker.health())).not.toContain(node.url.slice(-32));
-    expect(await (await worker.fetch("/metrics")).text()).toMatch(/rpc_errors_total\{.*endpoint="127\.0\.0\.1:\d+"/);
-
-    await worker.post("/admin/pause");
-    await advance(600);
-    expect(await worker.health()).toMatchObject({ status: 503, state: "stopped" });
   });
 });
 

@@ -2,6 +2,8 @@ import { expect } from "vitest";
 import { defineConfig } from "../../../src/config.ts";
 import { nowSeconds } from "../../../src/engine/time.ts";
 import { lending } from "../../../src/protocols/lending/index.ts";
+import * as projected from "../../../src/protocols/lending/schema.ts";
+import { dumpTables } from "./columns.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
 
 export const CONTRACTS = {
@@ -11,6 +13,8 @@ export const CONTRACTS = {
 };
 
 export const START = 1_000;
+
+export const BUSY = { history: 250, traffic: { perLedger: 4, accounts: 25, swingLedgers: 12 } };
 
 export const lendingConfig = (options = {}) =>
   defineConfig({ sources: [lending({ network: "testnet", startLedger: START, ...CONTRACTS, ...options })] });
@@ -44,6 +48,13 @@ export async function everyItem(worker, path) {
     cursor = page.next;
   }
   return items;
+}
+
+/** Markets come in the order of their last writes, which depends on where pages end. */
+export async function projectedRows(worker) {
+  const { watch, ranking, ...replayed } = projected;
+  const tables = await dumpTables(worker, replayed);
+  return { ...tables, lending_markets: tables.lending_markets.toSorted((a, b) => a.id.localeCompare(b.id)) };
 }
 
 export async function auditOf(worker) {

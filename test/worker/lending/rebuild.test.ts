@@ -1,0 +1,158 @@
+import { describe, expect, it } from "vitest";
+import { advance, until } from "../support/deployment.ts";
+import {
+  auditOf,
+  BUSY,
+  deployLending,
+  everyItem,
+  expectBooks,
+  expectState,
+  lendingConfig,
+  projectedRows,
+  START,
+  sync,
+} from "../support/stellar.ts";
+
+describe("rebuilding", () => {
+  it("gives the same tables from the stored events, with the network down", async () => {
+    const { node, worker } = await deployLending({ spec: BUSY, options: { pageLimit: 333 } });
+    await sync(worker);
+    const before = await projectedRows(worker);
+    await worker.query("UPDATE lending_accounts SET owner = 'lost'");
+    await worker.query("INSERT INTO lending_history (key, ledger, at, market, state) VALUES (1, 0, 0, 'stray', '{}')");
+    await node.set({ status: 503 });
+    await worker.command({ name: "rebuild" });
+    expect(await projectedRows(worker)).toEqual(before);
+  });
+
+  it("serves nothing partial meanwhile, and keeps the published files", async () => {
+    const { node, worker } = await deployLending();
+    await worker.cycle();
+    const published = await worker.json("/data/lending.days.json");
+    await node.act("trade", 10);
+    await sync(worker);
+
+    const gate = { open: false };
+    let emptying = false;
+    worker.d1.after = async (sql) => {
+      emptying ||= sql.includes('DELETE FROM "lending_accounts"');
+      if (sql.includes('DELETE FROM "lending_accounts"')) await until(() => gate.open);
+    };
+    await worker.post("/admin/sources/stellar/commands", { command: { name: "rebuild" } });
+    await until(() => emptying);
+    for (const route of [
+      "markets",
+      "accounts",
+      "accounts/1",
+      "activity",
+      "liquidations",
+      "candidates?allowStale=true",
+    ]) {
+      const response = await worker.fetch(`/v1/lending/${route}`);
+      expect([response.status, (await response.json()).error.code]).toEqual([503, "rebuilding"]);
+    }
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("Rebuilding") });
+    expect((await worker.cycle({ steps: ["files"] })).ok).toBe(false);
+    expect((await worker.json("/data/lending.days.json")).days).toEqual(published.days);
+
+    gate.open = true;
+    await worker.cycleUntilHealthy();
+    await expectBooks(worker, node);
+  });
+
+  it("says that a range is incomplete while it is being read again", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    await node.set({ status: 503 });
+    await worker.command({ name: "reread", range: [START + 10, START + 20] });
+    const isComplete = async (path) => (await worker.json(path)).freshness.complete;
+    expect(await isComplete("/v1/lending/markets")).toBe(false);
+    expect(await isComplete(`/v1/lending/activity?toLedger=${START + 10}`)).toBe(false);
+    expect(await isComplete(`/v1/lending/activity?toLedger=${START + 9}`)).toBe(true);
+
+    await node.set({ status: null });
+    await sync(worker);
+    expect(await isComplete("/v1/lending/markets")).toBe(true);
+  });
+
+  it("keeps stored events that nobody has any more, and says that it did not read them", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    await node.set({ retention: 20 });
+    await worker.command({ name: "reread" });
+    expect(await worker.health()).toMatchObject({
+      status: 200,
+      reason: expect.stringMatching(/^Ledgers 1000 to .* not read again/),
+    });
+    await expectBooks(worker, node);
+  });
+});
+
+describe("bootstrap", () => {
+  const beyondRetention = { spec: BUSY, options: { retention: 30 }, config: { bootstrapIdGap: 30 } };
+
+  it("takes markets and accounts from the views, and coverage shows what was not read", async () => {
+    const { node, worker } = await deployLending(beyondRetention);
+    await sync(worker);
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    await expectState(worker, node);
+    expect(await worker.health()).toMatchObject({ status: 200 });
+    expect(await auditOf(worker)).toMatchObject({ mismatches: [], unchecked: [] });
+
+    const [{ lost, freshness }] = (await worker.json("/v1/coverage")).sources;
+    expect(lost).toEqual([{ from: START, to: expect.any(Number), count: expect.any(Number) }]);
+    expect(freshness).toMatchObject({ stale: false, complete: false });
+    // What a position held before its first leg after the gap is not known, and so neither is the change.
+    const legs = (await everyItem(worker, "/v1/lending/activity?limit=1000")).filter(({ side }) => side);
+    expect(new Set(legs.map(({ sharesChange }) => sharesChange === null))).toEqual(new Set([true, false]));
+
+    await node.act("trade", 40);
+    await sync(worker);
+    const before = await projectedRows(worker);
+    await node.set({ status: 503 });
+    await worker.command({ name: "rebuild" });
+    expect(await projectedRows(worker)).toEqual(before);
+    await expectState(worker, node);
+  });
+
+  it("comes out right while accounts change under it", async () => {
+    const { node, worker } = await deployLending({ ...beyondRetention, options: { retention: 200, latencyMs: 5 } });
+    let reading = true;
+    const trading = until(() => node.act("trade", 8).then(() => scheduler.wait(60).then(() => !reading)));
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    reading = false;
+    await trading;
+    await sync(worker);
+    await expectState(worker, node);
+  });
+
+  it("fails health if it stopped looking before the last account", async () => {
+    const { node, worker } = await deployLending({
+      ...beyondRetention,
+      options: { retention: 2 },
+      config: { bootstrapIdGap: 1 },
+    });
+    await advance(20);
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    expect(await worker.health()).toMatchObject({ status: 503, state: "mismatch" });
+
+    await node.set({ retention: 10 });
+    await worker.redeploy(lendingConfig({ bootstrapIdGap: 30 }));
+    await worker.command({ name: "bootstrap", reason: "look further" });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+    await expectState(worker, node);
+  });
+
+  it("gets the history back once the loss is withdrawn and an archive has it", async () => {
+    const { node, worker } = await deployLending(beyondRetention);
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    await worker.command({ name: "unaccept", range: [0, START + 1_000] });
+    expect(await worker.health()).toMatchObject({ status: 503, state: "halted" });
+
+    await node.set({ at: { archive: { retention: 10_000 } } });
+    await worker.redeploy(worker.config, { STELLAR_ARCHIVE_RPC_URLS: `${node.url}/archive` });
+    await worker.cycleUntilHealthy();
+    await expectBooks(worker, node);
+    expect((await worker.json("/v1/lending/markets")).freshness.complete).toBe(true);
+  });
+});

@@ -1,0 +1,108 @@
+import { describe, expect, it } from "vitest";
+import { until } from "../support/deployment.ts";
+import { auditOf, deployLending, expectBooks, START, sync } from "../support/stellar.ts";
+
+describe("reconciliation", () => {
+  it("compares every market's five views, the share sums and a sample of accounts", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    const { views } = await node.stats();
+    expect(views).toMatchObject({ get_supplied_amount: 8, get_borrowed_amount: 8, get_reserves: 8, get_revenue: 8 });
+    expect(views.get_account_positions).toBeGreaterThan(10);
+    const audit = await auditOf(worker);
+    expect(audit).toMatchObject({ mismatches: [], unchecked: [] });
+    expect(audit.checked).toBeGreaterThan(8 * 7 + 20);
+  });
+
+  it("compares at the view's own ledger while the chain moves", async () => {
+    const { node, worker } = await deployLending({ options: { latencyMs: 15 } });
+    let auditing = true;
+    const trading = until(() => node.act("trade", 2).then(() => scheduler.wait(150).then(() => !auditing)));
+    await sync(worker);
+    auditing = false;
+    await trading;
+    const audit = await auditOf(worker);
+    expect(audit.mismatches).toEqual([]);
+    expect(audit.checked).toBeGreaterThan(40);
+  });
+
+  it("fails health for one unit of cash, until a rebuild puts it right", async () => {
+    const { worker } = await deployLending();
+    await sync(worker);
+    await worker.query(
+      "UPDATE lending_markets SET state = json_set(state, '$.cash', CAST(state ->> 'cash' + 1 AS TEXT)) WHERE hub_id = 2",
+    );
+    await worker.command({ name: "audit" });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      state: "mismatch",
+      reason: expect.stringContaining("get_reserves of 2:"),
+    });
+    expect((await worker.fetch("/v1/lending/candidates")).status).toBe(503);
+
+    await worker.command({ name: "rebuild" });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+  });
+
+  it("finds by the share sums a hole that the totals match across", async () => {
+    const { worker } = await deployLending();
+    await sync(worker);
+    await worker.query("DELETE FROM lending_accounts WHERE id = 1");
+    await worker.command({ name: "audit", sample: 1 });
+    const { mismatches } = await auditOf(worker);
+    expect(mismatches.filter((line) => line.startsWith("supply shares"))).toHaveLength(8);
+    expect(mismatches.filter((line) => line.startsWith("get_"))).toEqual([]);
+  });
+
+  it("keeps looking at an account that was wrong, whatever the next sample is", async () => {
+    const { worker } = await deployLending();
+    await sync(worker);
+    await worker.query("UPDATE lending_accounts SET owner = 'somebody else' WHERE id = 1");
+    await worker.command({ name: "audit", sample: 1_000 });
+    await worker.command({ name: "audit", sample: 1 });
+    expect((await auditOf(worker)).mismatches).toEqual([
+      expect.stringMatching(/^account 1 owner: we have somebody else/),
+    ]);
+  });
+
+  it("reports a view that cannot be called as unchecked, which clears no mismatch", async () => {
+    const { node, worker } = await deployLending({ options: { brokenViews: ["get_revenue"] } });
+    await sync(worker);
+    const { unchecked } = await auditOf(worker);
+    expect(unchecked).toHaveLength(8);
+    expect(unchecked[0]).toMatch(/^get_revenue of 1:C\w+: HostError: Error\(Budget, ExceededLimit\)$/);
+    expect((await worker.health()).status).toBe(200);
+
+    await worker.query("UPDATE lending_markets SET state = json_set(state, '$.cash', '1') WHERE hub_id = 2");
+    await worker.command({ name: "audit" });
+    await node.set({ brokenViews: ["get_reserves"] });
+    await worker.command({ name: "audit" });
+    expect((await auditOf(worker)).mismatches).toHaveLength(2);
+    expect((await worker.health()).status).toBe(503);
+  });
+
+  it("does not take an old node's clock for a mismatch", async () => {
+    const { worker } = await deployLending({ options: { viewClockAhead: 3 } });
+    await sync(worker);
+    expect(await auditOf(worker)).toMatchObject({
+      mismatches: [],
+      unchecked: expect.arrayContaining([expect.stringContaining("its own clock")]),
+    });
+  });
+
+  it("finds a missing event in a range, which reading the range again repairs", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    const [{ ledger }] = await worker.query(
+      "DELETE FROM soroban_events WHERE key = (SELECT max(key) FROM soroban_events WHERE topic0 = 'mint') RETURNING ledger",
+    );
+    await worker.command({ name: "audit", range: [START, START + 100] });
+    expect((await auditOf(worker)).mismatches).toEqual([
+      `ledger ${ledger}: its stored events differ from the network's`,
+    ]);
+
+    await worker.command({ name: "reread", range: [ledger, ledger + 1] });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+    await expectBooks(worker, node);
+  });
+});
