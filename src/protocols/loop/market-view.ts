@@ -1,6 +1,7 @@
+import { memoize } from "es-toolkit";
 import type { GridView } from "../../engine/grid/grid-view.ts";
 import type { Point } from "../../engine/grid/point-table.ts";
-import { scaled } from "../../engine/grid/reading.ts";
+import { rawOf } from "../../engine/grid/reading.ts";
 import type { Series } from "../../engine/grid/series.ts";
 import type { Ranges } from "../../engine/ranges.ts";
 import { marketFigures, type Read, vaultFigures } from "./metrics.ts";
@@ -39,13 +40,23 @@ export class MarketView {
    */
   async rows<Place>(within: Ranges, period: number, place: (point: Point) => Place) {
     const [own = [], ...ofVaults] = await this.#grid.closingPoints(this.#subjects(), within, period);
-    const vaults = [...this.#vaults].map(([id, vault], index) => {
-      const points = ofVaults[index] ?? [];
-      return [id, points.map((point) => ({ ...place(point), ...vaultFigures(this.#reader(vault, point)) }))] as const;
-    });
+    // A point is in a row of the market and of each vault, and a vault's figures are in the market's totals too.
+    const placeOf = memoize(place);
+    const vaults = [...this.#vaults].map(([id, series]) => ({
+      id,
+      series: [...series.values()],
+      figuresAt: memoize((point: Point) => vaultFigures(this.#reader(series, point))),
+    }));
+    const marketAt = (point: Point) => {
+      const existing = vaults.filter(({ series }) => series.some((one) => this.#grid.isActive(one, point.block)));
+      const figures = existing.map(({ figuresAt }) => figuresAt(point));
+      return marketFigures(this.#reader(this.#pool, point), this.#reader(this.#staking, point), figures);
+    };
+    const rowsOf = <Figures>(points: readonly Point[], figuresAt: (point: Point) => Figures) =>
+      points.map((point) => Object.assign({}, placeOf(point), figuresAt(point)));
     return {
-      market: own.map((point) => ({ ...place(point), ...this.#marketAt(point) })),
-      vaults: Object.fromEntries(vaults),
+      market: rowsOf(own, marketAt),
+      vaults: Object.fromEntries(vaults.map(({ id, figuresAt }, at) => [id, rowsOf(ofVaults[at] ?? [], figuresAt)])),
     };
   }
 
@@ -55,18 +66,12 @@ export class MarketView {
     return [[...this.#pool.values(), ...this.#staking.values()], ...vaults];
   }
 
-  #marketAt(point: Point) {
-    const vaults = [...this.#vaults.values()]
-      .filter((vault) => vault.values().some((series) => this.#grid.isActive(series, point.block)))
-      .map((vault) => vaultFigures(this.#reader(vault, point)));
-    return marketFigures(this.#reader(this.#pool, point), this.#reader(this.#staking, point), vaults);
-  }
-
   #reader(entity: SeriesByMetric, point: Point): Read {
     return (metric) => {
       const series = entity.get(metric);
-      const exact = series ? scaled(this.#grid.readingAt(point, series), series.decimals) : null;
-      return exact === null ? null : Number(exact);
+      const raw = series ? rawOf(this.#grid.readingAt(point, series)) : null;
+      // Rounded once, from the exact decimal.
+      return raw === null ? null : Number(`${raw}e-${series?.decimals}`);
     };
   }
 }
