@@ -4,8 +4,9 @@ import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
+import { DAY, isoDay, nowSeconds } from "../src/engine/time.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
-import { loopHistory } from "./support/loop-history.ts";
+import { loopChains, loopHistory } from "./support/loop-history.ts";
 import { scratchDirectory } from "./support/scratch.ts";
 import { secondsFor, until } from "./support/timing.ts";
 
@@ -20,22 +21,46 @@ function apart(variables: Record<string, string> = {}) {
   return { cwd, env: { PATH: process.env.PATH, ...variables } };
 }
 
+const secondsOf = (options: ReturnType<typeof apart>, ...args: string[]): Promise<number> =>
+  secondsFor(() => promisify(execFile)(process.execPath, [CLI, ...args], options));
+
+const MONTH = ["--from", isoDay(nowSeconds() - 60 * DAY), "--to", isoDay(nowSeconds() - 30 * DAY)];
+
 /** Each starts a Worker of its own, as it does when none is running. */
-const COMMANDS = ["run", "health", "status", "gaps list", "registry show", "audit", "export static"];
+const COMMANDS: [command: string, ...flags: string[]][] = [
+  ["run"],
+  ["run --force", ...MONTH],
+  ["health"],
+  ["status"],
+  ["gaps list"],
+  ["registry show"],
+  ["registry verify"],
+  ["audit"],
+  ["export static"],
+  ["db migrate"],
+];
 
 async function* onLoopHistory(bench: Bench): AsyncIterable<Row> {
   const { config, endpoints, copyOfState } = await loopHistory(bench);
   const state = scratchDirectory();
   renameSync(copyOfState(), join(state, "real"));
   const options = apart(endpoints);
-  const secondsOf = (...args: string[]) =>
-    secondsFor(() => promisify(execFile)(process.execPath, [CLI, ...args], options));
-
-  yield { what: "`tidemark --help`", value: await secondsOf("--help"), unit: "s" };
-  for (const command of COMMANDS) {
-    const value = await secondsOf(...command.split(" "), "--config", config, "--state", state);
-    yield { what: `\`tidemark ${command}\`, starting its own Worker`, value, unit: "s" };
+  for (const [command, ...flags] of COMMANDS) {
+    const value = await secondsOf(options, ...command.split(" "), ...flags, "--config", config, "--state", state);
+    yield { what: `\`tidemark ${command}\`${flags.length > 0 ? " over a month" : ""}`, value, unit: "s" };
   }
+}
+
+async function* settingUp(bench: Bench): AsyncIterable<Row> {
+  const { source, node } = (await loopChains(bench)).ethereum;
+  const pool = source.series.find(({ id }) => id === "eth.pool.total_supply")?.address ?? "";
+  const empty = { ...apart(), cwd: scratchDirectory() };
+  yield { what: "`tidemark --help`", value: await secondsOf(empty, "--help"), unit: "s" };
+  const add = await secondsOf(empty, "add", pool, "--erc4626", "--rpc-url", node.url);
+  yield { what: "`tidemark add --erc4626`, with its search for the deployment", value: add, unit: "s" };
+  yield { what: "`tidemark init`", value: await secondsOf(empty, "init"), unit: "s" };
+  const checkout = { ...apart({ WRANGLER_SEND_METRICS: "false" }), cwd: process.cwd() };
+  yield { what: "`tidemark deploy --dry-run`", value: await secondsOf(checkout, "deploy", "--dry-run"), unit: "s" };
 }
 
 async function* firstStart(): AsyncIterable<Row> {
@@ -60,9 +85,10 @@ async function* firstStart(): AsyncIterable<Row> {
 }
 
 export default {
-  title: "Commands on Loop's whole history, start-up included",
+  title: "Commands, each starting its own Worker on Loop's whole history if it needs one",
   order: 5,
   async *run(bench) {
+    yield* settingUp(bench);
     yield* onLoopHistory(bench);
     yield* firstStart();
   },

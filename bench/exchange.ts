@@ -1,12 +1,11 @@
 import type { SourceHealth } from "../src/engine/health.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Benchmark } from "./support/benchmark.ts";
+import { slowestQuery } from "./support/routes.ts";
 import { secondsFor, until } from "./support/timing.ts";
-import { ADMIN_TOKEN, type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
+import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
 
 type Heads = { seq: number; offset: number };
-
-const READER = { headers: { Authorization: `Bearer ${ADMIN_TOKEN}` } };
 
 /** Asks the source itself, since a cycle looks at it less and less often. */
 async function obey(worker: BenchWorker, source: string, command: object): Promise<void> {
@@ -61,16 +60,17 @@ export default {
     yield { what: "D1 rows written for a ledger event", value: ledger.rows / events, unit: "rows" };
     yield { what: "D1 size of a ledger event", value: ledger.bytes / events, unit: "bytes" };
 
-    const { items } = await worker.json<{ items: { account: string }[] }>("/v1/exchange/orders?limit=1", READER);
+    const { items } = await worker.json<{ items: { account: string }[] }>("/v1/exchange/orders?limit=1");
     const queries = {
       "all orders": "",
       "an account's orders": `account=${items[0]?.account}`,
       "filled orders": "status=filled",
     };
     for (const [what, query] of Object.entries(queries)) {
-      const value = await worker.latency(`/v1/exchange/orders?${query}`, 50, READER);
+      const value = await worker.latency(`/v1/exchange/orders?${query}`);
       yield { what: `A page of ${what}, p50`, value, unit: "ms", atMost: 10 };
     }
+    yield await slowestQuery(worker, /^\/v1\/exchange\//);
 
     const rebuild = (source: string) => secondsFor(() => obey(worker, source, { name: "rebuild" }));
     yield {

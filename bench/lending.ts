@@ -5,6 +5,7 @@ import type { CandidatesReport } from "../src/protocols/lending/routes/candidate
 import type { StellarOptions, StellarSpec } from "../src/sim/stellar/spec.ts";
 import type { SorobanSource } from "../src/sources/soroban/source.ts";
 import type { Benchmark } from "./support/benchmark.ts";
+import { slowestQuery } from "./support/routes.ts";
 import { secondsFor, until } from "./support/timing.ts";
 import { type BenchWorker, startWorker } from "./support/worker.ts";
 
@@ -73,6 +74,10 @@ export default {
       unit: "ms",
       atMost: 10,
     };
+    const firstOf = async (list: string) =>
+      (await worker.json<{ items: { id: string }[] }>(`/v1/lending/${list}`)).items[0]?.id;
+    const ids = { accounts: await firstOf("accounts"), markets: await firstOf("markets") };
+    yield await slowestQuery(worker, /^\/v1\/(lending|soroban)\//, ids);
 
     const delays = [];
     for (const pauseMs of [0, 500, 1_000, 1_500]) {

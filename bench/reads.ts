@@ -25,6 +25,10 @@ const REQUESTS: Request[] = [
   ["A market's file", "/api/markets/eth"],
   ["A market's days as CSV", "/api/markets/eth?format=csv"],
   ["A market's last week of hours", "/api/markets/eth?interval=1h"],
+  ["A market's largest page of hours, a quarter", `/api/markets/eth?interval=1h&from=${daysAgo(91)}`],
+  ["`/data/eth.json`", "/data/eth.json"],
+  ["`/v1/catalogue`", "/v1/catalogue"],
+  ["`/openapi.json`", "/openapi.json"],
 ];
 
 export default {
