@@ -113,8 +113,9 @@ export function createMethods(
       reverted: ERRORS.reverted,
       read(asked) {
         if (view.strikes("emptyResult")) return EMPTY;
-        const block = isMulticall(target, calldata) ? perhapsWrong(asked, view) : asked;
-        return execute(target, calldata, environment(block, Number(gas ?? Infinity), view));
+        const relayed = isMulticall(target, calldata);
+        const seen = environment(relayed ? perhapsWrong(asked, view) : asked, Number(gas ?? Infinity), view);
+        return execute(target, calldata, relayed && view.options.multicallLies ? { ...seen, lying: true } : seen);
       },
     });
   }

@@ -51,6 +51,8 @@ export interface NodeOptions {
   l1BlockNumbers?: boolean;
   /** Integers are half a percent low, everywhere or in a range, and nothing else gives it away. */
   lying?: boolean | BlockRange;
+  /** The same, but only through the multicall contract: other code stands at its address. */
+  multicallLies?: boolean;
 
   /** The share, from 0 to 1, of requests or items that meet each passing fault. */
   flaky?: Partial<Record<FlakyKind, number>>;

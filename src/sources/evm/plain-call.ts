@@ -13,10 +13,16 @@ const CLOCK_CODE: Hex = "0x436000524260205260406000f3";
 
 type PlainAnswer = Extract<Answer, { kind: "returned" | "reverted" | "out-of-gas" }>;
 
-function ask(node: RpcClient, block: number, { target, data }: ContractCall): Promise<PlainAnswer> {
+/** One call, asked once. */
+export function ask(
+  node: RpcClient,
+  block: number,
+  { target, data }: ContractCall,
+  from?: Address,
+): Promise<PlainAnswer> {
   return node.call<PlainAnswer>({
     method: "eth_call",
-    params: [{ to: target, data }, numberToHex(block)],
+    params: [{ from, to: target, data }, numberToHex(block)],
     block,
     accept: (result) => ({ kind: "returned", data: parseData(result) }),
     recover({ kind, message, data }) {

@@ -1,3 +1,4 @@
+import { isEqual } from "es-toolkit";
 import { type AbiFunction, type Address, decodeAbiParameters, parseAbiItem, toFunctionSelector } from "viem";
 import { BudgetSpentError } from "../../engine/errors.ts";
 import { type Reading, reasonOf } from "../../engine/grid/reading.ts";
@@ -5,6 +6,7 @@ import type { Check, Checklist } from "../../engine/verify.ts";
 import { Caller } from "./caller.ts";
 import { fetchHead, type Header, hasCode } from "./chain.ts";
 import { revertReading } from "./output.ts";
+import { ask } from "./plain-call.ts";
 import { Reader } from "./reader.ts";
 import { RpcClient } from "./rpc/client.ts";
 import type { EvmSeries } from "./series.ts";
@@ -43,6 +45,13 @@ export class Probe {
 
   async read(series: EvmSeries, block = this.head.block): Promise<Reading> {
     return (await this.#reader.read(block, [series]))[series.key] as Reading;
+  }
+
+  /** Whether the call returns the same through the multicall contract as when it is made directly, in its name. */
+  async isRelayedTruly({ request }: EvmSeries, multicall: Address): Promise<boolean> {
+    const direct = await ask(this.#rpc, this.head.block, request, multicall);
+    if (direct.kind !== "returned" || direct.data === "0x") return true;
+    return isEqual(await this.#caller.run(this.head.block, this.#caller.bundle([request])), [direct]);
   }
 
   /** The one output of a function without arguments, at the head. */

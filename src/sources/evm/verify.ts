@@ -13,6 +13,8 @@ import type { EvmSource } from "./source.ts";
 /** Where between its first and last block a call that reverts now is looked for. */
 const EARLIER = [0, 0.25, 0.5, 0.75];
 
+const CONTRACTS_TO_RELAY = 3;
+
 /** One series for each contract and start block. */
 const starts = ({ series }: EvmSource) => uniqBy(series, ({ contract, startBlock }) => `${contract} ${startBlock}`);
 
@@ -42,12 +44,19 @@ function depthCheck(endpoint: string, series: EvmSeries): Check<Probe> {
   };
 }
 
-function multicallCheck({ multicall }: EvmSource): Check<Probe> {
+/** Multicall3's deployer key is compromised, so a chain can have other code at its address. */
+function multicallCheck({ multicall, series }: EvmSource): Check<Probe> {
   const remark = multicall === MULTICALL3 ? note : fail;
+  const tried = uniqBy(series, ({ contract }) => contract).slice(0, CONTRACTS_TO_RELAY);
   return {
     subject: "Multicall3",
-    run: async (probe) =>
-      (await probe.hasCode(multicall)) ? [] : [remark(`there is no code at ${multicall}, so each series costs a call`)],
+    async run(probe) {
+      if (!(await probe.hasCode(multicall)))
+        return [remark(`there is no code at ${multicall}, so each series costs a call`)];
+      const relayed = await Promise.all(tried.map((one) => probe.isRelayedTruly(one, multicall)));
+      const altered = tried[relayed.indexOf(false)];
+      return altered ? [fail(`${altered.id} answers otherwise through ${multicall}, so that is not Multicall3`)] : [];
+    },
   };
 }
 

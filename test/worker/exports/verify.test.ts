@@ -47,6 +47,11 @@ describe("any config", () => {
     for (const { url } of nodes) expect(String(lines)).not.toContain(url.slice(-32));
   });
 
+  test("other code at Multicall3's address is found out", async () => {
+    const { worker } = await indexer({ nodes: [{ multicallLies: true }] });
+    expect((await verify(worker)).lines).toEqual(matching(/^fail .* Multicall3: supply answers otherwise through 0x/));
+  });
+
   test("every wrong series is reported, and a revert stops nothing", async () => {
     const start = blockHoursAgo(99);
     const overrides = {
