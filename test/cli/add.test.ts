@@ -126,6 +126,7 @@ test.each([
   ["solc's metadata", { output: { abi: ABI } }],
   ["an explorer's reply", { status: "1", result: JSON.stringify(ABI) }],
   ["a list of signatures", SIGNATURES],
+  ["signatures pasted with stray spaces", SIGNATURES.map((signature) => ` ${signature.replace(" ", "\u00A0")} `)],
   ["a file from Windows", `\uFEFF${JSON.stringify(ABI, null, 2).replaceAll("\n", "\r\n")}`],
   [
     "an old compiler's ABI",
@@ -134,6 +135,10 @@ test.each([
 ])("%s gives the same views as the plain ABI", (_, content) => {
   expect(readViews(file(content))).toEqual(readViews(file(ABI)));
   expect(readViews(file(content))).toHaveLength(6);
+});
+
+test("a signature that does not parse is named", () => {
+  expect(() => readViews(file([...SIGNATURES, "funktion fee()"]))).toThrow("funktion fee()");
 });
 
 test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]', '[{"type":"Function","name":"a"}]'])(

@@ -54,6 +54,7 @@ describe(".env", () => {
     ["A='1\n2'\nKEY=s3cret#1", /line 3: KEY holds a #/],
     ["KEY=#s3cret", /line 1: KEY holds a #/],
     [`PART=s3cret\nKEY=https://a.test/$\{PART}`, /line 2: KEY refers to PART/],
+    [`KEY=https://a.test/$\{UNSET:-s3cret}`, /line 1: KEY refers to UNSET/],
     ["URLS=https://a.test,\nhttps://b.test/s3cret", /line 2: expected NAME=value/],
     [Buffer.from("\uFEFFKEY=s3cret", "utf16le"), /not UTF-8/],
     [Buffer.from("KEY=s3creté", "latin1"), /KEY is not UTF-8/],

@@ -25,10 +25,13 @@ const abiFunction = z.object({
   constant: z.boolean().optional(),
 });
 
+const parseSignatures = (signatures: readonly string[]): readonly unknown[] =>
+  parseAbi(signatures.map((signature) => signature.trim().replace(/\s+/g, " ")));
+
 /** An artifact holds the ABI under `abi`, solc's metadata under `output`, and an explorer's reply as text. */
 function entriesOf(json: unknown): readonly unknown[] {
   if (typeof json === "string") return entriesOf(JSON.parse(json));
-  if (Array.isArray(json)) return json.every((entry) => typeof entry === "string") ? parseAbi(json) : json;
+  if (Array.isArray(json)) return json.every((entry) => typeof entry === "string") ? parseSignatures(json) : json;
   const { abi, output, result } = Object(json);
   if (abi ?? output ?? result) return entriesOf(abi ?? output ?? result);
   throw new Error("Expected a list of ABI entries, or an artifact with an `abi` field.");
@@ -50,7 +53,8 @@ export function readViews(file: string): AbiFunction[] {
     return entriesOf(readTextFile(file)).flatMap(viewsOf);
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    throw new UsageError(`--abi names ${file}, which is not an ABI. ${(error as Error).message.split("\n")[0]}`);
+    const why = (error as Error).message.replace(/\nVersion: .*/, "").replace(/\s+/g, " ");
+    throw new UsageError(`--abi names ${file}, which is not an ABI. ${why}`);
   }
 }
 

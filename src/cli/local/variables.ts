@@ -15,8 +15,9 @@ function misreading(
 ): string | undefined {
   if (!name) return /^(#|$)/.test(rest) ? undefined : "expected NAME=value";
   if (value.includes("\uFFFD")) return `${name} is not UTF-8 text`;
-  const reference = value.startsWith("'") ? undefined : /\$\{(\w+)\}/.exec(value)?.[1];
-  if (reference && reference in known) return `${name} refers to ${reference}, which is not filled in. Write it out`;
+  const [, reference, withDefault] = (value.startsWith("'") ? null : /\$\{(\w+)(:-[^}]*)?\}/.exec(value)) ?? [];
+  if (reference && (withDefault || reference in known))
+    return `${name} refers to ${reference}, which is not filled in. Write it out`;
   if (!/^\s*["'`“‘]/.test(value)) return rest && !/\s$/.test(gap + value) ? `${name} holds a #. Quote it` : undefined;
   const isEnclosed = /^("([^\\]|\\n)*"|'.*'|`.*`)$/s.test(value) && /^[\s,]*(#|$)/.test(rest);
   return isEnclosed ? undefined : `${name} needs one pair of plain quotes, and single ones if it holds " or \\`;
