@@ -4,6 +4,9 @@ import { intersect, type Ranges } from "../engine/ranges.ts";
 import { NEVER } from "../engine/time.ts";
 import type { SourceStatus } from "./client.ts";
 
+/** For a command that is not to set off a grid's back-fill. */
+export const NO_POINTS: RunScope = { range: [0, 1] };
+
 const secondsOf = (time: string | number): number => Date.parse(`${time}`) / 1000;
 
 /** A grid's coverage, as the API gives it, in the ranges that a scope takes. */

@@ -26,7 +26,8 @@ export interface Target {
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 function deployed(text: string): Client {
-  const url = URL.parse(text.includes("://") ? text : `https://${text}`);
+  const scheme = LOOPBACK.test(URL.parse(`http://${text}`)?.hostname ?? "") ? "http" : "https";
+  const url = URL.parse(text.includes("://") ? text : `${scheme}://${text}`);
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new UsageError("--url is not usable: expected a Worker's address, such as https://tidemark.you.workers.dev.");
   }

@@ -116,6 +116,7 @@ test("audit finds what a lying node stored, and run --force repairs it", async (
   expect(found.stdout).toBe("main: 15 checked, some differ\n");
   expect((await run("health --max-lag 36500d")).code).toBe(1);
   expect((await json(`run --force ${range}`)).sources[0].points).toBe(15);
+  expect((await run(`run --force ${range}`)).stdout).toMatch(/^main: 15\/15 points/);
   expect(await json("audit")).toMatchObject({ ok: true, sources: [{ checked: 24, mismatches: [] }] });
 });
 
@@ -144,6 +145,7 @@ test("export static writes the files, and with --site the dashboard around them"
 
 test("with --url, reading needs no token and writing the right one", async () => {
   expect((await remote("health")).code).toBe(0);
+  expect((await tidemark(`health --url ${new URL(url).host}`, { cwd: scratch() })).code).toBe(0);
   expect(await remote("run")).toMatchObject({ code: 2, stderr: expect.stringContaining("needs ADMIN_TOKEN") });
   const wrong = await remote("db migrate", { ADMIN_TOKEN: "not-the-token" });
   expect(wrong).toMatchObject({ code: 2, stderr: expect.stringContaining("refused ADMIN_TOKEN") });

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configText, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
-import { launch, project, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
+import { launch, project, ROOT, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
 
 const get = (url) =>
   fetch(url).then(
@@ -85,6 +85,22 @@ test("commands start an instance in turn, and it does only what they ask", async
   });
   expect((await node.stats()).requests).toBe(0);
   expect(existsSync(join(cwd, ".tidemark/instance.json"))).toBe(false);
+
+  await json("gaps accept --from 2026-06-02 --to 2026-06-03 --reason pruned");
+  expect((await json("status")).sources).toMatchObject([
+    { coverage: { stored: [{ count: 10 }], lost: [{ count: 2 }] } },
+  ]);
+});
+
+test("the documented wrangler command queries a local instance's data", async () => {
+  const { cwd, json } = await realProject();
+  await json("run --from 2026-06-11 --to 2026-06-20");
+  const [, documented] = /npx wrangler (d1 .* --local .* --command)/.exec(readFileSync("docs/api.md", "utf8"));
+  const args = [...documented.split(" "), "SELECT count(*) AS n FROM observations", "--json"];
+  const wrangler = join(ROOT, "node_modules/wrangler/bin/wrangler.js");
+  const env = { CLOUDFLARE_CF_FETCH_ENABLED: "false" };
+  const { stdout } = await launch(process.execPath, [wrangler, ...args], { cwd, env }).ended;
+  expect(JSON.parse(stdout)).toMatchObject([{ results: [{ n: 10 }] }]);
 });
 
 test("an instance that is started for a command starts no cycle when one falls due", async () => {

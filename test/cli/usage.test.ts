@@ -51,11 +51,29 @@ test("registry show lists Loop's markets and series as loop-indexer did", async 
   expect(Object.keys(series[0]).join()).toBe("series_id,chain,contract,call,args,decimals,unit,description");
 });
 
-test("help loads no library but the parser", async () => {
+async function librariesLoadedBy(line) {
   const hook = `import { registerHooks } from "node:module";
-    registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) });`;
+    registerHooks({ load: (url, context, next) => (url.startsWith("file:") && console.error(url), next(url, context)) });`;
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(hook)}` };
-  const { code, stderr } = await tidemark("run --help", { env });
+  const { code, stderr } = await tidemark(line, { env });
   expect(code).toBe(0);
-  expect(new Set(stderr.match(/(?<=node_modules\/)[^/]+/g))).toEqual(new Set(["commander"]));
+  return [...new Set(stderr.match(/(?<=node_modules\/)[^/]+/g))];
+}
+
+test("help loads no library but the parser", async () => {
+  expect(await librariesLoadedBy("run --help")).toEqual(["commander"]);
+});
+
+test("a command that starts a Worker loads neither wrangler nor viem, once it knows the project", async () => {
+  const line = `gaps list --state ${scratch()}`;
+  expect(await librariesLoadedBy(line)).toContain("wrangler");
+  const libraries = await librariesLoadedBy(line);
+  expect(libraries.filter((name) => ["miniflare", "wrangler", "viem"].includes(name))).toEqual(["miniflare"]);
+});
+
+test("a config without a default export is told what it lacks", async () => {
+  const config = join(scratch(), "bare.ts");
+  writeFileSync(config, "export const sources = [];");
+  const { code, stderr } = await tidemark(["status", "--config", config, "--state", scratch()]);
+  expect([code, stderr]).toEqual([2, "error: bare.ts must end with: export default defineConfig({ … })\n"]);
 });

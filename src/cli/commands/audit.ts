@@ -2,6 +2,7 @@ import type { SourceStatus } from "../client.ts";
 import { chooseSources, parseFlag, positiveNumber, type RangeFlags, rangeOf } from "../flags.ts";
 import { requireEndpoints, runCommands } from "../jobs.ts";
 import { count, print, printError, report } from "../output.ts";
+import { NO_POINTS } from "../scope.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
 type Audit = Omit<NonNullable<SourceStatus["audit"]>, "at">;
@@ -24,8 +25,7 @@ export function audit(flags: TargetFlags & RangeFlags & { sample?: string }): Pr
       chosen.map(({ id, kind }) => ({
         id,
         command: { name: "audit", range, sample: sample ?? (kind === "grid" && !range ? DEFAULT_POINTS : undefined) },
-        // An audit is not to set off a grid's whole back-fill.
-        scope: kind === "grid" ? { range: [0, 1] } : undefined,
+        scope: kind === "grid" ? NO_POINTS : undefined,
       })),
     );
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { uniq } from "es-toolkit";
 import { createLogger } from "../../engine/log.ts";
 import { BuildError } from "../local/bundle.ts";
 import type { Started } from "../local/instance.ts";
@@ -11,7 +12,7 @@ import { stopSignal } from "../signals.ts";
 const ROUTES = { Dashboard: "/", Health: "/health", Status: "/v1/status", OpenAPI: "/openapi.json" };
 
 function greeting({ client, config, simulated, readToken }: Started): string[] {
-  const endpoints = config.sources.flatMap(({ endpointVariables }) => endpointVariables.slice(0, 1));
+  const endpoints = uniq(config.sources.flatMap(({ endpointVariables }) => endpointVariables.slice(0, 1)));
   const warning = [
     "No endpoint is set, so this runs on SIMULATED networks and every value is made up.",
     `To index real ones, set ${endpoints.join(" and ")} in .env (see .env.example).`,

@@ -5,6 +5,7 @@ import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, type RangeFlags, rangeOf, reasonOf, type SourceFlags } from "../flags.ts";
 import { sendCommand } from "../jobs.ts";
 import { columns, count, print, report } from "../output.ts";
+import { NO_POINTS } from "../scope.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
 export const describeRange = ({ from, to, count: size }: SourceStatus["coverage"]["lost"][number]): string =>
@@ -32,9 +33,11 @@ function change(flags: TargetFlags & RangeFlags, commandFor: (range: Range) => C
   // An open end would give up on what has yet to happen.
   if (!flags.from || !flags.to)
     throw new UsageError("Give both --from and --to. `tidemark gaps list` shows the ranges.");
-  return withWorker(flags, "writes", async ({ client }) => {
+  return withWorker(flags, "writes", async ({ client, resample }) => {
     const source = onlyOne(chooseSources((await client.status()).sources, flags));
-    await sendCommand(client, source.id, commandFor(rangeOf(flags, [source]) as Range));
+    // A Worker that was started for this command is to do nothing else. Any other carries on with its work.
+    const scope = resample && source.kind === "grid" ? NO_POINTS : undefined;
+    await sendCommand(client, source.id, commandFor(rangeOf(flags, [source]) as Range), scope);
     reportGaps(flags, chooseSources((await client.status()).sources, { source: [source.id] }));
   });
 }

@@ -36,7 +36,8 @@ async function index(target: Target, sources: readonly SourceStatus[], scope: Ru
   const work = (await activities()).map((after, place) => {
     const rise = (name: string) => counterOf(after, name) - counterOf(before[place] as ActivityReport, name);
     return {
-      points: rise("points_read"),
+      // Without `force`, a point that is left as it was has not been read at all.
+      points: rise("points_read") + (force ? rise("points_unchanged") : 0),
       backfilled: rise("points_completed"),
       observations: rise("readings"),
       revertedCalls: rise("failed_calls"),
