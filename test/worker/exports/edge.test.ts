@@ -192,6 +192,24 @@ describe("readers without a token", () => {
     expect(await answer("127.0.0.1")).toEqual([429, "allowance_spent"]);
   });
 
+  test("behind a proxy on this machine are told apart by the address that it adds", async () => {
+    const { worker } = await indexer({ hours: 2 });
+    const keys = [];
+    await worker.redeploy(worker.config, {
+      RATE_LIMIT: { limit: async ({ key }) => ({ success: keys.push(key) > 0 }) },
+    });
+    for (const [peer, forwarded] of [
+      ["127.0.0.1", "192.0.2.1"],
+      ["::1", "127.0.0.1, 192.0.2.2"],
+      ["::ffff:127.0.0.1", "::ffff:192.0.2.3"],
+      ["192.0.2.4", "127.0.0.1"],
+      ["127.0.0.1", "127.0.0.1"],
+    ]) {
+      await worker.fetch("/v1/series", { headers: { "CF-Connecting-IP": peer, "X-Forwarded-For": forwarded } });
+    }
+    expect(keys).toEqual(["192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.4"]);
+  });
+
   const spentToday = () => env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 0);
 
   test("are charged at least the rows that D1 reads for them", async () => {
