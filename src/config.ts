@@ -22,7 +22,7 @@ export interface Plugin {
   files?: readonly FileSet[];
   /** Run in each cycle, after indexing and before the files are published. */
   steps?: readonly CycleStep[];
-  /** The protocol's pages on the dashboard: a key of `src/dashboard/protocols.ts`. */
+  /** The protocol's pages on the dashboard: a folder of `src/dashboard/protocols/`. */
   page?: string;
   /** What `tidemark registry verify` compares with the network. */
   verifier?: Verifier;

@@ -4,7 +4,9 @@ import { join, resolve } from "node:path";
 import { inspect } from "node:util";
 import { retry } from "es-toolkit";
 import type { CycleReport } from "../../src/api/routes/admin.ts";
-import { startWorkerd, type Workerd } from "../../src/cli/local/workerd.ts";
+import { bundleWorker } from "../../src/cli/local/bundle.ts";
+import { readWorker } from "../../src/cli/local/project.ts";
+import { runWorkerd, type Workerd } from "../../src/cli/local/workerd.ts";
 import type { CycleRequest } from "../../src/engine/commands.ts";
 import type { EvmConfig } from "../../src/index.ts";
 import type { Usage } from "./meter.ts";
@@ -39,14 +41,15 @@ export const onDemand = () => ({ ON_DEMAND: randomUUID() });
 
 /** The real Worker in workerd, with D1, R2 and its objects on disk. Hold it with `await using`. No cron ticks. */
 export async function startWorker({ config, variables, state = scratchDirectory() }: WorkerOptions) {
-  const workerd = await startWorkerd({
-    configFile: configFile(`import config from ${JSON.stringify(resolve(config))};
-      import { metered } from ${JSON.stringify(join(import.meta.dirname, "meter.ts"))};
-      export default metered(config);`),
+  const worker = await readWorker();
+  const metered = configFile(`import config from ${JSON.stringify(resolve(config))};
+    import { metered } from ${JSON.stringify(join(import.meta.dirname, "meter.ts"))};
+    export default metered(config);`);
+  const workerd = await runWorkerd(worker, (await bundleWorker(worker.main, metered)).code, {
     stateDirectory: state,
     port: 0,
     inspectorPort: 0,
-    variables: { ADMIN_TOKEN, LOG_LEVEL: "error", ...variables },
+    variables: { ...worker.vars, ADMIN_TOKEN, LOG_LEVEL: "error", ...variables },
     onLog: console.error,
   });
   return new BenchWorker(workerd, state);

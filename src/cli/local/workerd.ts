@@ -5,8 +5,7 @@ import { omit } from "es-toolkit";
 import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
 import { UsageError } from "../errors.ts";
 import { STOP_SIGNALS } from "../signals.ts";
-import { bundleWorker } from "./bundle.ts";
-import { readWorker, type WorkerDefinition } from "./project.ts";
+import type { WorkerDefinition } from "./project.ts";
 
 export interface RuntimeOptions {
   /** Where D1, R2 and the objects are kept. */
@@ -88,11 +87,4 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
   } finally {
     unsubscribe("child_process", noteChild);
   }
-}
-
-/** Runs the Worker of `wrangler.toml` on the given config. */
-export async function startWorkerd(options: RuntimeOptions & { configFile: string }): Promise<Workerd> {
-  const worker = await readWorker();
-  const { code } = await bundleWorker(worker.main, options.configFile);
-  return runWorkerd(worker, code, { ...options, variables: { ...worker.vars, ...options.variables } });
 }
