@@ -65,5 +65,5 @@ test("a back-fill beyond a source's share of the Free plan's day keeps up with n
   await advance(3 * HOUR);
   await run();
   expect(await worker.health()).toMatchObject({ status: 200, reason: null });
-  expect(Math.max(...cloud.rowsByDay.values())).toBeLessThan(100_000 / 20);
+  expect(Math.max(...cloud.days.values().map(({ rowsWritten }) => rowsWritten))).toBeLessThan(100_000 / 20);
 });

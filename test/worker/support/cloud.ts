@@ -1,14 +1,32 @@
 // The limits that Cloudflare enforces and local workerd does not. Every suite runs behind them.
 import { AsyncLocalStorage } from "node:async_hooks";
+import { sumBy } from "es-toolkit";
 import pLimit from "p-limit";
 import { StreamHubBase } from "../../../src/api/stream/hub.ts";
 import { CoordinatorBase } from "../../../src/engine/coordinator.ts";
 import { SourceObjectBase } from "../../../src/engine/source-object.ts";
 
-const PLANS = {
-  paid: { requests: 10_000, queries: 1_000, objects: 10_000, rowsADay: Number.POSITIVE_INFINITY },
-  free: { requests: 50, queries: 50, objects: 1_000, rowsADay: 100_000 },
+/** `services` are D1, R2 and Durable Objects together. */
+const PER_INVOCATION = {
+  paid: { requests: 10_000, queries: 1_000, services: 10_000 },
+  free: { requests: 50, queries: 50, services: 1_000 },
 };
+
+/** Of the whole account, on the Free plan. */
+export const PER_DAY = { rowsRead: 5_000_000, rowsWritten: 100_000, objectCalls: 100_000, objectWrites: 100_000 };
+
+const DAY_SPENT = {
+  rowsRead: "D1_ERROR: Exceeded the free tier daily row read limit.",
+  rowsWritten: "D1_ERROR: Exceeded the free tier daily row write limit.",
+  objectCalls: "Exceeded allowed volume of requests in Durable Objects free tier.",
+  objectWrites: "Exceeded allowed rows written in Durable Objects free tier.",
+};
+
+const TOO_MANY_CALLS = "Too many API requests by single Worker invocation.";
+
+/** In D1, and in an object's own storage. */
+const ROW_BYTES = 2_000_000;
+const RESULT_BYTES = 50_000_000;
 
 const invocations = new AsyncLocalStorage();
 
@@ -17,29 +35,45 @@ export const cloud = {
   plan: "paid",
   /** Each refusal so far. A test fails unless it has taken them out. */
   refusals: [],
-  rowsByDay: new Map(),
+  /** What each UTC day has used of `PER_DAY`. */
+  days: new Map(),
   lastPutMs: new Map(),
 
   begin(plan) {
-    Object.assign(cloud, { plan, rowsByDay: new Map(), lastPutMs: new Map() });
+    Object.assign(cloud, { plan, days: new Map(), lastPutMs: new Map() });
+  },
+
+  get today() {
+    const day = Math.floor(Date.now() / 86_400_000);
+    if (!cloud.days.has(day)) cloud.days.set(day, { rowsRead: 0, rowsWritten: 0, objectCalls: 0, objectWrites: 0 });
+    return cloud.days.get(day);
   },
 
   /** Runs a request, a cron tick, an alarm or a call to an object, each of which has limits of its own. */
-  invoke: (work) => invocations.run({ requests: 0, queries: 0, objects: 0, connections: pLimit(6) }, work),
+  invoke: (work) => invocations.run({ requests: 0, queries: 0, services: 0, connections: pLimit(6) }, work),
 
-  query(values) {
-    spend("queries", "Too many API requests by single Worker invocation.");
-    if (rowsToday() >= PLANS[cloud.plan].rowsADay) refuse("D1_ERROR: Exceeded the free tier daily row write limit.");
-    const tooBig = (value) => typeof value === "string" && value.length > 600_000 && new Blob([value]).size > 2_000_000;
-    if (values.some(tooBig)) refuse("D1_ERROR: string or blob too big: SQLITE_TOOBIG");
+  get invocation() {
+    return invocations.getStore();
   },
 
-  wrote(rows) {
-    cloud.rowsByDay.set(today(), rowsToday() + rows);
+  /** A query, or a batch of them, is about to run. */
+  query(statements) {
+    spend("queries", TOO_MANY_CALLS);
+    spend("services", TOO_MANY_CALLS);
+    needToday("rowsRead");
+    needToday("rowsWritten");
+    if (statements.flatMap(rowsBoundBy).some((row) => sizeOf(row) > ROW_BYTES))
+      refuse("D1_ERROR: string or blob too big: SQLITE_TOOBIG");
   },
 
-  object(method, key) {
-    spend("objects", "Too many API requests by single Worker invocation.");
+  queried(metas, result) {
+    cloud.today.rowsRead += sumBy(metas, ({ rows_read }) => rows_read);
+    cloud.today.rowsWritten += sumBy(metas, ({ rows_written }) => rows_written);
+    if (sizeOf(result) > RESULT_BYTES) refuse("D1_ERROR: The result is larger than 50 MB.");
+  },
+
+  useBucket(method, key) {
+    spend("services", TOO_MANY_CALLS);
     if (method !== "put") return;
     // A test may have turned the clock back.
     const sinceMs = Date.now() - (cloud.lastPutMs.get(key) ?? 0);
@@ -47,11 +81,23 @@ export const cloud = {
       refuse(`put: Reduce your concurrent request rate for the same object (${key}). (10058)`);
     cloud.lastPutMs.set(key, Date.now());
   },
+
+  callObject() {
+    spend("services", TOO_MANY_CALLS);
+    useToday("objectCalls");
+  },
+
+  /** An object stores a value, or sets its alarm. */
+  writeInObject(value) {
+    if (sizeOf(value) > ROW_BYTES) refuse("string or blob too big: SQLITE_TOOBIG");
+    useToday("objectWrites");
+  },
+
+  /** Cloudflare's cache would keep an answer that says nothing for two hours. */
+  answered({ status, headers }, path) {
+    if (status !== 101 && !headers.has("Cache-Control")) refuse(`${path} answered without Cache-Control.`);
+  },
 };
-
-const today = () => Math.floor(Date.now() / 86_400_000);
-
-const rowsToday = () => cloud.rowsByDay.get(today()) ?? 0;
 
 function refuse(message) {
   cloud.refusals.push(message);
@@ -59,17 +105,45 @@ function refuse(message) {
 }
 
 function spend(kind, message) {
-  const invocation = invocations.getStore();
-  if (invocation && ++invocation[kind] > PLANS[cloud.plan][kind]) refuse(message);
+  const { invocation } = cloud;
+  if (invocation && ++invocation[kind] > PER_INVOCATION[cloud.plan][kind]) refuse(message);
+}
+
+function needToday(kind) {
+  if (cloud.plan === "free" && cloud.today[kind] >= PER_DAY[kind]) refuse(DAY_SPENT[kind]);
+}
+
+function useToday(kind, amount = 1) {
+  needToday(kind);
+  cloud.today[kind] += amount;
+}
+
+/** The values of each row of a `VALUES` list; of any other statement, each value alone. */
+function rowsBoundBy({ sql, values }) {
+  const list = /\bVALUES\s*(\(.*)/is.exec(sql)?.[1];
+  const rest = [...values];
+  const rows = list?.split(/\)\s*,\s*\(/).map((row) => rest.splice(0, row.split("?").length - 1)) ?? [];
+  return [...rows, ...rest];
+}
+
+/** In bytes. Short text is counted by its characters, which keeps a large result quick to weigh. */
+function sizeOf(value) {
+  if (typeof value === "string") return value.length > 100_000 ? new Blob([value]).size : value.length;
+  if (value === null || typeof value !== "object") return 8;
+  if (Array.isArray(value)) return sumBy(value, sizeOf);
+  return value.byteLength ?? sumBy(Object.entries(value), sizeOf);
 }
 
 const realFetch = globalThis.fetch;
 
 globalThis.fetch = async (...request) => {
   spend("requests", "Too many subrequests.");
-  const connections = invocations.getStore()?.connections;
+  const connections = cloud.invocation?.connections;
   return connections ? connections(() => realFetch(...request)) : realFetch(...request);
 };
+
+/** What each is billed as, where no stub has counted it: twenty frames make a request. */
+const OBJECT_CALLS = { alarm: 1, webSocketMessage: 1 / 20 };
 
 for (const [{ prototype }, methods] of [
   [SourceObjectBase, ["alarm", "obey"]],
@@ -79,6 +153,7 @@ for (const [{ prototype }, methods] of [
   for (const name of methods) {
     const method = prototype[name];
     prototype[name] = function (...input) {
+      if (name in OBJECT_CALLS) useToday("objectCalls", OBJECT_CALLS[name]);
       return cloud.invoke(() => method.apply(this, input));
     };
   }

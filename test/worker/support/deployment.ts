@@ -7,6 +7,7 @@ import {
   runInDurableObject,
 } from "cloudflare:test";
 import { env } from "cloudflare:workers";
+import { mapValues, pickBy } from "es-toolkit";
 import { afterEach, expect, inject } from "vitest";
 import { simulator } from "../../../src/sim/client.ts";
 import { createWorker } from "../../../src/worker.ts";
@@ -14,11 +15,13 @@ import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
 import "./flat-proxies.ts";
-import { watchedD1, watchedR2 } from "./watched.ts";
+import { watchedD1, watchedNamespace, watchedR2 } from "./watched.ts";
 
 export const ADMIN = { Authorization: "Bearer the-admin-token" };
 
 export const networks = simulator(inject("simulatorUrl"));
+
+const namespaces = pickBy(env, (binding) => binding?.constructor?.name === "DurableObjectNamespace");
 
 /** The simulated nodes that follow the tests' clock. */
 const followers = [];
@@ -31,8 +34,7 @@ afterEach(async () => {
 
 /** `reset` deletes only the objects that are running, D1's and R2's among them, so each is started first. */
 async function wipe() {
-  const namespaces = Object.values(env).filter((binding) => binding?.constructor?.name === "DurableObjectNamespace");
-  const starts = namespaces.map(async (namespace) => {
+  const starts = Object.values(namespaces).map(async (namespace) => {
     const ids = await listDurableObjectIds(namespace);
     await Promise.allSettled(ids.map((id) => runInDurableObject(namespace.get(id), () => {})));
   });
@@ -90,7 +92,8 @@ class Deployment {
     this.config = config;
     this.variables = { ...this.variables, ...variables };
     deployed.worker = createWorker(config);
-    deployed.env = { ...env, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
+    const objects = mapValues(namespaces, watchedNamespace);
+    deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
   }
 
   /** Ends every object wherever it is. */
@@ -100,7 +103,11 @@ class Deployment {
 
   async fetch(path, init) {
     const request = new Request(`http://tidemark.test${path}`, init);
-    return cloud.invoke(() => deployed.worker.handler.fetch(request, deployed.env, createExecutionContext()));
+    const response = await cloud.invoke(() =>
+      deployed.worker.handler.fetch(request, deployed.env, createExecutionContext()),
+    );
+    cloud.answered(response, path);
+    return response;
   }
 
   async json(path, init) {

@@ -1,4 +1,5 @@
-// The real D1 and R2, behind wrappers that count what is used and let a test make it fail.
+// The real D1, R2 and Durable Objects, behind wrappers that count what is used and let a test make it fail.
+import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 
 export function watchedD1(db) {
@@ -9,24 +10,26 @@ export function watchedD1(db) {
     /** Get the SQL of each query or batch, and may throw or wait. `after` runs once it has taken effect. */
     before: null,
     after: null,
-    /** `raw` reports no row counts, so that counting its reads means running it twice. */
+    /** `raw` reports no row counts, so that counting its reads means running it twice. The Free plan always does. */
     countsEveryRead: false,
     /** Reported as the database's size. */
     claimedBytes: null,
     reset: () => Object.assign(watch, { queries: 0, rowsRead: 0, rowsWritten: 0, countsEveryRead: true }),
   };
 
-  async function run(sql, values, query, counted = async (result) => result) {
+  async function run(statements, query, counted = async (result) => result) {
+    const sql = statements.map((statement) => statement.sql).join(";\n");
     await watch.before?.(sql);
-    cloud.query(values);
+    cloud.query(statements);
     watch.queries += 1;
     const result = await query();
-    for (const { meta } of [await counted(result)].flat()) {
+    const metas = [await counted(result)].flat().map(({ meta }) => meta);
+    for (const meta of metas) {
       meta.size_after = watch.claimedBytes ?? meta.size_after;
       watch.rowsRead += meta.rows_read;
       watch.rowsWritten += meta.rows_written;
-      cloud.wrote(meta.rows_written);
     }
+    cloud.queried(metas, result);
     await watch.after?.(sql);
     return result;
   }
@@ -36,25 +39,19 @@ export function watchedD1(db) {
     values,
     real,
     bind: (...values) => wrap(sql, real.bind(...values), values),
-    all: () => run(sql, values, () => real.all()),
-    run: () => run(sql, values, () => real.run()),
+    all: () => run([{ sql, values }], () => real.all()),
+    run: () => run([{ sql, values }], () => real.run()),
     raw: (options) =>
       run(
-        sql,
-        values,
+        [{ sql, values }],
         () => real.raw(options),
-        () => (watch.countsEveryRead && /^\s*select/i.test(sql) ? real.all() : []),
+        () => ((watch.countsEveryRead || cloud.plan === "free") && /^\s*select/i.test(sql) ? real.all() : []),
       ),
   });
 
   watch.binding = {
     prepare: (sql) => wrap(sql, db.prepare(sql)),
-    batch: (statements) =>
-      run(
-        statements.map(({ sql }) => sql).join(";\n"),
-        statements.flatMap(({ values }) => values),
-        () => db.batch(statements.map(({ real }) => real)),
-      ),
+    batch: (statements) => run(statements, () => db.batch(statements.map(({ real }) => real))),
   };
   return watch;
 }
@@ -71,7 +68,7 @@ export function watchedR2(bucket) {
   for (const method of ["get", "head", "put", "list", "delete"]) {
     watch.binding[method] = async (key, ...rest) => {
       await watch.before?.(method, key);
-      cloud.object(method, key);
+      cloud.useBucket(method, key);
       watch.operations.push([method, key]);
       const result = await bucket[method](key, ...rest);
       await watch.after?.(method, key);
@@ -79,4 +76,28 @@ export function watchedR2(bucket) {
     };
   }
   return watch;
+}
+
+/** The Worker takes a new stub for each call. */
+export const watchedNamespace = (namespace) => ({
+  getByName(name) {
+    cloud.callObject();
+    return namespace.getByName(name);
+  },
+});
+
+/** An object's own storage. Its alarms follow the tests' clock, where workerd would fire them by the real one. */
+export function watchedState(ctx) {
+  const { storage } = ctx;
+  const setAlarm = Object.getPrototypeOf(storage).setAlarm.bind(storage);
+  const put = Object.getPrototypeOf(storage.kv).put.bind(storage.kv);
+  storage.setAlarm = (timeMs) => {
+    cloud.writeInObject(timeMs);
+    return setAlarm(timeMs - clock.offsetMs);
+  };
+  storage.kv.put = (key, value) => {
+    cloud.writeInObject([key, value]);
+    put(key, value);
+  };
+  return ctx;
 }
