@@ -1,10 +1,10 @@
-import { countPoints, pointsWithin, rangesOf } from "../engine/grid/grid.ts";
+import { countPoints, oldestFirst, pointsWithin, rangesOf } from "../engine/grid/grid.ts";
 import type { GridView } from "../engine/grid/grid-view.ts";
 import type { Point } from "../engine/grid/point-table.ts";
 import { reasonOf, type Status, statusOf } from "../engine/grid/reading.ts";
 import type { GridSource, Series } from "../engine/grid/series.ts";
-import { intersect, type Ranges, subtract, union } from "../engine/ranges.ts";
-import { formatDuration } from "../engine/time.ts";
+import { between, intersect, type Ranges, subtract, union } from "../engine/ranges.ts";
+import { formatDuration, NEVER } from "../engine/time.ts";
 import type { FileSet } from "./file-set.ts";
 
 /** The calls of one source that gave no value: when, and why. */
@@ -26,17 +26,21 @@ export interface FailingSeries {
   reason: string | null;
 }
 
-const ROWS_PER_QUERY = 20_000;
+// What one query may take on. D1 gives it 30 seconds and a result of 50 MB, and every call may have failed, at 150 bytes each.
+const MOST_SCANNED = 200_000;
+const MOST_READINGS = 300_000;
+const MOST_ROWS = 20_000;
 
 export const failuresFileOf = (source: string): string => `failures.${source}`;
 
-async function* failuresIn(grid: GridView, times: Ranges): AsyncGenerator<Point[]> {
-  // One scan across all the changes, since each range would cost a query.
-  const to = times.at(-1)?.[1] ?? 0;
-  for (let from = times[0]?.[0] ?? 0; from < to; ) {
-    const page = await grid.table.failures([from, to], ROWS_PER_QUERY);
+/** The points that have a failed call, or a block that is further behind than `knownLag` gives. */
+async function* notableIn({ source, table }: GridView, times: Ranges, knownLag: () => number): AsyncGenerator<Point[]> {
+  const mostRows = Math.min(MOST_ROWS, Math.ceil(MOST_READINGS / source.series.length));
+  for (let rest = times; rest.length > 0; ) {
+    const end = oldestFirst(rest, source.interval).drop(MOST_SCANNED).next().value ?? NEVER;
+    const page = await table.failedOrLate(intersect(rest, between(0, end)), knownLag(), mostRows);
     yield page;
-    from = page.length < ROWS_PER_QUERY ? to : (page.at(-1) as Point).ts + 1;
+    rest = subtract(rest, between(0, page.length < mostRows ? end : (page.at(-1) as Point).ts + source.interval));
   }
 }
 
@@ -74,7 +78,7 @@ export function failuresFile(source: GridSource): FileSet {
       );
       let maxBlockLagSeconds = previous?.maxBlockLagSeconds ?? null;
 
-      for await (const page of failuresIn(grid, changed)) {
+      for await (const page of notableIn(grid, changed, () => maxBlockLagSeconds ?? -1)) {
         for (const { ts, blockTime } of page) maxBlockLagSeconds = Math.max(maxBlockLagSeconds ?? 0, ts - blockTime);
         const failed = page.filter(({ readings }) => Object.keys(readings).length > 0);
         for (const series of source.series) {

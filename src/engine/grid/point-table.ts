@@ -67,9 +67,7 @@ export class PointTable {
 
   /** Every point in the ranges, oldest first: whole, or with only the readings of `keys`. */
   within(times: Ranges, keys: readonly string[] | null): Promise<Point[]> {
-    const rowKeys = JSON.stringify(times.map((range) => range.map((ts) => this.#base + ts)));
-    const inRange = this.#onGrid(sql`r.value ->> 0`, sql`r.value ->> 1`);
-    return this.#select(keys, sql`FROM json_each(${rowKeys}) r CROSS JOIN points p ON ${inRange}`);
+    return this.#select(keys, this.#fromRanges(times));
   }
 
   /** The last point of each bucket, or its last that passes the filter, with only the readings of `keys`. */
@@ -87,11 +85,14 @@ export class PointTable {
     return this.#select(keys, sql`FROM json_each(${firstKeys}) b JOIN points p ON p.key = (${last})`);
   }
 
-  /** The oldest points in the range, with only the readings that are not values. */
-  async failures([from, to]: Range, limit: number): Promise<Point[]> {
-    const where = this.#onGrid(int(this.#base + from), int(this.#base + to));
+  /**
+   * The oldest points in the ranges that hold a failed call, or whose block is more than `lag` seconds before them,
+   * with only the readings that are not values.
+   */
+  async failedOrLate(times: Ranges, lag: number, limit: number): Promise<Point[]> {
     const rows = await this.#db.values<[number, number, number, string | null]>(
-      sql`SELECT key, block, block_time, failures FROM points p WHERE ${where} ORDER BY key LIMIT ${int(limit)}`,
+      sql`SELECT p.key, p.block, p.block_time, p.failures ${this.#fromRanges(times)}
+        WHERE p.failures IS NOT NULL OR p.key - p.block_time > ${int(this.#base + lag)} LIMIT ${int(limit)}`,
     );
     return rows.map(([key, block, blockTime, failures]) =>
       this.#point(key, block, blockTime, JSON.parse(failures ?? "{}")),
@@ -121,6 +122,12 @@ export class PointTable {
     });
     const times = rows.map(({ ts }) => ts);
     return [...inserts, this.pieces.outdate(rangesOf(times, 1))];
+  }
+
+  #fromRanges(times: Ranges): SQL {
+    const rowKeys = JSON.stringify(times.map((range) => range.map((ts) => this.#base + ts)));
+    const inRange = this.#onGrid(sql`r.value ->> 0`, sql`r.value ->> 1`);
+    return sql`FROM json_each(${rowKeys}) r CROSS JOIN points p ON ${inRange}`;
   }
 
   #onGrid(low: SQL, high: SQL): SQL {
