@@ -156,7 +156,7 @@ export interface Stored<State> {
 }
 
 export interface FeedEvent {
-  /** Opaque. Reading after it gives the next event. */
+  /** Opaque, of up to 200 ASCII characters. Reading after it gives the next event. */
   cursor: string;
   topic: string;
   data: unknown;

@@ -17,7 +17,11 @@ const frameSchema: z.ZodType<ClientFrame> = z.discriminatedUnion("type", [
     type: z.literal("subscribe"),
     source: z.string(),
     topics: z.array(z.string()).min(1).optional(),
-    cursor: z.string().max(200).nullish(),
+    // Other characters take two bytes each of what a socket can carry.
+    cursor: z
+      .string()
+      .regex(/^[ -~]{0,200}$/, "expected the `cursor` of an earlier frame")
+      .nullish(),
   }),
   z.strictObject({ type: z.literal("unsubscribe"), source: z.string() }),
   z.strictObject({ type: z.literal("ack"), id: z.string() }),

@@ -17,6 +17,7 @@ describe("limits and bad input", () => {
       ["null", "bad_frame", /object/],
       ['{"type":"subscribe"}', "bad_frame", /^source/],
       ['{"type":"subscribe","source":"chain","topic":"points"}', "bad_frame", /^topic: no such/],
+      ['{"type":"subscribe","source":"chain","cursor":"水"}', "bad_frame", /^cursor: expected/],
       ['{"type":"subscribe","source":"other"}', "not_found", /no source other/],
       ['{"type":"subscribe","source":"chain","topics":["fills"]}', "not_found", /choices: points, changes/],
     ]) {
