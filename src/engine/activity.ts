@@ -1,12 +1,21 @@
 import type { RunScope } from "./commands.ts";
 import { type Shrinkage, UNSHRUNK } from "./limits.ts";
 import type { Count } from "./source.ts";
-import { DAY, floorTo } from "./time.ts";
+import { DAY, floorTo, nowSeconds } from "./time.ts";
 
 export interface Counter {
   name: string;
   labels: Record<string, string>;
   value: number;
+}
+
+/** What one UTC day has taken of the plan's quotas. */
+interface Written {
+  day: number;
+  /** In D1. */
+  rows: number;
+  /** In the object's own storage, where an alarm counts as one. */
+  own: number;
 }
 
 /** What a source's object knows of itself. It is kept in its own storage, so it can be told even when D1 cannot. */
@@ -25,8 +34,7 @@ export interface Activity {
   /** Stored history that the coordinator has not been told of. */
   backfilled: boolean;
   shrinkage: Shrinkage;
-  /** Rows written to D1 on one UTC day. */
-  written: { day: number; rows: number };
+  written: Written;
   counters: Record<string, Counter>;
 }
 
@@ -41,7 +49,7 @@ const NEW_OBJECT: Activity = {
   failuresInARow: 0,
   backfilled: false,
   shrinkage: UNSHRUNK,
-  written: { day: 0, rows: 0 },
+  written: { day: 0, rows: 0, own: 0 },
   counters: {},
 };
 
@@ -61,18 +69,19 @@ export class ActivityRecord {
 
   save(news: Partial<Activity>): Activity {
     this.note(news);
+    this.wrote("own", 1);
     this.#storage.put("activity", this.current);
     return this.current;
   }
 
-  rowsWrittenToday(now: number): number {
-    const { day, rows } = this.current.written;
-    return day === floorTo(now, DAY) ? rows : 0;
+  get writtenToday(): Written {
+    const day = floorTo(nowSeconds(), DAY);
+    return this.current.written.day === day ? this.current.written : { ...NEW_OBJECT.written, day };
   }
 
-  wrote(rows: number, now: number): void {
-    this.note({ written: { day: floorTo(now, DAY), rows: this.rowsWrittenToday(now) + rows } });
-    this.count("rows_written", rows);
+  wrote(kind: "rows" | "own", amount: number): void {
+    const today = this.writtenToday;
+    this.note({ written: { ...today, [kind]: today[kind] + amount } });
   }
 
   readonly count: Count = (name, amount, labels = {}) => {

@@ -1,12 +1,15 @@
 import type { Run } from "../store/run-log.ts";
 import type { StepRecord } from "../store/schema.ts";
 import type { CycleRequest } from "./commands.ts";
+import type { Shrinkage } from "./limits.ts";
 
 /** A run of steps, under way. */
 export interface Pass {
   request: CycleRequest;
   startedAtMs: number;
   ended: StepRecord[];
+  /** Set once one of its steps has hit a limit of the cloud. */
+  shrinkage?: Shrinkage;
   current?: { name: string; startedAtMs: number; carry: unknown; report: StepRecord["report"]; resumeAtMs: number };
 }
 

@@ -1,4 +1,4 @@
-import { UNSHRUNK } from "./limits.ts";
+import { type Plan, planOf, UNSHRUNK } from "./limits.ts";
 import type { Settings } from "./settings.ts";
 
 /** What one alarm may spend. Local workerd enforces none of the cloud's limits, so steps keep to these themselves. */
@@ -20,14 +20,13 @@ export interface Budget {
 }
 
 // Each leaves room for the engine's own queries below the plan's limit.
-const BUDGETS: Record<Settings["CLOUDFLARE_PLAN"], Omit<Budget, "rows" | "connections">> = {
+const BUDGETS: Record<Plan, Omit<Budget, "rows" | "connections">> = {
   paid: { requests: 5_000, queries: 900, objects: 900, bytes: 16_000_000, seconds: 15 },
   free: { requests: 48, queries: 40, objects: 900, bytes: 2_000_000, seconds: 15 },
 };
 
 export function budgetOf(settings: Settings, shrinkage = UNSHRUNK, rows = Number.POSITIVE_INFINITY): Budget {
-  const { requests, queries, bytes, seconds, objects } =
-    BUDGETS[shrinkage.freeCounts ? "free" : settings.CLOUDFLARE_PLAN];
+  const { requests, queries, bytes, seconds, objects } = BUDGETS[planOf(settings, shrinkage)];
   const part = (amount: number, least: number) => Math.max(least, Math.floor(amount / 2 ** shrinkage.halvings));
   return {
     requests: part(requests, 24),

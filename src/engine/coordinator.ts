@@ -9,6 +9,7 @@ import { setAlarm } from "./alarm.ts";
 import { budgetOf } from "./budget.ts";
 import type { CycleRequest } from "./commands.ts";
 import { type CycleStep, indexStep } from "./cycle.ts";
+import { halved, RESPITE_MS, shrunkBy, UNSHRUNK } from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import { floorTo, nowSeconds } from "./time.ts";
 
@@ -162,19 +163,24 @@ export class CoordinatorBase extends DurableObject<Env> {
     if (publishing && current.carry === undefined) this.#note({ publish: null });
 
     const { report } = current;
+    const { request, startedAtMs, ended: earlier, shrinkage = UNSHRUNK } = pass;
+    // This turn is among them.
+    const cutShort = this.agenda().cutShort - 1;
     let error: string | null = null;
     try {
-      if (this.agenda().cutShort > MOST_CUT_SHORT) {
+      if (cutShort >= MOST_CUT_SHORT) {
         throw new Error(`The runtime ended it ${MOST_CUT_SHORT} times in a row: it may need too much CPU or memory.`);
       }
-      const { request, startedAtMs, ended: earlier } = pass;
-      const context = { runtime, budget: budgetOf(runtime.settings), memory: this.ctx.storage.kv };
+      const budget = budgetOf(runtime.settings, halved(shrinkage, cutShort));
+      const context = { runtime, budget, memory: this.ctx.storage.kv };
       const rest = await step.run({ ...context, request, startedAtMs, earlier, report }, current.carry);
       if (rest) {
         return { ...pass, current: { ...current, carry: rest.carry, resumeAtMs: Date.now() + (rest.waitMs ?? 0) } };
       }
     } catch (thrown) {
       error = runtime.describe(thrown);
+      const smaller = shrunkBy(error, shrinkage);
+      if (smaller) return { ...pass, shrinkage: smaller, current: { ...current, resumeAtMs: Date.now() + RESPITE_MS } };
       runtime.log.warn("Step failed", { step: step.name, error });
       if (publishing) this.#note({ publish: this.agenda().publish ?? "failed" });
     }

@@ -1,7 +1,10 @@
 import type { Settings } from "./settings.ts";
-import { DAY } from "./time.ts";
+import type { Source } from "./source.ts";
+import { DAY, floorTo, MINUTE } from "./time.ts";
 
 // The limits of Cloudflare's plans that outlast a step, and what to do when a step hits one of its own.
+
+export type Plan = Settings["CLOUDFLARE_PLAN"];
 
 /** The source has written its share of the Free plan's rows for now. */
 export class QuotaError extends Error {
@@ -19,12 +22,29 @@ const FREE_ROWS_A_DAY = 85_000;
 const SHARE_AT_ONCE = 0.8;
 
 /** How many rows one of so many sources may have written today by now. */
-export function rowsAllowed({ CLOUDFLARE_PLAN }: Settings, sources: number, now: number): number {
-  if (CLOUDFLARE_PLAN === "paid") return Number.POSITIVE_INFINITY;
+export function rowsAllowed(plan: Plan, sources: number, now: number): number {
+  if (plan === "paid") return Number.POSITIVE_INFINITY;
   return Math.floor((FREE_ROWS_A_DAY / sources) * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
 }
 
-const DATABASE_BYTES: Record<Settings["CLOUDFLARE_PLAN"], number> = { paid: 10e9, free: 500e6 };
+/** Of the 100,000 that all objects may make in their own storage. The rest is for the cycle, the hubs and the meter. */
+const FREE_OWN_WRITES_A_DAY = 65_000;
+
+/** Each tick sets a grid's alarm, and the step saves what it did. Its back-fill is held by its rows. */
+const OWN_WRITES_OF_A_GRID = (2 * DAY) / MINUTE;
+
+/** Enough for a first sync or an audit. The remainder is released through the day. */
+const OWN_WRITES_AT_ONCE = 0.1;
+
+/** When a stream whose object has made so many writes today can afford its next step. Cron wakes it regardless. */
+export function affordableAt(plan: Plan, sources: readonly Source[], ownWrites: number, now: number): number {
+  if (plan === "paid") return 0;
+  const streams = sources.filter(({ kind }) => kind === "stream").length;
+  const share = Math.max(1, FREE_OWN_WRITES_A_DAY - (sources.length - streams) * OWN_WRITES_OF_A_GRID) / streams;
+  return floorTo(now, DAY) + (DAY * (ownWrites / share - OWN_WRITES_AT_ONCE)) / (1 - OWN_WRITES_AT_ONCE);
+}
+
+const DATABASE_BYTES: Record<Plan, number> = { paid: 10e9, free: 500e6 };
 
 /** Set from nine tenths on, which leaves time to act before writes fail. */
 export function fullnessProblem({ CLOUDFLARE_PLAN }: Settings, bytes: number): string | null {
@@ -46,9 +66,19 @@ export interface Shrinkage {
 
 export const UNSHRUNK: Shrinkage = { freeCounts: false, halvings: 0 };
 
+/** The plan as set, unless the cloud has shown otherwise. */
+export const planOf = (settings: Settings, { freeCounts }: Shrinkage): Plan =>
+  freeCounts ? "free" : settings.CLOUDFLARE_PLAN;
+
+/** The wait before the smaller step, since an overloaded D1 needs a moment. */
+export const RESPITE_MS = 500;
+
 const MOST_HALVINGS = 4;
 
-export const halved = (was: Shrinkage): Shrinkage => ({ ...was, halvings: Math.min(MOST_HALVINGS, was.halvings + 1) });
+export const halved = (was: Shrinkage, times = 1): Shrinkage => ({
+  ...was,
+  halvings: Math.min(MOST_HALVINGS, was.halvings + times),
+});
 
 export const eased = (was: Shrinkage): Shrinkage => ({ ...was, halvings: Math.max(0, was.halvings - 0.05) });
 

@@ -9,7 +9,17 @@ import { budgetOf, sharedBy } from "./budget.ts";
 import type { Command, RunScope } from "./commands.ts";
 import { ConfigError, HaltError, RefusedError } from "./errors.ts";
 import { joinCrowd, leaveCrowd } from "./isolate.ts";
-import { eased, halved, QuotaError, rowsAllowed, shrunkBy } from "./limits.ts";
+import {
+  affordableAt,
+  eased,
+  halved,
+  type Plan,
+  planOf,
+  QuotaError,
+  RESPITE_MS,
+  rowsAllowed,
+  shrunkBy,
+} from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import type { Host, Indexer, Source, StepResult } from "./source.ts";
 import { identityConflict } from "./source-view.ts";
@@ -20,6 +30,13 @@ export type CommitListener = (runtime: Runtime, source: Source) => Promise<void>
 
 /** The work that a command set off is over once `runsSettled` reaches `run`. */
 export type Verdict = { run: number } | { refused: string };
+
+/** A step's result as the engine has judged it. */
+type Outcome = StepResult & {
+  untilMs?: number;
+  /** The source rests only until the Free plan's day gives it more rows. */
+  heldBack?: boolean;
+};
 
 const LONGEST_BACKOFF_MS = 60_000;
 
@@ -46,7 +63,7 @@ export class SourceObjectBase extends DurableObject<Env> {
   async wake(sourceId: string): Promise<void> {
     this.#paused = false;
     if (!this.ctx.storage.kv.get("source")) this.ctx.storage.kv.put("source", sourceId);
-    await setAlarm(this.ctx.storage);
+    await this.#setAlarm();
   }
 
   /** Returns once the step under way has ended. No other begins before the next `wake`. */
@@ -110,29 +127,44 @@ export class SourceObjectBase extends DurableObject<Env> {
       backfilled: before.backfilled || result.backfilled === true,
     });
 
-    if (!atRest || askedAgain) await setAlarm(this.ctx.storage);
-    else if (result.status === "waiting") await setAlarm(this.ctx.storage, result.untilMs);
+    if (askedAgain) await this.#setAlarm();
+    else if (result.status !== "idle")
+      await this.#setAlarm(Math.max(result.untilMs ?? 0, this.#affordableAtMs(source)));
 
-    if (atRest && backfilled) {
+    // A back-fill that is held back rests every minute, and has not finished.
+    if (atRest && backfilled && !result.heldBack) {
       await this.#runtime.coordinator.backfillFinished();
       this.#activity.save({ backfilled: false });
     }
   }
 
   /** A step that hit one of the cloud's limits is followed by a smaller one. */
-  #heedLimits(result: StepResult): StepResult {
+  #heedLimits(result: Outcome): Outcome {
     const { problem, shrinkage } = this.activity();
     const smaller = problem ? shrunkBy(problem, shrinkage) : null;
     this.#activity.note({ shrinkage: smaller ?? (problem ? shrinkage : eased(shrinkage)) });
     if (!smaller) return result;
     // What the source has learnt of its endpoints from that step is not true of them.
     this.#indexer = undefined;
-    return { ...result, status: "more" };
+    return { ...result, status: "more", untilMs: Date.now() + RESPITE_MS };
+  }
+
+  get #plan(): Plan {
+    return planOf(this.#runtime.settings, this.activity().shrinkage);
+  }
+
+  #affordableAtMs({ kind }: Source): number {
+    if (kind !== "stream") return 0;
+    return affordableAt(this.#plan, this.#runtime.sources, this.#activity.writtenToday.own, nowSeconds()) * 1000;
+  }
+
+  #setAlarm(atMs?: number): Promise<void> {
+    this.#activity.wrote("own", 1);
+    return setAlarm(this.ctx.storage, atMs);
   }
 
   #rowsLeft(): number {
-    const { settings, sources } = this.#runtime;
-    return rowsAllowed(settings, sources.length, nowSeconds()) - this.#activity.rowsWrittenToday(nowSeconds());
+    return rowsAllowed(this.#plan, this.#runtime.sources.length, nowSeconds()) - this.#activity.writtenToday.rows;
   }
 
   #mayWork({ askedUnder, runsAsked, runsSettled }: Activity): boolean {
@@ -148,7 +180,7 @@ export class SourceObjectBase extends DurableObject<Env> {
   }
 
   /** Never throws: the runtime retries a failed alarm only six times, and says nothing of why. */
-  async #attempt(source: Source, asked: Activity): Promise<StepResult> {
+  async #attempt(source: Source, asked: Activity): Promise<Outcome> {
     try {
       source.checkVariables(this.#runtime.env);
       return await this.#withProgress(source, (progress) => this.#step(source, progress, asked));
@@ -210,13 +242,13 @@ export class SourceObjectBase extends DurableObject<Env> {
     return { env, settings, log, redact, db, count: this.#activity.count, memory: this.ctx.storage.kv };
   }
 
-  #backOff(source: Source, error: unknown): StepResult {
+  #backOff(source: Source, error: unknown): Outcome {
     const failuresInARow = this.activity().failuresInARow + 1;
     const problem = this.#runtime.describe(error);
     if (problem !== this.activity().problem) this.#runtime.log.error(problem, { source: source.id });
     this.#activity.note({ failuresInARow, problem });
-    if (error instanceof HaltError || error instanceof ConfigError || error instanceof QuotaError)
-      return { status: "idle" };
+    if (error instanceof QuotaError) return { status: "idle", heldBack: true };
+    if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
     return { status: "waiting", untilMs: Date.now() + Math.min(LONGEST_BACKOFF_MS, 500 * 2 ** failuresInARow) };
   }
 
@@ -235,7 +267,9 @@ export class SourceObjectBase extends DurableObject<Env> {
     const { identity } = source;
     const { progress, rowsWritten } = await commit(this.#runtime.db, base, { ...work, identity }, nowSeconds());
     this.#progress = progress;
-    this.#activity.wrote(rowsWritten, nowSeconds());
+    this.#activity.count("rows_written", rowsWritten);
+    // An entry of the commit log is billed again when a cycle trims it.
+    this.#activity.wrote("rows", rowsWritten + (work.change ? 1 : 0));
     this.#onCommit?.(this.#runtime, source).catch(() => {});
   }
 }
