@@ -217,7 +217,8 @@ describe("private streams", () => {
   });
 
   test("a slow client gets one window, holds up nobody, loses nothing, and is closed in the end", async () => {
-    const { worker, node } = await deployExchange();
+    // It takes more records to fill a window than the Free plan stores in a day.
+    const { worker, node } = await deployExchange({ variables: { CLOUDFLARE_PLAN: "paid" } });
     const clients = await Promise.all([true, false, false].map((acks) => connect(worker, { token: TOKEN, acks })));
     const [quick, slow, dead] = clients;
     for (const client of clients) await client.subscribe("engine");

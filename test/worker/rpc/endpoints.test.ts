@@ -1,5 +1,6 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
+import { cloud } from "../support/cloud.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
 import { expectWhole, HOUR, indexer } from "../support/evm.ts";
 import { expectPartial, hour, INDEX_ONLY, indexed, none, survives } from "./support.ts";
@@ -135,8 +136,8 @@ describe("a rate limit", () => {
   test.each(["http-429", "http-429-retry-after", "per-item-429", "code-32007"])("told by %s is met", async (style) => {
     const { stats } = await survives({ hours: 120, nodes: [{ rateLimit: { callsPerSecond: 50, style } }] });
     expect(stats[0].refusedCalls).toBeGreaterThan(0);
-    // What got through was not asked for again.
-    expect((stats[0].calls - stats[0].refusedCalls) / 120).toBeLessThan(3);
+    // What got through was not asked for again, but for the searches under way when a Free step's requests ran out.
+    expect((stats[0].calls - stats[0].refusedCalls) / 120).toBeLessThan({ paid: 3, free: 3.6 }[cloud.plan]);
   });
 
   test("on one endpoint sends the excess to the next", async () => {
