@@ -6,6 +6,7 @@ import type { Host, Step, StepResult } from "../source.ts";
 import { nowSeconds } from "../time.ts";
 import { type AuditChore, auditOf, concluded, cycleAudit, type Findings, together } from "./audits.ts";
 import { type CommonChore, clearSome, type Piece, rebuildAfter, type TendedState } from "./chores.ts";
+import { isCloudLimit } from "./upstream.ts";
 
 export interface Tender<State extends TendedState> {
   /** Reads what is new. When `hurried`, somebody is waiting for the step to end. */
@@ -27,6 +28,7 @@ export interface Tender<State extends TendedState> {
 
 export interface Audited {
   found: Partial<Findings>;
+  statements?: readonly Statement[];
   rest: Pick<AuditChore, "todo" | "carry"> | null;
 }
 
@@ -147,13 +149,16 @@ export class TendedStep<State extends TendedState> {
     let { whole } = chore;
     const audited = await tender.audit(chore).catch((error): Audited | null => {
       if (error instanceof BudgetSpentError) return null;
+      if (isCloudLimit(error)) throw error;
       whole = false;
       return { found: { unchecked: [`The audit ended early: ${this.#host.redact(messageOf(error))}`] }, rest: null };
     });
     if (!audited) return false;
     const advanced = { ...chore, ...audited.rest, whole, found: together(chore.found, audited.found) };
-    if (audited.rest) await this.commit({ audits: [advanced, ...later] });
-    else await this.commit({ audits: later, audit: concluded(advanced, this.state.audit, nowSeconds()) });
+    const changes = audited.rest
+      ? { audits: [advanced, ...later] }
+      : { audits: later, audit: concluded(advanced, this.state.audit, nowSeconds()) };
+    await this.commit(changes, audited.statements);
     return true;
   }
 }

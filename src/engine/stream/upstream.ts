@@ -1,7 +1,11 @@
 import { z } from "zod";
 import { messageOf } from "../errors.ts";
 import { type HttpReply, type HttpRequest, send } from "../http.ts";
+import { shrunkBy, UNSHRUNK } from "../limits.ts";
 import type { Host } from "../source.ts";
+
+/** It says nothing of upstream, and has to end the step so that the next is smaller. */
+export const isCloudLimit = (error: unknown): boolean => shrunkBy(messageOf(error), UNSHRUNK) !== null;
 
 /** Sends a request, and counts it and any failure under the endpoint's host. */
 export async function sendCounted(

@@ -18,25 +18,34 @@ export interface Snapshot {
 }
 
 export type BootstrapCarry =
-  /** `again` are the accounts that changed while they were being read. */
+  /** `again` are the accounts that could not be read, or changed meanwhile. */
   { next: number; lastFound: number; again: number[] } | { markets: string[] };
 
 const CALLS_PER_ACCOUNT = 3;
 
-function required<Output>(answer: Answer<Output>, subject: string): Answer<Output> & { kind: "value" } {
-  if (answer.kind !== "value") throw new Error(`The state of ${subject} cannot be read: ${answer.reason}`);
-  return answer;
+/** What could not be read is asked for again in a later slice, so only a slice that reads nothing fails. */
+function requireSome(answers: readonly (readonly [subject: string, answer: Answer<unknown> | undefined])[]): void {
+  const failures = answers.flatMap(([subject, answer]) =>
+    answer && answer.kind !== "value" ? `The state of ${subject} cannot be read: ${answer.reason}` : [],
+  );
+  if (failures.length > 0 && failures.length === answers.length) throw new Error(failures[0]);
 }
 
 const stillHolds = (visit: Visit, ledgers: readonly number[], changedAt = 0): boolean =>
   changedAt <= Math.min(...ledgers) && Math.max(...ledgers) <= visit.state.cursor;
 
-async function readAccount(visit: Visit, views: Views, id: number) {
-  const first = await visit.view(views.attributes(id));
-  if (first.kind === "failed" && first.code === NO_SUCH_ACCOUNT) return { id, held: null, ledgers: [first.ledger] };
-  const [second, third] = await Promise.all([visit.view(views.holdings(id)), visit.view(views.owner(id))]);
-  const subject = `account ${id}`;
-  const [attributes, holdings, owner] = [required(first, subject), required(second, subject), required(third, subject)];
+type Reading = Snapshot["accounts"][number] & { ledgers: number[]; failure?: Answer<unknown> };
+
+async function readAccount(visit: Visit, views: Views, id: number): Promise<Reading> {
+  const failed = (failure: Answer<unknown>) => ({ id, held: null, ledgers: [], failure });
+  const attributes = await visit.view(views.attributes(id));
+  if (attributes.kind === "failed" && attributes.code === NO_SUCH_ACCOUNT) {
+    return { id, held: null, ledgers: [attributes.ledger] };
+  }
+  if (attributes.kind !== "value") return failed(attributes);
+  const [holdings, owner] = await Promise.all([visit.view(views.holdings(id)), visit.view(views.owner(id))]);
+  if (holdings.kind !== "value") return failed(holdings);
+  if (owner.kind !== "value") return failed(owner);
   const held = { owner: owner.value, spoke: attributes.value.spokeId, mode: attributes.value.mode, ...holdings.value };
   return { id, held, ledgers: [attributes.ledger, holdings.ledger, owner.ledger] };
 }
@@ -67,7 +76,7 @@ export async function bootstrap(
   const carry = carried ?? { next: 1, lastFound: await lastAccountId(visit.db), again: [] };
   if ("markets" in carry) {
     const { snapshot, answers } = await readMarkets(visit, views, carry.markets.slice(0, Math.max(1, visit.calls)));
-    for (const { id, answer } of answers) required(answer, `market ${id}`);
+    requireSome(answers.map(({ id, answer }) => [`market ${id}`, answer]));
     const markets = carry.markets.filter((id) => !snapshot.markets.some((read) => read.id === id));
     return { snapshot, carry: markets.length > 0 ? { markets } : null };
   }
@@ -81,9 +90,12 @@ export async function bootstrap(
   }
 
   const readings = await Promise.all(ids.map((id) => readAccount(visit, views, id)));
+  requireSome(readings.map(({ id, failure }) => [`account ${id}`, failure]));
   await visit.catchUp();
   const ours = await someAccounts(visit.db, ids);
-  const holding = readings.filter(({ id, ledgers }) => stillHolds(visit, ledgers, ours.get(id)?.ledger));
+  const holding = readings.filter(
+    ({ id, ledgers, failure }) => !failure && stillHolds(visit, ledgers, ours.get(id)?.ledger),
+  );
   return {
     snapshot: { markets: [], accounts: holding.map(({ id, held }) => ({ id, held })) },
     carry: {

@@ -13,8 +13,10 @@ import {
   liquidations,
   type Market,
   markets,
+  type SumsRow,
 } from "./schema.ts";
 import { marketKey } from "./shapes.ts";
+import { ShareSums, sumsOver } from "./share-sums.ts";
 
 export type Activity = Pick<ActivityRow, "kind"> & Partial<ActivityRow>;
 
@@ -28,16 +30,25 @@ export class Draft {
   readonly #changedMarkets = new Set<Market>();
   readonly #changedAccounts = new Set<Account>();
   readonly #activity: (typeof activity.$inferInsert)[] = [];
+  readonly #storedSums: SumsRow[];
+  /** Without the accounts that may change, until they are written. */
+  readonly #sums: ShareSums;
   #lastKey = 0;
 
-  private constructor(allMarkets: Market[], someAccounts: Account[]) {
+  private constructor(allMarkets: Market[], someAccounts: Account[], sums: SumsRow[]) {
     this.#markets = new Map(allMarkets.map((market) => [market.id, market]));
     this.#accounts = new Map(someAccounts.map((account) => [account.id, account]));
+    this.#storedSums = sums;
+    this.#sums = new ShareSums(sums);
+    this.#count(-1n);
   }
 
-  static async over(db: Database, accountIds: Iterable<number>): Promise<Draft> {
-    const wanted = among(accounts.id, new Set(accountIds));
-    return new Draft(...(await db.batch([db.select().from(markets), db.select().from(accounts).where(wanted)])));
+  static async over(db: Database, accountIds: readonly number[]): Promise<Draft> {
+    const wanted = db
+      .select()
+      .from(accounts)
+      .where(among(accounts.id, new Set(accountIds)));
+    return new Draft(...(await db.batch([db.select().from(markets), wanted, sumsOver(db, accountIds)])));
   }
 
   /** The market, to be changed. */
@@ -84,8 +95,15 @@ export class Draft {
     this.#activity.push(Object.assign(this.origin(event), entry));
   }
 
+  #count(sign: bigint): void {
+    for (const account of this.#accounts.values()) if (!account.closed) this.#sums.add(account, sign);
+  }
+
+  /** Ends the draft. */
   statements(): Statement[] {
+    this.#count(1n);
     return [
+      ...this.#sums.replacing(this.#storedSums),
       ...replaceRows(markets, this.#changedMarkets),
       ...replaceRows(accounts, this.#changedAccounts),
       ...replaceRows(history, this.history.values()),

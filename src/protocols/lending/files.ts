@@ -1,7 +1,9 @@
 import { inArray, sql } from "drizzle-orm";
 import { range } from "es-toolkit";
+import type { Mark } from "../../engine/freshness.ts";
 import { bucketsTouching } from "../../engine/grid/grid.ts";
 import { between, intersect, type Ranges } from "../../engine/ranges.ts";
+import type { SourceView } from "../../engine/source-view.ts";
 import { DAY, floorTo, isoDay } from "../../engine/time.ts";
 import { mergeDays } from "../../exports/daily.ts";
 import type { FileSet, Views } from "../../exports/file-set.ts";
@@ -11,6 +13,7 @@ import type { Database } from "../../store/database.ts";
 import { loadProgress } from "../../store/progress.ts";
 import { Catalogue } from "./routes/catalogue.ts";
 import { describeHistory, describeMarket, type MarketReport } from "./routes/markets.ts";
+import { hasCurrentPrices } from "./routes/serve.ts";
 import { type HistoryRow, history, markets } from "./schema.ts";
 
 export interface MarketsFile {
@@ -23,6 +26,8 @@ export interface DaysFile {
 }
 
 const [MARKETS, DAYS] = ["lending.markets", "lending.days"];
+
+const NOTHING_YET: Record<string, MarketsFile | DaysFile> = { [MARKETS]: { markets: [] }, [DAYS]: { days: {} } };
 
 function describeDay(row: HistoryRow, catalogue: Catalogue) {
   const { ledger, ...state } = describeHistory(row, catalogue);
@@ -52,23 +57,29 @@ async function closingRows(db: Database, days: Ranges, now: number): Promise<His
 
 export function lendingFiles(source: SorobanSource): FileSet {
   const stateOf = (stored: unknown) => currentState((stored ?? null) as SorobanState | null, source);
-  const mark = (views: Views) => views.source(source.id).mark();
+  /** Views under which the tables turned out to be partial, so that the files are not what they vouch for. */
+  const overtaken = new WeakSet<SourceView>();
+  function mark(views: Views): Mark {
+    const view = views.source(source.id);
+    return view.mark({ ...view.standing, ...(overtaken.has(view) && { through: null, dueAt: null, complete: false }) });
+  }
   return {
     files: [MARKETS, DAYS].map((name) => ({ name, mark })),
     sources: [source.id],
-    recipe: (views) => stateOf(views.source(source.id).state).epoch,
+    recipe: () => null,
     async build(context) {
       const { db } = context;
-      const { state, moment } = context.source(source.id);
+      const view = context.source(source.id);
       const days = bucketsTouching(context.changed(source.id), DAY);
       const [catalogue, previous] = await Promise.all([Catalogue.load(db), context.previous<DaysFile>(DAYS)]);
-      const fresh = Map.groupBy(await closingRows(db, days, moment.now), ({ market }) => market);
+      const fresh = Map.groupBy(await closingRows(db, days, view.moment.now), ({ market }) => market);
 
-      // The files that are published stay, and go stale, until the tables are whole again.
-      const after = stateOf((await loadProgress(db, source.id))?.state);
-      const partial =
-        underway(after) ?? (after.epoch === stateOf(state).epoch ? null : "The tables have just been rebuilt.");
-      if (partial) throw new Error(`The lending files have to wait. ${partial}`);
+      // What is published stays, marked stale. The commit that makes the tables whole has it all built again.
+      const [before, after] = [stateOf(view.state), stateOf((await loadProgress(db, source.id))?.state)];
+      if (underway(before) || underway(after) || after.epoch !== before.epoch) {
+        overtaken.add(view);
+        return previous ? {} : NOTHING_YET;
+      }
 
       const daysOf = (id: string) =>
         mergeDays(
@@ -78,7 +89,9 @@ export function lendingFiles(source: SorobanSource): FileSet {
         );
       const all = [...catalogue.markets.values()];
       return {
-        [MARKETS]: { markets: all.map((market) => describeMarket(market, catalogue)) } satisfies MarketsFile,
+        [MARKETS]: {
+          markets: all.map((market) => describeMarket(market, catalogue, hasCurrentPrices({ view, catalogue }))),
+        } satisfies MarketsFile,
         [DAYS]: { days: Object.fromEntries(all.map(({ id }) => [id, daysOf(id)])) } satisfies DaysFile,
       };
     },

@@ -8,9 +8,7 @@ export const MOST_MARKETS_PER_CALL = 256;
 
 const refused = (problem: string, at: number | null = null): Price => ({ usd: null, problem, at });
 
-function priceOf(asset: string, detail: Detail | undefined): Price {
-  if (detail?.asset !== asset) return refused("the controller answered for another token");
-  const { valid, stale, deviation, priceWad, priceTimestamp } = detail;
+function priceOf({ valid, stale, deviation, priceWad, priceTimestamp }: Detail): Price {
   if (valid && priceWad !== "0") return { usd: priceWad, problem: null, at: priceTimestamp };
   return refused(
     stale ? "the price is stale" : deviation ? "its feeds disagree" : "the price is not valid",
@@ -46,7 +44,7 @@ export async function pollPrices(
     if (answer.kind === "unanswered") return { failure: answer.reason };
     if (answer.kind === "failed" && group.length > 1) return { perCall: Math.ceil(group.length / 2) };
     for (const [index, { asset }] of group.entries()) {
-      prices[asset] = answer.kind === "failed" ? refused(answer.reason) : priceOf(asset, answer.value[index]);
+      prices[asset] = answer.kind === "failed" ? refused(answer.reason) : priceOf(answer.value[index] as Detail);
     }
   }
   // A view that never works says nothing of the prices.

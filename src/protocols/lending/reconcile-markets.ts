@@ -4,7 +4,7 @@ import type { Finding, Visit } from "../../sources/soroban/projection.ts";
 import { gapsOf } from "../../sources/soroban/state.ts";
 import type { Answer } from "../../sources/soroban/views.ts";
 import { accrued, amountsOf, totalsOf } from "./math.ts";
-import { allMarkets, openAccounts } from "./queries.ts";
+import { allMarkets } from "./queries.ts";
 import { history, type Market } from "./schema.ts";
 import type { MarketState, Params } from "./shapes.ts";
 import { type Detail, TOTALS, type Views } from "./views.ts";
@@ -110,24 +110,4 @@ export async function reconcileMarkets(visit: Visit, views: Views, ids: readonly
       );
     }),
   ]);
-}
-
-/** The pool's rows are totals, so they match the views even across a hole. The accounts' shares do not add up to them. */
-export async function reconcileShares({ db, state }: Visit): Promise<Finding[]> {
-  const held = { supply: new Map<string, bigint>(), debt: new Map<string, bigint>() };
-  for await (const accounts of openAccounts(db)) {
-    for (const side of ["supply", "debt"] as const) {
-      for (const { market, shares } of accounts.flatMap((account) => account[side])) {
-        held[side].set(market, (held[side].get(market) ?? 0n) + BigInt(shares));
-      }
-    }
-  }
-  return [...(await allMarkets(db)).values()].flatMap(({ id, state: pool }) => {
-    const [supply, debt] = [`supply shares of ${id}`, `debt shares of ${id}`];
-    if (!pool) return [supply, debt].map((subject) => unchecked(subject, "the market's state is not known"));
-    return [
-      compared(supply, `${(held.supply.get(id) ?? 0n) + BigInt(pool.revenue)}`, pool.supplied, state.cursor),
-      compared(debt, `${held.debt.get(id) ?? 0n}`, pool.borrowed, state.cursor),
-    ];
-  });
 }

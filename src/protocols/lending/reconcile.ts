@@ -3,14 +3,8 @@ import type { AuditOrder, Finding, Visit } from "../../sources/soroban/projectio
 import type { Answer } from "../../sources/soroban/views.ts";
 import type { Holdings } from "./health.ts";
 import { allMarkets, lastAccountId, someAccounts } from "./queries.ts";
-import {
-  CALLS_PER_MARKET,
-  compared,
-  flawOf,
-  reconcileMarkets,
-  reconcileShares,
-  unchecked,
-} from "./reconcile-markets.ts";
+import { CALLS_PER_MARKET, compared, flawOf, reconcileMarkets, unchecked } from "./reconcile-markets.ts";
+import { reconcileShares } from "./reconcile-shares.ts";
 import type { Views } from "./views.ts";
 
 /** What is left to compare. The sample is every `stride`th account id from `next` to `last`. */
@@ -69,7 +63,7 @@ async function plan({ db }: Visit, { sample, suspects }: AuditOrder): Promise<Au
 
 /** The share sums, then the markets, then some accounts: as much of that as one step can call. */
 export async function reconcile(visit: Visit, views: Views, order: AuditOrder, carry: AuditCarry | null) {
-  if (!carry) return { findings: await reconcileShares(visit), carry: await plan(visit, order) };
+  if (!carry) return { ...(await reconcileShares(visit, order)), carry: await plan(visit, order) };
 
   if (carry.markets.length > 0) {
     const room = Math.floor(visit.calls / CALLS_PER_MARKET);

@@ -45,6 +45,20 @@ export const accounts = sqliteTable(
 
 export type Account = typeof accounts.$inferSelect;
 
+export const ACCOUNTS_PER_SUM = 250;
+
+export const EVERY_ACCOUNT = -1;
+
+/** The shares that open accounts hold, kept up with them so that an audit need not read them all. */
+export const shareSums = sqliteTable("lending_shares", {
+  /** The accounts' ids divided by `ACCOUNTS_PER_SUM`, or `EVERY_ACCOUNT`. */
+  part: integer().primaryKey(),
+  /** By `<side> <market>`. */
+  sums: text({ mode: "json" }).notNull().$type<Record<string, string>>(),
+});
+
+export type SumsRow = typeof shareSums.$inferSelect;
+
 /** History, activity and liquidations share one order: a key is the ledger, and six digits for a place within it. */
 export const KEYS_PER_LEDGER = 1_000_000;
 

@@ -20,7 +20,7 @@ import { accountRoutes } from "./routes/accounts.ts";
 import { activityRoutes } from "./routes/activity.ts";
 import { candidateRoutes } from "./routes/candidates.ts";
 import { marketRoutes } from "./routes/markets.ts";
-import { accounts, activity, history, liquidations, markets, ranking, watch } from "./schema.ts";
+import { accounts, activity, history, liquidations, markets, ranking, shareSums, watch } from "./schema.ts";
 import type { Contracts } from "./shapes.ts";
 import { viewsOf } from "./views.ts";
 import { LendingWatcher } from "./watcher.ts";
@@ -57,7 +57,7 @@ function projectionOf(config: z.output<typeof schema>): Projection<Fact, Snapsho
   const views = viewsOf(config);
   const { priceInterval: priceSeconds, confirm, bootstrapIdGap } = config;
   return {
-    tables: [markets, accounts, history, activity, liquidations, watch, ranking],
+    tables: [markets, accounts, shareSums, history, activity, liquidations, watch, ranking],
     read: (event) => readEvent(config, event),
     project,
     restore,

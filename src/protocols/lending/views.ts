@@ -5,6 +5,7 @@ import {
   list,
   pairs,
   type Shape,
+  ShapeError,
   struct,
   text,
   tuple,
@@ -47,6 +48,16 @@ const detail = struct({
 
 export type Detail = ReturnType<typeof detail>;
 
+/** The rows name no hub, so only their order and their tokens say which market each is of. */
+const detailsOf =
+  (markets: readonly string[]): Shape<Detail[]> =>
+  (value) => {
+    const rows = list(detail)(value);
+    const [asked, answered] = [markets.map(marketKey), rows].map((all) => all.map(({ asset }) => asset).join());
+    if (answered !== asked) throw new ShapeError("is not of the markets that were asked about");
+    return rows;
+  };
+
 function positions<Extra>(shape: Shape<Extra & { scaledAmount: string }>) {
   const byMarket = pairs(struct(keyFields), shape);
   return (value: Value | undefined) =>
@@ -78,7 +89,7 @@ export function viewsOf({ controller, pool, nft }: Contracts) {
     total: (name: keyof typeof TOTALS, market: string) => view(pool, TOTALS[name], [hubAsset(market)], amount),
     stored: (market: string) => view(pool, "get_sync_data", [hubAsset(market)], struct({ params, state })),
     details: (markets: readonly string[]) =>
-      view(controller, "get_market_indexes_detailed", [{ vec: markets.map(hubAsset) }], list(detail)),
+      view(controller, "get_market_indexes_detailed", [{ vec: markets.map(hubAsset) }], detailsOf(markets)),
     holdings: ofAccount("get_account_positions", holdings),
     attributes: ofAccount("get_account_attributes", struct({ spokeId: u32, mode: u32 })),
     isLiquidatable: ofAccount("is_liquidatable", bool),

@@ -52,13 +52,14 @@ export class LendingWatcher implements Watcher<Snapshot> {
     this.#epoch = visit.state.epoch;
 
     const due = nowSeconds() >= this.#nextPollAt;
+    const rankedLedger = visit.state.cursor;
     const changed = await this.#borrowers.refresh(visit);
     if (!due && !changed) return { statements: [], problem: this.#problem };
 
     const markets = [...(await allMarkets(visit.db)).values()];
     if (due) await this.#poll(visit, markets);
     this.#polled ??= await this.#recall(visit);
-    const statements = await this.#rank(visit, markets, this.#polled);
+    const statements = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
     return { statements, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
   }
 
@@ -92,7 +93,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
   async #rank(
     visit: Visit,
     markets: readonly Market[],
-    polled: Pick<Watch, "polledAt" | "prices">,
+    polled: Pick<Watch, "polledAt" | "prices" | "rankedLedger">,
   ): Promise<Statement[]> {
     const quotes = quotesAt(markets, polled.prices, nowSeconds());
     const { liquidatable, unknown, healthy, close } = rank(this.#borrowers.all, quotes);
@@ -101,7 +102,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
 
     const parts = chunk(liquidatable.concat(unknown, healthy), ACCOUNTS_PER_PART);
     const counts = { liquidatable: liquidatable.length, unknown: unknown.length, healthy: healthy.length };
-    const found = { rankedLedger: visit.state.cursor, counts, verdicts: this.#verdicts, symbols: this.#symbols };
+    const found = { counts, verdicts: this.#verdicts, symbols: this.#symbols };
     return [
       ...replaceRows(watch, [{ id: 1, ...polled, ...found }]),
       ...replaceRows(

@@ -15,6 +15,8 @@ export class RpcRefusal extends Error {
   }
 }
 
+export const OVERLOADED = { code: -32001, message: "request exceeded processing limit threshold" };
+
 export interface HistoryParams {
   startLedger?: number;
   endLedger?: number;
@@ -34,7 +36,7 @@ function refuseUnless(condition: unknown, message: string, code = -32602): asser
 /** The result as JSON text, since the events are kept that way. */
 export function getEvents(chain: Chain, params: HistoryParams, options: EndpointOptions): string {
   const { startLedger, endLedger, filters = [], pagination: { cursor, limit: asked = 100 } = {} } = params;
-  const { pageLimit = 10_000, silentPageLimit = Infinity, scanCap = 10_000 } = options;
+  const { pageLimit = 10_000, silentPageLimit = Infinity, scanCap = 10_000, closeTimeAhead = 0 } = options;
   refuseUnless(!cursor || (!startLedger && !endLedger), "ledger ranges and cursor cannot both be set");
   refuseUnless(cursor || startLedger, "startLedger must be positive");
   refuseUnless(asked <= pageLimit, `limit must not exceed ${pageLimit}`);
@@ -58,11 +60,14 @@ export function getEvents(chain: Chain, params: HistoryParams, options: Endpoint
     if (event.id !== after && (contracts.length === 0 || contracts.includes(event.contract))) found.push(event);
   }
 
+  const { events = Infinity, ledgers = Infinity } = options.overloadedBeyond ?? {};
+  refuseUnless(found.length <= events && end - start <= ledgers, OVERLOADED.message, OVERLOADED.code);
+
   const rest = JSON.stringify({
     cursor: found.length === limit ? found.at(-1)?.id : eventId(end - 1, 2 ** 20 - 1, 4095, 2 ** 32 - 1),
     latestLedger,
     oldestLedger,
-    latestLedgerCloseTime: String(chain.closeTime(latestLedger)),
+    latestLedgerCloseTime: String(chain.closeTime(latestLedger) + closeTimeAhead),
     oldestLedgerCloseTime: String(chain.closeTime(oldestLedger)),
   });
   return `{"events":[${found.map(({ json }) => (options.repeats ? `${json},${json}` : json))}],${rest.slice(1)}`;

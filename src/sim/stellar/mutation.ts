@@ -1,5 +1,7 @@
-/** Damage to a reply of history, of the kinds that a client can tell from the reply alone. */
+/** Damage to a reply, of the kinds that a client can tell without another. */
+import { ScVal } from "@stellar/stellar-sdk/xdr";
 import { eventId } from "./chain.ts";
+import { type Json, toXdr } from "./scval.ts";
 
 type Fields = Record<string, unknown>;
 type Pick = <Item>(items: readonly Item[]) => Item;
@@ -33,12 +35,33 @@ const OF_LEDGERS = [
   ({ metadataXdr }: Fields) => ({ metadataXdr: String(metadataXdr).slice(0, -8) }),
 ];
 
+const OF_ANSWERS = [
+  broken("latestLedger", "results", "error"),
+  ({ latestLedger }: Fields) => ({ latestLedger: Number(latestLedger) * 1000 }),
+  () => ({ latestLedger: 0 }),
+  ({ results, error }: Fields) => ({ results: results ?? [], error: error ? "" : "HostError: Error(Contract, #13)" }),
+];
+
+const OF_VALUES = [
+  broken("xdr"),
+  ({ xdr }: Fields) => ({ xdr: String(xdr).slice(0, -4) }),
+  ({ xdr }: Fields) => {
+    const { vec } = ScVal.fromXdr(String(xdr), "base64").toJson() as { vec?: Json[] };
+    return { xdr: toXdr(vec ? { vec: vec.slice(1) } : "void") };
+  },
+];
+
+function mutationsOf({ events, ledgers }: Fields) {
+  if (events) return { whole: [...OF_REPLIES, ...OF_PAGES], part: OF_EVENTS };
+  return ledgers ? { whole: OF_REPLIES, part: OF_LEDGERS } : { whole: OF_ANSWERS, part: OF_VALUES };
+}
+
 export function mutated(result: string, luck: () => number): string {
   const pick: Pick = (items) => items[Math.floor(luck() * items.length)] as never;
   const reply = JSON.parse(result);
-  const item = pick<Fields>(reply.events ?? reply.ledgers);
-  const [whole, part] = reply.events ? [[...OF_REPLIES, ...OF_PAGES], OF_EVENTS] : [OF_REPLIES, OF_LEDGERS];
+  const item = pick<Fields>(reply.events ?? reply.ledgers ?? reply.results ?? []);
+  const { whole, part } = mutationsOf(reply);
   const [target, mutations] = item && luck() < 0.6 ? [item, part] : [reply, whole];
-  Object.assign(target, pick(mutations)(target, pick));
+  Object.assign(target, pick<(fields: Fields, pick: Pick) => object>(mutations)(target, pick));
   return JSON.stringify(reply);
 }

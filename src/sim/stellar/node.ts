@@ -3,7 +3,7 @@ import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import { applyPatch, jsonReply, type SimNode, type SimReply, textReply } from "../kind.ts";
 import { derive, sequence } from "../random.ts";
 import { Chain, type Transaction } from "./chain.ts";
-import { getEvents, getLedgers, type HistoryParams, RpcRefusal, windowOf } from "./history.ts";
+import { getEvents, getLedgers, type HistoryParams, OVERLOADED, RpcRefusal, windowOf } from "./history.ts";
 import { Books } from "./lending/books.ts";
 import { Traffic } from "./lending/traffic.ts";
 import { callView, type Invocation, ViewFailure } from "./lending/views.ts";
@@ -22,7 +22,6 @@ type Envelope = {
 };
 
 const NO_SUCH_METHOD = { code: -32601, message: "method not found" };
-const OVERLOADED = { code: -32001, message: "request exceeded processing limit threshold" };
 
 const FAILURES: SimReply[] = [
   "drop",
@@ -40,7 +39,8 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   const traffic = spec.traffic && new Traffic(books, spec.seed, spec.traffic);
   const luck = sequence(derive(spec.seed, "faults"));
   let options: StellarOptions = {};
-  let stats: StellarStats = { calls: {}, views: {} };
+  let stats: StellarStats = { calls: {}, views: {}, viewsAtOnce: 0 };
+  let waitingViews = 0;
 
   const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
 
@@ -110,12 +110,17 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
         const { status, error } = endpoint.blockedWith ?? { status: 200, error: NO_SUCH_METHOD };
         return error ? jsonReply(status, { jsonrpc: "2.0", id, error }) : textReply(status, "Not here");
       }
-      if (endpoint.viewLatencyMs && method === "simulateTransaction") await sleep(endpoint.viewLatencyMs);
+      if (endpoint.viewLatencyMs && method === "simulateTransaction") {
+        stats.viewsAtOnce = Math.max(stats.viewsAtOnce, ++waitingViews);
+        await sleep(endpoint.viewLatencyMs);
+        waitingViews -= 1;
+      }
       keepUp(now(), true);
       try {
         const sound = resultOf(method, params, endpoint);
         const { mutationRate } = endpoint;
-        const damaged = mutationRate && ["getEvents", "getLedgers"].includes(method) && luck() < mutationRate;
+        const damaged =
+          mutationRate && ["getEvents", "getLedgers", "simulateTransaction"].includes(method) && luck() < mutationRate;
         const result = damaged ? mutated(sound, luck) : sound;
         return { status: 200, body: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
       } catch (error) {
@@ -132,7 +137,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     },
     stats: () => stats,
     resetStats() {
-      stats = { calls: {}, views: {} };
+      stats = { calls: {}, views: {}, viewsAtOnce: 0 };
     },
     actions: {
       /** With health factors as of that time, or else of the last ledger. */

@@ -33,6 +33,10 @@ export interface EndpointOptions {
   /** Serves fewer events than asked for without saying so. */
   silentPageLimit?: number;
   scanCap?: number;
+  /** A `getEvents` that would send more events, or scan more ledgers, runs out of time. */
+  overloadedBeyond?: { events?: number; ledgers?: number };
+  /** Says that its latest ledger closed this many seconds later than it did. */
+  closeTimeAhead?: number;
   /** Sends every event twice. */
   repeats?: boolean;
   /** Knows of no ledger after this one. Its views still answer from the present, so they are refused. */
@@ -42,7 +46,7 @@ export interface EndpointOptions {
   status?: number;
   /** The share of requests that fail, in one of the ways that real nodes do. */
   failureRate?: number;
-  /** The share of `getEvents` and `getLedgers` replies that come damaged. */
+  /** The share of `getEvents`, `getLedgers` and `simulateTransaction` replies that come damaged. */
   mutationRate?: number;
   latencyMs?: number;
   /** Methods that its gateway does not pass on. */
@@ -73,6 +77,8 @@ export interface StellarOptions extends EndpointOptions {
 export interface StellarStats {
   calls: Record<string, number>;
   views: Record<string, number>;
+  /** The most views that were waiting out `viewLatencyMs` together. */
+  viewsAtOnce: number;
 }
 
 export const LEDGER_SECONDS = 5;

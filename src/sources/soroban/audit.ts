@@ -5,26 +5,29 @@ import { type AuditChore, type Findings, NOTHING_FOUND } from "../../engine/stre
 import type { Audited } from "../../engine/stream/tend.ts";
 import { positionAfter } from "./event-table.ts";
 import { DroppedError } from "./failover.ts";
-import type { Finding } from "./projection.ts";
+import type { AuditOrder, Finding } from "./projection.ts";
 import { BYTES_PER_EVENT } from "./reader.ts";
 import type { Session } from "./session.ts";
 import { storedRanges, underway } from "./state.ts";
 
 const SAMPLED_LEDGERS = 20;
-const EVENTS_PER_PAGE = 500;
+/** Of ledgers that are drawn, one short page is compared: a cycle may read few rows. */
+const EVENTS_PER_PAGE = { drawn: 100, named: 500 };
 const FEWEST_CALLS = 8;
 export const QUERIES_PER_AUDIT = 16;
 
-interface Carry {
+interface Carry extends Omit<AuditOrder, "suspects"> {
   /** No ledgers were named, so some are to be drawn. */
   draw: boolean;
-  sample: number | null;
   projection: unknown;
 }
 
 /** Each is whole, as it goes back to whatever was found wrong before. */
-export function sorobanAudit(ledgers: Ranges | null, sample: number | null = null): AuditChore {
-  const carry: Carry = { draw: ledgers === null, sample, projection: null };
+export function sorobanAudit(
+  ledgers: Ranges | null,
+  { sample = null, turn = null }: Partial<AuditOrder> = {},
+): AuditChore {
+  const carry: Carry = { draw: ledgers === null, sample, turn, projection: null };
   return { name: "audit", todo: ledgers ?? [], whole: true, found: NOTHING_FOUND, carry };
 }
 
@@ -46,10 +49,14 @@ function suspectLedgers(session: Session): Ranges {
 }
 
 /** Compares the stored events of the range's first ledgers with the network's, and says how far it came. */
-async function compareEvents(session: Session, [from, to]: Range): Promise<{ findings: Finding[]; until: number }> {
+async function compareEvents(
+  session: Session,
+  [from, to]: Range,
+  limit: number,
+): Promise<{ findings: Finding[]; until: number }> {
   const { reader } = session.equipment;
   try {
-    const bytes = Math.min(session.budget.bytes, EVENTS_PER_PAGE * BYTES_PER_EVENT);
+    const bytes = Math.min(session.budget.bytes, limit * BYTES_PER_EVENT);
     const { events, cursor } = await reader.read(from - 1, { bytes, through: to - 1 });
     const rows = await session.table.read(positionAfter(from - 1), positionAfter(cursor), Number.MAX_SAFE_INTEGER);
     const stored = rows.map((row) => omit(row, ["position"]));
@@ -65,7 +72,7 @@ async function compareEvents(session: Session, [from, to]: Range): Promise<{ fin
     };
   } catch (error) {
     if (!(error instanceof DroppedError || error instanceof OutageError)) throw error;
-    const until = error instanceof DroppedError ? Math.min(to, reader.window.oldest) : to;
+    const until = error instanceof DroppedError ? Math.min(to, error.oldest) : to;
     const detail = `through ${until - 1}, ${error instanceof DroppedError ? "no endpoint has them" : error.message}`;
     const suspects = intersect(suspectLedgers(session), between(from + 1, until));
     const ledgers = [from, ...suspects.flatMap(([first, end]) => range(first, end))];
@@ -93,16 +100,17 @@ export async function audit(session: Session, chore: AuditChore): Promise<Audite
   const fresh = chore.found.checked + chore.found.unchecked.length === 0;
   const todo = intersect(union(chore.todo, fresh ? suspectLedgers(session) : []), storedRanges(session.state));
 
-  const [ledgers] = [...(fresh && carry.draw ? drawLedgers(session) : []), ...todo];
+  const [drawn] = fresh && carry.draw ? drawLedgers(session) : [];
+  const ledgers = drawn ?? todo[0];
   if (ledgers) {
-    const { findings, until } = await compareEvents(session, ledgers);
+    const { findings, until } = await compareEvents(session, ledgers, EVENTS_PER_PAGE[drawn ? "drawn" : "named"]);
     return { found: tally(session, findings), rest: { todo: subtract(todo, between(ledgers[0], until)), carry } };
   }
 
   const partial = underway(session.state);
   if (partial) throw new Error(partial);
-  const order = { sample: carry.sample, suspects: suspectsOf(session) };
-  const slice = await session.equipment.projection?.audit(session, order, carry.projection);
+  const order = { sample: carry.sample, turn: carry.turn, suspects: suspectsOf(session) };
+  const slice = await session.visit(async () => session.equipment.projection?.audit(session, order, carry.projection));
   const rest = slice?.carry ? { todo, carry: { ...carry, projection: slice.carry } } : null;
-  return { found: tally(session, slice?.findings ?? []), rest };
+  return { found: tally(session, slice?.findings ?? []), statements: slice?.statements, rest };
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
-import { ReplyTooLargeError, send } from "../../engine/http.ts";
+import { ReplyTimeoutError, ReplyTooLargeError, send } from "../../engine/http.ts";
 import type { Host } from "../../engine/source.ts";
-import { jsonOf } from "../../engine/stream/upstream.ts";
+import { isCloudLimit, jsonOf } from "../../engine/stream/upstream.ts";
 
 /** What the endpoints of one source have in common. */
 export interface Network {
@@ -15,21 +15,24 @@ export interface Network {
 /** This endpoint cannot help, though another may. */
 export class Fault extends Error {
   override name = "Fault";
-  readonly kind: "failed" | "refused" | "oversized" | "foreign" | "dropped";
+  readonly kind: "failed" | "refused" | "slow" | "oversized" | "foreign" | "dropped";
   readonly code: number | undefined;
   readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
+  /** Where the history of an endpoint begins, if it has dropped what was asked for. */
+  readonly oldest: number | undefined;
 
   constructor(
     kind: Fault["kind"],
     message: string,
-    more: Partial<Pick<Fault, "code" | "status" | "retryAfterMs">> = {},
+    more: Partial<Pick<Fault, "code" | "status" | "retryAfterMs" | "oldest">> = {},
   ) {
     super(message);
     this.kind = kind;
     this.code = more.code;
     this.status = more.status;
     this.retryAfterMs = more.retryAfterMs;
+    this.oldest = more.oldest;
   }
 }
 
@@ -38,14 +41,15 @@ const envelope = z.object({
   error: z.object({ code: z.number(), message: z.string() }).nullish(),
 });
 
+export const lacksMethod = ({ code, message }: Fault): boolean =>
+  code === -32601 || /unsupported|not (supported|implemented|allowed)|unknown method|method not found/i.test(message);
+
 /** Gateways that pass on only some methods have many ways to say so. Overload is none of them. */
-function isUnsupported({ code, status = 0, message }: Fault): boolean {
-  if (code === -32601 || [400, 403, 404, 405, 501].includes(status)) return true;
-  return /unsupported|not (supported|implemented|allowed)|unknown method|method not found/i.test(message);
-}
+const isUnsupported = (fault: Fault): boolean =>
+  lacksMethod(fault) || [400, 403, 404, 405, 501].includes(fault.status ?? 0);
 
 /** Nodes give up on a request after 10 s, so waiting much longer only delays the next endpoint. */
-const MOST_SECONDS = 15;
+export const MOST_SECONDS = 15;
 
 /** One Stellar RPC node, and what we have learnt of it. */
 export class Endpoint {
@@ -53,6 +57,8 @@ export class Endpoint {
   readonly name: string;
   /** The most events, and ledgers, that it gives in one reply. */
   readonly limits = { getEvents: 10_000, getLedgers: 200 };
+  /** The part of a whole page that it is asked for, which falls when it runs out of time and slowly recovers. */
+  share = 1;
   /** The ledgers whose events it had when it last said. */
   window: { oldest: number; latest: number } | null = null;
   readonly #url: string;
@@ -102,7 +108,9 @@ export class Endpoint {
       body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
       timeoutSeconds: Math.min(MOST_SECONDS, host.settings.RPC_TIMEOUT),
     }).catch((error) => {
-      throw new Fault(error instanceof ReplyTooLargeError ? "oversized" : "failed", messageOf(error));
+      if (isCloudLimit(error)) throw error;
+      if (error instanceof ReplyTooLargeError) throw new Fault("oversized", error.message);
+      throw new Fault(error instanceof ReplyTimeoutError ? "slow" : "failed", messageOf(error));
     });
 
     const { result, error } = envelope.safeParse(jsonOf(text)).data ?? {};

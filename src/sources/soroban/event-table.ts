@@ -1,6 +1,6 @@
 import { and, asc, gt, lte, type SQL } from "drizzle-orm";
 import { HaltError } from "../../engine/errors.ts";
-import { replaceRows } from "../../store/bulk.ts";
+import { among, replaceRows } from "../../store/bulk.ts";
 import { type Database, int, type Statement } from "../../store/database.ts";
 import type { SorobanEvent } from "./event.ts";
 import { sorobanEvents as events, sorobanSnapshots as snapshots } from "./schema.ts";
@@ -11,6 +11,7 @@ const PLACES = 100_000;
 /** A ledger's last places are for snapshots. */
 const EVENT_PLACES = 90_000;
 const POSITIONS_PER_SOURCE = 1_000_000_000 * PLACES;
+const ROWS_PER_PURGE = 5_000;
 
 /** A position is a ledger and a place in it, as one number. This is the last position of the ledger. */
 export const positionAfter = (ledger: number): number => (ledger + 1) * PLACES - 1;
@@ -49,6 +50,16 @@ export class EventTable {
     return through > after ? [this.#db.delete(events).where(ledgers)] : [];
   }
 
+  /** Deletes some events of these contracts, if any are left. */
+  async purge(contracts: readonly string[]): Promise<Statement[]> {
+    const theirs = and(this.#between(events, 0, POSITIONS_PER_SOURCE), among(events.contract, contracts));
+    const [rows] = await this.#db.batch([
+      this.#db.select({ key: events.key }).from(events).where(theirs).limit(ROWS_PER_PURGE),
+    ]);
+    const keys = rows.map(({ key }) => key);
+    return keys.length > 0 ? [this.#db.delete(events).where(among(events.key, keys))] : [];
+  }
+
   /** Takes whole ledgers, in order. */
   add(fresh: readonly SorobanEvent[]): Statement[] {
     let place = 0;
@@ -63,12 +74,10 @@ export class EventTable {
 
   /** Oldest first, after one position and up to another. */
   async read(after: number, through: number, limit: number, condition?: SQL): Promise<StoredEvent[]> {
-    const rows = await this.#db
-      .select()
-      .from(events)
-      .where(and(this.#between(events, after, through), condition))
-      .orderBy(events.key)
-      .limit(limit);
+    const wanted = and(this.#between(events, after, through), condition);
+    const [rows] = await this.#db.batch([
+      this.#db.select().from(events).where(wanted).orderBy(events.key).limit(limit),
+    ]);
     return rows.map(({ key, topic0, topic1, ...event }) => ({ ...event, position: key - this.#base }));
   }
 
@@ -79,7 +88,8 @@ export class EventTable {
       [events.topic0, topic0],
       [events.contract, contract],
     ] as const;
-    const { where, stop } = await narrow(this.#db, events.key, this.#between(events, after, through), filters, asc);
+    const keys = this.#between(events, after, through);
+    const { where, stop } = await narrow((query) => query(this.#db), events.key, keys, filters, asc);
     const stopped = stop && stop - this.#base;
     return { events: await this.read(after, stopped ?? through, limit, where), stop: stopped };
   }
@@ -90,12 +100,10 @@ export class EventTable {
   }
 
   async nextSnapshot(after: number, through: number): Promise<{ position: number; data: unknown } | undefined> {
-    const [row] = await this.#db
-      .select()
-      .from(snapshots)
-      .where(this.#between(snapshots, after, through))
-      .orderBy(snapshots.key)
-      .limit(1);
+    const wanted = this.#between(snapshots, after, through);
+    const [[row]] = await this.#db.batch([
+      this.#db.select().from(snapshots).where(wanted).orderBy(snapshots.key).limit(1),
+    ]);
     return row && { position: row.key - this.#base, data: row.data };
   }
 

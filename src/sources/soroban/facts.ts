@@ -9,6 +9,8 @@ export interface Facts {
   unreadable?: { ledger: number; problem: string };
 }
 
+export const READ_OR_ACCEPT = "Deploy a version that reads it, or give up on that ledger with `tidemark gaps accept`.";
+
 export function factsOf(projection: Projection | undefined, events: readonly SorobanEvent[]): Facts {
   const facts: unknown[] = [];
   let beforeThisLedger = 0;
@@ -21,9 +23,7 @@ export function factsOf(projection: Projection | undefined, events: readonly Sor
     } catch (error) {
       if (!(error instanceof ShapeError)) throw error;
       const name = topics.slice(0, 2).map(plain).join("/").slice(0, 100);
-      const problem =
-        `Event ${id} (${name}) in ledger ${ledger} cannot be read: its ${error.description}. ` +
-        "Deploy a version that reads it, or give up on that ledger with `tidemark gaps accept`.";
+      const problem = `Event ${id} (${name}) in ledger ${ledger} cannot be read: its ${error.description}.`;
       return { facts: facts.slice(0, beforeThisLedger), unreadable: { ledger, problem } };
     }
   }

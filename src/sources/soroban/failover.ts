@@ -4,6 +4,13 @@ import { Endpoint, Fault, type Network } from "./endpoint.ts";
 /** Every endpoint answered, and none has that part of history. */
 export class DroppedError extends Error {
   override name = "DroppedError";
+  /** The first later ledger that one of them has. */
+  readonly oldest: number;
+
+  constructor(oldest: number) {
+    super(`No endpoint has the ledgers before ${oldest}.`);
+    this.oldest = oldest;
+  }
 }
 
 interface Member {
@@ -45,7 +52,7 @@ export class Failover {
   async ask<Result>(work: (endpoint: Endpoint) => Promise<Result>): Promise<Result> {
     for (let round = 1; ; round++) {
       const members = this.#members;
-      const lacking = new Set<Member>();
+      const lacking = new Map<Member, number>();
       for (const member of members) {
         if (member.restsUntilMs > Date.now()) continue;
         try {
@@ -55,7 +62,7 @@ export class Failover {
           return result;
         } catch (error) {
           if (!(error instanceof Fault)) throw error;
-          if (error.kind === "dropped") lacking.add(member);
+          if (error.oldest) lacking.set(member, error.oldest);
           else this.#rest(member, error);
         }
       }
@@ -63,7 +70,8 @@ export class Failover {
       const failing = members.filter((member) => !lacking.has(member));
       const hopeful = failing.filter(({ fault }) => fault?.kind !== "foreign");
       const reasons = failing.map(({ endpoint, fault }) => `${endpoint.name}: ${fault?.message}`).join("; ");
-      if (hopeful.length === 0 && (lacking.size > 0 || members.length === 0)) throw new DroppedError();
+      if (hopeful.length === 0 && (lacking.size > 0 || members.length === 0))
+        throw new DroppedError(Math.min(...lacking.values()));
       if (hopeful.length === 0) throw new HaltError(`The endpoints are on the wrong network. ${reasons}.`);
       const untilMs = Math.min(...hopeful.map(({ restsUntilMs }) => restsUntilMs));
       if (round === ROUNDS || untilMs > Date.now() + MOST_WAIT_MS) {

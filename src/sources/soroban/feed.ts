@@ -16,7 +16,8 @@ export function eventFeed(wanted: Wanted): Feed<SorobanState> {
     async after({ db, number, state }, cursor, limit) {
       const position = positionOf(cursor, endOf(state));
       if (position === null) return null;
-      const events = await new EventTable(db, number).read(position, endOf(state), limit);
+      const after = Math.max(position, positionAfter(currentState(state, wanted).start - 1));
+      const events = await new EventTable(db, number).read(after, endOf(state), limit);
       return events.map((event) => ({ cursor: String(event.position), topic: "events", data: describeEvent(event) }));
     },
   };

@@ -18,6 +18,11 @@ export interface Stretch {
 export const CONTRACTS_PER_FILTER = 5;
 export const MOST_FILTERS = 5;
 
+/** The most ledgers that a node scans for one request. */
+const SCAN_CAP = 10_000;
+const LEAST_SHARE = 2 ** -10;
+const SHARE_GROWTH = 1.1;
+
 const id = z.string().regex(/^\d{19}-\d{10}$/);
 
 /** `getEvents` sends times as strings, and `getLedgers` some of them as numbers. One in ms would never grow stale. */
@@ -73,18 +78,27 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
   return { events, cursor, closedAt, head: { ledger: latestLedger, closedAt: latestLedgerCloseTime } };
 }
 
-/** Repeats a request with a lower limit for as long as the endpoint refuses its size, and remembers what it took. */
+const ranOutOfTime = ({ kind, code, status }: Fault): boolean => kind === "slow" || code === -32001 || status === 504;
+
+/**
+ * Repeats a request with a lower limit for as long as the endpoint refuses its size, and remembers what it took. One
+ * that runs out of time may just be busy, so it gets its rest first, and a smaller request after that.
+ */
 export async function withinLimit<Reply>(
-  { limits }: Endpoint,
+  endpoint: Endpoint,
   method: keyof Endpoint["limits"],
   wanted: number,
   request: (limit: number) => Promise<Reply>,
 ): Promise<Reply> {
+  const { limits, share } = endpoint;
   for (;;) {
-    const limit = Math.min(wanted, limits[method]);
+    const limit = Math.ceil(Math.min(wanted, limits[method]) * share);
     try {
-      return await request(limit);
+      const reply = await request(limit);
+      endpoint.share = Math.min(1, share * SHARE_GROWTH);
+      return reply;
     } catch (error) {
+      if (error instanceof Fault && ranOutOfTime(error)) endpoint.share = Math.max(LEAST_SHARE, share / 2);
       if (!(error instanceof Fault) || limit === 1) throw error;
       if (error.kind !== "oversized" && !(error.code === -32602 && /limit/i.test(error.message))) throw error;
       const stated = Number(/exceed (\d+)/.exec(error.message)?.[1]);
@@ -104,11 +118,13 @@ export async function getEvents(
   const next = isLedgerEnd(after) ? ledger + 1 : ledger;
   const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
 
-  for (;;) {
+  for (let narrowed = endpoint.share < 1 && isLedgerEnd(after); ; ) {
     const oldest = endpoint.window?.oldest ?? 0;
-    if (next < oldest) throw new Fault("dropped", `its events begin at ledger ${oldest}`);
-    // At the head only a cursor is taken, and at the start of the window only a ledger.
-    const [start, cursor] = ledger < oldest || ledger === 0 ? [{ startLedger: next }, undefined] : [{}, after];
+    if (next < oldest) throw new Fault("dropped", `its events begin at ledger ${oldest}`, { oldest });
+    // At the head only a cursor is taken. At the start of the window, or with an end to the scan, only a ledger is.
+    const endLedger = narrowed ? next + Math.ceil(SCAN_CAP * endpoint.share) : undefined;
+    const byLedger = narrowed || ledger < oldest || ledger === 0;
+    const [start, cursor] = byLedger ? [{ startLedger: next, endLedger }, undefined] : [{}, after];
     try {
       const reply = await withinLimit(endpoint, "getEvents", wanted, (limit) =>
         endpoint.call("getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema),
@@ -122,7 +138,8 @@ export async function getEvents(
       const window = { oldest: Number(range[1]), latest: Number(range[2]) };
       endpoint.window = window;
       if (window.latest < ledger) throw new Fault("failed", `it lags at ledger ${window.latest}, and we need ${next}`);
-      if (window.oldest <= oldest) throw error;
+      if (narrowed && window.latest === ledger) narrowed = false;
+      else if (window.oldest <= oldest) throw error;
     }
   }
 }

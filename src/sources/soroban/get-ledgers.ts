@@ -49,7 +49,7 @@ export async function getLedgers(
     endpoint.call("getLedgers", { startLedger: after + 1, pagination: { limit } }, replySchema),
   ).catch((error) => {
     const oldest = error instanceof Fault && Number(/oldest ledger: (\d+)/.exec(error.message)?.[1]);
-    throw oldest && oldest > after + 1 ? new Fault("dropped", `its ledgers begin at ${oldest}`) : error;
+    throw oldest && oldest > after + 1 ? new Fault("dropped", `its ledgers begin at ${oldest}`, { oldest }) : error;
   });
 
   const ledgers = reply.ledgers.map(({ metadataXdr }, index) => {

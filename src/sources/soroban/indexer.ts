@@ -4,12 +4,13 @@ import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { clearing, clearSome } from "../../engine/stream/chores.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { audit, QUERIES_PER_AUDIT, sorobanAudit } from "./audit.ts";
+import { purge, replay } from "./chores.ts";
+import { positionAfter } from "./event-table.ts";
 import { DroppedError } from "./failover.ts";
 import type { Watcher } from "./projection.ts";
 import { Reader } from "./reader.ts";
-import { replay } from "./rebuild.ts";
 import { describeDropped, reread } from "./reread.ts";
-import { type Equipment, Session } from "./session.ts";
+import { ALL_HISTORY, type Equipment, Session } from "./session.ts";
 import type { SorobanSource } from "./source.ts";
 import { currentState, type SorobanState, skipTo, underway } from "./state.ts";
 import { Viewer } from "./views.ts";
@@ -54,10 +55,10 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const result = await session
       .run({
         follow: (narrowed) => this.#follow(session, narrowed),
-        replaying: [clearing(tables), { name: "replay", after: 0 }],
-        work: ({ after }) => replay(session, after),
-        reopened: () => ({ changes: { epoch: crypto.randomUUID(), audits: [sorobanAudit([])] } }),
-        sample: () => sorobanAudit(null),
+        replaying: [clearing(tables), { name: "replay", after: positionAfter(before.start - 1) }],
+        work: (chore) => (chore.name === "purge" ? purge(session, chore) : replay(session, chore.after)),
+        reopened: () => ({ changes: { epoch: crypto.randomUUID(), audits: [sorobanAudit([])] }, change: ALL_HISTORY }),
+        sample: () => sorobanAudit(null, { turn: Math.floor(nowSeconds() / host.settings.CYCLE_EVERY) }),
         audit: (chore) => audit(session, chore),
         auditCost: QUERIES_PER_AUDIT,
       })
@@ -85,7 +86,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   }
 
   async #bootstrap(session: Session, job: NonNullable<SorobanState["bootstrap"]>): Promise<void> {
-    const slice = await this.#source.projection?.bootstrap(session, job.carry);
+    const slice = await session.visit(async () => this.#source.projection?.bootstrap(session, job.carry));
     if (!slice) return session.commit({ bootstrap: null });
     const { snapshot, carry } = slice;
     const news = carry === null ? { bootstrap: null, audits: [sorobanAudit([])] } : { bootstrap: { ...job, carry } };
@@ -95,9 +96,11 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   async #watch(session: Session): Promise<string | null> {
     const retry = this.#cycleBegun;
     this.#cycleBegun = false;
-    if (!this.#watcher) return null;
-    const { statements, snapshot, problem } = await this.#watcher.look(session, retry);
-    if (statements.length > 0) await session.commit({}, statements);
+    const watcher = this.#watcher;
+    if (!watcher) return null;
+    const { statements, snapshot, problem } = await session.visit(() => watcher.look(session, retry));
+    // Once a cycle the files take up what was polled, though no day's events have changed.
+    if (statements.length > 0) await session.commit({}, statements, retry ? { ranges: [] } : undefined);
     if (snapshot) await session.commitSnapshot(snapshot);
     return problem;
   }
@@ -106,7 +109,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   async #passDropped(session: Session, error: unknown): Promise<StepResult> {
     if (!(error instanceof DroppedError)) throw error;
     const { state } = session;
-    const { oldest, latest: head } = this.#equipment.reader.window;
+    const [{ oldest }, { latest: head }] = [error, this.#equipment.reader.window];
     if (state.bootstrap) {
       const { reason } = state.bootstrap;
       const skipped = skipTo(state, oldest, reason, nowSeconds());

@@ -42,7 +42,11 @@ function unaccept(state: SorobanState, range: Range): SorobanState {
 function changesFor(state: SorobanState, command: OwnCommand, now: number, wanted: Wanted): Partial<SorobanState> {
   switch (command.name) {
     case "reread":
-      return { rereads: union(state.rereads, storedPart(state, command.range ?? [0, state.cursor + 1])) };
+      return {
+        rereads: union(state.rereads, storedPart(state, command.range ?? [0, state.cursor + 1])),
+        // A rebuild may be stuck at the very events, and another follows the reread.
+        chores: state.chores.filter(({ name }) => name === "purge"),
+      };
     case "accept":
       return accept(state, command.range, command.reason, now, wanted);
     case "unaccept":
@@ -60,6 +64,6 @@ export function obeySoroban(state: SorobanState, command: Command, now: number, 
     state,
     command,
     (own) => changesFor(state, own, now, wanted),
-    (_, { range, sample }) => sorobanAudit(range ? storedPart(state, range) : null, sample),
+    (_, { range, sample }) => sorobanAudit(range ? storedPart(state, range) : null, { sample }),
   );
 }

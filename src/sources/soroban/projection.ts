@@ -22,7 +22,7 @@ export interface Projection<Fact = unknown, Snapshot = unknown, BootstrapCarry =
     visit: Visit,
     order: AuditOrder,
     carry: AuditCarry | null,
-  ): Promise<{ findings: Finding[]; carry: AuditCarry | null }>;
+  ): Promise<{ findings: Finding[]; statements?: Statement[]; carry: AuditCarry | null }>;
   /** Keeps up with what changes without an event. Made once in the life of the source's object. */
   watcher(maxLagSeconds: number): Watcher<Snapshot>;
 }
@@ -38,6 +38,7 @@ export interface Visit {
   readonly state: SorobanState;
   /** How many views it may still call. */
   readonly calls: number;
+  /** New ledgers are stored while an answer is awaited, so the state and the tables may have moved on afterwards. */
   view<Output>(view: View<Output>): Promise<Answer<Output>>;
   /** Tries to bring the tables up to every answer so far. `state.cursor` then says how far they came. */
   catchUp(): Promise<void>;
@@ -47,6 +48,8 @@ export interface Visit {
 export interface AuditOrder {
   /** How many things to sample, if an operator said. */
   sample: number | null;
+  /** Goes up by one from cycle to cycle, for checks that take turns. Null unless the audit is a cycle's. */
+  turn: number | null;
   /** The subjects of the last audit's mismatches, which must be looked at again. */
   suspects: readonly string[];
 }

@@ -2,7 +2,7 @@ import { partition } from "es-toolkit";
 import { OutageError } from "../../engine/errors.ts";
 import type { Reach } from "../../engine/stream/state.ts";
 import { isoTime, nowSeconds } from "../../engine/time.ts";
-import { type Endpoint, Fault, type Network } from "./endpoint.ts";
+import { type Endpoint, Fault, lacksMethod, type Network } from "./endpoint.ts";
 import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
 import { DroppedError, Failover } from "./failover.ts";
 import { getEvents, type Stretch } from "./get-events.ts";
@@ -22,13 +22,20 @@ export interface ReadOptions {
   eventsOnly?: boolean;
 }
 
-const LEDGER_SECONDS = 5;
+export const LEDGER_SECONDS = 5;
 /** The age at which a node's own `getHealth` fails. */
 const STALLED_SECONDS = 30;
 /** As text, decoded and as rows. */
 export const BYTES_PER_EVENT = 5_000;
 const BYTES_PER_LEDGER = 4_000_000;
 const HEADS_KEPT = 50;
+
+/** An archive may serve only one of the two methods. By the other it has nothing, which no waiting will change. */
+const ifServed = (read: (endpoint: Endpoint) => Promise<Stretch>) => (endpoint: Endpoint) =>
+  read(endpoint).catch((error) => {
+    if (!(error instanceof Fault && lacksMethod(error))) throw error;
+    throw new Fault("dropped", error.message, { oldest: Number.POSITIVE_INFINITY });
+  });
 
 /** Reads history from wherever it still is: the nodes, then an archive's events, then an archive's ledgers. */
 export class Reader {
@@ -72,7 +79,7 @@ export class Reader {
 
   /** At least one ledger that follows `after`, unless that is the head. Throws `DroppedError` if nobody has it. */
   async read(after: number, options: ReadOptions): Promise<Page> {
-    const { through = Number.POSITIVE_INFINITY } = options;
+    const { through: last = Number.POSITIVE_INFINITY } = options;
     for (;;) {
       const begun = this.#begun?.after === after ? this.#begun : { events: [], cursor: endOf(after) };
       const { cursor, closedAt, head, live, ...stretch } = await this.#fetch(after, begun.cursor, options);
@@ -83,15 +90,18 @@ export class Reader {
       else if (begun === this.#begun) this.#begun = null;
       if (whole === after && !isLedgerEnd(cursor)) continue;
 
-      const events = done.filter(({ ledger }) => ledger <= through);
-      const timeKnown = isLedgerEnd(cursor) && whole <= through;
+      const events = done.filter(({ ledger }) => ledger <= last);
+      const timeKnown = isLedgerEnd(cursor) && whole <= last;
+      const through = (timeKnown ? closedAt : null) ?? events.at(-1)?.closedAt;
+      const now = nowSeconds();
       return {
         events,
-        cursor: Math.min(whole, through),
-        through: (timeKnown ? closedAt : null) ?? events.at(-1)?.closedAt ?? null,
+        cursor: Math.min(whole, last),
+        // Whatever a node says, a ledger has closed by the time that it is read.
+        through: through === undefined ? null : Math.min(through, now),
         head: live ? head.ledger : Math.max(head.ledger, this.window.latest),
         // A ledger is the head until the next one is due, whatever the node that showed it does afterwards.
-        liveAt: live ? Math.min(nowSeconds(), head.closedAt + LEDGER_SECONDS) : null,
+        liveAt: live && head.closedAt <= now + STALLED_SECONDS ? Math.min(now, head.closedAt + LEDGER_SECONDS) : null,
       };
     }
   }
@@ -103,22 +113,24 @@ export class Reader {
     const ledgers = (endpoint: Endpoint) => getLedgers(endpoint, contracts, after, count(BYTES_PER_LEDGER));
     const routes = [
       { via: this.#nodes, work: events, live: true, resumed: true },
-      { via: this.#archives, work: events, live: false, resumed: true },
-      ...(eventsOnly ? [] : [{ via: this.#lakes, work: ledgers, live: false, resumed: false }]),
+      { via: this.#archives, work: ifServed(events), live: false, resumed: true },
+      ...(eventsOnly ? [] : [{ via: this.#lakes, work: ifServed(ledgers), live: false, resumed: false }]),
     ];
 
     let outage: OutageError | undefined;
+    let oldest = Number.POSITIVE_INFINITY;
     for (const { via, work, ...traits } of routes) {
       try {
         return { ...(await via.ask(work)), ...traits };
       } catch (error) {
         if (error instanceof OutageError) outage ??= error;
-        else if (!(error instanceof DroppedError)) throw error;
+        else if (error instanceof DroppedError) oldest = Math.min(oldest, error.oldest);
+        else throw error;
         // An archive is no stand-in for nodes that are merely down: it cannot vouch for the head.
         if (outage && !this.#nodes.endpoints.some(({ window }) => window && window.oldest > after + 1)) break;
       }
     }
-    throw outage ?? new DroppedError();
+    throw outage ?? new DroppedError(oldest);
   }
 
   async #events(endpoint: Endpoint, cursor: string, limit: number): Promise<Stretch> {
@@ -127,7 +139,7 @@ export class Reader {
     this.#closeTimes.set(ledger, closedAt);
     for (const old of [...this.#closeTimes.keys()].slice(0, -HEADS_KEPT)) this.#closeTimes.delete(old);
     // What a stalled node has is still true, so it is passed over only once it has nothing more to give.
-    if (stretch.cursor === cursor && nowSeconds() - closedAt > STALLED_SECONDS) {
+    if (stretch.cursor === cursor && Math.abs(nowSeconds() - closedAt) > STALLED_SECONDS) {
       throw new Fault("failed", `it has stalled at ledger ${ledger}, which closed at ${isoTime(closedAt)}`);
     }
     return stretch;

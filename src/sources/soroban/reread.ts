@@ -1,6 +1,6 @@
 import { HaltError } from "../../engine/errors.ts";
 import { between, intersect } from "../../engine/ranges.ts";
-import { factsOf } from "./facts.ts";
+import { factsOf, READ_OR_ACCEPT } from "./facts.ts";
 import { DroppedError } from "./failover.ts";
 import { withoutRereads } from "./obey.ts";
 import type { Session } from "./session.ts";
@@ -36,12 +36,12 @@ export async function reread(session: Session): Promise<void> {
     try {
       const { events, cursor } = await reader.read(from - 1, { bytes: session.budget.bytes, through: to - 1 });
       const { unreadable } = factsOf(projection, events);
-      if (unreadable) throw new HaltError(unreadable.problem);
+      if (unreadable) throw new HaltError(`${unreadable.problem} ${READ_OR_ACCEPT}`);
       const state = withoutRereads(session.state, between(from, cursor + 1), wanted);
       await session.commit(state, [...session.table.clear(from - 1, cursor), ...session.table.add(events)]);
     } catch (error) {
       if (!(error instanceof DroppedError)) throw error;
-      await giveUp(session, from, Math.min(to, reader.window.oldest));
+      await giveUp(session, from, Math.min(to, error.oldest));
     }
   }
 }

@@ -1,6 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import type { Api } from "../../api/context.ts";
+import { badParameter } from "../../api/errors.ts";
 import { stateFreshness } from "../../api/freshness.ts";
 import { listQuery, listSchema, pageOf, readCursor } from "../../api/paging.ts";
 import { errors, json, time } from "../../api/schemas.ts";
@@ -41,6 +42,10 @@ export const ledgersQuery = {
   toLedger: ledger.default(LAST_LEDGER).meta({ description: "Included." }),
 };
 
+export function checkLedgers(from: number, to: number): void {
+  if (to < from) throw badParameter("toLedger", "expected a ledger that is not before fromLedger");
+}
+
 export const SEARCH_NOTE = "With two filters or more, a page can be short, or empty, and still have a `next`.";
 
 /** As `pageOf`, for a search that may have stopped early. */
@@ -57,7 +62,7 @@ export function markOfLedgers(view: SourceView<SorobanState>, state: SorobanStat
 }
 
 const query = z.object({
-  contract: z.string().optional(),
+  contract: z.string().trim().toUpperCase().optional(),
   topic0: z.string().optional().meta({ description: "The first topic, as text." }),
   topic1: z.string().optional(),
   ...ledgersQuery,
@@ -76,11 +81,16 @@ export function eventRoutes(api: Api, source: SorobanSource): void {
 
   api.openapi(route, async (c) => {
     const { fromLedger, toLedger, limit, cursor, maxLag, ...filter } = c.req.valid("query");
+    checkLedgers(fromLedger, toLedger);
+    // An empty list would say that the contract has had no events.
+    if (filter.contract !== undefined && !source.contracts.includes(filter.contract)) {
+      throw badParameter("contract", `expected one that ${source.id} follows: ${source.contracts.join(", ")}`);
+    }
     const view = await c.var.runtime.view(source);
     const state = currentState(view.state, source);
     const freshness = stateFreshness(c, markOfLedgers(view, state, fromLedger, toLedger), maxLag);
 
-    const after = Math.max(positionAfter(fromLedger - 1), readCursor(cursor, z.int()) ?? 0);
+    const after = Math.max(positionAfter(Math.max(fromLedger, state.start) - 1), readCursor(cursor, z.int()) ?? 0);
     const through = positionAfter(Math.min(toLedger, state.cursor));
     const table = new EventTable(c.var.runtime.db, view.progress?.number ?? 0);
     const { events, stop } = await table.search(after, through, limit + 1, filter);

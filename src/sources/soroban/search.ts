@@ -10,7 +10,7 @@ const MOST_SCANNED = 2_000;
  * leads the search, which is to go through `keys` no further than `stop`.
  */
 export async function narrow(
-  db: Database,
+  read: <Rows>(query: (db: Database) => Promise<Rows>) => Promise<Rows>,
   key: SQLiteColumn,
   keys: SQL | undefined,
   filters: readonly (readonly [SQLiteColumn, string | number | undefined])[],
@@ -19,13 +19,9 @@ export async function narrow(
   const [leading, ...others] = filters.flatMap(([column, value]) => (value === undefined ? [] : [eq(column, value)]));
   if (others.length === 0) return { where: leading };
 
-  const [last] = await db
-    .select({ key })
-    .from(key.table)
-    .where(and(keys, leading))
-    .orderBy(order(key))
-    .limit(1)
-    .offset(MOST_SCANNED);
+  const [last] = await read((db) =>
+    db.select({ key }).from(key.table).where(and(keys, leading)).orderBy(order(key)).limit(1).offset(MOST_SCANNED),
+  );
   // A unary plus keeps SQLite from choosing another filter's index.
   return { where: and(leading, ...others.map((other) => sql`+${other}`)), stop: last?.key as number | undefined };
 }

@@ -1,4 +1,4 @@
-import { isEqual } from "es-toolkit";
+import { difference } from "es-toolkit";
 import { between, type Ranges, size, subtract, union } from "../../engine/ranges.ts";
 import type { Standing } from "../../engine/source.ts";
 import { emptyTended, type TendedState, tendedStanding, withRebuild } from "../../engine/stream/chores.ts";
@@ -8,7 +8,9 @@ import { ledgerAt } from "./event-table.ts";
 /** Project the stored events and snapshots that follow this position. */
 type Replay = { name: "replay"; after: number };
 
-export interface SorobanState extends TendedState<Replay> {
+export type Purge = { name: "purge"; contracts: string[] };
+
+export interface SorobanState extends TendedState<Replay | Purge> {
   /** Those whose events the ledgers up to the cursor were read for. */
   contracts: readonly string[];
   /** Up to this ledger, rows that were read under an earlier config may lie ahead of the cursor. */
@@ -35,7 +37,9 @@ export interface Wanted {
 export function currentState(stored: SorobanState | null, { contracts, startLedger, projected }: Wanted): SorobanState {
   const covers = stored && stored.start <= startLedger && contracts.every((one) => stored.contracts.includes(one));
   if (covers && (stored.cursor >= stored.start || stored.start === startLedger)) {
-    return isEqual(stored.contracts, contracts) ? stored : { ...stored, contracts };
+    const removed = difference(stored.contracts, contracts);
+    if (removed.length === 0) return stored;
+    return { ...stored, contracts, chores: [{ name: "purge", contracts: removed }, ...stored.chores] };
   }
   const fresh: SorobanState = {
     ...emptyTended(startLedger),

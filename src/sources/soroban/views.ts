@@ -2,7 +2,9 @@ import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { CONNECTIONS } from "../../engine/budget.ts";
-import { BudgetSpentError, messageOf } from "../../engine/errors.ts";
+import { messageOf } from "../../engine/errors.ts";
+import type { Range } from "../../engine/ranges.ts";
+import { isCloudLimit } from "../../engine/stream/upstream.ts";
 import { type Endpoint, Fault, type Network } from "./endpoint.ts";
 import { Failover } from "./failover.ts";
 import { type Shape, ShapeError } from "./shape.ts";
@@ -27,11 +29,17 @@ export type Answer<Output> =
 /** A simulation checks neither the source account nor its signature. This is the key of 32 zero bytes. */
 const NOBODY = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
 
-const replySchema = z.object({
-  latestLedger: z.int(),
-  error: z.string().optional(),
-  results: z.array(z.object({ xdr: z.string() })).optional(),
-});
+/** Repeated views must leave enough to catch up with the answers, or the same step would begin again for ever. */
+export const RESERVED_REQUESTS = 3;
+
+const replySchema = z.union([
+  z.object({
+    latestLedger: z.int(),
+    error: z.literal("").optional(),
+    results: z.tuple([z.object({ xdr: z.string() })]),
+  }),
+  z.object({ latestLedger: z.int(), error: z.string().min(1), results: z.tuple([]).nullish() }),
+]);
 
 export function envelopeOf({ contract, name, args }: Omit<View<unknown>, "returns">): string {
   const call = { invoke_contract: { contract_address: contract, function_name: name, args } };
@@ -42,16 +50,30 @@ export function envelopeOf({ contract, name, args }: Omit<View<unknown>, "return
   );
 }
 
-export function answerOf<Output>(reply: z.output<typeof replySchema>, returns: Shape<Output>): Answer<Output> {
-  const { latestLedger: ledger, error, results } = reply;
-  if (!error) return { kind: "value", ledger, value: returns(decodeValue(results?.[0]?.xdr ?? "")) };
+function resultOf<Output>(xdr: string, returns: Shape<Output>): Output {
+  try {
+    return returns(decodeValue(xdr));
+  } catch (error) {
+    throw new Fault(
+      "failed",
+      error instanceof ShapeError ? `its answer's ${error.description}` : "its answer is not XDR",
+    );
+  }
+}
+
+export function answerOf<Output>(
+  reply: z.output<typeof replySchema>,
+  returns: Shape<Output>,
+): Answer<Output> & { ledger: number } {
+  const { latestLedger: ledger, error = "", results } = reply;
+  if (results?.[0]) return { kind: "value", ledger, value: resultOf(results[0].xdr, returns) };
   // The lines after the first are a log, which may name errors that the contract recovered from.
   const reason = error.split("\n", 1)[0]?.slice(0, 200) ?? "";
   const code = /Error\(Contract, #(\d+)\)/.exec(reason)?.[1];
   return { kind: "failed", ledger, code: code ? Number(code) : null, reason };
 }
 
-/** New ledgers wait for views, so a node that was slow to fail rests for as long again, while they are read. */
+/** The rest of a step waits for its views, so a node that was slow to fail rests for as long again. */
 async function simulate(endpoint: Endpoint, params: object) {
   const startedMs = Date.now();
   return endpoint.call("simulateTransaction", params, replySchema).catch((error) => {
@@ -67,7 +89,7 @@ export class Viewer {
   readonly #network: Network;
   readonly #nodes: Failover;
   readonly #nodesForOptional: Failover;
-  readonly #inTurn = pLimit(CONNECTIONS);
+  readonly #inTurn = pLimit(1);
 
   constructor(urls: readonly string[], network: Network) {
     this.#network = network;
@@ -80,24 +102,27 @@ export class Viewer {
     this.#nodesForOptional.forgive();
   }
 
-  /** An answer from before `notBefore` is a lagging node's, and the next node is asked. */
-  async call<Output>(view: View<Output>, notBefore: number): Promise<Answer<Output>> {
+  /** One connection is left for the ledgers. */
+  fitTo(connections: number): void {
+    this.#inTurn.concurrency = Math.max(1, Math.min(connections, CONNECTIONS) - 1);
+  }
+
+  /** An answer that is damaged, or not of a ledger in that range, is asked for again, of the next node. */
+  async call<Output>(view: View<Output>, [from, to]: Range): Promise<Answer<Output>> {
     const { redact } = this.#network.host;
     const params = { transaction: envelopeOf(view) };
-    const nodes = view.optional ? this.#nodesForOptional : this.#nodes;
-    try {
-      const reply = await this.#inTurn(() =>
-        nodes.ask(async (endpoint) => {
-          const reply = await simulate(endpoint, params);
-          if (reply.latestLedger < notBefore) throw new Fault("failed", `it lags at ledger ${reply.latestLedger}`);
-          return reply;
-        }),
-      );
-      return answerOf({ ...reply, error: reply.error && redact(reply.error) }, view.returns);
-    } catch (error) {
-      if (error instanceof BudgetSpentError) throw error;
-      const reason = error instanceof ShapeError ? `its answer's ${error.description}` : messageOf(error);
-      return { kind: "unanswered", reason: redact(reason) };
-    }
+    const ask = async (endpoint: Endpoint) => {
+      if (this.#network.allowance <= RESERVED_REQUESTS) throw new Error("the step has no requests left for it");
+      const reply = await simulate(endpoint, params);
+      reply.error &&= redact(reply.error);
+      const answer = answerOf(reply, view.returns);
+      if (answer.ledger < from) throw new Fault("failed", `it lags at ledger ${answer.ledger}`);
+      if (answer.ledger >= to) throw new Fault("failed", `it answers for ledger ${answer.ledger}, far past the head`);
+      return answer;
+    };
+    return this.#inTurn(() => (view.optional ? this.#nodesForOptional : this.#nodes).ask(ask)).catch((error) => {
+      if (isCloudLimit(error)) throw error;
+      return { kind: "unanswered", reason: redact(messageOf(error)) };
+    });
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { nowSeconds } from "../../../src/engine/time.ts";
-import { advance } from "../support/deployment.ts";
+import { advance, until } from "../support/deployment.ts";
 import { START, sync } from "../support/stellar.ts";
 
 import { start } from "./rig.ts";
@@ -9,6 +9,7 @@ describe("endpoints", () => {
   it.each([
     ["is down", { status: 503 }],
     ["has stalled", { stalledAt: START + 10 }],
+    ["is frozen in the future", { stalledAt: START + 10, closeTimeAhead: 3_600 }],
     ["has dropped the history", { retention: 5 }],
     ["is on another network", { passphrase: "Another network" }],
   ])("passes over a node that %s", async (_, first) => {
@@ -56,6 +57,29 @@ describe("endpoints", () => {
     await worker.cycleUntilHealthy();
     expect(await stored()).toEqual(sound);
     expect(Date.parse((await worker.health()).through) / 1000).toBeLessThan(nowSeconds() + 60);
+  });
+
+  it.each([
+    ["events", { history: 40 }, { events: 100 }],
+    ["ledgers", { history: 12_000, traffic: { perLedger: 0.002, accounts: 3 } }, { ledgers: 2_000 }],
+  ])("asks for fewer %s of a node that runs out of time", async (_, spec, overloadedBeyond) => {
+    const { worker, expectAll } = await start({ spec, options: { overloadedBeyond } });
+    await worker.cron();
+    await until(async () => (await worker.health()).state === "live", 40);
+    await expectAll();
+  });
+
+  it("goes stale on a frozen node whose last close time is yet to come, and stays so when it comes", async () => {
+    const { node, worker } = await start({ spec: { history: 10 } });
+    await node.set({ stalledAt: START + 9, closeTimeAhead: 600 });
+    for (const seconds of [0, 120, 470]) {
+      await advance(seconds);
+      await worker.kill();
+      await sync(worker);
+      const { status, through } = await worker.health();
+      expect([seconds, status]).toEqual([seconds, 503]);
+      expect(Date.parse(through)).toBeLessThanOrEqual(Date.now());
+    }
   });
 
   it("tells a stalled node, a lagging one and a stopped indexer apart, and leaks no key", async () => {

@@ -52,11 +52,26 @@ describe("rebuilding", () => {
       expect([response.status, (await response.json()).error.code]).toEqual([503, "rebuilding"]);
     }
     expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("Rebuilding") });
-    expect((await worker.cycle({ steps: ["files"] })).ok).toBe(false);
-    expect((await worker.json("/data/lending.days.json")).days).toEqual(published.days);
+    expect((await worker.cycle({ steps: ["files"] })).ok).toBe(true);
+    expect(await worker.json("/data/lending.days.json")).toMatchObject({
+      days: published.days,
+      freshness: { stale: true, complete: false },
+    });
 
     gate.open = true;
     await worker.cycleUntilHealthy();
+    await expectBooks(worker, node);
+    expect((await worker.json("/data/lending.days.json")).days).not.toEqual(published.days);
+  });
+
+  it("halts at a damaged event until that is read again", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    await worker.query(`UPDATE soroban_events SET value = '{"u32":1}' WHERE topic0 = 'mint' AND ledger = ${START}`);
+    await worker.command({ name: "rebuild" });
+    expect(await worker.health()).toMatchObject({ state: "halted", reason: expect.stringContaining("run --force") });
+    await worker.command({ name: "reread", range: [START, START + 1] });
+    expect(await worker.health()).toMatchObject({ status: 200 });
     await expectBooks(worker, node);
   });
 

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { until } from "../support/deployment.ts";
+import { advance, until } from "../support/deployment.ts";
 import { auditOf, deployLending, expectBooks, START, sync } from "../support/stellar.ts";
+import { BOB, batch, deposit } from "./wire.ts";
 
 describe("reconciliation", () => {
   it("compares every market's five views, the share sums and a sample of accounts", async () => {
@@ -104,5 +105,59 @@ describe("reconciliation", () => {
     await worker.command({ name: "reread", range: [ledger, ledger + 1] });
     expect(await worker.health()).toMatchObject({ status: 200 });
     await expectBooks(worker, node);
+  });
+});
+
+describe("the share sums of many accounts", () => {
+  const MANY = { history: 55, traffic: { perLedger: 40, accounts: 1_300, swingLedgers: 2_000 } };
+  const wrongSums = async (worker) => (await auditOf(worker)).mismatches.filter((line) => / shares of /.test(line));
+
+  async function crowded() {
+    // The Free plan would take days to write them.
+    const { node, worker } = await deployLending({ spec: MANY, variables: () => ({ CLOUDFLARE_PLAN: "paid" }) });
+    await worker.cycleUntilHealthy();
+    const [{ count }] = await worker.query("SELECT count(*) AS count FROM lending_accounts WHERE NOT closed");
+    expect(count).toBeGreaterThan(1_000);
+    return { node, worker };
+  }
+
+  async function rowsReadByCycle({ node, worker }) {
+    await node.act("trade", 5);
+    await advance(3_600);
+    worker.d1.reset();
+    expect((await worker.cycle()).ok).toBe(true);
+    return worker.d1.rowsRead;
+  }
+
+  it("cost a cycle at most 1,000 rows, and a sum that events put wrong shows in the next", async () => {
+    const { node, worker } = await crowded();
+    expect(await rowsReadByCycle({ node, worker })).toBeLessThanOrEqual(1_000);
+
+    const [{ asset }] = await worker.query("SELECT asset FROM lending_markets WHERE hub_id = 1");
+    await node.act("publish", [{ events: [batch(700, BOB, [deposit(0, asset, 5, 5)])] }]);
+    await sync(worker);
+    expect(await wrongSums(worker)).toEqual([expect.stringContaining(`supply shares of 1:${asset}`)]);
+  });
+
+  it("show a row that was edited within a cycle for every 250 accounts, and until it is put right", async () => {
+    const { worker } = await crowded();
+    await worker.query(
+      "UPDATE lending_accounts SET supply = '[]' WHERE id = (SELECT max(id) FROM lending_accounts WHERE supply != '[]')",
+    );
+    const [{ last }] = await worker.query("SELECT max(id) AS last FROM lending_accounts");
+    for (let id = 0; id <= last; id += 250) {
+      await advance(3_600);
+      await sync(worker);
+    }
+    expect(await wrongSums(worker)).not.toEqual([]);
+    await worker.command({ name: "rebuild" });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+  });
+
+  it("are counted anew when it is the running sums that are wrong", async () => {
+    const { node, worker } = await crowded();
+    await worker.query("DELETE FROM lending_shares");
+    expect(await rowsReadByCycle({ node, worker })).toBeGreaterThan(1_000);
+    expect(await rowsReadByCycle({ node, worker })).toBeLessThanOrEqual(1_000);
   });
 });

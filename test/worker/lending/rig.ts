@@ -7,8 +7,8 @@ import { CONTRACTS, START, stellarNode } from "../support/stellar.ts";
 export const EVENTS = "/v1/soroban/stellar/events";
 export const ALL = Object.values(CONTRACTS);
 
-export const configFor = (contracts) =>
-  defineConfig({ sources: [soroban({ network: "testnet", startLedger: START, contracts })] });
+export const configFor = (contracts, startLedger = START) =>
+  defineConfig({ sources: [soroban({ network: "testnet", startLedger, contracts })] });
 
 /** `nodes` and `archives` name endpoints of the one chain, whose options are under `at`. */
 export async function start({ spec = { history: 40 }, options, nodes = [""], archives = [], contracts = ALL } = {}) {

@@ -1,7 +1,9 @@
 import { describe, expect, it } from "vitest";
+import { defineConfig } from "../../../src/config.ts";
 import { advance } from "../support/deployment.ts";
-import { deployLending, everyItem, sync } from "../support/stellar.ts";
-import { BOB, XLM } from "./wire.ts";
+import { HOUR, indexer } from "../support/evm.ts";
+import { CONTRACTS, deployLending, everyItem, lendingConfig, stellarNode, sync } from "../support/stellar.ts";
+import { BOB } from "./wire.ts";
 
 describe("serving", () => {
   it("calls no node, and scans no table that grows", async () => {
@@ -29,7 +31,9 @@ describe("serving", () => {
       ],
       ...[`markets/${market}/history`, "liquidations", "liquidations?account=5", `liquidations?liquidator=${BOB}`],
       ...filters.map((filter) => `activity?${filter}`),
-      ...["", "topic0=mint", `topic1=create&contract=${XLM}`].map((filter) => `../soroban/stellar/events?${filter}`),
+      ...["", "topic0=mint", `topic1=create&contract=${CONTRACTS.controller}`].map(
+        (filter) => `../soroban/stellar/events?${filter}`,
+      ),
     ];
     for (const path of paths) expect([path, (await worker.fetch(`/v1/lending/${path}`)).status]).toEqual([path, 200]);
     expect((await node.stats()).calls).toEqual({});
@@ -40,10 +44,12 @@ describe("serving", () => {
     expect(ours.length).toBeGreaterThan(20);
     for (const sql of ours) {
       const plan = await worker.query(`EXPLAIN QUERY PLAN ${sql}`, ...(sql.match(/\?/g) ?? []).map(() => 1));
-      // Markets and the watch row are read whole, and the first row of history by its key.
+      // Markets and the watch row are read whole, the running sums when every account is, and the first row of history by its key.
       const scans = plan
         .map(({ detail }) => detail)
-        .filter((step) => /^SCAN (?!lending_markets|lending_watch|m\b|json_each|day)|TEMP B-TREE/.test(step));
+        .filter((step) =>
+          /^SCAN (?!lending_markets|lending_watch|lending_shares|m\b|json_each|day)|TEMP B-TREE/.test(step),
+        );
       expect([sql, sql.endsWith('order by "lending_history"."key" limit ?') ? [] : scans]).toEqual([sql, []]);
     }
   });
@@ -71,6 +77,46 @@ describe("serving", () => {
     expect(days[markets[0].id].length).toBeGreaterThan(2);
   });
 
+  it("publishes each cycle's prices though no event has come, and none that are stale", async () => {
+    const { node, worker } = await deployLending({ spec: { history: 5 } });
+    async function publishedPrice() {
+      await worker.cycle();
+      const { markets } = await worker.json("/data/lending.markets.json");
+      return markets.find(({ symbol }) => symbol === "XLM").price.usd?.value;
+    }
+    const before = await publishedPrice();
+    await node.act("price", { symbol: "XLM", factor: 2 });
+    expect(Number(await publishedPrice())).toBeCloseTo(2 * before);
+
+    await node.set({ brokenViews: ["get_market_indexes_detailed"] });
+    await advance(120);
+    expect(await publishedPrice()).toBeUndefined();
+  });
+
+  it("holds back no other source's files while its tables are partial", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    const node = await stellarNode({ history: 5 }, { status: 503 });
+    const both = defineConfig({ sources: [...worker.config.sources, ...lendingConfig({ bootstrapIdGap: 5 }).sources] });
+    await worker.redeploy(both, { STELLAR_RPC_URLS: node.url });
+    await worker.command({ name: "bootstrap", reason: "which cannot end" }, "stellar");
+
+    const through = new Set();
+    for (const _publication of ["first", "later"]) {
+      await advance(HOUR);
+      expect((await worker.cycle({ steps: ["index", "files"], sources: ["chain"] })).ok).toBe(true);
+      through.add((await worker.json("/data/series.supply.json")).freshness.through);
+      expect((await worker.json("/data/lending.markets.json")).freshness).toMatchObject({
+        stale: true,
+        complete: false,
+      });
+    }
+    expect(through.size).toBe(2);
+
+    await node.set({ status: null });
+    await worker.cycleUntilHealthy();
+    expect(Object.values((await worker.json("/data/lending.days.json")).days).flat().length).toBeGreaterThanOrEqual(8);
+  });
+
   it("names the parameter that is wrong", async () => {
     const { worker } = await deployLending({ spec: { history: 2 } });
     await sync(worker);
@@ -78,6 +124,8 @@ describe("serving", () => {
       ["accounts/7x", "id"],
       ["accounts?owner=bob", "owner"],
       ["activity?cursor=x", "cursor"],
+      ["activity?fromLedger=9&toLedger=8", "toLedger"],
+      ["../soroban/stellar/events?fromLedger=9&toLedger=8", "toLedger"],
       ["candidates?allowStale=maybe", "allowStale"],
     ]) {
       expect((await worker.json(`/v1/lending/${path}`)).error).toMatchObject({

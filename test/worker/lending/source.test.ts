@@ -77,6 +77,25 @@ describe("reading", () => {
     await expectAll();
   });
 
+  it("forgets a contract that is taken out, and serves nothing as if it were still followed", async () => {
+    const { worker, stored } = await start();
+    await sync(worker);
+    const kept = (await stored()).filter(({ contract }) => contract === CONTRACTS.pool);
+    await worker.redeploy(configFor([CONTRACTS.pool]));
+    await worker.command({ name: "audit", range: [START, START + 40] });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+    expect(await stored()).toEqual(kept);
+    expect((await worker.json(`${EVENTS}?contract=${CONTRACTS.nft}`)).error.message).toMatch(/^contract: .*follows/);
+  });
+
+  it("serves no event from before the start that an earlier config left", async () => {
+    const { worker } = await start({ contracts: [CONTRACTS.pool] });
+    await sync(worker);
+    await worker.redeploy(configFor(ALL, START + 20));
+    await sync(worker);
+    expect((await worker.json(EVENTS)).items[0].ledger).toBeGreaterThanOrEqual(START + 20);
+  });
+
   it("leaves no event of a contract that another has replaced", async () => {
     const { worker, stored } = await start({ contracts: [CONTRACTS.pool] });
     await sync(worker);
@@ -99,6 +118,13 @@ describe("history beyond retention", () => {
     expect({ status, state }).toEqual({ status: 503, state: "halted" });
     expect(reason).toMatch(/Ledgers 1000 to 10[23]\d are older.*STELLAR_ARCHIVE_RPC_URLS.*tidemark bootstrap/);
     expect(missing).toBeGreaterThanOrEqual(40);
+  });
+
+  it("names only the ledgers that no archive has", async () => {
+    const lake = { retention: 30, blocked: ["getEvents"] };
+    const { worker } = await start({ options: { retention: 10, at: { lake } }, archives: ["lake"] });
+    await sync(worker);
+    expect((await worker.health()).reason).toMatch(/Ledgers 1000 to 10[01]\d are older/);
   });
 
   it("comes from an archive's events if they reach, and else from its ledgers, as the very same rows", async () => {

@@ -7,7 +7,13 @@ import { stateFreshness } from "../../../api/freshness.ts";
 import { listQuery, listSchema, readCursor } from "../../../api/paging.ts";
 import { errors, json, time } from "../../../api/schemas.ts";
 import { isoTime } from "../../../engine/time.ts";
-import { ledgersQuery, markOfLedgers, pageOfSearch, SEARCH_NOTE } from "../../../sources/soroban/routes.ts";
+import {
+  checkLedgers,
+  ledgersQuery,
+  markOfLedgers,
+  pageOfSearch,
+  SEARCH_NOTE,
+} from "../../../sources/soroban/routes.ts";
 import { narrow } from "../../../sources/soroban/search.ts";
 import type { SorobanSource } from "../../../sources/soroban/source.ts";
 import { int } from "../../../store/database.ts";
@@ -124,10 +130,17 @@ async function search<Table extends typeof activity | typeof liquidations, Item>
   describe: (row: Table["$inferSelect"], catalogue: Catalogue) => Item,
 ) {
   const { runtime } = c.var;
+  checkLedgers(fromLedger, toLedger);
   const newest = Math.min(keyAfter(toLedger), (readCursor(cursor, z.int()) ?? Number.POSITIVE_INFINITY) - 1);
   const keysAfter = (key: number) => and(gt(table.key, int(key)), lte(table.key, int(newest)));
   const first = keyAfter(fromLedger - 1);
-  const { where, stop } = await narrow(runtime.db, table.key, keysAfter(first), filters, desc);
+  const { where, stop } = await narrow(
+    (query) => runtime.withSchema(query),
+    table.key,
+    keysAfter(first),
+    filters,
+    desc,
+  );
   const query = runtime.db
     .select()
     .from(table as typeof activity)

@@ -84,7 +84,7 @@ export const describeHistory = (row: HistoryRow, catalogue: Catalogue): StateRep
 export function describeMarket(
   { id, hubId, asset, state, params, listings, ledger }: Market,
   catalogue: Catalogue,
-  usePrices = true,
+  usePrices: boolean,
 ): MarketReport {
   const { prices, polledAt = 0 } = catalogue.watch ?? {};
   return {

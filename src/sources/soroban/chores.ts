@@ -4,7 +4,7 @@ import { ledgerAt, positionAfter, type StoredEvent } from "./event-table.ts";
 import { factsOf } from "./facts.ts";
 import { BYTES_PER_EVENT } from "./reader.ts";
 import type { Session } from "./session.ts";
-import { gapsOf, type SorobanState } from "./state.ts";
+import { gapsOf, type Purge, type SorobanState } from "./state.ts";
 
 async function wholeLedgers({ table, budget }: Session, after: number, through: number): Promise<StoredEvent[]> {
   const limit = Math.ceil(budget.bytes / BYTES_PER_EVENT);
@@ -25,9 +25,18 @@ export async function replay(session: Session, after: number): Promise<Piece<Sor
   if (!last || !projection) return { next: [] };
 
   const { facts, unreadable } = factsOf(projection, events);
-  if (unreadable) throw new HaltError(unreadable.problem);
+  if (unreadable) {
+    const choices = "Deploy a version that reads it, or have that ledger read again with `tidemark run --force`.";
+    throw new HaltError(`${unreadable.problem} ${choices}`);
+  }
   const statements = await (last === snapshot
     ? projection.restore(db, snapshot.data, ledgerAt(snapshot.position))
     : projection.project(db, facts, gapsOf(state)));
   return { statements, next: [{ name: "replay", after: last.position }] };
+}
+
+/** Deletes some events of contracts that are no longer followed, which would pass for all that they have had. */
+export async function purge({ table }: Session, chore: Purge): Promise<Piece<SorobanState>> {
+  const statements = await table.purge(chore.contracts);
+  return { statements, next: statements.length > 0 ? [chore] : [] };
 }

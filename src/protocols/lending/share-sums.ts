@@ -1,0 +1,62 @@
+import { isEqual, uniq } from "es-toolkit";
+import { among, replaceRows } from "../../store/bulk.ts";
+import type { Database, Statement } from "../../store/database.ts";
+import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type SumsRow, shareSums } from "./schema.ts";
+
+export type Side = "supply" | "debt";
+
+export const partOf = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
+
+/** The rows that a change to these accounts touches. */
+export const sumsOver = (db: Database, accounts: readonly number[]) =>
+  db
+    .select()
+    .from(shareSums)
+    .where(among(shareSums.part, [EVERY_ACCOUNT, ...uniq(accounts.map(partOf))]));
+
+/** Rows of `lending_shares`, while accounts are added to them or taken out. */
+export class ShareSums {
+  readonly #parts = new Map<number, Map<string, bigint>>();
+
+  constructor(rows: readonly SumsRow[] = []) {
+    for (const { part, sums } of rows) {
+      this.#parts.set(part, new Map(Object.entries(sums).map(([key, sum]) => [key, BigInt(sum)])));
+    }
+  }
+
+  add(account: Pick<Account, "id" | Side>, sign = 1n): void {
+    const both = [EVERY_ACCOUNT, partOf(account.id)].map((part) => this.#sumsOf(part));
+    for (const side of ["supply", "debt"] as const) {
+      for (const { market, shares } of account[side]) {
+        const [key, change] = [`${side} ${market}`, sign * BigInt(shares)];
+        for (const sums of both) sums.set(key, (sums.get(key) ?? 0n) + change);
+      }
+    }
+  }
+
+  total(side: Side, market: string): bigint {
+    return this.#sumsOf(EVERY_ACCOUNT).get(`${side} ${market}`) ?? 0n;
+  }
+
+  /** As it is stored: in order, and without zeros, so that equal sums are equal text. */
+  row(part: number): SumsRow {
+    const sums = [...this.#sumsOf(part)].filter(([, sum]) => sum !== 0n).sort(([a], [b]) => (a < b ? -1 : 1));
+    return { part, sums: Object.fromEntries(sums.map(([key, sum]) => [key, `${sum}`])) };
+  }
+
+  /** Makes the table hold these sums, where it held those rows. */
+  replacing(stored: readonly SumsRow[]): Statement[] {
+    const before = new Map(stored.map(({ part, sums }) => [part, sums]));
+    const rows = uniq([...before.keys(), ...this.#parts.keys()]).map((part) => this.row(part));
+    return replaceRows(
+      shareSums,
+      rows.filter(({ part, sums }) => !isEqual(sums, before.get(part) ?? {})),
+    );
+  }
+
+  #sumsOf(part: number): Map<string, bigint> {
+    const sums = this.#parts.get(part) ?? new Map();
+    this.#parts.set(part, sums);
+    return sums;
+  }
+}
