@@ -89,10 +89,11 @@ export async function withinLimit<Reply>(
   method: keyof Endpoint["limits"],
   wanted: number,
   request: (limit: number) => Promise<Reply>,
+  part = endpoint.share,
 ): Promise<Reply> {
   const { limits, share } = endpoint;
   for (;;) {
-    const limit = Math.ceil(Math.min(wanted, limits[method]) * share);
+    const limit = Math.ceil(Math.min(wanted, limits[method]) * part);
     try {
       const reply = await request(limit);
       endpoint.share = Math.min(1, share * SHARE_GROWTH);
@@ -118,19 +119,22 @@ export async function getEvents(
   const next = isLedgerEnd(after) ? ledger + 1 : ledger;
   const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
 
-  for (let narrowed = endpoint.share < 1 && isLedgerEnd(after); ; ) {
+  for (let narrowed = endpoint.share < 1; ; ) {
     const oldest = endpoint.window?.oldest ?? 0;
     if (next < oldest) throw new Fault("dropped", `its events begin at ledger ${oldest}`, { oldest });
     // At the head only a cursor is taken. At the start of the window, or with an end to the scan, only a ledger is.
-    const endLedger = narrowed ? next + Math.ceil(SCAN_CAP * endpoint.share) : undefined;
+    // So a ledger that was begun is asked for again, alone and whole.
+    const again = narrowed && next === ledger;
+    const endLedger = narrowed ? next + (again ? 1 : Math.ceil(SCAN_CAP * endpoint.share)) : undefined;
     const byLedger = narrowed || ledger < oldest || ledger === 0;
     const [start, cursor] = byLedger ? [{ startLedger: next, endLedger }, undefined] : [{}, after];
     try {
-      const reply = await withinLimit(endpoint, "getEvents", wanted, (limit) =>
-        endpoint.call("getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema),
-      );
+      const request = (limit: number) =>
+        endpoint.call("getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema);
+      const reply = await withinLimit(endpoint, "getEvents", wanted, request, again ? 1 : endpoint.share);
       endpoint.window = { oldest: reply.oldestLedger, latest: reply.latestLedger };
-      if (next >= reply.oldestLedger) return stretchOf(reply, after, contracts);
+      if (again && reply.cursor <= after) narrowed = false;
+      else if (next >= reply.oldestLedger) return stretchOf(reply, after, contracts);
     } catch (error) {
       // One code stands for too old, too new and a broken database. Only the numbers tell them apart.
       const range = error instanceof Fault && /ledger range: (\d+) - (\d+)/.exec(error.message);

@@ -27,8 +27,8 @@ export interface Equipment {
   maxLagSeconds: number;
 }
 
-/** Ledgers close every 5 s, so this shows each within half of that. */
-const POLL_MS = 2_000;
+/** Ledgers close every 5 s. A poll writes twice to the object, which the Free plan allows 100,000 times a day. */
+const POLL_MS = { paid: 2_000, free: 10_000 };
 
 const COST_PER_PAGE = { requests: 1, queries: 2 };
 /** Views hold up the ranking and commands, so a step calls no more than this. */
@@ -86,7 +86,7 @@ export class Session extends TendedStep<SorobanState> implements Visit {
 
   /** Reads, stores and projects what follows the cursor. */
   async follow(budget: Budget): Promise<StepResult> {
-    const { reader, projection, maxLagSeconds } = this.equipment;
+    const { reader, projection, host, maxLagSeconds } = this.equipment;
     const options = { bytes: budget.bytes, eventsOnly: this.state.bootstrap !== null };
     const { state: _, ...result } = await follow<SorobanState, Page & Facts>({ ...this.step, budget }, this.state, {
       async read(previous, { cursor }) {
@@ -106,7 +106,7 @@ export class Session extends TendedStep<SorobanState> implements Visit {
       },
       project: (page, _, before) => this.#project(page, advanced(before, asFirstSeen(page, before))),
       costPerPage: COST_PER_PAGE,
-      pollMs: POLL_MS,
+      pollMs: POLL_MS[host.settings.CLOUDFLARE_PLAN],
       maxLagSeconds,
     });
     return result;
@@ -131,7 +131,8 @@ export class Session extends TendedStep<SorobanState> implements Visit {
   /** Runs work that calls views. They can take many seconds, so new ledgers are stored while it waits for them. */
   async visit<Result>(work: () => Promise<Result>): Promise<Result> {
     // A small budget's few polls are spread over the longest wait.
-    const timer = setInterval(() => this.#poll(), Math.max(POLL_MS, (MOST_SECONDS * 1000) / (this.#pollsLeft + 1)));
+    const everyMs = Math.max(POLL_MS.paid, (MOST_SECONDS * 1000) / (this.#pollsLeft + 1));
+    const timer = setInterval(() => this.#poll(), everyMs);
     try {
       return await work();
     } finally {

@@ -115,7 +115,8 @@ it("lets no token or URL out, though an upstream echoes them", async () => {
 });
 
 it("commits a backlog's first page while the engine fails to send the second", async () => {
-  const { node, worker } = await deployExchange();
+  // Only the Paid plan puts several pages into one commit.
+  const { node, worker } = await deployExchange({ variables: { CLOUDFLARE_PLAN: "paid" } });
   await node.act("trade", { records: 2_200 });
   intercept(/\/v1\/wal$/, (response, url) =>
     url.includes("after_seq=0&") ? response : new Response("", { status: 500 }),

@@ -173,7 +173,7 @@ describe("an endpoint that has fallen behind", () => {
   });
 
   it("is held to the end that it once gave, even after a restart", async () => {
-    const { node, worker } = await deployExchange();
+    const { node, worker } = await deployExchange({ variables: { CLOUDFLARE_PLAN: "paid" } });
     const { seq: head } = await node.act("trade", { records: 7_500 });
     const frozenAt = (await node.act("batchOf", { seq: 7_000 })).last_seq;
     worker.d1.after = (sql) => sql.includes('INTO "engine_events"') && node.set({ frozenAt });

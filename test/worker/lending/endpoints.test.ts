@@ -5,6 +5,8 @@ import { START, sync } from "../support/stellar.ts";
 
 import { start } from "./rig.ts";
 
+const SPARSE = { history: 12_000, traffic: { perLedger: 0.002, accounts: 3 } };
+
 describe("endpoints", () => {
   it.each([
     ["is down", { status: 503 }],
@@ -60,10 +62,11 @@ describe("endpoints", () => {
   });
 
   it.each([
-    ["events", { history: 40 }, { events: 100 }],
-    ["ledgers", { history: 12_000, traffic: { perLedger: 0.002, accounts: 3 } }, { ledgers: 2_000 }],
-  ])("asks for fewer %s of a node that runs out of time", async (_, spec, overloadedBeyond) => {
-    const { worker, expectAll } = await start({ spec, options: { overloadedBeyond } });
+    ["events", { history: 40 }, { overloadedBeyond: { events: 150 } }],
+    ["ledgers", SPARSE, { overloadedBeyond: { ledgers: 2_000 } }],
+    ["ledgers, from inside one,", SPARSE, { overloadedBeyond: { ledgers: 2_000 }, pageLimit: 200 }],
+  ])("asks for fewer %s of a node that runs out of time", async (_, spec, options) => {
+    const { worker, expectAll } = await start({ spec, options });
     await worker.cron();
     await until(async () => (await worker.health()).state === "live", 40);
     await expectAll();

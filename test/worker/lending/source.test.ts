@@ -1,3 +1,5 @@
+import { runInDurableObject } from "cloudflare:test";
+import { env } from "cloudflare:workers";
 import { describe, expect, it } from "vitest";
 import { until } from "../support/deployment.ts";
 import { CONTRACTS, everyItem, START, sync } from "../support/stellar.ts";
@@ -66,6 +68,20 @@ describe("reading", () => {
     await sync(worker);
     const ledger = await node.act("trade", 3);
     await until(async () => (await worker.json(`${EVENTS}?fromLedger=${ledger}`)).items.length > 0);
+  });
+
+  it("polls within a quarter of the Free plan's 100,000 writes to its object", async () => {
+    const { worker } = await start({ spec: { history: 3 } });
+    await worker.redeploy(worker.config, { CLOUDFLARE_PLAN: "free" });
+    await sync(worker);
+    const pause = await until(() =>
+      runInDurableObject(env.SOURCES.getByName("stellar"), async (_, { storage }) => {
+        const alarmMs = await storage.getAlarm();
+        return alarmMs && alarmMs / 1000 - storage.kv.get("activity").lastStepAt;
+      }),
+    );
+    // A poll sets an alarm and notes its step.
+    expect((2 * 86_400) / pause).toBeLessThan(25_000);
   });
 
   it("reads history again for a contract that is added", async () => {

@@ -14,10 +14,12 @@ export const faults = [
 
 export async function start(variables) {
   const { node, worker } = await deployExchange({ variables });
+  // The Free plan's commits are smaller, and so is its day's share of rows.
+  const pages = worker.variables.CLOUDFLARE_PLAN === "free" ? 1_300 : 6_200;
   return {
     worker,
     node,
-    produce: (amount) => node.act("trade", { records: amount === "pages" ? 6_200 : 40, movesPerBatch: 20 }),
+    produce: (amount) => node.act("trade", { records: amount === "pages" ? pages : 40, movesPerBatch: 20 }),
     expectMirrored: () => expectEngineMirrored(worker, node),
     repeatDeliveries: () => node.set({ repeats: true }),
     async openGap() {
