@@ -59,7 +59,7 @@ async function diagnose(runtime: Runtime, view: SourceView, stale: boolean): Pro
   if (view.unconfigured) return ["unconfigured", view.unconfigured];
   if (view.halt) return ["halted", view.halt];
   if (standing.fault) return ["mismatch", standing.fault];
-  const firsthand = stale && (await askObject(runtime, view));
+  const firsthand = stale && !runtime.frugal && (await askObject(runtime, view));
   if (firsthand) return firsthand;
   if (progress?.problem) return ["failing", progress.problem];
   const behind = stale || (standing.missing !== 0 && !standing.complete && (standing.dueAt ?? 0) <= moment.now);

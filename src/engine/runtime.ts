@@ -26,6 +26,8 @@ export class Runtime {
   readonly sources: readonly Source[];
   /** As of the last read through `withSchema`. */
   databaseBytes = 0;
+  /** Set for a caller who may spend no calls to objects on a better diagnosis. */
+  frugal = false;
   #redactor: Redact | undefined;
   #settings: Settings | undefined;
   #db: Database | undefined;

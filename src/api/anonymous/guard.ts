@@ -30,7 +30,10 @@ export function guardAnonymous(sources: readonly Source[]): MiddlewareHandler<Ap
     c.set("runtime", runtime);
 
     let leave: (() => void) | null = null;
-    if (!NEVER_REFUSED.test(c.req.path)) {
+    if (NEVER_REFUSED.test(c.req.path)) {
+      // A bad setting must not silence it either.
+      runtime.frugal = (await allowance.rowsLeft(unmetered).catch(() => 0)) <= 0;
+    } else {
       await limitRate(c);
       try {
         leave = await allowance.admit(unmetered);

@@ -71,7 +71,7 @@ export class StreamHubBase extends DurableObject<Env> {
     if (!subscriber || socket.readyState !== WebSocket.OPEN) return;
     const mayBeOwed = receive(subscriber, message, this.#runtime.sources, this.#audience);
     subscriber.save();
-    if (this.#audience === "anonymous") this.#allowance.charge(ROWS_PER_OBJECT_CALL / FRAMES_PER_CALL);
+    this.#chargeCalls(1 / FRAMES_PER_CALL);
     await (mayBeOwed ? this.#goRound() : this.#withinAllowance());
   }
 
@@ -87,6 +87,7 @@ export class StreamHubBase extends DurableObject<Env> {
   /** A source's call. Once it is told that nobody listens, it makes no more until it is asked to. */
   async committed(source: string): Promise<boolean> {
     const listened = this.#listensTo(source);
+    this.#chargeCalls(1);
     if (listened) await this.#goRound();
     else if (!this.#silenced.includes(source)) this.ctx.storage.kv.put("silenced", [...this.#silenced, source]);
     return listened;
@@ -95,7 +96,12 @@ export class StreamHubBase extends DurableObject<Env> {
   /** Sends the freshness frames, and makes up for any call of a source that was lost. */
   override async alarm(): Promise<void> {
     this.#alarmAtMs = Number.POSITIVE_INFINITY;
+    this.#chargeCalls(1);
     await this.#goRound();
+  }
+
+  #chargeCalls(calls: number): void {
+    if (this.#audience === "anonymous") this.#allowance.charge(calls * ROWS_PER_OBJECT_CALL);
   }
 
   get #silenced(): string[] {

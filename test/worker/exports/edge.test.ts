@@ -1,15 +1,17 @@
 import { env } from "cloudflare:workers";
 import { csvParseRows } from "d3-dsv";
 import { range, uniq } from "es-toolkit";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { answerCsv } from "../../../src/api/csv.ts";
 import { DAY, floorTo, nowSeconds } from "../../../src/engine/time.ts";
 import { defineConfig } from "../../../src/index.ts";
 import { ADMIN, advance, deploy, until } from "../support/deployment.ts";
+import { deployed } from "../support/entry.ts";
 import { configOf, HOUR, indexer, tokenSeries } from "../support/evm.ts";
 import { deployExchange, READER, sync } from "../support/exchange.ts";
 import { connect, upgrade } from "../support/socket.ts";
 import { call, everything, openRoutes, PUBLIC, routesOf } from "./route-table.ts";
+import { beat, hub, synced } from "./stream-rig.ts";
 
 const READ_TOKEN = "the-read-token";
 
@@ -260,6 +262,26 @@ describe("readers without a token", () => {
     expect((await worker.fetch("/v1/series/price", { headers: READER })).status).toBe(200);
     await advance(11 * HOUR);
     expect((await worker.fetch("/v1/series/price")).status).toBe(200);
+  });
+
+  test("cannot spend the objects' calls through /health, which then answers from D1 alone", async () => {
+    const { worker } = await indexer({ hours: 2, variables: { ANONYMOUS_ROWS_PER_DAY: "5000" } });
+    expect(await worker.health()).toMatchObject({ status: 503, state: "stopped" });
+    for (const _ of range(100)) await worker.health();
+    const asked = vi.spyOn(deployed.env.SOURCES, "getByName");
+    expect(await worker.health()).toMatchObject({ status: 503, reason: "The first sync has not finished." });
+    expect(asked).not.toHaveBeenCalled();
+    expect((await worker.json("/health", { headers: ADMIN })).sources[0].state).toBe("stopped");
+  });
+
+  test("are charged for each call that their sockets cost the hub", async () => {
+    const { worker } = await synced({ variables: { ANONYMOUS_ROWS_PER_DAY: "9999" } });
+    await (await connect(worker)).subscribe("chain");
+    for (const wake of [() => beat(), () => hub().committed("chain")]) {
+      const before = await spentToday();
+      await wake();
+      expect((await spentToday()) - before).toBeGreaterThan(50);
+    }
   });
 
   test("replaying the stream draws on the same allowance", async () => {
