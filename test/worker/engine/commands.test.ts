@@ -11,6 +11,7 @@ import {
   hoursAgo,
   indexer,
   lastHours,
+  NO_RETRIES,
   storedPoints,
 } from "../support/evm.ts";
 
@@ -23,7 +24,7 @@ describe("a gap that no node can serve", () => {
   const gap = { from: hoursAgo(60), to: hoursAgo(58), count: 3 };
 
   test("stops failing health once accepted, and stays in coverage and in `complete`", async () => {
-    const { worker, node } = await indexer({ nodes: [broken] });
+    const { worker, node } = await indexer({ nodes: [broken], variables: NO_RETRIES });
     await worker.cycle();
     expect(await worker.health()).toMatchObject({ status: 503, missing: 3, through: hoursAgo(61) });
 
@@ -43,7 +44,7 @@ describe("a gap that no node can serve", () => {
   });
 
   test("is filled after all once the acceptance is taken back", async () => {
-    const { worker, node, chain } = await indexer({ nodes: [broken] });
+    const { worker, node, chain } = await indexer({ nodes: [broken], variables: NO_RETRIES });
     await worker.cycle();
     await worker.command({ name: "accept", range: range(60, 58), reason: "pruned" });
     await node.set({ brokenBlocks: null });
@@ -55,7 +56,7 @@ describe("a gap that no node can serve", () => {
   test("does not excuse later points, or a later series", async () => {
     const late = { id: "late", address: address(3), call: "function f() view returns (uint256)", decimals: 0 };
     late.startBlock = blockHoursAgo(99);
-    const { worker, node, series } = await indexer({ nodes: [broken], onChain: [late] });
+    const { worker, node, series } = await indexer({ nodes: [broken], variables: NO_RETRIES, onChain: [late] });
     await worker.cycle();
     await worker.command({ name: "accept", range: range(90, -100), reason: "pruned" });
     await worker.redeploy(configOf([...series, late]));

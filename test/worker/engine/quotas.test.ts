@@ -8,7 +8,7 @@ import { emptyStream } from "../../../src/kit.ts";
 import { clock } from "../support/clock.ts";
 import { cloud, PER_DAY } from "../support/cloud.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
-import { blockHoursAgo, HOUR, hoursAgo, indexer, NOW, sourceOf, tokenSeries } from "../support/evm.ts";
+import { blockHoursAgo, HOUR, hoursAgo, indexer, NO_RETRIES, NOW, sourceOf, tokenSeries } from "../support/evm.ts";
 import { log } from "./own-source.ts";
 
 const FREE = { CLOUDFLARE_PLAN: "free" };
@@ -44,7 +44,7 @@ describe("a back-fill beyond a source's share of the day", () => {
     expect(await worker.health()).toMatchObject({ status: 200, reason: null });
     expect(mostInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
     expect(mostInADay("rowsRead")).toBeLessThan(PER_DAY.rowsRead / SOURCES);
-    await until(async () => (await worker.json("/data/series.supply.json")).freshness?.complete);
+    await until(async () => (await worker.json("/data/series.supply.json")).freshness?.through >= hoursAgo(-12));
   });
 
   test("is held back once the cloud has shown that a Worker set for Paid is on Free", async () => {
@@ -73,7 +73,7 @@ describe("a back-fill beyond a source's share of the day", () => {
 
 test("the files read no rows between an old change and a new one", async () => {
   const hole = { from: blockHoursAgo(2_900), to: blockHoursAgo(2_900), style: "missing-trie-node" };
-  const variables = { ...FREE, ON_DEMAND: "yes" };
+  const variables = { ...FREE, ...NO_RETRIES, ON_DEMAND: "yes" };
   const { worker, node } = await indexer({ hours: 3_000, nodes: [{ brokenBlocks: [hole] }], variables });
   await worker.cycle({ steps: ["index", "files"] });
   await node.set({ brokenBlocks: null });

@@ -3,7 +3,17 @@ import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { seconds } from "../support/clock.ts";
 import { advance } from "../support/deployment.ts";
-import { address, blockHoursAgo, configOf, HOUR, hoursAgo, indexer, sourceOf, tokenSeries } from "../support/evm.ts";
+import {
+  address,
+  blockHoursAgo,
+  configOf,
+  HOUR,
+  hoursAgo,
+  indexer,
+  NO_RETRIES,
+  sourceOf,
+  tokenSeries,
+} from "../support/evm.ts";
 
 /** Reaches into two pieces at least. */
 const HOURS = 1_100;
@@ -177,6 +187,7 @@ describe("shows at once", () => {
   test("a hole that is filled", async () => {
     const { worker, node } = await settled({
       nodes: [{ brokenBlocks: [{ ...blocks(500, 496), style: "missing-trie-node" }] }],
+      variables: { ...NO_RETRIES, ON_DEMAND: "yes" },
     });
     expect(await expectFromPieces(worker)).toBe(HOURS - 5);
     await node.set({ brokenBlocks: null });

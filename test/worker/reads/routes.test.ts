@@ -2,7 +2,17 @@ import { csvParse } from "d3-dsv";
 import { describe, expect, test } from "vitest";
 import { seconds } from "../support/clock.ts";
 import { advance } from "../support/deployment.ts";
-import { address, blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, tokenSeries } from "../support/evm.ts";
+import {
+  address,
+  blockHoursAgo,
+  configOf,
+  HOUR,
+  hoursAgo,
+  indexer,
+  NEWEST,
+  NO_RETRIES,
+  tokenSeries,
+} from "../support/evm.ts";
 
 const FRESH = { through: NEWEST, lagSeconds: 0, stale: false, complete: true };
 const HUGE = "115792089237316195423570985008687907853269984665640564039457584007913129639935";
@@ -22,7 +32,10 @@ async function indexed(options, request) {
   return setUp;
 }
 
-const withHole = { nodes: [{ brokenBlocks: [{ ...blocks(60, 31), style: "missing-trie-node" }] }] };
+const withHole = {
+  nodes: [{ brokenBlocks: [{ ...blocks(60, 31), style: "missing-trie-node" }] }],
+  variables: NO_RETRIES,
+};
 
 const timesOf = async (worker, query) => (await worker.json(`/v1/series/supply?${query}`)).points.map(({ ts }) => ts);
 
