@@ -23,6 +23,8 @@ export interface Catalogue extends DuneTable {
 export interface DuneLayout {
   /** The default of `DUNE_TABLE_PREFIX`. */
   prefix: string;
+  /** Tables of these names that exist already hold the same series, from a predecessor, and are carried on. */
+  inherits?: boolean;
   /**
    * Takes any of `ts`, `block_number`, `status`, `value`, `raw_value` and `ingested_at`, and a series' labels.
    * Without `status` it has no row for a call that failed.

@@ -97,7 +97,7 @@ class Turn {
     this.#carry.listed = true;
     const { request } = this.#context;
     const catalogues = request.catalogue === false ? [] : this.#layout.catalogues;
-    await tables.claim([this.#layout.observations, ...catalogues], request.full === true);
+    await tables.claim([this.#layout.observations, ...catalogues], Boolean(request.full || this.#layout.inherits));
     for (const catalogue of catalogues) {
       if (await tables.replace(catalogue)) this.#confirmed({ catalogues: 1 });
     }

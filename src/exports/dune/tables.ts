@@ -65,8 +65,8 @@ export class DuneTables {
   }
 
   /**
-   * Creates those that we lack. Dune cannot say what another's table holds, so adding to it might double its rows, and
-   * clearing it might lose some that no node can give again. Only an order to `takeOver` makes such a table ours.
+   * Creates those that we lack. Another's table may hold other series under our ids, and replacing its catalogue would
+   * hide them, so only `takeOver` makes such a table ours.
    */
   async claim(tables: readonly DuneTable[], takeOver: boolean): Promise<void> {
     const lacking = tables.filter(({ name }) => !(name in this.#known.tables));

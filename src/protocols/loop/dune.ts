@@ -149,6 +149,7 @@ export function loopLayout(registry: Registry, sources: readonly GridSource[]): 
   };
   return {
     prefix: "loop",
+    inherits: true,
     observations: OBSERVATIONS,
     labelsOf,
     catalogues: [marketsTable(registry), vaultsTable(registry), seriesTable(sources, labelsOf)],

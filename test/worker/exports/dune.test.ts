@@ -193,6 +193,19 @@ describe("Loop's tables", () => {
     return { config, worker, dune, scope, step, expectLevel };
   }
 
+  test("are carried on from a predecessor, none of whose observations is lost", async () => {
+    const { worker, dune, expectLevel } = await loopSetUp();
+    const rowsOf = async (table) => (await dune.act("tables"))[table].rows;
+    const theirs = await rowsOf("loop_observations");
+    await worker.redeploy(worker.config, { DUNE_API_URL: `${dune.url}/api/` });
+    await advance(60);
+    expect((await cycle(worker, { steps: ["export-dune"] })).ok).toBe(true);
+    const all = await rowsOf("loop_observations");
+    expect([all.slice(0, theirs.length), all.length]).toEqual([theirs, 2 * theirs.length]);
+    expect(await rowsOf("loop_series")).toHaveLength(146);
+    await expectLevel();
+  });
+
   test("have loop-indexer's columns, and both chains share one insert", async () => {
     const { dune, step, expectLevel } = await loopSetUp();
     // One of the 146 series reverts.
