@@ -84,7 +84,11 @@ export class CoordinatorBase extends DurableObject<Env> {
   }
 
   async backfillFinished(): Promise<void> {
-    this.#note({ publish: "wanted" });
+    const { cycle } = this.#note({ publish: "wanted" });
+    // By now the index step looks at the sources only every few seconds.
+    if (cycle?.current?.name === indexStep.name) {
+      this.#note({ cycle: { ...cycle, current: { ...cycle.current, resumeAtMs: 0 } } });
+    }
     await this.#arm();
   }
 
