@@ -1,6 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, it } from "vitest";
+import { clock } from "../support/clock.ts";
 import { until } from "../support/deployment.ts";
 import { CONTRACTS, everyItem, START, sync } from "../support/stellar.ts";
 
@@ -77,11 +78,11 @@ describe("reading", () => {
     const pause = await until(() =>
       runInDurableObject(env.SOURCES.getByName("stellar"), async (_, { storage }) => {
         const alarmMs = await storage.getAlarm();
-        return alarmMs && alarmMs / 1000 - storage.kv.get("activity").lastStepAt;
+        return alarmMs && (alarmMs + clock.offsetMs) / 1000 - storage.kv.get("activity").lastStepAt;
       }),
     );
     // A poll sets an alarm and notes its step.
-    expect((2 * 86_400) / pause).toBeLessThan(25_000);
+    expect(pause).toBeGreaterThan((2 * 86_400) / 25_000);
   });
 
   it("reads history again for a contract that is added", async () => {
