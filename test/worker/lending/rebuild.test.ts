@@ -141,6 +141,17 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
+  it("does not end while an account cannot be read, and says which", async () => {
+    const { node, worker } = await deployLending({ ...beyondRetention, options: { brokenViews: ["owner_of"] } });
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    const reason = expect.stringMatching(/^Bootstrapping.*account \d+ cannot be read: HostError/);
+    expect(await worker.health()).toMatchObject({ status: 503, reason });
+
+    await node.set({ brokenViews: null });
+    await worker.cycleUntilHealthy();
+    await expectState(worker, node);
+  });
+
   it("fails health if it stopped looking before the last account", async () => {
     const { node, worker } = await deployLending({
       ...beyondRetention,

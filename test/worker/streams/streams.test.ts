@@ -77,6 +77,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     worker.d1.after = (sql) => sql.includes('from "progress" where') && once("theirs", toTheirs);
     worker.d1.before = (sql) => sql.includes('into "progress"') && once("ours", toOurs);
     await sync(worker);
+    worker.d1.before = null;
     await worker.cycleUntilHealthy();
     expect(turns).toContain("theirs");
     await expectMirrored();
