@@ -19,11 +19,13 @@ function findsItsData(state, configFile, config) {
   return found;
 }
 
-test("a Stellar simulation, which starts afresh, leaves another config's data alone", () => {
+test("a Stellar simulation keeps its data until its start ledger moves, and leaves another config's alone", () => {
   const state = scratch();
+  const moved = { sources: [{ ...lending.sources[0], startLedger: 1_000 }] };
   findsItsData(state, "tidemark.config.ts", grid([SUPPLY]));
   findsItsData(state, "stellar/tidemark.config.ts", lending);
-  expect(findsItsData(state, "stellar/tidemark.config.ts", lending)).toBe(false);
+  expect(findsItsData(state, "stellar/tidemark.config.ts", lending)).toBe(true);
+  expect(findsItsData(state, "stellar/tidemark.config.ts", moved)).toBe(false);
   expect(findsItsData(state, "tidemark.config.ts", grid([SUPPLY]))).toBe(true);
 });
 

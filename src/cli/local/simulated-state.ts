@@ -3,7 +3,11 @@ import { join } from "node:path";
 import { isSubset } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isGrid } from "../../engine/grid/series.ts";
+import type { Source } from "../../engine/source.ts";
+import type { SorobanSource } from "../../sources/soroban/source.ts";
 import { readNote, writeNote } from "./note.ts";
+
+const isSoroban = (source: Source): source is SorobanSource => source.identity.startsWith("stellar:");
 
 /** The networks are made up from the config. What was read of other ones would fail an audit, so it is dropped. */
 export function prepareFolder(folder: string, sources: Config["sources"]): void {
@@ -12,9 +16,10 @@ export function prepareFolder(folder: string, sources: Config["sources"]): void 
     `${source.id} ${source.identity}`,
     ...(isGrid(source) ? source.series.map(({ track, decimals }) => `${track} ${decimals}`) : []),
   ]);
-  // The Stellar demo's history hangs on the moment it starts.
-  const isRepeatable = !sources.some(({ identity }) => identity.startsWith("stellar:"));
-  const stillFits = isRepeatable && isSubset(premises, readNote<string[]>(file) ?? []);
+  // Stellar sources may share a network, so each has a part in all of its history.
+  const stellar = sources.filter(isSoroban).map(({ startLedger, contracts }) => `${startLedger} ${contracts}`);
+  if (stellar.length > 0) premises.push(stellar.join());
+  const stillFits = isSubset(premises, readNote<string[]>(file) ?? []);
   if (!stillFits) rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
   writeNote(file, premises);

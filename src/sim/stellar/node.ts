@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import { applyPatch, jsonReply, type SimNode, type SimReply, textReply } from "../kind.ts";
 import { derive, sequence } from "../random.ts";
+import { openJournal } from "./journal.ts";
 import { Chain, type Transaction } from "./chain.ts";
 import { getEvents, getLedgers, type HistoryParams, OVERLOADED, RpcRefusal, windowOf } from "./history.ts";
 import { Books } from "./lending/books.ts";
@@ -43,6 +44,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   let waitingViews = 0;
 
   const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
+  const journal = spec.journal ? openJournal(spec.journal, now()) : undefined;
 
   function close(time: number, transactions: () => Transaction[]): number {
     books.begin(chain.latest + 1, time);
@@ -52,7 +54,9 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
 
   function keepUp(until: number, live: boolean): void {
     for (let time = chain.closeTime(chain.latest) + LEDGER_SECONDS; time <= until; time += LEDGER_SECONDS) {
-      close(time, () => (options.quiet ? [] : (traffic?.ledger(live) ?? [])));
+      if (live) journal?.note(time);
+      const isBusy = live || (journal?.liveTimes.has(time) ?? false);
+      close(time, () => (options.quiet ? [] : (traffic?.ledger(isBusy) ?? [])));
     }
   }
 
@@ -94,7 +98,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   }
 
   const madeAt = spec.now ?? now();
-  close(madeAt - spec.history * LEDGER_SECONDS, () => []);
+  close((journal?.madeAt ?? madeAt) - spec.history * LEDGER_SECONDS, () => []);
   keepUp(madeAt, false);
 
   return {

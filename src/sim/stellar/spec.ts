@@ -8,6 +8,8 @@ export interface StellarSpec {
   history: number;
   /** Unix seconds; by default the wall clock. */
   now?: number;
+  /** A file from which a restarted node has the same history, and carries on. */
+  journal?: string;
   /** Without it no market is listed, and only what a test publishes is there. */
   traffic?: TrafficSpec;
 }
