@@ -11,7 +11,7 @@ export interface FileSet {
   readonly sources: readonly string[];
   /** Whatever else the files depend on, as JSON. When it changes they are built again from all history. */
   recipe(views: Views): unknown;
-  /** The files' contents, by name. */
+  /** The files' contents, by name. A file that is left out stays as it is published. */
   build(context: BuildContext): Promise<Record<string, object>>;
 }
 
@@ -37,6 +37,8 @@ export interface Views {
 
 export interface BuildContext extends Views {
   db: Database;
+  /** Whether the set's files are in the bucket, even if they are to be built from all history. */
+  isPublished: boolean;
   /** The times whose data has changed since `previous` was built. Everything, when there is no previous. */
   changed(source: string): Ranges;
   /** One of this set's files as last published, or null when it is to be built from all history. */

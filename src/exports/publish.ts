@@ -98,6 +98,7 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
     : await set.build({
         ...views,
         db: runtime.db,
+        isPublished: set.files.every(({ name }) => draft.before[name]),
         changed: (source) => (changes ? (changes[source] ?? []) : between(0, NEVER)),
         previous: async (name) => changes && load(name, draft.before[name]),
         read: (name) => load(name, draft.files[name]),

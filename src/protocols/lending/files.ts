@@ -78,7 +78,7 @@ export function lendingFiles(source: SorobanSource): FileSet {
       const [before, after] = [stateOf(view.state), stateOf((await loadProgress(db, source.id))?.state)];
       if (underway(before) || underway(after) || after.epoch !== before.epoch) {
         overtaken.add(view);
-        return previous ? {} : NOTHING_YET;
+        return context.isPublished ? {} : NOTHING_YET;
       }
 
       const daysOf = (id: string) =>

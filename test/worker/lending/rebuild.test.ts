@@ -52,11 +52,13 @@ describe("rebuilding", () => {
       expect([response.status, (await response.json()).error.code]).toEqual([503, "rebuilding"]);
     }
     expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("Rebuilding") });
-    expect((await worker.cycle({ steps: ["files"] })).ok).toBe(true);
-    expect(await worker.json("/data/lending.days.json")).toMatchObject({
-      days: published.days,
-      freshness: { stale: true, complete: false },
-    });
+    // Without its place in the commit log, a publication starts from nothing.
+    for (const before of ["SELECT 1", "DELETE FROM commits"]) {
+      await worker.query(before);
+      expect((await worker.cycle({ steps: ["files"] })).ok).toBe(true);
+      const { days, freshness } = await worker.json("/data/lending.days.json");
+      expect([days, freshness]).toEqual([published.days, expect.objectContaining({ stale: true, complete: false })]);
+    }
 
     gate.open = true;
     await worker.cycleUntilHealthy();
