@@ -1,6 +1,6 @@
 import type { Command } from "../../engine/commands.ts";
 import { RefusedError } from "../../engine/errors.ts";
-import { type Ranges, subtract, union } from "../../engine/ranges.ts";
+import { intersect, type Ranges, subtract, union } from "../../engine/ranges.ts";
 import { storedPart } from "../../engine/stream/audits.ts";
 import { emptyTended, type OwnCommand, obeyTended, type TendedState } from "../../engine/stream/chores.ts";
 import type { Loss } from "../../engine/stream/state.ts";
@@ -58,8 +58,13 @@ function changesFor(state: CantonState, command: OwnCommand): Partial<CantonStat
       if (command.range[1] > state.cursor + 1) {
         throw new RefusedError("A ledger cannot be read on past a gap. Bootstrap from the active contracts.");
       }
+      // Or it would excuse, unseen, whatever is found there later.
+      if (!state.fault) throw new RefusedError("Nothing has been found wrong, so there is nothing to accept.");
       return { waived: union(state.waived, [command.range]) };
     case "unaccept":
+      if (intersect(state.waived, [command.range]).length === 0) {
+        throw new RefusedError("Nothing in that range was accepted.");
+      }
       return { waived: subtract(state.waived, [command.range]) };
     case "reread":
       return first({ name: "rewind", to: rewindPoint(state, command.range) });

@@ -85,6 +85,14 @@ describe("the cross-check", () => {
     expect((await worker.health("canton")).state).toBe("mismatch");
   });
 
+  it("cannot be accepted ahead of time", async () => {
+    const { worker, offset } = await settled();
+    await sync(worker);
+    const range = [offset, offset + 1];
+    await expect(worker.command({ name: "accept", range, reason: "x" }, "canton")).rejects.toThrow("nothing to accept");
+    await expect(worker.command({ name: "unaccept", range }, "canton")).rejects.toThrow("Nothing in that range");
+  });
+
   it("says so when the mapping leaves it nothing to compare", async () => {
     const { worker } = await settled();
     for (const fields of [{ wal_hash: null }, { toSeq: null }]) {
