@@ -3,8 +3,8 @@ import { afterAll, beforeAll, inject, test, vi } from "vitest";
 import { soak } from "./soak/run.ts";
 import { WORLDS } from "./soak/worlds.ts";
 
-/** Each of these once found a fault. */
-const KEPT = [706];
+/** Each of these has failed before. */
+const KEPT = [28, 706];
 
 /** `SOAK_SEEDS` is a count, or a range such as `200-299`. */
 const [first, last] = (inject("soakSeeds") ?? "12").match(/^(?:(\d+)-)?(\d+)$/).slice(1);

@@ -47,13 +47,18 @@ export async function soak(seed, world, tally) {
   }
 
   await worker.post("/admin/migrate");
+  let hasOldCode = false;
   for (const round of rounds) {
     if (round.backUp) await saboteur.backUp();
+    // Objects keep old code for five minutes at most, so such a deploy lands after the leap, and is whole by the next.
+    if (hasOldCode) await worker.kill();
+    hasOldCode = round.change?.restart === false;
+    if (hasOldCode) await advance(round.seconds);
     if (round.change) {
       await run.changeConfig(round.change);
       saboteur.count("config change");
     }
-    await advance(round.seconds);
+    if (!hasOldCode) await advance(round.seconds);
     await run.grow?.();
     for (const [name, patch] of round.upstream) await setUpstream(name, patch);
     await check();
@@ -114,6 +119,8 @@ async function recover(worker, run, watch) {
       const agenda = await worker.agenda();
       if (!agenda.cycle && agenda.queued.length === 0) cycle = agenda.recent[0];
       else await advance(2 + ticks);
+      // After a reset workerd retries the alarm by the real clock, seconds later.
+      await scheduler.wait(Math.max(0, ticks - 10) * 10);
     }
     if (cycle.ok && cycle.startedAt >= startedAt) return;
     expect(hours, JSON.stringify(cycle)).toBeLessThan(MOST_HOURS_TO_RECOVER);

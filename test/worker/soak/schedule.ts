@@ -32,7 +32,7 @@ export function scheduleOf(seed, world) {
     twin: random.chance(0.2),
     loseAlarms: random.chance(0.2),
     resetAnywhere: random.chance(0.2),
-    /** Without a restart, the running objects keep the old code, as in a gradual deploy. */
+    /** Without a restart, the running objects keep the old code, as busy ones do after a deploy. */
     change: round === changeAt ? { restart: random.chance(0.6) } : null,
   }));
   return { plan: random.pick(["paid", "paid", "free"]), changes: changeAt !== null, rounds };
