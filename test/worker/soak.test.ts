@@ -2,6 +2,7 @@ import { afterAll, beforeAll, inject, test, vi } from "vitest";
 
 import { soak } from "./soak/run.ts";
 import { WORLDS } from "./soak/worlds.ts";
+import { hastenTimers } from "./support/timers.ts";
 
 /** Each of these has failed before. */
 const KEPT = [28, 706];
@@ -15,8 +16,7 @@ const tally = {};
 
 beforeAll(() => {
   // Back-offs and timeouts pass twenty times as fast, and the errors that every run logs are not news.
-  const realSetTimeout = setTimeout;
-  vi.stubGlobal("setTimeout", (callback, ms = 0, ...rest) => realSetTimeout(callback, ms / 20, ...rest));
+  hastenTimers();
   vi.spyOn(console, "error").mockImplementation(() => {});
 });
 

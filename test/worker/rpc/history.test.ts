@@ -1,6 +1,7 @@
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { advance } from "../support/deployment.ts";
 import { blockHoursAgo, expectTruth, expectWhole, HOUR, lastHours, tokenSeries } from "../support/evm.ts";
+import { hastenTimers } from "../support/timers.ts";
 import { expectPartial, hour, INDEX_ONLY, indexed, none, survives } from "./support.ts";
 
 const PRUNED = [
@@ -21,6 +22,9 @@ const UNDATED = {
   chain: { overrides: Object.fromEntries(["supply", "price"].map((id) => [id, { deployBlock: blockHoursAgo(99) }])) },
 };
 const withChain = (options, chain) => ({ ...options, chain: { ...options.chain, ...chain } });
+
+// The pauses between a call's tries, but no timeout.
+beforeAll(() => hastenTimers(1_000));
 
 describe("a pruned node", () => {
   test.each(PRUNED)("that says %s is soon asked only for what it has", async (style) => {
