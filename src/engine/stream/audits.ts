@@ -1,3 +1,4 @@
+import { compact, isEqual } from "es-toolkit";
 import type { Command } from "../commands.ts";
 import { RefusedError } from "../errors.ts";
 import { between, intersect, type Range, type Ranges, size, union } from "../ranges.ts";
@@ -61,6 +62,11 @@ export function auditOf(state: StreamState, { range, sample }: Omit<Command & { 
 }
 
 export const cycleAudit = (state: StreamState): AuditChore => auditOf(state, { sample: CYCLE_SAMPLE });
+
+/** The queue once the tables have been made anew. An audit that has compared the old ones is dropped. */
+export function auditsAnew(first: AuditChore | undefined, queued: readonly AuditChore[]): AuditChore[] {
+  return compact([first, ...queued.filter(({ found }) => isEqual(found, NOTHING_FOUND))]);
+}
 
 export function concluded({ whole, found }: AuditChore, previous: Audit | null, at: number): Audit {
   return { at, ...together({ mismatches: whole ? [] : previous?.mismatches }, found) };

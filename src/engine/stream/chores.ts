@@ -2,7 +2,7 @@ import { getTableName, sql } from "drizzle-orm";
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
 import { dropRightWhile } from "es-toolkit";
 import { deleteSome } from "../../store/bulk.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import { type Database, type Statement, transact } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import type { Command } from "../commands.ts";
 import type { Standing } from "../source.ts";
@@ -30,7 +30,7 @@ export interface TendedState<Chore extends { name: string } = { name: string }> 
   notice: string | null;
 }
 
-/** One bounded piece of a chore. */
+/** One bounded piece of a chore. What it is made from must be read in a `batch`, as no other read is fenced. */
 export interface Piece<State extends TendedState> {
   statements?: readonly Statement[];
   change?: Change;
@@ -76,10 +76,17 @@ export const clearing = (tables: readonly SQLiteTable[]): CommonChore => ({
   tables: tables.map(getTableName),
 });
 
+/** Those of the tables that hold a row. */
+export async function filledOf(db: Database, tables: readonly string[]): Promise<string[]> {
+  const firstRows = await transact(
+    db,
+    tables.map((table) => sql`SELECT 1 FROM ${sql.identifier(table)} LIMIT 1`),
+  );
+  return tables.filter((_, index) => firstRows[index]?.results.length);
+}
+
 export async function clearSome(db: Database, tables: string[]) {
-  const filled = tables.map((table) => sql`EXISTS (SELECT 1 FROM ${sql.identifier(table)})`);
-  const [flags = []] = await db.values<number[]>(sql`SELECT ${sql.join(filled, sql`, `)}`);
-  const rest = tables.filter((_, index) => flags[index]);
+  const rest = await filledOf(db, tables);
   const next: CommonChore[] = rest.length > 0 ? [{ name: "clear", tables: rest }] : [];
   return { statements: rest.slice(0, 1).map((table) => deleteSome(table, ROWS_PER_DELETE)), next };
 }

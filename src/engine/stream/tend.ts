@@ -4,7 +4,7 @@ import type { Change } from "../../store/progress.ts";
 import { BudgetSpentError, HaltError, messageOf } from "../errors.ts";
 import type { Host, Step, StepResult } from "../source.ts";
 import { nowSeconds } from "../time.ts";
-import { type AuditChore, auditOf, concluded, cycleAudit, type Findings, together } from "./audits.ts";
+import { type AuditChore, auditOf, auditsAnew, concluded, cycleAudit, type Findings, together } from "./audits.ts";
 import { type CommonChore, clearSome, type Piece, rebuildAfter, type TendedState } from "./chores.ts";
 import { isCloudLimit } from "./upstream.ts";
 
@@ -16,8 +16,8 @@ export interface Tender<State extends TendedState> {
   /** The chores that empty the projected tables and fill them from the stored events. */
   replaying: State["chores"];
   work(chore: Exclude<State["chores"][number], CommonChore>): Promise<Piece<State>>;
-  /** What changes once the tables are whole again. By default a whole audit follows, if there was a mismatch. */
-  reopened?(): Omit<Piece<State>, "next">;
+  /** What changes once the tables are whole again. The `audit` that follows is by default a whole one, after a mismatch. */
+  reopened?(): Pick<Piece<State>, "changes" | "change"> & { audit?: AuditChore };
   /** What a cycle audits. By default 200 positions. */
   sample?(): AuditChore;
   /** Compares one piece. `rest` is null after the last. A `BudgetSpentError` leaves it to the next step. */
@@ -134,9 +134,10 @@ export class TendedStep<State extends TendedState> {
       }
       case "reopen": {
         // Whether the work has cured what an audit found is for another audit to say.
-        const audits = this.state.audit?.mismatches.length ? [auditOf(this.state, {})] : [];
-        const own = tender.reopened?.();
-        return { ...own, next: [], changes: { rebuilding: false, audits, ...own?.changes } as Partial<State> };
+        const verdict = this.state.audit?.mismatches.length ? auditOf(this.state, {}) : undefined;
+        const { audit = verdict, changes, change } = tender.reopened?.() ?? {};
+        const audits = auditsAnew(audit, this.state.audits);
+        return { next: [], change, changes: { ...changes, rebuilding: false, audits } as Partial<State> };
       }
       default:
         return tender.work(chore);

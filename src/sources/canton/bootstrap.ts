@@ -23,6 +23,8 @@ async function plan(ledger: Ledger, reason: string, state: CantonState): CantonP
   const offset = sameLedger ? Math.max(state.cursor, pruned) : end;
   const gap = sameLedger && offset > state.cursor;
   const loss = { range: [gap ? state.cursor + 1 : Math.min(1, offset), offset + 1] as const, reason, at: nowSeconds() };
+  // What an unfinished bootstrap has added shows a loss too, and will not be found again.
+  const eventsBefore = state.chores.find((chore) => chore.name === "resume")?.eventsBefore ?? state.events;
 
   const chores: CantonState["chores"] = [
     ...state.chores.filter(({ name }) => name === "trim"),
@@ -31,7 +33,7 @@ async function plan(ledger: Ledger, reason: string, state: CantonState): CantonP
     { name: "snapshot", offset, from: null },
     ...tables.map((table) => ({ name: "sweep" as const, offset, table: getTableName(table), after: 0 })),
     clearing([ledgerSnapshot]),
-    { name: "resume", offset, loss, certain: gap || !sameLedger, eventsBefore: state.events },
+    { name: "resume", offset, loss, certain: gap || !sameLedger, eventsBefore },
     { name: "reopen" },
   ];
   return { next: [], changes: { rebuilding: true, audits: [], mapping: digests.mapping, chores } };
@@ -55,12 +57,14 @@ async function sweep({ db, templates, budget }: Ledger, chore: Named<"sweep">, s
   if (!table) return { next: [] };
   const { number, contractId, templateId, status } = table;
   const seen = db.select().from(ledgerSnapshot).where(eq(ledgerSnapshot.contractId, contractId));
-  const gone = await db
-    .select({ number, contractId, templateId })
-    .from(table)
-    .where(and(eq(status, "active"), gt(number, chore.after), notExists(seen)))
-    .orderBy(number)
-    .limit(rowsAtOnce(budget));
+  const [gone] = await db.batch([
+    db
+      .select({ number, contractId, templateId })
+      .from(table)
+      .where(and(eq(status, "active"), gt(number, chore.after), notExists(seen)))
+      .orderBy(number)
+      .limit(rowsAtOnce(budget)),
+  ]);
 
   const journal = new Journal(templates, state.events);
   const unseen = { offset: chore.offset, table: chore.table, updateId: null, at: null, payload: null };

@@ -97,7 +97,7 @@ function tally({ state }: Session, findings: readonly Finding[]): Findings {
 export async function audit(session: Session, chore: AuditChore): Promise<Audited> {
   if (session.calls < FEWEST_CALLS) throw new BudgetSpentError();
   const carry = chore.carry as Carry;
-  const fresh = chore.found.checked + chore.found.unchecked.length === 0;
+  const fresh = isEqual(chore.found, NOTHING_FOUND);
   const todo = intersect(union(chore.todo, fresh ? suspectLedgers(session) : []), storedRanges(session.state));
 
   const [drawn] = fresh && carry.draw ? drawLedgers(session) : [];

@@ -1,7 +1,8 @@
 import { getTableName } from "drizzle-orm";
 import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../../engine/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
-import { clearing, clearSome } from "../../engine/stream/chores.ts";
+import { auditsAnew } from "../../engine/stream/audits.ts";
+import { clearing, filledOf } from "../../engine/stream/chores.ts";
 import { nowSeconds } from "../../engine/time.ts";
 import { audit, QUERIES_PER_AUDIT, sorobanAudit } from "./audit.ts";
 import { purge, replay } from "./chores.ts";
@@ -42,14 +43,15 @@ export class SorobanIndexer implements Indexer<SorobanState> {
   async step(step: Step<SorobanState>): Promise<StepResult> {
     const { reader, viewer, projection, host } = this.#equipment;
     const tables = projection?.tables ?? [];
-    if (step.state === null && projection && (await clearSome(host.db, tables.map(getTableName))).next.length > 0) {
+    const before = currentState(step.state, this.#source);
+    const unbegun = projection && before.head === null && !before.rebuilding;
+    if (unbegun && (await filledOf(host.db, tables.map(getTableName))).length > 0) {
       const { id } = this.#source;
       throw new ConfigError(`The tables that ${id} would fill hold another source's rows. Give it its own database.`);
     }
     if (step.retry) for (const client of [reader, viewer]) client.forgive();
     this.#cycleBegun ||= step.retry;
 
-    const before = currentState(step.state, this.#source);
     const session = new Session(this.#equipment, { ...step, retry: this.#cycleBegun }, before);
     if (before !== step.state) await session.commit();
     const result = await session
@@ -57,7 +59,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
         follow: (narrowed) => this.#follow(session, narrowed),
         replaying: [clearing(tables), { name: "replay", after: positionAfter(before.start - 1) }],
         work: (chore) => (chore.name === "purge" ? purge(session, chore) : replay(session, chore.after)),
-        reopened: () => ({ changes: { epoch: crypto.randomUUID(), audits: [sorobanAudit([])] }, change: ALL_HISTORY }),
+        reopened: () => ({ changes: { epoch: crypto.randomUUID() }, change: ALL_HISTORY, audit: sorobanAudit([]) }),
         sample: () => sorobanAudit(null, { turn: Math.floor(nowSeconds() / host.settings.CYCLE_EVERY) }),
         audit: (chore) => audit(session, chore),
         auditCost: QUERIES_PER_AUDIT,
@@ -89,8 +91,9 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const slice = await session.visit(async () => this.#source.projection?.bootstrap(session, job.carry));
     if (!slice) return session.commit({ bootstrap: null });
     const { snapshot, carry } = slice;
-    const news = carry === null ? { bootstrap: null, audits: [sorobanAudit([])] } : { bootstrap: { ...job, carry } };
-    return session.commitSnapshot(snapshot, news);
+    if (carry !== null) return session.commitSnapshot(snapshot, { bootstrap: { ...job, carry } });
+    const audits = auditsAnew(sorobanAudit([]), session.state.audits);
+    return session.commitSnapshot(snapshot, { bootstrap: null, audits });
   }
 
   async #watch(session: Session): Promise<string | null> {

@@ -1,18 +1,11 @@
 import type { Command } from "../../engine/commands.ts";
 import { RefusedError } from "../../engine/errors.ts";
-import { intersect, type Range, type Ranges, subtract, union } from "../../engine/ranges.ts";
+import { intersect, type Range, subtract, union } from "../../engine/ranges.ts";
 import { storedPart } from "../../engine/stream/audits.ts";
-import { type OwnCommand, obeyTended, withRebuild } from "../../engine/stream/chores.ts";
+import { type OwnCommand, obeyTended } from "../../engine/stream/chores.ts";
 import { lostRanges } from "../../engine/stream/state.ts";
 import { sorobanAudit } from "./audit.ts";
-import { type SorobanState, skipTo, type Wanted } from "./state.ts";
-
-/** The state once these ledgers need no further reading. The last of them sets off the rebuild. */
-export function withoutRereads(state: SorobanState, done: Ranges, { projected }: Wanted): SorobanState {
-  const rereads = subtract(state.rereads, done);
-  const rest = { ...state, rereads, holes: subtract(state.holes, done) };
-  return projected && state.rereads.length > 0 && rereads.length === 0 ? withRebuild(rest) : rest;
-}
+import { type SorobanState, skipTo, type Wanted, withoutRereads } from "./state.ts";
 
 function accept(before: SorobanState, [from, to]: Range, reason: string, at: number, wanted: Wanted): SorobanState {
   const holes = intersect(before.holes, [[from, to]]).map((range) => ({ range, reason, at }));

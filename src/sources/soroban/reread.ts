@@ -2,8 +2,8 @@ import { HaltError } from "../../engine/errors.ts";
 import { between, intersect } from "../../engine/ranges.ts";
 import { factsOf, READ_OR_ACCEPT } from "./facts.ts";
 import { DroppedError } from "./failover.ts";
-import { withoutRereads } from "./obey.ts";
 import type { Session } from "./session.ts";
+import { withoutRereads } from "./state.ts";
 
 /** New ledgers wait while old ones are read, so a turn is short. */
 const TURN_MS = 2_000;

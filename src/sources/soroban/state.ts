@@ -61,6 +61,13 @@ export function skipTo(state: SorobanState, next: number, reason: string, at: nu
   return { ...state, cursor: next - 1, lost: [...state.lost, { range: [state.cursor + 1, next], reason, at }] };
 }
 
+/** The state once these ledgers need no further reading. The last of them sets off the rebuild. */
+export function withoutRereads(state: SorobanState, done: Ranges, { projected }: Wanted): SorobanState {
+  const rereads = subtract(state.rereads, done);
+  const rest = { ...state, rereads, holes: subtract(state.holes, done) };
+  return projected && state.rereads.length > 0 && rereads.length === 0 ? withRebuild(rest) : rest;
+}
+
 /** Why the projected tables are partial just now. */
 export function underway({ rebuilding, chores, bootstrap, cursor, start }: SorobanState): string | undefined {
   const after = chores.find((chore) => chore.name === "replay")?.after ?? 0;

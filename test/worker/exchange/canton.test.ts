@@ -247,6 +247,17 @@ describe("bootstrap", () => {
     });
   });
 
+  it("records the loss that an unfinished bootstrap found, when another takes its place", async () => {
+    const { worker, offset } = await mirrored();
+    await worker.query("DELETE FROM vaults");
+    worker.d1.before = (sql) => sql.includes("not exists") && Promise.reject(new Error("Network connection lost."));
+    await bootstrap(worker);
+    await bootstrap(worker);
+    worker.d1.before = null;
+    await sync(worker, "canton");
+    expect(await coverageOf(worker)).toMatchObject({ lost: [{ from: 1, to: offset }], freshness: { complete: false } });
+  });
+
   it("loses nothing on a mirror that is whole", async () => {
     const { node, worker } = await mirrored();
     await node.act("moveMoney", { events: 30 });

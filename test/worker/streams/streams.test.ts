@@ -83,6 +83,58 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await expectMirrored();
   });
 
+  it.each(["rebuild", "reread"])("takes no read of another instance's tables into a %s", async (name) => {
+    const { worker, expectMirrored } = await synced();
+    const tables = await worker.query("SELECT name FROM sqlite_schema WHERE type = 'table'");
+    const streamed = tables
+      .map(({ name }) => name)
+      .filter((name) => /^(soroban_|lending_|ledger_|engine_|vaults)/.test(name));
+    const disturbed = new Set();
+    const committedFrom = [];
+    let [toOurs, lastRead] = [null, null];
+
+    // Each kind of read sees empty tables once, and a restore then brings the step's own revision back.
+    worker.d1.before = async (sql) => {
+      if (sql.includes('into "progress"')) return lastRead && committedFrom.push(lastRead);
+      if (sql.includes('from "progress"')) lastRead = null;
+      if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
+      if (!(await storedOf(source)).state.rebuilding) return;
+      disturbed.add(sql);
+      toOurs = { sql, restore: await worker.backUp() };
+      for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
+      await worker.query("UPDATE progress SET revision = 'theirs'");
+    };
+    worker.d1.after = async (sql) => {
+      if (toOurs?.sql !== sql) return;
+      await toOurs.restore();
+      [toOurs, lastRead] = [null, sql];
+    };
+    await worker.command({ name }, source);
+    await until(async () => committedFrom.length > 0 || (await sync(worker)).ok);
+
+    expect(disturbed.size).toBeGreaterThan(0);
+    expect(committedFrom).toEqual([]);
+    await expectMirrored();
+  });
+
+  it("carries out an audit that was asked for during a rebuild", async () => {
+    const { worker, cursor } = await synced();
+    worker.d1.before = (sql) => sql.includes("DELETE FROM") && Promise.reject(new Error("Network connection lost."));
+    await worker.command({ name: "rebuild" }, source);
+    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+    const [asked] = (await storedOf(source)).state.audits;
+
+    const queues = [];
+    worker.d1.before = null;
+    worker.d1.after = async () => {
+      const { rebuilding, audits } = (await storedOf(source)).state;
+      if (!rebuilding) queues.push(audits);
+    };
+    await until(async () => (await sync(worker)).ok);
+    expect(queues).toContainEqual([asked]);
+    expect((await storedOf(source)).state.audits).toEqual([]);
+  });
+
   it("applies once what is delivered twice", async () => {
     const { worker, produce, repeatDeliveries, expectMirrored } = await synced();
     await repeatDeliveries();
