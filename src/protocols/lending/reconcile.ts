@@ -44,9 +44,8 @@ async function reconcileAccounts(visit: Visit, views: Views, ids: readonly numbe
     const positions = check<Holdings>("positions", holdings, account ?? { supply: [], debt: [] }, describe);
     // The NFT refuses to name the owner of an account that is gone, and that is how we see it too.
     const open = account?.closed === false;
-    return open || owner.kind === "value"
-      ? [positions, check("owner", owner, open ? account.owner : "none", String)]
-      : [positions];
+    if (!open && owner.kind === "failed" && owner.code !== null) return [positions];
+    return [positions, check("owner", owner, open ? account.owner : "none", String)];
   });
 }
 

@@ -66,6 +66,16 @@ describe("rebuilding", () => {
     expect((await worker.json("/data/lending.days.json")).days).not.toEqual(published.days);
   });
 
+  it("leaves another source's tables alone, though a command came before the first step", async () => {
+    const { worker } = await deployLending();
+    await sync(worker);
+    const before = await projectedRows(worker);
+    await worker.redeploy(lendingConfig({ id: "second" }));
+    await worker.command({ name: "audit" });
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("own database") });
+    expect(await projectedRows(worker)).toEqual(before);
+  });
+
   it("halts at a damaged event until that is read again", async () => {
     const { node, worker } = await deployLending();
     await sync(worker);
@@ -85,7 +95,8 @@ describe("rebuilding", () => {
     const isComplete = async (path) => (await worker.json(path)).freshness.complete;
     expect(await isComplete("/v1/lending/markets")).toBe(false);
     expect(await isComplete(`/v1/lending/activity?toLedger=${START + 10}`)).toBe(false);
-    expect(await isComplete(`/v1/lending/activity?toLedger=${START + 9}`)).toBe(true);
+    expect(await isComplete(`/v1/soroban/stellar/events?toLedger=${START + 10}`)).toBe(false);
+    expect(await isComplete(`/v1/soroban/stellar/events?toLedger=${START + 9}`)).toBe(true);
 
     await node.set({ status: null });
     await sync(worker);
@@ -169,6 +180,28 @@ describe("bootstrap", () => {
     await worker.command({ name: "bootstrap", reason: "look further" });
     expect(await worker.health()).toMatchObject({ status: 200 });
     await expectState(worker, node);
+  });
+
+  it("does not call activity complete whose events are back, until they have been projected", async () => {
+    const { node, worker } = await deployLending(beyondRetention);
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    await node.set({ retention: 10_000, pageLimit: 300 });
+    await worker.redeploy(worker.config);
+    let pages = 0;
+    worker.d1.before = (sql) => {
+      if (sql.includes('delete from "soroban_events"') && ++pages > 1) throw new Error("Network connection lost.");
+    };
+    await worker.command({ name: "unaccept", range: [0, START + 1_000] });
+
+    const events = await worker.json(`/v1/soroban/stellar/events?toLedger=${START}`);
+    expect([events.items.length > 0, events.freshness.complete]).toEqual([true, true]);
+    const activity = `/v1/lending/activity?toLedger=${START}`;
+    expect(await worker.json(activity)).toMatchObject({ items: [], freshness: { complete: false } });
+
+    worker.d1.before = null;
+    await worker.cycleUntilHealthy();
+    const { items, freshness } = await worker.json(activity);
+    expect([items.length > 0, freshness.complete]).toEqual([true, true]);
   });
 
   it("gets the history back once the loss is withdrawn and an archive has it", async () => {

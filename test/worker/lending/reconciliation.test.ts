@@ -82,6 +82,16 @@ describe("reconciliation", () => {
     expect((await worker.health()).status).toBe(503);
   });
 
+  it("keeps the mismatch of an account that we lack while its owner cannot be asked for", async () => {
+    const { node, worker } = await deployLending();
+    await sync(worker);
+    await worker.query("DELETE FROM lending_accounts WHERE id = 1");
+    await worker.command({ name: "audit", sample: 1_000 });
+    await node.set({ brokenViews: ["owner_of"] });
+    await worker.command({ name: "audit", sample: 1 });
+    expect((await auditOf(worker)).mismatches).toContainEqual(expect.stringMatching(/^account 1 owner: we have none/));
+  });
+
   it("does not take an old node's clock for a mismatch", async () => {
     const { worker } = await deployLending({ options: { viewClockAhead: 3 } });
     await sync(worker);

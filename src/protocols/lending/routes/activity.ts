@@ -149,7 +149,9 @@ async function search<Table extends typeof activity | typeof liquidations, Item>
     .limit(limit + 1);
 
   const { view, state, catalogue, rows: found } = await serve(c, source, query);
-  const freshness = stateFreshness(c, markOfLedgers(view, state, fromLedger, toLedger), maxLag);
+  const mark = markOfLedgers(view, state, fromLedger, toLedger);
+  // Ledgers that have been read again are projected only after the last of them.
+  const freshness = stateFreshness(c, { ...mark, complete: mark.complete && state.rereads.length === 0 }, maxLag);
   const { rows, next } = pageOfSearch(found, limit, ({ key }) => key, stop);
   return { items: rows.map((row) => describe(row, catalogue)), next, freshness };
 }
