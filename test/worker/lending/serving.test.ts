@@ -39,7 +39,8 @@ describe("serving", () => {
     expect((await node.stats()).calls).toEqual({});
 
     const ours = [...statements].filter(
-      (sql) => /^(select|delete).*(lending|soroban)_/is.test(sql) && !/EXISTS|rowid IN/.test(sql),
+      (sql) =>
+        /^(select|delete).*(lending|soroban)_/is.test(sql) && !/^SELECT 1 FROM "\w+" LIMIT 1$|rowid IN/.test(sql),
     );
     expect(ours.length).toBeGreaterThan(20);
     for (const sql of ours) {
