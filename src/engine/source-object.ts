@@ -79,16 +79,16 @@ export class SourceObjectBase extends DurableObject<Env> {
     return this.#askForRun(sourceId, { retry: true, scope, shrinkage });
   }
 
-  /** Stores the command with its effect on the state, lifts any halt, and sets the source to work. */
+  /** Stores the command with its effect on the state, and sets the source to work. All but an audit lift a halt. */
   async obey(sourceId: string, command: Command, scope: RunScope = {}): Promise<Verdict> {
     const source = this.#runtime.sources.find(({ id }) => id === sourceId) as Source;
     const { db, settings, log } = this.#runtime;
     try {
-      await this.#withProgress(source, async ({ state, updatedAt }) => {
+      await this.#withProgress(source, async ({ state, updatedAt, halted }) => {
         const now = nowSeconds();
         await this.#commit(source, {
           state: source.obey(state, command, { now, settings, updatedAt }),
-          halted: false,
+          halted: halted && command.name === "audit",
           statements: [db.insert(commands).values({ source: sourceId, at: now, command })],
         });
       });
@@ -204,9 +204,10 @@ export class SourceObjectBase extends DurableObject<Env> {
     });
   }
 
-  async #step(source: Source, progress: Progress, { retry, scope }: Activity): Promise<StepResult> {
+  async #step(source: Source, progress: Progress, asked: Activity): Promise<StepResult> {
     const { settings, log } = this.#runtime;
-    if (progress.halted && !retry) {
+    const { retry, scope } = asked;
+    if (progress.halted && asked.runsSettled >= asked.runsAsked) {
       this.#activity.note({ problem: progress.problem });
       return { status: "idle" };
     }
@@ -224,7 +225,7 @@ export class SourceObjectBase extends DurableObject<Env> {
       });
       const problem = result.problem ? this.#runtime.describe(result.problem) : null;
       if (problem && problem !== this.activity().problem) log.warn(problem, { source: source.id });
-      await this.#report(source, problem, false);
+      await this.#report(source, problem, result.halted === true);
       this.#activity.note({ failuresInARow: 0, problem });
       return result;
     } catch (error) {

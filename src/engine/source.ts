@@ -125,6 +125,8 @@ export interface Step<State> {
 export type StepResult = {
   /** Why some work cannot be done, for `/health`. It stands until a step ends without one. */
   problem?: string | null;
+  /** The problem is a halt, and the source works on only to look into it. */
+  halted?: boolean;
   /** History was stored that the published files should not wait for the next cycle to show. */
   backfilled?: boolean;
 } & (

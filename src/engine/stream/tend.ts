@@ -96,8 +96,8 @@ export class TendedStep<State extends TendedState> {
     }
     if (result.status === "more") return result;
     for (const _ of this.#pieces(0.5, AUDIT_TURN_MS, tender.auditCost)) if (!(await this.#auditSome(tender))) break;
-    const unfinished = result.status === "halted" || this.state.audits.length > 0;
-    return unfinished ? { status: "more", problem: result.problem } : result;
+    if (result.status === "halted") return { status: "more", halted: true, problem: result.problem };
+    return this.state.audits.length > 0 ? { status: "more", problem: result.problem } : result;
   }
 
   *#pieces(share: number, mostMs: number, cost = COST_PER_PIECE): Generator<void> {

@@ -153,6 +153,20 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     }
   });
 
+  it("stays unhealthy all through an audit of a halt", async () => {
+    const { worker, openGap } = await synced();
+    await openGap();
+    await sync(worker);
+    const states = [];
+    worker.d1.after = async (sql) => {
+      if (sql.includes('into "progress"')) states.push((await loadProgress(openDatabase(env.DB), source)).halted);
+    };
+    await worker.command({ name: "audit" }, source);
+    const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === source);
+    expect([audit.at, new Set(states)]).toEqual([expect.anything(), new Set([true])]);
+    expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted" });
+  });
+
   it.each(["before", "after"])("loses and repeats nothing when it is restarted just %s a commit", async (moment) => {
     const { worker, produce, expectMirrored } = await synced();
     await produce("pages");
