@@ -34,7 +34,10 @@ it.each([1, 2])("stores nothing of damaged answers (seed %i)", async (seed) => {
   });
   await sync(worker);
   const watched = async () => (await worker.query("SELECT * FROM lending_watch"))[0];
-  const usdOf = ({ prices }) => Object.entries(JSON.parse(prices)).map(([asset, { usd }]) => [asset, usd]);
+  const usdOf = ({ prices }) =>
+    Object.entries(JSON.parse(prices))
+      .map(([asset, { usd }]) => [asset, usd])
+      .sort();
   const sound = await watched();
 
   const seen = { watches: [], mismatches: [] };
