@@ -2,7 +2,7 @@ import { newestFirst, pointsWithin, rangesOf } from "../../engine/grid/grid.ts";
 import type { GridView } from "../../engine/grid/grid-view.ts";
 import { isValue, rawOf, scaled, statusOf } from "../../engine/grid/reading.ts";
 import type { Series } from "../../engine/grid/series.ts";
-import { contains, intersect, subtract, union } from "../../engine/ranges.ts";
+import { between, contains, intersect, type Ranges, subtract, union } from "../../engine/ranges.ts";
 import { isoTime } from "../../engine/time.ts";
 import type { DuneLayout, Row } from "./layout.ts";
 import { addTimes, type BySeries, type Ledger } from "./ledger.ts";
@@ -39,6 +39,13 @@ export class Batch {
     }
   }
 
+  /** History that is yet to be read is passed in one query. Its commits will have it owed again. */
+  async #holeBefore({ table, source }: GridView, ts: number): Promise<Ranges> {
+    this.queries += 1;
+    const row = await table.newest(ts);
+    return between(row ? row.ts + source.interval : 0, ts);
+  }
+
   /** Newest first, so that current values are on Dune while history follows. */
   async #read(grid: GridView, owing: readonly Series[], mostPoints: number): Promise<void> {
     const { interval } = grid.source;
@@ -52,7 +59,9 @@ export class Batch {
     );
     this.queries += 1;
 
-    const read = rangesOf(times, interval);
+    const oldest = times.at(-1);
+    const hole = points.length === 0 && oldest !== undefined ? await this.#holeBefore(grid, oldest) : [];
+    const read = union(rangesOf(times, interval), hole);
     const instants = points.map(({ ts }) => isoTime(ts));
     const valuesOnly = !("status" in this.#layout.observations.columns);
     owing.forEach((series, index) => {
