@@ -3,7 +3,7 @@ import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { clock } from "../support/clock.ts";
-import { advance, deploy } from "../support/deployment.ts";
+import { advance, deploy, until } from "../support/deployment.ts";
 import { duneNode, storedObservations } from "../support/dune.ts";
 import { blockHoursAgo, configOf, HOUR, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
 
@@ -45,12 +45,17 @@ describe("what is sent", () => {
     await expectLevel();
   });
 
-  test("a corrected value wins, even within the same second", async () => {
+  test("a corrected value wins, even if the clock has not moved on", async () => {
     const { worker, node, dune, expectLevel } = await drained({ nodes: [{ lying: true }] });
     const before = await dune.latest();
     await node.set({ lying: null });
     await worker.command({ name: "reread", range: lastHoursRange(5) });
-    await advance(-2);
+    // A publication that met the jump of the clock would not keep its distance from the last.
+    await until(async () => {
+      const { publish, interlude } = await worker.agenda();
+      return !publish && !interlude;
+    });
+    await advance(-60);
     expect((await cycle(worker)).report.rows).toBe(15);
     expect(await dune.latest()).not.toEqual(before);
     await expectLevel();
