@@ -5,10 +5,11 @@ const SLOWEST = 1;
 /** Above this, pacing no longer holds anything back. */
 const FASTEST = 10_000;
 const PAUSE_MS = 100;
+const CUT = 0.95;
 /** The share by which the rate rises in its first second after a cut. Each further second adds half as much again. */
 const FIRST_GROWTH = 0.003;
 /** Where a refusal comes with a wait, it can forfeit a whole window of calls, so the limit is tried less often. */
-const FIRST_GROWTH_AFTER_WAIT = FIRST_GROWTH / 200;
+const FIRST_GROWTH_AFTER_WAIT = FIRST_GROWTH / 20_000;
 
 /** Pacing begins when so many of the latest requests were refused; for a while more, once refusals proved random. */
 const LIMIT_SIGNS = { among: 8, usually: 3, afterChance: 7 };
@@ -89,7 +90,9 @@ export class Pace {
       this.#pauseFor(this.#pause.count + 1, nowMs);
       return;
     }
-    const lower = Math.max(SLOWEST, clamp(this.#lastSecondCalls, rate / 4, rate) * 0.95);
+    // A rate that will stay for long is not cut below what did get through.
+    const fitting = this.#lastSecondCalls * (toldToWait ? 1 : CUT);
+    const lower = Math.max(SLOWEST, clamp(fitting, (rate * CUT) / 4, rate * CUT));
     this.#pauseFor(0, nowMs);
     // Under a true limit two cuts end the refusals. If slowing down much further does not, they are chance.
     const cuts = (this.#descent?.cuts ?? 0) + 1;
