@@ -43,8 +43,12 @@ function sourcesOf({ sources, series, points }: Shape): EvmConfig[] {
   }));
 }
 
+type Gauge = typeof peakMegabytes;
+
+const stopwatch: Gauge = (_, work) => secondsFor(work);
+
 /** A first cycle, with its files and pieces, against nodes that answer at once. */
-async function measure({ networks }: Bench, shape: Shape) {
+async function measure({ networks }: Bench, shape: Shape, gauge: Gauge) {
   const sources = sourcesOf(shape);
   const endpoints = sources.map(async (source, seed) => {
     const { url } = await networks.evmNode(chainFor(evm(source), { seed }));
@@ -53,13 +57,10 @@ async function measure({ networks }: Bench, shape: Shape) {
   const variables = { ...Object.fromEntries(await Promise.all(endpoints)), ...onDemand() };
   await using worker = await startWorker({ config: evmConfigFile(sources), variables });
 
-  let seconds = 0;
-  const megabytes = await peakMegabytes(worker, async () => {
-    seconds = await secondsFor(() => worker.cycle());
-  });
+  const value = await gauge(worker, () => worker.cycle());
   const stored = await storedPoints(worker, "chain-0");
   if (stored < shape.points - 1) throw new Error(`Only ${stored} of ${shape.points} points were stored.`);
-  return { seconds, megabytes, healthMs: await worker.latency("/health") };
+  return { value, healthMs: await worker.latency("/health") };
 }
 
 const describe = ({ sources, series, points }: Shape): string =>
@@ -72,12 +73,14 @@ export default {
     for (const [grown, shape] of Object.entries(SMALL_SHAPES) as [keyof Shape, Shape][]) {
       const small = bench.quick ? { ...shape, points: 100 } : shape;
       const large = { ...small, [grown]: 10 * small[grown] };
-      const [before, after] = [await measure(bench, small), await measure(bench, large)];
+      const [before, after] = [await measure(bench, small, stopwatch), await measure(bench, large, stopwatch)];
+      // In a run of its own, since it forces collections that take the longer the more is held.
+      const memory = await measure(bench, large, peakMegabytes);
       const name = `Ten times the ${grown}`;
-      yield { what: `${name}: ${describe(large)}`, value: after.seconds, unit: "s" };
-      const growth = after.seconds / before.seconds;
+      yield { what: `${name}: ${describe(large)}`, value: after.value, unit: "s" };
+      const growth = after.value / before.value;
       yield { what: `${name}: time over that of ${describe(small)}`, value: growth, unit: "×", atMost: 10 };
-      yield { what: `${name}: the isolate's memory`, value: after.megabytes, unit: "MB", atMost: 128 };
+      yield { what: `${name}: the isolate's memory`, value: memory.value, unit: "MB", atMost: 128 };
       yield { what: `${name}: \`/health\``, value: after.healthMs, unit: "ms", atMost: 10 };
     }
   },
