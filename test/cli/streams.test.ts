@@ -42,9 +42,7 @@ test("rebuild ends where the stream was", async () => {
 test("ranges are positions, with both ends included", async () => {
   expect((await run("run --force --source engine --from 5 --to 9")).code).toBe(0);
   expect(await json("audit --source engine --from 5 --to 9")).toMatchObject({ ok: true });
-  expect((await run("gaps accept --source canton --from 1 --to 2 --reason old")).code).toBe(0);
-  expect((await json("status")).commands.slice(0, 3).map(({ command }) => command)).toEqual([
-    { name: "accept", range: [1, 3], reason: "old" },
+  expect((await json("status")).commands.slice(0, 2).map(({ command }) => command)).toEqual([
     { name: "audit", range: [5, 10] },
     { name: "reread", range: [5, 10] },
   ]);
@@ -54,6 +52,7 @@ test.each([
   ["audit --from 5", /Name one source with --source: canton, engine/],
   ["audit --source engine --from 2026-06-01", /--from .* expected a ledger, offset or sequence number/],
   ["run --source engine --from 5", /need --force/],
+  ["gaps accept --source canton --from 1 --to 2 --reason old", /Nothing has been found wrong/],
 ])("%s is refused", async (line, message) => {
   expect(await run(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });
