@@ -1,7 +1,15 @@
 import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
 import { withFencedReads } from "../store/fenced-reads.ts";
-import { type Commit, commit, FencedError, loadProgress, type Progress, startProgress } from "../store/progress.ts";
+import {
+  type Commit,
+  commit,
+  FencedError,
+  isFenced,
+  loadProgress,
+  type Progress,
+  startProgress,
+} from "../store/progress.ts";
 import { commands } from "../store/schema.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
 import { setAlarm } from "./alarm.ts";
@@ -231,8 +239,7 @@ export class SourceObjectBase extends DurableObject<Env> {
     } catch (error) {
       // D1 may be what failed. Then `activity` is the only witness, and health asks it.
       const halted = error instanceof HaltError || progress.halted;
-      if (!(error instanceof FencedError))
-        await this.#report(source, this.#runtime.describe(error), halted).catch(() => {});
+      if (!isFenced(error)) await this.#report(source, this.#runtime.describe(error), halted).catch(() => {});
       throw error;
     }
   }

@@ -91,7 +91,7 @@ export interface Host {
   log: Logger;
   /** Removes secrets from upstream's words, before they go into state. */
   redact: Redact;
-  /** Read with `batch` whatever a commit is made from: it is fenced as the commit is. */
+  /** For reading during a step. It is fenced as the commit is. */
   db: Database;
   /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
   memory: Pick<SyncKvStorage, "get" | "put">;

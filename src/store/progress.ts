@@ -18,6 +18,10 @@ export class FencedError extends Error {
   override name = "FencedError";
 }
 
+/** Drizzle gives a query's error as the cause of its own. */
+export const isFenced = (error: unknown): boolean =>
+  error instanceof FencedError || (error instanceof Error && error.cause instanceof FencedError);
+
 export async function loadAllProgress(db: Database): Promise<Map<string, Progress>> {
   const rows = await db.select().from(progress);
   return new Map(rows.map((row) => [row.source, row]));

@@ -1,6 +1,5 @@
 import { and, desc, gte, lt, type SQL, sql } from "drizzle-orm";
 import { chunk } from "es-toolkit";
-import { among } from "../../store/bulk.ts";
 import { type Database, int, type Statement } from "../../store/database.ts";
 import { KEYS_PER_SOURCE, points } from "../../store/schema.ts";
 import type { Range, Ranges } from "../ranges.ts";
@@ -46,16 +45,9 @@ export class PointTable {
   }
 
   /** The rows at these instants, in their order: whole, or with only the readings of `keys`. */
-  async at(times: readonly number[], keys: readonly string[] | null = null): Promise<Point[]> {
-    const rowKeys = times.map((ts) => this.#base + ts);
-    if (keys)
-      return this.#select(keys, sql`FROM json_each(${JSON.stringify(rowKeys)}) t JOIN points p ON p.key = t.value`);
-    // A batch, so that a step's read is fenced.
-    const [rows] = await this.#db.batch([this.#db.select().from(points).where(among(points.key, rowKeys))]);
-    const byKey = new Map(rows.map((row) => [row.key, row]));
-    return rowKeys
-      .flatMap((key) => byKey.get(key) ?? [])
-      .map(({ key, block, blockTime, readings }) => this.#point(key, block, blockTime, readings as Readings));
+  at(times: readonly number[], keys: readonly string[] | null = null): Promise<Point[]> {
+    const rowKeys = JSON.stringify(times.map((ts) => this.#base + ts));
+    return this.#select(keys, sql`FROM json_each(${rowKeys}) t JOIN points p ON p.key = t.value`);
   }
 
   /** The whole row of the newest point before `until`. */

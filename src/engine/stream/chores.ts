@@ -30,7 +30,7 @@ export interface TendedState<Chore extends { name: string } = { name: string }> 
   notice: string | null;
 }
 
-/** One bounded piece of a chore. What it is made from must be read in a `batch`, as no other read is fenced. */
+/** One bounded piece of a chore. */
 export interface Piece<State extends TendedState> {
   statements?: readonly Statement[];
   change?: Change;

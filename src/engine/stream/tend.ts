@@ -1,6 +1,6 @@
 import { delay } from "es-toolkit";
 import type { Statement } from "../../store/database.ts";
-import type { Change } from "../../store/progress.ts";
+import { type Change, isFenced } from "../../store/progress.ts";
 import { BudgetSpentError, HaltError, messageOf } from "../errors.ts";
 import type { Host, Step, StepResult } from "../source.ts";
 import { nowSeconds } from "../time.ts";
@@ -150,7 +150,7 @@ export class TendedStep<State extends TendedState> {
     let { whole } = chore;
     const audited = await tender.audit(chore).catch((error): Audited | null => {
       if (error instanceof BudgetSpentError) return null;
-      if (isCloudLimit(error)) throw error;
+      if (isCloudLimit(error) || isFenced(error)) throw error;
       whole = false;
       return { found: { unchecked: [`The audit ended early: ${this.#host.redact(messageOf(error))}`] }, rest: null };
     });

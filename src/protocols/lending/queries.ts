@@ -8,20 +8,13 @@ const ACCOUNTS_PER_QUERY = 10_000;
 export const byId = <Row extends { id: unknown }>(rows: readonly Row[]): Map<Row["id"], Row> =>
   new Map(rows.map((row) => [row.id, row]));
 
-// Snapshots and share sums are committed from these reads, so each is a batch, which a step's fence covers.
+export const allMarkets = async (db: Database): Promise<Map<string, Market>> => byId(await db.select().from(markets));
 
-export async function allMarkets(db: Database): Promise<Map<string, Market>> {
-  const [rows] = await db.batch([db.select().from(markets)]);
-  return byId(rows);
-}
-
-export async function someAccounts(db: Database, ids: Iterable<number>): Promise<Map<number, Account>> {
-  const [rows] = await db.batch([db.select().from(accounts).where(among(accounts.id, ids))]);
-  return byId(rows);
-}
+export const someAccounts = async (db: Database, ids: Iterable<number>): Promise<Map<number, Account>> =>
+  byId(await db.select().from(accounts).where(among(accounts.id, ids)));
 
 export async function lastAccountId(db: Database): Promise<number> {
-  const [[row]] = await db.batch([db.select({ id: max(accounts.id) }).from(accounts)]);
+  const [row] = await db.select({ id: max(accounts.id) }).from(accounts);
   return row?.id ?? 0;
 }
 
@@ -30,14 +23,12 @@ export async function* openAccounts(
   db: Database,
 ): AsyncGenerator<Pick<Account, "id" | "supply" | "debt" | "ledger">[]> {
   for (let after: number | undefined = -1; after !== undefined; ) {
-    const [rows] = await db.batch([
-      db
-        .select({ id: accounts.id, supply: accounts.supply, debt: accounts.debt, ledger: accounts.ledger })
-        .from(accounts)
-        .where(and(eq(accounts.closed, false), gt(accounts.id, int(after))))
-        .orderBy(accounts.id)
-        .limit(ACCOUNTS_PER_QUERY),
-    ]);
+    const rows = await db
+      .select({ id: accounts.id, supply: accounts.supply, debt: accounts.debt, ledger: accounts.ledger })
+      .from(accounts)
+      .where(and(eq(accounts.closed, false), gt(accounts.id, int(after))))
+      .orderBy(accounts.id)
+      .limit(ACCOUNTS_PER_QUERY);
     yield rows;
     after = rows[ACCOUNTS_PER_QUERY - 1]?.id as number | undefined;
   }

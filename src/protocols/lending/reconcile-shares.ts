@@ -2,18 +2,15 @@ import { between, max } from "drizzle-orm";
 import { isEqual } from "es-toolkit";
 import type { AuditOrder, Finding, Visit } from "../../sources/soroban/projection.ts";
 import { type Database, int, type Statement } from "../../store/database.ts";
-import { allMarkets, openAccounts } from "./queries.ts";
+import { allMarkets, lastAccountId, openAccounts } from "./queries.ts";
 import { compared, unchecked } from "./reconcile-markets.ts";
 import { ACCOUNTS_PER_SUM, accounts, shareSums } from "./schema.ts";
 import { partOf, ShareSums, sumsOver } from "./share-sums.ts";
 
 /** The running sums, provided that the accounts whose turn it is add up to their part of them. */
 async function runningSums(db: Database, turn: number): Promise<ShareSums | null> {
-  const [[newest], [highest]] = await db.batch([
-    db.select({ id: max(accounts.id) }).from(accounts),
-    db.select({ part: max(shareSums.part) }).from(shareSums),
-  ]);
-  const part = turn % (Math.max(partOf(newest?.id ?? 0), highest?.part ?? 0) + 1);
+  const [highest] = await db.select({ part: max(shareSums.part) }).from(shareSums);
+  const part = turn % (Math.max(partOf(await lastAccountId(db)), highest?.part ?? 0) + 1);
   const first = part * ACCOUNTS_PER_SUM;
   const [rows, own] = await db.batch([
     sumsOver(db, [first]),
@@ -53,6 +50,5 @@ export async function reconcileShares(
 
   const counted = new ShareSums();
   for await (const some of openAccounts(db)) for (const account of some) counted.add(account);
-  const [stored] = await db.batch([db.select().from(shareSums)]);
-  return { findings: compare(counted), statements: counted.replacing(stored) };
+  return { findings: compare(counted), statements: counted.replacing(await db.select().from(shareSums)) };
 }

@@ -57,14 +57,12 @@ async function sweep({ db, templates, budget }: Ledger, chore: Named<"sweep">, s
   if (!table) return { next: [] };
   const { number, contractId, templateId, status } = table;
   const seen = db.select().from(ledgerSnapshot).where(eq(ledgerSnapshot.contractId, contractId));
-  const [gone] = await db.batch([
-    db
-      .select({ number, contractId, templateId })
-      .from(table)
-      .where(and(eq(status, "active"), gt(number, chore.after), notExists(seen)))
-      .orderBy(number)
-      .limit(rowsAtOnce(budget)),
-  ]);
+  const gone = await db
+    .select({ number, contractId, templateId })
+    .from(table)
+    .where(and(eq(status, "active"), gt(number, chore.after), notExists(seen)))
+    .orderBy(number)
+    .limit(rowsAtOnce(budget));
 
   const journal = new Journal(templates, state.events);
   const unseen = { offset: chore.offset, table: chore.table, updateId: null, at: null, payload: null };

@@ -28,14 +28,12 @@ async function rewind(ledger: Ledger, to: number, state: CantonState): CantonPie
 
 /** Deletes the events that lie beyond the cursor, newest first. */
 async function trim({ db }: Ledger, state: CantonState): CantonPiece {
-  const [newest] = await db.batch([
-    db
-      .select({ number, offset })
-      .from(ledgerEvents)
-      .where(gt(number, state.floor.events))
-      .orderBy(desc(number))
-      .limit(10_000),
-  ]);
+  const newest = await db
+    .select({ number, offset })
+    .from(ledgerEvents)
+    .where(gt(number, state.floor.events))
+    .orderBy(desc(number))
+    .limit(10_000);
   const oldest = newest.findLast((event) => event.offset > state.cursor || state.cursor === 0);
   if (!oldest) return { next: [] };
   const events = oldest.number - 1;
@@ -49,13 +47,11 @@ async function trim({ db }: Ledger, state: CantonState): CantonPiece {
 async function replay({ db, templates, budget }: Ledger, after: number, state: CantonState): CantonPiece {
   const last = Math.min(state.events, after + rowsAtOnce(budget));
   const changes = new RowChanges(templates);
-  const [events] = await db.batch([
-    db
-      .select()
-      .from(ledgerEvents)
-      .where(between(number, after + 1, last))
-      .orderBy(number),
-  ]);
+  const events = await db
+    .select()
+    .from(ledgerEvents)
+    .where(between(number, after + 1, last))
+    .orderBy(number);
   for (const event of events) changes.add(event);
   return { statements: changes.statements(), next: last < state.events ? [{ name: "replay", after: last }] : [] };
 }

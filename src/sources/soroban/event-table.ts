@@ -53,9 +53,7 @@ export class EventTable {
   /** Deletes some events of these contracts, if any are left. */
   async purge(contracts: readonly string[]): Promise<Statement[]> {
     const theirs = and(this.#between(events, 0, POSITIONS_PER_SOURCE), among(events.contract, contracts));
-    const [rows] = await this.#db.batch([
-      this.#db.select({ key: events.key }).from(events).where(theirs).limit(ROWS_PER_PURGE),
-    ]);
+    const rows = await this.#db.select({ key: events.key }).from(events).where(theirs).limit(ROWS_PER_PURGE);
     const keys = rows.map(({ key }) => key);
     return keys.length > 0 ? [this.#db.delete(events).where(among(events.key, keys))] : [];
   }
@@ -75,9 +73,7 @@ export class EventTable {
   /** Oldest first, after one position and up to another. */
   async read(after: number, through: number, limit: number, condition?: SQL): Promise<StoredEvent[]> {
     const wanted = and(this.#between(events, after, through), condition);
-    const [rows] = await this.#db.batch([
-      this.#db.select().from(events).where(wanted).orderBy(events.key).limit(limit),
-    ]);
+    const rows = await this.#db.select().from(events).where(wanted).orderBy(events.key).limit(limit);
     return rows.map(({ key, topic0, topic1, ...event }) => ({ ...event, position: key - this.#base }));
   }
 
@@ -101,9 +97,7 @@ export class EventTable {
 
   async nextSnapshot(after: number, through: number): Promise<{ position: number; data: unknown } | undefined> {
     const wanted = this.#between(snapshots, after, through);
-    const [[row]] = await this.#db.batch([
-      this.#db.select().from(snapshots).where(wanted).orderBy(snapshots.key).limit(1),
-    ]);
+    const [row] = await this.#db.select().from(snapshots).where(wanted).orderBy(snapshots.key).limit(1);
     return row && { position: row.key - this.#base, data: row.data };
   }
 

@@ -27,14 +27,12 @@ export const pageSize = ({ bytes }: Budget): number =>
 
 /** The last stored record, at or before this one, that ends a batch. */
 export async function boundaryAt(db: Database, position: number): Promise<Tip> {
-  const [[tip]] = await db.batch([
-    db
-      .select({ seq, hash })
-      .from(engineEvents)
-      .where(and(lte(seq, position), isNotNull(sig)))
-      .orderBy(desc(seq))
-      .limit(1),
-  ]);
+  const [tip] = await db
+    .select({ seq, hash })
+    .from(engineEvents)
+    .where(and(lte(seq, position), isNotNull(sig)))
+    .orderBy(desc(seq))
+    .limit(1);
   return tip ?? EMPTY_LOG;
 }
 
@@ -43,14 +41,11 @@ export async function readEvents(db: Database, first: number, last: number, most
   const fitting = sql`(SELECT max(seq) FROM (
     SELECT seq, sum(length(${text})) OVER (ORDER BY seq) AS bytes FROM ${engineEvents} WHERE ${between(seq, first, last)}
   ) WHERE bytes <= ${mostBytes})`;
-  const [events] = await db.batch([
-    db
-      .select()
-      .from(engineEvents)
-      .where(between(seq, first, fitting))
-      .orderBy(seq),
-  ]);
-  return events;
+  return db
+    .select()
+    .from(engineEvents)
+    .where(between(seq, first, fitting))
+    .orderBy(seq);
 }
 
 function batchesOf(events: readonly StoredEvent[]): WalBatch[] {

@@ -1,9 +1,12 @@
 import { applyD1Migrations } from "cloudflare:test";
 import { env } from "cloudflare:workers";
+import { sql } from "drizzle-orm";
 import { describe, expect, test } from "vitest";
+import { messageOf } from "../../../src/engine/errors.ts";
 import { openDatabase } from "../../../src/store/database.ts";
+import { withFencedReads } from "../../../src/store/fenced-reads.ts";
 import { MIGRATIONS } from "../../../src/store/migrations.ts";
-import { commit, FencedError, loadProgress } from "../../../src/store/progress.ts";
+import { commit, FencedError, isFenced, loadProgress } from "../../../src/store/progress.ts";
 import { points } from "../../../src/store/schema.ts";
 import { advance, until } from "../support/deployment.ts";
 import {
@@ -90,6 +93,38 @@ test("the fence lets no row of a replaced writer through", async () => {
   await expect(commit(db, base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
   expect(await worker.query("SELECT key FROM points WHERE key < 10")).toEqual([{ key: 1 }]);
   expect((await loadProgress(db, "chain")).state).toEqual(base.state);
+});
+
+describe("a step's read", () => {
+  async function duringStep() {
+    const { worker } = await indexer({ hours: 3 });
+    await worker.cycle({ steps: ["index"] });
+    const plain = openDatabase(env.DB);
+    const base = await loadProgress(plain, "chain");
+    return { worker, plain, fenced: withFencedReads(plain, () => base) };
+  }
+
+  test.each([
+    ["a select", (db) => db.select().from(points)],
+    ["a select that finds nothing", (db) => db.select().from(points).limit(0)],
+    ["a batch", (db) => db.batch([db.select().from(points)])],
+    ["objects", (db) => db.all(sql`SELECT * FROM points`)],
+    [
+      "values that share a name",
+      (db) => db.values(sql`SELECT a.key, b.key FROM points a, points b ORDER BY 1 DESC, 2`),
+    ],
+  ])("of %s is D1's own answer, until another instance has committed", async (_, read) => {
+    const { worker, plain, fenced } = await duringStep();
+    expect(await read(fenced)).toEqual(await read(plain));
+    await worker.query("UPDATE progress SET revision = 'theirs'");
+    await expect(read(fenced)).rejects.toSatisfy(isFenced);
+  });
+
+  test("refuses columns whose order it would lose", async () => {
+    const { fenced } = await duringStep();
+    expect(await fenced.values(sql`SELECT 7`)).toEqual([[7]]);
+    expect(await fenced.values(sql`SELECT key, 7 FROM points`).catch(messageOf)).toBe("Name the column 7 with AS.");
+  });
 });
 
 describe("migrations", () => {

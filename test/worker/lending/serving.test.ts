@@ -9,7 +9,8 @@ describe("serving", () => {
   it("calls no node, and scans no table that grows", async () => {
     const { node, worker } = await deployLending();
     const statements = new Set();
-    worker.d1.before = (sql) => sql.split(";\n").map((one) => statements.add(one));
+    const unfenced = (sql) => sql.replace(/^SELECT \* FROM \((.*)\)$/s, "$1");
+    worker.d1.before = (sql) => sql.split(";\n").map((one) => statements.add(unfenced(one)));
     await worker.cycle();
     await node.act("trade", 5);
     await worker.command({ name: "rebuild" });
