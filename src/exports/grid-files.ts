@@ -1,6 +1,7 @@
 import { chunk } from "es-toolkit";
 import { bucketsTouching } from "../engine/grid/grid.ts";
-import { describePoint, describeSeries, type GridSource, type Series } from "../engine/grid/series.ts";
+import { describePoint } from "../engine/grid/reading.ts";
+import { describeSeries, type GridSource, type Series } from "../engine/grid/series.ts";
 import { DAY, isoDay } from "../engine/time.ts";
 import { mergeDays } from "./daily.ts";
 import { failuresFile } from "./failures-file.ts";

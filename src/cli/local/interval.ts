@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../config.ts";
+import { isGrid } from "../../engine/grid/series.ts";
 import { readNote, writeNote } from "./note.ts";
 
 export interface AskedInterval {
@@ -16,8 +17,7 @@ export function intervalFor(
   asked: AskedInterval | undefined,
 ): number | undefined {
   const file = join(stateDirectory, "interval.json");
-  // Not `isGrid`, whose module would load all of viem at every start.
-  const grids = config.sources.filter((source) => "interval" in source);
+  const grids = config.sources.filter(isGrid);
   const overrides = grids.map(({ id, interval }) => `${id}:${interval}`).join();
   if (!asked) {
     const kept = readNote<{ seconds: number; overrides: string }>(file);

@@ -3,11 +3,8 @@ import { join } from "node:path";
 import { isSubset } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { isGrid } from "../../engine/grid/series.ts";
-import type { Source } from "../../engine/source.ts";
-import type { SorobanSource } from "../../sources/soroban/source.ts";
+import { isSoroban } from "../../sources/soroban/identity.ts";
 import { readNote, writeNote } from "./note.ts";
-
-const isSoroban = (source: Source): source is SorobanSource => source.identity.startsWith("stellar:");
 
 /** The networks are made up from the config. What was read of other ones would fail an audit, so it is dropped. */
 export function prepareFolder(folder: string, sources: Config["sources"]): void {

@@ -1,7 +1,4 @@
 import type { Source } from "../source.ts";
-import { isoTime } from "../time.ts";
-import type { Point } from "./point-table.ts";
-import { type Reading, rawOf, scaled, statusOf } from "./reading.ts";
 import type { GridState } from "./state.ts";
 
 export interface Series {
@@ -36,10 +33,4 @@ export const isGrid = (source: Source): source is GridSource => source.kind === 
 /** A series as the API and the files list it. */
 export function describeSeries({ id, source, contract, call, args, decimals, unit, description }: Series) {
   return { id, source, contract, call, args, decimals, unit, description };
-}
-
-/** A point that holds a reading of the series, as the API and the files give it. */
-export function describePoint({ ts, block, readings }: Omit<Point, "blockTime">, { key, decimals }: Series) {
-  const reading = readings[key] as Reading;
-  return { ts: isoTime(ts), block, status: statusOf(reading), raw: rawOf(reading), value: scaled(reading, decimals) };
 }

@@ -63,9 +63,11 @@ export function auditOf(state: StreamState, { range, sample }: Omit<Command & { 
 
 export const cycleAudit = (state: StreamState): AuditChore => auditOf(state, { sample: CYCLE_SAMPLE });
 
+export const isUnbegun = ({ found }: AuditChore): boolean => isEqual(found, NOTHING_FOUND);
+
 /** The queue once the tables have been made anew. An audit that has compared the old ones is dropped. */
 export function auditsAnew(first: AuditChore | undefined, queued: readonly AuditChore[]): AuditChore[] {
-  return compact([first, ...queued.filter(({ found }) => isEqual(found, NOTHING_FOUND))]);
+  return compact([first, ...queued.filter(isUnbegun)]);
 }
 
 export function concluded({ whole, found }: AuditChore, previous: Audit | null, at: number): Audit {

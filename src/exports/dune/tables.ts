@@ -32,7 +32,7 @@ export class DuneTables {
     this.#key = `dune:${target}`;
     const known = memory.get<Known>(this.#key);
     const fresh = { generation: crypto.randomUUID(), mustClear: false, tables: {}, ordered: [], ingestedAt: 0 };
-    this.#known = { ...fresh, ...known };
+    this.#known = known ?? fresh;
     if (!known) this.#note({});
   }
 

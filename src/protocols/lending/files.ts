@@ -88,10 +88,9 @@ export function lendingFiles(source: SorobanSource): FileSet {
           (fresh.get(id) ?? []).map((row) => describeDay(row, catalogue)),
         );
       const all = [...catalogue.markets.values()];
+      const usePrices = hasCurrentPrices({ view, catalogue });
       return {
-        [MARKETS]: {
-          markets: all.map((market) => describeMarket(market, catalogue, hasCurrentPrices({ view, catalogue }))),
-        } satisfies MarketsFile,
+        [MARKETS]: { markets: all.map((market) => describeMarket(market, catalogue, usePrices)) } satisfies MarketsFile,
         [DAYS]: { days: Object.fromEntries(all.map(({ id }) => [id, daysOf(id)])) } satisfies DaysFile,
       };
     },

@@ -5,7 +5,7 @@ import { Draft } from "./draft.ts";
 import { ACTIONS, type Fact, type FactOf } from "./events.ts";
 import { type Movement, OpenLiquidation } from "./liquidation.ts";
 import { RAY, ratesOf, totalsOf } from "./math.ts";
-import type { Account, Market } from "./schema.ts";
+import type { Account, Market, Side } from "./schema.ts";
 import { type Leg, type MarketState, marketId, type Position } from "./shapes.ts";
 
 /** A new market gets no state row from the pool. */
@@ -124,7 +124,7 @@ class Projector {
   }
 
   /** A leg's index is not the market's: it can be a projection that the pool never stored. */
-  #applyLeg(event: SorobanEvent, account: Account, side: "supply" | "debt", leg: Leg, risk: object): Movement {
+  #applyLeg(event: SorobanEvent, account: Account, side: Side, leg: Leg, risk: object): Movement {
     const { action, scaledAmount: shares, amount } = leg;
     const market = marketId(leg);
     const positions: Position[] = account[side];

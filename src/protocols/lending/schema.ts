@@ -45,6 +45,8 @@ export const accounts = sqliteTable(
 
 export type Account = typeof accounts.$inferSelect;
 
+export type Side = "supply" | "debt";
+
 export const ACCOUNTS_PER_SUM = 250;
 
 export const EVERY_ACCOUNT = -1;
@@ -91,7 +93,7 @@ export const activity = sqliteTable(
     kind: text().notNull(),
     account: integer(),
     market: text(),
-    side: text().$type<"supply" | "debt">(),
+    side: text().$type<Side>(),
     amount: text(),
     /** What the position holds afterwards, and by how much that changed. The change is unknown just after a gap. */
     shares: text(),

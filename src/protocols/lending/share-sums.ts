@@ -1,9 +1,7 @@
 import { isEqual, uniq } from "es-toolkit";
 import { among, replaceRows } from "../../store/bulk.ts";
 import type { Database, Statement } from "../../store/database.ts";
-import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type SumsRow, shareSums } from "./schema.ts";
-
-export type Side = "supply" | "debt";
+import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type Side, type SumsRow, shareSums } from "./schema.ts";
 
 export const partOf = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
 

@@ -1,5 +1,6 @@
 import { maxBy } from "es-toolkit";
 import { DAY } from "../../engine/time.ts";
+import { isSoroban } from "../../sources/soroban/identity.ts";
 import type { SorobanSource } from "../../sources/soroban/source.ts";
 import type { Demo } from "../client.ts";
 import { LEDGER_SECONDS, type StellarSpec } from "./spec.ts";
@@ -23,7 +24,7 @@ function specFor(sources: readonly SorobanSource[], journal: string): StellarSpe
 }
 
 export const demo: Demo = async (networks, sources, directory) => {
-  const own = sources.filter((source): source is SorobanSource => source.identity.startsWith("stellar:"));
+  const own = sources.filter(isSoroban);
   const endpoints = [...Map.groupBy(own, ({ rpcUrlsVar }) => rpcUrlsVar)].map(async ([name, sharing]) => [
     name,
     (await networks.mount("stellar", specFor(sharing, `${directory}/${name}-ledgers.txt`))).url,

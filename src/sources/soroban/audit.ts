@@ -1,7 +1,7 @@
 import { isEqual, omit, randomInt, range } from "es-toolkit";
 import { BudgetSpentError, OutageError } from "../../engine/errors.ts";
 import { between, intersect, type Range, type Ranges, subtract, union } from "../../engine/ranges.ts";
-import { type AuditChore, type Findings, NOTHING_FOUND } from "../../engine/stream/audits.ts";
+import { type AuditChore, type Findings, isUnbegun, NOTHING_FOUND } from "../../engine/stream/audits.ts";
 import type { Audited } from "../../engine/stream/tend.ts";
 import { positionAfter } from "./event-table.ts";
 import { DroppedError } from "./failover.ts";
@@ -97,7 +97,7 @@ function tally({ state }: Session, findings: readonly Finding[]): Findings {
 export async function audit(session: Session, chore: AuditChore): Promise<Audited> {
   if (session.calls < FEWEST_CALLS) throw new BudgetSpentError();
   const carry = chore.carry as Carry;
-  const fresh = isEqual(chore.found, NOTHING_FOUND);
+  const fresh = isUnbegun(chore);
   const todo = intersect(union(chore.todo, fresh ? suspectLedgers(session) : []), storedRanges(session.state));
 
   const [drawn] = fresh && carry.draw ? drawLedgers(session) : [];

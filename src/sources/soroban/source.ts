@@ -6,6 +6,7 @@ import type { Source } from "../../engine/source.ts";
 import { type Duration, duration, MINUTE } from "../../engine/time.ts";
 import { eventFeed } from "./feed.ts";
 import { CONTRACTS_PER_FILTER, MOST_FILTERS } from "./get-events.ts";
+import { identityOf } from "./identity.ts";
 import { SorobanIndexer } from "./indexer.ts";
 import { obeySoroban } from "./obey.ts";
 import type { Projection } from "./projection.ts";
@@ -89,7 +90,7 @@ export function sorobanSource(config: z.output<typeof schema>, projection?: Proj
   const source: SorobanSource = {
     ...{ id, passphrase, rpcUrlsVar, archiveUrlsVar, projection, ...wanted },
     kind: "stream",
-    identity: `stellar:${passphrase}`,
+    identity: identityOf(passphrase),
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
     feed: eventFeed(wanted),

@@ -60,13 +60,8 @@ export async function serve<Query extends BatchItem<"sqlite">>(
 }
 
 /** Where an answer's freshness is that of the events, prices that have gone stale must not show as values. */
-export const hasCurrentPrices = ({
-  view: { moment, maxLagSeconds },
-  catalogue,
-}: {
-  view: SourceView;
-  catalogue: Catalogue;
-}): boolean => moment.now - (catalogue.watch?.polledAt ?? 0) <= maxLagSeconds;
+export const hasCurrentPrices = ({ view, catalogue }: { view: SourceView; catalogue: Catalogue }): boolean =>
+  view.moment.now - (catalogue.watch?.polledAt ?? 0) <= view.maxLagSeconds;
 
 /** Ends a sentence that says something does not exist, which a source that is behind cannot know. */
 export const soFar = ({ stale, complete }: Freshness): string =>
