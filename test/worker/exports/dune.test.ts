@@ -2,10 +2,10 @@ import { describe, expect, test } from "vitest";
 import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock } from "../support/clock.ts";
+import { clock, seconds } from "../support/clock.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import { duneNode, storedObservations } from "../support/dune.ts";
-import { blockHoursAgo, configOf, HOUR, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
+import { blockHoursAgo, configOf, HOUR, hoursAgo, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
 
 import { cycle, drained, lastHoursRange, setUp } from "./dune-rig.ts";
 import "./dune-failures.ts";
@@ -42,6 +42,21 @@ describe("what is sent", () => {
     await advance(HOUR);
     expect((await cycle(worker)).report).toEqual({ rows: 3, batches: 1, catalogues: 0 });
     expect(await dune.stats()).toMatchObject({ credits: 1, writes: ["insert tidemark_observations"] });
+    await expectLevel();
+  });
+
+  test("rows on both sides of unread history, and that history once it is read", async () => {
+    const { worker, dune, expectLevel } = await setUp({ hours: 100, variables: { ON_DEMAND: "yes" } });
+    const send = () => cycle(worker, { steps: ["export-dune"], batchSize: 6 });
+    for (const hours of [0, 40, 42, 99]) {
+      const from = seconds(hoursAgo(hours));
+      await worker.cycle({ steps: ["index"], scope: { range: [from, from + 1] } });
+    }
+    expect(await send()).toMatchObject({ ok: true, report: { rows: 4 * 3, batches: 2 } });
+    await expectLevel();
+
+    await cycle(worker);
+    expect(await dune.rows()).toHaveLength(100 * 3);
     await expectLevel();
   });
 
