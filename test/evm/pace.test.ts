@@ -24,7 +24,9 @@ describe.each([10, 100])("a provider capped at %d calls a second", (callsPerSeco
   ]);
 
   test.each(limits)("by %s, in fixed windows: %s, is well used and seldom refuses", async (style, window) => {
-    expectThrifty(await use(rig({}, { rateLimit: { callsPerSecond, style, window } }), callsPerSecond, 60));
+    // There each refusal forfeits a whole window, so finding the limit weighs more.
+    const seconds = window && style === "http-429-retry-after" ? 60 : 30;
+    expectThrifty(await use(rig({}, { rateLimit: { callsPerSecond, style, window } }), callsPerSecond, seconds));
   });
 
   test.each([5, 400])("is so at %d ms a request too", async (latencyMs) => {

@@ -71,7 +71,7 @@ describe("reconciliation", () => {
     await sync(worker);
     const { unchecked } = await auditOf(worker);
     expect(unchecked).toHaveLength(8);
-    expect(unchecked[0]).toMatch(/^get_revenue of \d:C\w+: HostError: Error\(Budget, ExceededLimit\)$/);
+    expect(unchecked.toSorted()[0]).toMatch(/^get_revenue of 1:C\w+: HostError: Error\(Budget, ExceededLimit\)$/);
     expect((await worker.health()).status).toBe(200);
 
     await worker.query("UPDATE lending_markets SET state = json_set(state, '$.cash', '1') WHERE hub_id = 2");
