@@ -11,20 +11,19 @@ import {
   hoursAgo,
   indexer,
   lastHours,
-  NO_RETRIES,
   storedPoints,
+  withHole,
 } from "../support/evm.ts";
 
 /** From so many hours ago up to and including so many. */
 const range = (oldest, newest) => [seconds(hoursAgo(oldest)), seconds(hoursAgo(newest)) + 1];
-const blocks = (oldest, newest) => ({ from: blockHoursAgo(oldest), to: blockHoursAgo(newest) });
 
 describe("a gap that no node can serve", () => {
-  const broken = { brokenBlocks: [{ ...blocks(60, 58), style: "missing-trie-node" }] };
+  const broken = withHole(60, 58);
   const gap = { from: hoursAgo(60), to: hoursAgo(58), count: 3 };
 
   test("stops failing health once accepted, and stays in coverage and in `complete`", async () => {
-    const { worker, node } = await indexer({ nodes: [broken], variables: NO_RETRIES });
+    const { worker, node } = await indexer(broken);
     await worker.cycle();
     expect(await worker.health()).toMatchObject({ status: 503, missing: 3, through: hoursAgo(61) });
 
@@ -44,7 +43,7 @@ describe("a gap that no node can serve", () => {
   });
 
   test("is filled after all once the acceptance is taken back", async () => {
-    const { worker, node, chain } = await indexer({ nodes: [broken], variables: NO_RETRIES });
+    const { worker, node, chain } = await indexer(broken);
     await worker.cycle();
     await worker.command({ name: "accept", range: range(60, 58), reason: "pruned" });
     await node.set({ brokenBlocks: null });
@@ -56,7 +55,7 @@ describe("a gap that no node can serve", () => {
   test("does not excuse later points, or a later series", async () => {
     const late = { id: "late", address: address(3), call: "function f() view returns (uint256)", decimals: 0 };
     late.startBlock = blockHoursAgo(99);
-    const { worker, node, series } = await indexer({ nodes: [broken], variables: NO_RETRIES, onChain: [late] });
+    const { worker, node, series } = await indexer({ ...broken, onChain: [late] });
     await worker.cycle();
     await worker.command({ name: "accept", range: range(90, -100), reason: "pruned" });
     await worker.redeploy(configOf([...series, late]));

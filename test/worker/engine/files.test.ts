@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test } from "vitest";
 import { advance, until } from "../support/deployment.ts";
-import { blockHoursAgo, HOUR, hoursAgo, indexer, NO_RETRIES } from "../support/evm.ts";
+import { HOUR, hoursAgo, indexer, withHole } from "../support/evm.ts";
 
 const FILES = ["supply", "held", "price"].map((id) => `/data/series.${id}.json`);
 
@@ -62,8 +62,7 @@ describe("the end-of-day files", () => {
   });
 
   test("take in a hole of long ago when it is filled, and say until then that they are not complete", async () => {
-    const hole = { from: blockHoursAgo(61), to: blockHoursAgo(61), style: "missing-trie-node" };
-    const { worker, node } = await indexer({ nodes: [{ brokenBlocks: [hole] }], variables: NO_RETRIES });
+    const { worker, node } = await indexer(withHole(61, 61));
     await worker.cycle();
     const before = await worker.json(FILES[0]);
     expect(before.freshness).toMatchObject({ through: hoursAgo(62), stale: true, complete: false });

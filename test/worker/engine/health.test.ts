@@ -12,11 +12,11 @@ import {
   HOUR,
   hoursAgo,
   indexer,
-  NO_RETRIES,
   NOW,
   nodeFor,
   sourceOf,
   tokenSeries,
+  withHole,
 } from "../support/evm.ts";
 
 const fail = (message) => () => Promise.reject(new Error(message));
@@ -44,8 +44,7 @@ test("a first sync is 503 until it is done, and then every field is as documente
 });
 
 test("a hole in old history is 503 with the reason, though the newest point is there, until it is filled", async () => {
-  const hole = { from: blockHoursAgo(80), to: blockHoursAgo(80), style: "missing-trie-node" };
-  const { worker, node, chain } = await indexer({ nodes: [{ brokenBlocks: [hole] }], variables: NO_RETRIES });
+  const { worker, node, chain } = await indexer(withHole(80, 80));
   await worker.cycle();
 
   const health = await worker.health();

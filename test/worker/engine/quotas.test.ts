@@ -8,7 +8,7 @@ import { emptyStream } from "../../../src/kit.ts";
 import { clock } from "../support/clock.ts";
 import { cloud, PER_DAY } from "../support/cloud.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
-import { blockHoursAgo, HOUR, hoursAgo, indexer, NO_RETRIES, NOW, sourceOf, tokenSeries } from "../support/evm.ts";
+import { blockHoursAgo, HOUR, hoursAgo, indexer, NOW, sourceOf, tokenSeries, withHole } from "../support/evm.ts";
 import { log } from "./own-source.ts";
 
 const FREE = { CLOUDFLARE_PLAN: "free" };
@@ -72,9 +72,7 @@ describe("a back-fill beyond a source's share of the day", () => {
 });
 
 test("the files read no rows between an old change and a new one", async () => {
-  const hole = { from: blockHoursAgo(2_900), to: blockHoursAgo(2_900), style: "missing-trie-node" };
-  const variables = { ...FREE, ...NO_RETRIES, ON_DEMAND: "yes" };
-  const { worker, node } = await indexer({ hours: 3_000, nodes: [{ brokenBlocks: [hole] }], variables });
+  const { worker, node } = await indexer({ hours: 3_000, ...withHole(2_900, 2_900, { ...FREE, ON_DEMAND: "yes" }) });
   await worker.cycle({ steps: ["index", "files"] });
   await node.set({ brokenBlocks: null });
   await advance(HOUR);

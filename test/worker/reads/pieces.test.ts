@@ -6,13 +6,14 @@ import { advance } from "../support/deployment.ts";
 import {
   address,
   blockHoursAgo,
+  blocks,
   configOf,
   HOUR,
   hoursAgo,
   indexer,
-  NO_RETRIES,
   sourceOf,
   tokenSeries,
+  withHole,
 } from "../support/evm.ts";
 
 /** Reaches into two pieces at least. */
@@ -22,7 +23,6 @@ const DAY = 24 * HOUR;
 /** The progress row, the ledger of migrations and the like. */
 const OVERHEAD_ROWS = 15;
 
-const blocks = (oldest, newest) => ({ from: blockHoursAgo(oldest), to: blockHoursAgo(newest) });
 const reread = (oldest, newest) => ({
   name: "reread",
   range: [seconds(hoursAgo(oldest)), seconds(hoursAgo(newest)) + 1],
@@ -185,10 +185,7 @@ describe("shows at once", () => {
   });
 
   test("a hole that is filled", async () => {
-    const { worker, node } = await settled({
-      nodes: [{ brokenBlocks: [{ ...blocks(500, 496), style: "missing-trie-node" }] }],
-      variables: { ...NO_RETRIES, ON_DEMAND: "yes" },
-    });
+    const { worker, node } = await settled(withHole(500, 496, { ON_DEMAND: "yes" }));
     expect(await expectFromPieces(worker)).toBe(HOURS - 5);
     await node.set({ brokenBlocks: null });
     await worker.cycle({ steps: ["index"] });

@@ -5,19 +5,19 @@ import { advance } from "../support/deployment.ts";
 import {
   address,
   blockHoursAgo,
+  blocks,
   configOf,
   HOUR,
   hoursAgo,
   indexer,
   NEWEST,
-  NO_RETRIES,
   tokenSeries,
+  withHole,
 } from "../support/evm.ts";
 
 const FRESH = { through: NEWEST, lagSeconds: 0, stale: false, complete: true };
 const HUGE = "115792089237316195423570985008687907853269984665640564039457584007913129639935";
 
-const blocks = (oldest, newest) => ({ from: blockHoursAgo(oldest), to: blockHoursAgo(newest) });
 const hoursBetween = (oldest, newest) => Array.from({ length: oldest - newest + 1 }, (_, n) => hoursAgo(oldest - n));
 
 /** 100 hours, from 2026-12-16T09:00Z, in which `held` meets every outcome and `price` is negative. */
@@ -32,10 +32,7 @@ async function indexed(options, request) {
   return setUp;
 }
 
-const withHole = {
-  nodes: [{ brokenBlocks: [{ ...blocks(60, 31), style: "missing-trie-node" }] }],
-  variables: NO_RETRIES,
-};
+const HOLED = withHole(60, 31);
 
 const timesOf = async (worker, query) => (await worker.json(`/v1/series/supply?${query}`)).points.map(({ ts }) => ts);
 
@@ -112,7 +109,7 @@ describe.each([
   });
 
   test("pages across a hole with full pages, and is complete only beside it", async () => {
-    const { worker } = await indexed(withHole, request);
+    const { worker } = await indexed(HOLED, request);
     const pages = await pagesOf(worker, "limit=10");
     expect(pages.map((page) => page.length)).toEqual(Array(7).fill(10));
     expect(pages.flat()).toEqual([...hoursBetween(99, 61), ...hoursBetween(30, 0)]);
@@ -259,7 +256,7 @@ describe("a snapshot", () => {
   });
 
   test("is never an older point standing in for a missing one", async () => {
-    const { worker } = await indexer(withHole);
+    const { worker } = await indexer(HOLED);
     await expectRefusal(worker, "/v1/snapshots/chain", 404, "not_indexed", "No point of chain");
     await worker.cycle();
     await expectRefusal(worker, `/v1/snapshots/chain?at=${hoursAgo(40)}`, 404, "not_indexed", hoursAgo(40));

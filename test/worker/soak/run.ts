@@ -46,19 +46,19 @@ export async function soak(seed, world, tally) {
     await saboteur.serve();
   }
 
+  async function changeConfig(change) {
+    await run.changeConfig(change);
+    saboteur.count("config change");
+  }
+
   await worker.post("/admin/migrate");
-  let hasOldCode = false;
-  for (const round of rounds) {
+  for (const [index, round] of rounds.entries()) {
     if (round.backUp) await saboteur.backUp();
-    // Objects keep old code for five minutes at most, so such a deploy lands after the leap, and is whole by the next.
-    if (hasOldCode) await worker.kill();
-    hasOldCode = round.change?.restart === false;
-    if (hasOldCode) await advance(round.seconds);
-    if (round.change) {
-      await run.changeConfig(round.change);
-      saboteur.count("config change");
-    }
-    if (!hasOldCode) await advance(round.seconds);
+    // Objects keep old code for five minutes at most, so they do not keep it through a leap of the clock.
+    if (rounds[index - 1]?.change?.restart === false) await worker.kill();
+    if (round.change?.restart === true) await changeConfig(round.change);
+    await advance(round.seconds);
+    if (round.change?.restart === false) await changeConfig(round.change);
     await run.grow?.();
     for (const [name, patch] of round.upstream) await setUpstream(name, patch);
     await check();

@@ -16,8 +16,16 @@ export const address = (number) => `0x${String(number).padStart(40, "0").replace
 export const blockHoursAgo = (hours, spec = { chainId: 1 }) =>
   createChain({ series: [], ...spec }).blockAt(seconds(NEWEST) - hours * HOUR);
 
-/** For tests that need a hole, and are not about the retries that come before one: those wait in real time. */
-export const NO_RETRIES = { RPC_MAX_RETRIES: "0" };
+export const blocks = (oldest, newest, spec) => ({
+  from: blockHoursAgo(oldest, spec),
+  to: blockHoursAgo(newest, spec),
+});
+
+/** Options for a node that cannot serve those hours. It is not asked again, since retries wait in real time. */
+export const withHole = (oldest, newest, variables) => ({
+  nodes: [{ brokenBlocks: [{ ...blocks(oldest, newest), style: "missing-trie-node" }] }],
+  variables: { RPC_MAX_RETRIES: "0", ...variables },
+});
 
 export const hoursAgo = (hours) => new Date((seconds(NEWEST) - hours * HOUR) * 1000).toISOString().replace(".000", "");
 
