@@ -5,8 +5,11 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { DAY, isoDay, nowSeconds } from "../src/engine/time.ts";
+import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
-import { loopChains, loopHistory } from "./support/loop-history.ts";
+import { duneNode } from "./support/dune-node.ts";
+import { lendingSpec } from "./support/lending-spec.ts";
+import { LATENCY_MS, loopChains, loopHistory } from "./support/loop-history.ts";
 import { scratchDirectory } from "./support/scratch.ts";
 import { secondsFor, until } from "./support/timing.ts";
 
@@ -24,12 +27,19 @@ function apart(variables: Record<string, string> = {}) {
 const secondsOf = (options: ReturnType<typeof apart>, ...args: string[]): Promise<number> =>
   secondsFor(() => promisify(execFile)(process.execPath, [CLI, ...args], options));
 
-const MONTH = ["--from", isoDay(nowSeconds() - 60 * DAY), "--to", isoDay(nowSeconds() - 30 * DAY)];
+const daysAgo = (days: number): string => isoDay(nowSeconds() - days * DAY);
 
-/** Each starts a Worker of its own, as it does when none is running. */
-const COMMANDS: [command: string, ...flags: string[]][] = [
+const MONTH = ["--from", daysAgo(60), "--to", daysAgo(30)];
+const LAST_DAYS = ["--source", "ethereum", "--from", daysAgo(2), "--to", daysAgo(0)];
+const REASON = ["--reason", "a benchmark"];
+
+type Command = [command: string, circumstances?: string, ...flags: string[]];
+
+const ON_LOOP: Command[] = [
+  ["gaps accept", "", ...LAST_DAYS, ...REASON],
+  ["gaps unaccept", "", ...LAST_DAYS],
   ["run"],
-  ["run --force", ...MONTH],
+  ["run --force", " over a month", ...MONTH],
   ["health"],
   ["status"],
   ["gaps list"],
@@ -37,18 +47,49 @@ const COMMANDS: [command: string, ...flags: string[]][] = [
   ["registry verify"],
   ["audit"],
   ["export static"],
+  ["export dune", " of everything"],
   ["db migrate"],
 ];
+
+interface Project {
+  config: string;
+  variables: Record<string, string>;
+  state?: string;
+}
+
+/** Each starts a Worker of its own, as it does when none is running. */
+async function* inTurn(commands: readonly Command[], project: Project): AsyncIterable<Row> {
+  const { config, variables, state = scratchDirectory() } = project;
+  const options = apart(variables);
+  for (const [command, circumstances = "", ...flags] of commands) {
+    const args = [...command.split(" "), ...flags, "--config", resolve(config), "--state", state];
+    yield { what: `\`tidemark ${command}\`${circumstances}`, value: await secondsOf(options, ...args), unit: "s" };
+  }
+}
 
 async function* onLoopHistory(bench: Bench): AsyncIterable<Row> {
   const { config, endpoints, copyOfState } = await loopHistory(bench);
   const state = scratchDirectory();
   renameSync(copyOfState(), join(state, "real"));
-  const options = apart(endpoints);
-  for (const [command, ...flags] of COMMANDS) {
-    const value = await secondsOf(options, ...command.split(" "), ...flags, "--config", config, "--state", state);
-    yield { what: `\`tidemark ${command}\`${flags.length > 0 ? " over a month" : ""}`, value, unit: "s" };
-  }
+  yield* inTurn(ON_LOOP, { config, variables: { ...endpoints, ...(await duneNode(bench)).access }, state });
+}
+
+const repairsOf = (what: string, bootstrapped: string): Command[] => [
+  ["run", ` on ${what}`],
+  ["rebuild", " of them"],
+  ["bootstrap", ` of ${bootstrapped}`, "--source", bootstrapped, ...REASON],
+];
+
+async function* onStreams({ networks }: Bench): AsyncIterable<Row> {
+  const stellar = await networks.mount("stellar", lendingSpec(500), { quiet: true, latencyMs: LATENCY_MS });
+  const lending = { config: "examples/lending.config.ts", variables: { STELLAR_RPC_URLS: stellar.url } };
+  yield* inTurn(repairsOf("500 lending accounts", "stellar"), lending);
+
+  const node: ExchangeNode = await networks.mount("exchange", { seed: 7, accounts: 200 });
+  await node.act("trade", { records: 10_000, movesPerBatch: 25 });
+  await node.act("moveMoney", { events: 10_000 });
+  const exchange = { config: "examples/exchange.config.ts", variables: await variablesFor(node) };
+  yield* inTurn(repairsOf("10,000 signed records and 10,000 ledger events", "canton"), exchange);
 }
 
 async function* settingUp(bench: Bench): AsyncIterable<Row> {
@@ -85,11 +126,12 @@ async function* firstStart(): AsyncIterable<Row> {
 }
 
 export default {
-  title: "Commands, each starting its own Worker on Loop's whole history if it needs one",
+  title: "Commands, each starting its own Worker if it needs one, on Loop's whole history unless it says otherwise",
   order: 5,
   async *run(bench) {
     yield* settingUp(bench);
     yield* onLoopHistory(bench);
+    yield* onStreams(bench);
     yield* firstStart();
   },
 } satisfies Benchmark;

@@ -1,5 +1,5 @@
-import type { DuneStats } from "../src/sim/dune/node.ts";
 import type { Benchmark } from "./support/benchmark.ts";
+import { duneNode } from "./support/dune-node.ts";
 import { loopHistory } from "./support/loop-history.ts";
 import { onDemand, startWorker } from "./support/worker.ts";
 
@@ -7,9 +7,7 @@ export default {
   title: "Dune export",
   async *run(bench) {
     const { config, endpoints, onePointShort, copyOfState } = await loopHistory(bench);
-    const account = { apiKey: "the-benchmark-dune-key", namespace: "bench" };
-    const dune = await bench.networks.mount<object, DuneStats>("dune", account, { countOnly: true });
-    const access = { DUNE_API_URL: dune.url, DUNE_API_KEY: account.apiKey, DUNE_NAMESPACE: account.namespace };
+    const { dune, access } = await duneNode(bench);
     const variables = { ...endpoints, ...onePointShort, ...access, ...onDemand() };
     await using worker = await startWorker({ config, variables, state: copyOfState() });
     const exportOnce = async () => {

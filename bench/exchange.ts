@@ -2,17 +2,10 @@ import type { SourceHealth } from "../src/engine/health.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { slowestQuery } from "./support/routes.ts";
-import { secondsFor, until } from "./support/timing.ts";
+import { secondsFor } from "./support/timing.ts";
 import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
 
 type Heads = { seq: number; offset: number };
-
-/** Asks the source itself, since a cycle looks at it less and less often. */
-async function obey(worker: BenchWorker, source: string, command: object): Promise<void> {
-  const path = `/admin/sources/${source}`;
-  const { run } = await worker.post<{ run: number }>(`${path}/commands`, { command });
-  await until(async () => (await worker.json<{ runsSettled: number }>(path)).runsSettled >= run);
-}
 
 async function expectAt(worker: BenchWorker, source: string, head: number): Promise<void> {
   const [health] = (await worker.json<{ sources: SourceHealth[] }>(`/health/${source}`)).sources;
@@ -72,7 +65,7 @@ export default {
     }
     yield await slowestQuery(worker, /^\/v1\/exchange\//);
 
-    const rebuild = (source: string) => secondsFor(() => obey(worker, source, { name: "rebuild" }));
+    const rebuild = (source: string) => secondsFor(() => worker.obey(source, { name: "rebuild" }));
     yield {
       what: "Rebuild from the stored log, signatures checked",
       value: seq / (await rebuild("engine")),
@@ -86,7 +79,7 @@ export default {
     };
     await expectAt(worker, "canton", offset);
 
-    const audit = await secondsFor(() => obey(worker, "engine", { name: "audit" }));
+    const audit = await secondsFor(() => worker.obey("engine", { name: "audit" }));
     await expectAt(worker, "engine", seq);
     yield { what: "Whole audit of the log and its tables", value: seq / audit, unit: "records/s" };
 

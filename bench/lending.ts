@@ -1,45 +1,25 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import config from "../examples/lending.config.ts";
 import type { ActivityReport } from "../src/api/routes/admin.ts";
 import type { CandidatesReport } from "../src/protocols/lending/routes/candidates.ts";
-import type { StellarOptions, StellarSpec } from "../src/sim/stellar/spec.ts";
-import type { SorobanSource } from "../src/sources/soroban/source.ts";
+import type { StellarOptions } from "../src/sim/stellar/spec.ts";
 import type { Benchmark } from "./support/benchmark.ts";
+import { lendingSpec, TRANSACTIONS_PER_LEDGER } from "./support/lending-spec.ts";
 import { slowestQuery } from "./support/routes.ts";
 import { secondsFor, until } from "./support/timing.ts";
-import { type BenchWorker, startWorker } from "./support/worker.ts";
+import { startWorker } from "./support/worker.ts";
 
 interface Books {
   events: number;
   accounts: { health: string | null }[];
 }
 
-const TRANSACTIONS_PER_LEDGER = 40;
-/** Seven in ten transactions open an account, and a few fail or close one. */
-const ACCOUNTS_PER_LEDGER = 0.625 * TRANSACTIONS_PER_LEDGER;
 const CANDIDATES = "/v1/lending/candidates";
-
-function specFor(accounts: number): StellarSpec {
-  const { passphrase, startLedger, contracts } = config.sources[0] as SorobanSource;
-  const [controller = "", pool = "", nft = ""] = contracts;
-  const traffic = { perLedger: TRANSACTIONS_PER_LEDGER, accounts, swingLedgers: 2_000 };
-  const history = Math.ceil(accounts / ACCOUNTS_PER_LEDGER);
-  return { seed: 7, passphrase, startLedger, contracts: { controller, pool, nft }, history, traffic };
-}
-
-async function rebuild(worker: BenchWorker): Promise<void> {
-  const { run } = await worker.post<{ run: number }>("/admin/sources/stellar/commands", {
-    command: { name: "rebuild" },
-  });
-  await until(async () => (await worker.json<ActivityReport>("/admin/sources/stellar")).runsSettled >= run);
-  await worker.fetch("/health");
-}
 
 export default {
   title: "Soroban lending",
   async *run({ networks, quick }) {
     const options: StellarOptions = { quiet: true, latencyMs: 50 };
-    const node = await networks.mount("stellar", specFor(quick ? 4_000 : 50_000), options);
+    const node = await networks.mount("stellar", lendingSpec(quick ? 4_000 : 50_000), options);
     const { events, accounts } = await node.act<Books>("books");
     const among = `${accounts.length.toLocaleString("en-US")} accounts`;
     await using worker = await startWorker({
@@ -89,10 +69,8 @@ export default {
     }
     yield { what: "A new ledger stored and ranked, worst of 4", value: Math.max(...delays), unit: "s", atMost: 5 };
 
-    yield {
-      what: "Rebuild from stored events",
-      value: events / (await secondsFor(() => rebuild(worker))),
-      unit: "events/s",
-    };
+    const rebuildSeconds = await secondsFor(() => worker.obey("stellar", { name: "rebuild" }));
+    await worker.fetch("/health");
+    yield { what: "Rebuild from stored events", value: events / rebuildSeconds, unit: "events/s" };
   },
 } satisfies Benchmark;

@@ -3,11 +3,11 @@ import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { inspect } from "node:util";
 import { retry } from "es-toolkit";
-import type { CycleReport } from "../../src/api/routes/admin.ts";
+import type { ActivityReport, CycleReport } from "../../src/api/routes/admin.ts";
 import { bundleWorker } from "../../src/cli/local/bundle.ts";
 import { readWorker } from "../../src/cli/local/project.ts";
 import { runWorkerd, type Workerd } from "../../src/cli/local/workerd.ts";
-import type { CycleRequest } from "../../src/engine/commands.ts";
+import type { Command, CycleRequest } from "../../src/engine/commands.ts";
 import type { EvmConfig } from "../../src/index.ts";
 import type { Usage } from "./meter.ts";
 import { scratchDirectory } from "./scratch.ts";
@@ -87,6 +87,13 @@ export class BenchWorker {
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(body),
     });
+  }
+
+  /** Waits for the command's work by asking the source itself, since a cycle looks at it less and less often. */
+  async obey(source: string, command: Command): Promise<void> {
+    const path = `/admin/sources/${source}`;
+    const { run } = await this.post<{ run: number }>(`${path}/commands`, { command });
+    await until(async () => (await this.json<ActivityReport>(path)).runsSettled >= run);
   }
 
   /** Runs a cycle, or the steps named, to its end. Throws if a step fails. */
