@@ -48,12 +48,10 @@ export default {
     };
     const { rowsRead } = await worker.usage(() => worker.json(CANDIDATES));
     yield { what: "D1 rows read for them", value: rowsRead, unit: "rows" };
-    yield {
-      what: "A page of 100 activities, p50",
-      value: await worker.latency("/v1/lending/activity"),
-      unit: "ms",
-      atMost: 10,
-    };
+    const pages = { activities: "/v1/lending/activity", "raw events": "/v1/soroban/stellar/events" };
+    for (const [items, path] of Object.entries(pages)) {
+      yield { what: `A page of 100 ${items}, p50`, value: await worker.latency(path), unit: "ms", atMost: 10 };
+    }
     const firstOf = async (list: string) =>
       (await worker.json<{ items: { id: string }[] }>(`/v1/lending/${list}`)).items[0]?.id;
     const ids = { accounts: await firstOf("accounts"), markets: await firstOf("markets") };

@@ -34,17 +34,22 @@ function queriesOf(parameters: readonly Parameter[], items: readonly Item[]): st
 export async function slowestQuery(worker: BenchWorker, prefix: RegExp, ids: Item = {}): Promise<Row> {
   const { paths } = await worker.json<Description>("/openapi.json");
   const routes = Object.entries(paths).filter(([route]) => prefix.test(route));
-  const trials = [];
+  let queries = 0;
+  const slowestOfEach = [];
   for (const [route, { get }] of routes) {
     const path = route.replace(/(\w+)\/\{id\}/, (_, list) => `${list}/${ids[list]}`);
     const { items = [] } = await worker.json<{ items?: Item[] }>(path);
+    const trials = [];
     for (const query of queriesOf(get?.parameters ?? [], items)) {
       const url = `${path}?${query}`;
-      trials.push({ route, url, ms: await worker.latency(url, 5) });
+      trials.push({ url, ms: await worker.latency(url, 5) });
     }
+    queries += trials.length;
+    // A short trial can be an outlier, which must not hide a slower route.
+    slowestOfEach.push({ route, ms: await worker.latency(maxBy(trials, ({ ms }) => ms)?.url ?? path) });
   }
-  const slowest = maxBy(trials, ({ ms }) => ms);
+  const slowest = maxBy(slowestOfEach, ({ ms }) => ms);
   if (!slowest) throw new Error(`No route matches ${prefix}.`);
-  const what = `The slowest of ${trials.length} queries on ${routes.length} routes, p50: \`${slowest.route}\``;
-  return { what, value: await worker.latency(slowest.url), unit: "ms" };
+  const what = `The slowest of ${queries} queries on ${routes.length} routes, p50: \`${slowest.route}\``;
+  return { what, value: slowest.ms, unit: "ms" };
 }
