@@ -30,7 +30,7 @@ const secondsOf = (options: ReturnType<typeof apart>, ...args: string[]): Promis
 const daysAgo = (days: number): string => isoDay(nowSeconds() - days * DAY);
 
 const MONTH = ["--from", daysAgo(60), "--to", daysAgo(30)];
-const LAST_DAYS = ["--source", "ethereum", "--from", daysAgo(2), "--to", daysAgo(0)];
+const LAST_DAYS = ["--source", "ethereum", "--from", daysAgo(2), "--to", daysAgo(-1)];
 const REASON = ["--reason", "a benchmark"];
 
 type Command = [command: string, circumstances?: string, ...flags: string[]];
