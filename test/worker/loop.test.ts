@@ -2,14 +2,13 @@ import { expect, test } from "vitest";
 import { createChain } from "../../src/sim/evm/chain.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
 import config from "../../tidemark.config.ts";
-import { clock, seconds } from "./support/clock.ts";
+import { seconds } from "./support/clock.ts";
 import { advance, deploy, until } from "./support/deployment.ts";
-import { expectTruth, HOUR, lastHours, NEWEST, NOW, nodeFor } from "./support/evm.ts";
+import { expectTruth, HOUR, lastHours, NEWEST, nodeFor } from "./support/evm.ts";
 
 test("one cron tick indexes all of Loop's history, and every block and value is true", {
   timeout: 400_000,
 }, async () => {
-  clock.set(NOW);
   const specs = config.sources.map((source) => chainFor(source, { seed: 7 }));
   const nodes = await Promise.all(specs.map((spec) => nodeFor(spec)));
   const worker = await deploy(config, { ETH_RPC_URLS: nodes[0].url, BSC_RPC_URLS: nodes[1].url });

@@ -2,7 +2,7 @@ import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock, seconds } from "../support/clock.ts";
+import { NOW, seconds } from "../support/clock.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import {
   address,
@@ -12,7 +12,6 @@ import {
   HOUR,
   hoursAgo,
   indexer,
-  NOW,
   nodeFor,
   sourceOf,
   tokenSeries,
@@ -162,7 +161,6 @@ test("adding a series pages nobody, and a back-fill of it that stalls does", asy
 });
 
 test("one source's outage delays neither another's rows nor its files", async () => {
-  clock.set(NOW);
   const series = tokenSeries(blockHoursAgo(49));
   const sources = ["dead", "alive"].map((id) =>
     sourceOf(

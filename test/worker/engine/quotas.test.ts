@@ -8,7 +8,7 @@ import { emptyStream } from "../../../src/kit.ts";
 import { clock } from "../support/clock.ts";
 import { cloud, PER_DAY } from "../support/cloud.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
-import { blockHoursAgo, HOUR, hoursAgo, indexer, NOW, sourceOf, tokenSeries, withHole } from "../support/evm.ts";
+import { blockHoursAgo, HOUR, hoursAgo, indexer, sourceOf, tokenSeries, withHole } from "../support/evm.ts";
 import { log } from "./own-source.ts";
 
 const FREE = { CLOUDFLARE_PLAN: "free" };
@@ -88,7 +88,6 @@ describe("a stream that never rests", () => {
   const SOURCES = 100;
 
   async function restless(step) {
-    clock.set(NOW);
     const sources = range(SOURCES).map((index) => ({ ...log, id: `log-${index}`, open: () => ({ step }) }));
     const worker = await deploy(defineConfig({ sources }), { ...FREE, LOG_URL: "http://127.0.0.1/log" });
     await worker.post("/admin/migrate");

@@ -2,10 +2,10 @@ import { describe, expect, test } from "vitest";
 import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock, seconds } from "../support/clock.ts";
+import { seconds } from "../support/clock.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import { duneNode, storedObservations } from "../support/dune.ts";
-import { blockHoursAgo, configOf, HOUR, hoursAgo, NEWEST, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
+import { blockHoursAgo, configOf, HOUR, hoursAgo, NEWEST, nodeFor, tokenSeries } from "../support/evm.ts";
 
 import { cycle, drained, lastHoursRange, setUp } from "./dune-rig.ts";
 import "./dune-failures.ts";
@@ -201,7 +201,6 @@ describe("Loop's tables", () => {
   const TVL = "eth.pool.expected_liquidity";
 
   async function loopSetUp() {
-    clock.set(NOW);
     const config = defineConfig(loop());
     const dune = await duneNode();
     const [eth, bsc] = await Promise.all(config.sources.map((source) => nodeFor(chainFor(source))));

@@ -1,9 +1,8 @@
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
-import { clock } from "../support/clock.ts";
 import { deploy, until } from "../support/deployment.ts";
-import { NOW, sourceOf, tokenSeries } from "../support/evm.ts";
+import { sourceOf, tokenSeries } from "../support/evm.ts";
 import { connect, upgrade } from "../support/socket.ts";
 import { synced, TOKEN } from "./stream-rig.ts";
 
@@ -39,7 +38,6 @@ describe("limits and bad input", () => {
   });
 
   test("a socket takes 32 subscriptions", async () => {
-    clock.set(NOW);
     const [series] = tokenSeries(1);
     const sources = range(33).map((index) =>
       sourceOf([{ ...series, id: `s${index}` }], { id: `${index}`.padEnd(48, "x") }),

@@ -1,9 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { defineConfig, LOOP_REGISTRY, loop } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock } from "../support/clock.ts";
 import { ADMIN, deploy } from "../support/deployment.ts";
-import { address, blockHoursAgo, configOf, indexer, NOW, nodeFor, tokenSeries } from "../support/evm.ts";
+import { address, blockHoursAgo, configOf, indexer, nodeFor, tokenSeries } from "../support/evm.ts";
 
 /** Follows `next` to the end, and gives each finding as a line. */
 async function verify(worker, request = {}, afterEachPage = () => {}) {
@@ -94,7 +93,6 @@ describe("any config", () => {
 describe("Loop", () => {
   /** The chains are as `LOOP_REGISTRY` says; the Worker's registry is as `change` leaves it. */
   async function loopWorker(change = () => {}, options = {}, variables = {}) {
-    clock.set(NOW);
     const [eth, bsc] = await Promise.all(loop().sources.map((source) => nodeFor(chainFor(source), options)));
     const registry = structuredClone(LOOP_REGISTRY);
     change(registry);

@@ -4,8 +4,9 @@ import { expect, inject, test, vi } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { variablesFor } from "../../../src/sim/exchange/demo.ts";
 import { MIGRATIONS } from "../../../src/store/migrations.ts";
+import { NOW } from "../support/clock.ts";
 import { ADMIN, advance, deploy } from "../support/deployment.ts";
-import { expectTruth, HOUR, indexer, NOW } from "../support/evm.ts";
+import { expectTruth, HOUR, indexer } from "../support/evm.ts";
 import { asleep, simulatedExchange } from "../support/exchange.ts";
 import { lendingConfig, stellarNode } from "../support/stellar.ts";
 

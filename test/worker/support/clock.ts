@@ -1,5 +1,8 @@
 // The tests' clock runs at the real pace from a time of their choosing, and can jump.
 
+/** Half past, so that no point falls due while a test runs. */
+export const NOW = "2026-12-20T12:30:00Z";
+
 const realNow = Date.now.bind(Date);
 let offsetMs = 0;
 

@@ -8,10 +8,10 @@ import {
 } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { mapValues, pickBy } from "es-toolkit";
-import { afterEach, expect, inject } from "vitest";
+import { afterEach, beforeEach, expect, inject } from "vitest";
 import { simulator } from "../../../src/sim/client.ts";
 import { createWorker } from "../../../src/worker.ts";
-import { clock } from "./clock.ts";
+import { clock, NOW } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
 import "./flat-proxies.ts";
@@ -25,6 +25,9 @@ const namespaces = pickBy(env, (binding) => binding?.constructor?.name === "Dura
 
 /** The simulated nodes that follow the tests' clock. */
 const followers = [];
+
+// The Free plan's rows are released through the day, so a test must not depend on the hour at which it is run.
+beforeEach(() => clock.set(NOW));
 
 afterEach(async () => {
   followers.length = 0;

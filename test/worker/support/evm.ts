@@ -2,11 +2,9 @@ import { expect } from "vitest";
 import { defineConfig, evm } from "../../../src/index.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
-import { clock, seconds } from "./clock.ts";
+import { clock, NOW, seconds } from "./clock.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
 
-/** Half past, so that no point falls due while a test runs. */
-export const NOW = "2026-12-20T12:30:00Z";
 export const NEWEST = "2026-12-20T12:00:00Z";
 export const HOUR = 3_600;
 
