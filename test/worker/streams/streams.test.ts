@@ -117,6 +117,34 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await expectMirrored();
   });
 
+  it("tries an audit again that has met another instance's revision, and leaves nothing unchecked", async () => {
+    const { worker, cursor } = await synced();
+    const [disturbed, findings] = [new Set(), []];
+    let toOurs = null;
+
+    // Each kind of read meets that revision once, and the step's own is back before it can commit.
+    worker.d1.before = async (sql) => {
+      if (toOurs || disturbed.has(sql) || !sql.startsWith("SELECT revision")) return;
+      const { revision, state } = await loadProgress(openDatabase(env.DB), source);
+      if (toOurs || state.audits.length === 0) return;
+      disturbed.add(sql);
+      toOurs = { sql, revision };
+      await worker.query("UPDATE progress SET revision = 'theirs' WHERE source = ?", source);
+    };
+    worker.d1.after = async (sql) => {
+      if (sql.includes('into "progress"')) findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
+      if (toOurs?.sql !== sql) return;
+      await worker.query("UPDATE progress SET revision = ? WHERE source = ?", toOurs.revision, source);
+      toOurs = null;
+    };
+    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+    await until(async () => (await sync(worker)).ok);
+
+    const { audit, audits } = (await storedOf(source)).state;
+    expect([findings, audit.mismatches, audits]).toEqual([[], [], []]);
+    expect(Math.min(disturbed.size, audit.checked)).toBeGreaterThan(0);
+  });
+
   it("carries out an audit that was asked for during a rebuild", async () => {
     const { worker, cursor } = await synced();
     worker.d1.before = (sql) => sql.includes("DELETE FROM") && Promise.reject(new Error("Network connection lost."));
