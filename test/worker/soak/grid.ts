@@ -1,7 +1,17 @@
 import { expect } from "vitest";
 import { seconds } from "../support/clock.ts";
 import { advance, networks } from "../support/deployment.ts";
-import { address, blockHoursAgo, configOf, HOUR, indexer, NEWEST, storedPoints, trueReading } from "../support/evm.ts";
+import {
+  address,
+  blockHoursAgo,
+  blocks,
+  configOf,
+  HOUR,
+  indexer,
+  NEWEST,
+  storedPoints,
+  trueReading,
+} from "../support/evm.ts";
 
 const HOURS = 60;
 const FINALITY = 900;
@@ -18,17 +28,14 @@ const LATE = {
   startBlock: blockHoursAgo(HOURS - 1, { chainId: 1, ...CHAIN }),
 };
 
-const blocks = (oldest, newest) => ({
-  from: blockHoursAgo(oldest, { chainId: 1, ...CHAIN }),
-  to: blockHoursAgo(newest, { chainId: 1, ...CHAIN }),
-});
+const HOLE = blocks(40, 38, { chainId: 1, ...CHAIN });
 
 const NODE_FAULTS = [
   ...["http-503", "http-401", "monthly-quota", "hang", "drop", "redirect"].map((down) => ({ down })),
   ...["missing-trie-node", "execution-reverted", "empty-result"].map((style) => ({
     prunedBelow: { block: -900, style },
   })),
-  ...["missing-trie-node", "http-500"].map((style) => ({ brokenBlocks: [{ ...blocks(40, 38), style }] })),
+  ...["missing-trie-node", "http-500"].map((style) => ({ brokenBlocks: [{ ...HOLE, style }] })),
   ...["http503", "http429", "truncatedJson", "missingItem", "nullHeader", "emptyResult", "wrongBlock", "mutated"].map(
     (kind) => ({ flaky: { [kind]: 0.2 } }),
   ),
