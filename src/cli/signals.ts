@@ -1,10 +1,16 @@
 import { readFileSync } from "node:fs";
 import { constants } from "node:os";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 
 export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 /** One Ctrl-C arrives twice: from the terminal, and again from npm. */
 const ECHO_MS = 1_000;
+
+/** How much later than its children a process may be handed a signal that went to them all. */
+const DELIVERY_MS = 20;
+
+let firstAtMs: number | undefined;
 
 /** Our parent's parent, where the parent is a shell that stays between npm and us, as Debian's does. */
 function shellsParent(): string | undefined {
@@ -26,7 +32,6 @@ function onNpmEnd(listener: () => void): void {
 /** Resolves on SIGINT or SIGTERM, with the exit code that a shell would give. A second signal exits at once. */
 export function stopSignal(): Promise<number> {
   const { promise, resolve } = Promise.withResolvers<number>();
-  let firstAtMs: number | undefined;
   for (const signal of STOP_SIGNALS) {
     process.on(signal, () => {
       const exitCode = 128 + constants.signals[signal];
@@ -37,4 +42,15 @@ export function stopSignal(): Promise<number> {
   }
   onNpmEnd(() => resolve(128 + constants.signals.SIGTERM));
   return promise;
+}
+
+/**
+ * Throws the error again, unless a signal explains it. Ctrl-C ends esbuild, workerd and the simulator too, and
+ * what waited for them may fail before we hear of it.
+ */
+export async function unlessStopped(error: unknown): Promise<undefined> {
+  await sleep(DELIVERY_MS);
+  // A timer can fire before a waiting signal is read; an immediate cannot.
+  await setImmediate();
+  if (firstAtMs === undefined) throw error;
 }

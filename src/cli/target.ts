@@ -6,7 +6,7 @@ import type { AskedInterval } from "./local/interval.ts";
 import { loadVariables } from "./local/variables.ts";
 import { printError } from "./output.ts";
 import { ProgressDisplay } from "./progress.ts";
-import { stopSignal } from "./signals.ts";
+import { stopSignal, unlessStopped } from "./signals.ts";
 
 export interface TargetFlags {
   url?: string;
@@ -70,7 +70,7 @@ export async function withWorker(
   };
   try {
     const done = start().then((client) => work({ client, display, resample: start }));
-    const exitCode = await Promise.race([done, stopped]);
+    const exitCode = await Promise.race([done.catch(unlessStopped), stopped]);
     if (exitCode === undefined) return;
     display.print("Stopping after the current step. What is stored stays, and the next run does the rest.");
     await instance.stop();

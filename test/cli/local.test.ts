@@ -2,21 +2,8 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configText, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
+import { get, realProject } from "./support/instance.ts";
 import { launch, project, ROOT, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
-
-const get = (url) =>
-  fetch(url).then(
-    (response) => response.json(),
-    () => null,
-  );
-const isHealthy = async (url) => (await get(`${url}/health`))?.ok;
-
-async function realProject(options) {
-  const [cwd, node] = await Promise.all([project(), supplyNode(options)]);
-  writeConfig(cwd);
-  writeFileSync(join(cwd, ".env"), `MAIN_RPC_URLS=${node.url}\n`);
-  return { cwd, node, json: async (line) => JSON.parse((await tidemark(`${line} --json`, { cwd })).stdout) };
-}
 
 test("npm start takes --port, --state and --config, simulates, calls nobody, and stops with npm", async () => {
   const folder = scratch();
@@ -132,54 +119,4 @@ test("schedule keeps cycling at --every, whatever fails, and --no-dune leaves Du
   const [, , third] = await heartbeat.act("requests");
   expect(third).toMatchObject({ path: "/fail", body: expect.stringMatching(/^failed: index, health /) });
   expect(await dune.stats()).toEqual({ requests: 0 });
-});
-
-test("SIGTERM lets the step under way commit, and sends no heartbeat for the cycle that it cut short", async () => {
-  const { cwd, node, json } = await realProject({ latencyMs: 300 });
-  const heartbeat = await networks.mount("webhook", {});
-  const server = start(["schedule", "--port", "0"], { cwd, env: { HEARTBEAT_URL: heartbeat.url } });
-  await until(async () => (await node.stats()).requests > 0);
-  server.child.kill("SIGTERM");
-  expect((await server.ended).code).toBe(0);
-
-  const [{ coverage }] = (await json("status")).sources;
-  expect(coverage.stored).not.toEqual([]);
-  expect(coverage.missing).not.toEqual([]);
-  expect(await heartbeat.stats()).toEqual({ requests: 0 });
-});
-
-test("npm start on real endpoints can be started again at once, however it was ended", async () => {
-  const [folder, node] = [scratch(), await supplyNode()];
-  writeConfig(folder);
-  const flags = ["--state", join(folder, "state"), "--config", join(folder, "tidemark.config.ts")];
-  const npmStart = (port, ...more) =>
-    launch("npm", ["start", "--", "--port", port, ...flags, ...more], { env: { MAIN_RPC_URLS: node.url } });
-  const holder = () => JSON.parse(readFileSync(join(folder, "state/instance.json"), "utf8"));
-
-  // npm exits at once, while the step under way is held up.
-  const first = npmStart("0");
-  const [url] = await first.printed(URL_PRINTED);
-  const { port } = new URL(url);
-  const { workerdPid } = holder();
-  process.kill(workerdPid, "SIGSTOP");
-  first.child.kill("SIGTERM");
-  const second = npmStart(port);
-  await second.printed(/Waiting for another tidemark command/);
-  process.kill(workerdPid, "SIGCONT");
-  await second.printed(/Dashboard/);
-  await until(() => isHealthy(url));
-
-  // This signal is not handed on, so the end of npm has to be noticed.
-  second.child.kill("SIGKILL");
-  await second.ended;
-  const third = npmStart(port);
-  await third.printed(/Dashboard/);
-
-  // Its workerd is left, and holds the port.
-  process.kill(holder().pid, "SIGKILL");
-  const fourth = npmStart(port, "--interval", "12h");
-  await fourth.printed(/Dashboard/);
-  await until(() => isHealthy(url));
-  expect(await get(`${url}/v1/status`)).toMatchObject({ simulated: false, sources: [{ interval: 43_200 }] });
-  await fourth.killGroup();
 });

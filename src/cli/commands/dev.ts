@@ -4,10 +4,10 @@ import { createLogger } from "../../engine/log.ts";
 import { BuildError } from "../local/bundle.ts";
 import type { Started } from "../local/instance.ts";
 import { wranglerFile } from "../local/project.ts";
-import { createServer, type ServeFlags } from "../local/serve.ts";
+import { type ServeFlags, type Server, serve } from "../local/serve.ts";
 import { Watcher } from "../local/watch.ts";
 import { ProgressDisplay } from "../progress.ts";
-import { stopSignal } from "../signals.ts";
+import { unlessStopped } from "../signals.ts";
 
 const ROUTES = { Dashboard: "/", Health: "/health", Status: "/v1/status", OpenAPI: "/openapi.json" };
 
@@ -25,23 +25,21 @@ function greeting({ client, config, simulated, readToken }: Started): string[] {
 }
 
 /** Runs until a signal ends it, and reloads when the config, the code or `.env` changes. */
-export async function dev(flags: ServeFlags): Promise<void> {
-  const stopped = stopSignal();
-  const display = new ProgressDisplay(process.stdout);
+async function develop(server: Server, display: ProgressDisplay): Promise<void> {
   let current: Started | undefined;
   // Whoever asks for JSON logs has a program reading every line.
   const wantsJson = () => current?.settings.LOG_FORMAT === "json";
   const say = (line: string) =>
     current && wantsJson() ? createLogger(current.settings, String).info(line.trim()) : display.print(line);
 
-  const server = await createServer(flags, "either", (line) => display.print(line));
-
   const watcher = new Watcher(() => {
     say("Reloading.");
-    load().catch((error: Error) => {
-      say(`The change was not taken up: ${error.message}`);
-      if (error instanceof BuildError) watch(...error.files);
-    });
+    load()
+      .catch(unlessStopped)
+      .catch((error: Error) => {
+        say(`The change was not taken up: ${error.message}`);
+        if (error instanceof BuildError) watch(...error.files);
+      });
   });
 
   function watch(...more: string[]): void {
@@ -69,10 +67,15 @@ export async function dev(flags: ServeFlags): Promise<void> {
 
   try {
     await load();
-    await Promise.race([stopped, showProgress()]);
+    await Promise.race([server.stopped, showProgress()]);
     say("Stopping after the current step.");
   } finally {
     watcher.watch([]);
-    await server.stop();
   }
+}
+
+export function dev(flags: ServeFlags): Promise<void> {
+  const display = new ProgressDisplay(process.stdout);
+  const onLog = (line: string) => display.print(line);
+  return serve(flags, "either", onLog, (server) => develop(server, display));
 }

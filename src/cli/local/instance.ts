@@ -2,14 +2,15 @@ import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import pLimit from "p-limit";
 import type { Config } from "../../config.ts";
-import { createLogger } from "../../engine/log.ts";
+import { createLogger, type Logger } from "../../engine/log.ts";
 import { readSettings, type Settings, textVariables, type Variables } from "../../engine/settings.ts";
 import { formatDuration } from "../../engine/time.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
+import { unlessStopped } from "../signals.ts";
 import { bundleWorker, loadProject } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
-import { startCron } from "./cron.ts";
+import { type Cron, startCron } from "./cron.ts";
 import { dataFolder } from "./data-folder.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
@@ -74,6 +75,14 @@ async function prepare(state: string, launch: Launch) {
   return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle };
 }
 
+interface Running {
+  workerd: Workerd;
+  client: Client;
+  holder: Omit<Holder, "workerdPid">;
+  cron: Cron;
+  log: Logger;
+}
+
 /** The Worker on this machine, in a state folder that this process holds. */
 export class Instance {
   readonly #claim: Claim;
@@ -81,7 +90,7 @@ export class Instance {
   /** With no ADMIN_TOKEN set, the admin routes stay closed to all but this machine's commands. */
   readonly #tokens = { ADMIN_TOKEN: randomToken(), READ_TOKEN: randomToken() };
   readonly #inTurn = pLimit(1);
-  #running: { workerd: Workerd; client: Client; holder: Holder; stopCron(): void } | undefined;
+  #running: Running | undefined;
   #simulation: Simulation | undefined;
 
   constructor(claim: Claim, onLog: (line: string) => void) {
@@ -115,6 +124,7 @@ export class Instance {
         host,
         port,
         onLog: this.#onLog,
+        onRestart: () => this.#noteRestart(),
         variables: {
           ...given,
           ...(readToken && { READ_TOKEN: readToken }),
@@ -124,15 +134,15 @@ export class Instance {
           LOG_FORMAT: settings.LOG_FORMAT,
         },
       });
-      const { url, pid: workerdPid } = workerd;
+      const { url } = workerd;
       const client = new Client(url, token);
-      const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand, workerdPid };
+      const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand };
       const log = createLogger(settings, String);
       const onError = ({ message }: Error) => log.error("The cron tick failed", { error: message });
       // On demand a tick starts nothing, but it still makes up for an alarm that was lost.
-      const stopCron = startCron(() => workerd.tick().catch(onError), settings, launch.waitsForCycle);
-      this.#running = { workerd, client, holder, stopCron };
-      this.#claim.announce(holder);
+      const cron = startCron(() => workerd.tick().catch(unlessStopped).catch(onError), settings, launch.waitsForCycle);
+      this.#running = { workerd, client, holder, cron, log };
+      this.#announce(this.#running);
       return { client, config, settings, simulated, readToken, inputs: bundle.inputs };
     });
   }
@@ -142,14 +152,24 @@ export class Instance {
     return this.#inTurn(() => this.#halt());
   }
 
+  #announce({ holder, workerd }: Running, stopping = false): void {
+    this.#claim.announce({ ...holder, workerdPid: workerd.pid, stopping });
+  }
+
+  #noteRestart(): void {
+    if (!this.#running) return;
+    this.#announce(this.#running);
+    this.#running.log.warn("workerd crashed, and was started again");
+  }
+
   async #halt(): Promise<void> {
     const [running, simulation] = [this.#running, this.#simulation];
     this.#running = this.#simulation = undefined;
     if (running) {
-      // A tick would undo the pause.
-      running.stopCron();
       // Whoever comes meanwhile waits for the folder, since npm exits on a signal without waiting for us.
-      this.#claim.announce({ ...running.holder, stopping: true });
+      this.#announce(running, true);
+      // A tick would undo the pause.
+      await running.cron.stop();
       // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.
       await running.client.post("/admin/pause").catch(() => {});
       await running.workerd.stop();

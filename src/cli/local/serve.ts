@@ -4,6 +4,7 @@ import { delay, duration } from "../../engine/time.ts";
 import { UsageError } from "../errors.ts";
 import { concurrency, gridInterval, parseFlag } from "../flags.ts";
 import { dashboardFolder } from "../package.ts";
+import { stopSignal, unlessStopped } from "../signals.ts";
 import { claimState } from "./claim.ts";
 import { Instance, type Launch, type Started } from "./instance.ts";
 import { loadVariables } from "./variables.ts";
@@ -26,7 +27,7 @@ export interface ServeFlags {
 export interface Server {
   /** Also restarts, on the config and settings as they are now. */
   start(): Promise<Started>;
-  stop(): Promise<void>;
+  stopped: Promise<unknown>;
 }
 
 /** Each flag is a setting of the Worker under another name. */
@@ -45,41 +46,47 @@ function variablesFor(flags: ServeFlags): Variables {
   return { ...loadVariables(), ...pickBy(overrides, (value) => value !== undefined) };
 }
 
-/** What `dev` and `schedule` share. */
-export async function createServer(
+/** What `dev` and `schedule` share: holds the state folder and lends `use` a server, until a signal ends both. */
+export async function serve(
   flags: ServeFlags,
   networks: Launch["networks"],
   onLog: (line: string) => void,
-): Promise<Server> {
+  use: (server: Server) => Promise<void>,
+): Promise<void> {
+  const stopped = stopSignal();
   let port = parseFlag("--port", wholeNumber(0, 65_535), flags.port) ?? 8787;
   const seconds = parseFlag("--interval", gridInterval, flags.interval);
   const interval = seconds ? { seconds, lasts: true } : undefined;
-  const found = await claimState(flags.state, false);
+  const found = await Promise.race([claimState(flags.state, false), stopped.then(() => null)]);
+  if (!found) return;
   if ("holder" in found) {
     const { url, pid } = found.holder;
     throw new UsageError(`${flags.state} is in use by ${url} (process ${pid}). Stop that, or give another --state.`);
   }
   const instance = new Instance(found.claim, onLog);
 
-  return {
-    async start() {
-      const variables = variablesFor(flags);
-      await dashboardFolder();
-      const started = await instance.start({
-        config: flags.config,
-        host: flags.host,
-        port,
-        interval,
-        variables,
-        networks,
-        waitsForCycle: !flags.runNow,
-      });
-      // A reload keeps the address, even one that was chosen by chance.
-      port = Number(new URL(started.client.url).port || 80);
-      if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
-      if (flags.runNow) await started.client.post("/admin/run");
-      return started;
-    },
-    stop: () => instance.stop(),
-  };
+  async function start(): Promise<Started> {
+    const variables = variablesFor(flags);
+    await dashboardFolder();
+    const started = await instance.start({
+      config: flags.config,
+      host: flags.host,
+      port,
+      interval,
+      variables,
+      networks,
+      waitsForCycle: !flags.runNow,
+    });
+    // A reload keeps the address, even one that was chosen by chance.
+    port = Number(new URL(started.client.url).port || 80);
+    if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
+    if (flags.runNow) await started.client.post("/admin/run");
+    return started;
+  }
+
+  try {
+    await use({ start, stopped }).catch(unlessStopped);
+  } finally {
+    await instance.stop();
+  }
 }

@@ -17,11 +17,13 @@ export interface RuntimeOptions {
   variables: Record<string, unknown>;
   /** Gets each line that the Worker logs. */
   onLog(line: string): void;
+  /** Called once Miniflare has replaced a workerd that crashed. */
+  onRestart?(): void;
 }
 
 export interface Workerd {
   url: string;
-  pid: number | undefined;
+  readonly pid: number | undefined;
   miniflare: Miniflare;
   /** What Cloudflare's cron would do. */
   tick(): Promise<void>;
@@ -48,7 +50,7 @@ const WORKERS_OWN_LINE = /^(\{"time":"|\d{4}-\d\d-\d\dT)/;
 
 /** Runs a bundled Worker in workerd, by default on loopback. */
 export async function runWorkerd(worker: WorkerDefinition, script: string, options: RuntimeOptions): Promise<Workerd> {
-  const { host = "127.0.0.1", port, inspectorPort, onLog } = options;
+  const { host = "127.0.0.1", port, inspectorPort, onLog, onRestart } = options;
   const bindings = omit(options.variables, bindingNames(worker.options)) as Record<string, string>;
   // Miniflare does not tell which process it started.
   const children: ChildProcess[] = [];
@@ -61,6 +63,7 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       port,
       inspectorPort,
       cf: false,
+      unsafeHandleRuntimeRestart: onRestart,
       log: new Log(LogLevel.ERROR),
       // Where wrangler looks, given the folder as `--persist-to`.
       resourcePersistencePath: join(options.stateDirectory, "v3"),
@@ -72,19 +75,23 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
     }),
   );
+  const stop = () => {
+    unsubscribe("child_process", noteChild);
+    return miniflare.dispose();
+  };
   try {
     return {
       url: (await miniflare.ready).origin,
-      pid: children.find(({ spawnfile }) => spawnfile.includes("workerd"))?.pid,
+      get pid() {
+        return children.findLast(({ spawnfile }) => spawnfile.includes("workerd"))?.pid;
+      },
       miniflare,
       tick: async () => void (await (await miniflare.getWorker()).scheduled({ cron: "* * * * *" })),
-      stop: () => miniflare.dispose(),
+      stop,
     };
   } catch (error) {
-    await miniflare.dispose().catch(() => {});
+    await stop().catch(() => {});
     if ((error as { code?: string }).code !== "ERR_ADDRESS_IN_USE") throw error;
     throw new UsageError(`Port ${port} is in use. Choose another with --port.`);
-  } finally {
-    unsubscribe("child_process", noteChild);
   }
 }
