@@ -5,9 +5,10 @@ import { DAY, nowSeconds } from "../../engine/time.ts";
 import { bearerOf, isToken, READ_TOKENS } from "../auth.ts";
 import type { ApiEnv } from "../context.ts";
 import { ApiError, answerError } from "../errors.ts";
+import { isLocal } from "./address.ts";
 import { Allowance } from "./allowance.ts";
 import { MeteredRuntime } from "./metered-runtime.ts";
-import { isLocal, limitRate } from "./rate-limit.ts";
+import { limitRate } from "./rate-limit.ts";
 
 /** A monitor must hear how the indexer is, whatever others have done. Its reads are counted all the same. */
 const NEVER_REFUSED = /^\/health(\/|$)/;

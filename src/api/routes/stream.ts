@@ -1,6 +1,6 @@
 import { createRoute } from "@hono/zod-openapi";
+import { clientOf } from "../anonymous/address.ts";
 import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
-import { clientOf } from "../anonymous/rate-limit.ts";
 import { bearerOf, isToken, READ_TOKENS, subprotocolsOf, unauthorized } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { ApiError } from "../errors.ts";

@@ -11,7 +11,7 @@ import { unlessStopped } from "../signals.ts";
 
 const ROUTES = { Dashboard: "/", Health: "/health", Status: "/v1/status", OpenAPI: "/openapi.json" };
 
-function greeting({ client, config, simulated, readToken }: Started): string[] {
+function greeting({ url, config, simulated, readToken }: Started): string[] {
   const endpoints = uniq(config.sources.flatMap(({ endpointVariables }) => endpointVariables.slice(0, 1)));
   const warning = [
     "No endpoint is set, so this runs on SIMULATED networks and every value is made up.",
@@ -19,7 +19,7 @@ function greeting({ client, config, simulated, readToken }: Started): string[] {
   ];
   return [
     ...(simulated ? warning : []),
-    ...Object.entries(ROUTES).map(([name, path]) => `  ${name.padEnd(10)} ${client.url}${path}`),
+    ...Object.entries(ROUTES).map(([name, path]) => `  ${name.padEnd(10)} ${url}${path}`),
     ...(readToken ? [`  Private routes and pages take this bearer token: READ_TOKEN=${readToken}`] : []),
   ];
 }

@@ -33,6 +33,8 @@ export interface Launch {
 }
 
 export interface Started {
+  /** For visitors. */
+  url: string;
   client: Client;
   config: Config;
   settings: Settings;
@@ -143,7 +145,7 @@ export class Instance {
       const cron = startCron(() => workerd.tick().catch(unlessStopped).catch(onError), settings, launch.waitsForCycle);
       this.#running = { workerd, client, holder, cron, log };
       this.#announce(this.#running);
-      return { client, config, settings, simulated, readToken, inputs: bundle.inputs };
+      return { url: workerd.publicUrl, client, config, settings, simulated, readToken, inputs: bundle.inputs };
     });
   }
 

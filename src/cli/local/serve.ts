@@ -78,7 +78,7 @@ export async function serve(
       waitsForCycle: !flags.runNow,
     });
     // A reload keeps the address, even one that was chosen by chance.
-    port = Number(new URL(started.client.url).port || 80);
+    port = Number(new URL(started.url).port || 80);
     if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
     if (flags.runNow) await started.client.post("/admin/run");
     return started;

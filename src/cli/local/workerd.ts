@@ -5,7 +5,10 @@ import { omit } from "es-toolkit";
 import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
 import { UsageError } from "../errors.ts";
 import { STOP_SIGNALS } from "../signals.ts";
+import { type Front, openFront } from "./front.ts";
 import type { WorkerDefinition } from "./project.ts";
+
+const LOOPBACK = "127.0.0.1";
 
 export interface RuntimeOptions {
   /** Where D1, R2 and the objects are kept. */
@@ -22,7 +25,10 @@ export interface RuntimeOptions {
 }
 
 export interface Workerd {
+  /** workerd's own, on loopback. */
   url: string;
+  /** At the host and port that were asked for. */
+  publicUrl: string;
   readonly pid: number | undefined;
   miniflare: Miniflare;
   /** What Cloudflare's cron would do. */
@@ -41,17 +47,28 @@ function createMiniflare(options: MiniflareOptions): Miniflare {
 }
 
 /** A variable of the same name would take a binding's place. */
-function bindingNames({ d1Databases, r2Buckets, durableObjects, ratelimits }: WorkerDefinition["options"]): string[] {
-  return [d1Databases, r2Buckets, durableObjects, ratelimits].flatMap((bindings) => Object.keys(bindings ?? {}));
+function bindingNames(options: WorkerDefinition["options"]): string[] {
+  const { d1Databases, r2Buckets, durableObjects, ratelimits, versionMetadata } = options;
+  const byName = [d1Databases, r2Buckets, durableObjects, ratelimits];
+  return [...byName.flatMap((bindings) => Object.keys(bindings ?? {})), String(versionMetadata ?? "")];
 }
 
 /** In either format. The rest is workerd's, and goes to standard error unless it is marked as of no concern. */
 const WORKERS_OWN_LINE = /^(\{"time":"|\d{4}-\d\d-\d\dT)/;
 
+function explained(error: NodeJS.ErrnoException, host: string, port: number): Error {
+  if (error.code === "ERR_ADDRESS_IN_USE" || error.code === "EADDRINUSE") {
+    return new UsageError(`Port ${port} is in use. Choose another with --port.`);
+  }
+  if (error.syscall !== "listen" && error.syscall !== "getaddrinfo") return error;
+  return new UsageError(`Cannot listen at --host ${host}, --port ${port}: ${error.message}`);
+}
+
 /** Runs a bundled Worker in workerd, by default on loopback. */
 export async function runWorkerd(worker: WorkerDefinition, script: string, options: RuntimeOptions): Promise<Workerd> {
-  const { host = "127.0.0.1", port, inspectorPort, onLog, onRestart } = options;
-  const bindings = omit(options.variables, bindingNames(worker.options)) as Record<string, string>;
+  const { host = LOOPBACK, port, inspectorPort, onLog, onRestart } = options;
+  const hasFront = host !== LOOPBACK;
+  const bindings = { ...omit(options.variables, bindingNames(worker.options)), SELF_HOSTED: "true" };
   // Miniflare does not tell which process it started.
   const children: ChildProcess[] = [];
   const noteChild = (message: unknown) => children.push((message as { process: ChildProcess }).process);
@@ -59,8 +76,8 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
 
   const miniflare = createMiniflare(
     convertV4MiniflareOptions({
-      host,
-      port,
+      host: LOOPBACK,
+      port: hasFront ? 0 : port,
       inspectorPort,
       cf: false,
       unsafeHandleRuntimeRestart: onRestart,
@@ -75,13 +92,18 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
     }),
   );
+  let front: Front | undefined;
   const stop = () => {
+    front?.close();
     unsubscribe("child_process", noteChild);
     return miniflare.dispose();
   };
   try {
+    const url = (await miniflare.ready).origin;
+    if (hasFront) front = await openFront(url, host, port);
     return {
-      url: (await miniflare.ready).origin,
+      url,
+      publicUrl: front?.url ?? url,
       get pid() {
         return children.findLast(({ spawnfile }) => spawnfile.includes("workerd"))?.pid;
       },
@@ -91,7 +113,6 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
     };
   } catch (error) {
     await stop().catch(() => {});
-    if ((error as { code?: string }).code !== "ERR_ADDRESS_IN_USE") throw error;
-    throw new UsageError(`Port ${port} is in use. Choose another with --port.`);
+    throw explained(error as NodeJS.ErrnoException, host, port);
   }
 }
