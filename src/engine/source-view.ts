@@ -21,6 +21,10 @@ function variablesProblem(source: Source, env: Variables): string | null {
   }
 }
 
+function uploadedAt({ VERSION }: Variables): number | undefined {
+  return Math.floor(Date.parse((VERSION as WorkerVersionMetadata | undefined)?.timestamp ?? "") / 1000) || undefined;
+}
+
 /** A source as D1 has it at one moment. Health, answers and files all take their freshness from here. */
 export class SourceView<State = unknown> {
   readonly source: Source<State>;
@@ -40,7 +44,7 @@ export class SourceView<State = unknown> {
     this.progress = progress;
     // Another network's rows are not this source's data.
     this.state = conflict ? null : ((progress?.state ?? null) as State | null);
-    this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0 };
+    this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0, uploadedAt: uploadedAt(env) };
     this.maxLagSeconds = settings.MAX_LAG ?? source.maxLagSeconds;
     this.unconfigured = variablesProblem(source, env);
     this.halt = conflict ?? (progress?.halted ? progress.problem : null);

@@ -46,6 +46,8 @@ export interface Moment {
   settings: Settings;
   /** When the source last committed. */
   updatedAt: number;
+  /** When the asking code was uploaded. Given to readers, as the source's own object may still run an older config. */
+  uploadedAt?: number;
 }
 
 export interface Standing {

@@ -48,9 +48,12 @@ export function missingPoints(state: GridState, until: number): Ranges {
 }
 
 /** The stored state as it will be once the source has seen today's config. */
-export function currentState(source: GridSource, stored: GridState | null, { now, settings, updatedAt }: Moment) {
-  // It would have seen it by the time that its next point fell due, so a dead cron cannot keep new series young.
-  const nextRun = dueUntil(updatedAt, source.interval, settings.FINALITY_SECONDS) + settings.FINALITY_SECONDS;
+export function currentState(source: GridSource, stored: GridState | null, moment: Moment) {
+  const { now, settings, updatedAt, uploadedAt = NEVER } = moment;
+  // It should have seen it by the time that its next point fell due. So neither a dead cron nor an object that
+  // goes on committing with old code can keep new series young.
+  const nextRun =
+    dueUntil(Math.min(updatedAt, uploadedAt), source.interval, settings.FINALITY_SECONDS) + settings.FINALITY_SECONDS;
   return reconcile(stored, source, Math.min(now, nextRun));
 }
 

@@ -1,4 +1,6 @@
+import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
+import { range } from "es-toolkit";
 import { expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
@@ -8,6 +10,7 @@ import {
   address,
   blockHoursAgo,
   configOf,
+  expectTruth,
   expectWhole,
   HOUR,
   hoursAgo,
@@ -141,9 +144,15 @@ test("MAX_LAG sets the limit for every source", async () => {
   expect(await worker.health()).toMatchObject({ status: 503, maxLagSeconds: HOUR });
 });
 
+const late = {
+  id: "late",
+  address: address(3),
+  call: "function f() view returns (uint256)",
+  decimals: 0,
+  startBlock: blockHoursAgo(99),
+};
+
 test("adding a series pages nobody, and a back-fill of it that stalls does", async () => {
-  const late = { id: "late", address: address(3), call: "function f() view returns (uint256)", decimals: 0 };
-  late.startBlock = blockHoursAgo(99);
   const { worker, node, series } = await indexer({ onChain: [late] });
   await worker.cycle();
   await node.set({ prunedBelow: { block: blockHoursAgo(20), style: "missing-trie-node" } });
@@ -158,6 +167,44 @@ test("adding a series pages nobody, and a back-fill of it that stalls does", asy
   await advance(3 * HOUR + 60);
   await worker.cycle();
   expect(await worker.health()).toMatchObject({ status: 503, through: hoursAgo(-3), missing: 79 });
+});
+
+test("a source that a gradual rollout keeps on old code cannot hide a new series", async () => {
+  const { worker, chain, series } = await indexer({ onChain: [late] });
+  await worker.cycle();
+  await worker.redeploy(configOf([...series, late]), {}, { restart: false });
+  const statuses = [];
+  for (const _ of range(5)) {
+    await advance(HOUR);
+    await worker.cycle();
+    statuses.push((await worker.health()).status);
+  }
+  expect(statuses).toEqual([200, 200, 200, 503, 503]);
+  expect((await worker.json("/v1/series/supply")).freshness).toMatchObject({ through: hoursAgo(-5), stale: false });
+
+  await worker.kill();
+  await worker.cycleUntilHealthy();
+  expect(await expectTruth(worker, chain)).toHaveLength(105);
+});
+
+test("a cycle that waits for a back-fill goes on as soon as that ends", async () => {
+  const { worker } = await indexer();
+  let released = false;
+  worker.d1.before = (sql) => /INTO points/.test(sql) && until(() => released);
+  await worker.cron();
+  await until(async () => (await worker.agenda()).cycle?.current?.carry);
+
+  // Its next look at the source is put off for a day.
+  await runInDurableObject(env.COORDINATOR.getByName("coordinator"), async (coordinator, { storage }) => {
+    await coordinator.pause();
+    const agenda = coordinator.agenda();
+    agenda.cycle.current.resumeAtMs = Date.now() + 24 * HOUR * 1000;
+    storage.kv.put("agenda", agenda);
+    await coordinator.tick();
+  });
+  released = true;
+  await until(async () => (await worker.agenda()).finished);
+  expect((await worker.agenda()).recent).toMatchObject([{ ok: true }]);
 });
 
 test("one source's outage delays neither another's rows nor its files", async () => {

@@ -52,10 +52,8 @@ export async function soak(seed, world, tally) {
   }
 
   await worker.post("/admin/migrate");
-  for (const [index, round] of rounds.entries()) {
+  for (const round of rounds) {
     if (round.backUp) await saboteur.backUp();
-    // Objects keep old code for five minutes at most, so they do not keep it through a leap of the clock.
-    if (rounds[index - 1]?.change?.restart === false) await worker.kill();
     if (round.change?.restart === true) await changeConfig(round.change);
     await advance(round.seconds);
     if (round.change?.restart === false) await changeConfig(round.change);

@@ -96,7 +96,8 @@ class Deployment {
     this.variables = { ...this.variables, ...variables };
     deployed.worker = createWorker(config);
     const objects = mapValues(namespaces, watchedNamespace);
-    deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
+    const VERSION = { ...env.VERSION, timestamp: new Date(Date.now()).toISOString() };
+    deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, VERSION, ...this.variables };
   }
 
   /** Ends every object wherever it is. */
