@@ -65,7 +65,7 @@ test("a tick that fails with no signal is reported, and a workerd that crashed i
   await server.printed(/The cron tick failed/);
   await server.printed(/workerd crashed, and was started again/);
 
-  const lastCycle = async () => (await get(`${url}/v1/status`))?.runs[0].number;
+  const lastCycle = async () => (await get(`${url}/v1/status`))?.runs?.[0].number;
   const afterCrash = await until(lastCycle);
   await until(async () => (await lastCycle()) > afterCrash + 2);
   // The next holder ends a workerd that was left behind by this number.
