@@ -21,8 +21,9 @@ function variablesProblem(source: Source, env: Variables): string | null {
   }
 }
 
-function uploadedAt({ VERSION }: Variables): number | undefined {
-  return Math.floor(Date.parse((VERSION as WorkerVersionMetadata | undefined)?.timestamp ?? "") / 1000) || undefined;
+function uploadedAt({ CF_VERSION_METADATA: version }: Variables): number | undefined {
+  const timestamp = (version as WorkerVersionMetadata | undefined)?.timestamp;
+  return Math.floor(Date.parse(timestamp ?? "") / 1000) || undefined;
 }
 
 /** A source as D1 has it at one moment. Health, answers and files all take their freshness from here. */

@@ -5,7 +5,7 @@ import { omit } from "es-toolkit";
 import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
 import { UsageError } from "../errors.ts";
 import { STOP_SIGNALS } from "../signals.ts";
-import { type Front, openFront } from "./front.ts";
+import type { Front } from "./front.ts";
 import type { WorkerDefinition } from "./project.ts";
 
 const LOOPBACK = "127.0.0.1";
@@ -47,10 +47,8 @@ function createMiniflare(options: MiniflareOptions): Miniflare {
 }
 
 /** A variable of the same name would take a binding's place. */
-function bindingNames(options: WorkerDefinition["options"]): string[] {
-  const { d1Databases, r2Buckets, durableObjects, ratelimits, versionMetadata } = options;
-  const byName = [d1Databases, r2Buckets, durableObjects, ratelimits];
-  return [...byName.flatMap((bindings) => Object.keys(bindings ?? {})), String(versionMetadata ?? "")];
+function bindingNames({ d1Databases, r2Buckets, durableObjects, ratelimits }: WorkerDefinition["options"]): string[] {
+  return [d1Databases, r2Buckets, durableObjects, ratelimits].flatMap((bindings) => Object.keys(bindings ?? {}));
 }
 
 /** In either format. The rest is workerd's, and goes to standard error unless it is marked as of no concern. */
@@ -100,7 +98,10 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
   };
   try {
     const url = (await miniflare.ready).origin;
-    if (hasFront) front = await openFront(url, host, port);
+    if (hasFront) {
+      const { openFront } = await import("./front.ts");
+      front = await openFront(url, host, port);
+    }
     return {
       url,
       publicUrl: front?.url ?? url,

@@ -96,8 +96,9 @@ class Deployment {
     this.variables = { ...this.variables, ...variables };
     deployed.worker = createWorker(config);
     const objects = mapValues(namespaces, watchedNamespace);
-    const VERSION = { ...env.VERSION, timestamp: new Date(Date.now()).toISOString() };
-    deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, VERSION, ...this.variables };
+    deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
+    // Uploaded by the tests' clock, and only if `wrangler.toml` has the binding.
+    deployed.env.CF_VERSION_METADATA &&= { ...env.CF_VERSION_METADATA, timestamp: new Date(Date.now()).toISOString() };
   }
 
   /** Ends every object wherever it is. */
