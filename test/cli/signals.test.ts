@@ -8,6 +8,16 @@ import { networks, supplyNode, writeConfig } from "./support/chain.ts";
 import { EVERY_SECOND, get, holderOf, isHealthy, realProject, untilTicked } from "./support/instance.ts";
 import { launch, scratch, start, URL_PRINTED, until } from "./support/process.ts";
 
+/** Freezes workerd until a tick is waiting for it, and gives its address and process id. */
+async function frozenInATick(server, state) {
+  const [url] = await server.printed(URL_PRINTED);
+  await untilTicked(url);
+  const { workerdPid } = holderOf(state);
+  process.kill(workerdPid, "SIGSTOP");
+  await sleep(1_500);
+  return { url, workerdPid };
+}
+
 // It goes to every process of the group at once: to esbuild and workerd too.
 describe.each(["dev", "schedule"])("Ctrl-C ends %s with 0 and no error", (command) => {
   const QUIET = { code: 0, stderr: "" };
@@ -34,10 +44,7 @@ describe.each(["dev", "schedule"])("Ctrl-C ends %s with 0 and no error", (comman
   test("during a tick of the cron", async () => {
     const { cwd, state } = await realProject();
     const server = serve(cwd, ...EVERY_SECOND);
-    await untilTicked((await server.printed(URL_PRINTED))[0]);
-    const { workerdPid } = holderOf(state);
-    process.kill(workerdPid, "SIGSTOP");
-    await sleep(1_500);
+    const { workerdPid } = await frozenInATick(server, state);
     const ended = server.killGroup("SIGINT");
     process.kill(workerdPid, "SIGCONT");
     expect(await ended).toMatchObject(QUIET);
@@ -56,11 +63,7 @@ describe.each(["dev", "schedule"])("Ctrl-C ends %s with 0 and no error", (comman
 test("a tick that fails with no signal is reported, and a workerd that crashed is replaced", async () => {
   const { cwd, state } = await realProject();
   const server = start(["schedule", "--port", "0", ...EVERY_SECOND], { cwd });
-  const [url] = await server.printed(URL_PRINTED);
-  await untilTicked(url);
-  const { workerdPid } = holderOf(state);
-  process.kill(workerdPid, "SIGSTOP");
-  await sleep(1_500);
+  const { url, workerdPid } = await frozenInATick(server, state);
   process.kill(workerdPid, "SIGKILL");
   await server.printed(/The cron tick failed/);
   await server.printed(/workerd crashed, and was started again/);

@@ -2,7 +2,6 @@ import { describe, expect, test } from "vitest";
 import { seconds } from "../support/clock.ts";
 import { ADMIN, advance, until } from "../support/deployment.ts";
 import {
-  address,
   blockHoursAgo,
   configOf,
   expectTruth,
@@ -11,6 +10,7 @@ import {
   hoursAgo,
   indexer,
   lastHours,
+  lateSeries,
   storedPoints,
   withHole,
 } from "../support/evm.ts";
@@ -53,8 +53,7 @@ describe("a gap that no node can serve", () => {
   });
 
   test("does not excuse later points, or a later series", async () => {
-    const late = { id: "late", address: address(3), call: "function f() view returns (uint256)", decimals: 0 };
-    late.startBlock = blockHoursAgo(99);
+    const late = lateSeries(blockHoursAgo(99));
     const { worker, node, series } = await indexer({ ...broken, onChain: [late] });
     await worker.cycle();
     await worker.command({ name: "accept", range: range(90, -100), reason: "pruned" });

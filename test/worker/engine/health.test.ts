@@ -7,7 +7,6 @@ import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { NOW, seconds } from "../support/clock.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import {
-  address,
   blockHoursAgo,
   configOf,
   expectTruth,
@@ -15,6 +14,7 @@ import {
   HOUR,
   hoursAgo,
   indexer,
+  lateSeries,
   nodeFor,
   sourceOf,
   tokenSeries,
@@ -144,13 +144,7 @@ test("MAX_LAG sets the limit for every source", async () => {
   expect(await worker.health()).toMatchObject({ status: 503, maxLagSeconds: HOUR });
 });
 
-const late = {
-  id: "late",
-  address: address(3),
-  call: "function f() view returns (uint256)",
-  decimals: 0,
-  startBlock: blockHoursAgo(99),
-};
+const late = lateSeries(blockHoursAgo(99));
 
 test("adding a series pages nobody, and a back-fill of it that stalls does", async () => {
   const { worker, node, series } = await indexer({ onChain: [late] });

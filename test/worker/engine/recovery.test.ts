@@ -10,7 +10,6 @@ import { commit, FencedError, isFenced, loadProgress } from "../../../src/store/
 import { points } from "../../../src/store/schema.ts";
 import { advance, until } from "../support/deployment.ts";
 import {
-  address,
   blockHoursAgo,
   configOf,
   expectTruth,
@@ -19,6 +18,7 @@ import {
   hoursAgo,
   indexer,
   lastHours,
+  lateSeries,
   storedPoints,
 } from "../support/evm.ts";
 
@@ -163,13 +163,7 @@ describe("migrations", () => {
 });
 
 describe("a change of config", () => {
-  const late = () => ({
-    id: "late",
-    address: address(3),
-    call: "function f() view returns (uint256)",
-    decimals: 0,
-    startBlock: blockHoursAgo(59),
-  });
+  const late = () => lateSeries(blockHoursAgo(59));
 
   async function synced(options) {
     const setup = await indexer(options);

@@ -50,6 +50,15 @@ export function tokenSeries(startBlock) {
   ];
 }
 
+/** A series to add to those of `tokenSeries`. */
+export const lateSeries = (startBlock) => ({
+  id: "late",
+  address: address(3),
+  call: "function f() view returns (uint256)",
+  decimals: 0,
+  startBlock,
+});
+
 export const sourceOf = (series, more = {}) =>
   evm({ id: "chain", chainId: 1, rpcUrlsVar: "RPC_URLS", series, ...more });
 
