@@ -13,8 +13,8 @@ export const clock = {
     return offsetMs;
   },
   set(time) {
-    // Whole seconds, which is what the simulated nodes can follow.
-    offsetMs = Math.round((Date.parse(time) - realNow()) / 1000) * 1000;
+    // Whole seconds, which is what the simulated nodes can follow. Never early, as tests advance to exact instants.
+    offsetMs = Math.ceil((Date.parse(time) - realNow()) / 1000) * 1000;
   },
   advance(seconds) {
     offsetMs += seconds * 1000;
