@@ -32,6 +32,7 @@ import type { Env, Runtime } from "./runtime.ts";
 import type { Host, Indexer, Source, StepResult } from "./source.ts";
 import { identityConflict } from "./source-view.ts";
 import { nowSeconds } from "./time.ts";
+import { uploadTime } from "./version.ts";
 
 /** Hears of each commit once it is in D1. It is not waited for, so it cannot hold up indexing. */
 export type CommitListener = (runtime: Runtime, source: Source) => Promise<void>;
@@ -90,12 +91,12 @@ export class SourceObjectBase extends DurableObject<Env> {
   /** Stores the command with its effect on the state, and sets the source to work. All but an audit lift a halt. */
   async obey(sourceId: string, command: Command, scope: RunScope = {}): Promise<Verdict> {
     const source = this.#runtime.sources.find(({ id }) => id === sourceId) as Source;
-    const { db, settings, log } = this.#runtime;
+    const { db, env, settings, log } = this.#runtime;
     try {
       await this.#withProgress(source, async ({ state, updatedAt, halted }) => {
         const now = nowSeconds();
         await this.#commit(source, {
-          state: source.obey(state, command, { now, settings, updatedAt }),
+          state: source.obey(state, command, { now, settings, updatedAt, uploadedAt: uploadTime(env) }),
           halted: halted && command.name === "audit",
           statements: [db.insert(commands).values({ source: sourceId, at: now, command })],
         });

@@ -3,6 +3,7 @@ import { messageOf } from "./errors.ts";
 import type { Mark } from "./freshness.ts";
 import type { Settings, Variables } from "./settings.ts";
 import type { Moment, Source, Standing } from "./source.ts";
+import { uploadTime } from "./version.ts";
 
 export function identityConflict(source: Source, progress: Progress): string | null {
   if (progress.state === null || progress.identity === source.identity) return null;
@@ -19,11 +20,6 @@ function variablesProblem(source: Source, env: Variables): string | null {
   } catch (error) {
     return messageOf(error);
   }
-}
-
-function uploadedAt({ CF_VERSION_METADATA: version }: Variables): number | undefined {
-  const timestamp = (version as WorkerVersionMetadata | undefined)?.timestamp;
-  return Math.floor(Date.parse(timestamp ?? "") / 1000) || undefined;
 }
 
 /** A source as D1 has it at one moment. Health, answers and files all take their freshness from here. */
@@ -45,7 +41,7 @@ export class SourceView<State = unknown> {
     this.progress = progress;
     // Another network's rows are not this source's data.
     this.state = conflict ? null : ((progress?.state ?? null) as State | null);
-    this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0, uploadedAt: uploadedAt(env) };
+    this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0, uploadedAt: uploadTime(env) };
     this.maxLagSeconds = settings.MAX_LAG ?? source.maxLagSeconds;
     this.unconfigured = variablesProblem(source, env);
     this.halt = conflict ?? (progress?.halted ? progress.problem : null);

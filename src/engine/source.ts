@@ -46,8 +46,8 @@ export interface Moment {
   settings: Settings;
   /** When the source last committed. */
   updatedAt: number;
-  /** When the asking code was uploaded. Given to readers, as the source's own object may still run an older config. */
-  uploadedAt?: number;
+  /** When today's config was uploaded. The source may have gone on committing under an older one since. */
+  uploadedAt: number;
 }
 
 export interface Standing {

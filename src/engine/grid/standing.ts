@@ -49,7 +49,7 @@ export function missingPoints(state: GridState, until: number): Ranges {
 
 /** The stored state as it will be once the source has seen today's config. */
 export function currentState(source: GridSource, stored: GridState | null, moment: Moment) {
-  const { now, settings, updatedAt, uploadedAt = NEVER } = moment;
+  const { now, settings, updatedAt, uploadedAt } = moment;
   // It should have seen it by the time that its next point fell due. So neither a dead cron nor an object that
   // goes on committing with old code can keep new series young.
   const nextRun =

@@ -10,6 +10,7 @@ import { currentState } from "../../engine/grid/standing.ts";
 import { type GridState, heldPoints } from "../../engine/grid/state.ts";
 import type { Host, Indexer, Step, StepResult } from "../../engine/source.ts";
 import { nowSeconds } from "../../engine/time.ts";
+import { uploadTime } from "../../engine/version.ts";
 import { compare } from "./audit.ts";
 import { RpcClient } from "./rpc/client.ts";
 import type { EvmSource } from "./source.ts";
@@ -114,6 +115,7 @@ export class EvmIndexer implements Indexer<GridState> {
       now: nowSeconds(),
       settings: this.#host.settings,
       updatedAt,
+      uploadedAt: uploadTime(this.#host.env),
     });
     const catalogue = await this.#catalogue;
     if (reconciled === stored && stored.catalogue === catalogue) return stored;

@@ -164,7 +164,7 @@ test("adding a series pages nobody, and a back-fill of it that stalls does", asy
 });
 
 test("a source that a gradual rollout keeps on old code cannot hide a new series", async () => {
-  const { worker, chain, series } = await indexer({ onChain: [late] });
+  const { worker, node, chain, series } = await indexer({ onChain: [late] });
   await worker.cycle();
   await worker.redeploy(configOf([...series, late]), {}, { restart: false });
   const statuses = [];
@@ -176,7 +176,13 @@ test("a source that a gradual rollout keeps on old code cannot hide a new series
   expect(statuses).toEqual([200, 200, 200, 503, 503]);
   expect((await worker.json("/v1/series/supply")).freshness).toMatchObject({ through: hoursAgo(-5), stale: false });
 
+  // Taking up the new code does not make the series young again.
   await worker.kill();
+  await node.set({ prunedBelow: { block: blockHoursAgo(20), style: "missing-trie-node" } });
+  await worker.cycle();
+  expect(await worker.health()).toMatchObject({ status: 503, missing: 79 });
+
+  await node.set({ prunedBelow: null });
   await worker.cycleUntilHealthy();
   expect(await expectTruth(worker, chain)).toHaveLength(105);
 });
