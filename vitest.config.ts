@@ -50,7 +50,7 @@ export default defineConfig({
       provider: "istanbul",
       include: ["src/**/*.ts"],
       // These are tested as processes and in a browser, where lines are not counted.
-      exclude: ["src/{cli,dashboard,sim}/**"],
+      exclude: ["src/{cli,dashboard,sim}/**", "src/presets/*/dashboard/**"],
       reporter: ["text-summary", "html"],
       thresholds: { lines: 85 },
     },

@@ -4,7 +4,7 @@ import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
-import { DAY, isoDay, nowSeconds } from "../src/engine/time.ts";
+import { DAY, isoDay, nowSeconds } from "../src/core/time.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { duneNode } from "./support/dune-node.ts";

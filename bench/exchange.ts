@@ -1,4 +1,4 @@
-import type { SourceHealth } from "../src/engine/health.ts";
+import type { SourceHealth } from "../src/runtime/health.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { slowestQuery } from "./support/routes.ts";
@@ -65,7 +65,7 @@ export default {
     }
     yield await slowestQuery(worker, /^\/v1\/exchange\//);
 
-    const rebuild = (source: string) => secondsFor(() => worker.obey(source, { name: "rebuild" }));
+    const rebuild = (source: string) => secondsFor(() => worker.applyCommand(source, { name: "rebuild" }));
     yield {
       what: "Rebuild from the stored log, signatures checked",
       value: seq / (await rebuild("engine")),
@@ -79,7 +79,7 @@ export default {
     };
     await expectAt(worker, "canton", offset);
 
-    const audit = await secondsFor(() => worker.obey("engine", { name: "audit" }));
+    const audit = await secondsFor(() => worker.applyCommand("engine", { name: "audit" }));
     await expectAt(worker, "engine", seq);
     yield { what: "Whole audit of the log and its tables", value: seq / audit, unit: "records/s" };
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ActivityReport } from "../src/api/routes/admin.ts";
-import type { CandidatesReport } from "../src/protocols/lending/routes/candidates.ts";
+import type { CandidatesReport } from "../src/presets/lending/routes/candidates.ts";
+import type { ActivityReport } from "../src/server/routes/admin.ts";
 import type { StellarOptions } from "../src/sim/stellar/spec.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { lendingSpec, TRANSACTIONS_PER_LEDGER } from "./support/lending-spec.ts";
@@ -67,7 +67,7 @@ export default {
     }
     yield { what: "A new ledger stored and ranked, worst of 4", value: Math.max(...delays), unit: "s", atMost: 5 };
 
-    const rebuildSeconds = await secondsFor(() => worker.obey("stellar", { name: "rebuild" }));
+    const rebuildSeconds = await secondsFor(() => worker.applyCommand("stellar", { name: "rebuild" }));
     await worker.fetch("/health");
     yield { what: "Rebuild from stored events", value: events / rebuildSeconds, unit: "events/s" };
   },

@@ -1,9 +1,9 @@
-import { DAY, isoTime, nowSeconds } from "../src/engine/time.ts";
+import { DAY, isoTime, nowSeconds } from "../src/core/time.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { loopHistory } from "./support/loop-history.ts";
 import { onDemand, startWorker } from "./support/worker.ts";
 
-type Request = [what: string, path: string, mostMs?: number];
+type Request = [what: string, path: string, maxMs?: number];
 
 /** Loop's oldest series. */
 const SERIES = "/v1/series/eth.pool.total_supply";

@@ -1,4 +1,4 @@
-import { floorTo, HOUR, nowSeconds } from "../src/engine/time.ts";
+import { floorTo, HOUR, nowSeconds } from "../src/core/time.ts";
 import { type EvmConfig, evm } from "../src/index.ts";
 import { createChain } from "../src/sim/evm/chain.ts";
 import { chainFor } from "../src/sim/evm/from-source.ts";

@@ -1,5 +1,5 @@
 import { type Address, numberToHex } from "viem";
-import { HOUR, nowSeconds } from "../src/engine/time.ts";
+import { HOUR, nowSeconds } from "../src/core/time.ts";
 import { type EvmConfig, evm } from "../src/index.ts";
 import { createChain } from "../src/sim/evm/chain.ts";
 import { chainFor } from "../src/sim/evm/from-source.ts";

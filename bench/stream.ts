@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "es-toolkit";
 import { WebSocket } from "ws";
-import { type ServerFrame, subprotocols } from "../src/api/stream/protocol.ts";
+import { type ServerFrame, subprotocols } from "../src/server/websocket/protocol.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { percentile, secondsFor, until } from "./support/timing.ts";

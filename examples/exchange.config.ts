@@ -1,5 +1,5 @@
 import { defineConfig } from "../src/index.ts";
-import { exchange } from "../src/protocols/exchange/index.ts";
+import { exchange } from "../src/presets/exchange/index.ts";
 
 // Reads CANTON_URL, CANTON_PARTY and a token, and WAL_URL, WAL_LOG_ID, WAL_KEYS and WAL_TOKEN. With neither URL set,
 // `npm start -- --config examples/exchange.config.ts` runs it on a simulated exchange.

@@ -1,7 +1,7 @@
 // XOXNO lending on Stellar's public network. Set STELLAR_RPC_URLS. Its first ledger is far older than a node keeps, so
 // also set STELLAR_ARCHIVE_RPC_URLS, or run `tidemark bootstrap`: see docs/lending.md.
 import { defineConfig } from "../src/index.ts";
-import { lending } from "../src/protocols/lending/index.ts";
+import { lending } from "../src/presets/lending/index.ts";
 
 export default defineConfig({
   sources: [

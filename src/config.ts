@@ -1,11 +1,11 @@
-import type { Api } from "./api/context.ts";
-import type { CycleStep } from "./engine/cycle.ts";
-import { ConfigError } from "./engine/errors.ts";
-import { type GridSource, isGrid } from "./engine/grid/series.ts";
-import type { Source } from "./engine/source.ts";
-import type { Verifier } from "./engine/verify.ts";
+import { ConfigError } from "./core/errors.ts";
 import type { DuneLayout } from "./exports/dune/layout.ts";
-import type { FileSet } from "./exports/file-set.ts";
+import type { FileSet } from "./exports/files/file-set.ts";
+import type { CycleStep } from "./runtime/cycle.ts";
+import type { Source } from "./runtime/source.ts";
+import type { Verifier } from "./runtime/verify.ts";
+import type { Api } from "./server/context.ts";
+import { type GridSource, isGrid } from "./sync/grid/series.ts";
 
 export interface MarketSummary {
   id: string;
@@ -22,7 +22,7 @@ export interface Plugin {
   files?: readonly FileSet[];
   /** Run in each cycle, after indexing and before the files are published. */
   steps?: readonly CycleStep[];
-  /** The protocol's pages on the dashboard: a folder of `src/dashboard/protocols/`. */
+  /** The protocol's pages on the dashboard: the name of a preset that has a `dashboard/` folder. */
   page?: string;
   /** What `tidemark registry verify` compares with the network. */
   verifier?: Verifier;

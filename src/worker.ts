@@ -1,17 +1,17 @@
-import { ReadMeter } from "./api/anonymous/read-meter.ts";
-import { createApi } from "./api/app.ts";
-import { AnnouncingSource } from "./api/stream/announcing-source.ts";
-import { StreamHubBase } from "./api/stream/hub.ts";
 import { type Config, pluginsOf, publicGrids } from "./config.ts";
-import { CoordinatorBase, type CyclePlan } from "./engine/coordinator.ts";
-import { healthStep } from "./engine/cycle.ts";
-import { piecesStep } from "./engine/grid/pieces/step.ts";
-import { type Env, Runtime } from "./engine/runtime.ts";
-import { catalogueFiles } from "./exports/catalogue.ts";
 import { duneStep } from "./exports/dune/step.ts";
-import { gridFiles } from "./exports/grid-files.ts";
-import { publishStep } from "./exports/publish.ts";
+import { catalogueFiles } from "./exports/files/catalogue.ts";
+import { gridFiles } from "./exports/files/grid-files.ts";
+import { publishStep } from "./exports/files/publish.ts";
 import { heartbeatStep, revalidateStep } from "./exports/webhooks.ts";
+import { CoordinatorBase, type CyclePlan } from "./runtime/coordinator.ts";
+import { healthStep } from "./runtime/cycle.ts";
+import { type Env, Runtime } from "./runtime/runtime.ts";
+import { ReadMeter } from "./server/anonymous/read-meter.ts";
+import { createApi } from "./server/app.ts";
+import { AnnouncingSource } from "./server/websocket/announcing-source.ts";
+import { StreamHubBase } from "./server/websocket/hub.ts";
+import { piecesStep } from "./sync/grid/pieces/step.ts";
 
 export type { Env };
 

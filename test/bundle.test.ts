@@ -4,13 +4,13 @@ import { bundleWorker } from "../src/cli/local/bundle.ts";
 
 // The limits leave a quarter to grow by, and are far below Cloudflare's: they catch a library pulled in by accident.
 test.each([
-  ["tidemark.config.ts", 400_000, ["sources/evm", "protocols/loop"]],
-  ["examples/lending.config.ts", 480_000, ["sources/soroban", "protocols/lending"]],
-  ["examples/exchange.config.ts", 360_000, ["sources/canton", "sources/wal", "protocols/exchange"]],
-])("the Worker of %s is small, and holds only what the config names", async (config, mostBytes, folders) => {
+  ["tidemark.config.ts", 400_000, ["chains/evm", "presets/loop"]],
+  ["examples/lending.config.ts", 480_000, ["chains/soroban", "presets/lending"]],
+  ["examples/exchange.config.ts", 360_000, ["chains/canton", "chains/wal", "presets/exchange"]],
+])("the Worker of %s is small, and holds only what the config names", async (config, maxBytes, folders) => {
   const { code } = await bundleWorker("src/main.ts", config);
-  expect(gzipSync(code).length).toBeLessThanOrEqual(mostBytes);
+  expect(gzipSync(code).length).toBeLessThanOrEqual(maxBytes);
   // The bundler heads the code that it keeps of each file with the file's path.
-  const bundled = code.match(/(?<=^\/\/ src\/)((sources|protocols)\/\w+|sim|cli|dashboard)/gm);
+  const bundled = code.match(/(?<=^\/\/ src\/)((chains|presets)\/\w+|sim|cli|dashboard)/gm);
   expect(new Set(bundled)).toEqual(new Set(folders));
 });

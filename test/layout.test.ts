@@ -4,14 +4,17 @@ import { expect, test } from "vitest";
 
 /** What each folder of `src` may import, besides itself. The files at the top wire the rest together. */
 const MAY_IMPORT = {
-  store: [],
-  engine: ["store"],
-  exports: ["engine", "store", "config.ts"],
-  api: ["exports", "engine", "store", "config.ts"],
-  sources: ["api", "engine", "store", "config.ts"],
-  protocols: ["sources", "api", "exports", "engine", "store", "config.ts"],
-  dashboard: ["protocols", "sources", "api", "exports", "engine"],
-  sim: ["protocols", "sources", "engine"],
+  core: [],
+  net: ["core", "runtime"],
+  store: ["core"],
+  runtime: ["store", "net", "core"],
+  sync: ["runtime", "store", "net", "core"],
+  exports: ["sync", "runtime", "store", "net", "core", "config.ts"],
+  server: ["exports", "sync", "runtime", "store", "core", "config.ts"],
+  chains: ["server", "sync", "runtime", "store", "net", "core", "config.ts"],
+  presets: ["dashboard", "chains", "server", "exports", "sync", "runtime", "store", "net", "core", "config.ts"],
+  dashboard: ["server", "exports", "sync", "runtime", "core"],
+  sim: ["presets", "chains", "sync", "runtime", "net", "core"],
 };
 
 const imports = globSync("src/**/*.{ts,tsx}").flatMap((file) =>
@@ -29,8 +32,8 @@ test("imports point one way", () => {
   expect(listed(crossing.filter(({ from: [from], to: [to] }) => MAY_IMPORT[from]?.includes(to) === false))).toEqual([]);
 });
 
-test("no source knows another, and no protocol another", () => {
-  const siblings = imports.filter(({ from, to }) => ["sources", "protocols"].includes(from[0]) && from[0] === to[0]);
+test("no chain knows another, and no preset another", () => {
+  const siblings = imports.filter(({ from, to }) => ["chains", "presets"].includes(from[0]) && from[0] === to[0]);
   expect(listed(siblings.filter(({ from, to }) => from[1] !== to[1]))).toEqual([]);
 });
 

@@ -1,6 +1,6 @@
 import config from "../../examples/lending.config.ts";
+import type { SorobanSource } from "../../src/chains/soroban/source.ts";
 import type { StellarSpec } from "../../src/sim/stellar/spec.ts";
-import type { SorobanSource } from "../../src/sources/soroban/source.ts";
 
 export const TRANSACTIONS_PER_LEDGER = 40;
 /** Seven in ten transactions open an account, and a few fail or close one. */

@@ -1,10 +1,10 @@
 import { cpSync } from "node:fs";
 import { memoize } from "es-toolkit";
-import type { CoverageReport } from "../../src/api/routes/coverage.ts";
-import { type Duration, duration } from "../../src/engine/time.ts";
+import { type Duration, duration } from "../../src/core/time.ts";
 import { type EvmConfig, evm, LOOP_REGISTRY } from "../../src/index.ts";
-import { parseRegistry } from "../../src/protocols/loop/registry.ts";
-import { seriesOf } from "../../src/protocols/loop/series.ts";
+import { parseRegistry } from "../../src/presets/loop/registry.ts";
+import { seriesOf } from "../../src/presets/loop/series.ts";
+import type { CoverageReport } from "../../src/server/routes/coverage.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
 import type { Bench } from "./benchmark.ts";
 import { scratchDirectory } from "./scratch.ts";

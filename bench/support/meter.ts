@@ -1,7 +1,7 @@
 // Runs inside the Worker. Locally its objects share one isolate, so these counts cover them too.
 import { env } from "cloudflare:workers";
 import type { Config, Plugin } from "../../src/config.ts";
-import type { Env } from "../../src/engine/runtime.ts";
+import type { Env } from "../../src/runtime/runtime.ts";
 
 export interface Usage {
   rowsRead: number;

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { arch, availableParallelism, cpus, totalmem, type } from "node:os";
 import workerd from "workerd/package.json" with { type: "json" };
-import { describeDuration, isoDay, nowSeconds } from "../../src/engine/time.ts";
+import { describeDuration, isoDay, nowSeconds } from "../../src/core/time.ts";
 
 const PAGE = "docs/performance.md";
 const GENERATED = /(<!-- measured -->\n)[\s\S]*(<!-- \/measured -->)/;

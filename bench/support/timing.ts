@@ -20,10 +20,10 @@ export async function medianMs(work: () => Promise<unknown>, times = 50): Promis
 }
 
 /** Waits for something to come true, and gives what it came to. */
-export async function until<Result>(check: () => Promise<Result>, mostSeconds = 300): Promise<NonNullable<Result>> {
-  for (const deadline = performance.now() + mostSeconds * 1000; performance.now() < deadline; await sleep(50)) {
+export async function until<Result>(check: () => Promise<Result>, maxSeconds = 300): Promise<NonNullable<Result>> {
+  for (const deadline = performance.now() + maxSeconds * 1000; performance.now() < deadline; await sleep(50)) {
     const result = await check();
     if (result) return result;
   }
-  throw new Error(`After ${mostSeconds} s this has not come true: ${check}`);
+  throw new Error(`After ${maxSeconds} s this has not come true: ${check}`);
 }

@@ -3,12 +3,12 @@ import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { inspect } from "node:util";
 import { retry } from "es-toolkit";
-import type { ActivityReport, CycleReport } from "../../src/api/routes/admin.ts";
 import { bundleWorker } from "../../src/cli/local/bundle.ts";
 import { readWorker } from "../../src/cli/local/project.ts";
 import { runWorkerd, type Workerd } from "../../src/cli/local/workerd.ts";
-import type { Command, CycleRequest } from "../../src/engine/commands.ts";
+import type { Command, CycleRequest } from "../../src/core/commands.ts";
 import type { EvmConfig } from "../../src/index.ts";
+import type { ActivityReport, CycleReport } from "../../src/server/routes/admin.ts";
 import type { Usage } from "./meter.ts";
 import { scratchDirectory } from "./scratch.ts";
 import { medianMs, until } from "./timing.ts";
@@ -90,7 +90,7 @@ export class BenchWorker {
   }
 
   /** Waits for the command's work by asking the source itself, since a cycle looks at it less and less often. */
-  async obey(source: string, command: Command): Promise<void> {
+  async applyCommand(source: string, command: Command): Promise<void> {
     const path = `/admin/sources/${source}`;
     const { run } = await this.post<{ run: number }>(`${path}/commands`, { command });
     await until(async () => (await this.json<ActivityReport>(path)).runsSettled >= run);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Health } from "../api/routes/health.ts";
-import type { StatusReport } from "../api/routes/status.ts";
+import type { Health } from "../server/routes/health.ts";
+import type { StatusReport } from "../server/routes/status.ts";
 import { UsageError } from "./errors.ts";
 
 /** Above the longest step, which a command or a pause may have to wait for. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Range } from "../engine/ranges.ts";
-import { wholeNumber } from "../engine/settings.ts";
-import { DAY, duration, instant, MINUTE, NEVER } from "../engine/time.ts";
+import type { Range } from "../core/ranges.ts";
+import { wholeNumber } from "../core/settings.ts";
+import { DAY, duration, instant, MINUTE, NEVER } from "../core/time.ts";
 import { UsageError } from "./errors.ts";
 
 export function parseFlag<Schema extends z.ZodType>(flag: string, schema: Schema, text: string | undefined) {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sumBy } from "es-toolkit";
-import type { ActivityReport, CycleReport } from "../api/routes/admin.ts";
-import type { Command, CycleRequest, RunScope } from "../engine/commands.ts";
+import type { Command, CycleRequest, RunScope } from "../core/commands.ts";
+import type { ActivityReport, CycleReport } from "../server/routes/admin.ts";
 import type { Client, SourceStatus } from "./client.ts";
 import { UsageError } from "./errors.ts";
 import { narrowedTo } from "./scope.ts";

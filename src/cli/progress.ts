@@ -1,6 +1,6 @@
 import { clearScreenDown, moveCursor } from "node:readline";
-import type { SourceHealth } from "../engine/health.ts";
-import { describeDuration } from "../engine/time.ts";
+import { describeDuration } from "../core/time.ts";
+import type { SourceHealth } from "../runtime/health.ts";
 import { count, harmless } from "./output.ts";
 
 /** The rate is taken over this long, so that it does not jump with each commit. */

@@ -1,7 +1,7 @@
-import type { RunScope } from "../engine/commands.ts";
-import { countPoints, pointsWithin } from "../engine/grid/grid.ts";
-import { intersect, type Ranges } from "../engine/ranges.ts";
-import { NEVER } from "../engine/time.ts";
+import type { RunScope } from "../core/commands.ts";
+import { intersect, type Ranges } from "../core/ranges.ts";
+import { NEVER } from "../core/time.ts";
+import { countPoints, pointsWithin } from "../sync/grid/grid.ts";
 import type { SourceStatus } from "./client.ts";
 
 /** For a command that is not to set off a grid's back-fill. */

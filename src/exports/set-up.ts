@@ -1,5 +1,5 @@
-import type { Runtime } from "../engine/runtime.ts";
-import { textVariables } from "../engine/settings.ts";
+import { textVariables } from "../core/settings.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 
 /** A step is asked at every alarm whether it is to run. */
 const warnedOf = new Set<string>();

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { CycleStep } from "../engine/cycle.ts";
-import { messageOf } from "../engine/errors.ts";
-import { type HttpRequest, send } from "../engine/http.ts";
-import { httpUrl, parseVariables, textVariables } from "../engine/settings.ts";
+import { messageOf } from "../core/errors.ts";
+import { httpUrl, parseVariables, textVariables } from "../core/settings.ts";
+import { type HttpRequest, send } from "../net/http.ts";
+import type { CycleStep } from "../runtime/cycle.ts";
 import { isSetUp } from "./set-up.ts";
 
 /** Gives the status. The next cycle is the retry. */

@@ -1,5 +1,5 @@
 /** Controls a running simulator. Uses only `fetch`, so it works in workerd as in Node. */
-import type { Source } from "../engine/source.ts";
+import type { Source } from "../runtime/source.ts";
 import type { NodeOptions, NodeStats } from "./evm/options.ts";
 import type { ChainSpec } from "./evm/spec.ts";
 import type { Patch } from "./kind.ts";

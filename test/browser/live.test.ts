@@ -2,7 +2,7 @@
 import { gzipSync } from "node:zlib";
 import { csvParse } from "d3-dsv";
 import { beforeAll, describe, expect, test } from "vitest";
-import { isoTime } from "../../src/engine/time.ts";
+import { isoTime } from "../../src/core/time.ts";
 import {
   banner,
   downloaded,

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startCron } from "../../src/cli/local/cron.ts";
-import { readSettings } from "../../src/engine/settings.ts";
+import { readSettings } from "../../src/core/settings.ts";
 
 test("stopping the cron waits for every tick under way, so that none comes after the pause", async () => {
   vi.useFakeTimers({ now: new Date("2026-06-01T12:00:30Z") });

@@ -78,13 +78,13 @@ describe("deploy", () => {
 
 describe("the Worker's bundle", () => {
   const PARTS = {
-    evm: /^src\/sources\/evm\//,
-    loop: /^src\/protocols\/loop\//,
-    soroban: /^src\/sources\/soroban\/|stellar-sdk/,
-    lending: /^src\/protocols\/lending\//,
-    canton: /^src\/sources\/canton\//,
-    wal: /^src\/sources\/wal\//,
-    exchange: /^src\/protocols\/exchange\//,
+    evm: /^src\/chains\/evm\//,
+    loop: /^src\/presets\/loop\//,
+    soroban: /^src\/chains\/soroban\/|stellar-sdk/,
+    lending: /^src\/presets\/lending\//,
+    canton: /^src\/chains\/canton\//,
+    wal: /^src\/chains\/wal\//,
+    exchange: /^src\/presets\/exchange\//,
     tooling: /^src\/(sim|cli|dashboard)\//,
   };
 

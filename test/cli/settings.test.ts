@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { knownSettings } from "../../src/cli/commands/deploy.ts";
 import { readDotEnv } from "../../src/cli/local/variables.ts";
-import { splitList } from "../../src/engine/secrets.ts";
-import { readSettings } from "../../src/engine/settings.ts";
+import { splitList } from "../../src/core/secrets.ts";
+import { readSettings } from "../../src/core/settings.ts";
 import { ROOT, scratch } from "./support/process.ts";
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");
@@ -71,7 +71,10 @@ describe(".env.example", () => {
   const NOT_SETTINGS = ["CF_VERSION_METADATA", "ON_DEMAND", "RATE_LIMIT", "SELF_HOSTED"];
 
   test("lists every setting that the Worker reads, and no other", () => {
-    const files = globSync(["src/**/*.ts", "examples/*.ts"], { cwd: ROOT, exclude: ["src/{cli,sim,dashboard}/**"] });
+    const files = globSync(["src/**/*.ts", "examples/*.ts"], {
+      cwd: ROOT,
+      exclude: ["src/{cli,sim}/**", "**/dashboard/**"],
+    });
     const code = files.map(read).join("\n");
     const withoutHints = code.replace(/^\s*(\/\*\*|\*|\/\/).*$|such as .*$/gm, "");
     const used = [...new Set(withoutHints.match(USES))].filter((name) => !NOT_SETTINGS.includes(name));

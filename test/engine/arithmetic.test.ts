@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { countPoints, newestFirst, oldestFirst, pointsWithin, samplePoints } from "../../src/engine/grid/grid.ts";
-import { scaled } from "../../src/engine/grid/reading.ts";
-import { contains, intersect, size, subtract, union } from "../../src/engine/ranges.ts";
+import { contains, intersect, size, subtract, union } from "../../src/core/ranges.ts";
+import { countPoints, newestFirst, oldestFirst, pointsWithin, samplePoints } from "../../src/sync/grid/grid.ts";
+import { scaled } from "../../src/sync/grid/reading.ts";
 
 fc.configureGlobal({ seed: 20_270_103, numRuns: 500 });
 

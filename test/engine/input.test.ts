@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { redactor } from "../../src/engine/secrets.ts";
-import { readSettings } from "../../src/engine/settings.ts";
-import { instant } from "../../src/engine/time.ts";
+import { redactor } from "../../src/core/secrets.ts";
+import { readSettings } from "../../src/core/settings.ts";
+import { instant } from "../../src/core/time.ts";
 
 describe("a time", () => {
   test.each([

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { reconcile, withSpans } from "../../src/engine/grid/state.ts";
+import { fill } from "../../src/chains/evm/state/fill.ts";
+import { Sampler } from "../../src/chains/evm/state/sampler.ts";
+import { evm } from "../../src/chains/evm/state/source.ts";
 import { createChain } from "../../src/sim/evm/chain.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
 import { SHAPES } from "../../src/sim/evm/shapes.ts";
-import { fill } from "../../src/sources/evm/fill.ts";
-import { Sampler } from "../../src/sources/evm/sampler.ts";
-import { evm } from "../../src/sources/evm/source.ts";
+import { reconcile, withSpans } from "../../src/sync/grid/state.ts";
 import { address, view } from "../sim/fixtures.ts";
 import { NOW, rig, timed } from "./rig.ts";
 

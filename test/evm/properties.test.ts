@@ -2,10 +2,10 @@ import { attempt } from "es-toolkit";
 import * as fc from "fast-check";
 import { encodeAbiParameters, parseAbiParameters } from "viem";
 import { describe, expect, test } from "vitest";
-import { findBlock, searchOrder } from "../../src/sources/evm/block-search.ts";
-import { decodeAggregate } from "../../src/sources/evm/multicall.ts";
-import { revertReading, selectOutput } from "../../src/sources/evm/output.ts";
-import { Timeline } from "../../src/sources/evm/timeline.ts";
+import { findBlock, searchOrder } from "../../src/chains/evm/state/block-search.ts";
+import { decodeAggregate } from "../../src/chains/evm/state/multicall.ts";
+import { revertReading, selectOutput } from "../../src/chains/evm/state/output.ts";
+import { Timeline } from "../../src/chains/evm/state/timeline.ts";
 
 fc.configureGlobal({ seed: 2027, numRuns: 300 });
 

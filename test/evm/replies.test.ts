@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { hasCode } from "../../src/sources/evm/chain.ts";
-import { plainCall } from "../../src/sources/evm/plain-call.ts";
-import { classify } from "../../src/sources/evm/rpc/faults.ts";
+import { classify } from "../../src/chains/evm/rpc/faults.ts";
+import { hasCode } from "../../src/chains/evm/state/chain.ts";
+import { plainCall } from "../../src/chains/evm/state/plain-call.ts";
 import { address } from "../sim/fixtures.ts";
 import { clientOf, rig, timed } from "./rig.ts";
 

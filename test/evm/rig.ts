@@ -1,10 +1,10 @@
 // The client against a simulated node in the same process, on a clock that jumps from timer to timer.
 // Rates come out the same here however loaded the machine is.
 import { afterEach, beforeEach, vi } from "vitest";
-import { readSettings } from "../../src/engine/settings.ts";
+import { RpcClient } from "../../src/chains/evm/rpc/client.ts";
+import { readSettings } from "../../src/core/settings.ts";
 import { createNode } from "../../src/sim/evm/node.ts";
 import { sequence } from "../../src/sim/random.ts";
-import { RpcClient } from "../../src/sources/evm/rpc/client.ts";
 
 export const NOW = Date.parse("2026-12-20T12:30:00Z") / 1000;
 

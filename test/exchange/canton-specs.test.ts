@@ -2,15 +2,15 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import Ajv from "ajv";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
-import { readSettings } from "../../src/engine/settings.ts";
-import { tablesSchema } from "../../src/protocols/exchange/ledger/mapping.ts";
+import { Participant } from "../../src/chains/canton/participant.ts";
+import { snapshotPage } from "../../src/chains/canton/snapshot.ts";
+import { readCantonVariables } from "../../src/chains/canton/variables.ts";
+import { isCreated, updatesSchema } from "../../src/chains/canton/wire.ts";
+import { readSettings } from "../../src/core/settings.ts";
+import { tablesSchema } from "../../src/presets/exchange/ledger/mapping.ts";
 import { simulator } from "../../src/sim/client.ts";
 import { variablesFor } from "../../src/sim/exchange/demo.ts";
 import { startSimulator } from "../../src/sim/server.ts";
-import { Participant } from "../../src/sources/canton/participant.ts";
-import { snapshotPage } from "../../src/sources/canton/snapshot.ts";
-import { readCantonVariables } from "../../src/sources/canton/variables.ts";
-import { isCreated, updatesSchema } from "../../src/sources/canton/wire.ts";
 
 // Digital Asset's specs and the Splice wallet kernel's recorded replies, both under Apache 2.0.
 const DATA = new URL("../../../shared/data/canton/", import.meta.url);

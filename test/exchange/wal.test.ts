@@ -3,18 +3,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { entryPrice, money, quantity, trade } from "../../src/protocols/exchange/engine/position.ts";
-import {
-  answerPull,
-  createWalSigner,
-  EMPTY_LOG,
-  exchange,
-  generateWalKey,
-} from "../../src/protocols/exchange/index.ts";
+import { parseKeys, readWalVariables } from "../../src/chains/wal/variables.ts";
+import { Verifier } from "../../src/chains/wal/verify.ts";
+import { entryPrice, money, quantity, trade } from "../../src/presets/exchange/engine/position.ts";
+import { answerPull, createWalSigner, EMPTY_LOG, exchange, generateWalKey } from "../../src/presets/exchange/index.ts";
 import { SimulatedLog } from "../../src/sim/exchange/log.ts";
 import { Venue } from "../../src/sim/exchange/venue.ts";
-import { parseKeys, readWalVariables } from "../../src/sources/wal/variables.ts";
-import { Verifier } from "../../src/sources/wal/verify.ts";
 
 const PUBLIC_KEY = "8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c";
 const KEY = { key_id: "k1", public_key: PUBLIC_KEY, from_seq: 1 };

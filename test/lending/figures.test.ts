@@ -2,8 +2,14 @@ import { existsSync, readFileSync } from "node:fs";
 import { DiagnosticEvent, TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { readEvent } from "../../src/protocols/lending/events.ts";
-import { healthOf } from "../../src/protocols/lending/health.ts";
+import { endOf, eventId, ledgerOf } from "../../src/chains/soroban/event.ts";
+import { stretchOf } from "../../src/chains/soroban/get-events.ts";
+import { readLedger } from "../../src/chains/soroban/get-ledgers.ts";
+import { u32 } from "../../src/chains/soroban/shape.ts";
+import { decodeValue, encodeValue, plain } from "../../src/chains/soroban/value.ts";
+import { answerOf, envelopeOf } from "../../src/chains/soroban/views.ts";
+import { readEvent } from "../../src/presets/lending/events.ts";
+import { healthOf } from "../../src/presets/lending/health.ts";
 import {
   accrued,
   amountsOf,
@@ -15,15 +21,9 @@ import {
   tokensOf,
   totalsOf,
   WAD,
-} from "../../src/protocols/lending/math.ts";
-import { rank } from "../../src/protocols/lending/rank.ts";
+} from "../../src/presets/lending/math.ts";
+import { rank } from "../../src/presets/lending/rank.ts";
 import { Market, TOKENS } from "../../src/sim/stellar/lending/market.ts";
-import { endOf, eventId, ledgerOf } from "../../src/sources/soroban/event.ts";
-import { stretchOf } from "../../src/sources/soroban/get-events.ts";
-import { readLedger } from "../../src/sources/soroban/get-ledgers.ts";
-import { u32 } from "../../src/sources/soroban/shape.ts";
-import { decodeValue, encodeValue, plain } from "../../src/sources/soroban/value.ts";
-import { answerOf, envelopeOf } from "../../src/sources/soroban/views.ts";
 
 const percent = (number) => `${(RAY * BigInt(number)) / 100n}`;
 

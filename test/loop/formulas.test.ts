@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { analyticsOf, apy } from "../../src/protocols/loop/analytics.ts";
-import { addDays, mondayOf } from "../../src/protocols/loop/days.ts";
-import { marketFigures, vaultFigures, withShares } from "../../src/protocols/loop/metrics.ts";
-import { indebted, stressTest, underCollateralised, weeklyDebt } from "../../src/protocols/loop/risk.ts";
-import { meaningfulYields, peakOf, rateModel, runningTotal, weeklyFlows } from "../../src/protocols/loop/trends.ts";
+import { analyticsOf, apy } from "../../src/presets/loop/analytics.ts";
+import { addDays, mondayOf } from "../../src/presets/loop/days.ts";
+import { marketFigures, vaultFigures, withShares } from "../../src/presets/loop/metrics.ts";
+import { indebted, stressTest, underCollateralised, weeklyDebt } from "../../src/presets/loop/risk.ts";
+import { meaningfulYields, peakOf, rateModel, runningTotal, weeklyFlows } from "../../src/presets/loop/trends.ts";
 import { marketRow, rawReader, vaultRow } from "./readers.ts";
 
 const WAD = 10n ** 18n;

@@ -2,10 +2,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { csvParse } from "d3-dsv";
 import { describe, expect, test } from "vitest";
-import { analyticsOf } from "../../src/protocols/loop/analytics.ts";
-import { addDays, byDay } from "../../src/protocols/loop/days.ts";
-import { marketFigures, vaultFigures } from "../../src/protocols/loop/metrics.ts";
-import { peakOf, weeklyFlows } from "../../src/protocols/loop/trends.ts";
+import { analyticsOf } from "../../src/presets/loop/analytics.ts";
+import { addDays, byDay } from "../../src/presets/loop/days.ts";
+import { marketFigures, vaultFigures } from "../../src/presets/loop/metrics.ts";
+import { peakOf, weeklyFlows } from "../../src/presets/loop/trends.ts";
 import { rawReader } from "./readers.ts";
 
 const FOLDER = new URL("../../../shared/data/loop-mainnet/", import.meta.url);

@@ -1,8 +1,8 @@
-import { scaled } from "../../src/engine/grid/reading.ts";
-import { marketFigures, vaultFigures } from "../../src/protocols/loop/metrics.ts";
-import { parseRegistry } from "../../src/protocols/loop/registry.ts";
-import { LOOP_REGISTRY } from "../../src/protocols/loop/registry-data.ts";
-import { seriesOf } from "../../src/protocols/loop/series.ts";
+import { marketFigures, vaultFigures } from "../../src/presets/loop/metrics.ts";
+import { parseRegistry } from "../../src/presets/loop/registry.ts";
+import { LOOP_REGISTRY } from "../../src/presets/loop/registry-data.ts";
+import { seriesOf } from "../../src/presets/loop/series.ts";
+import { scaled } from "../../src/sync/grid/reading.ts";
 
 const decimals = new Map(
   parseRegistry(LOOP_REGISTRY)

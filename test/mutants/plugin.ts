@@ -1,9 +1,13 @@
 /** Each takes one safeguard out of the source, as it is loaded: the file, the text, and what replaces it. */
 export const MUTANTS = {
   fence: ["src/store/progress.ts", /revision: revisionIfUnchanged/, "revision: next.revision"],
-  "block proof": ["src/sources/evm/block-search.ts", /high\.block === low\.block \+ 1/, "high.block <= low.block + 2"],
+  "block proof": [
+    "src/chains/evm/state/block-search.ts",
+    /high\.block === low\.block \+ 1/,
+    "high.block <= low.block + 2",
+  ],
   "gap check": [
-    "src/engine/grid/standing.ts",
+    "src/engine/grid/syncStatus.ts",
     /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/,
     "(lacking.at(-1)?.[0] ?? NEVER)",
   ],

@@ -190,7 +190,7 @@ describe("a faulty node", () => {
       callsByMethod: { eth_call: 6 },
       subCalls: 3,
       largestBatch: 3,
-      mostInFlight: 1,
+      maxInFlight: 1,
     });
     await node.resetStats();
     expect((await node.stats()).calls).toBe(0);

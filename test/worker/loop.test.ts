@@ -19,14 +19,14 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
   expect((await worker.agenda()).recent[0]).toMatchObject({ ok: true, trigger: "schedule" });
   expect((await worker.fetch("/health")).status).toBe(200);
 
-  const mostCallsPerPoint = { ethereum: 1.8, bsc: 3 };
+  const maxCallsPerPoint = { ethereum: 1.8, bsc: 3 };
   let points = 0;
   for (const [index, source] of config.sources.entries()) {
     const chain = createChain(specs[index]);
     const deployedAt = chain.timeOf(Math.min(...source.series.map(({ startBlock }) => startBlock)));
     const hours = Math.floor((seconds(NEWEST) - deployedAt) / HOUR) + 1;
     expect(await expectTruth(worker, chain, source)).toEqual(lastHours(hours));
-    expect((await nodes[index].stats()).calls / hours).toBeLessThanOrEqual(mostCallsPerPoint[source.id]);
+    expect((await nodes[index].stats()).calls / hours).toBeLessThanOrEqual(maxCallsPerPoint[source.id]);
     points += hours;
   }
   expect(worker.d1.rowsWritten / points).toBeLessThan(1.05);
@@ -48,7 +48,7 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
   });
 
   // With two years stored, a cycle with nothing due and a cycle with one hour due are both small.
-  for (const [wait, mostCalls] of [
+  for (const [wait, maxCalls] of [
     [0, 0],
     [HOUR, 16],
   ]) {
@@ -58,7 +58,7 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
     worker.d1.reset();
     expect((await worker.cycle()).ok).toBe(true);
     const stats = await Promise.all(nodes.map((node) => node.stats()));
-    expect(stats[0].calls + stats[1].calls).toBeLessThanOrEqual(mostCalls);
+    expect(stats[0].calls + stats[1].calls).toBeLessThanOrEqual(maxCalls);
     expect(worker.d1.rowsRead).toBeLessThan(300);
     expect(worker.d1.rowsWritten).toBeLessThan(20);
   }

@@ -1,13 +1,13 @@
 import { type Address, type Hex, hexToString, zeroAddress } from "viem";
-import { createLogger } from "../../engine/log.ts";
-import { redactor } from "../../engine/secrets.ts";
-import { readSettings, type Variables } from "../../engine/settings.ts";
-import { fetchHead } from "../../sources/evm/chain.ts";
-import { NoValueError, Probe } from "../../sources/evm/probe.ts";
-import { RpcClient } from "../../sources/evm/rpc/client.ts";
-import { Fault } from "../../sources/evm/rpc/faults.ts";
-import { exchange } from "../../sources/evm/rpc/transport.ts";
-import type { EvmSource } from "../../sources/evm/source.ts";
+import { RpcClient } from "../../chains/evm/rpc/client.ts";
+import { Fault } from "../../chains/evm/rpc/faults.ts";
+import { exchange } from "../../chains/evm/rpc/transport.ts";
+import { fetchHead } from "../../chains/evm/state/chain.ts";
+import { NoValueError, Probe } from "../../chains/evm/state/probe.ts";
+import type { EvmSource } from "../../chains/evm/state/source.ts";
+import { createLogger } from "../../core/log.ts";
+import { redactor } from "../../core/secrets.ts";
+import { readSettings, type Variables } from "../../core/settings.ts";
 
 export interface Token {
   decimals: number | undefined;

@@ -1,8 +1,8 @@
 import { snakeCase } from "es-toolkit";
 import type { AbiFunction, Address } from "viem";
-import { rawOf, scaled, statusOf } from "../../engine/grid/reading.ts";
-import type { Probe } from "../../sources/evm/probe.ts";
-import { type SeriesConfig, seriesSchema } from "../../sources/evm/series.ts";
+import type { Probe } from "../../chains/evm/state/probe.ts";
+import { type SeriesConfig, seriesSchema } from "../../chains/evm/state/series.ts";
+import { rawOf, scaled, statusOf } from "../../sync/grid/reading.ts";
 import { numericOutputs, signatureOf } from "./abi.ts";
 import type { Token } from "./chain.ts";
 

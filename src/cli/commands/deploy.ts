@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { pickBy } from "es-toolkit";
-import { readSettings } from "../../engine/settings.ts";
+import { readSettings } from "../../core/settings.ts";
 import { UsageError } from "../errors.ts";
 import { loadConfig } from "../local/bundle.ts";
 import { DEFAULT_CONFIG, readWorker, wranglerFile } from "../local/project.ts";

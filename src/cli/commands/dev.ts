@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { uniq } from "es-toolkit";
-import { createLogger } from "../../engine/log.ts";
+import { createLogger } from "../../core/log.ts";
 import { BuildError } from "../local/bundle.ts";
 import type { Started } from "../local/instance.ts";
 import { wranglerFile } from "../local/project.ts";

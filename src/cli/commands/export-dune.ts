@@ -1,4 +1,4 @@
-import { wholeNumber } from "../../engine/settings.ts";
+import { wholeNumber } from "../../core/settings.ts";
 import { UsageError } from "../errors.ts";
 import { parseFlag } from "../flags.ts";
 import { runStep } from "../jobs.ts";

@@ -1,5 +1,5 @@
-import type { Command } from "../../engine/commands.ts";
-import type { Range } from "../../engine/ranges.ts";
+import type { Command } from "../../core/commands.ts";
+import type { Range } from "../../core/ranges.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, type RangeFlags, rangeOf, reasonOf, type SourceFlags } from "../flags.ts";

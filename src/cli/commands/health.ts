@@ -1,5 +1,5 @@
-import type { SourceHealth } from "../../engine/health.ts";
-import { describeDuration, duration } from "../../engine/time.ts";
+import { describeDuration, duration } from "../../core/time.ts";
+import type { SourceHealth } from "../../runtime/health.ts";
 import { chooseSources, parseFlag, type SourceFlags } from "../flags.ts";
 import { print, printError, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";

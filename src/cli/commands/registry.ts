@@ -1,6 +1,6 @@
-import type { Finding, VerifyReport } from "../../api/routes/verify.ts";
 import { type MarketSummary, marketsOf } from "../../config.ts";
-import { describeSeries, isGrid } from "../../engine/grid/series.ts";
+import type { Finding, VerifyReport } from "../../server/routes/verify.ts";
+import { describeSeries, isGrid } from "../../sync/grid/series.ts";
 import { chooseSources, type SourceFlags } from "../flags.ts";
 import { requireEndpoints } from "../jobs.ts";
 import { loadConfig } from "../local/bundle.ts";

@@ -1,6 +1,6 @@
-import type { ActivityReport } from "../../api/routes/admin.ts";
-import type { RunScope } from "../../engine/commands.ts";
-import { duration, formatDuration } from "../../engine/time.ts";
+import type { RunScope } from "../../core/commands.ts";
+import { duration, formatDuration } from "../../core/time.ts";
+import type { ActivityReport } from "../../server/routes/admin.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
 import {

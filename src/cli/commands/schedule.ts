@@ -1,5 +1,5 @@
-import { createLogger } from "../../engine/log.ts";
-import { formatDuration } from "../../engine/time.ts";
+import { createLogger } from "../../core/log.ts";
+import { formatDuration } from "../../core/time.ts";
 import { type ServeFlags, serve } from "../local/serve.ts";
 import { print } from "../output.ts";
 

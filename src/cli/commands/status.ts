@@ -1,5 +1,5 @@
-import type { StatusReport } from "../../api/routes/status.ts";
-import { describeDuration } from "../../engine/time.ts";
+import { describeDuration } from "../../core/time.ts";
+import type { StatusReport } from "../../server/routes/status.ts";
 import type { SourceStatus } from "../client.ts";
 import { columns, count, print, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";

@@ -1,4 +1,4 @@
-import type { Command } from "../../engine/commands.ts";
+import type { Command } from "../../core/commands.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, reasonOf, type SourceFlags } from "../flags.ts";
@@ -17,7 +17,13 @@ async function chooseStreams({ client }: Target, flags: Flags, verb: string): Pr
   throw new UsageError(`${verb} is for streams. To read a grid's points again, use \`tidemark run --force\`.`);
 }
 
-async function obey(target: Target, flags: Flags, streams: readonly SourceStatus[], command: Command, done: string) {
+async function applyCommand(
+  target: Target,
+  flags: Flags,
+  streams: readonly SourceStatus[],
+  command: Command,
+  done: string,
+) {
   // Otherwise the command would be stored, and obeyed unasked on the day that they are set.
   requireEndpoints(streams);
   const ids = streams.map(({ id }) => id);
@@ -49,7 +55,7 @@ async function obey(target: Target, flags: Flags, streams: readonly SourceStatus
 
 export function rebuild(flags: Flags): Promise<void> {
   return withWorker(flags, "writes", async (target) =>
-    obey(target, flags, await chooseStreams(target, flags, "rebuild"), { name: "rebuild" }, "rebuilt"),
+    applyCommand(target, flags, await chooseStreams(target, flags, "rebuild"), { name: "rebuild" }, "rebuilt"),
   );
 }
 
@@ -57,6 +63,6 @@ export function bootstrap(flags: Flags & { reason: string }): Promise<void> {
   const reason = reasonOf(flags);
   return withWorker(flags, "writes", async (target) => {
     const stream = onlyOne(await chooseStreams(target, flags, "bootstrap"));
-    await obey(target, flags, [stream], { name: "bootstrap", reason }, "bootstrapped");
+    await applyCommand(target, flags, [stream], { name: "bootstrap", reason }, "bootstrapped");
   });
 }

@@ -1,5 +1,5 @@
-import type { Settings } from "../../engine/settings.ts";
-import { floorTo, MINUTE, nowSeconds } from "../../engine/time.ts";
+import type { Settings } from "../../core/settings.ts";
+import { floorTo, MINUTE, nowSeconds } from "../../core/time.ts";
 
 export interface Cron {
   /** No tick begins after the call, and none is under way once it returns. */

@@ -3,7 +3,7 @@ import { Agent, createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { omitBy } from "es-toolkit";
 import { createProxyServer } from "httpxy";
-import { isLoopback } from "../../api/anonymous/address.ts";
+import { isLoopback } from "../../server/anonymous/address.ts";
 
 // Miniflare is made for its owner's machine: it obeys `MF-` headers, and believes any address that a client claims.
 // So it stays on loopback, and other machines reach it through this proxy.

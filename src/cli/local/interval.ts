@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../config.ts";
-import { isGrid } from "../../engine/grid/series.ts";
+import { isGrid } from "../../sync/grid/series.ts";
 import { readNote, writeNote } from "./note.ts";
 
 export interface AskedInterval {

@@ -1,6 +1,6 @@
 import { pickBy } from "es-toolkit";
-import { type Variables, wholeNumber } from "../../engine/settings.ts";
-import { delay, duration } from "../../engine/time.ts";
+import { type Variables, wholeNumber } from "../../core/settings.ts";
+import { delay, duration } from "../../core/time.ts";
 import { UsageError } from "../errors.ts";
 import { concurrency, gridInterval, parseFlag } from "../flags.ts";
 import { dashboardFolder } from "../package.ts";

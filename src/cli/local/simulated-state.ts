@@ -1,9 +1,9 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isSubset } from "es-toolkit";
+import { isSoroban } from "../../chains/soroban/identity.ts";
 import type { Config } from "../../config.ts";
-import { isGrid } from "../../engine/grid/series.ts";
-import { isSoroban } from "../../sources/soroban/identity.ts";
+import { isGrid } from "../../sync/grid/series.ts";
 import { readNote, writeNote } from "./note.ts";
 
 /** The networks are made up from the config. What was read of other ones would fail an audit, so it is dropped. */

@@ -1,7 +1,7 @@
 import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
-import { isSecretName } from "../../engine/secrets.ts";
-import type { Variables } from "../../engine/settings.ts";
+import { isSecretName } from "../../core/secrets.ts";
+import type { Variables } from "../../core/settings.ts";
 import { type Demo, simulator } from "../../sim/client.ts";
 import { spawnSimulator } from "../../sim/process.ts";
 import { prepareFolder } from "./simulated-state.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { parseEnv } from "node:util";
-import { textVariables } from "../../engine/settings.ts";
+import { textVariables } from "../../core/settings.ts";
 import { UsageError } from "../errors.ts";
 import { readTextFile } from "../text-file.ts";
 

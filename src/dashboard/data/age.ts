@@ -1,4 +1,4 @@
-import type { Freshness } from "../../engine/freshness.ts";
+import type { Freshness } from "../../core/freshness.ts";
 import { toSeconds } from "../format.ts";
 import { createStore } from "../store.ts";
 

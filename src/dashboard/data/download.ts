@@ -1,4 +1,4 @@
-import { csvText } from "../../api/csv-text.ts";
+import { csvText } from "../../server/csv-text.ts";
 
 /** Made in the browser, so that it works from an exported folder too. */
 export function downloadCsv<Row extends object>(

@@ -1,5 +1,5 @@
-import type { StatusReport } from "../../api/routes/status.ts";
-import type { Catalogue } from "../../exports/catalogue.ts";
+import type { Catalogue } from "../../exports/files/catalogue.ts";
+import type { StatusReport } from "../../server/routes/status.ts";
 import { createStore } from "../store.ts";
 import type { Stamp } from "./age.ts";
 import { type RequestError, request } from "./http.ts";

@@ -1,4 +1,4 @@
-import { type ClientFrame, type ServerFrame, subprotocols } from "../../api/stream/protocol.ts";
+import { type ClientFrame, type ServerFrame, subprotocols } from "../../server/websocket/protocol.ts";
 
 /** The server sends freshness every 15 s, so a socket that is silent for this long is dead. */
 const SILENCE_MS = 45_000;

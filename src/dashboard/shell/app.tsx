@@ -7,9 +7,9 @@ import { useRoute } from "../route.ts";
 import { Badge, Page, type Tone } from "../ui/layout.tsx";
 import { Empty, Failure, Loading } from "../ui/states.tsx";
 import { Banners, isFirstSync } from "./banners.tsx";
+import { type Standing, useStanding } from "./freshness.ts";
 import { Header } from "./header.tsx";
 import { LazySection, sectionsOf } from "./pages.tsx";
-import { type Standing, useStanding } from "./standing.ts";
 
 function summaryOf(site: Site, standing: Standing, reachable: boolean): [Tone, string] {
   if (!reachable) return ["warn", "Offline"];

@@ -2,7 +2,7 @@ import type { RequestError } from "../data/http.ts";
 import type { Site } from "../data/site.ts";
 import { dateTime, duration } from "../format.ts";
 import { Notice } from "../ui/layout.tsx";
-import type { Standing } from "./standing.ts";
+import type { Standing } from "./freshness.ts";
 
 const list = new Intl.ListFormat("en");
 

@@ -1,6 +1,6 @@
 import type { ComponentType } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import type { Catalogue } from "../../exports/catalogue.ts";
+import type { Catalogue } from "../../exports/files/catalogue.ts";
 import type { PageProps } from "../ui/layout.tsx";
 import { Failure, Loading } from "../ui/states.tsx";
 
@@ -10,10 +10,10 @@ export interface Section {
   load(): Promise<{ default: ComponentType<PageProps> }>;
 }
 
-/** A protocol's pages are the folder of that name under `protocols/`. Each is a chunk that loads when it is opened. */
+/** A preset's pages are in its `dashboard/` folder. Each is a chunk that loads when it is opened. */
 export function sectionsOf({ pages, series }: Catalogue): Section[] {
   return [
-    ...pages.map((name) => ({ name, load: () => import(`../protocols/${name}/page.tsx`) })),
+    ...pages.map((name) => ({ name, load: () => import(`../../presets/${name}/dashboard/page.tsx`) })),
     ...(series.length > 0 ? [{ name: "explorer", load: () => import("../pages/explorer/explorer.tsx") }] : []),
     { name: "status", load: () => import("../pages/status/status.tsx") },
   ];

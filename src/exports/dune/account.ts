@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { httpUrl, parseVariables, type Variables } from "../../engine/settings.ts";
+import { httpUrl, parseVariables, type Variables } from "../../core/settings.ts";
 
 const variablesSchema = z.object({
   DUNE_API_KEY: z.string(),

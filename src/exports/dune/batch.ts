@@ -1,9 +1,9 @@
-import { newestFirst, pointsWithin, rangesOf } from "../../engine/grid/grid.ts";
-import type { GridView } from "../../engine/grid/grid-view.ts";
-import { isValue, rawOf, scaled, statusOf } from "../../engine/grid/reading.ts";
-import type { Series } from "../../engine/grid/series.ts";
-import { between, contains, intersect, type Ranges, subtract, union } from "../../engine/ranges.ts";
-import { isoTime } from "../../engine/time.ts";
+import { between, contains, intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
+import { isoTime } from "../../core/time.ts";
+import { newestFirst, pointsWithin, rangesOf } from "../../sync/grid/grid.ts";
+import type { GridView } from "../../sync/grid/grid-view.ts";
+import { isValue, rawOf, scaled, statusOf } from "../../sync/grid/reading.ts";
+import type { Series } from "../../sync/grid/series.ts";
 import type { DuneLayout, Row } from "./layout.ts";
 import { addTimes, type BySeries, type Ledger } from "./ledger.ts";
 
@@ -28,11 +28,11 @@ export class Batch {
     this.owed = new Map(ledger.owed);
   }
 
-  async fill(grids: readonly GridView[], mostRows: number, mostQueries: number): Promise<void> {
+  async fill(grids: readonly GridView[], maxRows: number, maxQueries: number): Promise<void> {
     for (const grid of grids) {
-      while (this.queries < mostQueries) {
+      while (this.queries < maxQueries) {
         const owing = grid.source.series.filter(({ id }) => this.owed.get(id)?.length);
-        const room = mostRows - this.rows.length;
+        const room = maxRows - this.rows.length;
         if (owing.length === 0 || (room < owing.length && this.rows.length > 0)) break;
         await this.#read(grid, owing.slice(0, room), Math.max(1, Math.floor(room / owing.length)));
       }
@@ -47,11 +47,11 @@ export class Batch {
   }
 
   /** Newest first, so that current values are on Dune while history follows. */
-  async #read(grid: GridView, owing: readonly Series[], mostPoints: number): Promise<void> {
+  async #read(grid: GridView, owing: readonly Series[], maxPoints: number): Promise<void> {
     const { interval } = grid.source;
     const debts = owing.map(({ id }) => pointsWithin(this.owed.get(id) ?? [], interval));
     const times = newestFirst(union(...debts), interval)
-      .take(mostPoints)
+      .take(maxPoints)
       .toArray();
     const points = await grid.table.at(
       times,

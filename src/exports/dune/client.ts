@@ -1,8 +1,8 @@
 import { csvFormat } from "d3-dsv";
 import { attempt } from "es-toolkit";
 import { z } from "zod";
-import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../engine/http.ts";
-import type { Redact } from "../../engine/secrets.ts";
+import type { Redact } from "../../core/secrets.ts";
+import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../net/http.ts";
 import { type DuneAccount, fullName } from "./account.ts";
 import type { DuneTable, Row } from "./layout.ts";
 
@@ -25,7 +25,7 @@ export class DuneError extends Error {
 
 const TIMEOUT_SECONDS = 300;
 const TABLES_PER_PAGE = 100;
-const MOST_PAGES = 10;
+const MAX_PAGES = 10;
 
 const REMEDIES: Record<number, string> = {
   401: " Check DUNE_API_KEY.",
@@ -67,7 +67,7 @@ export class DuneClient {
   async unlisted(tables: readonly DuneTable[]): Promise<DuneTable[] | null> {
     let sought = [...tables];
     let offset = 0;
-    for (let pages = 0; pages < MOST_PAGES; pages++) {
+    for (let pages = 0; pages < MAX_PAGES; pages++) {
       const query = `?limit=${TABLES_PER_PAGE}&offset=${offset}`;
       const fields = await this.#send("list the tables", query, {}).then(fieldsOf, () => null);
       const page = listSchema.safeParse(fields).data;

@@ -1,6 +1,6 @@
 import { type Config, pluginsOf, publicGrids } from "../../config.ts";
-import type { GridSource, Series } from "../../engine/grid/series.ts";
-import type { Variables } from "../../engine/settings.ts";
+import type { Variables } from "../../core/settings.ts";
+import type { GridSource, Series } from "../../sync/grid/series.ts";
 import { accountOf, fullName } from "./account.ts";
 
 type ColumnType = "varchar" | "boolean" | "double" | "integer" | "bigint" | "timestamp";

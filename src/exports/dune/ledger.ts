@@ -1,9 +1,9 @@
 import { eq } from "drizzle-orm";
-import { digest } from "../../engine/digest.ts";
-import type { GridView } from "../../engine/grid/grid-view.ts";
-import { type Ranges, union } from "../../engine/ranges.ts";
+import { digest } from "../../core/digest.ts";
+import { type Ranges, union } from "../../core/ranges.ts";
 import { commitsAfter, endOfLog, type LogCursor, type LoggedCommit } from "../../store/commit-log.ts";
 import type { Database } from "../../store/database.ts";
+import type { GridView } from "../../sync/grid/grid-view.ts";
 import type { DuneLayout } from "./layout.ts";
 import { duneLedgers } from "./schema.ts";
 
@@ -62,12 +62,12 @@ export async function openLedger(db: Database, target: string, generation: strin
 }
 
 /** Twice what the log keeps, so that a longer one is one that has not been trimmed for a while. */
-const MOST_COMMITS = 20_000;
+const MAX_COMMITS = 20_000;
 
 /** Moves the cursor, and gives the commits that it passed: null if they are unknown, so that anything may have changed. */
 export async function followLog(db: Database, ledger: Ledger): Promise<LoggedCommit[] | null> {
-  const commits = ledger.cursor && (await commitsAfter(db, ledger.cursor, MOST_COMMITS));
-  if (!commits || commits.length === MOST_COMMITS) {
+  const commits = ledger.cursor && (await commitsAfter(db, ledger.cursor, MAX_COMMITS));
+  if (!commits || commits.length === MAX_COMMITS) {
     ledger.cursor = await endOfLog(db);
     return null;
   }

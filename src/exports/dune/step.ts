@@ -1,8 +1,8 @@
 import { type Config, publicGrids } from "../../config.ts";
-import type { CycleContext, CycleStep } from "../../engine/cycle.ts";
-import { digest } from "../../engine/digest.ts";
-import { GridView } from "../../engine/grid/grid-view.ts";
-import type { GridSource } from "../../engine/grid/series.ts";
+import { digest } from "../../core/digest.ts";
+import type { CycleContext, CycleStep } from "../../runtime/cycle.ts";
+import { GridView } from "../../sync/grid/grid-view.ts";
+import type { GridSource } from "../../sync/grid/series.ts";
 import { isSetUp } from "../set-up.ts";
 import { accountOf } from "./account.ts";
 import { Batch } from "./batch.ts";
@@ -24,7 +24,7 @@ const BYTES_PER_ROW = 400;
 /** What opening the ledger takes. */
 const OPENING_QUERIES = 6;
 /** With fewer left, a batch might go out half empty, and still cost its credit. */
-const LEAST_QUERIES_PER_BATCH = 12;
+const MIN_QUERIES_PER_BATCH = 12;
 /** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
 const DEADLINE_MS = 20 * 60_000;
 
@@ -73,14 +73,14 @@ class Turn {
     await save();
 
     await this.#prepare(tables);
-    const mostRows = Math.min(request.batchSize ?? BATCH_ROWS, Math.ceil(budget.bytes / BYTES_PER_ROW));
+    const maxRows = Math.min(request.batchSize ?? BATCH_ROWS, Math.ceil(budget.bytes / BYTES_PER_ROW));
     let queries = budget.queries - OPENING_QUERIES;
     while (ledger.generation === tables.generation) {
       if (ledger.owed.values().every((times) => times.length === 0)) return true;
-      if (queries < LEAST_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
+      if (queries < MIN_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
 
       const batch = new Batch(ledger, this.#layout, tables.nextIngestedAt());
-      await batch.fill(grids, mostRows, queries - 1);
+      await batch.fill(grids, maxRows, queries - 1);
       queries -= batch.queries + 1;
       try {
         await this.#deliver(batch, tables);

@@ -1,7 +1,7 @@
 import { mapValues, omit, union } from "es-toolkit";
-import type { CycleContext } from "../../engine/cycle.ts";
-import { digest } from "../../engine/digest.ts";
-import { nowSeconds } from "../../engine/time.ts";
+import { digest } from "../../core/digest.ts";
+import { nowSeconds } from "../../core/time.ts";
+import type { CycleContext } from "../../runtime/cycle.ts";
 import { type DuneClient, DuneError } from "./client.ts";
 import type { Catalogue, DuneLayout, DuneTable, Row } from "./layout.ts";
 

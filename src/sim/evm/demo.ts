@@ -1,4 +1,4 @@
-import { isEvm } from "../../sources/evm/source.ts";
+import { isEvm } from "../../chains/evm/state/source.ts";
 import type { Demo } from "../client.ts";
 import { chainFor } from "./from-source.ts";
 

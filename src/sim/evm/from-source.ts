@@ -1,4 +1,4 @@
-import type { EvmSource } from "../../sources/evm/source.ts";
+import type { EvmSource } from "../../chains/evm/state/source.ts";
 import { loopContracts } from "./loop/contracts.ts";
 import type { ChainSpec } from "./spec.ts";
 

@@ -118,7 +118,7 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   return {
     async handle(request: SimRequest) {
       stats.requests++;
-      stats.mostInFlight = Math.max(stats.mostInFlight, ++inFlight);
+      stats.maxInFlight = Math.max(stats.maxInFlight, ++inFlight);
       try {
         // Started first, so that working out the reply hides within the latency.
         const latency = options.latencyMs ? delay(options.latencyMs) : undefined;
@@ -165,7 +165,7 @@ function emptyStats(): NodeStats {
     callsByMethod: {},
     subCalls: 0,
     largestBatch: 0,
-    mostInFlight: 0,
+    maxInFlight: 0,
   };
 }
 

@@ -120,5 +120,5 @@ export interface NodeStats {
   /** Run inside `aggregate3`. */
   subCalls: number;
   largestBatch: number;
-  mostInFlight: number;
+  maxInFlight: number;
 }

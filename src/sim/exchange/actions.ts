@@ -1,5 +1,5 @@
 import { sumBy } from "es-toolkit";
-import type { WalEntry } from "../../sources/wal/writer.ts";
+import type { WalEntry } from "../../chains/wal/writer.ts";
 import type { Contract, Draft } from "./ledger.ts";
 import type { Venue } from "./venue.ts";
 

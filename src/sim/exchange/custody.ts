@@ -1,4 +1,4 @@
-import type { Tip } from "../../sources/wal/format.ts";
+import type { Tip } from "../../chains/wal/format.ts";
 import { derive, sequence } from "../random.ts";
 import type { Accounts } from "./accounts.ts";
 import { type Contract, type Draft, ledgerTime, OPERATOR, type SimulatedLedger } from "./ledger.ts";

@@ -1,4 +1,4 @@
-import type { WalEntry } from "../../sources/wal/writer.ts";
+import type { WalEntry } from "../../chains/wal/writer.ts";
 import { Accounts, asMoney } from "./accounts.ts";
 import {
   asPayload,

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
 import { chunk, sortedIndexBy } from "es-toolkit/compat";
-import type { WalStore } from "../../sources/wal/answer-pull.ts";
-import { EMPTY_LOG, MOST_BATCH_RECORDS, type WalBatch } from "../../sources/wal/format.ts";
-import { createWalSigner, type WalEntry, type WalSigner } from "../../sources/wal/writer.ts";
+import type { WalStore } from "../../chains/wal/answer-pull.ts";
+import { EMPTY_LOG, MAX_BATCH_RECORDS, type WalBatch } from "../../chains/wal/format.ts";
+import { createWalSigner, type WalEntry, type WalSigner } from "../../chains/wal/writer.ts";
 import { derive, randomHex } from "../random.ts";
 
 /** The simulated engine's signed log, in memory. Its keys come from their names, and guard nothing. */
@@ -25,7 +25,7 @@ export class SimulatedLog implements WalStore {
   }
 
   async append(entries: readonly WalEntry[], ts: number): Promise<void> {
-    for (const part of chunk(entries, MOST_BATCH_RECORDS)) {
+    for (const part of chunk(entries, MAX_BATCH_RECORDS)) {
       const stamped = part.map((entry) => ({ ts, ...entry }));
       const { batch, tip } = await (await this.#signer).seal(this.tip, stamped);
       this.#batches.push(batch);
@@ -54,8 +54,8 @@ export class SimulatedLog implements WalStore {
     for (let index = first; index < this.#batches.length; index++) yield this.#batches[index] as WalBatch;
   }
 
-  async waitForBatch(mostMs: number): Promise<void> {
-    await once(this.#appended, "batch", { signal: AbortSignal.timeout(mostMs) }).catch(() => {});
+  async waitForBatch(maxMs: number): Promise<void> {
+    await once(this.#appended, "batch", { signal: AbortSignal.timeout(maxMs) }).catch(() => {});
   }
 
   #signerOf(keyId: string): Promise<WalSigner> {

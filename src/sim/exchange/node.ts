@@ -1,7 +1,7 @@
 import { mapValues } from "es-toolkit";
 import pLimit from "p-limit";
 import { WebSocketServer } from "ws";
-import { PULL_PATH } from "../../sources/wal/format.ts";
+import { PULL_PATH } from "../../chains/wal/format.ts";
 import { applyPatch, jsonReply, type SimNode, type SimReply, type SimRequest } from "../kind.ts";
 import { actionsOf } from "./actions.ts";
 import { OPERATOR } from "./ledger.ts";

@@ -1,6 +1,6 @@
 import { sortedIndexBy } from "es-toolkit/compat";
 import type { WebSocket } from "ws";
-import type { activeContractsRequest, updatesRequest } from "../../sources/canton/wire.ts";
+import type { activeContractsRequest, updatesRequest } from "../../chains/canton/wire.ts";
 import { type HttpReply, jsonReply, textReply } from "../kind.ts";
 import { type Contract, type LedgerUpdate, OPERATOR, type SimulatedLedger, SYNCHRONIZER } from "./ledger.ts";
 import { isReassignment, Refusal, snapshotEntry, updateElement } from "./ledger-json.ts";

@@ -11,8 +11,8 @@ const MARKETS = [
 
 type Market = (typeof MARKETS)[number];
 
-const MOST_RESTING = 90;
-const MOST_ARMED = 40;
+const MAX_RESTING = 90;
+const MAX_ARMED = 40;
 const MOVES_PER_FUNDING = 600;
 
 export const partyOf = (hint: string): string => `${hint}::1220${randomHex(derive(0, hint), 32)}`;
@@ -45,8 +45,8 @@ export class Traders {
     const resting = [...engine.resting];
     const [oldestTrigger] = engine.armed;
     const roll = this.#random();
-    if (resting[0] && resting.length > MOST_RESTING) engine.close(resting[0], "expired");
-    else if (oldestTrigger && engine.armed.size > MOST_ARMED) engine.disarm(oldestTrigger, "by the trader");
+    if (resting[0] && resting.length > MAX_RESTING) engine.close(resting[0], "expired");
+    else if (oldestTrigger && engine.armed.size > MAX_ARMED) engine.disarm(oldestTrigger, "by the trader");
     else if (roll < 0.55 || resting.length < 6) engine.submit(this.#quote(market));
     else if (roll < 0.83) engine.submit(this.#take(market));
     else if (roll < 0.92) engine.close(this.#pick(resting), "cancelled", "by the trader");

@@ -1,5 +1,5 @@
-import { answerPull } from "../../sources/wal/answer-pull.ts";
-import type { WalBatch } from "../../sources/wal/format.ts";
+import { answerPull } from "../../chains/wal/answer-pull.ts";
+import type { WalBatch } from "../../chains/wal/format.ts";
 import { type HttpReply, jsonReply } from "../kind.ts";
 import type { SimulatedLog } from "./log.ts";
 import type { ExchangeOptions } from "./options.ts";

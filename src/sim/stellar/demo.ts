@@ -1,7 +1,7 @@
 import { maxBy } from "es-toolkit";
-import { DAY } from "../../engine/time.ts";
-import { isSoroban } from "../../sources/soroban/identity.ts";
-import type { SorobanSource } from "../../sources/soroban/source.ts";
+import { isSoroban } from "../../chains/soroban/identity.ts";
+import type { SorobanSource } from "../../chains/soroban/source.ts";
+import { DAY } from "../../core/time.ts";
 import type { Demo } from "../client.ts";
 import { LEDGER_SECONDS, type StellarSpec } from "./spec.ts";
 

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { loadConfig } from "../../../src/cli/local/bundle.ts";
-import { DAY, floorTo, HOUR, nowSeconds } from "../../../src/engine/time.ts";
+import { DAY, floorTo, HOUR, nowSeconds } from "../../../src/core/time.ts";
 import { simulator } from "../../../src/sim/client.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";

@@ -1,4 +1,4 @@
-import { evm } from "../../../src/sources/evm/source.ts";
+import { evm } from "../../../src/chains/evm/state/source.ts";
 
 const common = { id: "x", address: "0x00", decimals: 0 } as const;
 const source = { id: "eth", chainId: 1, rpcUrlsVar: "URLS" };

@@ -21,8 +21,8 @@ export const log: kit.Source<kit.StreamState> = {
   maxLagSeconds: 60,
   endpointVariables: ["LOG_URL"],
   checkVariables: (env) => void kit.parseVariables(variables, env),
-  standing: kit.streamStanding,
-  obey() {
+  syncStatus: kit.streamStatus,
+  applyCommand() {
     throw new kit.RefusedError("The log takes no commands.");
   },
   open: ({ env }) => ({

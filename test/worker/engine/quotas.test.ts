@@ -14,7 +14,7 @@ import { log } from "./own-source.ts";
 const FREE = { CLOUDFLARE_PLAN: "free" };
 const HELD_BACK = { status: 503, reason: expect.stringMatching(/Free plan's 100,000/) };
 
-const mostInADay = (kind) => Math.max(...cloud.days.values().map((day) => day[kind]));
+const maxInADay = (kind) => Math.max(...cloud.days.values().map((day) => day[kind]));
 
 describe("a back-fill beyond a source's share of the day", () => {
   const SOURCES = 20;
@@ -42,14 +42,14 @@ describe("a back-fill beyond a source's share of the day", () => {
     await advance(3 * HOUR);
     await run();
     expect(await worker.health()).toMatchObject({ status: 200, reason: null });
-    expect(mostInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
-    expect(mostInADay("rowsRead")).toBeLessThan(PER_DAY.rowsRead / SOURCES);
+    expect(maxInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
+    expect(maxInADay("rowsRead")).toBeLessThan(PER_DAY.rowsRead / SOURCES);
     await until(async () => (await worker.json("/data/series.supply.json")).freshness?.through >= hoursAgo(-12));
   });
 
   test("is held back once the cloud has shown that a Worker set for Paid is on Free", async () => {
     await heldBack({ CLOUDFLARE_PLAN: "paid" });
-    expect(mostInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
+    expect(maxInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
     expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
   });
 

@@ -2,7 +2,7 @@ import { applyD1Migrations } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { sql } from "drizzle-orm";
 import { describe, expect, test } from "vitest";
-import { messageOf } from "../../../src/engine/errors.ts";
+import { messageOf } from "../../../src/core/errors.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { withFencedReads } from "../../../src/store/fenced-reads.ts";
 import { MIGRATIONS } from "../../../src/store/migrations.ts";

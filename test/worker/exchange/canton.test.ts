@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import * as schema from "../../../src/protocols/exchange/index.ts";
+import * as schema from "../../../src/presets/exchange/index.ts";
 import { CREDENTIALS } from "../../../src/sim/exchange/options.ts";
 import { dumpTables } from "../support/columns.ts";
 import { advance } from "../support/deployment.ts";

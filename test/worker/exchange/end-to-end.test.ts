@@ -1,9 +1,9 @@
 import { env } from "cloudflare:workers";
 import { getTableName } from "drizzle-orm";
 import { describe, expect, it, onTestFinished } from "vitest";
-import * as exported from "../../../src/protocols/exchange/index.ts";
-import { LISTS } from "../../../src/protocols/exchange/lists.ts";
-import { ledgerEvents } from "../../../src/sources/canton/schema.ts";
+import { ledgerEvents } from "../../../src/chains/canton/schema.ts";
+import * as exported from "../../../src/presets/exchange/index.ts";
+import { LISTS } from "../../../src/presets/exchange/lists.ts";
 import { MIGRATIONS } from "../../../src/store/migrations.ts";
 import { unwrittenColumns } from "../support/columns.ts";
 import { ADMIN, advance } from "../support/deployment.ts";

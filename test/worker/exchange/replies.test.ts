@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { afterEach, expect, it, vi } from "vitest";
-import * as schema from "../../../src/protocols/exchange/index.ts";
+import * as schema from "../../../src/presets/exchange/index.ts";
 import { CREDENTIALS } from "../../../src/sim/exchange/options.ts";
 import { dumpTables } from "../support/columns.ts";
 import { ADMIN } from "../support/deployment.ts";

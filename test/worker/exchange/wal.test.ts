@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import * as schema from "../../../src/protocols/exchange/index.ts";
+import * as schema from "../../../src/presets/exchange/index.ts";
 import { dumpTables } from "../support/columns.ts";
 import { advance, until } from "../support/deployment.ts";
 import { deployExchange, expectEngineMirrored, listAll, READER, simulatedExchange, sync } from "../support/exchange.ts";

@@ -1,6 +1,6 @@
 import { uniq } from "es-toolkit";
-import { createApi } from "../../../src/api/app.ts";
 import { defineConfig } from "../../../src/index.ts";
+import { createApi } from "../../../src/server/app.ts";
 
 /** Every config that ships, as one. */
 const shipped = Object.values(

@@ -1,7 +1,7 @@
 import { evictDurableObject, runInDurableObject } from "cloudflare:test";
 import { range } from "es-toolkit";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { StreamHubBase } from "../../../src/api/stream/hub.ts";
+import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
 import { seconds } from "../support/clock.ts";
 import { until } from "../support/deployment.ts";
 import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, tokenSeries } from "../support/evm.ts";

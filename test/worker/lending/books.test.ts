@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import * as projected from "../../../src/protocols/lending/schema.ts";
+import { sorobanEvents } from "../../../src/chains/soroban/schema.ts";
+import * as projected from "../../../src/presets/lending/schema.ts";
 import { sequence } from "../../../src/sim/random.ts";
-import { sorobanEvents } from "../../../src/sources/soroban/schema.ts";
 import { unwrittenColumns } from "../support/columns.ts";
 import { until } from "../support/deployment.ts";
 import { auditOf, BUSY, deployLending, expectBooks, sync } from "../support/stellar.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { nowSeconds } from "../../../src/engine/time.ts";
+import { nowSeconds } from "../../../src/core/time.ts";
 import { advance, until } from "../support/deployment.ts";
 import { START, sync } from "../support/stellar.ts";
 

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
+import { soroban } from "../../../src/chains/soroban/index.ts";
 import { defineConfig } from "../../../src/config.ts";
-import { soroban } from "../../../src/sources/soroban/index.ts";
 import { deploy } from "../support/deployment.ts";
 import { CONTRACTS, START, stellarNode } from "../support/stellar.ts";
 

@@ -1,7 +1,7 @@
 import { csvParse } from "d3-dsv";
 import { expect, test } from "vitest";
 import { defineConfig, LOOP_REGISTRY, loop } from "../../../src/index.ts";
-import { fromColumns } from "../../../src/protocols/loop/columns.ts";
+import { fromColumns } from "../../../src/presets/loop/columns.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { clock, seconds } from "../support/clock.ts";

@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { budgetOf } from "../../../src/engine/budget.ts";
-import { Runtime } from "../../../src/engine/runtime.ts";
+import { budgetOf } from "../../../src/runtime/budget.ts";
+import { Runtime } from "../../../src/runtime/runtime.ts";
 import { cyclePlanOf } from "../../../src/worker.ts";
 import { advance } from "../support/deployment.ts";
 import { address, configOf, HOUR, indexer } from "../support/evm.ts";

@@ -126,9 +126,9 @@ describe("batches", () => {
     const variables = { RPC_MAX_BATCH_SIZE: "4", RPC_CONCURRENCY: "3" };
     const { worker, node } = await indexer({ nodes: [{ latencyMs: 30 }], variables });
     await worker.cycle({ ...INDEX_ONLY, scope: { concurrency: 1, maxPoints: 20 } });
-    expect(await node.stats()).toMatchObject({ largestBatch: 4, mostInFlight: 1 });
+    expect(await node.stats()).toMatchObject({ largestBatch: 4, maxInFlight: 1 });
     await worker.cycle(INDEX_ONLY);
-    expect(await node.stats()).toMatchObject({ largestBatch: 4, mostInFlight: 3 });
+    expect(await node.stats()).toMatchObject({ largestBatch: 4, maxInFlight: 3 });
   });
 });
 

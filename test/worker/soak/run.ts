@@ -8,9 +8,9 @@ import { Saboteur } from "./saboteur.ts";
 import { scheduleOf } from "./schedule.ts";
 
 const QUIET_MS = 25;
-const LONGEST_ROUND_MS = 400;
+const MAX_ROUND_MS = 400;
 /** An endpoint whose quota was spent is left alone for hours. */
-const MOST_HOURS_TO_RECOVER = 8;
+const MAX_HOURS_TO_RECOVER = 8;
 
 /** One seed: its faults, the promises checked all the while, and then recovery by cron alone. */
 export async function soak(seed, world, tally) {
@@ -42,7 +42,7 @@ export async function soak(seed, world, tally) {
       await scheduler.wait(5);
       await saboteur.serve();
       if (saboteur.changed) await check();
-    } while (performance.now() - saboteur.lastSeenMs < QUIET_MS && performance.now() - startedMs < LONGEST_ROUND_MS);
+    } while (performance.now() - saboteur.lastSeenMs < QUIET_MS && performance.now() - startedMs < MAX_ROUND_MS);
     await saboteur.serve();
   }
 
@@ -121,6 +121,6 @@ async function recover(worker, run, watch) {
       await scheduler.wait(Math.max(0, ticks - 10) * 10);
     }
     if (cycle.ok && cycle.startedAt >= startedAt) return;
-    expect(hours, JSON.stringify(cycle)).toBeLessThan(MOST_HOURS_TO_RECOVER);
+    expect(hours, JSON.stringify(cycle)).toBeLessThan(MAX_HOURS_TO_RECOVER);
   }
 }

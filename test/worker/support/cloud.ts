@@ -2,9 +2,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { sumBy } from "es-toolkit";
 import pLimit from "p-limit";
-import { StreamHubBase } from "../../../src/api/stream/hub.ts";
-import { CoordinatorBase } from "../../../src/engine/coordinator.ts";
-import { SourceObjectBase } from "../../../src/engine/source-object.ts";
+import { CoordinatorBase } from "../../../src/runtime/coordinator.ts";
+import { SourceObjectBase } from "../../../src/runtime/source-object.ts";
+import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
 
 /** `services` are D1, R2 and Durable Objects together. */
 const PER_INVOCATION = {
@@ -146,7 +146,7 @@ globalThis.fetch = async (...request) => {
 const OBJECT_CALLS = { alarm: 1, webSocketMessage: 1 / 20 };
 
 for (const [{ prototype }, methods] of [
-  [SourceObjectBase, ["alarm", "obey"]],
+  [SourceObjectBase, ["alarm", "applyCommand"]],
   [CoordinatorBase, ["alarm", "migrate", "requestCycle"]],
   [StreamHubBase, ["alarm", "committed", "webSocketMessage"]],
 ]) {

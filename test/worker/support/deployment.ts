@@ -57,12 +57,8 @@ export async function advance(seconds) {
 }
 
 /** Waits for something to come true, and gives what it came to. */
-export async function until(check, mostSeconds = 100) {
-  for (
-    const deadline = performance.now() + mostSeconds * 1000;
-    performance.now() < deadline;
-    await scheduler.wait(20)
-  ) {
+export async function until(check, maxSeconds = 100) {
+  for (const deadline = performance.now() + maxSeconds * 1000; performance.now() < deadline; await scheduler.wait(20)) {
     const result = await check();
     if (result) return result;
   }

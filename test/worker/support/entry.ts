@@ -1,9 +1,9 @@
 // The Worker under test. Its objects are those of whichever deployment a test has made last.
 
-import { ReadMeter as Meter } from "../../../src/api/anonymous/read-meter.ts";
-import { AnnouncingSource } from "../../../src/api/stream/announcing-source.ts";
-import { StreamHubBase } from "../../../src/api/stream/hub.ts";
-import { CoordinatorBase } from "../../../src/engine/coordinator.ts";
+import { CoordinatorBase } from "../../../src/runtime/coordinator.ts";
+import { ReadMeter as Meter } from "../../../src/server/anonymous/read-meter.ts";
+import { AnnouncingSource } from "../../../src/server/websocket/announcing-source.ts";
+import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
 import { watchedState } from "./watched.ts";
 
 export const deployed = { worker: null, env: null };

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { exchange } from "../../../src/protocols/exchange/index.ts";
+import { exchange } from "../../../src/presets/exchange/index.ts";
 import { variablesFor } from "../../../src/sim/exchange/demo.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
 

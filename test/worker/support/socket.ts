@@ -1,4 +1,4 @@
-import { subprotocols } from "../../../src/api/stream/protocol.ts";
+import { subprotocols } from "../../../src/server/websocket/protocol.ts";
 import { until } from "./deployment.ts";
 
 /** Asks for /v1/stream as a browser does. */

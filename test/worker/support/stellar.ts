@@ -1,8 +1,8 @@
 import { expect } from "vitest";
 import { defineConfig } from "../../../src/config.ts";
-import { nowSeconds } from "../../../src/engine/time.ts";
-import { lending } from "../../../src/protocols/lending/index.ts";
-import * as projected from "../../../src/protocols/lending/schema.ts";
+import { nowSeconds } from "../../../src/core/time.ts";
+import { lending } from "../../../src/presets/lending/index.ts";
+import * as projected from "../../../src/presets/lending/schema.ts";
 import { dumpTables } from "./columns.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
 

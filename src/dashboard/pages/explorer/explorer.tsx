@@ -1,6 +1,6 @@
 import "./explorer.css";
 import { useMemo } from "preact/hooks";
-import type { CoverageFile } from "../../../exports/catalogue.ts";
+import type { CoverageFile } from "../../../exports/files/catalogue.ts";
 import { useSite } from "../../data/site.ts";
 import { useData, useLoad } from "../../data/use-data.ts";
 import { DAY, toSeconds } from "../../format.ts";
@@ -9,7 +9,7 @@ import { Choice } from "../../ui/controls.tsx";
 import { Notice, Page } from "../../ui/layout.tsx";
 import { Empty, FirstSync, Loaded } from "../../ui/states.tsx";
 import { Overlay } from "./overlay.tsx";
-import { MOST_OVERLAID, Picker } from "./picker.tsx";
+import { MAX_OVERLAID, Picker } from "./picker.tsx";
 import { loadFailures, loadLine, type Series, withFailures } from "./points.ts";
 import { RANGES, secondsIn, showWindow, type Window, windowOf } from "./view.ts";
 
@@ -97,7 +97,7 @@ export default function Explorer() {
   const published = useData<CoverageFile>(status ? null : "data/coverage.json");
 
   const asked = query.has("s") ? [...new Set(query.getAll("s"))] : catalogue.series.slice(0, 1).map(({ id }) => id);
-  const series = asked.flatMap((id) => catalogue.series.find((one) => one.id === id) ?? []).slice(0, MOST_OVERLAID);
+  const series = asked.flatMap((id) => catalogue.series.find((one) => one.id === id) ?? []).slice(0, MAX_OVERLAID);
   const chosen = series.map(({ id }) => id);
   const leftOut = asked.filter((id) => id !== NONE && !chosen.includes(id));
   const choose = (ids: string[]) => setQuery({ s: ids.length > 0 ? ids : NONE });
@@ -105,7 +105,7 @@ export default function Explorer() {
   function viewer({ sources }: CoverageFile) {
     const history = historyOf(series, sources);
     if (series.length === 0)
-      return <Empty title="No series is chosen">Tick up to {MOST_OVERLAID}, from any chains.</Empty>;
+      return <Empty title="No series is chosen">Tick up to {MAX_OVERLAID}, from any chains.</Empty>;
     if (!history) return <FirstSync />;
     return (
       <Viewer series={series} history={history} onRemove={(id) => choose(chosen.filter((other) => other !== id))} />

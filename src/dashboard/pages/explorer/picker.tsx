@@ -3,8 +3,8 @@ import { count, plural } from "../../format.ts";
 import { Empty } from "../../ui/states.tsx";
 import type { Series } from "./points.ts";
 
-export const MOST_OVERLAID = 8;
-const MOST_LISTED = 200;
+export const MAX_OVERLAID = 8;
+const MAX_LISTED = 200;
 
 interface PickerProps {
   series: readonly Series[];
@@ -20,7 +20,7 @@ function matches({ id, source, unit, description, contract, call }: Series, word
 export function Picker({ series, chosen, onChange }: PickerProps) {
   const [search, setSearch] = useState("");
   const found = series.filter((one) => matches(one, search.toLowerCase().split(/\s+/)));
-  const isFull = chosen.length >= MOST_OVERLAID;
+  const isFull = chosen.length >= MAX_OVERLAID;
   return (
     <section class="card picker" aria-label="Series">
       <input
@@ -34,12 +34,12 @@ export function Picker({ series, chosen, onChange }: PickerProps) {
       />
       <p class="note" role="status">
         {plural(found.length, "series", "series")}
-        {found.length > MOST_LISTED && `, the first ${count(MOST_LISTED)} listed`}
-        {isFull && `. A chart takes ${MOST_OVERLAID}.`}
+        {found.length > MAX_LISTED && `, the first ${count(MAX_LISTED)} listed`}
+        {isFull && `. A chart takes ${MAX_OVERLAID}.`}
       </p>
       {found.length === 0 && <Empty title="No series matches" />}
       <ul>
-        {found.slice(0, MOST_LISTED).map(({ id, source, unit, description }) => {
+        {found.slice(0, MAX_LISTED).map(({ id, source, unit, description }) => {
           const isChosen = chosen.includes(id);
           return (
             <li key={id}>

@@ -1,7 +1,7 @@
-import type { Ranges } from "../../../engine/ranges.ts";
-import type { Catalogue } from "../../../exports/catalogue.ts";
-import type { FailuresFile } from "../../../exports/failures-file.ts";
-import type { SeriesFile } from "../../../exports/grid-files.ts";
+import type { Ranges } from "../../../core/ranges.ts";
+import type { Catalogue } from "../../../exports/files/catalogue.ts";
+import type { FailuresFile } from "../../../exports/files/failures-file.ts";
+import type { SeriesFile } from "../../../exports/files/grid-files.ts";
 import type { Trace } from "../../chart/spec.ts";
 import type { Get } from "../../data/use-data.ts";
 import { DAY, toSeconds } from "../../format.ts";

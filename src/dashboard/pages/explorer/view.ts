@@ -8,7 +8,7 @@ export const RANGES = { "1d": "1D", "7d": "7D", "30d": "30D", "365d": "1Y", all:
 export type RangeName = keyof typeof RANGES;
 
 /** About as many as a wide screen has pixels for. */
-const MOST_POINTS = 2_500;
+const MAX_POINTS = 2_500;
 
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: HOUR, d: DAY };
 
@@ -27,7 +27,7 @@ export function windowOf(query: URLSearchParams, history: Window): { window: Win
 /** The finest period at which the window is still a readable number of points. */
 export function periodFor([from, to]: Window, interval: number): number {
   const periods = [interval, ...(HOUR % interval === 0 ? [HOUR] : [])];
-  return periods.find((period) => (to - from) / period <= MOST_POINTS) ?? Math.max(DAY, interval);
+  return periods.find((period) => (to - from) / period <= MAX_POINTS) ?? Math.max(DAY, interval);
 }
 
 /** Goes to a window, moved to lie within the history and widened to whole steps. */

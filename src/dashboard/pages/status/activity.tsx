@@ -1,4 +1,4 @@
-import type { StatusReport } from "../../../api/routes/status.ts";
+import type { StatusReport } from "../../../server/routes/status.ts";
 import { amount, dateTime, toSeconds } from "../../format.ts";
 import { Badge, Card } from "../../ui/layout.tsx";
 import { Table } from "../../ui/table.tsx";

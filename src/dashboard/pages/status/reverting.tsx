@@ -1,4 +1,4 @@
-import type { FailuresFile } from "../../../exports/failures-file.ts";
+import type { FailuresFile } from "../../../exports/files/failures-file.ts";
 import type { Stamp } from "../../data/age.ts";
 import { useSite } from "../../data/site.ts";
 import { useLoad } from "../../data/use-data.ts";

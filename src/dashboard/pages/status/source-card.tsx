@@ -1,4 +1,4 @@
-import type { StatusReport } from "../../../api/routes/status.ts";
+import type { StatusReport } from "../../../server/routes/status.ts";
 import { count, dateTime, duration, percent, plural, UNKNOWN } from "../../format.ts";
 import { Badge, Card, Meter, Notice, Tile, Tiles, type Tone } from "../../ui/layout.tsx";
 import { CoverageTimeline, totalOf } from "./coverage.tsx";
@@ -18,7 +18,7 @@ const STATES: Record<SourceStatus["state"], [Tone, string]> = {
   unavailable: ["bad", "Unavailable"],
 };
 
-const MOST_FINDINGS = 10;
+const MAX_FINDINGS = 10;
 
 function Tidemark({ through }: Pick<SourceStatus, "through">) {
   return (
@@ -58,10 +58,10 @@ function Audit({ audit }: Pick<SourceStatus, "audit">) {
         .
       </p>
       <ul class="findings">
-        {findings.slice(0, MOST_FINDINGS).map((finding) => (
+        {findings.slice(0, MAX_FINDINGS).map((finding) => (
           <li key={finding}>{finding}</li>
         ))}
-        {findings.length > MOST_FINDINGS && <li>and {count(findings.length - MOST_FINDINGS)} more</li>}
+        {findings.length > MAX_FINDINGS && <li>and {count(findings.length - MAX_FINDINGS)} more</li>}
       </ul>
     </div>
   );

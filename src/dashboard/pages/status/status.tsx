@@ -1,5 +1,5 @@
 import "./status.css";
-import type { CoverageFile } from "../../../exports/catalogue.ts";
+import type { CoverageFile } from "../../../exports/files/catalogue.ts";
 import { useSite } from "../../data/site.ts";
 import { useData } from "../../data/use-data.ts";
 import { Page } from "../../ui/layout.tsx";

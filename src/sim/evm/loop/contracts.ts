@@ -1,8 +1,8 @@
 /** What Loop's contracts answer besides their series: the facts that `registry verify` asks for. */
 import { encodeAbiParameters, toFunctionSelector } from "viem";
-import { type Market, parseRegistry } from "../../../protocols/loop/registry.ts";
-import { LOOP_REGISTRY } from "../../../protocols/loop/registry-data.ts";
-import type { EvmSource } from "../../../sources/evm/source.ts";
+import type { EvmSource } from "../../../chains/evm/state/source.ts";
+import { type Market, parseRegistry } from "../../../presets/loop/registry.ts";
+import { LOOP_REGISTRY } from "../../../presets/loop/registry-data.ts";
 import type { SimContract } from "../spec.ts";
 
 const answer = (name: string, type: string, value: unknown) => ({

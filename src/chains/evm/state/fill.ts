@@ -1,0 +1,115 @@
+import { chunk, isEqual } from "es-toolkit";
+import pLimit from "p-limit";
+import { BudgetSpentError, OutageError } from "../../../core/errors.ts";
+import { contains, type Ranges } from "../../../core/ranges.ts";
+import { rangesOf } from "../../../sync/grid/grid.ts";
+import type { Point, PointTable } from "../../../sync/grid/point-table.ts";
+import { isValue, type Reading } from "../../../sync/grid/reading.ts";
+import type { BlockTime } from "../../../sync/grid/state.ts";
+import type { RpcClient } from "../rpc/client.ts";
+import { searchOrder } from "./block-search.ts";
+import type { Sampler } from "./sampler.ts";
+
+export type Outcome = { ts: number } & (
+  | { kind: "read"; point: Point /** The keys added to a stored row; null for a new row. */; added: string[] | null }
+  /** The stored row holds everything already. */
+  | { kind: "held" }
+  | { kind: "failed"; error: unknown }
+  /** Not the point's fault: the step ended first. */
+  | { kind: "postponed" }
+);
+
+export interface Fill {
+  rpc: RpcClient;
+  sampler: Sampler;
+  table: PointTable;
+  interval: number;
+  /** Newest first. */
+  times: readonly number[];
+  /** Points whose stored rows are in doubt. */
+  rereads: Ranges;
+  pointsPerCommit: number;
+  /** No point is begun after this. */
+  untilMs: number;
+  /** Called for one group of neighbouring points at a time, while later points are still being read. */
+  commit(outcomes: Outcome[]): Promise<void>;
+}
+
+/** Samples many points at once, so that each request carries probes for many. Returns what cut it short, if anything. */
+export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | undefined> {
+  const { rpc, sampler, times } = job;
+  const [rows, neighbours] = await Promise.all([job.table.at(times), storedNeighbours(job)]);
+  const stored = new Map(rows.map((point) => [point.ts, point]));
+  const inDoubt = (ts: number) => contains(job.rereads, ts);
+  // A wrong block among the known ones would have the true ones refused.
+  if (job.rereads.length === 0) sampler.know([...neighbours, ...rows.map(blockTimeOf)]);
+
+  let interruption: OutageError | BudgetSpentError | undefined;
+  const limit = pLimit(rpc.capacity);
+  const attempt = async (ts: number, guides: readonly unknown[]): Promise<Outcome> => {
+    if (!stored.has(ts)) await Promise.all(guides);
+    if (Date.now() > job.untilMs) interruption ??= new BudgetSpentError();
+    if (interruption) return { ts, kind: "postponed" };
+    try {
+      const row = stored.get(ts);
+      const read = row && !inDoubt(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
+      return read && !isEqual(read.point, row) ? { ts, kind: "read", ...read } : { ts, kind: "held" };
+    } catch (error) {
+      if (!(error instanceof OutageError || error instanceof BudgetSpentError)) return { ts, kind: "failed", error };
+      interruption = error;
+      return { ts, kind: "postponed" };
+    } finally {
+      if (limit.concurrency !== rpc.capacity) limit.concurrency = rpc.capacity;
+    }
+  };
+
+  const attempts: Promise<Outcome>[] = Array(times.length);
+  for (const { index, after } of searchOrder(times.length, rpc.capacity)) {
+    attempts[index] = limit(
+      attempt,
+      times[index] as number,
+      after.map((guide) => attempts[guide]),
+    );
+  }
+  // Each group is let go once it is committed, so that memory holds only the points in between.
+  const groups = chunk(attempts.splice(0), job.pointsPerCommit);
+  try {
+    for (let group = groups.shift(); group; group = groups.shift()) await job.commit(await Promise.all(group));
+    return interruption;
+  } finally {
+    interruption ??= new BudgetSpentError();
+    await Promise.all(groups.flat());
+  }
+}
+
+/** The outcomes as counters. A completed point is a stored one that gained series. */
+export function tally(outcomes: readonly Outcome[]): Record<string, number> {
+  const totals = {
+    points_read: 0,
+    points_completed: 0,
+    points_unchanged: 0,
+    points_failed: 0,
+    readings: 0,
+    failed_calls: 0,
+  };
+  for (const outcome of outcomes) {
+    if (outcome.kind === "failed") totals.points_failed++;
+    if (outcome.kind === "held") totals.points_unchanged++;
+    if (outcome.kind !== "read") continue;
+    const { readings } = outcome.point;
+    totals[outcome.added ? "points_completed" : "points_read"]++;
+    for (const key of outcome.added ?? Object.keys(readings))
+      totals[isValue(readings[key] as Reading) ? "readings" : "failed_calls"]++;
+  }
+  return totals;
+}
+
+const blockTimeOf = ({ block, blockTime }: Point): BlockTime => ({ block, time: blockTime });
+
+/** The stored points at the edges of each gap, from which the first guesses are made. */
+async function storedNeighbours({ table, times, interval }: Fill): Promise<BlockTime[]> {
+  const gaps = rangesOf(times, interval);
+  const edges = gaps.flatMap(([from, to]) => [from - interval, to]).slice(1, -1);
+  const outer = await table.around([gaps[0]?.[0] ?? 0, gaps.at(-1)?.[1] ?? 0]);
+  return edges.length > 0 ? [...outer, ...(await table.at(edges, [])).map(blockTimeOf)] : outer;
+}

@@ -1,0 +1,94 @@
+import { isEqual } from "es-toolkit";
+import { type AbiFunction, type Address, decodeAbiParameters, parseAbiItem, toFunctionSelector } from "viem";
+import { BudgetSpentError } from "../../../core/errors.ts";
+import type { Check, Checklist } from "../../../runtime/verify.ts";
+import { type Reading, reasonOf } from "../../../sync/grid/reading.ts";
+import { RpcClient } from "../rpc/client.ts";
+import { Caller } from "./caller.ts";
+import { fetchHead, type Header, hasCode } from "./chain.ts";
+import { revertReading } from "./output.ts";
+import { ask } from "./plain-call.ts";
+import { Reader } from "./reader.ts";
+import type { EvmSeries } from "./series.ts";
+import type { EvmSource } from "./source.ts";
+import { Timeline } from "./timeline.ts";
+
+/** The contract answered, but not with what its signature promises. */
+export class NoValueError extends Error {
+  override name = "NoValueError";
+}
+
+export const describeRevert = (reading: Reading): string =>
+  reasonOf(reading) ? `reverts with ${JSON.stringify(reasonOf(reading))}` : "reverts";
+
+/** Asks a chain single questions, by the same means and with the same distrust as the indexer. */
+export class Probe {
+  readonly head: Header;
+  readonly #rpc: RpcClient;
+  readonly #caller: Caller;
+  readonly #reader: Reader;
+
+  constructor(rpc: RpcClient, source: EvmSource, head: Header) {
+    this.head = head;
+    this.#rpc = rpc;
+    this.#caller = new Caller(rpc, source, new Timeline(source.spacing), head);
+    this.#reader = new Reader(this.#caller);
+  }
+
+  hasCode(address: Address, block = this.head.block): Promise<boolean> {
+    return hasCode(this.#rpc, address, block);
+  }
+
+  deployment(address: Address): Promise<number | null> {
+    return this.#caller.deployment(address);
+  }
+
+  async read(series: EvmSeries, block = this.head.block): Promise<Reading> {
+    return (await this.#reader.read(block, [series]))[series.key] as Reading;
+  }
+
+  /** Whether the call returns the same through the multicall contract as when it is made directly, in its name. */
+  async isRelayedTruly({ request }: EvmSeries, multicall: Address): Promise<boolean> {
+    const direct = await ask(this.#rpc, this.head.block, request, multicall);
+    if (direct.kind !== "returned" || direct.data === "0x") return true;
+    return isEqual(await this.#caller.run(this.head.block, this.#caller.bundle([request])), [direct]);
+  }
+
+  /** The one output of a function without arguments, at the head. */
+  async view<Value>(target: Address, name: string, output: string): Promise<Value> {
+    const item = parseAbiItem(`function ${name}() view returns (${output})` as string) as AbiFunction;
+    const bundle = this.#caller.bundle([{ target, data: toFunctionSelector(item) }]);
+    const [answer] = await this.#caller.run(this.head.block, bundle);
+    const what = `${name}() of ${target}`;
+    if (answer?.kind === "reverted") throw new NoValueError(`${what} ${describeRevert(revertReading(answer.data))}`);
+    if (answer?.kind === "no-code") throw new NoValueError(`there is no contract at ${target}`);
+    if (answer?.kind !== "returned") throw new NoValueError(`${what} reverts`);
+    try {
+      return decodeAbiParameters(item.outputs, answer.data)[0] as Value;
+    } catch {
+      throw new NoValueError(`${what} does not answer with ${output}`);
+    }
+  }
+}
+
+/** Someone is waiting for the report, so a node that fails is given up on soon. */
+const RETRIES = 2;
+
+export function checklistOf(
+  source: EvmSource,
+  urls: string[],
+  scope: string,
+  checks: Check<Probe>[],
+): Checklist<Probe> {
+  return {
+    scope,
+    checks,
+    isOverBudget: (error) => error instanceof BudgetSpentError,
+    connect({ settings, log, redact }, budget, work) {
+      const RPC_MAX_RETRIES = Math.min(RETRIES, settings.RPC_MAX_RETRIES);
+      const rpc = new RpcClient(urls, source.chainId, { settings: { ...settings, RPC_MAX_RETRIES }, log, redact });
+      // The client compares the chain id before its first call.
+      return rpc.within(budget, async () => work(new Probe(rpc, source, await fetchHead(rpc, 0))));
+    },
+  };
+}

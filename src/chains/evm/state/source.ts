@@ -1,0 +1,98 @@
+import type { Address } from "viem";
+import { z } from "zod";
+import { ConfigError, parseConfig } from "../../../core/errors.ts";
+import { readUrls, type Variables } from "../../../core/settings.ts";
+import { DAY, type Duration, duration, HOUR, MINUTE } from "../../../core/time.ts";
+import type { Verifier } from "../../../runtime/verify.ts";
+import { applyGridCommand } from "../../../sync/grid/commands.ts";
+import type { GridSource } from "../../../sync/grid/series.ts";
+import { currentState, gridStatus } from "../../../sync/grid/status.ts";
+import { EvmIndexer } from "./indexer.ts";
+import { MULTICALL3 } from "./multicall.ts";
+import { address, blockNumber, type EvmSeries, type SeriesConfig, seriesSchema } from "./series.ts";
+import type { Spacing } from "./timeline.ts";
+import { evmChecklists } from "./verify.ts";
+
+export interface EvmConfig<Signatures extends readonly string[] = readonly string[]> {
+  id: string;
+  chainId: number;
+  /** The name of the variable that lists the archive nodes, such as `"BASE_RPC_URLS"`. Never the URLs themselves. */
+  rpcUrlsVar: string;
+  /** From `"1m"` to `"1d"`. Default `"1h"`. */
+  interval?: Duration;
+  /** The lag at which `/health` fails. Default `"3h"`. */
+  maxLag?: Duration;
+  /** Where the protocol rules out closer blocks, saying so saves a call for each point. */
+  minBlockSpacing?: { seconds: number; fromBlock?: number };
+  /** Where Multicall3 is, if not at its usual address. */
+  multicall?: Address;
+  /**
+   * How a read is shown to have run in the block asked for. By default both the block number and the time that it
+   * sees must agree with the chain. Relax this only for chains whose calls see another time, or neither.
+   */
+  blockCheck?: "number-and-time" | "number" | "none";
+  series: { readonly [Index in keyof Signatures]: SeriesConfig<Signatures[Index]> };
+}
+
+export interface EvmSource extends GridSource {
+  readonly chainId: number;
+  readonly spacing: Spacing | null;
+  readonly multicall: Address;
+  readonly blockCheck: NonNullable<EvmConfig["blockCheck"]>;
+  readonly series: readonly EvmSeries[];
+  readonly verifier: Verifier;
+  rpcUrls(env: Variables): string[];
+}
+
+const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks can share a second";
+
+const schema = z.strictObject({
+  id: z.string(),
+  chainId: z.int("expected a chain id, such as 1").positive("expected a chain id, such as 1"),
+  // Checked apart, where a refusal does not repeat the value.
+  rpcUrlsVar: z.custom<string>().default(""),
+  interval: duration.refine((seconds) => seconds >= MINUTE && seconds <= DAY, "expected 1m to 1d").default(HOUR),
+  maxLag: duration.default(3 * HOUR),
+  minBlockSpacing: z
+    .strictObject({ seconds: z.int(SPACING_HINT).positive(SPACING_HINT), fromBlock: blockNumber.default(0) })
+    .optional(),
+  multicall: address.default(MULTICALL3),
+  blockCheck: z
+    .enum(["number-and-time", "number", "none"], 'expected "number-and-time", "number" or "none"')
+    .default("number-and-time"),
+  series: z.array(seriesSchema).min(1, "expected at least one series"),
+});
+
+/** Samples contract state on any EVM chain, at every multiple of an interval. */
+export function evm<const Signatures extends readonly string[]>(input: EvmConfig<Signatures>): EvmSource {
+  const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
+  const config = parseConfig(schema, input, path);
+  if (typeof config.rpcUrlsVar !== "string" || !/^[A-Za-z_]\w*$/.test(config.rpcUrlsVar)) {
+    throw new ConfigError(
+      `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
+    );
+  }
+
+  const source: EvmSource = {
+    id: config.id,
+    kind: "grid",
+    identity: `evm:${config.chainId}`,
+    maxLagSeconds: config.maxLag,
+    endpointVariables: [config.rpcUrlsVar],
+    chainId: config.chainId,
+    interval: config.interval,
+    spacing: config.minBlockSpacing ?? null,
+    multicall: config.multicall,
+    blockCheck: config.blockCheck,
+    series: config.series.map((series) => ({ ...series, source: config.id })),
+    rpcUrls: (env) => readUrls(config.rpcUrlsVar, env, "archive node"),
+    checkVariables: (env) => void source.rpcUrls(env),
+    syncStatus: (state, moment) => gridStatus(currentState(source, state, moment), moment),
+    applyCommand: (state, command, moment) => applyGridCommand(currentState(source, state, moment), command, moment),
+    verifier: { checklists: (env) => evmChecklists(source, env) },
+    open: (host) => new EvmIndexer(source, host),
+  };
+  return source;
+}
+
+export const isEvm = (source: { identity: string }): source is EvmSource => source.identity.startsWith("evm:");

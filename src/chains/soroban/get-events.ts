@@ -1,0 +1,149 @@
+import { chunk, memoize, uniqBy } from "es-toolkit";
+import { z } from "zod";
+import { DAY, nowSeconds } from "../../core/time.ts";
+import { type Endpoint, Fault } from "./endpoint.ts";
+import { isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
+import { decodeValue } from "./value.ts";
+
+/** One reply's worth of history. */
+export interface Stretch {
+  events: SorobanEvent[];
+  /** Every event up to here is among them. It may lie inside a transaction. */
+  cursor: string;
+  /** The close time of the cursor's ledger, if the reply tells. */
+  closedAt: number | null;
+  head: { ledger: number; closedAt: number };
+}
+
+export const CONTRACTS_PER_FILTER = 5;
+export const MAX_FILTERS = 5;
+
+/** The most ledgers that a node scans for one request. */
+const SCAN_CAP = 10_000;
+const MIN_SHARE = 2 ** -10;
+const SHARE_GROWTH = 1.1;
+
+const id = z.string().regex(/^\d{19}-\d{10}$/);
+
+/** `getEvents` sends times as strings, and `getLedgers` some of them as numbers. One in ms would never grow stale. */
+export const seconds = z
+  .union([z.int(), z.string().regex(/^\d+$/).transform(Number)])
+  .refine((time) => time < nowSeconds() + 365 * DAY);
+
+const replySchema = z.object({
+  events: z.array(
+    z.object({
+      id,
+      ledger: z.int(),
+      ledgerClosedAt: z.iso.datetime({ offset: true }),
+      txHash: z.string(),
+      contractId: z.string(),
+      topic: z.array(z.string()).nullish(),
+      value: z.string(),
+      inSuccessfulContractCall: z.boolean().optional(),
+    }),
+  ),
+  cursor: id,
+  latestLedger: z.int(),
+  oldestLedger: z.int(),
+  latestLedgerCloseTime: seconds,
+});
+
+const untrue = (what: string) => new Fault("failed", `its getEvents reply ${what}`);
+
+/** Checks a reply to a request for what follows `after`, and decodes it. */
+export function stretchOf(reply: z.output<typeof replySchema>, after: string, contracts: readonly string[]): Stretch {
+  const { cursor, latestLedger, latestLedgerCloseTime } = reply;
+  if (cursor < after || (cursor === after && ledgerOf(cursor) < latestLedger)) throw untrue("makes no progress");
+  if (ledgerOf(cursor) > latestLedger) throw untrue("has a cursor past its latest ledger");
+
+  const decodeTopic = memoize(decodeValue);
+  const fresh = uniqBy(reply.events, (event) => event.id).filter((event) => event.id > after);
+  if (!isLedgerEnd(cursor) && cursor !== fresh.at(-1)?.id) throw untrue("has a cursor that is not its last event");
+  const events = fresh.flatMap((event, index) => {
+    const { id, ledger, txHash, contractId: contract } = event;
+    const closedAt = Math.floor(Date.parse(event.ledgerClosedAt) / 1000);
+    if (id > (fresh[index + 1]?.id ?? cursor) || ledgerOf(id) !== ledger) throw untrue(`has ${id} out of order`);
+    if (!contracts.includes(contract)) throw untrue(`has ${id} from a contract that was not asked for`);
+    // Newer nodes leave the field out, and that means success.
+    if (event.inSuccessfulContractCall === false) return [];
+    try {
+      const topics = (event.topic ?? []).map((topic) => decodeTopic(topic));
+      return [{ id, ledger, closedAt, txHash, contract, topics, value: decodeValue(event.value) }];
+    } catch {
+      throw untrue(`has ${id} in something other than XDR`);
+    }
+  });
+  const closedAt = ledgerOf(cursor) === latestLedger ? latestLedgerCloseTime : null;
+  return { events, cursor, closedAt, head: { ledger: latestLedger, closedAt: latestLedgerCloseTime } };
+}
+
+const ranOutOfTime = ({ kind, code, status }: Fault): boolean => kind === "slow" || code === -32001 || status === 504;
+
+/**
+ * Repeats a request with a lower limit for as long as the endpoint refuses its size, and remembers what it took. One
+ * that runs out of time may just be busy, so it gets its rest first, and a smaller request after that.
+ */
+export async function withinLimit<Reply>(
+  endpoint: Endpoint,
+  method: keyof Endpoint["limits"],
+  wanted: number,
+  request: (limit: number) => Promise<Reply>,
+  part = endpoint.share,
+): Promise<Reply> {
+  const { limits, share } = endpoint;
+  for (;;) {
+    const limit = Math.ceil(Math.min(wanted, limits[method]) * part);
+    try {
+      const reply = await request(limit);
+      endpoint.share = Math.min(1, share * SHARE_GROWTH);
+      return reply;
+    } catch (error) {
+      if (error instanceof Fault && ranOutOfTime(error)) endpoint.share = Math.max(MIN_SHARE, share / 2);
+      if (!(error instanceof Fault) || limit === 1) throw error;
+      if (error.kind !== "oversized" && !(error.code === -32602 && /limit/i.test(error.message))) throw error;
+      const stated = Number(/exceed (\d+)/.exec(error.message)?.[1]);
+      limits[method] = stated > 0 && stated < limit ? stated : Math.ceil(limit / 2);
+    }
+  }
+}
+
+/** The events that follow the cursor `after`. */
+export async function getEvents(
+  endpoint: Endpoint,
+  contracts: readonly string[],
+  after: string,
+  wanted: number,
+): Promise<Stretch> {
+  const ledger = ledgerOf(after);
+  const next = isLedgerEnd(after) ? ledger + 1 : ledger;
+  const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
+
+  for (let narrowed = endpoint.share < 1; ; ) {
+    const oldest = endpoint.window?.oldest ?? 0;
+    if (next < oldest) throw new Fault("dropped", `its events begin at ledger ${oldest}`, { oldest });
+    // At the head only a cursor is taken. At the start of the window, or with an end to the scan, only a ledger is.
+    // So a ledger that was begun is asked for again, alone and whole.
+    const again = narrowed && next === ledger;
+    const endLedger = narrowed ? next + (again ? 1 : Math.ceil(SCAN_CAP * endpoint.share)) : undefined;
+    const byLedger = narrowed || ledger < oldest || ledger === 0;
+    const [start, cursor] = byLedger ? [{ startLedger: next, endLedger }, undefined] : [{}, after];
+    try {
+      const request = (limit: number) =>
+        endpoint.call("getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema);
+      const reply = await withinLimit(endpoint, "getEvents", wanted, request, again ? 1 : endpoint.share);
+      endpoint.window = { oldest: reply.oldestLedger, latest: reply.latestLedger };
+      if (again && reply.cursor <= after) narrowed = false;
+      else if (next >= reply.oldestLedger) return stretchOf(reply, after, contracts);
+    } catch (error) {
+      // One code stands for too old, too new and a broken database. Only the numbers tell them apart.
+      const range = error instanceof Fault && /ledger range: (\d+) - (\d+)/.exec(error.message);
+      if (!range) throw error;
+      const window = { oldest: Number(range[1]), latest: Number(range[2]) };
+      endpoint.window = window;
+      if (window.latest < ledger) throw new Fault("failed", `it lags at ledger ${window.latest}, and we need ${next}`);
+      if (narrowed && window.latest === ledger) narrowed = false;
+      else if (window.oldest <= oldest) throw error;
+    }
+  }
+}

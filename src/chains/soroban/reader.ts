@@ -1,0 +1,147 @@
+import { partition } from "es-toolkit";
+import { OutageError } from "../../core/errors.ts";
+import { isoTime, nowSeconds } from "../../core/time.ts";
+import type { Reach } from "../../sync/stream/state.ts";
+import { type Endpoint, Fault, lacksMethod, type Network } from "./endpoint.ts";
+import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
+import { DroppedError, Failover } from "./failover.ts";
+import { getEvents, type Stretch } from "./get-events.ts";
+import { getLedgers } from "./get-ledgers.ts";
+
+/** Whole ledgers, so that nobody ever sees half of a transaction. */
+export interface Page extends Reach {
+  events: SorobanEvent[];
+}
+
+export interface ReadOptions {
+  /** How much memory the page may take. */
+  bytes: number;
+  /** The last ledger wanted. */
+  through?: number;
+  /** Leaves `getLedgers` untried. */
+  eventsOnly?: boolean;
+}
+
+export const LEDGER_SECONDS = 5;
+/** The age at which a node's own `getHealth` fails. */
+const STALLED_SECONDS = 30;
+/** As text, decoded and as rows. */
+export const BYTES_PER_EVENT = 5_000;
+const BYTES_PER_LEDGER = 4_000_000;
+const HEADS_KEPT = 50;
+
+/** An archive may serve only one of the two methods. By the other it has nothing, which no waiting will change. */
+const ifServed = (read: (endpoint: Endpoint) => Promise<Stretch>) => (endpoint: Endpoint) =>
+  read(endpoint).catch((error) => {
+    if (!(error instanceof Fault && lacksMethod(error))) throw error;
+    throw new Fault("dropped", error.message, { oldest: Number.POSITIVE_INFINITY });
+  });
+
+/** Reads history from wherever it still is: the nodes, then an archive's events, then an archive's ledgers. */
+export class Reader {
+  readonly #contracts: readonly string[];
+  readonly #nodes: Failover;
+  readonly #archives: Failover;
+  /** The archives again: one that refuses `getEvents` may still serve `getLedgers`. */
+  readonly #lakes: Failover;
+  readonly #closeTimes = new Map<number, number>();
+  /** The start of the ledger that follows `after`, from a reply that ended inside it. */
+  #begun: { after: number; events: SorobanEvent[]; cursor: string } | null = null;
+
+  constructor(contracts: readonly string[], urls: { nodes: string[]; archives: string[] }, network: Network) {
+    this.#contracts = contracts;
+    this.#nodes = new Failover(urls.nodes, network);
+    this.#archives = new Failover(urls.archives, network);
+    this.#lakes = new Failover(urls.archives, network);
+  }
+
+  forgive(): void {
+    for (const endpoints of [this.#nodes, this.#archives, this.#lakes]) endpoints.forgive();
+  }
+
+  get hasArchive(): boolean {
+    return this.#archives.endpoints.length > 0;
+  }
+
+  /** The ledgers whose events some endpoint had when it last said. */
+  get window(): { oldest: number; latest: number } {
+    const windows = [...this.#nodes.endpoints, ...this.#archives.endpoints].flatMap(({ window }) => window ?? []);
+    return {
+      oldest: Math.min(...windows.map(({ oldest }) => oldest)),
+      latest: Math.max(0, ...windows.map(({ latest }) => latest)),
+    };
+  }
+
+  /** Known only for ledgers that were recently seen as the head. */
+  closeTime(ledger: number): number | undefined {
+    return this.#closeTimes.get(ledger);
+  }
+
+  /** At least one ledger that follows `after`, unless that is the head. Throws `DroppedError` if nobody has it. */
+  async read(after: number, options: ReadOptions): Promise<Page> {
+    const { through: last = Number.POSITIVE_INFINITY } = options;
+    for (;;) {
+      const begun = this.#begun?.after === after ? this.#begun : { events: [], cursor: endOf(after) };
+      const { cursor, closedAt, head, live, ...stretch } = await this.#fetch(after, begun.cursor, options);
+      const whole = isLedgerEnd(cursor) ? ledgerOf(cursor) : ledgerOf(cursor) - 1;
+      const all = stretch.resumed ? [...begun.events, ...stretch.events] : stretch.events;
+      const [done, rest] = partition(all, ({ ledger }) => ledger <= whole);
+      if (!isLedgerEnd(cursor)) this.#begun = { after: whole, events: rest, cursor };
+      else if (begun === this.#begun) this.#begun = null;
+      if (whole === after && !isLedgerEnd(cursor)) continue;
+
+      const events = done.filter(({ ledger }) => ledger <= last);
+      const timeKnown = isLedgerEnd(cursor) && whole <= last;
+      const through = (timeKnown ? closedAt : null) ?? events.at(-1)?.closedAt;
+      const now = nowSeconds();
+      return {
+        events,
+        cursor: Math.min(whole, last),
+        // Whatever a node says, a ledger has closed by the time that it is read.
+        through: through === undefined ? null : Math.min(through, now),
+        head: live ? head.ledger : Math.max(head.ledger, this.window.latest),
+        // A ledger is the head until the next one is due, whatever the node that showed it does afterwards.
+        liveAt: live && head.closedAt <= now + STALLED_SECONDS ? Math.min(now, head.closedAt + LEDGER_SECONDS) : null,
+      };
+    }
+  }
+
+  async #fetch(after: number, cursor: string, { bytes, eventsOnly }: ReadOptions) {
+    const contracts = this.#contracts;
+    const count = (each: number) => Math.ceil(bytes / each);
+    const events = (endpoint: Endpoint) => this.#events(endpoint, cursor, count(BYTES_PER_EVENT));
+    const ledgers = (endpoint: Endpoint) => getLedgers(endpoint, contracts, after, count(BYTES_PER_LEDGER));
+    const routes = [
+      { via: this.#nodes, work: events, live: true, resumed: true },
+      { via: this.#archives, work: ifServed(events), live: false, resumed: true },
+      ...(eventsOnly ? [] : [{ via: this.#lakes, work: ifServed(ledgers), live: false, resumed: false }]),
+    ];
+
+    let outage: OutageError | undefined;
+    let oldest = Number.POSITIVE_INFINITY;
+    for (const { via, work, ...traits } of routes) {
+      try {
+        return { ...(await via.ask(work)), ...traits };
+      } catch (error) {
+        if (error instanceof OutageError) outage ??= error;
+        else if (error instanceof DroppedError) oldest = Math.min(oldest, error.oldest);
+        else throw error;
+        // An archive is no stand-in for nodes that are merely down: it cannot vouch for the head.
+        if (outage && !this.#nodes.endpoints.some(({ window }) => window && window.oldest > after + 1)) break;
+      }
+    }
+    throw outage ?? new DroppedError(oldest);
+  }
+
+  async #events(endpoint: Endpoint, cursor: string, limit: number): Promise<Stretch> {
+    const stretch = await getEvents(endpoint, this.#contracts, cursor, limit);
+    const { ledger, closedAt } = stretch.head;
+    this.#closeTimes.set(ledger, closedAt);
+    for (const old of [...this.#closeTimes.keys()].slice(0, -HEADS_KEPT)) this.#closeTimes.delete(old);
+    // What a stalled node has is still true, so it is passed over only once it has nothing more to give.
+    if (stretch.cursor === cursor && Math.abs(nowSeconds() - closedAt) > STALLED_SECONDS) {
+      throw new Fault("failed", `it has stalled at ledger ${ledger}, which closed at ${isoTime(closedAt)}`);
+    }
+    return stretch;
+  }
+}

@@ -1,0 +1,98 @@
+import { z } from "zod";
+import { HaltError } from "../../core/errors.ts";
+import { blame, jsonOf, parseReply, sendCounted, urlUnder } from "../../net/upstream.ts";
+import type { Host } from "../../runtime/source.ts";
+import { MAX_PAGE_BYTES, PULL_PATH, type WalPage, walName } from "./format.ts";
+import type { WalVariables } from "./variables.ts";
+
+/** The engine no longer keeps the records asked for. */
+export class TruncatedError extends HaltError {
+  override name = "TruncatedError";
+  readonly maxSeq: number | undefined;
+
+  constructor(after: number, minSeq: number | undefined, maxSeq: number | undefined) {
+    super(
+      `The engine's log is truncated: record ${after + 1} is gone${minSeq ? `, and the oldest kept is ${minSeq}` : ""}. ` +
+        "Positions depend on every record, so point WAL_URL at a copy that has it.",
+    );
+    this.maxSeq = maxSeq;
+  }
+}
+
+/** The engine says that it has more, and sends none of it. */
+export class WithheldError extends Error {
+  override name = "WithheldError";
+  readonly maxSeq: number;
+
+  constructor(after: number, maxSeq: number) {
+    super(`The engine says that its log ends at ${maxSeq}, but sends nothing after ${after}.`);
+    this.maxSeq = maxSeq;
+  }
+}
+
+const seq = z.int().nonnegative();
+
+const pageSchema = z.object({
+  log_id: walName,
+  min_seq: seq,
+  max_seq: seq,
+  batches: z
+    .array(
+      z.object({ key_id: z.string(), first_seq: seq, last_seq: seq, sig: z.string(), records: z.array(z.string()) }),
+    )
+    .default([]),
+});
+
+const refusalSchema = z.object({ error: walName, min_seq: seq, max_seq: seq }).partial().catch({});
+
+function shorterLog(after: number, maxSeq: number | undefined): HaltError {
+  return new HaltError(
+    `The engine's log ends ${maxSeq === undefined ? "" : `at ${maxSeq}, `}before our record ${after} (ahead_of_log). ` +
+      "It has lost records that it signed, or WAL_URL names another engine.",
+  );
+}
+
+function refusal(status: number, text: string, after: number): Error {
+  const { error = "no code", min_seq, max_seq } = refusalSchema.parse(jsonOf(text));
+  if (status === 410) return new TruncatedError(after, min_seq, max_seq);
+  if (error === "ahead_of_log") return shorterLog(after, max_seq);
+  if (status === 409) {
+    return new HaltError(
+      `No batch of the engine's ends at ${after}, as ours does (${error}). ` +
+        "Its log was rewritten, or WAL_URL names another engine.",
+    );
+  }
+  if (status === 400) return new HaltError(`The engine refused to read on from record ${after} (${error}).`);
+  return new Error(`The engine answered HTTP ${status}${status === 401 || status === 403 ? ": check WAL_TOKEN" : ""}.`);
+}
+
+/** One page of the right log, without any batch that was delivered before. Nothing in it is verified yet. */
+export async function pull(
+  host: Pick<Host, "count" | "settings">,
+  { url, logId, token }: WalVariables,
+  query: { after_seq: number; limit: number; wait_ms: number },
+  timeoutSeconds = host.settings.RPC_TIMEOUT,
+): Promise<WalPage> {
+  const after = query.after_seq;
+  const { status, text } = await sendCounted(host, urlUnder(url, PULL_PATH, query), {
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    timeoutSeconds: timeoutSeconds + query.wait_ms / 1000,
+    // Quoting a record can double it.
+    maxBytes: 3 * MAX_PAGE_BYTES,
+  }).catch(blame("The engine"));
+  if (status !== 200) throw refusal(status, text, after);
+
+  const page = parseReply(pageSchema, text, "The engine");
+  if (page.log_id !== logId)
+    throw new HaltError(`The engine serves the log ${page.log_id}, but WAL_LOG_ID is ${logId}.`);
+  if (page.max_seq < after) throw shorterLog(after, page.max_seq);
+
+  let newest = after;
+  const batches = page.batches.filter(({ last_seq }) => {
+    const fresh = last_seq > newest;
+    if (fresh) newest = last_seq;
+    return fresh;
+  });
+  if (batches.length === 0 && page.max_seq > after && query.limit > 0) throw new WithheldError(after, page.max_seq);
+  return { ...page, max_seq: Math.max(page.max_seq, newest), batches };
+}

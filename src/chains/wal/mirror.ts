@@ -1,0 +1,28 @@
+import type { Host } from "../../runtime/source.ts";
+import type { Database } from "../../store/database.ts";
+import { pull } from "./client.ts";
+import type { WalPage } from "./format.ts";
+import type { WalProjection } from "./projection.ts";
+import { readWalVariables } from "./variables.ts";
+import { Verifier } from "./verify.ts";
+
+/** What reading, chores and audits all work with. */
+export interface Mirror {
+  db: Database;
+  logId: string;
+  verifier: Verifier;
+  projection: WalProjection;
+  pull(after: number, limit: number, patience?: { waitMs?: number; timeoutSeconds?: number }): Promise<WalPage>;
+}
+
+export function openMirror(host: Host, projection: WalProjection): Mirror {
+  const variables = readWalVariables(host.env);
+  return {
+    db: host.db,
+    logId: variables.logId,
+    verifier: new Verifier(variables.logId, variables.keys),
+    projection,
+    pull: (after, limit, { waitMs = 0, timeoutSeconds } = {}) =>
+      pull(host, variables, { after_seq: after, limit, wait_ms: waitMs }, timeoutSeconds),
+  };
+}

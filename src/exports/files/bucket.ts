@@ -1,0 +1,62 @@
+import { digest } from "../../core/digest.ts";
+import type { Mark } from "../../core/freshness.ts";
+import type { LogCursor } from "../../store/commit-log.ts";
+import type { Layout } from "./file-set.ts";
+
+// Files are stored under the hash of their content and never changed. One manifest says which are current, and
+// replacing it publishes them all at once, so no reader sees half of an update.
+
+const MANIFEST_KEY = "manifest.json";
+export const OBJECT_PREFIX = "objects/";
+
+export interface FileEntry {
+  /** The hash of the content. */
+  object: string;
+  /** The hash of what it was built from, besides the data. */
+  recipe: string;
+  mark: Mark;
+  freshnessField?: string;
+  layout?: Layout;
+}
+
+export interface Manifest {
+  format: 1;
+  publishedAtMs: number;
+  /** By when the next cycle will have begun. */
+  nextAt?: number;
+  simulated: boolean;
+  /** The last commit that the files are sure to include. */
+  cursor: LogCursor | null;
+  files: Record<string, FileEntry>;
+}
+
+export interface StoredManifest {
+  manifest: Manifest;
+  etag: string;
+  uploadedMs: number;
+}
+
+export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | null> {
+  const object = await bucket.get(MANIFEST_KEY);
+  return object && { manifest: await object.json(), etag: object.etag, uploadedMs: object.uploaded.getTime() };
+}
+
+/** Fails if someone else has published since `replacedEtag` was read. */
+export async function writeManifest(bucket: R2Bucket, manifest: Manifest, replacedEtag: string | null): Promise<void> {
+  const onlyIf = replacedEtag ? { etagMatches: replacedEtag } : new Headers({ "if-none-match": "*" });
+  const written = await bucket.put(MANIFEST_KEY, JSON.stringify(manifest), { onlyIf });
+  if (!written) throw new Error("Another instance published the files first.");
+}
+
+export function readObject(bucket: R2Bucket, object: string): Promise<R2ObjectBody | null> {
+  return bucket.get(OBJECT_PREFIX + object);
+}
+
+/** Stores the content unless it is there, as after a publication that failed: R2 takes one write a second to a key. */
+export async function writeObject(bucket: R2Bucket, content: object, current: string | undefined): Promise<string> {
+  const text = JSON.stringify(content);
+  const object = await digest(text);
+  const key = OBJECT_PREFIX + object;
+  if (object !== current && !(await bucket.head(key))) await bucket.put(key, text);
+  return object;
+}

@@ -1,0 +1,53 @@
+import { type Config, pluginsOf } from "../../config.ts";
+import { worstMark } from "../../core/freshness.ts";
+import { formatDuration, isoTimeOrNull } from "../../core/time.ts";
+import { describeCoverage } from "../../sync/coverage.ts";
+import { describeSeries, isGrid } from "../../sync/grid/series.ts";
+import type { FileSet, Views } from "./file-set.ts";
+import { seriesFileOf } from "./grid-files.ts";
+
+/** What a config holds, and which of the dashboard's pages go with it. Private sources are left out. */
+export function catalogueOf(config: Config) {
+  const sources = config.sources.filter((source) => !source.private);
+  return {
+    pages: [...new Set(pluginsOf(config).flatMap((plugin) => ("page" in plugin ? [String(plugin.page)] : [])))],
+    sources: sources.map((source) => ({
+      id: source.id,
+      kind: source.kind,
+      network: source.identity,
+      interval: isGrid(source) ? formatDuration(source.interval) : null,
+    })),
+    series: sources
+      .filter(isGrid)
+      .flatMap(({ series }) => series.map((one) => ({ ...describeSeries(one), file: `${seriesFileOf(one)}.json` }))),
+  };
+}
+
+export type Catalogue = ReturnType<typeof catalogueOf>;
+
+function coverageOf({ sources }: Catalogue, views: Views) {
+  return {
+    sources: sources.map(({ id }) => {
+      const { source, syncStatus } = views.source(id);
+      return {
+        id,
+        through: isoTimeOrNull(syncStatus.through),
+        coverage: describeCoverage(source, syncStatus.coverage),
+      };
+    }),
+  };
+}
+
+export type CoverageFile = ReturnType<typeof coverageOf>;
+
+/** `catalogue.json` and `coverage.json`: with these a reader that has no database still knows what there is. */
+export function catalogueFiles(config: Config): FileSet[] {
+  const catalogue = catalogueOf(config);
+  const file = (name: string, content: (views: Views) => object): FileSet => ({
+    files: [{ name, mark: (views) => worstMark(catalogue.sources.map(({ id }) => views.source(id).mark())) }],
+    sources: [],
+    recipe: content,
+    build: async (views) => ({ [name]: content(views) }),
+  });
+  return [file("catalogue", () => catalogue), file("coverage", (views) => coverageOf(catalogue, views))];
+}

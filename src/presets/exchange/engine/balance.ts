@@ -1,0 +1,42 @@
+import type { WalRecord } from "../../../chains/wal/verify.ts";
+import { among } from "../../../store/bulk.ts";
+import type { Database } from "../../../store/database.ts";
+import type { Findings } from "../../../sync/stream/audits.ts";
+import { money, quantity } from "./position.ts";
+import { enginePositions, type Position } from "./schema.ts";
+
+const MAX_POSITIONS = 10_000;
+
+/** Each fill has two sides at one price, so over a market the sizes come to nothing, and so does the cash. */
+function balances(positions: readonly Pick<Position, "size" | "cost" | "realizedPnl">[]): boolean {
+  let [sizes, cash] = [0n, 0n];
+  for (const position of positions) {
+    const [size, cost] = [quantity.parse(position.size), money.parse(position.cost)];
+    sizes += size;
+    cash += money.parse(position.realizedPnl) - (size < 0n ? -cost : cost);
+  }
+  return sizes === 0n && cash === 0n;
+}
+
+/** Checks the positions of the markets that these records name, without replaying their history. */
+export async function checkBalance(db: Database, records: readonly WalRecord[]): Promise<Partial<Findings>> {
+  const { market, size, cost, realizedPnl } = enginePositions;
+  const namedBy = new Map(records.map(({ seq, payload }) => [String(payload.market), seq]));
+  const rows = await db
+    .select({ market, size, cost, realizedPnl })
+    .from(enginePositions)
+    .where(among(market, namedBy.keys()))
+    .orderBy(market)
+    .limit(MAX_POSITIONS + 1);
+
+  const markets = [...Map.groupBy(rows, (row) => row.market)];
+  const cutShort = rows.length > MAX_POSITIONS && markets.pop();
+  // A market goes by a record, since the findings are public.
+  const mismatches = markets
+    .filter(([, positions]) => !balances(positions))
+    .map(([name]) => `The rows of engine_positions in the market of record ${namedBy.get(name)} do not balance.`);
+  return {
+    mismatches,
+    unchecked: cutShort ? [`Positions beyond the first ${MAX_POSITIONS} need a whole audit.`] : [],
+  };
+}

@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { canton } from "../../chains/canton/source.ts";
+import { wal } from "../../chains/wal/source.ts";
+import type { Config } from "../../config.ts";
+import { parseConfig } from "../../core/errors.ts";
+import { type Duration, duration, MINUTE } from "../../core/time.ts";
+import { checkManifests, witnessLog } from "./cross-check.ts";
+import { engineProjection } from "./engine/projection.ts";
+import { LEDGER_TABLES, type TablesConfig, tablesSchema } from "./ledger/mapping.ts";
+import { exchangeRoutes } from "./routes.ts";
+
+export interface ExchangeOptions {
+  canton?: {
+    /** The lag at which `/health` fails. Default `"60s"`. */
+    maxLag?: Duration;
+    /** The wait between polls. Default 1,000, or 10,000 on the Free plan. */
+    pollMs?: number;
+    /** For a ledger whose templates or fields are not the default ones. */
+    tables?: TablesConfig;
+  };
+  engine?: {
+    /** The lag at which `/health` fails. Default `"60s"`. */
+    maxLag?: Duration;
+    /** Sleep this long between polls. By default the source stays awake, and hears of each record at once. */
+    pollMs?: number;
+  };
+}
+
+const POLL_HINT = "expected whole milliseconds, 50 or more";
+
+const pace = { maxLag: duration.default(MINUTE), pollMs: z.int(POLL_HINT).min(50, POLL_HINT).optional() };
+
+const schema = z.strictObject({
+  canton: z.strictObject({ ...pace, tables: tablesSchema }).prefault({}),
+  engine: z.strictObject(pace).prefault({}),
+});
+
+/** An exchange: its Canton ledger and its engine's signed log, checked against each other, under `/v1/exchange/`. */
+export function exchange(options: ExchangeOptions = {}): Required<Config> {
+  const config = parseConfig(schema, options, "exchange()");
+  const sources = {
+    canton: canton("canton", {
+      maxLagSeconds: config.canton.maxLag,
+      pollMs: config.canton.pollMs,
+      templates: config.canton.tables,
+      tables: LEDGER_TABLES,
+      check: checkManifests,
+    }),
+    engine: wal("engine", {
+      maxLagSeconds: config.engine.maxLag,
+      pollMs: config.engine.pollMs,
+      projection: engineProjection,
+      witness: witnessLog,
+    }),
+  };
+  return {
+    sources: Object.values(sources),
+    plugins: [{ page: "exchange", routes: (api) => exchangeRoutes(api, sources) }],
+  };
+}

@@ -1,0 +1,101 @@
+import { inArray, sql } from "drizzle-orm";
+import { range } from "es-toolkit";
+import type { SorobanSource } from "../../chains/soroban/source.ts";
+import { currentState, type SorobanState, underway } from "../../chains/soroban/state.ts";
+import type { Mark } from "../../core/freshness.ts";
+import { between, intersect, type Ranges } from "../../core/ranges.ts";
+import { DAY, floorTo, isoDay } from "../../core/time.ts";
+import { mergeDays } from "../../exports/files/daily.ts";
+import type { FileSet, Views } from "../../exports/files/file-set.ts";
+import type { SourceView } from "../../runtime/source-view.ts";
+import type { Database } from "../../store/database.ts";
+import { loadProgress } from "../../store/progress.ts";
+import { bucketsTouching } from "../../sync/grid/grid.ts";
+import { Catalogue } from "./routes/catalogue.ts";
+import { describeHistory, describeMarket, type MarketReport } from "./routes/markets.ts";
+import { hasCurrentPrices } from "./routes/serve.ts";
+import { type HistoryRow, history, markets } from "./schema.ts";
+
+export interface MarketsFile {
+  markets: MarketReport[];
+}
+
+/** By market. A day on which nothing touched a market has no row. */
+export interface DaysFile {
+  days: Record<string, ReturnType<typeof describeDay>[]>;
+}
+
+const [MARKETS, DAYS] = ["lending.markets", "lending.days"];
+
+const NOTHING_YET: Record<string, MarketsFile | DaysFile> = { [MARKETS]: { markets: [] }, [DAYS]: { days: {} } };
+
+function describeDay(row: HistoryRow, catalogue: Catalogue) {
+  const { ledger, ...state } = describeHistory(row, catalogue);
+  const value = (name: Exclude<keyof typeof state, "accruedTo">) => state[name]?.value ?? null;
+  return {
+    day: isoDay(row.at),
+    ledger,
+    ...{ supplied: value("supplied"), borrowed: value("borrowed"), cash: value("cash"), revenue: value("revenue") },
+    ...{ supplyIndex: value("supplyIndex"), borrowIndex: value("borrowIndex"), utilization: value("utilization") },
+    ...{ borrowRate: value("borrowRate"), depositRate: value("depositRate") },
+  };
+}
+
+/** Each market's last row of each of those days: one look into the index apiece. */
+async function closingRows(db: Database, days: Ranges, now: number): Promise<HistoryRow[]> {
+  const [first] = await db.select({ at: history.at }).from(history).orderBy(history.key).limit(1);
+  if (!first) return [];
+  const starts = intersect(days, between(floorTo(first.at, DAY), now + DAY)).flatMap(([from, to]) =>
+    range(from, to, DAY),
+  );
+  const closing = sql`(SELECT (
+      SELECT h.key FROM ${history} h WHERE h.market = m.id AND h.at >= day.value AND h.at < day.value + ${sql.raw(String(DAY))}
+      ORDER BY h.at DESC, h.key DESC LIMIT 1
+    ) FROM ${markets} m, json_each(${JSON.stringify(starts)}) day)`;
+  return db.select().from(history).where(inArray(history.key, closing));
+}
+
+export function lendingFiles(source: SorobanSource): FileSet {
+  const stateOf = (stored: unknown) => currentState((stored ?? null) as SorobanState | null, source);
+  /** Views under which the tables turned out to be partial, so that the files are not what they vouch for. */
+  const overtaken = new WeakSet<SourceView>();
+  function mark(views: Views): Mark {
+    const view = views.source(source.id);
+    return view.mark({
+      ...view.syncStatus,
+      ...(overtaken.has(view) && { through: null, dueAt: null, complete: false }),
+    });
+  }
+  return {
+    files: [MARKETS, DAYS].map((name) => ({ name, mark })),
+    sources: [source.id],
+    recipe: () => null,
+    async build(context) {
+      const { db } = context;
+      const view = context.source(source.id);
+      const days = bucketsTouching(context.changed(source.id), DAY);
+      const [catalogue, previous] = await Promise.all([Catalogue.load(db), context.previous<DaysFile>(DAYS)]);
+      const fresh = Map.groupBy(await closingRows(db, days, view.moment.now), ({ market }) => market);
+
+      // What is published stays, marked stale. The commit that makes the tables whole has it all built again.
+      const [before, after] = [stateOf(view.state), stateOf((await loadProgress(db, source.id))?.state)];
+      if (underway(before) || underway(after) || after.epoch !== before.epoch) {
+        overtaken.add(view);
+        return context.isPublished ? {} : NOTHING_YET;
+      }
+
+      const daysOf = (id: string) =>
+        mergeDays(
+          previous?.days[id] ?? [],
+          days,
+          (fresh.get(id) ?? []).map((row) => describeDay(row, catalogue)),
+        );
+      const all = [...catalogue.markets.values()];
+      const usePrices = hasCurrentPrices({ view, catalogue });
+      return {
+        [MARKETS]: { markets: all.map((market) => describeMarket(market, catalogue, usePrices)) } satisfies MarketsFile,
+        [DAYS]: { days: Object.fromEntries(all.map(({ id }) => [id, daysOf(id)])) } satisfies DaysFile,
+      };
+    },
+  };
+}

@@ -1,0 +1,192 @@
+import { createRoute } from "@hono/zod-openapi";
+import { between } from "drizzle-orm";
+import { sum } from "es-toolkit";
+import { z } from "zod";
+import type { SorobanSource } from "../../../chains/soroban/source.ts";
+import { type Mark, worstMark } from "../../../core/freshness.ts";
+import { describeDuration, isoTimeOrNull } from "../../../core/time.ts";
+import type { Api } from "../../../server/context.ts";
+import { ApiError } from "../../../server/errors.ts";
+import { stateFreshness } from "../../../server/freshness.ts";
+import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
+import { errors, json, time } from "../../../server/schemas.ts";
+import { among } from "../../../store/bulk.ts";
+import type { Database } from "../../../store/database.ts";
+import type { Health } from "../health.ts";
+import { WAD } from "../math.ts";
+import { ACCOUNTS_PER_PART, type Account, accounts, ranking, type Verdict, watch } from "../schema.ts";
+import { accountSchema, Valuer } from "./accounts.ts";
+import type { Catalogue } from "./catalogue.ts";
+import { type Served, serve } from "./serve.ts";
+
+/** In the order of the ranking. */
+const STATUSES = ["liquidatable", "unknown", "healthy"] as const;
+
+type Status = (typeof STATUSES)[number];
+
+const candidateSchema = accountSchema.extend({
+  status: z.enum(STATUSES).meta({ description: "By our own arithmetic; `unknown` if a price is not usable" }),
+  confirmation: z.object({
+    result: z.enum(["confirmed", "refuted", "unconfirmed"]).meta({ description: "What `is_liquidatable` said" }),
+    ledger: z.int().nullable(),
+    reason: z.string().nullable(),
+  }),
+  pricesPublishedAt: time.nullable().meta({ description: "Of the oldest price that the account depends on" }),
+  priceAgeSeconds: z.int().nullable(),
+  obstacles: z.array(z.string()).meta({ description: "What would make a liquidation fail, or leaves it unknown" }),
+});
+
+export type CandidateReport = z.infer<typeof candidateSchema>;
+
+const reportSchema = listSchema(candidateSchema).extend({
+  counts: z.object({ liquidatable: z.int(), unknown: z.int(), healthy: z.int() }).nullable(),
+  rankedLedger: z.int().nullable(),
+});
+
+export type CandidatesReport = z.infer<typeof reportSchema>;
+
+const route = createRoute({
+  method: "get",
+  path: "/v1/lending/candidates",
+  summary: "Accounts with debt: the liquidatable, then those without a usable price, then the healthy, worst first",
+  request: {
+    query: z.object({
+      status: z.enum(STATUSES).optional(),
+      allowStale: z
+        .stringbool("expected true or false")
+        .default(false)
+        .meta({ description: "Answer even when stale." }),
+      ...listQuery,
+    }),
+  },
+  responses: { 200: json("The candidates", reportSchema), ...errors(400, 503) },
+});
+
+/** Up to `count` accounts of the ranking, from that place among those of the status. */
+async function rankedIds(db: Database, status: Status | undefined, place: number, count: number): Promise<number[]> {
+  // In one batch, so that the counts divide this very ranking. Where a status begins is not known before.
+  const [first, last] = status && status !== STATUSES[0] ? [0, Number.MAX_SAFE_INTEGER] : [place, place + count];
+  const partOf = (index: number) => Math.floor(index / ACCOUNTS_PER_PART);
+  const [[polled], parts] = await db.batch([
+    db.select({ counts: watch.counts }).from(watch),
+    db
+      .select()
+      .from(ranking)
+      .where(between(ranking.part, partOf(first), partOf(last)))
+      .orderBy(ranking.part),
+  ]);
+  const sizes = STATUSES.map((name) => polled?.counts[name] ?? 0);
+  const start = status ? sum(sizes.slice(0, STATUSES.indexOf(status))) : 0;
+  const end = Math.min(start + place + count, status ? start + (polled?.counts[status] ?? 0) : sum(sizes));
+  const skipped = partOf(first) * ACCOUNTS_PER_PART;
+  const ids = ([] as number[]).concat(...parts.map((part) => part.accounts));
+  return ids.slice(start + place - skipped, Math.max(0, end - skipped));
+}
+
+/** A ranking is as fresh as the older of its events and its prices. */
+function markOf({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
+  const at = polled?.polledAt || null;
+  const prices = { through: at, dueAt: at, staleAt: at === null ? 0 : at + view.maxLagSeconds, complete: at !== null };
+  return worstMark([view.mark(), prices]);
+}
+
+function refuseStale({ view, catalogue }: Served<unknown>, lagSeconds: number | null): never {
+  const { halt, unconfigured, syncStatus } = view;
+  const cause = catalogue.watch && view.moment.now <= view.mark().staleAt ? "Prices are" : "Events are";
+  const never = catalogue.watch?.polledAt === 0 ? "No price has been read yet." : "The first sync has not finished.";
+  const lag = lagSeconds === null ? never : `${cause} ${describeDuration(lagSeconds)} behind.`;
+  const advice = "An account can be liquidatable and not be listed: watch the chain directly, or pass allowStale=true.";
+  throw new ApiError(
+    503,
+    "stale",
+    `${unconfigured ?? halt ?? syncStatus.fault ?? syncStatus.underway ?? lag} ${advice}`,
+  );
+}
+
+function confirmationOf(account: Account, verdict: Verdict | undefined): CandidateReport["confirmation"] {
+  const unconfirmed = (reason: string) => ({ result: "unconfirmed" as const, ledger: null, reason });
+  if (!verdict) return unconfirmed("the contract was not asked");
+  if ("reason" in verdict) return unconfirmed(verdict.reason);
+  if (account.ledger > verdict.ledger) return unconfirmed("the account has changed since the contract was asked");
+  return { result: verdict.liquidatable ? "confirmed" : "refuted", ledger: verdict.ledger, reason: null };
+}
+
+function obstaclesTo({ supply, debt, spoke }: Account, { markets, watch: polled }: Catalogue): string[] {
+  const listing = (market: string) => markets.get(market)?.listings[String(spoke)];
+  const unpriced = [...supply, ...debt].flatMap(({ market }) => {
+    const { asset = "", params } = markets.get(market) ?? {};
+    const price = params ? polled?.prices[asset] : undefined;
+    return price?.usd ? [] : [`${market} cannot be valued: ${price?.problem ?? "it has not been polled yet"}`];
+  });
+  return [
+    ...new Set(unpriced),
+    ...debt.filter(({ market }) => listing(market)?.paused).map(({ market }) => `${market} is paused`),
+    ...supply.filter(({ market }) => listing(market)?.noSeize).map(({ market }) => `${market} cannot be seized`),
+  ];
+}
+
+function pricesOf({ supply, debt }: Account, { markets, watch: polled }: Catalogue, now: number) {
+  const times = [...supply, ...debt].map(({ market }) => polled?.prices[markets.get(market)?.asset ?? ""]?.at ?? 0);
+  const oldest = Math.min(...times) || null;
+  return { pricesPublishedAt: isoTimeOrNull(oldest), priceAgeSeconds: oldest && Math.max(0, now - oldest) };
+}
+
+function statusOf(health: Health | null): Status {
+  if (!health) return "unknown";
+  return health.factor < WAD ? "liquidatable" : "healthy";
+}
+
+/** The ranking is seconds old, so the page is valued afresh, and put in order again. */
+function describePage({ view, catalogue, rows }: Served<Account[]>): CandidateReport[] {
+  const { now } = view.moment;
+  const valuer = new Valuer(catalogue, now, true);
+  // An account that cannot be valued sorts between the liquidatable and the healthy.
+  const order = (health: Health | null) => (health ? 2n * health.factor : 2n * WAD - 1n);
+  return rows
+    .filter(({ debt }) => debt.length > 0)
+    .map((account) => ({ account, health: valuer.health(account) }))
+    .sort((a, b) => Number(order(a.health) - order(b.health)) || a.account.id - b.account.id)
+    .map(({ account, health }) => ({
+      status: statusOf(health),
+      ...valuer.describe(account, health),
+      confirmation: confirmationOf(account, catalogue.watch?.verdicts[account.id]),
+      ...pricesOf(account, catalogue, now),
+      obstacles: obstaclesTo(account, catalogue),
+    }));
+}
+
+export function candidateRoutes(api: Api, source: SorobanSource): void {
+  api.openapi(route, async (c) => {
+    const { runtime } = c.var;
+    const { status, allowStale, limit, cursor, maxLag } = c.req.valid("query");
+    const place = readCursor(cursor, z.int().nonnegative()) ?? 0;
+    const ranked = await runtime.withSchema((db) => rankedIds(db, status, place, limit + 1));
+    const { rows: ids, next } = pageOf(
+      ranked.map((id) => ({ id })),
+      limit,
+      () => place + limit,
+    );
+    const served = await serve(
+      c,
+      source,
+      runtime.db
+        .select()
+        .from(accounts)
+        .where(
+          among(
+            accounts.id,
+            ids.map(({ id }) => id),
+          ),
+        ),
+    );
+
+    const freshness = stateFreshness(c, markOf(served), maxLag);
+    c.header("Cache-Control", "no-store");
+    if (freshness.stale && !allowStale) refuseStale(served, freshness.lagSeconds);
+    const { counts = null, rankedLedger = null } = served.catalogue.watch ?? {};
+    // The first ranking may have come between the two reads, and an empty page must not pass for its answer.
+    const whole = ranked.length > 0 || !counts || place >= (status ? counts[status] : sum(Object.values(counts)));
+    if (!whole) throw new ApiError(503, "unavailable", "The ranking changed during the request. Ask again.");
+    return c.json({ items: describePage(served), next, counts, rankedLedger, freshness }, 200);
+  });
+}

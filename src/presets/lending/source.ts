@@ -1,0 +1,87 @@
+import { z } from "zod";
+import type { Projection } from "../../chains/soroban/projection.ts";
+import { eventRoutes } from "../../chains/soroban/routes.ts";
+import {
+  contractId,
+  type SorobanSource,
+  type StellarConfig,
+  sorobanSource,
+  stellarFields,
+} from "../../chains/soroban/source.ts";
+import { parseConfig } from "../../core/errors.ts";
+import { type Duration, duration } from "../../core/time.ts";
+import { type BootstrapCarry, bootstrap, restore, type Snapshot } from "./bootstrap.ts";
+import { type Fact, readEvent } from "./events.ts";
+import { lendingFeed } from "./feed.ts";
+import { lendingFiles } from "./files.ts";
+import { project } from "./project.ts";
+import { type AuditCarry, reconcile } from "./reconcile.ts";
+import { accountRoutes } from "./routes/accounts.ts";
+import { activityRoutes } from "./routes/activity.ts";
+import { candidateRoutes } from "./routes/candidates.ts";
+import { marketRoutes } from "./routes/markets.ts";
+import { accounts, activity, history, liquidations, markets, ranking, shareSums, watch } from "./schema.ts";
+import type { Contracts } from "./shapes.ts";
+import { viewsOf } from "./views.ts";
+import { LendingWatcher } from "./watcher.ts";
+
+export interface LendingConfig extends StellarConfig, Contracts {
+  /** How often prices are polled. Default `"10s"`. */
+  priceInterval?: Duration;
+  /** How many of the worst accounts are put to `is_liquidatable` with each poll. Default 20. */
+  confirm?: number;
+  /** A bootstrap stops looking after this many account ids in a row that do not exist. Default 500. */
+  bootstrapIdGap?: number;
+}
+
+const schema = z
+  .strictObject({
+    ...stellarFields,
+    controller: contractId("expected the controller's contract id"),
+    pool: contractId("expected the pool's contract id, since only the pool publishes the markets' state"),
+    nft: contractId("expected the position NFT's contract id, since only it tells of transfers and closed accounts"),
+    priceInterval: duration.default(10),
+    confirm: z.int().min(0).max(100).default(20),
+    bootstrapIdGap: z.int().positive().default(500),
+  })
+  .refine(({ controller, pool }) => pool !== controller, {
+    path: ["pool"],
+    error: "expected the pool, not the controller",
+  })
+  .refine(({ controller, pool, nft }) => nft !== controller && nft !== pool, {
+    path: ["nft"],
+    error: "expected the position NFT, which is a contract of its own",
+  });
+
+function projectionOf(config: z.output<typeof schema>): Projection<Fact, Snapshot, BootstrapCarry, AuditCarry> {
+  const views = viewsOf(config);
+  const { priceInterval: priceSeconds, confirm, bootstrapIdGap } = config;
+  return {
+    tables: [markets, accounts, shareSums, history, activity, liquidations, watch, ranking],
+    read: (event) => readEvent(config, event),
+    project,
+    restore,
+    bootstrap: (visit, carry) => bootstrap(visit, views, bootstrapIdGap, carry),
+    audit: (visit, order, carry) => reconcile(visit, views, order, carry),
+    watcher: (maxLagSeconds) => new LendingWatcher(views, { priceSeconds, confirm, maxLagSeconds }),
+  };
+}
+
+/** The XOXNO lending protocol on Soroban: its three contracts as one stream, and everything under `/v1/lending`. */
+export function lending(input: LendingConfig): SorobanSource {
+  const config = parseConfig(schema, input, "lending()");
+  const { controller, pool, nft } = config;
+  const events = sorobanSource({ ...config, contracts: [controller, pool, nft] }, projectionOf(config));
+
+  const source: SorobanSource = {
+    ...events,
+    identity: `${events.identity}:${controller}`,
+    feed: lendingFeed(events),
+    files: [lendingFiles(events)],
+    page: "lending",
+    routes(api) {
+      for (const add of [eventRoutes, marketRoutes, accountRoutes, activityRoutes, candidateRoutes]) add(api, source);
+    },
+  };
+  return source;
+}

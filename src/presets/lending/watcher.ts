@@ -1,0 +1,151 @@
+import { gte } from "drizzle-orm";
+import { chunk, pickBy } from "es-toolkit";
+import type { Visit, Watcher } from "../../chains/soroban/projection.ts";
+import { nowSeconds } from "../../core/time.ts";
+import { replaceRows } from "../../store/bulk.ts";
+import type { Statement } from "../../store/database.ts";
+import { readMarkets, type Snapshot } from "./bootstrap.ts";
+import { Borrowers } from "./borrowers.ts";
+import { quotesAt } from "./health.ts";
+import { MAX_MARKETS_PER_CALL, pollPrices } from "./prices.ts";
+import { allMarkets } from "./queries.ts";
+import { rank } from "./rank.ts";
+import { ACCOUNTS_PER_PART, type Market, ranking, type Verdict, type Watch, watch } from "./schema.ts";
+import type { Views } from "./views.ts";
+
+export interface WatchOptions {
+  priceSeconds: number;
+  /** How many of the worst accounts to ask the contract about. */
+  confirm: number;
+  maxLagSeconds: number;
+}
+
+const MAX_SYMBOL_LENGTH = 32;
+
+/**
+ * Polls prices, ranks the borrowers and has the worst confirmed. Requests only read what it stores, so no number of
+ * them adds a call to the nodes.
+ */
+export class LendingWatcher implements Watcher<Snapshot> {
+  readonly #views: Views;
+  readonly #options: WatchOptions;
+  readonly #borrowers = new Borrowers();
+  #polled: Pick<Watch, "polledAt" | "prices"> | undefined;
+  #symbols: Watch["symbols"] = {};
+  #verdicts: Watch["verdicts"] = {};
+  #perCall = MAX_MARKETS_PER_CALL;
+  #nextPollAt = 0;
+  #failure: string | null = null;
+  #epoch: string | undefined;
+
+  constructor(views: Views, options: WatchOptions) {
+    this.#views = views;
+    this.#options = options;
+  }
+
+  async look(visit: Visit, retry: boolean) {
+    if (retry) {
+      this.#perCall = MAX_MARKETS_PER_CALL;
+      this.#symbols = pickBy(this.#symbols, (symbol) => symbol !== null) as Watch["symbols"];
+    }
+    if (retry || this.#epoch !== visit.state.epoch) this.#nextPollAt = 0;
+    this.#epoch = visit.state.epoch;
+
+    const due = nowSeconds() >= this.#nextPollAt;
+    const rankedLedger = visit.state.cursor;
+    const changed = await this.#borrowers.refresh(visit);
+    if (!due && !changed) return { statements: [], problem: this.#problem };
+
+    const markets = [...(await allMarkets(visit.db)).values()];
+    if (due) await this.#poll(visit, markets);
+    this.#polled ??= await this.#recall(visit);
+    const statements = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
+    return { statements, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
+  }
+
+  get #problem(): string | null {
+    const overdue = nowSeconds() - (this.#polled?.polledAt ?? 0) > this.#options.maxLagSeconds;
+    return this.#failure && overdue ? `Prices cannot be polled, so candidates are stale: ${this.#failure}` : null;
+  }
+
+  /** Borrowers are ranked even while no price can be read: by the last that were stored, or else as unknown. */
+  async #recall({ db }: Visit): Promise<Pick<Watch, "polledAt" | "prices">> {
+    const [{ polledAt = 0, prices = {}, symbols = {} } = {}] = await db.select().from(watch);
+    this.#symbols = symbols;
+    return { polledAt, prices };
+  }
+
+  async #poll(visit: Visit, markets: readonly Market[]): Promise<void> {
+    const polledAt = nowSeconds();
+    const poll = await pollPrices(visit, this.#views, markets, this.#perCall);
+    if ("perCall" in poll) {
+      this.#perCall = poll.perCall;
+      return this.#poll(visit, markets);
+    }
+    const { priceSeconds, maxLagSeconds } = this.#options;
+    this.#nextPollAt = polledAt + Math.min(priceSeconds, maxLagSeconds / 3);
+    this.#failure = "failure" in poll ? poll.failure : null;
+    if ("failure" in poll) return;
+    this.#polled = { polledAt, prices: poll.prices };
+    this.#verdicts = {};
+  }
+
+  async #rank(
+    visit: Visit,
+    markets: readonly Market[],
+    polled: Pick<Watch, "polledAt" | "prices" | "rankedLedger">,
+  ): Promise<Statement[]> {
+    const quotes = quotesAt(markets, polled.prices, nowSeconds());
+    const { liquidatable, unknown, healthy, close } = rank(this.#borrowers.all, quotes);
+    await this.#confirm(visit, liquidatable.concat(healthy.slice(0, close)).slice(0, this.#options.confirm));
+    if (!this.#failure) await this.#askSymbols(visit, markets);
+
+    const parts = chunk(liquidatable.concat(unknown, healthy), ACCOUNTS_PER_PART);
+    const counts = { liquidatable: liquidatable.length, unknown: unknown.length, healthy: healthy.length };
+    const found = { counts, verdicts: this.#verdicts, symbols: this.#symbols };
+    return [
+      ...replaceRows(watch, [{ id: 1, ...polled, ...found }]),
+      ...replaceRows(
+        ranking,
+        parts.map((accounts, part) => ({ part, accounts })),
+      ),
+      visit.db.delete(ranking).where(gte(ranking.part, parts.length)),
+    ];
+  }
+
+  /** A verdict lasts until the next prices, or until its account changes. */
+  async #confirm(visit: Visit, worst: readonly number[]): Promise<void> {
+    const isCurrent = (id: number, verdict?: Verdict) =>
+      verdict && ("reason" in verdict || verdict.ledger >= (this.#borrowers.all.get(id)?.ledger ?? 0));
+    const unasked = worst.filter((id) => !isCurrent(id, this.#verdicts[id])).slice(0, visit.calls);
+    await Promise.all(
+      unasked.map(async (id) => {
+        const answer = await visit.view(this.#views.isLiquidatable(id));
+        this.#verdicts[id] =
+          answer.kind === "value" ? { ledger: answer.ledger, liquidatable: answer.value } : { reason: answer.reason };
+      }),
+    );
+  }
+
+  async #askSymbols(visit: Visit, markets: readonly Market[]): Promise<void> {
+    const unasked = new Set(markets.map(({ asset }) => asset).filter((asset) => !(asset in this.#symbols)));
+    await Promise.all(
+      [...unasked].slice(0, visit.calls).map(async (asset) => {
+        const answer = await visit.view(this.#views.symbol(asset));
+        this.#symbols[asset] = answer.kind === "value" ? answer.value.slice(0, MAX_SYMBOL_LENGTH) : null;
+      }),
+    );
+  }
+
+  /** No view lists markets, so one that lay idle through a bootstrap is first heard of without its params. */
+  async #fillIn(visit: Visit, markets: readonly Market[]): Promise<Snapshot | undefined> {
+    const lacking = markets.filter(({ params }) => !params).slice(0, visit.calls);
+    if (lacking.length === 0) return undefined;
+    const { snapshot } = await readMarkets(
+      visit,
+      this.#views,
+      lacking.map(({ id }) => id),
+    );
+    return snapshot.markets.length > 0 ? snapshot : undefined;
+  }
+}

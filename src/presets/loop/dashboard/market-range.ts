@@ -1,0 +1,45 @@
+import { mapValues } from "es-toolkit";
+import { addDays, type Dated } from "../days.ts";
+import type { MarketFile } from "../market-file.ts";
+import type { MarketSummary } from "../overview.ts";
+import { meaningfulYields } from "../trends.ts";
+
+export const RANGES = { "30d": "30D", "90d": "90D", "365d": "1Y", all: "All" };
+
+export type RangeName = keyof typeof RANGES;
+
+const PHRASES: Record<RangeName, string> = {
+  "30d": "in 30 days",
+  "90d": "in 90 days",
+  "365d": "in a year",
+  all: "since the start",
+};
+
+/** What a market's tabs are given: its rows from so many days before the last one, and the whole file beside them. */
+export function marketWithin(market: MarketSummary, file: MarketFile, range: RangeName) {
+  const latest = file.daily.at(-1);
+  if (!latest) return null;
+  const first = range === "all" ? "" : addDays(latest.day, -Number.parseInt(range, 10));
+  const within = <Row extends Dated>(rows: Row[]) => rows.filter(({ day }) => day >= first);
+  const { analytics } = file;
+  return {
+    market,
+    file,
+    latest,
+    range,
+    phrase: PHRASES[range],
+    unit: market.underlying.symbol,
+    daily: within(file.daily),
+    vaults: mapValues(file.vaults, within),
+    yields: within(meaningfulYields(file.daily, analytics.yield)),
+    // The first day's flow happened before that day's row, where the range begins.
+    flows: analytics.flows.filter(({ day }) => day > first),
+    concentration: within(analytics.concentration),
+    oracleEvents: within(analytics.oracleEvents),
+  };
+}
+
+export type TabProps = NonNullable<ReturnType<typeof marketWithin>>;
+
+export const vaultName = ({ vaults }: MarketSummary, id: string): string =>
+  vaults.find((vault) => vault.id === id)?.name ?? id;

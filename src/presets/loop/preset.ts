@@ -1,0 +1,42 @@
+import { type EvmConfig, evm } from "../../chains/evm/state/source.ts";
+import type { Config, MarketSummary, Plugin } from "../../config.ts";
+import { loopLayout } from "./dune.ts";
+import { marketFile } from "./market-file.ts";
+import { metaFile } from "./meta-file.ts";
+import { type Market, parseRegistry, type RegistryConfig } from "./registry.ts";
+import { LOOP_REGISTRY } from "./registry-data.ts";
+import { loopRoutes } from "./routes.ts";
+import { seriesOf } from "./series.ts";
+import { loopVerifier } from "./verify.ts";
+
+export interface LoopOptions extends Pick<EvmConfig, "interval" | "maxLag"> {
+  /** Chains, markets and vaults. By default, `LOOP_REGISTRY`. */
+  registry?: RegistryConfig;
+}
+
+function summaryOf(market: Market): MarketSummary {
+  const { id, name, chain, vaults } = market;
+  return { id, name, source: chain, vaults: vaults.length, series: seriesOf(market).length };
+}
+
+/** Loop Protocol: one EVM source for each chain with a market, the market files, and `/api/markets`. */
+export function loop({ registry: input = LOOP_REGISTRY, ...sampling }: LoopOptions = {}): Required<Config> {
+  const { chains, markets } = parseRegistry(input);
+  const registry = { markets, chains: chains.filter(({ id }) => markets.some((market) => market.chain === id)) };
+  const sources = registry.chains.map(({ id, chainId, rpcUrlsVar, multicall3, minBlockSpacing }) => {
+    const series = markets
+      .filter(({ chain }) => chain === id)
+      .flatMap(seriesOf)
+      .map(({ config }) => config);
+    return evm({ id, chainId, rpcUrlsVar, multicall: multicall3, minBlockSpacing, series, ...sampling });
+  });
+  const plugin: Plugin = {
+    page: "loop",
+    markets: markets.map(summaryOf),
+    files: [...markets.map(marketFile), metaFile(registry)],
+    routes: (api) => loopRoutes(api, registry),
+    dune: (grids) => loopLayout(registry, grids),
+    verifier: loopVerifier(registry, sources),
+  };
+  return { sources, plugins: [plugin] };
+}

@@ -1,0 +1,155 @@
+import { createRoute } from "@hono/zod-openapi";
+import { mapValues, pick } from "es-toolkit";
+import { z } from "zod";
+import type { Range } from "../../core/ranges.ts";
+import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
+import type { Published } from "../../exports/files/manifest.ts";
+import type { Api, ApiContext } from "../../server/context.ts";
+import { answerCsv, csvContent } from "../../server/csv.ts";
+import { ApiError, badParameter, notFound } from "../../server/errors.ts";
+import { freshnessQuery, freshnessSchema, stateFreshness } from "../../server/freshness.ts";
+import { sourceNamed } from "../../server/lookup.ts";
+import { answerFile, fileSchema, openFile } from "../../server/published.ts";
+import { errors, json, time } from "../../server/schemas.ts";
+import { GridView } from "../../sync/grid/grid-view.ts";
+import type { Dated, MarketDay } from "./days.ts";
+import { hourlyPage } from "./hourly.ts";
+import type { MarketFile } from "./market-file.ts";
+import { DEFAULT_SPAN, MAX_HOURS, type MarketQuery, marketQuery } from "./market-query.ts";
+import { MarketView } from "./market-view.ts";
+import { MARKET_COLUMNS } from "./metrics.ts";
+import type { Market, Registry } from "./registry.ts";
+import { STANDARD_COLUMNS, VAULT_TABLE_COLUMNS, vaultTable } from "./tables.ts";
+
+const marketsRoute = createRoute({
+  method: "get",
+  path: "/api/markets",
+  summary: "Loop's markets, vaults and series, from R2 alone",
+  request: { query: z.object(freshnessQuery) },
+  responses: { 200: json("`meta.json`, and `source`", fileSchema), ...errors(400, 503) },
+});
+
+const hoursSchema = z.array(z.looseObject({ ts: time, block: z.int() }));
+
+const hourlySchema = z.object({
+  market: z.string(),
+  hourly: hoursSchema,
+  vaults: z.record(z.string(), hoursSchema),
+  next: z.string().nullable(),
+  freshness: freshnessSchema,
+});
+
+const marketRoute = createRoute({
+  method: "get",
+  path: "/api/markets/{id}",
+  summary: "One market's figures and its vaults', by day or by hour",
+  request: { params: z.object({ id: z.string() }), query: marketQuery },
+  responses: {
+    200: {
+      description: "The market's file, or a page of hours",
+      content: { ...json("", z.union([fileSchema, hourlySchema])).content, ...csvContent },
+    },
+    ...errors(400, 503),
+    404: json("An unknown market, for which `error` is text, or an unknown vault", z.object({ error: z.unknown() })),
+  },
+});
+
+async function open(c: ApiContext, name: string): Promise<Published> {
+  const published = await openFile(c, name);
+  if (!published)
+    throw new ApiError(503, "not_published", `${name}.json has not been published yet. The next cycle will.`);
+  return published;
+}
+
+const wantsVaults = ({ table, vault }: MarketQuery): boolean => (table ? table === "vaults" : vault !== undefined);
+
+/** Applied to the table, not to the vaults that it is made from, since a vault's shares are of all of them. */
+const ofVault = <Row extends { vault: string }>(rows: Row[], { vault }: MarketQuery): Row[] =>
+  rows.filter((row) => vault === undefined || row.vault === vault);
+
+const pickVault = <Rows>(vaults: Record<string, Rows>, { vault }: MarketQuery) =>
+  vault ? pick(vaults, [vault]) : vaults;
+
+/** The standard CSV has no column for the flags, so a header says which totals lack a vault, and on how many days. */
+function statePartial(c: ApiContext, daily: readonly MarketDay[]): void {
+  const totals = (["collateral_value", "vault_debt"] as const).flatMap((total) => {
+    const days = daily.filter((row) => row[`${total}_partial`]).length;
+    return days > 0 ? `${total};days=${days}` : [];
+  });
+  if (totals.length === 0) return;
+  c.header("Tidemark-Partial", totals.join(", "));
+  c.header("Access-Control-Expose-Headers", "Tidemark-Partial", { append: true });
+}
+
+async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
+  const { from = 0, to = NEVER, format, maxLag } = query;
+  const published = await open(c, id);
+  if (format !== "csv" && from === 0 && to === NEVER && !query.vault) return answerFile(c, published, maxLag);
+
+  const file = JSON.parse(published.text) as MarketFile;
+  const [first, last] = [isoDay(from), isoDay(to)];
+  const within = <Row extends Dated>(rows: Row[]) => rows.filter(({ day }) => first <= day && day <= last);
+  const [daily, vaults] = [within(file.daily), mapValues(file.vaults, within)];
+  if (format !== "csv") {
+    const analytics = mapValues(file.analytics, within<Dated>);
+    const text = JSON.stringify({ ...file, daily, vaults: pickVault(vaults, query), analytics });
+    return answerFile(c, { ...published, text }, maxLag);
+  }
+
+  stateFreshness(c, published.entry.mark, maxLag);
+  if (!wantsVaults(query)) {
+    statePartial(c, daily);
+    return answerCsv(c, `loop-${id}-daily`, ["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
+  }
+  const rows = vaultTable(vaults, ({ day }) => day);
+  return answerCsv(c, `loop-${id}-vaults-daily`, ["day", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+}
+
+async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
+  const { runtime } = c.var;
+  const { to = NEVER, from = Math.min(to, nowSeconds()) - DEFAULT_SPAN + 1, cursor = from, limit, format } = query;
+  const grid = new GridView(runtime.db, await runtime.view(sourceNamed(runtime.sources, market.chain)));
+  const view = new MarketView(grid, market);
+  const times: Range = [Math.max(0, query.from ?? Math.min(from, cursor)), floorTo(to, HOUR) + HOUR];
+  const freshness = stateFreshness(c, grid.mark({ series: view.series, times }), query.maxLag);
+
+  const { hourly, vaults, next } = await hourlyPage(
+    grid,
+    view,
+    [Math.max(times[0], cursor), times[1]],
+    limit ?? MAX_HOURS,
+  );
+  // Nothing in a saved CSV would show that it was cut short.
+  if (next && format === "csv" && !limit) {
+    throw badParameter(
+      "to",
+      `a CSV holds ${MAX_HOURS} hours: narrow the range, or give \`limit\` and follow the Link header`,
+    );
+  }
+  if (next) c.header("Link", `<?${new URLSearchParams({ ...c.req.query(), cursor: next })}>; rel="next"`);
+
+  const { id } = market;
+  if (format !== "csv") return c.json({ market: id, hourly, vaults: pickVault(vaults, query), next, freshness }, 200);
+  if (!wantsVaults(query)) return answerCsv(c, `loop-${id}-hourly`, ["ts", "block", ...MARKET_COLUMNS], hourly);
+  const rows = vaultTable(vaults, ({ ts }) => ts.slice(0, 13));
+  return answerCsv(c, `loop-${id}-vaults-hourly`, ["ts", "block", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+}
+
+export function loopRoutes(api: Api, { markets }: Registry): void {
+  api.openapi(marketsRoute, async (c) =>
+    answerFile(c, await open(c, "meta"), c.req.valid("query").maxLag, { source: "static" }),
+  );
+
+  api.openapi(marketRoute, async (c) => {
+    const { id } = c.req.valid("param");
+    const query = c.req.valid("query");
+    const market = markets.find((one) => one.id === id);
+    // Unlike every other error, this has the shape that clients of the Python indexer's API know.
+    if (!market) return c.json({ error: `unknown market ${id}` }, 404);
+    if (query.vault !== undefined && !market.vaults.some((vault) => vault.id === query.vault)) {
+      throw notFound(`unknown vault ${query.vault}`);
+    }
+    if ((query.to ?? NEVER) < (query.from ?? 0)) throw badParameter("to", "expected a time at or after `from`");
+    return query.interval === "1h" ? answerHours(c, market, query) : answerDays(c, market, query);
+  });
+}

@@ -1,0 +1,92 @@
+import type { RunScope } from "../core/commands.ts";
+import { DAY, floorTo, nowSeconds } from "../core/time.ts";
+import { type Shrinkage, UNSHRUNK } from "./limits.ts";
+import type { Count } from "./source.ts";
+
+export interface Counter {
+  name: string;
+  labels: Record<string, string>;
+  value: number;
+}
+
+/** What one UTC day has taken of the plan's quotas. */
+interface Written {
+  day: number;
+  /** In D1. */
+  rows: number;
+  /** In the object's own storage, where an alarm counts as one. */
+  own: number;
+}
+
+/** What a source's object knows of itself. It is kept in its own storage, so it can be told even when D1 cannot. */
+export interface Activity {
+  /** Runs that have been asked for, and how many of those the source has since come to rest after. */
+  runsAsked: number;
+  runsSettled: number;
+  /** Whether a cycle is among those who asked since the last step began. */
+  retry: boolean;
+  scope: RunScope;
+  /** The value of `ON_DEMAND` when the last run was asked for. */
+  askedUnder: string | null;
+  lastStepAt: number | null;
+  problem: string | null;
+  failuresInARow: number;
+  /** Stored history that the coordinator has not been told of. */
+  backfilled: boolean;
+  shrinkage: Shrinkage;
+  written: Written;
+  counters: Record<string, Counter>;
+}
+
+const NEW_OBJECT: Activity = {
+  runsAsked: 0,
+  runsSettled: 0,
+  retry: false,
+  scope: {},
+  askedUnder: null,
+  lastStepAt: null,
+  problem: null,
+  failuresInARow: 0,
+  backfilled: false,
+  shrinkage: UNSHRUNK,
+  written: { day: 0, rows: 0, own: 0 },
+  counters: {},
+};
+
+/** Changes gather in memory until `save`, because an object's storage bills every write. */
+export class ActivityRecord {
+  readonly #storage: SyncKvStorage;
+  current: Activity;
+
+  constructor(storage: SyncKvStorage) {
+    this.#storage = storage;
+    this.current = { ...structuredClone(NEW_OBJECT), ...storage.get<Activity>("activity") };
+  }
+
+  note(news: Partial<Activity>): void {
+    this.current = { ...this.current, ...news };
+  }
+
+  save(news: Partial<Activity>): Activity {
+    this.note(news);
+    this.wrote("own", 1);
+    this.#storage.put("activity", this.current);
+    return this.current;
+  }
+
+  get writtenToday(): Written {
+    const day = floorTo(nowSeconds(), DAY);
+    return this.current.written.day === day ? this.current.written : { ...NEW_OBJECT.written, day };
+  }
+
+  wrote(kind: "rows" | "own", amount: number): void {
+    const today = this.writtenToday;
+    this.note({ written: { ...today, [kind]: today[kind] + amount } });
+  }
+
+  readonly count: Count = (name, amount, labels = {}) => {
+    const key = JSON.stringify([name, labels]);
+    this.current.counters[key] ??= { name, labels, value: 0 };
+    this.current.counters[key].value += amount;
+  };
+}

@@ -1,0 +1,120 @@
+import { withTimeout } from "es-toolkit";
+import { ConfigError, SchemaBehindError } from "../core/errors.ts";
+import { freshnessAt } from "../core/freshness.ts";
+import { describeDuration, isoTime, MINUTE } from "../core/time.ts";
+import { fullnessProblem } from "./limits.ts";
+import type { Runtime } from "./runtime.ts";
+import type { Source } from "./source.ts";
+import type { SourceView } from "./source-view.ts";
+
+export const STATES = [
+  "live",
+  "syncing",
+  "failing",
+  "stopped",
+  "halted",
+  "mismatch",
+  "full",
+  "unconfigured",
+  "unavailable",
+] as const;
+
+export interface SourceHealth {
+  id: string;
+  ok: boolean;
+  state: (typeof STATES)[number];
+  through: string | null;
+  lagSeconds: number | null;
+  maxLagSeconds: number;
+  missing: number | null;
+  reason: string | null;
+  cursor?: number | null;
+  head?: number | null;
+}
+
+type Diagnosis = [state: SourceHealth["state"], cause: string | null];
+
+/** Cron wakes every object each minute, and may be a little late. */
+const SILENCE = 5 * MINUTE;
+
+/** A monitor should hear 503 from us before it gives up by itself. */
+const PATIENCE_MS = 8_000;
+
+/** A source that is behind and not committing may be unable to write, or not be running. Only its object knows. */
+async function askObject(runtime: Runtime, { source, moment }: SourceView): Promise<Diagnosis | null> {
+  try {
+    const { lastStepAt, problem } = await withTimeout(async () => runtime.objectOf(source).activity(), PATIENCE_MS);
+    if (lastStepAt === null || moment.now - lastStepAt > SILENCE) {
+      const when = lastStepAt === null ? "yet" : `since ${isoTime(lastStepAt)}`;
+      return ["stopped", `Nothing has run ${when}: check that the cron trigger fires.`];
+    }
+    return problem ? ["failing", problem] : null;
+  } catch (error) {
+    return ["failing", `Its Durable Object does not answer: ${runtime.describe(error)}`];
+  }
+}
+
+async function diagnose(runtime: Runtime, view: SourceView, stale: boolean): Promise<Diagnosis> {
+  const { syncStatus, moment, progress } = view;
+  if (view.unconfigured) return ["unconfigured", view.unconfigured];
+  if (view.halt) return ["halted", view.halt];
+  if (syncStatus.fault) return ["mismatch", syncStatus.fault];
+  const firsthand = stale && !runtime.frugal && (await askObject(runtime, view));
+  if (firsthand) return firsthand;
+  if (progress?.problem) return ["failing", progress.problem];
+  const behind = stale || (syncStatus.missing !== 0 && !syncStatus.complete && (syncStatus.dueAt ?? 0) <= moment.now);
+  return [behind ? "syncing" : "live", null];
+}
+
+function describeLag({ syncStatus, moment, maxLagSeconds }: SourceView): string | null {
+  if (syncStatus.dueAt === null) return syncStatus.underway ?? "The first sync has not finished.";
+  const lag = moment.now - syncStatus.dueAt;
+  if (lag <= maxLagSeconds) return null;
+  const missing = syncStatus.missing ? `, with ${syncStatus.missing} missing` : "";
+  return `${describeDuration(lag)} behind${missing}; the limit is ${describeDuration(maxLagSeconds)}.`;
+}
+
+export async function healthOf(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
+  const { through, lagSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
+  const full = fullnessProblem(runtime.settings, runtime.databaseBytes);
+  const [state, cause]: Diagnosis = full ? ["full", full] : await diagnose(runtime, view, stale);
+  const lag = state === "unconfigured" ? null : describeLag(view);
+  return {
+    id: view.source.id,
+    ok: !stale && !full,
+    state,
+    through,
+    lagSeconds,
+    maxLagSeconds: view.maxLagSeconds,
+    missing: view.syncStatus.missing,
+    reason: [lag, cause].filter(Boolean).join(" ") || null,
+    ...view.syncStatus.position,
+  };
+}
+
+function unavailable(runtime: Runtime, source: Source, error: unknown): SourceHealth {
+  const explained = error instanceof ConfigError || error instanceof SchemaBehindError;
+  return {
+    id: source.id,
+    ok: false,
+    state: "unavailable",
+    through: null,
+    lagSeconds: null,
+    maxLagSeconds: (error instanceof ConfigError ? undefined : runtime.settings.MAX_LAG) ?? source.maxLagSeconds,
+    missing: null,
+    reason: `${explained ? "" : "The database cannot be read: "}${runtime.describe(error)}`,
+    ...(source.kind === "stream" && { cursor: null, head: null }),
+  };
+}
+
+/** Computed from stored progress and the clock each time, so there is no flag that could be left standing. */
+export async function checkHealth(runtime: Runtime, sources: readonly Source[]): Promise<SourceHealth[]> {
+  try {
+    void runtime.settings;
+    const views = await withTimeout(() => runtime.views(), PATIENCE_MS);
+    const asked = views.filter((view) => sources.includes(view.source));
+    return await Promise.all(asked.map((view) => healthOf(runtime, view)));
+  } catch (error) {
+    return sources.map((source) => unavailable(runtime, source, error));
+  }
+}

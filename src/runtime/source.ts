@@ -1,0 +1,167 @@
+import type { Command, RunScope } from "../core/commands.ts";
+import type { Logger } from "../core/log.ts";
+import type { Ranges } from "../core/ranges.ts";
+import type { Redact } from "../core/secrets.ts";
+import type { Settings, Variables } from "../core/settings.ts";
+import type { Database } from "../store/database.ts";
+import type { Commit } from "../store/progress.ts";
+import type { Budget } from "./budget.ts";
+
+/**
+ * Something to index. The engine gives it a Durable Object, a progress row and fenced commits, and derives health
+ * from its `syncStatus`. `State` is the JSON in that row: all that the source knows of what it holds.
+ */
+export interface Source<State = unknown> {
+  readonly id: string;
+  /** A grid samples state at fixed instants; a stream follows a log. */
+  readonly kind: "grid" | "stream";
+  /** Names the network. Rows that were read under another identity halt the source. */
+  readonly identity: string;
+  readonly maxLagSeconds: number;
+  /** The variables that say where to read. Their values are kept out of every log and reply. */
+  readonly endpointVariables: readonly string[];
+  /** Its data needs a bearer token, and reaches neither the public files nor Dune. */
+  readonly private?: boolean;
+  /** What `/v1/stream` sends of it. */
+  readonly feed?: Feed<State>;
+
+  /** Throws a `ConfigError` unless the variables are enough to start. */
+  checkVariables(env: Variables): void;
+
+  /** Pure: how the stored state measures up to the clock. `state` is null before the first commit. */
+  syncStatus(state: State | null, moment: Moment): SyncStatus;
+
+  /**
+   * Pure: the state after an operator's command, or a `RefusedError`. The command only notes what is to be done;
+   * the steps that follow do it, and answer "more" until it is done.
+   */
+  applyCommand(state: State | null, command: Command, moment: Moment): State;
+
+  /** Called once in the life of the source's object. */
+  open(host: Host): Indexer<State>;
+}
+
+export interface Moment {
+  now: number;
+  settings: Settings;
+  /** When the source last committed. */
+  updatedAt: number;
+  /** When today's config was uploaded. The source may have gone on committing under an older one since. */
+  uploadedAt: number;
+}
+
+export interface SyncStatus {
+  /** The time of the tidemark: the newest position with nothing missing behind it. */
+  through: number | null;
+  /** When the oldest undone work fell, or will fall, due. Null if the source cannot tell yet. */
+  dueAt: number | null;
+  /** How many positions are due and not stored. */
+  missing: number | null;
+  /** False while anything due is absent, accepted as lost or not. */
+  complete: boolean;
+  /** Stored data is known to be wrong, which fails health whatever the lag. */
+  fault?: string;
+  /** Says why `dueAt` is null, if it is not the first sync: "Rebuilding: ledger 120 of 900." */
+  underway?: string;
+  /** What a stream has read up to, and where its upstream is. */
+  position?: { cursor: number | null; head: number | null };
+  /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */
+  coverage: Coverage;
+  /** The latest comparison of stored data with its upstream. */
+  audit?: Audit | null;
+}
+
+export interface Audit {
+  at: number;
+  /** How many things were compared. */
+  checked: number;
+  /** What could not be compared, and why. It never counts as a match. */
+  unchecked: string[];
+  mismatches: string[];
+}
+
+export interface Coverage {
+  stored: Ranges;
+  missing: Ranges;
+  /** Given up on by an operator. */
+  lost: Ranges;
+}
+
+export interface Host {
+  env: Variables;
+  settings: Settings;
+  log: Logger;
+  /** Removes secrets from upstream's words, before they go into state. */
+  redact: Redact;
+  /** For reading during a step. It is fenced as the commit is. */
+  db: Database;
+  /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
+  memory: Pick<SyncKvStorage, "get" | "put">;
+  count: Count;
+}
+
+/** Adds to a counter that `/metrics` shows as `tidemark_<name>_total`, labelled with the source too. */
+export type Count = (name: string, amount: number, labels?: Record<string, string>) => void;
+
+export interface Indexer<State> {
+  /** Does a bounded piece of work. It runs at least once a minute, so it must be cheap when nothing is due. */
+  step(step: Step<State>): Promise<StepResult>;
+}
+
+export interface Step<State> {
+  /** As stored in D1 when the step began. */
+  state: State | null;
+  /** When the source last committed. */
+  updatedAt: number;
+  /** The source's number in D1, for use in keys. */
+  number: number;
+  /** A cycle has begun: whatever failed is to be tried again now, and a sample of what is stored audited. */
+  retry: boolean;
+  /** Narrows the work until the source next comes to rest. */
+  scope: RunScope;
+  budget: Budget;
+  /** Stores rows and state in one batch. Await each before the next; after one fails, the step must end. */
+  commit(work: Pick<Commit, "statements" | "change"> & { state: State }): Promise<void>;
+}
+
+export type StepResult = {
+  /** Why some work cannot be done, for `/health`. It stands until a step ends without one. */
+  problem?: string | null;
+  /** The problem is a halt, and the source works on only to look into it. */
+  halted?: boolean;
+  /** History was stored that the published files should not wait for the next cycle to show. */
+  backfilled?: boolean;
+} & (
+  | { status: "more" }
+  /** Nothing to do before `untilMs`: caught up and polling, or waiting to retry. */
+  | { status: "waiting"; untilMs: number }
+  /** Nothing to do until cron next wakes the object. */
+  | { status: "idle" }
+);
+
+/** A source's committed changes, in an order that a reader can leave and come back to. */
+export interface Feed<State = unknown> {
+  readonly topics: readonly string[];
+  /** The cursor from which only what is committed later follows. */
+  end(stored: Stored<State>): Promise<string>;
+  /**
+   * What follows the cursor, oldest first: about `limit` events, and none only at the end.
+   * Null if the cursor is not one of this database's, as after a restore.
+   * `topics` are those that anyone wants: a feed may leave out the others.
+   */
+  after(stored: Stored<State>, cursor: string, limit: number, topics?: readonly string[]): Promise<FeedEvent[] | null>;
+}
+
+export interface Stored<State> {
+  db: Database;
+  /** Null before the first commit. Rows beyond it may have been committed since it was read. */
+  state: State | null;
+  number: number;
+}
+
+export interface FeedEvent {
+  /** Opaque, of up to 200 ASCII characters. Reading after it gives the next event. */
+  cursor: string;
+  topic: string;
+  data: unknown;
+}

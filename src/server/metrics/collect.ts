@@ -1,0 +1,96 @@
+import { uniqBy, withTimeout } from "es-toolkit";
+import type { Activity } from "../../runtime/activity.ts";
+import type { Agenda } from "../../runtime/agenda.ts";
+import { healthOf } from "../../runtime/health.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+import type { SourceView } from "../../runtime/source-view.ts";
+import { describeRanges } from "../../sync/coverage.ts";
+import { Exposition } from "./format.ts";
+
+/** Prometheus gives up after 10 s, and half an answer is worth more than none. */
+const PATIENCE_MS = 4_000;
+
+const OK_HELP = "Whether the source passes /health";
+
+async function addSyncStatus(out: Exposition, runtime: Runtime, view: SourceView): Promise<void> {
+  const { source, syncStatus } = view;
+  const labels = { source: source.id };
+  const health = await healthOf(runtime, view);
+  const lost = describeRanges(source, syncStatus.coverage.lost).reduce((sum, { count }) => sum + count, 0);
+  out.gauge("ok", OK_HELP, health.ok, labels);
+  out.gauge("state", "The source's state, as in /health", 1, { ...labels, state: health.state });
+  out.gauge("lag_seconds", "How long the oldest undone work has been due", health.lagSeconds, labels);
+  out.gauge("max_lag_seconds", "The lag beyond which the source is stale", health.maxLagSeconds, labels);
+  out.gauge("through_timestamp_seconds", "The time of the tidemark", syncStatus.through, labels);
+  out.gauge("missing", "Points, ledgers or records that are due and not stored", syncStatus.missing, labels);
+  out.gauge("lost", "Those that an operator accepted as lost", lost, labels);
+  out.gauge("cursor", "The position that a stream has read up to", syncStatus.position?.cursor, labels);
+  out.gauge("head", "The newest position seen upstream", syncStatus.position?.head, labels);
+}
+
+function addAudit(out: Exposition, { source, syncStatus: { audit } }: SourceView): void {
+  const labels = { source: source.id };
+  out.gauge("audit_mismatches", "Findings of audits that await repair", audit?.mismatches.length ?? 0, labels);
+  if (!audit) return;
+  out.gauge("audit_timestamp_seconds", "When the latest audit began", audit.at, labels);
+  out.gauge("audit_checked", "What the latest audit compared", audit.checked, labels);
+  out.gauge("audit_unchecked", "What it could not compare", audit.unchecked.length, labels);
+  // Findings quote values, which for a private source are not everybody's to see.
+  for (const finding of new Set(source.private ? [] : audit.mismatches.slice(0, 20))) {
+    out.gauge("audit_mismatch", "One finding, with the endpoints' hosts", 1, { ...labels, finding });
+  }
+}
+
+function addActivity(
+  out: Exposition,
+  source: string,
+  activity: Pick<Activity, "lastStepAt" | "counters"> | null,
+): void {
+  out.gauge("object_up", "Whether the source's Durable Object answers", activity !== null, { source });
+  out.gauge("last_step_timestamp_seconds", "When it last worked", activity?.lastStepAt, { source });
+  for (const { name, value, labels } of Object.values(activity?.counters ?? {})) {
+    out.counter(name, `The source's ${name.replaceAll("_", " ")} so far`, value, { ...labels, source });
+  }
+}
+
+/** The coordinator's copy of the run log, which can be read while D1 cannot. */
+function addCycles(out: Exposition, agenda: Agenda | null): void {
+  out.gauge("coordinator_up", "Whether the coordinator answers", agenda !== null);
+  if (!agenda) return;
+  const [last] = agenda.recent;
+  out.counter("cycles", "Cycles that have ended", agenda.finished, {});
+  out.gauge("cycle_ok", "Whether every step of the latest cycle succeeded", last?.ok);
+  out.gauge("cycle_timestamp_seconds", "When it ended", last?.endedAt);
+  const steps = agenda.recent.flatMap((run) => run.steps);
+  for (const { name: step, ok, seconds, report } of uniqBy(steps, ({ name }) => name)) {
+    out.gauge("cycle_step_ok", "Whether the step succeeded when it last ran", ok, { step });
+    out.gauge("cycle_step_duration_seconds", "How long it took", seconds, { step });
+    for (const [count, value] of Object.entries(report)) {
+      out.gauge("cycle_step_report", "What it counted", value, { step, count });
+    }
+  }
+}
+
+/** Asks D1 and each object apart, so that whichever of them is down, the others are still heard. */
+export async function collectMetrics(runtime: Runtime): Promise<string> {
+  const ask = <Answer>(question: () => Promise<Answer>) =>
+    withTimeout(question, PATIENCE_MS).catch((error: unknown) => {
+      runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
+      return null;
+    });
+  const [views, agenda, activities] = await Promise.all([
+    ask(() => runtime.views()),
+    ask<Agenda>(async () => runtime.coordinator.agenda()),
+    Promise.all(runtime.sources.map((source) => ask(async () => runtime.objectOf(source).activity()))),
+  ]);
+
+  const out = new Exposition();
+  out.gauge("database_up", "Whether the sources' progress can be read from D1", views !== null);
+  out.gauge("database_size_bytes", "The size of the D1 database", views && runtime.databaseBytes);
+  if (!views) for (const { id } of runtime.sources) out.gauge("ok", OK_HELP, false, { source: id });
+  await Promise.all((views ?? []).map((view) => addSyncStatus(out, runtime, view)));
+  for (const view of views ?? []) addAudit(out, view);
+  for (const [index, { id }] of runtime.sources.entries()) addActivity(out, id, activities[index] ?? null);
+  addCycles(out, agenda);
+  return String(out);
+}

@@ -1,0 +1,31 @@
+import { createRoute } from "@hono/zod-openapi";
+import { z } from "zod";
+import type { Config } from "../../config.ts";
+import { catalogueOf } from "../../exports/files/catalogue.ts";
+import type { Api } from "../context.ts";
+import { json } from "../schemas.ts";
+
+const catalogueSchema = z.object({
+  pages: z.array(z.string()).meta({ description: "The protocols that the dashboard has a page for" }),
+  sources: z.array(
+    z.object({
+      id: z.string(),
+      kind: z.enum(["grid", "stream"]),
+      network: z.string(),
+      interval: z.string().nullable(),
+    }),
+  ),
+  series: z.array(z.looseObject({ id: z.string(), file: z.string() })),
+});
+
+const route = createRoute({
+  method: "get",
+  path: "/v1/catalogue",
+  summary: "What `catalogue.json` holds, from the config alone, so it answers before the first sync too",
+  responses: { 200: json("The catalogue", catalogueSchema) },
+});
+
+export function catalogueRoutes(api: Api, config: Config): void {
+  const catalogue = catalogueOf(config);
+  api.openapi(route, (c) => c.json(catalogue, 200, { "Cache-Control": "public, max-age=60" }));
+}

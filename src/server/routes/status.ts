@@ -1,0 +1,117 @@
+import { createRoute } from "@hono/zod-openapi";
+import { desc } from "drizzle-orm";
+import { z } from "zod";
+import { worstMark } from "../../core/freshness.ts";
+import { isoTime } from "../../core/time.ts";
+import { healthOf } from "../../runtime/health.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+import type { SourceView } from "../../runtime/source-view.ts";
+import { type Run, recentRuns } from "../../store/run-log.ts";
+import { commands } from "../../store/schema.ts";
+import { describeCoverage } from "../../sync/coverage.ts";
+import { GridView } from "../../sync/grid/grid-view.ts";
+import { isGrid } from "../../sync/grid/series.ts";
+import type { Api } from "../context.ts";
+import { freshnessQuery, freshnessSchema, stateFreshness } from "../freshness.ts";
+import { errors, json, time } from "../schemas.ts";
+import { coverageFields } from "./coverage.ts";
+import { sourceHealthSchema } from "./health.ts";
+
+const LISTED = 24;
+
+export const runSchema = z
+  .object({
+    number: z.int(),
+    trigger: z.enum(["schedule", "request"]),
+    startedAt: time,
+    endedAt: time,
+    ok: z.boolean(),
+    steps: z.array(
+      z.object({
+        name: z.string(),
+        ok: z.boolean(),
+        seconds: z.number(),
+        error: z.string().nullable(),
+        report: z.record(z.string(), z.number()),
+      }),
+    ),
+  })
+  .meta({ id: "Run" });
+
+const sourceStatusSchema = sourceHealthSchema.extend({
+  kind: z.enum(["grid", "stream"]),
+  network: z.string(),
+  private: z.boolean(),
+  interval: z.int().nullable().meta({ description: "Seconds between a grid's points" }),
+  headBlock: z.object({ block: z.int(), time }).nullable().meta({ description: "The newest block that a grid saw" }),
+  coverage: z.object(coverageFields),
+  audit: z
+    .object({ at: time, checked: z.int(), unchecked: z.array(z.string()), mismatches: z.array(z.string()) })
+    .nullable(),
+});
+
+const statusSchema = z.object({
+  ok: z.boolean(),
+  simulated: z.boolean(),
+  sources: z.array(sourceStatusSchema),
+  runs: z.array(runSchema).meta({ description: "The latest cycles, newest first" }),
+  commands: z
+    .array(z.object({ source: z.string(), at: time, command: z.looseObject({ name: z.string() }) }))
+    .meta({ description: "The latest commands of operators, newest first" }),
+  freshness: freshnessSchema,
+});
+
+export type StatusReport = z.infer<typeof statusSchema>;
+
+const route = createRoute({
+  method: "get",
+  path: "/v1/status",
+  summary: "Each source's health, coverage and last audit, with the latest cycles and commands",
+  request: { query: z.object(freshnessQuery) },
+  responses: { 200: json("The status, healthy or not", statusSchema), ...errors(400, 503) },
+});
+
+export function describeRun(run: Run): z.infer<typeof runSchema> {
+  return { ...run, startedAt: isoTime(run.startedAt), endedAt: isoTime(run.endedAt) };
+}
+
+async function statusOf(runtime: Runtime, view: SourceView): Promise<z.infer<typeof sourceStatusSchema>> {
+  const { source, syncStatus } = view;
+  const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
+  const head = grid?.state.head;
+  return {
+    ...(await healthOf(runtime, view)),
+    kind: source.kind,
+    network: source.identity,
+    private: source.private ?? false,
+    interval: grid?.source.interval ?? null,
+    headBlock: head ? { block: head.block, time: isoTime(head.time) } : null,
+    coverage: describeCoverage(source, syncStatus.coverage),
+    audit: syncStatus.audit ? { ...syncStatus.audit, at: isoTime(syncStatus.audit.at) } : null,
+  };
+}
+
+export function statusRoutes(api: Api): void {
+  api.openapi(route, async (c) => {
+    const { runtime } = c.var;
+    const { db } = runtime;
+    const views = await runtime.views();
+    const freshness = stateFreshness(c, worstMark(views.map((view) => view.mark())), c.req.valid("query").maxLag);
+    const [sources, runs, logged] = await Promise.all([
+      Promise.all(views.map((view) => statusOf(runtime, view))),
+      recentRuns(db, LISTED),
+      db.select().from(commands).orderBy(desc(commands.seq)).limit(LISTED),
+    ]);
+    // Whoever watches a back-fill asks again and again.
+    c.header("Cache-Control", "no-store");
+    const status = {
+      ok: sources.every(({ ok }) => ok),
+      simulated: runtime.settings.SIMULATED,
+      sources,
+      runs: runs.map(describeRun),
+      commands: logged.map(({ source, at, command }) => ({ source, at: isoTime(at), command })),
+      freshness,
+    };
+    return c.json(status, 200);
+  });
+}

@@ -1,0 +1,45 @@
+import { createRoute } from "@hono/zod-openapi";
+import { clientOf } from "../anonymous/address.ts";
+import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
+import { bearerOf, isToken, READ_TOKENS, subprotocolsOf, unauthorized } from "../auth.ts";
+import type { Api } from "../context.ts";
+import { ApiError } from "../errors.ts";
+import { errors } from "../schemas.ts";
+import { AUDIENCE_HEADER, CLIENT_HEADER, hubOf } from "../websocket/audience.ts";
+import { SUBPROTOCOL } from "../websocket/protocol.ts";
+
+export const STREAM_PATH = "/v1/stream";
+
+const route = createRoute({
+  method: "get",
+  path: STREAM_PATH,
+  summary: "A WebSocket with each source's committed changes and freshness. Private sources need a token",
+  responses: {
+    101: { description: "The socket is open" },
+    426: { description: "The request was not for a WebSocket" },
+    429: { description: "There are too many sockets" },
+    ...errors(401),
+  },
+});
+
+export function streamRoutes(api: Api): void {
+  api.openapi(route, async (c) => {
+    if (c.req.header("Upgrade")?.toLowerCase() !== "websocket") {
+      throw new ApiError(426, "upgrade_required", "Open this route as a WebSocket.");
+    }
+    const token = bearerOf(c);
+    if (token !== undefined && !(await isToken(c.env, READ_TOKENS, token))) throw unauthorized(c, READ_TOKENS);
+
+    const { runtime } = c.var;
+    if (runtime instanceof MeteredRuntime) runtime.spend(ROWS_PER_OBJECT_CALL);
+
+    const audience = token === undefined ? "anonymous" : "trusted";
+    const client = audience === "anonymous" && clientOf(c);
+    const headers = { Upgrade: "websocket", [AUDIENCE_HEADER]: audience, ...(client && { [CLIENT_HEADER]: client }) };
+    const reply = await hubOf(c.env, audience).fetch("https://hub/", { headers });
+    if (!reply.webSocket) throw new ApiError(429, "too_many_sockets", await reply.text());
+
+    const chosen = subprotocolsOf(c).includes(SUBPROTOCOL) && { "Sec-WebSocket-Protocol": SUBPROTOCOL };
+    return new Response(null, { status: 101, webSocket: reply.webSocket, headers: { ...chosen } });
+  });
+}

@@ -1,0 +1,131 @@
+import { sample, uniq } from "es-toolkit";
+import { freshnessAt } from "../../core/freshness.ts";
+import { floorTo, nowSeconds } from "../../core/time.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+import type { Feed, Stored } from "../../runtime/source.ts";
+import type { SourceView } from "../../runtime/source-view.ts";
+import { feedOf } from "./audience.ts";
+import { Page, type RecentPages } from "./page.ts";
+import type { Subscriber, Subscription } from "./subscriber.ts";
+
+export const BEAT_SECONDS = 15;
+
+const EVENTS_PER_PAGE = 500;
+
+export interface Reader {
+  subscriber: Subscriber;
+  subscription: Subscription;
+}
+
+/** False once it has been ended or replaced, which can happen during any read. */
+const isCurrent = ({ subscriber, subscription }: Reader) => subscriber.subscriptions.includes(subscription);
+
+const isBeatDue = ({ toldAt }: Subscription) => toldAt < floorTo(nowSeconds(), BEAT_SECONDS);
+
+/** Stands in for the freshness frame, so that silence never passes for a quiet source. */
+export function tellUnavailable(runtime: Runtime, readers: readonly Reader[], error: unknown): void {
+  runtime.log.warn("The stream could not be read", { error: runtime.describe(error) });
+  for (const { subscriber, subscription } of readers.filter(isCurrent)) {
+    if (subscription.stage !== "asked" && !isBeatDue(subscription)) continue;
+    subscription.toldAt = nowSeconds();
+    subscriber.sendError("unavailable", "The source cannot be read. /health gives the reason.", subscription.source);
+  }
+}
+
+/** Brings one source's readers up to one reading of its progress. */
+export class Delivery {
+  readonly #runtime: Runtime;
+  readonly #view: SourceView;
+  readonly #readers: readonly Reader[];
+  readonly #recent: RecentPages;
+  readonly #revision: string;
+  #failed = false;
+
+  constructor(runtime: Runtime, view: SourceView, readers: readonly Reader[], recent: RecentPages) {
+    this.#recent = recent;
+    this.#runtime = runtime;
+    this.#view = view;
+    this.#readers = readers;
+    this.#revision = view.progress?.revision ?? "";
+  }
+
+  /** Those who may lack something, and have room for it. */
+  get owed(): Reader[] {
+    if (this.#failed) return [];
+    return this.#readers.filter(
+      (reader) =>
+        reader.subscription.caughtUpAt !== this.#revision && reader.subscriber.stalledAt === null && isCurrent(reader),
+    );
+  }
+
+  /** Readers who keep up go first, and every other page is drawn by lot, so that neither kind holds up the other. */
+  async run(maxPages: number): Promise<void> {
+    for (const page of this.#recent.of(this.#view.source.id)) {
+      for (const reader of this.owed) {
+        if (reader.subscription.stage !== "asked" && page.serves(reader.subscription)) send(reader, page);
+      }
+    }
+    try {
+      for (let pages = 0, owed = this.owed; pages < maxPages && owed.length > 0; pages++, owed = this.owed) {
+        const keepingUp = pages % 2 === 0 ? owed.filter(({ subscription }) => subscription.caughtUpAt !== null) : [];
+        await this.#serve(sample(keepingUp.length > 0 ? keepingUp : owed).subscription.cursor, owed);
+      }
+    } catch (error) {
+      tellUnavailable(this.#runtime, this.#readers, error);
+      this.#failed = true;
+    }
+  }
+
+  tellFreshness(): void {
+    const freshness = freshnessAt(this.#view.mark(), this.#view.moment.now);
+    for (const { subscriber, subscription } of this.#readers.filter(isCurrent)) {
+      const { source, cursor, stage } = subscription;
+      const caughtUp = subscription.caughtUpAt === this.#revision;
+      const arrived = caughtUp && stage === "confirmed";
+      if (stage === "asked" || cursor === null || !(arrived || isBeatDue(subscription))) continue;
+      Object.assign(subscription, { toldAt: nowSeconds(), stage: arrived ? "live" : stage });
+      subscriber.send({ type: "freshness", source, cursor, caughtUp, freshness });
+    }
+  }
+
+  /** Reads one page, from the cursor or else from the end. */
+  async #serve(from: string | null, owed: readonly Reader[]): Promise<void> {
+    const { source, state, progress } = this.#view;
+    const feed = feedOf(source) as Feed;
+    const stored: Stored<unknown> = { db: this.#runtime.db, state, number: progress?.number ?? 0 };
+    const start = from ?? (await feed.end(stored));
+    for (const { subscription } of owed) if (subscription.cursor === from) subscription.cursor = start;
+
+    const topics = uniq(owed.flatMap(({ subscription }) => subscription.topics));
+    const events = await feed.after(stored, start, EVENTS_PER_PAGE, topics);
+    const page = new Page(source.id, topics, start, events ?? []);
+    const served = owed.filter((reader) => page.serves(reader.subscription) && isCurrent(reader));
+    for (const reader of served) {
+      if (events) send(reader, page);
+      else refuse(reader);
+      if (events?.length === 0) reader.subscription.caughtUpAt = this.#revision;
+    }
+    if (served.some(({ subscription }) => subscription.cursor !== page.end)) this.#recent.keep(page);
+  }
+}
+
+function send({ subscriber, subscription }: Reader, page: Page): void {
+  const { source, topics } = subscription;
+  let cursor = subscription.cursor as string;
+  if (subscription.stage === "asked") {
+    subscription.stage = "confirmed";
+    subscriber.send({ type: "subscribed", source, topics, cursor });
+  }
+  while (cursor !== page.end && subscriber.stalledAt === null) {
+    const frame = page.frameAfter(cursor, topics);
+    if (frame.text) subscriber.sendText(frame.text);
+    cursor = frame.cursor;
+  }
+  subscription.cursor = cursor;
+  if (cursor !== page.end) subscription.caughtUpAt = null;
+}
+
+function refuse({ subscriber, subscription: { source } }: Reader): void {
+  subscriber.unsubscribe(source);
+  subscriber.sendError("cursor_unknown", "That position is not in this database. Subscribe without one.", source);
+}

@@ -1,0 +1,36 @@
+import type { Source } from "../../runtime/source.ts";
+import type { GridState } from "./state.ts";
+
+export interface Series {
+  id: string;
+  source: string;
+  /** A hash of what is called and which output is taken. Readings are stored under it, so a rename costs nothing. */
+  key: string;
+  /** The key and the blocks wanted. Coverage is kept under it, so a longer history is noticed as missing. */
+  track: string;
+  contract: string;
+  /** Such as `balanceOf(address)`. */
+  call: string;
+  args: string[];
+  /** Indexes into the call's outputs, such as `1` or `0.2`. */
+  output: string;
+  decimals: number;
+  unit: string | null;
+  description: string | null;
+  startBlock: number | null;
+  endBlock: number | null;
+}
+
+export interface GridSource extends Source<GridState> {
+  readonly kind: "grid";
+  /** Seconds between points. */
+  readonly interval: number;
+  readonly series: readonly Series[];
+}
+
+export const isGrid = (source: Source): source is GridSource => source.kind === "grid";
+
+/** A series as the API and the files list it. */
+export function describeSeries({ id, source, contract, call, args, decimals, unit, description }: Series) {
+  return { id, source, contract, call, args, decimals, unit, description };
+}
