@@ -1,23 +1,6 @@
+import type { Budget } from "../core/meter.ts";
 import type { Settings } from "../core/settings.ts";
 import { type Plan, planOf, UNSHRUNK } from "./limits.ts";
-
-/** What one alarm may spend. Local workerd enforces none of the cloud's limits, so steps keep to these themselves. */
-export interface Budget {
-  /** Requests to the outside. */
-  requests: number;
-  /** D1 queries; a batch counts as one. */
-  queries: number;
-  /** R2 operations. */
-  objects: number;
-  /** Rows held in memory, all sources of one isolate sharing 128 MB. */
-  bytes: number;
-  /** Requests in flight at once. Each holds its reply in memory. */
-  connections: number;
-  /** Rows that D1 may still be given today. A commit past it throws a `QuotaError`. */
-  rows: number;
-  /** After this a step starts nothing new. */
-  seconds: number;
-}
 
 // Each leaves room for the engine's own queries below the plan's limit.
 const BUDGETS: Record<Plan, Omit<Budget, "rows" | "connections">> = {

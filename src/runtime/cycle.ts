@@ -1,6 +1,6 @@
 import type { CycleRequest } from "../core/commands.ts";
+import type { Budget } from "../core/meter.ts";
 import type { StepRecord } from "../store/schema.ts";
-import type { Budget } from "./budget.ts";
 import { checkHealth } from "./health.ts";
 import type { Runtime } from "./runtime.ts";
 

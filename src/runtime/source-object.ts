@@ -2,6 +2,7 @@ import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
 import type { Command, RunScope } from "../core/commands.ts";
 import { ConfigError, HaltError, RefusedError } from "../core/errors.ts";
+import { Meter } from "../core/meter.ts";
 import { nowSeconds } from "../core/time.ts";
 import { uploadTime } from "../core/version.ts";
 import { withFencedReads } from "../store/fenced-reads.ts";
@@ -54,6 +55,7 @@ export class SourceObjectBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #onCommit: CommitListener | undefined;
   readonly #activity: ActivityRecord;
+  readonly #meter = new Meter();
   /** Steps and commands take turns. */
   readonly #inTurn = pLimit(1);
   #indexer: Indexer<unknown> | undefined;
@@ -222,6 +224,8 @@ export class SourceObjectBase extends DurableObject<Env> {
     }
     try {
       if (this.#rowsLeft() <= 0) throw new QuotaError();
+      const budget = sharedBy(joinCrowd(source.id), budgetOf(settings, this.activity().shrinkage, this.#rowsLeft()));
+      this.#meter.start(budget);
       this.#indexer ??= source.open(this.#host());
       const result = await this.#indexer.step({
         state: progress.state,
@@ -229,7 +233,7 @@ export class SourceObjectBase extends DurableObject<Env> {
         number: progress.number,
         retry,
         scope,
-        budget: sharedBy(joinCrowd(source.id), budgetOf(settings, this.activity().shrinkage, this.#rowsLeft())),
+        budget,
         commit: (work) => (this.#rowsLeft() > 0 ? this.#commit(source, work) : Promise.reject(new QuotaError())),
       });
       const problem = result.problem ? this.#runtime.describe(result.problem) : null;
@@ -248,7 +252,16 @@ export class SourceObjectBase extends DurableObject<Env> {
   #host(): Host {
     const { env, settings, log, redact } = this.#runtime;
     const db = withFencedReads(this.#runtime.db, () => this.#progress);
-    return { env, settings, log, redact, db, count: this.#activity.count, memory: this.ctx.storage.kv };
+    return {
+      env,
+      settings,
+      log,
+      redact,
+      db,
+      count: this.#activity.count,
+      memory: this.ctx.storage.kv,
+      meter: this.#meter,
+    };
   }
 
   #backOff(source: Source, error: unknown): Outcome {

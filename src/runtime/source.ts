@@ -1,11 +1,11 @@
 import type { Command, RunScope } from "../core/commands.ts";
 import type { Logger } from "../core/log.ts";
+import type { Budget, Meter } from "../core/meter.ts";
 import type { Ranges } from "../core/ranges.ts";
 import type { Redact } from "../core/secrets.ts";
 import type { Settings, Variables } from "../core/settings.ts";
 import type { Database } from "../store/database.ts";
 import type { Commit } from "../store/progress.ts";
-import type { Budget } from "./budget.ts";
 
 /**
  * Something to index. The engine gives it a Durable Object, a progress row and fenced commits, and derives health
@@ -98,6 +98,8 @@ export interface Host {
   /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
   memory: Pick<SyncKvStorage, "get" | "put">;
   count: Count;
+  /** What the step under way has left of its budget. */
+  meter: Meter;
 }
 
 /** Adds to a counter that `/metrics` shows as `tidemark_<name>_total`, labelled with the source too. */

@@ -1,5 +1,5 @@
+import type { Budget } from "../core/meter.ts";
 import type { Variables } from "../core/settings.ts";
-import type { Budget } from "./budget.ts";
 import type { Host } from "./source.ts";
 
 /** A `fail` means that the config and the network disagree, or could not be compared. A `note` is worth a look. */

@@ -1,4 +1,4 @@
-import type { Budget } from "../../runtime/budget.ts";
+import type { Budget } from "../../core/meter.ts";
 import type { Database } from "../../store/database.ts";
 import type { ContractTable } from "./columns.ts";
 import type { Participant } from "./participant.ts";

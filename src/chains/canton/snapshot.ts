@@ -1,7 +1,7 @@
 import { sortBy } from "es-toolkit";
 import { z } from "zod";
+import type { Budget } from "../../core/meter.ts";
 import { jsonOf, parseReply, urlUnder } from "../../net/upstream.ts";
-import type { Budget } from "../../runtime/budget.ts";
 import { faultOf, ParticipantError } from "./faults.ts";
 import { PARTICIPANT, type Participant } from "./participant.ts";
 import { activeContractsRequest, type Created, snapshotEntrySchema } from "./wire.ts";

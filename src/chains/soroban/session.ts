@@ -1,7 +1,7 @@
 import { BudgetSpentError, OutageError } from "../../core/errors.ts";
+import type { Budget } from "../../core/meter.ts";
 import { between } from "../../core/ranges.ts";
 import { DAY, floorTo, NEVER } from "../../core/time.ts";
-import type { Budget } from "../../runtime/budget.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";

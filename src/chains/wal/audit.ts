@@ -1,6 +1,6 @@
 import { HaltError, messageOf } from "../../core/errors.ts";
+import type { Budget } from "../../core/meter.ts";
 import { between, subtract } from "../../core/ranges.ts";
-import type { Budget } from "../../runtime/budget.ts";
 import { type AuditChore, type Findings, together } from "../../sync/stream/audits.ts";
 import type { Audited } from "../../sync/stream/tend.ts";
 import { TruncatedError } from "./client.ts";

@@ -1,5 +1,5 @@
 import { HaltError } from "../../core/errors.ts";
-import type { Budget } from "../../runtime/budget.ts";
+import type { Budget } from "../../core/meter.ts";
 import { replaceRows } from "../../store/bulk.ts";
 import { clearing, type Piece } from "../../sync/stream/chores.ts";
 import { EMPTY_LOG, type Tip } from "./format.ts";

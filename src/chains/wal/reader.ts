@@ -1,6 +1,6 @@
 import { delay, sumBy } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
-import type { Budget } from "../../runtime/budget.ts";
+import type { Budget } from "../../core/meter.ts";
 import type { Reach } from "../../sync/stream/state.ts";
 import { TruncatedError, WithheldError } from "./client.ts";
 import { MAX_PAGE_BYTES, MAX_PAGE_RECORDS, type Tip } from "./format.ts";

@@ -1,6 +1,6 @@
 import { and, between, desc, isNotNull, lte, sql } from "drizzle-orm";
 import { clamp } from "es-toolkit";
-import type { Budget } from "../../runtime/budget.ts";
+import type { Budget } from "../../core/meter.ts";
 import type { Database } from "../../store/database.ts";
 import {
   EMPTY_LOG,

@@ -1,9 +1,9 @@
 import { mapValues, memoize, pickBy } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { worstMark } from "../../core/freshness.ts";
+import type { Budget } from "../../core/meter.ts";
 import { between, type Ranges, union } from "../../core/ranges.ts";
 import { NEVER, nowSeconds } from "../../core/time.ts";
-import type { Budget } from "../../runtime/budget.ts";
 import type { CycleStep } from "../../runtime/cycle.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { commitsAfter, endOfLog, type LogCursor } from "../../store/commit-log.ts";

@@ -1,6 +1,6 @@
 import { delay, sumBy } from "es-toolkit";
 import { BudgetSpentError, OutageError } from "../../../core/errors.ts";
-import type { Budget } from "../../../runtime/budget.ts";
+import type { Budget } from "../../../core/meter.ts";
 import { type Delivery, Dispatcher, NO_ALLOWANCE } from "./dispatcher.ts";
 import { backoffMs, Endpoint, type RpcHost } from "./endpoint.ts";
 import { Fault, type FaultKind, RpcError } from "./faults.ts";

@@ -1,8 +1,8 @@
 import { chunk, clamp, isEqual } from "es-toolkit";
 import { BudgetSpentError, messageOf, OutageError } from "../../../core/errors.ts";
+import type { Budget } from "../../../core/meter.ts";
 import { intersect, type Ranges, subtract, union } from "../../../core/ranges.ts";
 import { describeDuration, floorTo, isoTime, MINUTE, nowSeconds } from "../../../core/time.ts";
-import type { Budget } from "../../../runtime/budget.ts";
 import type { Host, Step, StepResult } from "../../../runtime/source.ts";
 import type { Commit } from "../../../store/progress.ts";
 import { countPoints, rangesOf } from "../../../sync/grid/grid.ts";
