@@ -9,7 +9,11 @@ process.env.CLOUDFLARE_CF_FETCH_ENABLED = "false";
 // A developer's own endpoints must not reach the tests.
 process.env.CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV = "false";
 
-const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
+const common = {
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  tags: [{ name: "slow", description: "Large, long-running or process-level: run by `npm run test:slow`." }],
+};
 
 /** Each is hundreds of modules, which every test file would otherwise fetch one by one. */
 const PREBUNDLED = [
@@ -28,7 +32,7 @@ const inWorkerd = (name, setup = []) => ({
     include: [`test/${name}/**/*.test.ts`],
     globalSetup: ["test/worker/support/networks.ts", ...setup],
     deps: { optimizer: { ssr: { enabled: true, include: PREBUNDLED } } },
-    ...timeouts,
+    ...common,
   },
 });
 
@@ -37,7 +41,7 @@ const inNode = {
     name: "node",
     include: ["test/**/*.test.ts"],
     exclude: ["test/{worker,anvil,browser,package}/**"],
-    ...timeouts,
+    ...common,
   },
 };
 
