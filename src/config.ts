@@ -1,4 +1,5 @@
 import { ConfigError } from "./core/errors.ts";
+import { suggest } from "./core/nearest.ts";
 import type { DuneLayout } from "./exports/dune/layout.ts";
 import type { FileSet } from "./exports/files/file-set.ts";
 import type { CycleStep } from "./runtime/cycle.ts";
@@ -45,6 +46,8 @@ export const publicGrids = ({ sources }: Config): GridSource[] =>
 
 export const marketsOf = (config: Config): MarketSummary[] => pluginsOf(config).flatMap(({ markets = [] }) => markets);
 
+const OPTIONS = ["sources", "plugins"];
+
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
 export const SLUG_HINT = "expected up to 48 lower-case letters, digits and hyphens";
 
@@ -57,7 +60,7 @@ function* duplicates(entries: readonly (readonly [path: string, id: string])[]):
 
 function* problemsOf(config: Config): Generator<string> {
   for (const key of Object.keys(config)) {
-    if (key !== "sources" && key !== "plugins") yield `The config has no option ${key}: check the spelling`;
+    if (!OPTIONS.includes(key)) yield `The config has no option ${key}. ${suggest(key, OPTIONS)}`;
   }
   if (!Array.isArray(config.sources) || config.sources.length === 0) {
     yield "sources is empty: list at least one, such as evm({ … })";

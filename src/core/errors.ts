@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { unknownKeyErrors } from "./nearest.ts";
 
 /** The config or a setting is wrong. Only the operator can fix it. */
 export class ConfigError extends Error {
@@ -56,13 +57,15 @@ function show(value: unknown): string {
   return text.length > 120 ? `${text.slice(0, 120)}…` : text;
 }
 
+const unknownOptions = unknownKeyErrors((key, suggestion) => `has no option ${key}. ${suggestion}`);
+
 /** Parses part of a config, or refuses it with the path, the value and the fix of everything that is wrong. */
 export function parseConfig<Schema extends z.ZodType>(schema: Schema, input: unknown, root: string): z.output<Schema> {
-  const result = schema.safeParse(input);
+  const result = schema.safeParse(input, { error: unknownOptions });
   if (result.success) return result.data;
   const lines = result.error.issues.map((issue) => {
     const path = root + issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
-    if (issue.code === "unrecognized_keys") return `${path} has no option ${issue.keys.join(", ")}: check the spelling`;
+    if (issue.code === "unrecognized_keys") return `${path} ${issue.message}`;
     const value = issue.path.reduce<unknown>((parent, key) => Reflect.get(Object(parent), key), input);
     return `${path} is ${show(value)}: ${issue.message.replace(/^Invalid input: /, "")}`;
   });

@@ -56,7 +56,7 @@ describe("a bad config is refused with the path, the value and the fix", () => {
     [{ decimals: undefined }, ".decimals is missing: expected a whole number from 0 to 77"],
     [{ startBlock: -1 }, ".startBlock is -1: expected a block number"],
     [{ startBlock: 9, endBlock: 8 }, ".endBlock is 8: expected startBlock or later"],
-    [{ startblock: 1 }, " has no option startblock: check the spelling"],
+    [{ startblock: 1 }, " has no option startblock. Did you mean startBlock?"],
   ])("of a series: %j", (more, message) => {
     expect(() => series(more)).toThrow(`evm("eth").series[0]${message}`);
   });
