@@ -1,10 +1,8 @@
 import { snakeCase } from "es-toolkit";
 import type { AbiFunction, Address } from "viem";
-import type { Probe } from "../../chains/evm/state/probe.ts";
-import { type SeriesConfig, seriesSchema } from "../../chains/evm/state/series.ts";
+import { type Probe, type SeriesConfig, seriesSchema, type Token } from "../../chains/evm/inspect.ts";
 import { rawOf, scaled, statusOf } from "../../sync/grid/reading.ts";
 import { numericOutputs, signatureOf } from "./abi.ts";
-import type { Token } from "./chain.ts";
 
 export interface Contract {
   address: Address;

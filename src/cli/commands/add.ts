@@ -2,12 +2,19 @@ import { existsSync } from "node:fs";
 import { uniqBy } from "es-toolkit";
 import { type AbiFunction, type Address, zeroAddress } from "viem";
 import { z } from "zod";
-import type { Probe } from "../../chains/evm/state/probe.ts";
-import { address as addressSchema } from "../../chains/evm/state/series.ts";
-import { type EvmSource, evm, isEvm } from "../../chains/evm/state/source.ts";
+import {
+  addressSchema,
+  assetOf,
+  chainIdAt,
+  type EvmSource,
+  evm,
+  isEvm,
+  type Probe,
+  tokenAt,
+  withProbe,
+} from "../../chains/evm/inspect.ts";
 import { httpUrl, type Variables } from "../../core/settings.ts";
 import { ERC20_VIEWS, ERC4626_VIEWS, readViews } from "../add/abi.ts";
-import { assetOf, chainIdAt, tokenAt, withProbe } from "../add/chain.ts";
 import { type Contract, draftSeries, fieldLines, indent, seriesLines } from "../add/draft.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, parseFlag, type SourceFlags } from "../flags.ts";

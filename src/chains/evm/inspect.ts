@@ -1,13 +1,18 @@
+// All that `tidemark add` needs of an EVM chain. The command line imports no other file of `chains/`.
 import { type Address, type Hex, hexToString, zeroAddress } from "viem";
-import { RpcClient } from "../../chains/evm/rpc/client.ts";
-import { Fault } from "../../chains/evm/rpc/faults.ts";
-import { exchange } from "../../chains/evm/rpc/transport.ts";
-import { fetchHead } from "../../chains/evm/state/chain.ts";
-import { NoValueError, Probe } from "../../chains/evm/state/probe.ts";
-import type { EvmSource } from "../../chains/evm/state/source.ts";
 import { createLogger } from "../../core/log.ts";
 import { redactor } from "../../core/secrets.ts";
 import { readSettings, type Variables } from "../../core/settings.ts";
+import { RpcClient } from "./rpc/client.ts";
+import { Fault } from "./rpc/faults.ts";
+import { exchange } from "./rpc/transport.ts";
+import { fetchHead } from "./state/chain.ts";
+import { NoValueError, Probe } from "./state/probe.ts";
+import type { EvmSource } from "./state/source.ts";
+
+export type { Probe } from "./state/probe.ts";
+export { address as addressSchema, type SeriesConfig, seriesSchema } from "./state/series.ts";
+export { type EvmSource, evm, isEvm } from "./state/source.ts";
 
 export interface Token {
   decimals: number | undefined;

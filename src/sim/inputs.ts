@@ -1,0 +1,14 @@
+import { isSoroban } from "../chains/soroban/identity.ts";
+import type { Source } from "../runtime/source.ts";
+import { isGrid } from "../sync/grid/series.ts";
+
+/** The parts of a config from which the simulated values are made. Data stays valid while none of them is removed. */
+export function simulationInputs(sources: readonly Source[]): string[] {
+  const inputs = sources.flatMap((source) => [
+    `${source.id} ${source.identity}`,
+    ...(isGrid(source) ? source.series.map(({ track, decimals }) => `${track} ${decimals}`) : []),
+  ]);
+  // Stellar sources may share a network, so a change to any of them changes the history of all.
+  const stellar = sources.filter(isSoroban).map(({ startLedger, contracts }) => `${startLedger} ${contracts}`);
+  return stellar.length > 0 ? [...inputs, stellar.join()] : inputs;
+}
