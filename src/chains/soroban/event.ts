@@ -11,6 +11,8 @@ export interface SorobanEvent {
   value: Value;
 }
 
+export const LAST_TRANSACTION = 2 ** 20 - 1;
+export const LAST_OPERATION = 2 ** 12 - 1;
 const LAST_INDEX = 2 ** 32 - 1;
 
 /** Transactions count from 1; operations, and the events of all contracts within one, from 0. */
@@ -21,7 +23,15 @@ export function eventId(ledger: number, transaction: number, operation: number, 
 
 export const ledgerOf = (id: string): number => Number(BigInt(id.slice(0, 19)) >> 32n);
 
+/** Whether the event is a fee or a refund. Those belong to no operation, and stand even if the transaction fails. */
+export function isFeeEvent(id: string): boolean {
+  const toid = BigInt(id.slice(0, 19));
+  const transaction = Number((toid >> 12n) & BigInt(LAST_TRANSACTION));
+  const operation = Number(toid & BigInt(LAST_OPERATION));
+  return transaction === 0 || transaction === LAST_TRANSACTION || operation === LAST_OPERATION;
+}
+
 /** The cursor that follows every event of the ledger. */
-export const endOf = (ledger: number): string => eventId(ledger, 2 ** 20 - 1, 2 ** 12 - 1, LAST_INDEX);
+export const endOf = (ledger: number): string => eventId(ledger, LAST_TRANSACTION, LAST_OPERATION, LAST_INDEX);
 
 export const isLedgerEnd = (cursor: string): boolean => cursor.endsWith(`-${LAST_INDEX}`);

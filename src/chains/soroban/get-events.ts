@@ -2,7 +2,7 @@ import { chunk, memoize, uniqBy } from "es-toolkit";
 import { z } from "zod";
 import { DAY, nowSeconds } from "../../core/time.ts";
 import { type Endpoint, Fault } from "./endpoint.ts";
-import { isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
+import { isFeeEvent, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
 import { decodeValue } from "./value.ts";
 
 /** One reply's worth of history. */
@@ -66,7 +66,7 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
     if (id > (fresh[index + 1]?.id ?? cursor) || ledgerOf(id) !== ledger) throw untrue(`has ${id} out of order`);
     if (!contracts.includes(contract)) throw untrue(`has ${id} from a contract that was not asked for`);
     // Newer nodes leave the field out, and that means success.
-    if (event.inSuccessfulContractCall === false) return [];
+    if (event.inSuccessfulContractCall === false && !isFeeEvent(id)) return [];
     try {
       const topics = (event.topic ?? []).map((topic) => decodeTopic(topic));
       return [{ id, ledger, closedAt, txHash, contract, topics, value: decodeValue(event.value) }];

@@ -1,7 +1,8 @@
 import { type ContractEvent, LedgerCloseMeta, type TransactionMeta } from "@stellar/stellar-sdk/xdr";
+import { sortBy } from "es-toolkit";
 import { z } from "zod";
 import { type Endpoint, Fault } from "./endpoint.ts";
-import { endOf, eventId, type SorobanEvent } from "./event.ts";
+import { endOf, eventId, LAST_OPERATION, LAST_TRANSACTION, type SorobanEvent } from "./event.ts";
 import { type Stretch, seconds, withinLimit } from "./get-events.ts";
 
 const replySchema = z.object({
@@ -16,26 +17,42 @@ function eventsByOperation(meta: TransactionMeta): readonly (readonly ContractEv
   return meta.type === "v3" ? [meta.v3.sorobanMeta?.events ?? []] : [];
 }
 
-/** The events of those contracts in a whole ledger, under the ids that `getEvents` gives them. */
+/**
+ * The events of those contracts in a whole ledger, with the ids and the order that `getEvents` gives them.
+ * @see https://github.com/stellar/stellar-rpc/blob/b943a57d96ff34a2940a0217240a3c2574f8db1a/cmd/stellar-rpc/internal/db/event.go
+ */
 export function readLedger(metadataXdr: string, contracts: readonly string[]) {
   const { ledgerHeader, txProcessing } = LedgerCloseMeta.fromXdr(metadataXdr, "base64").value;
   const ledger = ledgerHeader.header.ledgerSeq;
   const closedAt = Number(ledgerHeader.header.scpValue.closeTime);
 
   const events: SorobanEvent[] = [];
-  for (const [place, { result, txApplyProcessing }] of txProcessing.entries()) {
+  // An id ends in a count of the events, of any contract, that share its transaction and operation numbers.
+  const counts = new Map<string, number>();
+  function add(transaction: number, operation: number, txHash: string, { contractId, type, body }: ContractEvent) {
+    const slot = `${transaction}/${operation}`;
+    const index = counts.get(slot) ?? 0;
+    counts.set(slot, index + 1);
+    const contract = String(contractId?.toJson());
+    if (type.name !== "contract" || !contracts.includes(contract)) return;
+    const id = eventId(ledger, transaction, operation, index);
+    const topics = body.v0.topics.map((topic) => topic.toJson());
+    events.push({ id, ledger, closedAt, txHash, contract, topics, value: body.v0.data.toJson() });
+  }
+
+  for (const [place, { result, txApplyProcessing: meta }] of txProcessing.entries()) {
+    const txHash = String(result.transactionHash.toJson());
+    for (const { stage, event } of meta.type === "v4" ? meta.v4.events : []) {
+      if (stage.name === "transactionEventStageBeforeAllTxs") add(0, 0, txHash, event);
+      else if (stage.name === "transactionEventStageAfterTx") add(place + 1, LAST_OPERATION, txHash, event);
+      else add(LAST_TRANSACTION, 0, txHash, event);
+    }
     if (!["txSuccess", "txFeeBumpInnerSuccess"].includes(result.result.result.type)) continue;
-    for (const [operation, emitted] of eventsByOperation(txApplyProcessing).entries()) {
-      for (const [index, { contractId, type, body }] of emitted.entries()) {
-        const contract = String(contractId?.toJson());
-        if (type.name !== "contract" || !contracts.includes(contract)) continue;
-        const id = eventId(ledger, place + 1, operation, index);
-        const [topics, value] = [body.v0.topics.map((topic) => topic.toJson()), body.v0.data.toJson()];
-        events.push({ id, ledger, closedAt, txHash: String(result.transactionHash.toJson()), contract, topics, value });
-      }
+    for (const [operation, emitted] of eventsByOperation(meta).entries()) {
+      for (const event of emitted) add(place + 1, operation, txHash, event);
     }
   }
-  return { ledger, closedAt, events };
+  return { ledger, closedAt, events: sortBy(events, ["id"]) };
 }
 
 /** The ledgers that follow `after`, whole. An archive has them long after it has dropped their events. */

@@ -10,7 +10,11 @@ export interface Transaction {
   events: Emitted[];
   /** Its events are rolled back, and survive only as diagnostics. */
   failed?: boolean;
+  /** Charges and refunds, which stand whether or not it fails. */
+  fees?: (Emitted & { stage: Stage })[];
 }
+
+export type Stage = "before_all_txs" | "after_tx" | "after_all_txs";
 
 export interface ChainEvent {
   id: string;
@@ -20,11 +24,24 @@ export interface ChainEvent {
   json: string;
 }
 
+export interface EncodedEvent {
+  contract: string;
+  topic: string[];
+  value: string;
+}
+
 export interface ClosedTransaction {
   hash: string;
   failed: boolean;
-  events: { contract: string; topic: string[]; value: string }[];
+  events: EncodedEvent[];
+  fees: (EncodedEvent & { stage: Stage })[];
 }
+
+const encode = ({ contract, topics, data }: Emitted): EncodedEvent => ({
+  contract,
+  topic: topics.map(toXdr),
+  value: toXdr(data),
+});
 
 export const eventId = (ledger: number, tx: number, op: number, index: number): string =>
   `${String((BigInt(ledger) << 32n) + BigInt(tx * 4096 + op)).padStart(19, "0")}-${String(index).padStart(10, "0")}`;
@@ -56,28 +73,42 @@ export class Chain {
     this.#closeTimes.push(time);
     if (transactions.length === 0) return;
     const ledger = this.latest;
-    const closed = transactions.map(({ events, failed = false }, place) => ({
+    const closed = transactions.map(({ events, failed = false, fees = [] }, place) => ({
       hash: hashOf(`${ledger}/${place}`).toString("hex"),
       failed,
-      events: events.map(({ contract, topics, data }) => ({ contract, topic: topics.map(toXdr), value: toXdr(data) })),
+      events: events.map(encode),
+      fees: fees.map((fee) => ({ ...encode(fee), stage: fee.stage })),
     }));
     this.#transactions.set(ledger, closed);
 
     const ledgerClosedAt = new Date(time * 1000).toISOString().replace(".000", "");
-    for (const [place, { hash, failed, events }] of closed.entries()) {
-      for (const [index, { contract, topic, value }] of failed ? [] : events.entries()) {
-        const id = eventId(ledger, place + 1, 0, index);
-        const where = { id, ledger, ledgerClosedAt, transactionIndex: place + 1, operationIndex: 0, txHash: hash };
+    const publish = (tx: number, op: number, events: (readonly [ClosedTransaction, EncodedEvent])[]) => {
+      for (const [index, [{ hash, failed }, { contract, topic, value }]] of events.entries()) {
+        const id = eventId(ledger, tx, op, index);
         const event = {
           type: "contract",
           contractId: contract,
-          ...where,
-          inSuccessfulContractCall: true,
+          id,
+          ledger,
+          ledgerClosedAt,
+          transactionIndex: tx,
+          operationIndex: op,
+          txHash: hash,
+          inSuccessfulContractCall: !failed,
           topic,
           value,
         };
         this.events.push({ id, ledger, contract, json: JSON.stringify(event) });
       }
+    };
+    const feesAt = (stage: Stage, payers: ClosedTransaction[]) =>
+      payers.flatMap((payer) => payer.fees.filter((fee) => fee.stage === stage).map((fee) => [payer, fee] as const));
+
+    publish(0, 0, feesAt("before_all_txs", closed));
+    for (const [place, one] of closed.entries()) {
+      publish(place + 1, 0, one.failed ? [] : one.events.map((event) => [one, event]));
+      publish(place + 1, 4095, feesAt("after_tx", [one]));
     }
+    publish(2 ** 20 - 1, 0, feesAt("after_all_txs", closed));
   }
 }

@@ -1,6 +1,6 @@
 import { ContractEvent, type JsonValue, LedgerCloseMeta, ScVal } from "@stellar/stellar-sdk/xdr";
 import { sortedIndexBy } from "es-toolkit/compat";
-import { type Chain, type ClosedTransaction, eventId } from "./chain.ts";
+import { type Chain, type ClosedTransaction, type EncodedEvent, eventId } from "./chain.ts";
 import { hashOf } from "./scval.ts";
 import type { EndpointOptions } from "./spec.ts";
 
@@ -57,7 +57,7 @@ export function getEvents(chain: Chain, params: HistoryParams, options: Endpoint
   for (let index = sortedIndexBy(chain.events, { id: after } as never, "id"); found.length < limit; index++) {
     const event = chain.events[index];
     if (!event || event.ledger >= end) break;
-    if (event.id !== after && (contracts.length === 0 || contracts.includes(event.contract))) found.push(event);
+    if (event.id !== cursor && (contracts.length === 0 || contracts.includes(event.contract))) found.push(event);
   }
 
   const { events = Infinity, ledgers = Infinity } = options.overloadedBeyond ?? {};
@@ -73,19 +73,21 @@ export function getEvents(chain: Chain, params: HistoryParams, options: Endpoint
   return `{"events":[${found.map(({ json }) => (options.repeats ? `${json},${json}` : json))}],${rest.slice(1)}`;
 }
 
-function processingOf({ hash, failed, events: emitted }: ClosedTransaction): JsonValue {
+function contractEvent({ contract, topic, value }: EncodedEvent): JsonValue {
   const decode = (xdr: string) => ScVal.fromXdr(xdr, "base64").toJson();
-  const events = emitted.map(({ contract, topic, value }) => {
-    const body = { v0: { topics: topic.map(decode), data: decode(value) } };
-    return ContractEvent.fromJson({ ext: "v0", contract_id: contract, type: "contract", body }).toJson();
-  });
+  const body = { v0: { topics: topic.map(decode), data: decode(value) } };
+  return ContractEvent.fromJson({ ext: "v0", contract_id: contract, type: "contract", body }).toJson();
+}
+
+function processingOf({ hash, failed, events: emitted, fees }: ClosedTransaction): JsonValue {
+  const events = emitted.map(contractEvent);
   const meta = {
     ext: "v0",
     tx_changes_before: [],
     operations: failed ? [] : [{ ext: "v0", changes: [], events }],
     tx_changes_after: [],
     soroban_meta: null,
-    events: [],
+    events: fees.map((fee) => ({ stage: fee.stage, event: contractEvent(fee) })),
     diagnostic_events: events.map((event) => ({ in_successful_contract_call: !failed, event })),
   };
   const result: JsonValue = failed ? { tx_failed: [] } : { tx_success: [] };
