@@ -33,6 +33,21 @@ export class BudgetSpentError extends Error {
   override name = "BudgetSpentError";
 }
 
+/**
+ * Cloudflare refused a query or a request. Only the code that calls a binding or `fetch` throws this, so the wording
+ * of an upstream's error is never taken for it.
+ */
+export class PlatformLimitError extends Error {
+  override name = "PlatformLimitError";
+  /** `calls`: too many in one invocation. `load`: one was too heavy. `quota`: the Free plan's day is used up. */
+  readonly limit: "calls" | "load" | "quota";
+
+  constructor(limit: PlatformLimitError["limit"], message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.limit = limit;
+  }
+}
+
 /** The database lacks migrations that this Worker needs, and the Worker was told not to apply them. */
 export class SchemaBehindError extends Error {
   override name = "SchemaBehindError";

@@ -15,8 +15,8 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
   expect((await worker.fetch("/health")).status).toBe(503);
 
   await worker.cron();
-  await until(async () => (await worker.agenda()).finished === 1, 300);
-  expect((await worker.agenda()).recent[0]).toMatchObject({ ok: true, trigger: "schedule" });
+  await until(async () => (await worker.schedulerState()).finished === 1, 300);
+  expect((await worker.schedulerState()).recent[0]).toMatchObject({ ok: true, trigger: "schedule" });
   expect((await worker.fetch("/health")).status).toBe(200);
 
   const maxCallsPerPoint = { ethereum: 1.8, bsc: 3 };

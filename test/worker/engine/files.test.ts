@@ -86,7 +86,9 @@ describe("the end-of-day files", () => {
       await worker.kill();
       await worker.cron();
     }
-    const { steps } = await until(async () => (await worker.agenda()).recent.find(({ number }) => number === 2));
+    const { steps } = await until(async () =>
+      (await worker.schedulerState()).recent.find(({ number }) => number === 2),
+    );
     expect(steps.filter(({ ok }) => !ok)).toMatchObject([{ name: "files", error: expect.stringContaining("5 times") }]);
     expect(steps.at(-1).name).toBe("health");
   });

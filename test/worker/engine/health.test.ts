@@ -192,7 +192,7 @@ test("a cycle that waits for a back-fill goes on as soon as that ends", async ()
   let released = false;
   worker.d1.before = (sql) => /INTO points/.test(sql) && until(() => released);
   await worker.cron();
-  await until(async () => (await worker.agenda()).cycle?.current?.carry);
+  await until(async () => (await worker.schedulerState()).cycle?.current?.carry);
 
   // Its next look at the source is put off for a day.
   await runInDurableObject(env.COORDINATOR.getByName("coordinator"), async (coordinator, { storage }) => {
@@ -203,8 +203,8 @@ test("a cycle that waits for a back-fill goes on as soon as that ends", async ()
     await coordinator.tick();
   });
   released = true;
-  await until(async () => (await worker.agenda()).finished);
-  expect((await worker.agenda()).recent).toMatchObject([{ ok: true }]);
+  await until(async () => (await worker.schedulerState()).finished);
+  expect((await worker.schedulerState()).recent).toMatchObject([{ ok: true }]);
 });
 
 test("one source's outage delays neither another's rows nor its files", async () => {

@@ -117,7 +117,7 @@ describe("the cycle", () => {
       await advance(wait);
       await Promise.all([worker.cron(), worker.cron()]);
       await until(async () => {
-        const { cycle, queued } = await worker.agenda();
+        const { cycle, queued } = await worker.schedulerState();
         return !cycle && queued.length === 0;
       });
       return (await beats()).length;
@@ -150,7 +150,7 @@ describe("the cycle", () => {
 
     open = true;
     await worker.cron();
-    await until(async () => (await worker.agenda()).finished === 2);
+    await until(async () => (await worker.schedulerState()).finished === 2);
     expect(log).toEqual(["enter", "leave", "enter", "leave"]);
     expect(await beats()).toHaveLength(2);
   });

@@ -32,7 +32,7 @@ describe("when Dune fails", () => {
     await until(async () => {
       await advance(10);
       await worker.post("/admin/run", { steps: [] });
-      return (await worker.agenda()).finished > 0;
+      return (await worker.schedulerState()).finished > 0;
     });
     expect((await ended).error).toMatch(/Could not create dune.team.tidemark_observations: HTTP 503/);
     // Each try asks for the list, and then for the table.

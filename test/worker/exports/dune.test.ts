@@ -67,7 +67,7 @@ describe("what is sent", () => {
     await worker.command({ name: "reread", range: lastHoursRange(5) });
     // A publication that met the jump of the clock would not keep its distance from the last.
     await until(async () => {
-      const { publish, interlude } = await worker.agenda();
+      const { publish, interlude } = await worker.schedulerState();
       return !publish && !interlude;
     });
     await advance(-60);

@@ -189,7 +189,7 @@ test("no part of a URL but its host reaches a log, a row, a file or a reply", as
 
   expect(files).not.toEqual([]);
   for (const told of [logged, rows, replies]) expect(JSON.stringify(told)).toMatch(/invalid API key in .*redacted/);
-  const everything = JSON.stringify([logged, rows, files, replies, await worker.agenda()]);
+  const everything = JSON.stringify([logged, rows, files, replies, await worker.schedulerState()]);
   for (const secret of [...nodes.map(({ url }) => url.slice(-32)), "sesame", "query-secret"]) {
     expect(everything).not.toContain(secret);
   }

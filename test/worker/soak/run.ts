@@ -114,7 +114,7 @@ async function recover(worker, run, watch) {
       expect(ticks, "ticks until a cycle ends").toBeLessThan(70);
       await worker.cron();
       await watch();
-      const agenda = await worker.agenda();
+      const agenda = await worker.schedulerState();
       if (!agenda.cycle && agenda.queued.length === 0) cycle = agenda.recent[0];
       else await advance(2 + ticks);
       // After a reset workerd retries the alarm by the real clock, seconds later.

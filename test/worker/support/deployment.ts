@@ -125,7 +125,7 @@ class Deployment {
     return cloud.invoke(() => deployed.worker.handler.scheduled(createScheduledController(), deployed.env));
   }
 
-  agenda() {
+  schedulerState() {
     return env.COORDINATOR.getByName("coordinator").agenda();
   }
 
@@ -134,7 +134,7 @@ class Deployment {
     // Spares the wait between two writes of the manifest.
     await advance(2);
     const { cycle } = await (await this.post("/admin/run", request)).json();
-    return until(async () => (await this.agenda()).recent.find(({ number }) => number === cycle));
+    return until(async () => (await this.schedulerState()).recent.find(({ number }) => number === cycle));
   }
 
   post(path, body) {
@@ -152,7 +152,7 @@ class Deployment {
   /** Runs cycles until /health is 200, as the hours would. */
   async cycleUntilHealthy(most = 6) {
     for (let cycles = 0; cycles < most; cycles++) if ((await this.cycle()).ok) return;
-    throw new Error(`Still unhealthy: ${JSON.stringify(await this.agenda())}`);
+    throw new Error(`Still unhealthy: ${JSON.stringify(await this.schedulerState())}`);
   }
 
   /** Straight from D1, past the counters. */
