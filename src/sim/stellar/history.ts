@@ -2,7 +2,7 @@ import { ContractEvent, type JsonValue, LedgerCloseMeta, ScVal } from "@stellar/
 import { sortedIndexBy } from "es-toolkit/compat";
 import { type Chain, type ClosedTransaction, type EncodedEvent, eventId } from "./chain.ts";
 import { hashOf } from "./scval.ts";
-import type { EndpointOptions } from "./spec.ts";
+import type { EndpointOptions, StellarStats } from "./spec.ts";
 
 // The two methods that serve history, with a real node's limits and its exact refusals.
 
@@ -34,7 +34,12 @@ function refuseUnless(condition: unknown, message: string, code = -32602): asser
 }
 
 /** The result as JSON text, since the events are kept that way. */
-export function getEvents(chain: Chain, params: HistoryParams, options: EndpointOptions): string {
+export function getEvents(
+  chain: Chain,
+  params: HistoryParams,
+  options: EndpointOptions,
+  sent: StellarStats["eventsSent"] = {},
+): string {
   const { startLedger, endLedger, filters = [], pagination: { cursor, limit: asked = 100 } = {} } = params;
   const { pageLimit = 10_000, silentPageLimit = Infinity, scanCap = 10_000, closeTimeAhead = 0 } = options;
   refuseUnless(!cursor || (!startLedger && !endLedger), "ledger ranges and cursor cannot both be set");
@@ -63,6 +68,7 @@ export function getEvents(chain: Chain, params: HistoryParams, options: Endpoint
   const { events = Infinity, ledgers = Infinity } = options.overloadedBeyond ?? {};
   refuseUnless(found.length <= events && end - start <= ledgers, OVERLOADED.message, OVERLOADED.code);
 
+  for (const { contract } of found) sent[contract] = (sent[contract] ?? 0) + 1;
   const rest = JSON.stringify({
     cursor: found.length === limit ? found.at(-1)?.id : eventId(end - 1, 2 ** 20 - 1, 4095, 2 ** 32 - 1),
     latestLedger,

@@ -40,7 +40,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   const traffic = spec.traffic && new Traffic(books, spec.seed, spec.traffic);
   const luck = sequence(derive(spec.seed, "faults"));
   let options: StellarOptions = {};
-  let stats: StellarStats = { calls: {}, views: {}, viewsAtOnce: 0 };
+  let stats: StellarStats = { calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
   let waitingViews = 0;
 
   const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
@@ -89,7 +89,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   }
 
   function resultOf(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
-    if (method === "getEvents") return getEvents(chain, params, endpoint);
+    if (method === "getEvents") return getEvents(chain, params, endpoint, stats.eventsSent);
     if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
     if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));
     if (method === "getHealth") return JSON.stringify(getHealth(endpoint));
@@ -141,7 +141,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     },
     stats: () => stats,
     resetStats() {
-      stats = { calls: {}, views: {}, viewsAtOnce: 0 };
+      stats = { calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
     },
     actions: {
       /** With health factors as of that time, or else of the last ledger. */

@@ -79,6 +79,8 @@ export interface StellarOptions extends EndpointOptions {
 export interface StellarStats {
   calls: Record<string, number>;
   views: Record<string, number>;
+  /** By contract. */
+  eventsSent: Record<string, number>;
   /** The most views that were waiting out `viewLatencyMs` together. */
   viewsAtOnce: number;
 }
