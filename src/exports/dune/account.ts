@@ -18,7 +18,7 @@ export interface DuneAccount {
   prefix: string;
 }
 
-export function accountOf(defaultPrefix: string, env: Variables): DuneAccount {
+export function readAccount(defaultPrefix: string, env: Variables): DuneAccount {
   const variables = parseVariables(variablesSchema, env);
   return {
     // Dune's own pages give the base without its version.

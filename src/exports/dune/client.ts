@@ -33,16 +33,16 @@ const REMEDIES: Record<number, string> = {
   403: " The key needs Read/Write scope, and must belong to DUNE_NAMESPACE.",
 };
 
-/** The fields of an entry are not documented. Each of these ends with the table's name. */
+/** Dune documents `full_name`, and clients report the other two. Each of these ends with the table's name. */
 const listedName = z
   .object({ full_name: z.string(), table_name: z.string(), name: z.string() })
   .partial()
   .transform((entry) => (entry.full_name ?? entry.table_name ?? entry.name)?.split(".").at(-1)?.toLowerCase())
   .pipe(z.string());
 
-const listSchema = z.object({ tables: z.array(listedName), next_offset: z.int().nullish() });
+const listSchema = z.object({ tables: z.array(listedName) });
 
-const fieldsOf = ({ text }: HttpReply): Record<string, unknown> => Object(attempt(() => JSON.parse(text))[1]);
+const parseFields = ({ text }: HttpReply): Record<string, unknown> => Object(attempt(() => JSON.parse(text))[1]);
 
 const succeeded = ({ status }: HttpReply): boolean => status >= 200 && status < 300;
 
@@ -63,18 +63,22 @@ export class DuneClient {
     return fullName(this.#account, table);
   }
 
-  /** Those of the tables that Dune does not list, or null if it cannot tell. Listing costs no credit. */
+  /**
+   * Those of the tables that Dune does not list, or null if the list cannot be read to its end. It costs no credit.
+   * A page does not say whether another follows, so only an empty one ends the list.
+   * @see https://docs.dune.com/api-reference/tables/endpoint/uploads-list
+   */
   async unlisted(tables: readonly DuneTable[]): Promise<DuneTable[] | null> {
     let sought = [...tables];
     let offset = 0;
     for (let pages = 0; pages < MAX_PAGES; pages++) {
       const query = `?limit=${TABLES_PER_PAGE}&offset=${offset}`;
-      const fields = await this.#send("list the tables", query, {}).then(fieldsOf, () => null);
+      const fields = await this.#send("list the tables", query, {}).then(parseFields, () => null);
       const page = listSchema.safeParse(fields).data;
       if (!page) break;
       sought = sought.filter(({ name }) => !page.tables.includes(`${this.#account.prefix}_${name}`));
-      if (!page.next_offset || sought.length === 0) return sought;
-      offset = page.next_offset;
+      if (page.tables.length === 0 || sought.length === 0) return sought;
+      offset += page.tables.length;
     }
     return null;
   }
@@ -97,7 +101,7 @@ export class DuneClient {
     const what = `create ${this.nameOf(table)}`;
     const reply = await this.#send(what, "", { body, headers: { "content-type": "application/json" } });
     // `already_existed` is unreliable, and believing it of a new table would leave that without its history.
-    if (succeeded(reply)) return { existed: reply.status !== 201 && fieldsOf(reply).already_existed === true };
+    if (succeeded(reply)) return { existed: reply.status !== 201 && parseFields(reply).already_existed === true };
     if (reply.status === 409 || /already exist/i.test(reply.text)) return { existed: true };
     throw this.#refusal(what, reply);
   }
@@ -110,7 +114,7 @@ export class DuneClient {
   async insert(table: DuneTable, rows: readonly Row[]): Promise<void> {
     const body = `${csvFormat(rows, Object.keys(table.columns))}\n`;
     const reply = await this.#write(table, "insert", { body, headers: { "content-type": "text/csv" } });
-    const written = fieldsOf(reply).rows_written;
+    const written = parseFields(reply).rows_written;
     if (written === rows.length) return;
     const name = this.nameOf(table);
     throw new DuneError(`Dune confirmed ${Number(written) || 0} of the ${rows.length} rows sent to ${name}.`, reply);
@@ -136,7 +140,7 @@ export class DuneClient {
   }
 
   #refusal(what: string, reply: HttpReply): DuneError {
-    const reason = this.#redact(String(fieldsOf(reply).error ?? reply.text)).slice(0, 300);
+    const reason = this.#redact(String(parseFields(reply).error ?? reply.text)).slice(0, 300);
     return new DuneError(`Could not ${what}: HTTP ${reply.status}, ${reason}.${REMEDIES[reply.status] ?? ""}`, reply);
   }
 }

@@ -4,10 +4,11 @@ import type { CycleContext, CycleStep } from "../../runtime/cycle.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { GridSource } from "../../sync/grid/series.ts";
 import { isSetUp } from "../set-up.ts";
-import { accountOf } from "./account.ts";
+import { readAccount } from "./account.ts";
 import { Batch } from "./batch.ts";
 import { DuneClient, DuneError } from "./client.ts";
-import { type DuneLayout, layoutOf } from "./layout.ts";
+import { duneLayout } from "./config-layout.ts";
+import type { DuneLayout } from "./layout.ts";
 import { enterDebts, followLog, openLedger } from "./ledger.ts";
 import { DuneTables } from "./tables.ts";
 
@@ -57,7 +58,7 @@ class Turn {
   async run(sources: readonly GridSource[], first: boolean): Promise<boolean> {
     const { runtime, request, memory, budget } = this.#context;
     const { db } = runtime;
-    const account = accountOf(this.#layout.prefix, runtime.env);
+    const account = readAccount(this.#layout.prefix, runtime.env);
     const target = await digest([account.url, account.namespace, account.prefix]);
     const client = new DuneClient(account, runtime.redact);
     const tables = new DuneTables(client, this.#layout, memory, target);
@@ -132,7 +133,7 @@ export function duneStep(config: Config): CycleStep<Carry> {
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
       let waitMs: number | undefined;
       try {
-        if (await new Turn(context, layoutOf(config), carry).run(sources, !earlier)) return undefined;
+        if (await new Turn(context, duneLayout(config), carry).run(sources, !earlier)) return undefined;
       } catch (error) {
         waitMs = error instanceof DuneError ? retryDelayMs(error, carry.failuresInARow++) : undefined;
         if (waitMs === undefined) throw error;

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import type { Config } from "../../config.ts";
-import { duneTableName } from "../../exports/dune/layout.ts";
+import { duneTableName } from "../../exports/dune/config-layout.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { errors, json } from "../schemas.ts";

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { type Config, marketsOf } from "../../config.ts";
-import { verifySome } from "../../runtime/verification.ts";
+import { verifySome } from "../../runtime/verify.ts";
 import { isGrid } from "../../sync/grid/series.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";

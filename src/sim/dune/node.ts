@@ -37,7 +37,8 @@ export interface DuneStats {
   largestInsert: number;
 }
 
-const TABLES_PER_PAGE = 3;
+/** A page may be shorter than the `limit` that was asked for. */
+const MAX_TABLES_PER_PAGE = 3;
 
 const refuse = (status: number, error: string): HttpReply => jsonReply(status, { error });
 
@@ -53,14 +54,15 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     stats.credits += credits;
   }
 
-  function list(offset: number): SimReply {
+  function list(query: URLSearchParams): SimReply {
     if (options.listing === "dropped") return "drop";
     if (options.listing === "absent") return refuse(404, "not found");
     const entry = (name: string) =>
       options.listing === "short-names" ? { table_name: name } : { full_name: `dune.${namespace}.${name}` };
     const all = options.listing === "lagging" ? [] : [...tables.keys()].map(entry);
-    const end = offset + TABLES_PER_PAGE;
-    return jsonReply(200, { tables: all.slice(offset, end), ...(end < all.length && { next_offset: end }) });
+    const offset = Number(query.get("offset"));
+    const limit = Math.min(Number(query.get("limit") ?? MAX_TABLES_PER_PAGE), MAX_TABLES_PER_PAGE);
+    return jsonReply(200, { tables: all.slice(offset, offset + limit) });
   }
 
   function create(body: string): SimReply {
@@ -108,7 +110,7 @@ export function createNode({ apiKey, namespace }: DuneSpec): SimNode<DuneOptions
     if (options.down) return refuse(options.down, "the request was refused");
 
     const { pathname, searchParams } = new URL(path.replace(/^\/api\/v1/, ""), "http://dune.invalid");
-    if (pathname === "/uploads") return method === "GET" ? list(Number(searchParams.get("offset"))) : create(text);
+    if (pathname === "/uploads") return method === "GET" ? list(searchParams) : create(text);
     const [, owner, name = "", action] = /^\/uploads\/([^/]+)\/([^/]+)\/(insert|clear)$/.exec(pathname) ?? [];
     const table = tables.get(name);
     if (!table || owner !== namespace || method !== "POST") return refuse(404, "This table was not found");

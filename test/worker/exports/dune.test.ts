@@ -159,6 +159,17 @@ describe("what is sent", () => {
     },
   );
 
+  test("tables beyond the first page of Dune's list are found, and not asked for again", async () => {
+    const { worker, dune } = await setUp({ hours: 2 });
+    for (const prefix of ["first", "second", "third"]) {
+      await worker.redeploy(worker.config, { DUNE_TABLE_PREFIX: prefix });
+      await cycle(worker);
+    }
+    await dune.resetStats();
+    expect(await cycle(worker)).toMatchObject({ ok: true });
+    expect(await dune.stats()).toMatchObject({ requests: 2, writes: [] });
+  });
+
   test("another's table with a catalogue's name is not cleared", async () => {
     const { worker, dune } = await drained();
     await dune.act("delete", "tidemark_observations");

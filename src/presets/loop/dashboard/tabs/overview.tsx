@@ -109,7 +109,7 @@ export function OverviewTab(props: TabProps) {
         />
         <Chart
           title="Share prices"
-          note={`${market.pool.symbol} redeems at 1: its book value only adds unpaid interest.`}
+          note={`${market.pool.symbol} redeems at 1. Its book value is TVL for each share, which can be above or below 1.`}
           x={x}
           fit
           format={precise}

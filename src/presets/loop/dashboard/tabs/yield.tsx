@@ -65,7 +65,7 @@ export function YieldTab({ file, daily, latest, yields, flows, unit, phrase }: T
         />
         <Chart
           title="Book APY"
-          note="It rises with unpaid interest, and falls when borrowers pay."
+          note="The growth of a share's book value, which nobody can redeem at. It can be negative."
           x={x}
           unit="%"
           traces={windows("realized")}
