@@ -6,11 +6,11 @@ const nameOf = (file) => `m${file.slice(0, 4)}`;
 
 const lines = [
   "// Written by `npm run migration`.",
-  ...files.map((file) => `import ${nameOf(file)} from "../../migrations/${file}";`),
+  ...files.map((file) => `import ${nameOf(file)} from "../../../migrations/${file}";`),
   "",
   "/** Every file of `migrations/`, in order. The Worker carries them so that a deploy needs no second command. */",
   "export const MIGRATIONS: Readonly<Record<string, string>> = {",
   ...files.map((file) => `  "${file}": ${nameOf(file)},`),
   "};",
 ];
-writeFileSync("src/store/migrations.ts", `${lines.join("\n")}\n`);
+writeFileSync("src/store/d1/migrations.ts", `${lines.join("\n")}\n`);

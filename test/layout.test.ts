@@ -38,6 +38,6 @@ test("no chain knows another, and no preset another", () => {
 });
 
 test("the Worker carries every migration", () => {
-  const carried = readFileSync("src/store/migrations.ts", "utf8").match(/(?<=^ {2}")[^"]+/gm);
+  const carried = readFileSync("src/store/d1/migrations.ts", "utf8").match(/(?<=^ {2}")[^"]+/gm);
   expect(carried).toEqual(readdirSync("migrations").filter((file) => file.endsWith(".sql")));
 });

@@ -3,8 +3,6 @@ import { isEqual } from "es-toolkit";
 import type { CycleRequest } from "../core/commands.ts";
 import { floorTo, nowSeconds } from "../core/time.ts";
 import { trimLog } from "../store/commit-log.ts";
-import { transact } from "../store/database.ts";
-import { migrate } from "../store/migrate.ts";
 import { logRun } from "../store/run-log.ts";
 import { type Agenda, NEW_AGENDA, type Order, type Pass } from "./agenda.ts";
 import { setAlarm } from "./alarm.ts";
@@ -41,7 +39,7 @@ export class CoordinatorBase extends DurableObject<Env> {
 
   /** Applies pending migrations once, however many ask at the same time. */
   migrate(): Promise<string[]> {
-    this.#migrating ??= migrate(this.#runtime.db).finally(() => {
+    this.#migrating ??= this.#runtime.store.migrate().finally(() => {
       this.#migrating = undefined;
     });
     return this.#migrating;
@@ -199,7 +197,7 @@ export class CoordinatorBase extends DurableObject<Env> {
     const startedAt = Math.floor(startedAtMs / 1000);
     const run = { trigger, startedAt, endedAt: nowSeconds(), ok: failed.length === 0, steps };
     try {
-      await transact(runtime.db, [...logRun(runtime.db, run), trimLog(runtime.db)]);
+      await runtime.store.write([...logRun(run), trimLog()]);
     } catch (error) {
       runtime.log.warn("The cycle could not be logged", { error: runtime.describe(error) });
     }

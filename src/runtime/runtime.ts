@@ -3,9 +3,10 @@ import { createLogger, type Logger } from "../core/log.ts";
 import { isSecretName, type Redact, redactor, splitList } from "../core/secrets.ts";
 import { readSettings, type Settings, textVariables } from "../core/settings.ts";
 import { nowSeconds } from "../core/time.ts";
+import { d1Store } from "../store/d1/store.ts";
 import { type Database, openDatabase } from "../store/database.ts";
-import { inspect } from "../store/migrate.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
+import type { Store, StoreOptions } from "../store/store.ts";
 import type { CoordinatorBase } from "./coordinator.ts";
 import type { Source } from "./source.ts";
 import type { SourceObjectBase } from "./source-object.ts";
@@ -26,13 +27,17 @@ export class Runtime {
   readonly sources: readonly Source[];
   /** As of the last read through `withSchema`. */
   databaseBytes = 0;
+  databaseRegion: string | undefined;
   /** Set for a caller who may spend no calls to objects on a better diagnosis. */
   frugal = false;
   #redactor: Redact | undefined;
   #settings: Settings | undefined;
+  readonly #storeOptions: StoreOptions;
+  #store: Store | undefined;
   #db: Database | undefined;
 
-  constructor(sources: readonly Source[], env: Env) {
+  constructor(sources: readonly Source[], env: Env, storeOptions: StoreOptions = {}) {
+    this.#storeOptions = storeOptions;
     this.env = env;
     this.sources = sources;
   }
@@ -71,8 +76,13 @@ export class Runtime {
     return typeof this.env.ON_DEMAND === "string" ? this.env.ON_DEMAND : null;
   }
 
+  get store(): Store {
+    this.#store ??= d1Store(this.env.DB, this.#storeOptions);
+    return this.#store;
+  }
+
   get db(): Database {
-    this.#db ??= openDatabase(this.env.DB);
+    this.#db ??= openDatabase(this.store);
     return this.#db;
   }
 
@@ -94,8 +104,9 @@ export class Runtime {
     // The read almost always stands, so it does not wait for the check.
     const early = read(this.db);
     early.catch(() => {});
-    const { pending, bytes } = await inspect(this.db);
+    const { pending, bytes, region } = await this.store.inspect();
     this.databaseBytes = bytes;
+    this.databaseRegion = region;
     if (pending.length === 0) return early;
     if (!this.settings.SELF_MIGRATE) throw new SchemaBehindError(pending);
     await this.coordinator.migrate();

@@ -5,17 +5,12 @@ import { ConfigError, HaltError, RefusedError } from "../core/errors.ts";
 import { Meter } from "../core/meter.ts";
 import { nowSeconds } from "../core/time.ts";
 import { uploadTime } from "../core/version.ts";
-import { withFencedReads } from "../store/fenced-reads.ts";
-import {
-  type Commit,
-  commit,
-  FencedError,
-  isFenced,
-  loadProgress,
-  type Progress,
-  startProgress,
-} from "../store/progress.ts";
+import { openDatabase } from "../store/database.ts";
+import { FencedError, isFenced } from "../store/errors.ts";
+import { type Commit, commit, loadProgress, type Progress, startProgress } from "../store/progress.ts";
 import { commands } from "../store/schema.ts";
+import { fenced, metered } from "../store/wrappers.ts";
+import { insert } from "../store/write.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
 import { setAlarm } from "./alarm.ts";
 import { budgetOf, sharedBy } from "./budget.ts";
@@ -33,7 +28,7 @@ import {
 } from "./limits.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import type { Host, Indexer, Source, StepResult } from "./source.ts";
-import { identityConflict } from "./source-view.ts";
+import { openProgress } from "./source-view.ts";
 
 /** Hears of each commit once it is in D1. It is not waited for, so it cannot hold up indexing. */
 export type CommitListener = (runtime: Runtime, source: Source) => Promise<void>;
@@ -93,14 +88,14 @@ export class SourceObjectBase extends DurableObject<Env> {
   /** Stores the command with its effect on the state, and sets the source to work. All but an audit lift a halt. */
   async applyCommand(sourceId: string, command: Command, scope: RunScope = {}): Promise<Verdict> {
     const source = this.#runtime.sources.find(({ id }) => id === sourceId) as Source;
-    const { db, env, settings, log } = this.#runtime;
+    const { env, settings, log } = this.#runtime;
     try {
       await this.#withProgress(source, async ({ state, updatedAt, halted }) => {
         const now = nowSeconds();
         await this.#commit(source, {
           state: source.applyCommand(state, command, { now, settings, updatedAt, uploadedAt: uploadTime(env) }),
           halted: halted && command.name === "audit",
-          statements: [db.insert(commands).values({ source: sourceId, at: now, command })],
+          writes: [insert(commands, [{ source: sourceId, at: now, command }])],
         });
       });
     } catch (error) {
@@ -203,10 +198,10 @@ export class SourceObjectBase extends DurableObject<Env> {
   #withProgress<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
     const runtime = this.#runtime;
     return this.#inTurn(async () => {
-      const progress =
+      const stored =
         (await runtime.withSchema((db) => loadProgress(db, source.id))) ??
-        (await startProgress(runtime.db, source.id, source.identity, nowSeconds()));
-      const conflict = identityConflict(source, progress);
+        (await startProgress(runtime.store, source.id, source.identity, nowSeconds()));
+      const { progress, conflict } = openProgress(source, stored);
       if (conflict) throw new ConfigError(conflict);
       this.#progress = progress;
       return work(progress).finally(() => {
@@ -251,7 +246,12 @@ export class SourceObjectBase extends DurableObject<Env> {
 
   #host(): Host {
     const { env, settings, log, redact } = this.#runtime;
-    const db = withFencedReads(this.#runtime.db, () => this.#progress);
+    const db = openDatabase(
+      metered(
+        fenced(this.#runtime.store, () => this.#progress),
+        this.#meter,
+      ),
+    );
     return {
       env,
       settings,
@@ -287,7 +287,8 @@ export class SourceObjectBase extends DurableObject<Env> {
     this.#activity.save({ lastStepAt: nowSeconds() });
     await this.ctx.storage.sync();
     const { identity } = source;
-    const { progress, rowsWritten } = await commit(this.#runtime.db, base, { ...work, identity }, nowSeconds());
+    this.#meter.queries += 1;
+    const { progress, rowsWritten } = await commit(this.#runtime.store, base, { ...work, identity }, nowSeconds());
     this.#progress = progress;
     this.#activity.count("rows_written", rowsWritten);
     // An entry of the commit log is billed again when a cycle trims it.

@@ -5,12 +5,27 @@ import { uploadTime } from "../core/version.ts";
 import type { Progress } from "../store/progress.ts";
 import type { Moment, Source, SyncStatus } from "./source.ts";
 
-export function identityConflict(source: Source, progress: Progress): string | null {
-  if (progress.state === null || progress.identity === source.identity) return null;
-  return (
-    `The rows of ${source.id} were read from ${progress.identity}, but the config now says ${source.identity}. ` +
-    "Change it back, or give the source a new id."
-  );
+/**
+ * A stored progress row as today's source understands it, for readers and the writer alike: its state is upgraded to
+ * the source's version. With a `conflict` the stored state is not this source's to use, and is left out.
+ */
+export function openProgress(source: Source, stored: Progress): { progress: Progress; conflict: string | null } {
+  const { id, identity, stateVersion = 1 } = source;
+  const progress = { ...stored, stateVersion };
+  const refuse = (conflict: string) => ({ progress: { ...progress, state: null }, conflict });
+  if (stored.state === null) return { progress, conflict: null };
+  if (stored.identity !== identity) {
+    return refuse(
+      `The rows of ${id} were read from ${stored.identity}, but the config now says ${identity}. ` +
+        "Change it back, or give the source a new id.",
+    );
+  }
+  if (stored.stateVersion === stateVersion) return { progress, conflict: null };
+
+  const versions = `The stored state of ${id} is of version ${stored.stateVersion}, and this code knows ${stateVersion}.`;
+  if (stored.stateVersion > stateVersion) return refuse(`${versions} Deploy the newer code again.`);
+  if (!source.upgradeState) return refuse(`${versions} Give the source an upgradeState.`);
+  return { progress: { ...progress, state: source.upgradeState(stored.state, stored.stateVersion) }, conflict: null };
 }
 
 function variablesProblem(source: Source, env: Variables): string | null {
@@ -35,12 +50,11 @@ export class SourceView<State = unknown> {
   readonly halt: string | null;
   #syncStatus: SyncStatus | undefined;
 
-  constructor(source: Source<State>, progress: Progress | undefined, env: Variables, settings: Settings, now: number) {
-    const conflict = progress ? identityConflict(source, progress) : null;
+  constructor(source: Source<State>, stored: Progress | undefined, env: Variables, settings: Settings, now: number) {
+    const { progress, conflict } = stored ? openProgress(source, stored) : {};
     this.source = source;
     this.progress = progress;
-    // Another network's rows are not this source's data.
-    this.state = conflict ? null : ((progress?.state ?? null) as State | null);
+    this.state = (progress?.state ?? null) as State | null;
     this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0, uploadedAt: uploadTime(env) };
     this.maxLagSeconds = settings.MAX_LAG ?? source.maxLagSeconds;
     this.unconfigured = variablesProblem(source, env);

@@ -6,6 +6,7 @@ import type { Redact } from "../core/secrets.ts";
 import type { Settings, Variables } from "../core/settings.ts";
 import type { Database } from "../store/database.ts";
 import type { Commit } from "../store/progress.ts";
+import type { Table } from "../store/table.ts";
 
 /**
  * Something to index. The engine gives it a Durable Object, a progress row and fenced commits, and derives health
@@ -24,6 +25,16 @@ export interface Source<State = unknown> {
   readonly private?: boolean;
   /** What `/v1/stream` sends of it. */
   readonly feed?: Feed<State>;
+
+  /** Every table that it writes. They are created, and kept in this shape, before anything reads them. */
+  readonly tables: readonly Table[];
+  /** Those of `tables` that a rebuild can fill anew, so that their shape may change in any way. */
+  readonly derivedTables?: readonly Table[];
+  /** Raise it when the shape of `State` changes, and give `upgradeState`. Default 1. */
+  readonly stateVersion?: number;
+
+  /** Pure: today's state from one that was stored under the earlier version `from`. */
+  upgradeState?(old: unknown, from: number): State;
 
   /** Throws a `ConfigError` unless the variables are enough to start. */
   checkVariables(env: Variables): void;
@@ -123,7 +134,7 @@ export interface Step<State> {
   scope: RunScope;
   budget: Budget;
   /** Stores rows and state in one batch. Await each before the next; after one fails, the step must end. */
-  commit(work: Pick<Commit, "statements" | "change"> & { state: State }): Promise<void>;
+  commit(work: Pick<Commit, "writes" | "change"> & { state: State }): Promise<void>;
 }
 
 export type StepResult = {

@@ -1,6 +1,7 @@
 import { desc, gte, lt, sql } from "drizzle-orm";
-import type { Database, Statement } from "./database.ts";
+import type { Database } from "./database.ts";
 import { commits } from "./schema.ts";
+import { remove, type Write } from "./write.ts";
 
 export type LoggedCommit = typeof commits.$inferSelect;
 
@@ -32,6 +33,6 @@ export async function commitsAfter(db: Database, cursor: LogCursor, limit: numbe
   return known?.revision === cursor.revision ? rest : null;
 }
 
-export function trimLog(db: Database): Statement {
-  return db.delete(commits).where(lt(commits.seq, sql`(SELECT max(seq) FROM commits) - ${COMMITS_KEPT}`));
+export function trimLog(): Write {
+  return remove(commits, lt(commits.seq, sql`(SELECT max(seq) FROM commits) - ${COMMITS_KEPT}`));
 }

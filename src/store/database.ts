@@ -1,30 +1,73 @@
 import { type SQL, type SQLWrapper, sql } from "drizzle-orm";
-import { drizzle } from "drizzle-orm/d1";
-import { SQLiteAsyncDialect } from "drizzle-orm/sqlite-core";
+import { type PreparedQueryConfig, SQLiteRemoteSession, SqliteRemoteDatabase } from "drizzle-orm/sqlite-proxy";
+import type { Query, Store } from "./store.ts";
+import type { Table } from "./table.ts";
 
-export type Database = ReturnType<typeof openDatabase>;
+/** A Drizzle handle that can only read. The queries of a `batch` see one snapshot, and cost one round trip. */
+export type Database = Pick<
+  SqliteRemoteDatabase,
+  "select" | "selectDistinct" | "with" | "$with" | "$count" | "values" | "batch"
+>;
 
-/** A Drizzle query builder or a `sql` template, not yet run. */
-export type Statement = SQLWrapper;
+/** The reading half of a store, which is all that fencing and staging wrap. */
+export type Reader = Pick<Store, "dialect" | "read">;
 
-const dialect = new SQLiteAsyncDialect();
+type NoSchema = Record<string, never>;
 
-export function openDatabase(binding: D1Database | undefined) {
-  if (!binding) throw new Error("No D1 database is bound as DB.");
-  return drizzle(binding);
+/** Drizzle would wrap the store's typed error in one of its own, whose message holds the query and every parameter. */
+class Session extends SQLiteRemoteSession<NoSchema, NoSchema> {
+  override prepareQuery<Config extends Omit<PreparedQueryConfig, "run">>(
+    ...input: Parameters<SQLiteRemoteSession<NoSchema, NoSchema>["prepareQuery"]>
+  ) {
+    const queryWithCache = (_sql: string, _params: unknown[], run: () => Promise<unknown>) => run();
+    return Object.assign(super.prepareQuery<Config>(...input), { queryWithCache });
+  }
 }
 
-/** Runs the statements as one D1 batch, which is D1's only transaction. */
-export function transact(db: Database, statements: readonly Statement[]): Promise<D1Result[]> {
-  return db.$client.batch(
-    statements.map((statement) => {
-      const query = dialect.sqlToQuery(statement.getSQL());
-      return db.$client.prepare(query.sql).bind(...query.params);
-    }),
+export function openDatabase(reader: Reader): Database {
+  async function batch(queries: (Query & { method: string })[]) {
+    const results = queries.length > 0 ? await reader.read(queries) : [];
+    return results.map((rows, index) => ({ rows: (queries[index]?.method === "get" ? rows[0] : rows) as unknown[] }));
+  }
+  async function single(sql: string, params: unknown[], method: string) {
+    const [result] = await batch([{ sql, params, method }]);
+    return result as { rows: unknown[] };
+  }
+  const session = new Session(single, reader.dialect, undefined, batch);
+  return new SqliteRemoteDatabase<NoSchema>("async", reader.dialect, session, undefined);
+}
+
+/** A parameter that each store's dialect compiles to a subquery of one column, named `value`. */
+export class ValueList {
+  readonly values: readonly unknown[];
+
+  constructor(values: readonly unknown[]) {
+    this.values = values;
+  }
+}
+
+/**
+ * `column IN (…)` for any number of texts or numbers. Drizzle's `inArray` takes a parameter for each value, and a
+ * query may have only 100.
+ *
+ * @example db.select().from(orders).where(inList(orders.id, ids))
+ */
+export function inList(column: SQLWrapper, values: Iterable<string | number>): SQL {
+  return sql`${column} IN ${sql.param(new ValueList([...values]))}`;
+}
+
+export const int = (value: number): number => value;
+
+/** `db.batch` for a list that may be empty, of queries that give the same kind of row. */
+export async function readAll<Result>(db: Database, queries: readonly PromiseLike<Result>[]): Promise<Result[]> {
+  return (await db.batch(queries as never)) as Result[];
+}
+
+/** Those of the tables that hold a row. */
+export async function tablesWithRows<T extends Table>(db: Database, tables: readonly T[]): Promise<T[]> {
+  const firstRows = await readAll(
+    db,
+    tables.map((table) => db.values(sql`SELECT 1 FROM ${table} LIMIT 1`)),
   );
-}
-
-/** D1 binds every JavaScript number as a float, which is wrong for keys and for `%`. */
-export function int(value: number): SQL {
-  return sql`CAST(${value} AS INTEGER)`;
+  return tables.filter((_, index) => firstRows[index]?.length);
 }

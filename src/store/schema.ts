@@ -13,6 +13,8 @@ export const progress = sqliteTable("progress", {
   problem: text(),
   halted: integer({ mode: "boolean" }).notNull().default(false),
   state: text({ mode: "json" }),
+  /** The `Source.stateVersion` that wrote `state`. */
+  stateVersion: integer("state_version").notNull().default(1),
 });
 
 /** What each commit changed, in commit order, for exporters to follow. */

@@ -1,6 +1,6 @@
 /** Each takes one safeguard out of the source, as it is loaded: the file, the text, and what replaces it. */
 export const MUTANTS = {
-  fence: ["src/store/progress.ts", /revision: revisionIfUnchanged/, "revision: next.revision"],
+  fence: ["src/store/d1/statements.ts", /WHERE \$\{isLost\}/, "WHERE false"],
   "block proof": [
     "src/chains/evm/state/block-search.ts",
     /high\.block === low\.block \+ 1/,

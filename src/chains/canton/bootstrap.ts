@@ -1,6 +1,6 @@
 import { and, eq, getTableName, gt, notExists } from "drizzle-orm";
 import { nowSeconds } from "../../core/time.ts";
-import { replaceRows } from "../../store/bulk.ts";
+import { upsert } from "../../store/write.ts";
 import { clearing, type Piece } from "../../sync/stream/chores.ts";
 import { rebuilding } from "./chores.ts";
 import { Journal } from "./journal.ts";
@@ -46,7 +46,7 @@ async function snapshot(ledger: Ledger, chore: Named<"snapshot">, state: CantonS
     if (!journal.isActive(contract.contractId)) journal.take(contract, contract.offset, null);
   }
   return {
-    statements: [...replaceRows(ledgerSnapshot, contracts), ...journal.statements()],
+    writes: [upsert(ledgerSnapshot, contracts), ...journal.writes()],
     changes: { events: journal.number },
     next: next ? [{ ...chore, from: next }] : [],
   };
@@ -69,7 +69,7 @@ async function sweep({ db, templates, budget }: Ledger, chore: Named<"sweep">, s
   for (const row of gone) journal.add({ ...unseen, contractId: row.contractId, templateId: row.templateId });
   const last = gone[rowsAtOnce(budget) - 1];
   const next = last ? [{ ...chore, after: last.number }] : [];
-  return { statements: journal.statements(), changes: { events: journal.number }, next };
+  return { writes: journal.writes(), changes: { events: journal.number }, next };
 }
 
 function resume({ digests }: Ledger, chore: Named<"resume">, state: CantonState): Piece<CantonState> {

@@ -1,4 +1,5 @@
 import { between, desc, gt } from "drizzle-orm";
+import { remove } from "../../store/write.ts";
 import { clearing, type Piece } from "../../sync/stream/chores.ts";
 import { type Ledger, rowsAtOnce } from "./ledger.ts";
 import { RowChanges } from "./rows.ts";
@@ -38,7 +39,7 @@ async function trim({ db }: Ledger, state: CantonState): CantonPiece {
   if (!oldest) return { next: [] };
   const events = oldest.number - 1;
   return {
-    statements: [db.delete(ledgerEvents).where(gt(number, events))],
+    writes: [remove(ledgerEvents, gt(number, events))],
     changes: { events },
     next: [{ name: "trim" }],
   };
@@ -53,7 +54,7 @@ async function replay({ db, templates, budget }: Ledger, after: number, state: C
     .where(between(number, after + 1, last))
     .orderBy(number);
   for (const event of events) changes.add(event);
-  return { statements: changes.statements(), next: last < state.events ? [{ name: "replay", after: last }] : [] };
+  return { writes: changes.writes(), next: last < state.events ? [{ name: "replay", after: last }] : [] };
 }
 
 export async function workOnLog(ledger: Ledger, chore: LogChore, state: CantonState): CantonPiece {

@@ -136,7 +136,7 @@ export class CantonIndexer implements Indexer<CantonState> {
       page.updates,
     );
     const reach = halt ? { ...page, cursor: taken.at(-1)?.offset ?? before.cursor, through: throughOf(taken) } : page;
-    return { state: { ...advanced(before, reach), events: journal.number }, statements: journal.statements(), halt };
+    return { state: { ...advanced(before, reach), events: journal.number }, writes: journal.writes(), halt };
   }
 }
 

@@ -1,7 +1,7 @@
 import { getTableName } from "drizzle-orm";
 import { HaltError } from "../../core/errors.ts";
-import { replaceRows } from "../../store/bulk.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import { upsert, type Write } from "../../store/write.ts";
 import type { ContractRow } from "./columns.ts";
 import { findRows, RowChanges } from "./rows.ts";
 import { type LedgerEvent, ledgerEvents } from "./schema.ts";
@@ -71,8 +71,8 @@ export class Journal {
     );
   }
 
-  statements(): Statement[] {
-    return [...replaceRows(ledgerEvents, this.#events), ...this.#changes.statements()];
+  writes(): Write[] {
+    return [upsert(ledgerEvents, this.#events), ...this.#changes.writes()];
   }
 }
 

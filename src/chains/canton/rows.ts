@@ -1,6 +1,6 @@
 import { getTableName } from "drizzle-orm";
-import { among, replaceRows, updateRows } from "../../store/bulk.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import { type Database, inList } from "../../store/database.ts";
+import { update, upsert, type Write } from "../../store/write.ts";
 import type { ContractRow } from "./columns.ts";
 import type { LedgerEvent } from "./schema.ts";
 import { fieldsOf, type Templates } from "./templates.ts";
@@ -40,11 +40,14 @@ export class RowChanges {
     else changes.archived.push(archive);
   }
 
-  statements(): Statement[] {
+  writes(): Write[] {
     return this.#templates.all.flatMap(({ table }) => {
       const changes = this.#tables.get(getTableName(table));
       if (!changes) return [];
-      return [...updateRows(table, "contractId", changes.archived), ...replaceRows(table, changes.created.values())];
+      return [
+        update(table, "contractId", changes.archived),
+        upsert(table, changes.created.values(), { key: ["contractId"] }),
+      ];
     });
   }
 }
@@ -61,7 +64,7 @@ export async function findRows(
     const { table } = template;
     const { contractId, status, archivedAt } = table;
     const query = brief ? db.select({ contractId, status, archivedAt }) : db.select();
-    return [query.from(table).where(among(contractId, new Set(named.map((event) => event.contractId))))];
+    return [query.from(table).where(inList(contractId, new Set(named.map((event) => event.contractId))))];
   });
   const rows = first ? ((await db.batch([first, ...rest])).flat() as ContractRow[]) : [];
   return new Map(rows.map((row) => [row.contractId, row]));

@@ -112,5 +112,5 @@ export async function audit(session: Session, chore: AuditChore): Promise<Audite
   const order = { sample: carry.sample, turn: carry.turn, suspects: suspectsOf(session) };
   const slice = await session.visit(async () => session.equipment.projection?.audit(session, order, carry.projection));
   const rest = slice?.carry ? { todo, carry: { ...carry, projection: slice.carry } } : null;
-  return { found: tally(session, slice?.findings ?? []), statements: slice?.statements, rest };
+  return { found: tally(session, slice?.findings ?? []), writes: slice?.writes, rest };
 }

@@ -29,14 +29,14 @@ export async function replay(session: Session, after: number): Promise<Piece<Sor
     const choices = "Deploy a version that reads it, or have that ledger read again with `tidemark run --force`.";
     throw new HaltError(`${unreadable.problem} ${choices}`);
   }
-  const statements = await (last === snapshot
+  const writes = await (last === snapshot
     ? projection.restore(db, snapshot.data, ledgerAt(snapshot.position))
     : projection.project(db, facts, gapsOf(state)));
-  return { statements, next: [{ name: "replay", after: last.position }] };
+  return { writes, next: [{ name: "replay", after: last.position }] };
 }
 
 /** Deletes some events of contracts that are no longer followed, which would pass for all that they have had. */
 export async function purge({ table }: Session, chore: Purge): Promise<Piece<SorobanState>> {
-  const statements = await table.purge(chore.contracts);
-  return { statements, next: statements.length > 0 ? [chore] : [] };
+  const writes = await table.purge(chore.contracts);
+  return { writes, next: writes.length > 0 ? [chore] : [] };
 }

@@ -1,7 +1,7 @@
 import { and, asc, gt, lte, type SQL } from "drizzle-orm";
 import { HaltError } from "../../core/errors.ts";
-import { among, replaceRows } from "../../store/bulk.ts";
-import { type Database, int, type Statement } from "../../store/database.ts";
+import { type Database, inList } from "../../store/database.ts";
+import { insert, remove, upsert, type Write } from "../../store/write.ts";
 import type { SorobanEvent } from "./event.ts";
 import { sorobanEvents as events, sorobanSnapshots as snapshots } from "./schema.ts";
 import { narrow } from "./search.ts";
@@ -45,21 +45,21 @@ export class EventTable {
   }
 
   /** Deletes the events of the ledgers after `after`, up to and including `through`. */
-  clear(after: number, through: number): Statement[] {
+  clear(after: number, through: number): Write[] {
     const ledgers = this.#between(events, positionAfter(after), positionAfter(through));
-    return through > after ? [this.#db.delete(events).where(ledgers)] : [];
+    return through > after ? [remove(events, ledgers)] : [];
   }
 
   /** Deletes some events of these contracts, if any are left. */
-  async purge(contracts: readonly string[]): Promise<Statement[]> {
-    const theirs = and(this.#between(events, 0, POSITIONS_PER_SOURCE), among(events.contract, contracts));
+  async purge(contracts: readonly string[]): Promise<Write[]> {
+    const theirs = and(this.#between(events, 0, POSITIONS_PER_SOURCE), inList(events.contract, contracts));
     const rows = await this.#db.select({ key: events.key }).from(events).where(theirs).limit(ROWS_PER_PURGE);
     const keys = rows.map(({ key }) => key);
-    return keys.length > 0 ? [this.#db.delete(events).where(among(events.key, keys))] : [];
+    return keys.length > 0 ? [remove(events, inList(events.key, keys))] : [];
   }
 
   /** Takes whole ledgers, in order. */
-  add(fresh: readonly SorobanEvent[]): Statement[] {
+  add(fresh: readonly SorobanEvent[]): Write[] {
     let place = 0;
     const rows = fresh.map((event, index) => {
       place = fresh[index - 1]?.ledger === event.ledger ? place + 1 : 0;
@@ -67,7 +67,7 @@ export class EventTable {
       const [topic0, topic1] = [topicText(event.topics[0]), topicText(event.topics[1])];
       return { ...event, key: this.#base + event.ledger * PLACES + place, topic0, topic1 };
     });
-    return replaceRows(events, rows);
+    return [upsert(events, rows)];
   }
 
   /** Oldest first, after one position and up to another. */
@@ -90,9 +90,9 @@ export class EventTable {
     return { events: await this.read(after, stopped ?? through, limit, where), stop: stopped };
   }
 
-  addSnapshot(ledger: number, serial: number, data: unknown): Statement {
+  addSnapshot(ledger: number, serial: number, data: unknown): Write {
     const place = EVENT_PLACES + (serial % (PLACES - EVENT_PLACES - 1));
-    return this.#db.insert(snapshots).values({ key: int(this.#base + ledger * PLACES + place), data });
+    return insert(snapshots, [{ key: this.#base + ledger * PLACES + place, data }]);
   }
 
   async nextSnapshot(after: number, through: number): Promise<{ position: number; data: unknown } | undefined> {
@@ -102,6 +102,6 @@ export class EventTable {
   }
 
   #between({ key }: typeof events | typeof snapshots, after: number, through: number): SQL | undefined {
-    return and(gt(key, int(this.#base + after)), lte(key, int(this.#base + through)));
+    return and(gt(key, this.#base + after), lte(key, this.#base + through));
   }
 }

@@ -1,9 +1,10 @@
-import { getTableName } from "drizzle-orm";
 import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../../core/errors.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Host, Indexer, Step, StepResult } from "../../runtime/source.ts";
+import { tablesWithRows } from "../../store/database.ts";
+import { hasEffect } from "../../store/write.ts";
 import { auditsAnew } from "../../sync/stream/audits.ts";
-import { clearing, filledOf } from "../../sync/stream/chores.ts";
+import { clearing } from "../../sync/stream/chores.ts";
 import { audit, QUERIES_PER_AUDIT, sorobanAudit } from "./audit.ts";
 import { purge, replay } from "./chores.ts";
 import { positionAfter } from "./event-table.ts";
@@ -45,7 +46,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const tables = projection?.tables ?? [];
     const before = currentState(step.state, this.#source);
     const unbegun = projection && before.head === null && !before.rebuilding;
-    if (unbegun && (await filledOf(host.db, tables.map(getTableName))).length > 0) {
+    if (unbegun && (await tablesWithRows(host.db, tables)).length > 0) {
       const { id } = this.#source;
       throw new ConfigError(`The tables that ${id} would fill hold another source's rows. Give it its own database.`);
     }
@@ -101,9 +102,9 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     this.#cycleBegun = false;
     const watcher = this.#watcher;
     if (!watcher) return null;
-    const { statements, snapshot, problem } = await session.visit(() => watcher.look(session, retry));
+    const { writes, snapshot, problem } = await session.visit(() => watcher.look(session, retry));
     // Once a cycle the files take up what was polled, though no day's events have changed.
-    if (statements.length > 0) await session.commit({}, statements, retry ? { ranges: [] } : undefined);
+    if (hasEffect(writes)) await session.commit({}, writes, retry ? { ranges: [] } : undefined);
     if (snapshot) await session.commitSnapshot(snapshot);
     return problem;
   }

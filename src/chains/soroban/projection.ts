@@ -1,6 +1,7 @@
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { Ranges } from "../../core/ranges.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import type { Write } from "../../store/write.ts";
 import type { SorobanEvent } from "./event.ts";
 import type { SorobanState } from "./state.ts";
 import type { Answer, View } from "./views.ts";
@@ -12,9 +13,9 @@ export interface Projection<Fact = unknown, Snapshot = unknown, BootstrapCarry =
   /** Null for an event that it does not know. Throws a `ShapeError` for one that it knows and cannot read. */
   read(event: SorobanEvent): Fact | null;
   /** The facts of whole ledgers, in order. The tables hold everything before them. `gaps` are ledgers never read. */
-  project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Statement[]>;
+  project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Write[]>;
   /** Overwrites rows with what the views showed to hold at the end of the ledger. */
-  restore(db: Database, snapshot: Snapshot, ledger: number): Promise<Statement[]>;
+  restore(db: Database, snapshot: Snapshot, ledger: number): Promise<Write[]>;
   /** One slice of reading the contracts' state. It is called again with `carry` until that is null. */
   bootstrap(visit: Visit, carry: BootstrapCarry | null): Promise<{ snapshot: Snapshot; carry: BootstrapCarry | null }>;
   /** One slice of comparing the tables with the views, carried on in the same way. */
@@ -22,14 +23,14 @@ export interface Projection<Fact = unknown, Snapshot = unknown, BootstrapCarry =
     visit: Visit,
     order: AuditOrder,
     carry: AuditCarry | null,
-  ): Promise<{ findings: Finding[]; statements?: Statement[]; carry: AuditCarry | null }>;
+  ): Promise<{ findings: Finding[]; writes?: Write[]; carry: AuditCarry | null }>;
   /** Keeps up with what changes without an event. Made once in the life of the source's object. */
   watcher(maxLagSeconds: number): Watcher<Snapshot>;
 }
 
 export interface Watcher<Snapshot> {
   /** Runs after every poll that reaches the head. `retry` marks the start of a cycle. */
-  look(visit: Visit, retry: boolean): Promise<{ statements: Statement[]; snapshot?: Snapshot; problem: string | null }>;
+  look(visit: Visit, retry: boolean): Promise<{ writes: Write[]; snapshot?: Snapshot; problem: string | null }>;
 }
 
 /** A projection's access to the chain. */

@@ -119,7 +119,7 @@ export class Session extends TendedStep<SorobanState> implements Visit {
     const days = [floorTo(events[0]?.closedAt ?? 0, DAY), (events.at(-1)?.closedAt ?? 0) + 1] as const;
     return {
       state,
-      statements: [...leftovers, ...this.table.add(events), ...rows],
+      writes: [...leftovers, ...this.table.add(events), ...rows],
       change: rows.length > 0 ? { ranges: [days] } : undefined,
     };
   }

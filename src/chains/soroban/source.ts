@@ -11,6 +11,7 @@ import { identityOf } from "./identity.ts";
 import { SorobanIndexer } from "./indexer.ts";
 import type { Projection } from "./projection.ts";
 import { eventRoutes, LAST_LEDGER } from "./routes.ts";
+import { sorobanEvents, sorobanSnapshots } from "./schema.ts";
 import { currentState, type SorobanState, sorobanStatus, type Wanted } from "./state.ts";
 import { isAddress } from "./value.ts";
 
@@ -93,6 +94,8 @@ export function sorobanSource(config: z.output<typeof schema>, projection?: Proj
     identity: identityOf(passphrase),
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
+    tables: [sorobanEvents, sorobanSnapshots, ...(projection?.tables ?? [])],
+    derivedTables: projection?.tables,
     feed: eventFeed(wanted),
     urls: (env) => ({ nodes: readUrls(rpcUrlsVar, env, "Stellar RPC"), archives: readUrls(archiveUrlsVar, env) }),
     checkVariables: (env) => void source.urls(env),

@@ -1,6 +1,6 @@
 import { HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
-import { replaceRows } from "../../store/bulk.ts";
+import { upsert } from "../../store/write.ts";
 import { clearing, type Piece } from "../../sync/stream/chores.ts";
 import { EMPTY_LOG, type Tip } from "./format.ts";
 import type { Mirror } from "./mirror.ts";
@@ -29,7 +29,7 @@ async function repair(mirror: Mirror, from: number, to: number, state: WalState,
     throw new HaltError("The engine's log is not the one that was mirrored. Reread all of it to replace the mirror.");
   }
   return {
-    statements: replaceRows(engineEvents, records),
+    writes: [upsert(engineEvents, records)],
     next: [last.seq < to ? { name: "repair", from: last.seq + 1, to } : { name: "rebuild" }],
   };
 }
@@ -37,7 +37,7 @@ async function repair(mirror: Mirror, from: number, to: number, state: WalState,
 async function replay({ db, verifier, projection }: Mirror, after: Tip, state: WalState, budget: Budget): WalPiece {
   if (after.seq >= state.cursor) return { next: [] };
   const stored = await verifyStored(db, verifier, after, state.cursor, budget);
-  const { records, statements, halt } = await projectBatches(db, projection, stored);
+  const { records, writes, halt } = await projectBatches(db, projection, stored);
   const last = records.at(-1);
   if (!last) throw new HaltError(`The stored log is damaged. ${halt} Reread from record ${after.seq + 1}.`);
   // A record that was stored anew has no subject yet.
@@ -45,7 +45,7 @@ async function replay({ db, verifier, projection }: Mirror, after: Tip, state: W
     ({ account, market }, index) => account !== stored.events[index]?.account || market !== stored.events[index].market,
   );
   return {
-    statements: [...replaceRows(engineEvents, changed), ...statements],
+    writes: [upsert(engineEvents, changed), ...writes],
     next: [{ name: "replay", after: { seq: last.seq, hash: last.hash } }],
   };
 }

@@ -1,7 +1,7 @@
 import { HaltError } from "../../core/errors.ts";
 import type { Host, Indexer, Step, StepResult } from "../../runtime/source.ts";
-import { replaceRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
+import { upsert } from "../../store/write.ts";
 import { clearing } from "../../sync/stream/chores.ts";
 import { follow, type Projected } from "../../sync/stream/follow.ts";
 import { advanced } from "../../sync/stream/state.ts";
@@ -105,13 +105,13 @@ export class WalIndexer implements Indexer<WalState> {
 
   async #project(page: Page, before: WalState): Promise<Projected<WalState>> {
     const { db, projection, logId } = this.#mirror;
-    const { records, statements, halt } = await projectBatches(db, projection, page);
+    const { records, writes, halt } = await projectBatches(db, projection, page);
     const reach = reachOf({ seq: before.cursor, hash: before.hash }, records);
     // The cure for a bad batch may be a corrected log that is shorter.
     const promised = Math.max(before.promised ?? 0, !halt && records.length > 0 ? page.maxSeq : 0);
     return {
       state: { ...advanced(before, { ...page, ...reach }), hash: reach.hash, logId, promised },
-      statements: [...replaceRows(engineEvents, records), ...statements],
+      writes: [upsert(engineEvents, records), ...writes],
       halt,
     };
   }

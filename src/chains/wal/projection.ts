@@ -1,5 +1,6 @@
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import type { Write } from "../../store/write.ts";
 import type { Findings } from "../../sync/stream/audits.ts";
 import type { Verified, WalRecord } from "./verify.ts";
 
@@ -15,7 +16,7 @@ export interface WalProjection {
   readonly topics: readonly string[];
   topicOf(type: string): string;
   /** The rows that these records change, found in one query, and the subject of each. Throws `ImpossibleRecord`. */
-  project(db: Database, records: readonly WalRecord[]): Promise<{ statements: Statement[]; subjects: Subject[] }>;
+  project(db: Database, records: readonly WalRecord[]): Promise<{ writes: Write[]; subjects: Subject[] }>;
   /** For an audit of a few records: what can be checked of the rows that they touch, in one query. */
   spotCheck(db: Database, records: readonly WalRecord[]): Promise<Partial<Findings>>;
   /** For an audit, which gives it every record from the first. */
@@ -44,11 +45,11 @@ export async function projectBatches(
   db: Database,
   projection: WalProjection,
   { records, halt }: Verified,
-): Promise<{ records: (WalRecord & Subject)[]; statements: Statement[]; halt?: string }> {
-  if (records.length === 0) return { records: [], statements: [], halt };
+): Promise<{ records: (WalRecord & Subject)[]; writes: Write[]; halt?: string }> {
+  if (records.length === 0) return { records: [], writes: [], halt };
   try {
-    const { statements, subjects } = await projection.project(db, records);
-    return { records: records.map((record, index) => Object.assign(record, subjects[index])), statements, halt };
+    const { writes, subjects } = await projection.project(db, records);
+    return { records: records.map((record, index) => Object.assign(record, subjects[index])), writes, halt };
   } catch (error) {
     if (!(error instanceof ImpossibleRecord)) throw error;
     const sound = records.findLastIndex(({ seq, sig }) => seq < error.seq && sig !== null) + 1;

@@ -2,6 +2,7 @@ import type { Source } from "../../runtime/source.ts";
 import { tendedStatus } from "../../sync/stream/chores.ts";
 import { walFeed } from "./feed.ts";
 import { WalIndexer, type WalOptions } from "./indexer.ts";
+import { engineEvents } from "./schema.ts";
 import { applyCommand, type WalState } from "./state.ts";
 import { readWalVariables } from "./variables.ts";
 
@@ -14,6 +15,8 @@ export function wal(id: string, options: WalOptions): Source<WalState> {
     maxLagSeconds: options.maxLagSeconds,
     endpointVariables: ["WAL_URL"],
     private: true,
+    tables: [engineEvents, ...options.projection.tables],
+    derivedTables: options.projection.tables,
     feed: walFeed(options.projection),
     checkVariables: (env) => void readWalVariables(env),
     syncStatus: tendedStatus,

@@ -2,7 +2,9 @@ import { eq } from "drizzle-orm";
 import { digest } from "../../core/digest.ts";
 import { type Ranges, union } from "../../core/ranges.ts";
 import { commitsAfter, endOfLog, type LogCursor, type LoggedCommit } from "../../store/commit-log.ts";
-import type { Database } from "../../store/database.ts";
+import { type Database, openDatabase } from "../../store/database.ts";
+import type { Store } from "../../store/store.ts";
+import { upsert } from "../../store/write.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
 import type { DuneLayout } from "./layout.ts";
 import { duneLedgers } from "./schema.ts";
@@ -43,8 +45,8 @@ export function addTimes(bySeries: BySeries, id: string, times: Ranges): void {
 }
 
 /** The stored ledger, or an empty one if that is of another generation. `save` writes only what has changed. */
-export async function openLedger(db: Database, target: string, generation: string) {
-  const [row] = await db.select().from(duneLedgers).where(eq(duneLedgers.target, target));
+export async function openLedger(store: Store, target: string, generation: string) {
+  const [row] = await openDatabase(store).select().from(duneLedgers).where(eq(duneLedgers.target, target));
   const found = row?.ledger as StoredLedger | undefined;
   const { cursor = null, recipes = {}, owed, valued } = found?.generation === generation ? found : {};
   const ledger: Ledger = { generation, cursor, recipes, owed: unpack(owed), valued: unpack(valued) };
@@ -54,8 +56,7 @@ export async function openLedger(db: Database, target: string, generation: strin
     const stored: StoredLedger = { ...ledger, owed: pack(ledger.owed), valued: pack(ledger.valued) };
     const text = JSON.stringify(stored);
     if (text === saved) return;
-    const upsert = { target: duneLedgers.target, set: { ledger: stored } };
-    await db.insert(duneLedgers).values({ target, ledger: stored }).onConflictDoUpdate(upsert);
+    await store.write([upsert(duneLedgers, [{ target, ledger: stored }])]);
     saved = text;
   }
   return { ledger, save };

@@ -66,7 +66,7 @@ class Turn {
     if (first && request.full && request.catalogue !== false) tables.doubtCatalogues();
 
     // Before Dune is asked anything: the log is trimmed after each cycle, whether Dune answers or not.
-    const { ledger, save } = await runtime.withSchema((db) => openLedger(db, target, tables.generation));
+    const { ledger, save } = await runtime.withSchema(() => openLedger(runtime.store, target, tables.generation));
     const commits = await followLog(db, ledger);
     const views = (await runtime.views()).filter(({ source }) => sources.includes(source as GridSource));
     const grids = views.map((view) => new GridView(db, view));

@@ -2,8 +2,8 @@ import { and, desc, eq, isNull, lte, sql } from "drizzle-orm";
 import { EMPTY_LOG } from "../../chains/wal/format.ts";
 import { engineEvents } from "../../chains/wal/schema.ts";
 import { contains, type Ranges } from "../../core/ranges.ts";
-import { updateRows } from "../../store/bulk.ts";
 import type { Database } from "../../store/database.ts";
+import { update } from "../../store/write.ts";
 import type { Checked } from "../../sync/stream/tend.ts";
 import { batchManifests } from "./ledger/schema.ts";
 
@@ -61,7 +61,7 @@ export async function checkManifests(db: Database, waived: Ranges): Promise<Chec
   });
   const changed = rows.filter((row) => row.verdict !== row.walCheck);
   const verdicts = changed.map((row) => ({ number: row.number, walCheck: row.verdict }));
-  return { fault: faultOf(rows), statements: updateRows(batchManifests, "number", verdicts) };
+  return { fault: faultOf(rows), writes: [update(batchManifests, "number", verdicts)] };
 }
 
 /** The engine source's side. A manifest also shows that the record that it names exists. */

@@ -1,7 +1,8 @@
 import { range } from "es-toolkit";
 import type { Visit } from "../../chains/soroban/projection.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import type { Write } from "../../store/write.ts";
 import { Draft } from "./draft.ts";
 import { allMarkets, lastAccountId, someAccounts } from "./queries.ts";
 import type { Account } from "./schema.ts";
@@ -106,7 +107,7 @@ export async function bootstrap(
   };
 }
 
-export async function restore(db: Database, { markets, accounts }: Snapshot, ledger: number): Promise<Statement[]> {
+export async function restore(db: Database, { markets, accounts }: Snapshot, ledger: number): Promise<Write[]> {
   const draft = await Draft.over(
     db,
     accounts.map(({ id }) => id),
@@ -118,5 +119,5 @@ export async function restore(db: Database, { markets, accounts }: Snapshot, led
     if (account) Object.assign(account, held ?? { supply: [], debt: [] }, { closed: !held, wholeAt: ledger });
     for (const { market } of held ? [...held.supply, ...held.debt] : []) draft.mention(market);
   }
-  return draft.statements();
+  return draft.writes();
 }

@@ -1,6 +1,6 @@
 import type { SorobanEvent } from "../../chains/soroban/event.ts";
-import { among, replaceRows } from "../../store/bulk.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import { type Database, inList } from "../../store/database.ts";
+import { upsert, type Write } from "../../store/write.ts";
 import {
   type Account,
   type ActivityRow,
@@ -47,7 +47,7 @@ export class Draft {
     const wanted = db
       .select()
       .from(accounts)
-      .where(among(accounts.id, new Set(accountIds)));
+      .where(inList(accounts.id, new Set(accountIds)));
     return new Draft(...(await db.batch([db.select().from(markets), wanted, sumsOver(db, accountIds)])));
   }
 
@@ -100,15 +100,15 @@ export class Draft {
   }
 
   /** Ends the draft. */
-  statements(): Statement[] {
+  writes(): Write[] {
     this.#count(1n);
     return [
       ...this.#sums.replacing(this.#storedSums),
-      ...replaceRows(markets, this.#changedMarkets),
-      ...replaceRows(accounts, this.#changedAccounts),
-      ...replaceRows(history, this.history.values()),
-      ...replaceRows(activity, this.#activity),
-      ...replaceRows(liquidations, this.liquidations),
+      upsert(markets, this.#changedMarkets),
+      upsert(accounts, this.#changedAccounts),
+      upsert(history, this.history.values()),
+      upsert(activity, this.#activity),
+      upsert(liquidations, this.liquidations),
     ];
   }
 }

@@ -2,7 +2,6 @@ import { and, eq, gt, lte } from "drizzle-orm";
 import { positionOf } from "../../chains/soroban/feed.ts";
 import { currentState, type SorobanState, type Wanted } from "../../chains/soroban/state.ts";
 import type { Feed } from "../../runtime/source.ts";
-import { int } from "../../store/database.ts";
 import { progress } from "../../store/schema.ts";
 import { describeActivity, describeLiquidation } from "./routes/activity.ts";
 import { Catalogue } from "./routes/catalogue.ts";
@@ -18,7 +17,7 @@ export function lendingFeed(wanted: Wanted): Feed<SorobanState> {
       const after = positionOf(cursor, endOf(state));
       if (after === null) return null;
       const following = ({ key }: typeof activity | typeof history | typeof liquidations) =>
-        and(gt(key, int(after)), lte(key, int(endOf(state))));
+        and(gt(key, after), lte(key, endOf(state)));
       const [[now], acts, seizures, states, ...named] = await db.batch([
         db.select({ state: progress.state }).from(progress).where(eq(progress.number, number)),
         db.select().from(activity).where(following(activity)).orderBy(activity.key).limit(limit),

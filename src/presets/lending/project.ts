@@ -1,6 +1,7 @@
 import type { SorobanEvent } from "../../chains/soroban/event.ts";
 import type { Ranges } from "../../core/ranges.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import type { Write } from "../../store/write.ts";
 import { Draft } from "./draft.ts";
 import { ACTIONS, type Fact, type FactOf } from "./events.ts";
 import { type Movement, OpenLiquidation } from "./liquidation.ts";
@@ -170,10 +171,10 @@ class Projector {
   }
 }
 
-export async function project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Statement[]> {
+export async function project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Write[]> {
   const ids = facts.flatMap(({ data }) => ("accountId" in data ? (data.accountId ?? []) : []));
   const draft = await Draft.over(db, ids);
   const projector = new Projector(draft, gaps);
   for (const fact of facts) projector.apply(fact);
-  return draft.statements();
+  return draft.writes();
 }

@@ -1,6 +1,5 @@
 import { and, eq, gt, max } from "drizzle-orm";
-import { among } from "../../store/bulk.ts";
-import { type Database, int } from "../../store/database.ts";
+import { type Database, inList } from "../../store/database.ts";
 import { type Account, accounts, type Market, markets } from "./schema.ts";
 
 const ACCOUNTS_PER_QUERY = 10_000;
@@ -11,7 +10,7 @@ export const byId = <Row extends { id: unknown }>(rows: readonly Row[]): Map<Row
 export const allMarkets = async (db: Database): Promise<Map<string, Market>> => byId(await db.select().from(markets));
 
 export const someAccounts = async (db: Database, ids: Iterable<number>): Promise<Map<number, Account>> =>
-  byId(await db.select().from(accounts).where(among(accounts.id, ids)));
+  byId(await db.select().from(accounts).where(inList(accounts.id, ids)));
 
 export async function lastAccountId(db: Database): Promise<number> {
   const [row] = await db.select({ id: max(accounts.id) }).from(accounts);
@@ -26,7 +25,7 @@ export async function* openAccounts(
     const rows = await db
       .select({ id: accounts.id, supply: accounts.supply, debt: accounts.debt, ledger: accounts.ledger })
       .from(accounts)
-      .where(and(eq(accounts.closed, false), gt(accounts.id, int(after))))
+      .where(and(eq(accounts.closed, false), gt(accounts.id, after)))
       .orderBy(accounts.id)
       .limit(ACCOUNTS_PER_QUERY);
     yield rows;

@@ -1,7 +1,8 @@
 import { between, max } from "drizzle-orm";
 import { isEqual } from "es-toolkit";
 import type { AuditOrder, Finding, Visit } from "../../chains/soroban/projection.ts";
-import { type Database, int, type Statement } from "../../store/database.ts";
+import type { Database } from "../../store/database.ts";
+import type { Write } from "../../store/write.ts";
 import { allMarkets, lastAccountId, openAccounts } from "./queries.ts";
 import { compared, unchecked } from "./reconcile-markets.ts";
 import { ACCOUNTS_PER_SUM, accounts, shareSums } from "./schema.ts";
@@ -17,7 +18,7 @@ async function runningSums(db: Database, turn: number): Promise<ShareSums | null
     db
       .select()
       .from(accounts)
-      .where(between(accounts.id, int(first), int(first + ACCOUNTS_PER_SUM - 1))),
+      .where(between(accounts.id, first, first + ACCOUNTS_PER_SUM - 1)),
   ]);
   const [running, counted] = [new ShareSums(rows), new ShareSums()];
   for (const account of own) if (!account.closed) counted.add(account);
@@ -31,7 +32,7 @@ async function runningSums(db: Database, turn: number): Promise<ShareSums | null
 export async function reconcileShares(
   { db, state }: Visit,
   { turn, suspects }: AuditOrder,
-): Promise<{ findings: Finding[]; statements?: Statement[] }> {
+): Promise<{ findings: Finding[]; writes?: Write[] }> {
   const markets = [...(await allMarkets(db)).values()];
   const compare = (held: ShareSums) =>
     markets.flatMap(({ id, state: pool }) => {
@@ -50,5 +51,5 @@ export async function reconcileShares(
 
   const counted = new ShareSums();
   for await (const some of openAccounts(db)) for (const account of some) counted.add(account);
-  return { findings: compare(counted), statements: counted.replacing(await db.select().from(shareSums)) };
+  return { findings: compare(counted), writes: counted.replacing(await db.select().from(shareSums)) };
 }

@@ -1,6 +1,6 @@
 import { isEqual, uniq } from "es-toolkit";
-import { among, replaceRows } from "../../store/bulk.ts";
-import type { Database, Statement } from "../../store/database.ts";
+import { type Database, inList } from "../../store/database.ts";
+import { upsert, type Write } from "../../store/write.ts";
 import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type Side, type SumsRow, shareSums } from "./schema.ts";
 
 export const partOf = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
@@ -10,7 +10,7 @@ export const sumsOver = (db: Database, accounts: readonly number[]) =>
   db
     .select()
     .from(shareSums)
-    .where(among(shareSums.part, [EVERY_ACCOUNT, ...uniq(accounts.map(partOf))]));
+    .where(inList(shareSums.part, [EVERY_ACCOUNT, ...uniq(accounts.map(partOf))]));
 
 /** Rows of `lending_shares`, while accounts are added to them or taken out. */
 export class ShareSums {
@@ -43,13 +43,15 @@ export class ShareSums {
   }
 
   /** Makes the table hold these sums, where it held those rows. */
-  replacing(stored: readonly SumsRow[]): Statement[] {
+  replacing(stored: readonly SumsRow[]): Write[] {
     const before = new Map(stored.map(({ part, sums }) => [part, sums]));
     const rows = uniq([...before.keys(), ...this.#parts.keys()]).map((part) => this.row(part));
-    return replaceRows(
-      shareSums,
-      rows.filter(({ part, sums }) => !isEqual(sums, before.get(part) ?? {})),
-    );
+    return [
+      upsert(
+        shareSums,
+        rows.filter(({ part, sums }) => !isEqual(sums, before.get(part) ?? {})),
+      ),
+    ];
   }
 
   #sumsOf(part: number): Map<string, bigint> {

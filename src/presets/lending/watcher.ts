@@ -2,8 +2,7 @@ import { gte } from "drizzle-orm";
 import { chunk, pickBy } from "es-toolkit";
 import type { Visit, Watcher } from "../../chains/soroban/projection.ts";
 import { nowSeconds } from "../../core/time.ts";
-import { replaceRows } from "../../store/bulk.ts";
-import type { Statement } from "../../store/database.ts";
+import { remove, upsert, type Write } from "../../store/write.ts";
 import { readMarkets, type Snapshot } from "./bootstrap.ts";
 import { Borrowers } from "./borrowers.ts";
 import { quotesAt } from "./health.ts";
@@ -54,13 +53,13 @@ export class LendingWatcher implements Watcher<Snapshot> {
     const due = nowSeconds() >= this.#nextPollAt;
     const rankedLedger = visit.state.cursor;
     const changed = await this.#borrowers.refresh(visit);
-    if (!due && !changed) return { statements: [], problem: this.#problem };
+    if (!due && !changed) return { writes: [], problem: this.#problem };
 
     const markets = [...(await allMarkets(visit.db)).values()];
     if (due) await this.#poll(visit, markets);
     this.#polled ??= await this.#recall(visit);
-    const statements = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
-    return { statements, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
+    const writes = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
+    return { writes, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
   }
 
   get #problem(): string | null {
@@ -94,7 +93,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
     visit: Visit,
     markets: readonly Market[],
     polled: Pick<Watch, "polledAt" | "prices" | "rankedLedger">,
-  ): Promise<Statement[]> {
+  ): Promise<Write[]> {
     const quotes = quotesAt(markets, polled.prices, nowSeconds());
     const { liquidatable, unknown, healthy, close } = rank(this.#borrowers.all, quotes);
     await this.#confirm(visit, liquidatable.concat(healthy.slice(0, close)).slice(0, this.#options.confirm));
@@ -104,12 +103,12 @@ export class LendingWatcher implements Watcher<Snapshot> {
     const counts = { liquidatable: liquidatable.length, unknown: unknown.length, healthy: healthy.length };
     const found = { counts, verdicts: this.#verdicts, symbols: this.#symbols };
     return [
-      ...replaceRows(watch, [{ id: 1, ...polled, ...found }]),
-      ...replaceRows(
+      upsert(watch, [{ id: 1, ...polled, ...found }]),
+      upsert(
         ranking,
         parts.map((accounts, part) => ({ part, accounts })),
       ),
-      visit.db.delete(ranking).where(gte(ranking.part, parts.length)),
+      remove(ranking, gte(ranking.part, parts.length)),
     ];
   }
 

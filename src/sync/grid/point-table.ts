@@ -2,11 +2,16 @@ import { and, desc, gte, lt, type SQL, sql } from "drizzle-orm";
 import { chunk } from "es-toolkit";
 import type { Range, Ranges } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
-import { type Database, int, type Statement } from "../../store/database.ts";
-import { KEYS_PER_SOURCE, points } from "../../store/schema.ts";
+import type { Database } from "../../store/database.ts";
+import { KEYS_PER_SOURCE, points, series } from "../../store/schema.ts";
+import { upsert, type Write } from "../../store/write.ts";
 import { rangesOf } from "./grid.ts";
 import { PieceTable } from "./pieces/piece-table.ts";
+import { pieces } from "./pieces/schema.ts";
 import { isValue, type Reading, type Readings } from "./reading.ts";
+
+/** What every grid source declares. */
+export const GRID_TABLES = [points, series, pieces];
 
 export interface Point {
   ts: number;
@@ -23,9 +28,6 @@ export interface PointFilter {
 
 /** SQLite takes 127 arguments to a function. */
 const KEYS_PER_EXTRACT = 100;
-
-/** D1 takes 100 parameters to a statement, and a row has five. */
-const ROWS_PER_INSERT = 20;
 
 // Call keys are letters and digits, so they can stand in the SQL and leave the parameters to others.
 const pathsOf = (keys: readonly string[]): string => keys.map((key) => `'$."${key}"'`).join(", ");
@@ -52,7 +54,7 @@ export class PointTable {
 
   /** The whole row of the newest point before `until`. */
   async newest(until: number): Promise<Point | undefined> {
-    const where = this.#onGrid(int(this.#base), int(this.#base + until));
+    const where = this.#onGrid(this.#base, this.#base + until);
     const [point] = await this.#select(null, sql`FROM points p WHERE ${where} ORDER BY p.key DESC LIMIT 1`);
     return point;
   }
@@ -70,7 +72,7 @@ export class PointTable {
     filter?: PointFilter,
   ): Promise<Point[]> {
     const firstKeys = JSON.stringify(starts.map((ts) => this.#base + ts));
-    const end = sql`min(b.value + ${int(bucket)}, ${int(this.#base + (filter?.until ?? NEVER))})`;
+    const end = sql`min(b.value + ${bucket}, ${this.#base + (filter?.until ?? NEVER)})`;
     const last = sql`SELECT p.key FROM points p
       WHERE ${this.#onGrid(sql`b.value`, end)} AND ${filter ? holdsAny(filter.anyOf) : sql`1`}
       ORDER BY p.key DESC LIMIT 1`;
@@ -84,7 +86,7 @@ export class PointTable {
   async failedOrLate(times: Ranges, lag: number, limit: number): Promise<Point[]> {
     const rows = await this.#db.values<[number, number, number, string | null]>(
       sql`SELECT p.key, p.block, p.block_time, p.failures ${this.#fromRanges(times)}
-        WHERE p.failures IS NOT NULL OR p.key - p.block_time > ${int(this.#base + lag)} LIMIT ${int(limit)}`,
+        WHERE p.failures IS NOT NULL OR p.key - p.block_time > ${this.#base + lag} LIMIT ${limit}`,
     );
     return rows.map(([key, block, blockTime, failures]) =>
       this.#point(key, block, blockTime, JSON.parse(failures ?? "{}")),
@@ -97,23 +99,19 @@ export class PointTable {
       this.#db
         .select({ block: points.block, time: points.blockTime })
         .from(points)
-        .where(and(gte(points.key, int(this.#base + low)), lt(points.key, int(this.#base + high))))
+        .where(and(gte(points.key, this.#base + low), lt(points.key, this.#base + high)))
         .limit(2);
     const sides = await this.#db.batch([side(0, from).orderBy(desc(points.key)), side(to, NEVER).orderBy(points.key)]);
     return sides.flat();
   }
 
   /** The only way to change points, since it also takes back the pieces that hold copies of them. */
-  write(rows: readonly Point[]): Statement[] {
-    const inserts = chunk(rows, ROWS_PER_INSERT).map((some) => {
-      const values = some.map(({ ts, block, blockTime, readings }) => {
-        const json = JSON.stringify(readings);
-        return sql`(${this.#base + ts}, ${block}, ${blockTime}, ${failuresOf(readings)}, ${json})`;
-      });
-      return sql`REPLACE INTO points (key, block, block_time, failures, readings) VALUES ${sql.join(values, sql`, `)}`;
+  write(rows: readonly Point[]): Write[] {
+    const stored = rows.map(({ ts, block, blockTime, readings }) => {
+      return { key: this.#base + ts, block, blockTime, failures: failuresOf(readings), readings };
     });
     const times = rows.map(({ ts }) => ts);
-    return [...inserts, this.pieces.outdate(rangesOf(times, 1))];
+    return [upsert(points, stored), this.pieces.outdate(rangesOf(times, 1))];
   }
 
   #fromRanges(times: Ranges): SQL {
@@ -122,8 +120,8 @@ export class PointTable {
     return sql`FROM json_each(${rowKeys}) r CROSS JOIN points p ON ${inRange}`;
   }
 
-  #onGrid(low: SQL, high: SQL): SQL {
-    return sql`p.key >= ${low} AND p.key < ${high} AND (p.key - ${int(this.#base)}) % ${int(this.#interval)} = 0`;
+  #onGrid(low: SQL | number, high: SQL | number): SQL {
+    return sql`p.key >= ${low} AND p.key < ${high} AND (p.key - ${this.#base}) % ${this.#interval} = 0`;
   }
 
   #point(key: number, block: number, blockTime: number, readings: Readings): Point {
@@ -161,11 +159,11 @@ function unpack(groups: readonly string[][], cells: readonly (string | null)[]):
   return readings;
 }
 
-function failuresOf(readings: Readings): string | null {
+function failuresOf(readings: Readings): Readings | null {
   let failures: Readings | undefined;
   for (const key in readings) {
     const reading = readings[key] as Reading;
     if (!isValue(reading)) failures = { ...failures, [key]: reading };
   }
-  return failures ? JSON.stringify(failures) : null;
+  return failures ?? null;
 }

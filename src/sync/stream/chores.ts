@@ -1,11 +1,11 @@
-import { getTableName, sql } from "drizzle-orm";
-import type { SQLiteTable } from "drizzle-orm/sqlite-core";
+import { getTableName } from "drizzle-orm";
+import { type SQLiteTable, sqliteTable } from "drizzle-orm/sqlite-core";
 import { dropRightWhile } from "es-toolkit";
 import type { Command } from "../../core/commands.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
-import { deleteSome } from "../../store/bulk.ts";
-import { type Database, type Statement, transact } from "../../store/database.ts";
+import { type Database, tablesWithRows } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
+import { remove, type Write } from "../../store/write.ts";
 import { type AuditChore, auditOf } from "./audits.ts";
 import { emptyStream, type StreamState, streamStatus } from "./state.ts";
 
@@ -32,7 +32,7 @@ export interface TendedState<Chore extends { name: string } = { name: string }> 
 
 /** One bounded piece of a chore. */
 export interface Piece<State extends TendedState> {
-  statements?: readonly Statement[];
+  writes?: readonly Write[];
   change?: Change;
   changes?: Partial<State>;
   /** What takes the chore's place in the queue: its own remainder, other chores, or nothing. */
@@ -76,19 +76,14 @@ export const clearing = (tables: readonly SQLiteTable[]): CommonChore => ({
   tables: tables.map(getTableName),
 });
 
-/** Those of the tables that hold a row. */
-export async function filledOf(db: Database, tables: readonly string[]): Promise<string[]> {
-  const firstRows = await transact(
-    db,
-    tables.map((table) => sql`SELECT 1 FROM ${sql.identifier(table)} LIMIT 1`),
-  );
-  return tables.filter((_, index) => firstRows[index]?.results.length);
-}
-
 export async function clearSome(db: Database, tables: string[]) {
-  const rest = await filledOf(db, tables);
+  const filled = await tablesWithRows(
+    db,
+    tables.map((name) => sqliteTable(name, {})),
+  );
+  const rest = filled.map(getTableName);
   const next: CommonChore[] = rest.length > 0 ? [{ name: "clear", tables: rest }] : [];
-  return { statements: rest.slice(0, 1).map((table) => deleteSome(table, ROWS_PER_DELETE)), next };
+  return { writes: filled.slice(0, 1).map((table) => remove(table, undefined, ROWS_PER_DELETE)), next };
 }
 
 export function tendedStatus(state: TendedState | null): SyncStatus {

@@ -1,6 +1,7 @@
 import { HaltError } from "../../core/errors.ts";
 import type { Step, StepResult } from "../../runtime/source.ts";
 import type { Commit } from "../../store/progress.ts";
+import { hasEffect } from "../../store/write.ts";
 import { advanced, type Reach, type StreamState } from "./state.ts";
 
 export interface Follower<State extends StreamState, Page extends Reach> {
@@ -18,7 +19,7 @@ export interface Follower<State extends StreamState, Page extends Reach> {
   maxLagSeconds?: number;
 }
 
-export interface Projected<State> extends Pick<Commit, "statements" | "change"> {
+export interface Projected<State> extends Pick<Commit, "writes" | "change"> {
   state: State;
   /** Why nothing after `state.cursor` may be stored. What comes before it is committed first. */
   halt?: string;
@@ -55,7 +56,7 @@ export async function follow<State extends StreamState, Page extends Reach>(
     const { halt = page.halt, ...work } = await follower.project(page, reached, state);
     const confirmed = (work.state.confirmedAt ?? 0) - (state.confirmedAt ?? 0) >= confirmEvery;
     const moved = work.state.cursor !== state.cursor || work.state.head !== state.head;
-    if (work.statements?.length || moved || confirmed || halt) {
+    if (hasEffect(work.writes) || moved || confirmed || halt) {
       await commit(work);
       state = work.state;
     }

@@ -3,8 +3,9 @@ import { BudgetSpentError, HaltError, messageOf } from "../../core/errors.ts";
 import { nowSeconds } from "../../core/time.ts";
 import { isCloudLimit } from "../../net/upstream.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
-import type { Statement } from "../../store/database.ts";
-import { type Change, isFenced } from "../../store/progress.ts";
+import { isFenced } from "../../store/errors.ts";
+import type { Change } from "../../store/progress.ts";
+import { hasEffect, type Write } from "../../store/write.ts";
 import { type AuditChore, auditOf, auditsAnew, concluded, cycleAudit, type Findings, together } from "./audits.ts";
 import { type CommonChore, clearSome, type Piece, rebuildAfter, type TendedState } from "./chores.ts";
 
@@ -28,14 +29,14 @@ export interface Tender<State extends TendedState> {
 
 export interface Audited {
   found: Partial<Findings>;
-  statements?: readonly Statement[];
+  writes?: readonly Write[];
   rest: Pick<AuditChore, "todo" | "carry"> | null;
 }
 
 export interface Checked {
   /** Public, like everything in `/health`. */
   fault: string | null;
-  statements?: readonly Statement[];
+  writes?: readonly Write[];
 }
 
 /** The most queries, its commit included, and the most requests that a piece of a chore or an audit takes. */
@@ -65,8 +66,8 @@ export class TendedStep<State extends TendedState> {
     };
   }
 
-  commit(changes?: Partial<State> | Partial<TendedState>, statements?: readonly Statement[], change?: Change) {
-    return this.step.commit({ state: { ...this.state, ...changes }, statements, change });
+  commit(changes?: Partial<State> | Partial<TendedState>, writes?: readonly Write[], change?: Change) {
+    return this.step.commit({ state: { ...this.state, ...changes }, writes, change });
   }
 
   async run(tender: Tender<State>): Promise<StepResult> {
@@ -87,8 +88,8 @@ export class TendedStep<State extends TendedState> {
       if (!(error instanceof HaltError) || this.state.audits.length === 0) throw error;
       return { status: "halted", problem: error.message } as const;
     });
-    const { fault = null, statements = [] } = (await tender.check?.()) ?? {};
-    if (fault !== this.state.fault || statements.length > 0) await this.commit({ fault }, statements);
+    const { fault = null, writes = [] } = (await tender.check?.()) ?? {};
+    if (fault !== this.state.fault || hasEffect(writes)) await this.commit({ fault }, writes);
 
     const { audits, cursor, start } = this.state;
     if (retry && this.#host.settings.AUDIT_POINTS > 0 && audits.length === 0 && cursor >= start) {
@@ -114,9 +115,9 @@ export class TendedStep<State extends TendedState> {
     for (const _ of this.#pieces(1, this.step.budget.seconds * 1000)) {
       const [chore, ...later] = this.state.chores;
       if (!chore) break;
-      const { statements, changes, change, next } = await this.#pieceOf(tender, chore as CommonChore, later);
+      const { writes, changes, change, next } = await this.#pieceOf(tender, chore as CommonChore, later);
       const notice = this.#host.redact(changes?.notice ?? "") || this.state.notice;
-      await this.commit({ chores: [...next, ...later], ...changes, notice }, statements, change);
+      await this.commit({ chores: [...next, ...later], ...changes, notice }, writes, change);
       if (chore.name === "reopen") this.#host.count("rebuilds", 1);
       // Local workerd looks at its sockets only when it is idle, and a rebuild that never waits would shut them out.
       await delay(1);
@@ -159,7 +160,7 @@ export class TendedStep<State extends TendedState> {
     const changes = audited.rest
       ? { audits: [advanced, ...later] }
       : { audits: later, audit: concluded(advanced, this.state.audit, nowSeconds()) };
-    await this.commit(changes, audited.statements);
+    await this.commit(changes, audited.writes);
     return true;
   }
 }

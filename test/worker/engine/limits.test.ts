@@ -31,7 +31,7 @@ test("a commit that D1 finds too heavy is followed by smaller ones", async () =>
   const { worker, chain } = await indexer({ series: balances(150, 999), variables: FREE });
   let refused = 0;
   worker.d1.before = (sql) => {
-    if (sql.split("INTO points").length <= 4) return;
+    if (sql.split('INTO "points"').length <= 4) return;
     refused++;
     throw new Error("D1_ERROR: D1 DB exceeded its CPU time limit and was reset.");
   };

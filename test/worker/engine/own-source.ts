@@ -20,6 +20,7 @@ export const log: kit.Source<kit.StreamState> = {
   identity: "log:main",
   maxLagSeconds: 60,
   endpointVariables: ["LOG_URL"],
+  tables: [entries],
   checkVariables: (env) => void kit.parseVariables(variables, env),
   syncStatus: kit.streamStatus,
   applyCommand() {
@@ -29,7 +30,7 @@ export const log: kit.Source<kit.StreamState> = {
     step: (step) =>
       kit.follow<kit.StreamState, Awaited<ReturnType<typeof readAfter>>>(step, step.state ?? kit.emptyStream(1), {
         read: (previous, state) => readAfter(String(env.LOG_URL), (previous ?? state).cursor),
-        project: async (page, state) => ({ state, statements: kit.replaceRows(entries, page.entries) }),
+        project: async (page, state) => ({ state, writes: [kit.upsert(entries, page.entries)] }),
         costPerPage: { requests: 1, queries: 1 },
         pollMs: 5_000,
       }),

@@ -3,11 +3,14 @@ import { env } from "cloudflare:workers";
 import { sql } from "drizzle-orm";
 import { describe, expect, test } from "vitest";
 import { messageOf } from "../../../src/core/errors.ts";
+import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
+import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
-import { withFencedReads } from "../../../src/store/fenced-reads.ts";
-import { MIGRATIONS } from "../../../src/store/migrations.ts";
-import { commit, FencedError, isFenced, loadProgress } from "../../../src/store/progress.ts";
+import { FencedError, isFenced } from "../../../src/store/errors.ts";
+import { commit, loadProgress } from "../../../src/store/progress.ts";
 import { points } from "../../../src/store/schema.ts";
+import { fenced as fencedReader } from "../../../src/store/wrappers.ts";
+import { insert } from "../../../src/store/write.ts";
 import { advance, until } from "../support/deployment.ts";
 import {
   blockHoursAgo,
@@ -22,7 +25,7 @@ import {
   storedPoints,
 } from "../support/evm.ts";
 
-const writesPoints = (sql) => /INTO points/.test(sql);
+const writesPoints = (sql) => /INTO "points"/.test(sql);
 
 describe("ends with the rows of a clean run", () => {
   test("after kills in mid-backfill, before and after a commit", async () => {
@@ -85,12 +88,12 @@ describe("ends with the rows of a clean run", () => {
 test("the fence lets no row of a replaced writer through", async () => {
   const { worker } = await indexer({ hours: 3 });
   await worker.cycle({ steps: ["index"] });
-  const db = openDatabase(env.DB);
+  const db = openDatabase(d1Store(env.DB));
   const base = await loadProgress(db, "chain");
-  const row = (key) => ({ statements: [db.insert(points).values({ key, block: 1, blockTime: 1, readings: {} })] });
+  const row = (key) => ({ writes: [insert(points, [{ key, block: 1, blockTime: 1, readings: {} }])] });
 
-  await commit(db, base, row(1), 0);
-  await expect(commit(db, base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
+  await commit(d1Store(env.DB), base, row(1), 0);
+  await expect(commit(d1Store(env.DB), base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
   expect(await worker.query("SELECT key FROM points WHERE key < 10")).toEqual([{ key: 1 }]);
   expect((await loadProgress(db, "chain")).state).toEqual(base.state);
 });
@@ -99,16 +102,16 @@ describe("a step's read", () => {
   async function duringStep() {
     const { worker } = await indexer({ hours: 3 });
     await worker.cycle({ steps: ["index"] });
-    const plain = openDatabase(env.DB);
+    const plain = openDatabase(d1Store(env.DB));
     const base = await loadProgress(plain, "chain");
-    return { worker, plain, fenced: withFencedReads(plain, () => base) };
+    return { worker, plain, fenced: openDatabase(fencedReader(d1Store(env.DB), () => base)) };
   }
 
   test.each([
     ["a select", (db) => db.select().from(points)],
     ["a select that finds nothing", (db) => db.select().from(points).limit(0)],
     ["a batch", (db) => db.batch([db.select().from(points)])],
-    ["objects", (db) => db.all(sql`SELECT * FROM points`)],
+    ["plain SQL", (db) => db.values(sql`SELECT * FROM points`)],
     [
       "values that share a name",
       (db) => db.values(sql`SELECT a.key, b.key FROM points a, points b ORDER BY 1 DESC, 2`),

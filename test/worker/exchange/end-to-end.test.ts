@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { ledgerEvents } from "../../../src/chains/canton/schema.ts";
 import * as exported from "../../../src/presets/exchange/index.ts";
 import { LISTS } from "../../../src/presets/exchange/lists.ts";
-import { MIGRATIONS } from "../../../src/store/migrations.ts";
+import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
 import { unwrittenColumns } from "../support/columns.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
 import {

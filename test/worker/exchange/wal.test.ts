@@ -245,7 +245,7 @@ describe("rebuild and audit", () => {
     await node.act("truncate", { upTo: 2_000 });
     const answers = new Set();
     worker.d1.after = async (sql) => {
-      if (!sql.includes('REPLACE INTO "engine_fills"')) return;
+      if (!sql.includes('INSERT INTO "engine_fills"')) return;
       answers.add((await worker.json("/v1/exchange/positions", { headers: READER })).error?.code);
       answers.add((await worker.health("engine")).status);
     };

@@ -147,7 +147,7 @@ describe("when our side fails", () => {
   test("a crash between Dune's confirmation and our note of it only repeats rows", async () => {
     const { worker, dune, expectLevel } = await setUp();
     worker.d1.before = async (sql) => {
-      if (sql.includes('into "dune_ledgers"') && (await dune.rows())?.length)
+      if (sql.includes('INTO "dune_ledgers"') && (await dune.rows())?.length)
         throw new Error("Network connection lost");
     };
     expect((await cycle(worker, { batchSize: 30 })).ok).toBe(false);

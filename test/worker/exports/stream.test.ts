@@ -69,7 +69,7 @@ describe("a grid", () => {
     const { worker } = await synced();
     const client = await connect(worker);
     await client.subscribe("chain");
-    worker.d1.before = (sql) => sql.includes("INTO points") && Promise.reject(new Error("D1 is down"));
+    worker.d1.before = (sql) => sql.includes('INTO "points"') && Promise.reject(new Error("D1 is down"));
     await nextHour(worker);
     await beat();
     await client.next("freshness");

@@ -48,7 +48,7 @@ describe("reading", () => {
     const { node, worker, stored, expectAll } = await start({ spec: { history: 8 }, options: { pageLimit: 2 } });
     const counts = () => worker.query("SELECT ledger, count(*) AS events FROM soroban_events GROUP BY ledger");
     const seen = [];
-    worker.d1.after = async (sql) => sql.includes('REPLACE INTO "soroban_events"') && seen.push(await counts());
+    worker.d1.after = async (sql) => sql.includes('INSERT INTO "soroban_events"') && seen.push(await counts());
     await sync(worker);
     await expectAll();
     const whole = await counts();

@@ -3,7 +3,7 @@ import { env } from "cloudflare:workers";
 import { expect, inject, test, vi } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { variablesFor } from "../../../src/sim/exchange/demo.ts";
-import { MIGRATIONS } from "../../../src/store/migrations.ts";
+import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
 import { NOW } from "../support/clock.ts";
 import { ADMIN, advance, deploy } from "../support/deployment.ts";
 import { expectTruth, HOUR, indexer } from "../support/evm.ts";

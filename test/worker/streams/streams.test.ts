@@ -1,5 +1,6 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, it } from "vitest";
+import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { loadProgress } from "../../../src/store/progress.ts";
 import { advance, until } from "../support/deployment.ts";
@@ -18,7 +19,7 @@ import { advance, until } from "../support/deployment.ts";
 const subjects = Object.values(import.meta.glob("./*.subject.ts", { eager: true }));
 
 async function storedOf(source) {
-  const db = openDatabase(env.DB);
+  const db = openDatabase(d1Store(env.DB));
   const { state, number } = await loadProgress(db, source);
   return { db, state, number };
 }
@@ -125,7 +126,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     // Each kind of read meets that revision once, and the step's own is back before it can commit.
     worker.d1.before = async (sql) => {
       if (toOurs || disturbed.has(sql) || !sql.startsWith("SELECT revision")) return;
-      const { revision, state } = await loadProgress(openDatabase(env.DB), source);
+      const { revision, state } = await loadProgress(openDatabase(d1Store(env.DB)), source);
       if (toOurs || state.audits.length === 0) return;
       disturbed.add(sql);
       toOurs = { sql, revision };
@@ -187,7 +188,8 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await sync(worker);
     const states = [];
     worker.d1.after = async (sql) => {
-      if (sql.includes('into "progress"')) states.push((await loadProgress(openDatabase(env.DB), source)).halted);
+      if (sql.includes('into "progress"'))
+        states.push((await loadProgress(openDatabase(d1Store(env.DB)), source)).halted);
     };
     await worker.command({ name: "audit" }, source);
     const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === source);

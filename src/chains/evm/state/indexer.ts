@@ -123,7 +123,7 @@ export class EvmIndexer implements Indexer<GridState> {
     const state = { ...reconciled, catalogue };
     await commit({
       state,
-      statements: stored?.catalogue === catalogue ? [] : replaceCatalogue(this.#host.db, this.#source),
+      writes: stored?.catalogue === catalogue ? [] : replaceCatalogue(this.#source),
     });
     return state;
   }

@@ -5,6 +5,7 @@ import { readUrls, type Variables } from "../../../core/settings.ts";
 import { DAY, type Duration, duration, HOUR, MINUTE } from "../../../core/time.ts";
 import type { Verifier } from "../../../runtime/verify.ts";
 import { applyGridCommand } from "../../../sync/grid/commands.ts";
+import { GRID_TABLES } from "../../../sync/grid/point-table.ts";
 import type { GridSource } from "../../../sync/grid/series.ts";
 import { currentState, gridStatus } from "../../../sync/grid/status.ts";
 import { EvmIndexer } from "./indexer.ts";
@@ -79,6 +80,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     identity: `evm:${config.chainId}`,
     maxLagSeconds: config.maxLag,
     endpointVariables: [config.rpcUrlsVar],
+    tables: GRID_TABLES,
     chainId: config.chainId,
     interval: config.interval,
     spacing: config.minBlockSpacing ?? null,

@@ -236,9 +236,7 @@ export class GridStep {
       ),
       calls,
     };
-    await this.#commit(
-      read.length > 0 ? { statements: this.#table.write(read.map(({ point }) => point)), change } : {},
-    );
+    await this.#commit(read.length > 0 ? { writes: this.#table.write(read.map(({ point }) => point)), change } : {});
 
     for (const [name, amount] of Object.entries(tally(outcomes))) this.#host.count(name, amount);
     this.#stored += stored.length;
@@ -247,8 +245,8 @@ export class GridStep {
   }
 
   /** A new head alone is not worth a write. */
-  async #commit(rows: Pick<Commit, "statements" | "change"> = {}): Promise<void> {
-    if (!rows.statements && isEqual({ ...this.#state, head: null }, { ...this.#committed, head: null })) return;
+  async #commit(rows: Pick<Commit, "writes" | "change"> = {}): Promise<void> {
+    if (!rows.writes && isEqual({ ...this.#state, head: null }, { ...this.#committed, head: null })) return;
     await this.#step.commit({ ...rows, state: this.#state });
     this.#committed = this.#state;
   }

@@ -1,6 +1,5 @@
 import type { WalRecord } from "../../../chains/wal/verify.ts";
-import { among } from "../../../store/bulk.ts";
-import type { Database } from "../../../store/database.ts";
+import { type Database, inList } from "../../../store/database.ts";
 import type { Findings } from "../../../sync/stream/audits.ts";
 import { money, quantity } from "./position.ts";
 import { enginePositions, type Position } from "./schema.ts";
@@ -25,7 +24,7 @@ export async function checkBalance(db: Database, records: readonly WalRecord[]):
   const rows = await db
     .select({ market, size, cost, realizedPnl })
     .from(enginePositions)
-    .where(among(market, namedBy.keys()))
+    .where(inList(market, namedBy.keys()))
     .orderBy(market)
     .limit(MAX_POSITIONS + 1);
 

@@ -1,8 +1,8 @@
 import { sql } from "drizzle-orm";
 import type { WalProjection } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
-import { among, replaceRows } from "../../../store/bulk.ts";
-import type { Database } from "../../../store/database.ts";
+import { type Database, inList } from "../../../store/database.ts";
+import { upsert } from "../../../store/write.ts";
 import { apply } from "./apply.ts";
 import { checkBalance } from "./balance.ts";
 import { Books, positionKey } from "./books.ts";
@@ -47,9 +47,9 @@ async function loadBooks(db: Database, records: readonly WalRecord[]): Promise<B
   const keys = keysOf(records);
   const pairs = sql`SELECT value ->> 0, value ->> 1 FROM json_each(${`[${[...keys.positions]}]`})`;
   const [orders, triggers, fills, positions] = await db.batch([
-    db.select().from(engineOrders).where(among(engineOrders.orderId, keys.orders)),
-    db.select().from(engineTriggers).where(among(engineTriggers.triggerId, keys.triggers)),
-    db.select({ id: engineFills.fillId }).from(engineFills).where(among(engineFills.fillId, keys.fills)),
+    db.select().from(engineOrders).where(inList(engineOrders.orderId, keys.orders)),
+    db.select().from(engineTriggers).where(inList(engineTriggers.triggerId, keys.triggers)),
+    db.select({ id: engineFills.fillId }).from(engineFills).where(inList(engineFills.fillId, keys.fills)),
     db.select().from(enginePositions).where(sql`(${enginePositions.account}, ${enginePositions.market}) IN (${pairs})`),
   ]);
   const books = new Books();
@@ -67,13 +67,13 @@ export const engineProjection: WalProjection = {
   async project(db, records) {
     const books = await loadBooks(db, records);
     const subjects = records.map((record) => apply(books, record));
-    const statements = [
-      ...replaceRows(engineOrders, books.orders.values()),
-      ...replaceRows(engineFills, books.fills),
-      ...replaceRows(engineTriggers, books.triggers.values()),
-      ...replaceRows(enginePositions, books.positionRows()),
+    const writes = [
+      upsert(engineOrders, books.orders.values()),
+      upsert(engineFills, books.fills),
+      upsert(engineTriggers, books.triggers.values()),
+      upsert(enginePositions, books.positionRows()),
     ];
-    return { statements, subjects };
+    return { writes, subjects };
   },
   spotCheck: checkBalance,
   replay: () => new EngineReplay(),

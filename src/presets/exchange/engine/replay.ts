@@ -2,8 +2,7 @@ import { count, getTableName } from "drizzle-orm";
 import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { Replay } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
-import { among } from "../../../store/bulk.ts";
-import type { Database } from "../../../store/database.ts";
+import { type Database, inList } from "../../../store/database.ts";
 import { type Findings, together } from "../../../sync/stream/audits.ts";
 import { apply } from "./apply.ts";
 import { Books, isLive } from "./books.ts";
@@ -44,7 +43,7 @@ export class EngineReplay implements Replay {
     const queries = [
       ...expected.map(({ table, key, rows }) => {
         const keys = rows.map((row) => row[key.name] as number);
-        return db.select().from(table).where(among(key, keys));
+        return db.select().from(table).where(inList(key, keys));
       }),
       ...(last ? expected.map(({ table }) => db.select({ rows: count() }).from(table)) : []),
     ];

@@ -8,7 +8,6 @@ import { notFound } from "../../../server/errors.ts";
 import { freshnessQuery, freshnessSchema, stateFreshness } from "../../../server/freshness.ts";
 import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
 import { errors, json, time } from "../../../server/schemas.ts";
-import { int } from "../../../store/database.ts";
 import { type Health, healthOf, type Quotes, quotesAt } from "../health.ts";
 import { half, tokensOf } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
@@ -118,7 +117,7 @@ const oneRoute = createRoute({
 export function accountRoutes(api: Api, source: SorobanSource): void {
   api.openapi(listRoute, async (c) => {
     const { owner, status, limit, cursor, maxLag } = c.req.valid("query");
-    const after = gt(accounts.id, int(readCursor(cursor, z.int()) ?? -1));
+    const after = gt(accounts.id, readCursor(cursor, z.int()) ?? -1);
     const query = c.var.runtime.db
       .select()
       .from(accounts)
@@ -134,14 +133,7 @@ export function accountRoutes(api: Api, source: SorobanSource): void {
 
   api.openapi(oneRoute, async (c) => {
     const { id } = c.req.valid("param");
-    const served = await serve(
-      c,
-      source,
-      c.var.runtime.db
-        .select()
-        .from(accounts)
-        .where(eq(accounts.id, int(id))),
-    );
+    const served = await serve(c, source, c.var.runtime.db.select().from(accounts).where(eq(accounts.id, id)));
     const freshness = stateFreshness(c, served.view.mark(), c.req.valid("query").maxLag);
     const [account] = served.rows;
     if (!account) throw notFound(`There is no account ${id}${soFar(freshness)}.`);

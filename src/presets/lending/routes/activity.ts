@@ -16,7 +16,6 @@ import type { Api, ApiContext } from "../../../server/context.ts";
 import { stateFreshness } from "../../../server/freshness.ts";
 import { listQuery, listSchema, readCursor } from "../../../server/paging.ts";
 import { errors, json, time } from "../../../server/schemas.ts";
-import { int } from "../../../store/database.ts";
 import { type ActivityRow, activity, keyAfter, type LiquidationRow, liquidations } from "../schema.ts";
 import { type Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
 import { accountParameter, addressParameter, marketParameter, serve } from "./serve.ts";
@@ -132,7 +131,7 @@ async function search<Table extends typeof activity | typeof liquidations, Item>
   const { runtime } = c.var;
   checkLedgers(fromLedger, toLedger);
   const newest = Math.min(keyAfter(toLedger), (readCursor(cursor, z.int()) ?? Number.POSITIVE_INFINITY) - 1);
-  const keysAfter = (key: number) => and(gt(table.key, int(key)), lte(table.key, int(newest)));
+  const keysAfter = (key: number) => and(gt(table.key, key), lte(table.key, newest));
   const first = keyAfter(fromLedger - 1);
   const { where, stop } = await narrow(
     (query) => runtime.withSchema(query),

@@ -10,8 +10,7 @@ import { ApiError } from "../../../server/errors.ts";
 import { stateFreshness } from "../../../server/freshness.ts";
 import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
 import { errors, json, time } from "../../../server/schemas.ts";
-import { among } from "../../../store/bulk.ts";
-import type { Database } from "../../../store/database.ts";
+import { type Database, inList } from "../../../store/database.ts";
 import type { Health } from "../health.ts";
 import { WAD } from "../math.ts";
 import { ACCOUNTS_PER_PART, type Account, accounts, ranking, type Verdict, watch } from "../schema.ts";
@@ -173,7 +172,7 @@ export function candidateRoutes(api: Api, source: SorobanSource): void {
         .select()
         .from(accounts)
         .where(
-          among(
+          inList(
             accounts.id,
             ids.map(({ id }) => id),
           ),

@@ -8,7 +8,6 @@ import { notFound } from "../../../server/errors.ts";
 import { stateFreshness } from "../../../server/freshness.ts";
 import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
 import { errors, json, time, timeParameter } from "../../../server/schemas.ts";
-import { int } from "../../../store/database.ts";
 import { amountsOf, ratesOf, totalsOf, utilizationOf } from "../math.ts";
 import { type HistoryRow, history, type Market } from "../schema.ts";
 import type { MarketState } from "../shapes.ts";
@@ -143,12 +142,12 @@ export function marketRoutes(api: Api, source: SorobanSource): void {
     const { id } = c.req.valid("param");
     const { from = 0, to = NEVER, limit, cursor, maxLag } = c.req.valid("query");
     const [at, key] = readCursor(cursor, z.tuple([z.int(), z.int()])) ?? [0, 0];
-    const times = and(gte(history.at, int(Math.max(from, at))), lte(history.at, int(to)));
+    const times = and(gte(history.at, Math.max(from, at)), lte(history.at, to));
     const query = c.var.runtime.db
       .select()
       .from(history)
       // The plus keeps SQLite on the market's index.
-      .where(and(eq(history.market, id), times, sql`+${history.key} > ${int(key)}`))
+      .where(and(eq(history.market, id), times, sql`+${history.key} > ${key}`))
       .orderBy(history.at, history.key)
       .limit(limit + 1);
     const { view, catalogue, rows: found } = await serve(c, source, query);

@@ -6,7 +6,7 @@ import { currentState, type SorobanState, underway } from "../../../chains/sorob
 import { ConfigError } from "../../../core/errors.ts";
 import type { Freshness } from "../../../core/freshness.ts";
 import { nowSeconds } from "../../../core/time.ts";
-import { identityConflict, SourceView } from "../../../runtime/source-view.ts";
+import { openProgress, SourceView } from "../../../runtime/source-view.ts";
 import type { ApiContext } from "../../../server/context.ts";
 import { ApiError } from "../../../server/errors.ts";
 import { progress } from "../../../store/schema.ts";
@@ -50,7 +50,7 @@ export async function serve<Query extends BatchItem<"sqlite">>(
     const own = db.select().from(progress).where(eq(progress.source, source.id));
     return db.batch([own, ...Catalogue.queries(db), ...(query ? [query] : [])]);
   });
-  const conflict = stored && identityConflict(source, stored);
+  const conflict = stored && openProgress(source, stored).conflict;
   if (conflict) throw new ConfigError(conflict);
   const view = new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds());
   const state = currentState(view.state, source);

@@ -1,5 +1,6 @@
 import { chunk } from "es-toolkit";
 import { between } from "../../../core/ranges.ts";
+import type { Store } from "../../../store/store.ts";
 import { oldestFirst, rangesOf } from "../grid.ts";
 import type { GridView } from "../grid-view.ts";
 import type { Point } from "../point-table.ts";
@@ -43,7 +44,7 @@ function readPoints({ table, source }: GridView, { step }: Shelf, starts: number
  * Copies the slot's points into a new object, carrying on from a shorter piece if there is one, and lists it.
  * Gives its name, or null if the source wrote meanwhile.
  */
-export async function buildPiece(bucket: R2Bucket, grid: GridView, slot: Slot): Promise<string | null> {
+export async function buildPiece(store: Store, bucket: R2Bucket, grid: GridView, slot: Slot): Promise<string | null> {
   const { pieces } = grid.table;
   const keys = keysOf(grid.source);
   const place = { shelf: slot.shelf.name, from: slot.from };
@@ -62,5 +63,5 @@ export async function buildPiece(bucket: R2Bucket, grid: GridView, slot: Slot): 
   const { body, extents } = columns.finish();
   const object = newObjectName(grid.source.id, slot.until);
   await bucket.put(PIECE_PREFIX + object, body);
-  return (await pieces.put({ ...place, until: slot.until, object, columns: extents }, revision)) ? object : null;
+  return (await pieces.put(store, { ...place, until: slot.until, object, columns: extents }, revision)) ? object : null;
 }

@@ -1,7 +1,10 @@
 import { and, eq, gt, gte, lt, type SQL, sql } from "drizzle-orm";
 import type { Range, Ranges } from "../../../core/ranges.ts";
-import { type Database, int, type Statement, transact } from "../../../store/database.ts";
+import type { Database } from "../../../store/database.ts";
+import { isFenced } from "../../../store/errors.ts";
 import { progress } from "../../../store/schema.ts";
+import type { Store } from "../../../store/store.ts";
+import { remove, upsert, type Write } from "../../../store/write.ts";
 import { type Extent, pieces } from "./schema.ts";
 import type { Shelf } from "./shelf.ts";
 
@@ -55,28 +58,30 @@ export class PieceTable {
   }
 
   /** Lists the piece and says so, unless the source has committed since `revision`: it may then be out of date. */
-  async put({ shelf, from, until, object, columns }: Piece, revision: string): Promise<boolean> {
-    const [result] = await transact(this.#db, [
-      sql`REPLACE INTO pieces (source, shelf, from_ts, until_ts, object, columns)
-        SELECT number, ${shelf}, ${int(from)}, ${int(until)}, ${object}, ${JSON.stringify(columns)}
-        FROM progress WHERE number = ${this.#source} AND revision = ${revision}`,
-    ]);
-    return (result?.meta.changes ?? 0) > 0;
+  async put(store: Store, piece: Piece, revision: string): Promise<boolean> {
+    const fence = { number: this.#source, source: `source ${this.#source}`, revision };
+    try {
+      await store.write([upsert(pieces, [{ ...piece, source: this.#source }])], fence);
+      return true;
+    } catch (error) {
+      if (isFenced(error)) return false;
+      throw error;
+    }
   }
 
-  async remove(places: readonly Place[]): Promise<void> {
-    const statements = places.map((place) => this.#db.delete(pieces).where(this.#isAt(place)));
-    if (statements.length > 0) await transact(this.#db, statements);
+  async remove(store: Store, places: readonly Place[]): Promise<void> {
+    await store.write(places.map((place) => remove(pieces, this.#isAt(place))));
   }
 
   /** Belongs in every batch that changes points at these times. */
-  outdate(times: Ranges): Statement {
+  outdate(times: Ranges): Write {
     const overlaps = sql`EXISTS (SELECT 1 FROM json_each(${JSON.stringify(times)})
       WHERE value ->> 0 < ${pieces.until} AND value ->> 1 > ${pieces.from})`;
     const [first, end] = [times[0]?.[0] ?? 0, times.at(-1)?.[1] ?? 0];
-    return this.#db
-      .delete(pieces)
-      .where(and(eq(pieces.source, this.#source), gt(pieces.until, first), lt(pieces.from, end), overlaps));
+    return remove(
+      pieces,
+      and(eq(pieces.source, this.#source), gt(pieces.until, first), lt(pieces.from, end), overlaps),
+    );
   }
 
   #isAt({ shelf, from }: Place): SQL | undefined {

@@ -4,6 +4,7 @@ import { between, intersect } from "../../../core/ranges.ts";
 import { DAY, floorTo } from "../../../core/time.ts";
 import type { CycleStep } from "../../../runtime/cycle.ts";
 import { deleteObjects, listObjects } from "../../../store/objects.ts";
+import type { Store } from "../../../store/store.ts";
 import { bucketsTouching, newestFirst } from "../grid.ts";
 import { GridView } from "../grid-view.ts";
 import { isGrid } from "../series.ts";
@@ -40,7 +41,13 @@ function slotsOf(grid: GridView, settled: number): Slot[] {
 }
 
 /** Builds the pieces that the source lacks and removes those it has outgrown. False if `afford` cut that short. */
-async function settle(bucket: R2Bucket, grid: GridView, inBucket: string[], afford: () => boolean): Promise<boolean> {
+async function settle(
+  store: Store,
+  bucket: R2Bucket,
+  grid: GridView,
+  inBucket: string[],
+  afford: () => boolean,
+): Promise<boolean> {
   const { pieces } = grid.table;
   const keys = keysOf(grid.source);
   const hashOf = (objects: string[]) => digest([shelvesOf(grid.source), keys, objects.toSorted()]);
@@ -64,7 +71,7 @@ async function settle(bucket: R2Bucket, grid: GridView, inBucket: string[], affo
     spare.delete(place);
     const isGood = piece?.until === slot.until && holdsAll(piece, keys) && inBucket.includes(piece.object);
     if (!isGood && !afford()) return false;
-    const object = isGood ? piece.object : await buildPiece(bucket, grid, slot);
+    const object = isGood ? piece.object : await buildPiece(store, bucket, grid, slot);
     if (!object) {
       // The source is still writing, so the rest waits for the next cycle. What it has outdated can go now.
       await deleteAllBut((await pieces.endingFrom(0)).map((one) => one.object));
@@ -75,9 +82,9 @@ async function settle(bucket: R2Bucket, grid: GridView, inBucket: string[], affo
     if (!isGood) await scheduler.wait(1);
   }
 
-  await pieces.remove([...spare.values()]);
+  await pieces.remove(store, [...spare.values()]);
   await deleteAllBut(kept);
-  await pieces.put({ ...RECEIPT, until: settled, object: await hashOf(kept), columns: {} }, revision);
+  await pieces.put(store, { ...RECEIPT, until: settled, object: await hashOf(kept), columns: {} }, revision);
   return true;
 }
 
@@ -99,7 +106,7 @@ export const piecesStep: CycleStep<number> = {
       const inBucket = bySource.get(view.source.id) ?? [];
       bySource.delete(view.source.id);
       if (index < done) continue;
-      if (!afford() || !(await settle(bucket, new GridView(runtime.db, view), inBucket, afford)))
+      if (!afford() || !(await settle(runtime.store, bucket, new GridView(runtime.db, view), inBucket, afford)))
         return { carry: index };
     }
     // What is left belongs to sources that are no longer in the config.

@@ -1,0 +1,21 @@
+import type { SQL } from "drizzle-orm";
+import { SQLiteAsyncDialect } from "drizzle-orm/sqlite-core";
+import { ValueList } from "../database.ts";
+
+class D1Dialect extends SQLiteAsyncDialect {
+  /** D1 binds every number as a float, which is wrong for `/` and `%`, and keeps a key from being looked up exactly. */
+  override escapeParam(_index: number, value?: unknown): string {
+    if (value instanceof ValueList) return "(SELECT value FROM json_each(?))";
+    return Number.isSafeInteger(value) ? "CAST(? AS INTEGER)" : "?";
+  }
+
+  override sqlToQuery(query: SQL, invokeSource?: "indexes") {
+    const compiled = super.sqlToQuery(query, invokeSource);
+    const params = compiled.params.map((value) => (value instanceof ValueList ? JSON.stringify(value.values) : value));
+    return { ...compiled, params };
+  }
+}
+
+export const dialect = new D1Dialect();
+
+export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`;

@@ -1,0 +1,131 @@
+import { getTableColumns, getTableName, sql } from "drizzle-orm";
+import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { chunk, sum } from "es-toolkit";
+import { bytesToHex } from "viem";
+import { type CellGroup, cellGroups } from "../cells.ts";
+import { progress } from "../schema.ts";
+import type { Cells, Fence, Query } from "../store.ts";
+import type { RowWrite, Write } from "../write.ts";
+import { dialect, quote } from "./dialect.ts";
+
+// Compiles writes to SQLite, within the limits at https://developers.cloudflare.com/d1/platform/limits/
+
+const MAX_PARAMETERS = 100;
+
+/** A parameter takes 2 MB, and a character may need three bytes. */
+const MAX_JSON_CHARACTERS = 600_000;
+
+/** Rows of more text than this are quicker to bind cell by cell than to escape as JSON and parse again. */
+const WIDE_ROW_CHARACTERS = 1_000;
+
+/** An escaped character can take six, so a row beyond this might not fit a parameter as JSON. */
+const HUGE_ROW_CHARACTERS = 300_000;
+
+const isBlob = (column: SQLiteColumn): boolean => column.getSQLType().toLowerCase() === "blob";
+
+const textLength = (row: unknown[]): number =>
+  row.reduce((total: number, cell) => total + (typeof cell === "string" ? cell.length : 0), 0);
+
+/** JSON arrays of rows, each of which fits a parameter. */
+function packAsJson(rows: Cells): string[] {
+  const groups: string[][] = [];
+  let room = 0;
+  for (const row of rows) {
+    const json = JSON.stringify(row);
+    if (json.length > room) {
+      groups.push([]);
+      room = MAX_JSON_CHARACTERS;
+    }
+    groups.at(-1)?.push(json);
+    room -= json.length + 1;
+  }
+  return groups.map((group) => `[${group}]`);
+}
+
+/** Queries that together give the rows, under the names that `VALUES` uses: `column1`, `column2` and so on. */
+function rowSources({ columns, rows }: CellGroup): Query[] {
+  const lengths = rows.map(textLength);
+  const isFew = rows.length * columns.length <= MAX_PARAMETERS;
+  const isWide = sum(lengths) > rows.length * WIDE_ROW_CHARACTERS || lengths.some((n) => n > HUGE_ROW_CHARACTERS);
+  if (isFew || isWide) {
+    const tuple = `(${columns.map(() => "?")})`;
+    return chunk(rows, Math.floor(MAX_PARAMETERS / columns.length)).map((some) => ({
+      sql: `VALUES ${some.map(() => tuple)}`,
+      params: some.flat(),
+    }));
+  }
+
+  const cells = columns.map((column, index) => {
+    const cell = `value ->> ${index}`;
+    if (!isBlob(column)) return `${cell} AS column${index + 1}`;
+    for (const row of rows) row[index] &&= bytesToHex(new Uint8Array(row[index] as Uint8Array)).slice(2);
+    return `unhex(${cell}) AS column${index + 1}`;
+  });
+  // The offset keeps SQLite from flattening the subquery, after which it would print a row anew for each of its cells.
+  const select = `SELECT ${cells} FROM (SELECT value FROM json_each(?) LIMIT -1 OFFSET 0)`;
+  return packAsJson(rows).map((json) => ({ sql: select, params: [json] }));
+}
+
+/** The table to change, under the name by which conditions know it. */
+function target({ table }: RowWrite): string {
+  return quote(getTableName(table));
+}
+
+/** The statement that writes the rows of `source`, which has these columns. Null if there is nothing to set. */
+function writeFrom(
+  write: Extract<RowWrite, { rows: unknown }>,
+  columns: SQLiteColumn[],
+  source: string,
+): string | null {
+  const insert = `INSERT INTO ${target(write)} (${columns.map(({ name }) => quote(name))}) SELECT * FROM (${source})`;
+  if (write.type === "insert") return insert;
+
+  const byField = getTableColumns(write.table);
+  const key = write.key.map((field) => byField[field] as SQLiteColumn);
+  if (write.type === "upsert") {
+    // A primary key that the rows leave to the database stays as it is.
+    const replaced = Object.values(byField).filter(
+      (column) => !key.includes(column) && !column.generated && (!column.primary || columns.includes(column)),
+    );
+    const changes = replaced.map(({ name }) => `${quote(name)} = excluded.${quote(name)}`);
+    const action = changes.length > 0 ? `UPDATE SET ${changes}` : "NOTHING";
+    // Without a WHERE, SQLite takes ON for the start of a join condition: https://sqlite.org/lang_upsert.html
+    return `${insert} WHERE true ON CONFLICT (${key.map(({ name }) => quote(name))}) DO ${action}`;
+  }
+
+  const pair = (column: SQLiteColumn) => `${quote(column.name)} = given.column${columns.indexOf(column) + 1}`;
+  const changes = columns.filter((column) => !key.includes(column)).map(pair);
+  const matches = key.map((column) => `${quote(getTableName(write.table))}.${pair(column)}`).join(" AND ");
+  return changes.length > 0
+    ? `UPDATE ${target(write)} SET ${changes} FROM (${source}) AS given WHERE ${matches}`
+    : null;
+}
+
+function removal(write: Extract<RowWrite, { type: "remove" }>): Query {
+  const matching = sql`FROM ${sql.raw(target(write))} WHERE ${write.where ?? sql`true`}`;
+  if (write.limit === undefined) return dialect.sqlToQuery(sql`DELETE ${matching}`);
+  return dialect.sqlToQuery(
+    sql`DELETE FROM ${sql.raw(target(write))} WHERE rowid IN (SELECT rowid ${matching} LIMIT ${write.limit})`,
+  );
+}
+
+export function compile(write: Write): Query[] {
+  if (write.type === "remove") return [removal(write)];
+  return cellGroups(write).flatMap((group) =>
+    rowSources(group).flatMap((source) => {
+      const statement = writeFrom(write, group.columns, source.sql);
+      return statement ? { sql: statement, params: source.params } : [];
+    }),
+  );
+}
+
+/** What the failure of `fenceCheck` says. */
+export const FENCE_VIOLATION = `NOT NULL constraint failed: ${getTableName(progress)}.revision`;
+
+/** A statement that matches no row lets the rest of a batch commit, so a lost fence has to violate a constraint. */
+export function fenceCheck({ number, revision }: Fence): Query {
+  const isLost = sql`NOT EXISTS (SELECT 1 FROM ${progress} WHERE number = ${number} AND revision = ${revision})`;
+  return dialect.sqlToQuery(
+    sql`insert into ${progress} (source, identity, updated_at, revision) SELECT '', '', 0, NULL WHERE ${isLost}`,
+  );
+}

@@ -1,0 +1,63 @@
+import { sumBy } from "es-toolkit";
+import { FencedError, StoreError } from "../errors.ts";
+import type { Cells, Query, Store, StoreOptions, Usage } from "../store.ts";
+import { dialect } from "./dialect.ts";
+import { toStoreError } from "./errors.ts";
+import { inspect, migrate } from "./migrate.ts";
+import { compile, FENCE_VIOLATION, fenceCheck } from "./statements.ts";
+
+/** A batch gives its rows as objects, in which a column that is named by a number would jump to the front. */
+function toCells({ results }: D1Result<object>): Cells {
+  const [first, second] = Object.keys(results[0] ?? {});
+  if (second && /^\d+$/.test(`${first}`)) throw new StoreError("other", `Name the column ${first} with AS.`);
+  return results.map(Object.values);
+}
+
+const usageOf = (results: D1Result<object>[]): Usage => ({
+  rowsRead: sumBy(results, ({ meta }) => meta.rows_read),
+  rowsWritten: sumBy(results, ({ meta }) => meta.rows_written),
+});
+
+export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptions = {}): Store {
+  if (!binding) throw new StoreError("other", "No D1 database is bound as DB.");
+  const prepare = ({ sql, params }: Query) => binding.prepare(sql).bind(...params);
+
+  /** A batch is D1's only transaction. */
+  const batch = async (queries: readonly Query[]): Promise<D1Result<object>[]> => {
+    if (queries.length === 0) return [];
+    try {
+      const results = await binding.batch<object>(queries.map(prepare));
+      onUsage?.(usageOf(results));
+      return results;
+    } catch (error) {
+      throw toStoreError(error);
+    }
+  };
+
+  return {
+    dialect,
+    inspect: () => inspect(batch),
+    migrate: () => migrate(batch),
+
+    async read(queries) {
+      // A subquery cannot write, and SQLite gives different names to those of its columns that share one.
+      const selects = queries.map(({ sql, params }) => ({ sql: `SELECT * FROM (${sql})`, params }));
+      if (selects.length !== 1 || onUsage) return (await batch(selects)).map(toCells);
+      try {
+        // This makes no object of each row, but neither does it tell how many were read.
+        return [await prepare(selects[0] as Query).raw()];
+      } catch (error) {
+        throw toStoreError(error);
+      }
+    },
+
+    async write(writes, fence) {
+      try {
+        return usageOf(await batch([...(fence ? [fenceCheck(fence)] : []), ...writes.flatMap(compile)]));
+      } catch (error) {
+        if (!fence || !String(error).includes(FENCE_VIOLATION)) throw error;
+        throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
+      }
+    },
+  };
+}

@@ -1,0 +1,38 @@
+import { sql } from "drizzle-orm";
+import type { Meter } from "../core/meter.ts";
+import type { Reader } from "./database.ts";
+import { FencedError } from "./errors.ts";
+import { progress } from "./schema.ts";
+import type { Fence } from "./store.ts";
+
+/**
+ * Reads as a step must: each fails unless its snapshot holds the step's own revision. The commit's fence is not enough
+ * for the rows that a commit is computed from, since a restore can bring that revision back after another instance
+ * has changed them.
+ */
+export function fenced({ dialect, read }: Reader, current: () => Fence | undefined): Reader {
+  return {
+    dialect,
+    async read(queries) {
+      const fence = current();
+      if (!fence) throw new FencedError("The step has ended.");
+      const check = sql`SELECT revision FROM ${progress} WHERE number = ${fence.number}`;
+      const [seen, ...results] = await read([dialect.sqlToQuery(check), ...queries]);
+      const revision = seen?.[0]?.[0];
+      // The step's own commit may have landed while the read was under way.
+      if (revision && (revision === fence.revision || revision === current()?.revision)) return results;
+      throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
+    },
+  };
+}
+
+/** Adds each round trip to the step's meter. */
+export function metered({ dialect, read }: Reader, meter: Meter): Reader {
+  return {
+    dialect,
+    read(queries) {
+      meter.queries += 1;
+      return read(queries);
+    },
+  };
+}

@@ -1,0 +1,65 @@
+import type { InferInsertModel, SQL } from "drizzle-orm";
+import { primaryKeyFields, type Row, type Table } from "./table.ts";
+
+type Field<T extends Table> = keyof InferInsertModel<T> & string;
+
+/** A change to the rows of one table. With `staged`, it changes the table's staged copy. */
+export type RowWrite = { table: Table; staged?: boolean } & (
+  | { type: "insert"; rows: readonly Row[] }
+  | { type: "upsert" | "update"; rows: readonly Row[]; key: readonly string[] }
+  | { type: "remove"; where?: SQL; limit?: number }
+);
+
+/** A change to the database, as data. The writes of a commit take effect in their order, all or none. */
+export type Write = RowWrite;
+
+/**
+ * Adds rows. A row whose key is taken fails the commit.
+ *
+ * @example insert(entries, [{ seq: 1, text: "first" }])
+ */
+export function insert<T extends Table>(table: T, rows: Iterable<InferInsertModel<T>>): RowWrite {
+  return { type: "insert", table, rows: [...rows] };
+}
+
+/**
+ * Adds rows, each replacing the whole of the row that has its key. A field that is left out gets its default, or null.
+ * Of rows with the same key the last counts. A clash on any other unique index fails the commit.
+ *
+ * @param options.key The fields of a unique index, to match on in place of the primary key.
+ * @example upsert(accounts, [{ address, balance: "5" }])
+ */
+export function upsert<T extends Table>(
+  table: T,
+  rows: Iterable<InferInsertModel<T>>,
+  options: { key?: readonly Field<T>[] } = {},
+): RowWrite {
+  return { type: "upsert", table, rows: [...rows], key: options.key ?? primaryKeyFields(table) };
+}
+
+/**
+ * Sets the given fields of the rows that have the given key. A key that no row has is passed over.
+ *
+ * @example update(orders, "id", [{ id: 7, status: "filled" }])
+ */
+export function update<T extends Table>(
+  table: T,
+  key: Field<T> | readonly Field<T>[],
+  rows: Iterable<Partial<InferInsertModel<T>>>,
+): RowWrite {
+  return { type: "update", table, rows: [...rows], key: typeof key === "string" ? [key] : key };
+}
+
+/**
+ * Deletes the rows that match, or all. Give a `limit` where they may be many, since a commit has only seconds.
+ *
+ * @example remove(orders, eq(orders.status, "cancelled"), 10_000)
+ */
+export function remove(table: Table, where?: SQL, limit?: number): RowWrite {
+  return { type: "remove", table, where, limit };
+}
+
+/** False if each of the writes was given no rows, so that a commit can be saved. */
+export function hasEffect(writes: readonly Write[] = []): boolean {
+  return writes.some((write) => !("rows" in write) || write.rows.length > 0);
+}
