@@ -3,5 +3,5 @@ export class UsageError extends Error {
   override name = "UsageError";
 }
 
-/** A config's errors come from its own bundled copy of the library, so they are known by name. */
-export const exitCodeOf = (error: Error): number => (["UsageError", "ConfigError"].includes(error.name) ? 2 : 1);
+/** Errors are told by name, since a config throws them from its own bundled copy of the library. */
+export const exitCodeFor = (error: Error): number => (["UsageError", "ConfigError"].includes(error.name) ? 2 : 1);

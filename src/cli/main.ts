@@ -1,21 +1,9 @@
-import { CommanderError } from "commander";
-import { exitCodeOf } from "./errors.ts";
-import { printError } from "./output.ts";
-import { program } from "./program.ts";
+import { execute } from "./execute.ts";
 
-// A reader such as `head` may close the pipe before we are done.
+// A reader such as `head` may close the pipe before the command is done.
 process.stdout.on("error", () => process.exit());
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  // Commander has printed its own.
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else {
-    printError(`error: ${(error as Error).message}`);
-    process.exitCode = exitCodeOf(error as Error);
-  }
-}
+await execute(process.argv.slice(2));
 
-// An interrupted command leaves requests pending, so the event loop is not waited for; the output is.
+// An interrupted command leaves requests pending, which would keep Node alive. So exit once the output is flushed.
 process.stdout.write("", () => process.stderr.write("", () => process.exit()));

@@ -6,7 +6,8 @@ import { readViews } from "../../src/cli/add/abi.ts";
 import { loadConfig } from "../../src/cli/local/bundle.ts";
 import type { EvmNode } from "../../src/sim/client.ts";
 import { networks, writeConfig } from "./support/chain.ts";
-import { scratch, tidemark } from "./support/process.ts";
+import { command } from "./support/in-process.ts";
+import { scratch } from "./support/process.ts";
 
 const [VAULT, ASSET, NOTHING] = [1, 2, 3].map((digit) => `0x${String(digit).repeat(40)}`);
 const DEPLOYED = 21_000_123;
@@ -41,7 +42,7 @@ function file(content, folder = scratch()) {
 
 const cwd = scratch();
 let node: EvmNode;
-const add = (line) => tidemark(`add ${line}`, { cwd, env: { MAIN_RPC_URLS: node.url } });
+const add = (line) => command(`add ${line}`, { cwd, env: { MAIN_RPC_URLS: node.url } });
 
 beforeAll(async () => {
   writeConfig(cwd);
@@ -93,7 +94,7 @@ test("--abi drafts each number that a view gives, and says what it left out", as
 
 test("with --rpc-url and no config it prints a whole source, which loads as it is", async () => {
   const folder = scratch();
-  const { stdout } = await tidemark(`add ${VAULT} --erc4626 --abi ${file(ABI)} --rpc-url ${node.url}`, { cwd: folder });
+  const { stdout } = await command(`add ${VAULT} --erc4626 --abi ${file(ABI)} --rpc-url ${node.url}`, { cwd: folder });
   const config = join(folder, "pasted.ts");
   writeFileSync(
     config,

@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { blocksBetween, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
-import { project, scratch, start, tidemark, URL_PRINTED } from "./support/process.ts";
+import { command } from "./support/in-process.ts";
+import { project, scratch, start, URL_PRINTED } from "./support/process.ts";
 
 const TOKEN = "t0k$en#with-$HOME-in-it";
 const DUNE = { apiKey: "dune-key-for-tests", namespace: "team" };
@@ -12,9 +13,9 @@ const [cwd, node, dune] = await Promise.all([project(), supplyNode(), networks.m
 let server: ReturnType<typeof start>;
 let url: string;
 
-const run = (line) => tidemark(line, { cwd });
+const run = (line) => command(line, { cwd });
 const json = async (line) => JSON.parse((await run(`${line} --json`)).stdout);
-const remote = (line, env) => tidemark(`${line} --url ${url}`, { cwd: scratch(), env });
+const remote = (line, env) => command(`${line} --url ${url}`, { cwd: scratch(), env });
 const healthStatus = async () => (await fetch(`${url}/health`)).status;
 
 beforeAll(async () => {
@@ -63,7 +64,7 @@ test("run keeps to its range, its interval and its limit", async () => {
   expect((await json("run --from 2026-08-01 --max-points 3 --no-force")).sources[0].points).toBe(3);
 });
 
-test("the progress of a narrowed run counts only its own points", async () => {
+test("the progress of a narrowed run counts only its own points", { tags: "slow" }, async () => {
   await node.set({ latencyMs: 700 });
   const totalOf = async (flags) => /^main +\d+ of (\d+) done/m.exec((await run(`run ${flags}`)).stderr)[1];
   expect(await totalOf("--from 2026-06-18 --to 2026-06-24")).toBe("4");
@@ -145,7 +146,7 @@ test("export static writes the files, and with --site the dashboard around them"
 
 test("with --url, reading needs no token and writing the right one", async () => {
   expect((await remote("health")).code).toBe(0);
-  expect((await tidemark(`health --url ${new URL(url).host}`, { cwd: scratch() })).code).toBe(0);
+  expect((await command(`health --url ${new URL(url).host}`, { cwd: scratch() })).code).toBe(0);
   expect(await remote("run")).toMatchObject({ code: 2, stderr: expect.stringContaining("needs ADMIN_TOKEN") });
   const wrong = await remote("db migrate", { ADMIN_TOKEN: "not-the-token" });
   expect(wrong).toMatchObject({ code: 2, stderr: expect.stringContaining("refused ADMIN_TOKEN") });

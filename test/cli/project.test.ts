@@ -2,8 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { bundleWorker } from "../../src/cli/local/bundle.ts";
-import { program } from "../../src/cli/program.ts";
-import { ROOT, scratch, tidemark } from "./support/process.ts";
+import { command } from "./support/in-process.ts";
+import { ROOT, scratch } from "./support/process.ts";
 
 const contentsOf = (folder) =>
   Object.fromEntries(readdirSync(folder).map((file) => [file, readFileSync(join(folder, file), "utf8")]));
@@ -12,14 +12,14 @@ describe("init", () => {
   test("fills an empty folder, names the Worker after it, and changes nothing the second time", async () => {
     const cwd = join(scratch(), "My Café_Web3");
     mkdirSync(cwd);
-    expect((await tidemark("init", { cwd })).stdout).toMatch(/npm install\n +npm start/);
+    expect((await command("init", { cwd })).stdout).toMatch(/npm install\n +npm start/);
     const files = contentsOf(cwd);
     expect(files["wrangler.toml"].match(/name = "my-cafe-web3"/g)).toHaveLength(3);
     expect(files["wrangler.toml"]).not.toMatch(/src\/|\[build\]/);
     expect(files[".env.example"]).toMatch(/^BASE_RPC_URLS=$[\s\S]*^ADMIN_TOKEN=$/m);
     expect(JSON.parse(files["package.json"]).scripts).toEqual({ start: "tidemark dev", deploy: "tidemark deploy" });
 
-    expect((await tidemark("init", { cwd })).stdout).not.toMatch(/created|extended/);
+    expect((await command("init", { cwd })).stdout).not.toMatch(/created|extended/);
     expect(contentsOf(cwd)).toEqual(files);
   });
 
@@ -40,7 +40,7 @@ describe("init", () => {
     for (const [file, text] of Object.entries(theirs)) writeFileSync(join(cwd, file), text);
     writeFileSync(join(cwd, "package.json"), `\uFEFF${JSON.stringify(manifest, null, "\t").replaceAll("\n", "\r\n")}`);
 
-    const { stdout } = await tidemark("init", { cwd });
+    const { stdout } = await command("init", { cwd });
     const files = contentsOf(cwd);
     expect(files).toMatchObject({ ...theirs, "tidemark.wrangler.toml": expect.stringContaining("SourceObject") });
     expect(JSON.parse(files["package.json"])).toMatchObject({
@@ -54,23 +54,22 @@ describe("init", () => {
   test("writes nothing beside a broken package.json", async () => {
     const cwd = scratch();
     writeFileSync(join(cwd, "package.json"), "{,");
-    expect((await tidemark("init", { cwd })).code).toBe(2);
+    expect((await command("init", { cwd })).code).toBe(2);
     expect(contentsOf(cwd)).toEqual({ "package.json": "{," });
   });
 });
 
 describe("deploy", () => {
   test("is a dry run when npm has kept --dry-run to itself", async () => {
-    const action = vi.fn();
-    program.commands.find((command) => command.name() === "deploy").action(action);
-    vi.stubEnv("npm_config_dry_run", "true");
-    await program.parseAsync(["deploy"], { from: "user" });
-    vi.unstubAllEnvs();
+    const deploy = await import("../../src/cli/commands/deploy.ts");
+    const action = vi.spyOn(deploy, "deploy").mockResolvedValueOnce();
+    await command("deploy", { env: { npm_config_dry_run: "true" } });
     expect(action.mock.calls[0][1]).toEqual({ dryRun: true });
+    action.mockRestore();
   });
 
   test("refuses a bad setting before wrangler runs", async () => {
-    const { code, stdout, stderr } = await tidemark("deploy --dry-run", { env: { ETH_RPC_URLS: "127.0.0.1/key" } });
+    const { code, stdout, stderr } = await command("deploy --dry-run", { env: { ETH_RPC_URLS: "127.0.0.1/key" } });
     expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
     expect(stderr).toContain("Entry 1 of ETH_RPC_URLS");
   });

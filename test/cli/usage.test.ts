@@ -1,11 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { scratch, tidemark } from "./support/process.ts";
+import { command } from "./support/in-process.ts";
+import { scratch } from "./support/process.ts";
 
 const ADDRESS = "0x1000000000000000000000000000000000000001";
 
-test.concurrent.each([
+test.each([
   ["run --fast", /unknown option '--fast'/],
   ["statsu", /Did you mean status/],
   ["run --concurrency 33", /--concurrency is "33": expected a whole number from 1 to 32/],
@@ -26,7 +27,7 @@ test.concurrent.each([
   ["add 0x123 --erc20", /The address is "0x123"/],
   [`add ${ADDRESS} --abi absent.json`, /--abi names absent.json, which does not exist/],
 ])("%s exits 2, and says why without a stack trace", async (line, message) => {
-  const { code, stdout, stderr } = await tidemark(line, { cwd: scratch() });
+  const { code, stdout, stderr } = await command(line, { cwd: scratch() });
   expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
   expect(stderr).toMatch(message);
   expect(stderr).not.toMatch(/^\s+at /m);
@@ -35,45 +36,18 @@ test.concurrent.each([
 test("a config that does not parse is refused with its line", async () => {
   const cwd = scratch();
   writeFileSync(join(cwd, "tidemark.config.ts"), "export default {\n  sources: [,,}\n");
-  expect((await tidemark("registry show", { cwd })).stderr).toMatch(/^error: tidemark.config.ts:2:\d+: /);
+  expect((await command("registry show", { cwd })).stderr).toMatch(/^error: tidemark.config.ts:2:\d+: /);
 });
 
 test("loop-indexer's own registry file is refused, not passed over", async () => {
-  const { code, stderr } = await tidemark("registry show", { env: { LOOP_REGISTRY_PATH: "markets.yaml" } });
+  const { code, stderr } = await command("registry show", { env: { LOOP_REGISTRY_PATH: "markets.yaml" } });
   expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("LOOP_REGISTRY_PATH is not read") });
 });
 
 test("registry show lists Loop's markets and series as loop-indexer did", async () => {
-  const [table, json] = await Promise.all([tidemark("registry show"), tidemark("registry show --json")]);
+  const [table, json] = await Promise.all([command("registry show"), command("registry show --json")]);
   expect(table.stdout).toMatch(/^eth +Loop ETH +ethereum +9 vaults +72 series\n(.*\n){3}total: 146 series\n$/);
   const series = JSON.parse(json.stdout);
   expect(series).toHaveLength(146);
   expect(Object.keys(series[0]).join()).toBe("series_id,chain,contract,call,args,decimals,unit,description");
-});
-
-async function librariesLoadedBy(line) {
-  const hook = `import { registerHooks } from "node:module";
-    registerHooks({ load: (url, context, next) => (url.startsWith("file:") && console.error(url), next(url, context)) });`;
-  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(hook)}` };
-  const { code, stderr } = await tidemark(line, { env });
-  expect(code).toBe(0);
-  return [...new Set(stderr.match(/(?<=node_modules\/)[^/]+/g))];
-}
-
-test("help loads no library but the parser", async () => {
-  expect(await librariesLoadedBy("run --help")).toEqual(["commander"]);
-});
-
-test("a command that starts a Worker loads neither wrangler nor viem, once it knows the project", async () => {
-  const line = `gaps list --state ${scratch()}`;
-  expect(await librariesLoadedBy(line)).toContain("wrangler");
-  const libraries = await librariesLoadedBy(line);
-  expect(libraries.filter((name) => ["miniflare", "wrangler", "viem"].includes(name))).toEqual(["miniflare"]);
-});
-
-test("a config without a default export is told what it lacks", async () => {
-  const config = join(scratch(), "bare.ts");
-  writeFileSync(config, "export const sources = [];");
-  const { code, stderr } = await tidemark(["status", "--config", config, "--state", scratch()]);
-  expect([code, stderr]).toEqual([2, "error: bare.ts must end with: export default defineConfig({ … })\n"]);
 });

@@ -69,6 +69,7 @@ async function bundle<Name extends string>(
 ): Promise<Record<Name, Bundle>> {
   const { outputFiles, metafile } = await build({
     entryPoints: mapValues(entries, (entry) => resolve(entry)),
+    absWorkingDir: process.cwd(),
     outdir: ".",
     bundle: true,
     format: "esm",

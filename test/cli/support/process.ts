@@ -4,6 +4,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { afterAll, vi } from "vitest";
+import { command } from "./in-process.ts";
 
 export const ROOT = resolve(import.meta.dirname, "../../..");
 
@@ -70,6 +71,6 @@ export async function project() {
   const cwd = scratch();
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(ROOT, join(cwd, "node_modules/tidemark"), "junction");
-  await tidemark("init", { cwd });
+  await command("init", { cwd });
   return cwd;
 }
