@@ -15,6 +15,19 @@ export async function listObjects(bucket: R2Bucket, prefix: string): Promise<Map
   return found;
 }
 
+/** Whether the object's content can be read. Local R2 goes on answering `list` and `head` for one whose file is gone. */
+export async function isReadable(bucket: R2Bucket, key: string): Promise<boolean> {
+  try {
+    const object = await bucket.get(key, { range: { offset: 0, length: 1 } });
+    await object?.arrayBuffer();
+    return object !== null;
+  } catch (error) {
+    // An empty object has no first byte to ask for.
+    if ((await bucket.head(key))?.size === 0) return true;
+    throw error;
+  }
+}
+
 export async function deleteObjects(bucket: R2Bucket, prefix: string, names: readonly string[]): Promise<void> {
   for (const some of chunk(names, KEYS_PER_DELETE)) await bucket.delete(some.map((name) => prefix + name));
 }

@@ -1,6 +1,7 @@
 import { digest } from "../../core/digest.ts";
 import type { Mark } from "../../core/freshness.ts";
 import type { LogCursor } from "../../store/commit-log.ts";
+import { isReadable } from "../../store/objects.ts";
 import type { Layout } from "./file-set.ts";
 
 // Files are stored under the hash of their content and never changed. One manifest says which are current, and
@@ -15,6 +16,8 @@ export interface FileEntry {
   /** The hash of what it was built from, besides the data. */
   recipe: string;
   mark: Mark;
+  /** The sources whose data the file holds. Empty, or absent, for a file that speaks of every public source. */
+  sources?: readonly string[];
   freshnessField?: string;
   layout?: Layout;
 }
@@ -41,8 +44,17 @@ export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | n
   return object && { manifest: await object.json(), etag: object.etag, uploadedMs: object.uploaded.getTime() };
 }
 
+/** The manifest that a publication replaces. One that is there but cannot be read counts as naming no files. */
+export async function readReplacedManifest(bucket: R2Bucket): Promise<Partial<StoredManifest>> {
+  const stored = await readManifest(bucket).catch((error: unknown) => {
+    if (error instanceof SyntaxError) return null;
+    throw error;
+  });
+  return stored ?? { etag: (await bucket.head(MANIFEST_KEY))?.etag };
+}
+
 /** Fails if someone else has published since `replacedEtag` was read. */
-export async function writeManifest(bucket: R2Bucket, manifest: Manifest, replacedEtag: string | null): Promise<void> {
+export async function writeManifest(bucket: R2Bucket, manifest: Manifest, replacedEtag?: string): Promise<void> {
   const onlyIf = replacedEtag ? { etagMatches: replacedEtag } : new Headers({ "if-none-match": "*" });
   const written = await bucket.put(MANIFEST_KEY, JSON.stringify(manifest), { onlyIf });
   if (!written) throw new Error("Another instance published the files first.");
@@ -57,6 +69,6 @@ export async function writeObject(bucket: R2Bucket, content: object, current: st
   const text = JSON.stringify(content);
   const object = await digest(text);
   const key = OBJECT_PREFIX + object;
-  if (object !== current && !(await bucket.head(key))) await bucket.put(key, text);
+  if (object !== current && !(await isReadable(bucket, key))) await bucket.put(key, text);
   return object;
 }

@@ -4,7 +4,7 @@ import { formatDuration, isoTimeOrNull } from "../../core/time.ts";
 import { describeCoverage } from "../../sync/coverage.ts";
 import { describeSeries, isGrid } from "../../sync/grid/series.ts";
 import type { FileSet, Views } from "./file-set.ts";
-import { seriesFileOf } from "./grid-files.ts";
+import { seriesFileName } from "./grid-files.ts";
 
 /** What a config holds, and which of the dashboard's pages go with it. Private sources are left out. */
 export function catalogueOf(config: Config) {
@@ -19,13 +19,13 @@ export function catalogueOf(config: Config) {
     })),
     series: sources
       .filter(isGrid)
-      .flatMap(({ series }) => series.map((one) => ({ ...describeSeries(one), file: `${seriesFileOf(one)}.json` }))),
+      .flatMap(({ series }) => series.map((one) => ({ ...describeSeries(one), file: `${seriesFileName(one)}.json` }))),
   };
 }
 
 export type Catalogue = ReturnType<typeof catalogueOf>;
 
-function coverageOf({ sources }: Catalogue, views: Views) {
+function describeSourceCoverage({ sources }: Catalogue, views: Views) {
   return {
     sources: sources.map(({ id }) => {
       const { source, syncStatus } = views.source(id);
@@ -38,7 +38,7 @@ function coverageOf({ sources }: Catalogue, views: Views) {
   };
 }
 
-export type CoverageFile = ReturnType<typeof coverageOf>;
+export type CoverageFile = ReturnType<typeof describeSourceCoverage>;
 
 /** `catalogue.json` and `coverage.json`: with these a reader that has no database still knows what there is. */
 export function catalogueFiles(config: Config): FileSet[] {
@@ -49,5 +49,5 @@ export function catalogueFiles(config: Config): FileSet[] {
     recipe: content,
     build: async (views) => ({ [name]: content(views) }),
   });
-  return [file("catalogue", () => catalogue), file("coverage", (views) => coverageOf(catalogue, views))];
+  return [file("catalogue", () => catalogue), file("coverage", (views) => describeSourceCoverage(catalogue, views))];
 }

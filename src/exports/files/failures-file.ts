@@ -31,7 +31,7 @@ const MAX_SCANNED = 200_000;
 const MAX_READINGS = 300_000;
 const MAX_ROWS = 20_000;
 
-export const failuresFileOf = (source: string): string => `failures.${source}`;
+export const failuresFileName = (source: string): string => `failures.${source}`;
 
 /** The points that have a failed call, or a block that is further behind than `knownLag` gives. */
 async function* notableIn({ source, table }: GridView, times: Ranges, knownLag: () => number): AsyncGenerator<Point[]> {
@@ -63,7 +63,7 @@ function addFailures(grid: GridView, series: Series, known: FailingSeries | unde
 }
 
 export function failuresFile(source: GridSource): FileSet {
-  const name = failuresFileOf(source.id);
+  const name = failuresFileName(source.id);
   const { interval } = source;
   return {
     files: [{ name, mark: (views) => views.source(source.id).mark() }],

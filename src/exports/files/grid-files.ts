@@ -15,12 +15,12 @@ export interface SeriesFile {
   points: ({ day: string } & ReturnType<typeof describePoint>)[];
 }
 
-export const seriesFileOf = (series: Series): string => `series.${series.id}`;
+export const seriesFileName = (series: Series): string => `series.${series.id}`;
 
 function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
   return {
     files: series.map((one) => ({
-      name: seriesFileOf(one),
+      name: seriesFileName(one),
       mark: (views) => views.grid(source.id).mark({ series: [one] }),
     })),
     sources: [source.id],
@@ -34,10 +34,10 @@ function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
         DAY,
       );
       const files = series.map(async (one, index): Promise<[string, SeriesFile]> => {
-        const previous = await context.previous<SeriesFile>(seriesFileOf(one));
+        const previous = await context.previous<SeriesFile>(seriesFileName(one));
         const fresh = (closing[index] ?? []).map((point) => ({ day: isoDay(point.ts), ...describePoint(point, one) }));
         return [
-          seriesFileOf(one),
+          seriesFileName(one),
           { series: describeSeries(one), points: mergeDays(previous?.points ?? [], days, fresh) },
         ];
       });

@@ -1,4 +1,4 @@
-import { mapValues, memoize, pickBy } from "es-toolkit";
+import { mapValues, memoize, pick, sample } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { worstMark } from "../../core/freshness.ts";
 import type { Budget } from "../../core/meter.ts";
@@ -8,23 +8,27 @@ import type { CycleStep } from "../../runtime/cycle.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { commitsAfter, endOfLog, type LogCursor } from "../../store/commit-log.ts";
 import type { Database } from "../../store/database.ts";
-import { deleteObjects, listObjects } from "../../store/objects.ts";
+import { deleteObjects, isReadable, listObjects } from "../../store/objects.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
-import { type FileEntry, OBJECT_PREFIX, readManifest, readObject, writeManifest, writeObject } from "./bucket.ts";
+import { OBJECT_PREFIX, readObject, readReplacedManifest, writeManifest, writeObject } from "./bucket.ts";
+import { DraftFiles } from "./draft-files.ts";
 import type { FileSet, Views } from "./file-set.ts";
 
 /** A publication under way. Nothing of it is visible until the manifest is replaced. */
 interface Draft {
-  replaces: { etag: string; publishedAtMs: number } | null;
+  replacedEtag: string | undefined;
+  replacedAtMs: number;
   cursor: LogCursor | null;
   /** By source; null when everything has to be built again. */
   changes: Record<string, Ranges> | null;
-  /** The published files whose objects are intact. */
-  before: Record<string, Pick<FileEntry, "object" | "recipe">>;
-  /** Taken before any data is read, so that a file never claims more than it holds. */
-  marks: Record<string, FileEntry["mark"]>;
-  files: Record<string, FileEntry>;
+  files: DraftFiles;
 }
+
+/** The draft's files are saved apart, since they grow with the number of series. */
+type Checkpoint = Omit<Draft, "files"> & { pages: number };
+
+/** The bucket lists a file's object, and cannot give its content. */
+class LostFileError extends Error {}
 
 /** Beyond this many commits, reading the tables is cheaper than reading the log. */
 const MAX_COMMITS = 2_000;
@@ -33,7 +37,7 @@ const MANIFEST_GAP_MS = 1_100;
 /** What a set's build may take, as a guide to how many fit into one alarm. */
 const QUERIES_PER_SET = 20;
 
-async function viewsOf(runtime: Runtime): Promise<Views> {
+async function readViews(runtime: Runtime): Promise<Views> {
   const byId = new Map((await runtime.views()).map((view) => [view.source.id, view]));
   const source = (id: string) => {
     const view = byId.get(id);
@@ -52,66 +56,72 @@ async function changesSince(db: Database, cursor: LogCursor | null): Promise<Dra
 
 async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft> {
   const bucket = runtime.env.FILES;
-  // In this order: the marks may claim nothing that the changes lack, and the cursor may skip none of them.
-  const views = await viewsOf(runtime);
+  // The views give the marks, so they are read first: every commit that a mark counts is then among the changes.
+  // The new cursor is read before the changes, so that a commit between the two reads is seen twice, and not missed.
+  const views = await readViews(runtime);
   const cursor = await endOfLog(runtime.db);
-  const [published, objects] = await Promise.all([readManifest(bucket), listObjects(bucket, OBJECT_PREFIX)]);
-  const changes = await changesSince(runtime.db, published?.manifest.cursor ?? null);
+  const [replaced, objects] = await Promise.all([readReplacedManifest(bucket), listObjects(bucket, OBJECT_PREFIX)]);
+  const changes = await changesSince(runtime.db, replaced.manifest?.cursor ?? null);
 
-  // What the last publication replaced was left for readers who were in the middle of a request.
-  const entries = published?.manifest.files ?? {};
-  const current = new Set(Object.values(entries).map(({ object }) => object));
-  const retired = [...objects].filter(
-    ([object, uploadedMs]) => !current.has(object) && uploadedMs < (published?.uploadedMs ?? 0),
-  );
-  await deleteObjects(
-    bucket,
-    OBJECT_PREFIX,
-    retired.map(([object]) => object),
-  );
+  // The last publication left the objects that it replaced, for readers who were in the middle of a request.
+  const published = new Map(Object.entries(replaced.manifest?.files ?? {}));
+  const current = new Set(published.values().map(({ object }) => object));
+  const retired = [...objects]
+    .filter(([object, uploadedMs]) => !current.has(object) && uploadedMs < (replaced.uploadedMs ?? 0))
+    .map(([object]) => object);
+  await deleteObjects(bucket, OBJECT_PREFIX, retired);
 
-  const intact = pickBy(entries, ({ object }) => objects.has(object)) as typeof entries;
-  return {
-    replaces: published && { etag: published.etag, publishedAtMs: published.manifest.publishedAtMs },
-    cursor,
-    changes,
-    before: mapValues(intact, ({ object, recipe }) => ({ object, recipe })),
-    marks: Object.fromEntries(sets.flatMap(({ files }) => files.map((file) => [file.name, file.mark(views)]))),
-    files: {},
-  };
+  const files = new DraftFiles();
+  for (const file of sets.flatMap((set) => set.files)) {
+    const entry = published.get(file.name);
+    const before = entry && objects.has(entry.object) ? pick(entry, ["object", "recipe"]) : undefined;
+    files.set(file.name, { mark: file.mark(views), before });
+  }
+  return { replacedEtag: replaced.etag, replacedAtMs: replaced.manifest?.publishedAtMs ?? 0, cursor, changes, files };
 }
 
 /** Adds the set's files to the draft, and says whether that took a build. */
-async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Draft): Promise<boolean> {
+async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Draft, reuse: boolean): Promise<boolean> {
   const bucket = runtime.env.FILES;
+  const before = (name: string) => (reuse ? draft.files.get(name)?.before : undefined);
   const recipe = await digest({ recipe: set.recipe(views) });
-  const changes = set.files.every(({ name }) => draft.before[name]?.recipe === recipe) ? draft.changes : null;
+  const changes = set.files.every(({ name }) => before(name)?.recipe === recipe) ? draft.changes : null;
   const load = async <Content>(name: string, entry: { object: string } | undefined): Promise<Content> => {
     const body = entry && (await readObject(bucket, entry.object));
-    if (!body) throw new Error(`The file ${name} is not in the bucket.`);
+    if (!body) throw new LostFileError(`The file ${name} is not in the bucket.`);
     return body.json<Content>();
   };
 
   const outdated = !changes || set.sources.some((source) => changes[source]);
-  const contents = !outdated
-    ? {}
-    : await set.build({
-        ...views,
-        db: runtime.db,
-        isPublished: set.files.every(({ name }) => draft.before[name]),
-        changed: (source) => (changes ? (changes[source] ?? []) : between(0, NEVER)),
-        previous: async (name) => changes && load(name, draft.before[name]),
-        read: (name) => load(name, draft.files[name]),
-      });
+  let contents: Record<string, object> = {};
+  if (outdated) {
+    contents = await set.build({
+      ...views,
+      db: runtime.db,
+      isPublished: set.files.every(({ name }) => before(name)),
+      changed: (source) => (changes ? (changes[source] ?? []) : between(0, NEVER)),
+      previous: async (name) => changes && load(name, before(name)),
+      read: (name) => load(name, draft.files.get(name)?.entry),
+    });
+  }
+
+  // Objects are lost together, as with a folder, so one file of the set stands for all.
+  const probed = set.files.length > 0 && before(sample(set.files).name);
+  if (probed && !(await isReadable(bucket, OBJECT_PREFIX + probed.object))) throw new LostFileError();
 
   await Promise.all(
     set.files.map(async (file) => {
       const { name, freshnessField, layout } = file;
-      const [content, before, mark] = [contents[name], draft.before[name]?.object, draft.marks[name]];
-      const object = content ? await writeObject(bucket, content, before) : before;
-      if (!object || !mark) throw new Error(`The file ${name} was not built, or the config changed while it was.`);
+      const drafted = draft.files.get(name);
+      const content = contents[name];
+      const object = content ? await writeObject(bucket, content, before(name)?.object) : before(name)?.object;
+      if (!object || !drafted) throw new Error(`The file ${name} was not built, or the config changed while it was.`);
       // A deploy since the draft began may have given the name to data that is yet to be read.
-      draft.files[name] = { object, recipe, mark: worstMark([mark, file.mark(views)]), freshnessField, layout };
+      const mark = worstMark([drafted.mark, file.mark(views)]);
+      draft.files.set(name, {
+        ...drafted,
+        entry: { object, recipe, mark, sources: set.sources, freshnessField, layout },
+      });
     }),
   );
   return outdated;
@@ -119,12 +129,19 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
 
 /** Drafts as many sets as one alarm can afford, and says whether that was all of them. */
 async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draft, budget: Budget): Promise<boolean> {
-  const views = await viewsOf(runtime);
+  const views = await readViews(runtime);
   const untilMs = Date.now() + budget.seconds * 1000;
   let { queries, objects } = budget;
-  for (const set of sets.filter(({ files }) => files.some(({ name }) => !draft.files[name]))) {
+  for (const set of sets.filter(({ files }) => files.some(({ name }) => !draft.files.get(name)?.entry))) {
     if (queries < QUERIES_PER_SET || objects < 100 || Date.now() > untilMs) return false;
-    if (!(await draftSet(runtime, views, set, draft))) continue;
+    const built = await draftSet(runtime, views, set, draft, true).catch((error: unknown) => {
+      if (!(error instanceof LostFileError)) throw error;
+      queries -= 1;
+      objects -= set.files.length;
+      return draftSet(runtime, views, set, draft, false);
+    });
+    objects -= 1;
+    if (!built) continue;
     // Locally D1 and R2 run on this thread, so requests would wait for the whole step.
     await scheduler.wait(1);
     queries -= QUERIES_PER_SET;
@@ -134,16 +151,20 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
 }
 
 /** Brings the files in R2 up to date with what has been committed since they were last published. */
-export function publishStep(sets: readonly FileSet[]): CycleStep<Draft> {
+export function publishStep(sets: readonly FileSet[]): CycleStep<Checkpoint> {
   return {
     name: "files",
-    async run({ runtime, budget }, carry) {
-      const draft = carry ?? (await begin(runtime, sets));
-      if (!(await draftSome(runtime, sets, draft, budget))) return { carry: draft };
+    async run({ runtime, budget, memory }, saved) {
+      const draft = saved?.pages
+        ? { ...saved, files: DraftFiles.load(memory, saved.pages) }
+        : await begin(runtime, sets);
+      const { files, ...head } = draft;
+      const checkpoint = () => ({ ...head, pages: files.save(memory) });
+      if (!(await draftSome(runtime, sets, draft, budget))) return { carry: checkpoint() };
 
-      const waitMs = (draft.replaces?.publishedAtMs ?? 0) + MANIFEST_GAP_MS - Date.now();
-      if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { carry: draft, waitMs };
-      const { cursor, files } = draft;
+      const waitMs = draft.replacedAtMs + MANIFEST_GAP_MS - Date.now();
+      if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { carry: checkpoint(), waitMs };
+      const { cursor } = draft;
       if (cursor && !(await commitsAfter(runtime.db, cursor, 0))) {
         throw new Error("The database was restored while the files were being built, so they will be built again.");
       }
@@ -153,9 +174,9 @@ export function publishStep(sets: readonly FileSet[]): CycleStep<Draft> {
         nextAt: nowSeconds() + runtime.settings.CYCLE_EVERY,
         simulated: runtime.settings.SIMULATED,
         cursor,
-        files,
+        files: files.entries(),
       } as const;
-      await writeManifest(runtime.env.FILES, manifest, draft.replaces?.etag ?? null);
+      await writeManifest(runtime.env.FILES, manifest, draft.replacedEtag);
       return undefined;
     },
   };

@@ -2,7 +2,7 @@ import { sumBy } from "es-toolkit";
 import { worstMark } from "../../core/freshness.ts";
 import { subtract } from "../../core/ranges.ts";
 import { DAY, isoDay, isoTime } from "../../core/time.ts";
-import { type FailuresFile, failuresFileOf } from "../../exports/files/failures-file.ts";
+import { type FailuresFile, failuresFileName } from "../../exports/files/failures-file.ts";
 import type { FileSet, Views } from "../../exports/files/file-set.ts";
 import { bucketsTouching, countPoints } from "../../sync/grid/grid.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
@@ -120,7 +120,7 @@ export function metaFile({ chains, markets }: Registry): FileSet {
     async build(context) {
       const perChain = await Promise.all(
         chains.map(async (chain) => {
-          const failures = await context.read<FailuresFile>(failuresFileOf(chain.id));
+          const failures = await context.read<FailuresFile>(failuresFileName(chain.id));
           return { chain, failures, grid: context.grid(chain.id) };
         }),
       );

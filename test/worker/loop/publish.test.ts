@@ -6,10 +6,16 @@ import { cyclePlanOf } from "../../../src/worker.ts";
 import { advance } from "../support/deployment.ts";
 import { address, configOf, HOUR, indexer } from "../support/evm.ts";
 
+const storage = new Map();
+const memory = { get: (key) => storage.get(key), put: (key, value) => storage.set(key, structuredClone(value)) };
+
 /** One alarm of the files step. With no queries to spend it only begins its draft. */
 function publish({ config, variables }, carry, budget = {}) {
   const runtime = new Runtime(config.sources, { ...env, ...variables });
-  return cyclePlanOf(config).publish.run({ runtime, budget: { ...budgetOf(runtime.settings), ...budget } }, carry);
+  return cyclePlanOf(config).publish.run(
+    { runtime, memory, budget: { ...budgetOf(runtime.settings), ...budget } },
+    carry,
+  );
 }
 
 const AMPLE = { queries: 900 };
