@@ -1,3 +1,4 @@
+import { sumBy } from "es-toolkit";
 import { ConfigError } from "./core/errors.ts";
 import { suggest } from "./core/nearest.ts";
 import type { DuneLayout } from "./exports/dune/layout.ts";
@@ -46,6 +47,9 @@ export const publicGrids = ({ sources }: Config): GridSource[] =>
 
 export const marketsOf = (config: Config): MarketSummary[] => pluginsOf(config).flatMap(({ markets = [] }) => markets);
 
+/** More would not fit the memory of the Worker that publishes their files. */
+const MAX_SERIES = 20_000;
+
 const OPTIONS = ["sources", "plugins"];
 
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
@@ -72,6 +76,10 @@ function* problemsOf(config: Config): Generator<string> {
     else if (!SLUG.test(source.id)) yield `sources[${index}].id is ${JSON.stringify(source.id)}: ${SLUG_HINT}`;
   }
   const sources = config.sources.filter((source) => typeof source?.open === "function");
+  const seriesCount = sumBy(sources.filter(isGrid), ({ series }) => series.length);
+  if (seriesCount > MAX_SERIES) {
+    yield `The config has ${seriesCount} series, and the limit is ${MAX_SERIES}: split them between deployments`;
+  }
   yield* duplicates(sources.map(({ id }, index) => [`sources[${index}].id`, id]));
   yield* duplicates(
     sources.flatMap((source, index) =>

@@ -74,6 +74,12 @@ export interface SyncStatus {
   fault?: string;
   /** Says why `dueAt` is null, if it is not the first sync: "Rebuilding: ledger 120 of 900." */
   underway?: string;
+  /** Says why the derived tables are half made, as during a bootstrap. Routes that read them answer 503 meanwhile. */
+  partial?: string;
+  /** Says how far a rebuild has come. The old tables go on answering, and their freshness says `rebuilding`. */
+  rebuilding?: string;
+  /** Stored positions that are queued to be read again. An answer that depends on them is not complete. */
+  rereading?: Ranges;
   /** What a stream has read up to, and where its upstream is. */
   position?: { cursor: number | null; head: number | null };
   /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */

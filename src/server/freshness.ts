@@ -9,6 +9,7 @@ export const freshnessSchema = z
   .object({
     through: time.nullable().meta({ description: "The tidemark: nothing is missing up to here" }),
     lagSeconds: z.int().nullable().meta({ description: "How long the oldest undone work has been due" }),
+    ageSeconds: z.int().nullable().meta({ description: "How long ago `through` is" }),
     stale: z.boolean(),
     complete: z.boolean().meta({ description: "False when the range asked for has a hole" }),
   })
@@ -22,6 +23,7 @@ export const freshnessQuery = {
 export const FRESHNESS_HEADERS = {
   through: "Tidemark-Through",
   lagSeconds: "Tidemark-Lag-Seconds",
+  ageSeconds: "Tidemark-Age-Seconds",
   stale: "Tidemark-Stale",
   complete: "Tidemark-Complete",
 } as const;

@@ -84,6 +84,8 @@ export function sorobanStatus(state: SorobanState): SyncStatus {
   return {
     ...syncStatus,
     ...(unready && { dueAt: null, through: null, underway: unready }),
+    partial: underway(state),
+    rereading: rereads,
     complete: syncStatus.complete && !unready && rereads.length === 0,
     missing: syncStatus.missing === null ? null : syncStatus.missing + size(holes),
     coverage: { stored: storedRanges(state), missing: union(missing, holes), lost },

@@ -39,6 +39,8 @@ export interface Piece<State extends TendedState> {
   next: State["chores"];
 }
 
+const REBUILDING = "The tables are being rebuilt.";
+
 const ROWS_PER_DELETE = 20_000;
 
 export function emptyTended(start: number): TendedState<never> {
@@ -91,6 +93,6 @@ export function tendedStatus(state: TendedState | null): SyncStatus {
   return {
     ...syncStatus,
     fault: state?.fault ?? syncStatus.fault,
-    ...(state?.rebuilding && { dueAt: null, complete: false, underway: "The tables are being rebuilt." }),
+    ...(state?.rebuilding && { dueAt: null, complete: false, underway: REBUILDING, partial: REBUILDING }),
   };
 }

@@ -24,7 +24,13 @@ describe("the end-of-day files", () => {
     expect(points.map(({ day, ...point }) => point)).toEqual(
       (await worker.json("/v1/series/price?interval=1d")).points,
     );
-    expect(freshness).toEqual({ through: hoursAgo(0), lagSeconds: 0, stale: false, complete: true });
+    expect(freshness).toEqual({
+      through: hoursAgo(0),
+      lagSeconds: 0,
+      ageSeconds: expect.any(Number),
+      stale: false,
+      complete: true,
+    });
   });
 
   test("are updated from what changed, and end as if built from all history", async () => {

@@ -114,7 +114,7 @@ describe("the hub", () => {
       await beat("anonymous", wait);
       return client.next("freshness", "error");
     };
-    const quiet = { through: NEWEST, lagSeconds: 0, stale: false, complete: true };
+    const quiet = { through: NEWEST, lagSeconds: 0, ageSeconds: expect.any(Number), stale: false, complete: true };
     expect(await afterBeat()).toMatchObject({ source: "chain", caughtUp: true, freshness: quiet });
     expect((await afterBeat(5 * HOUR)).freshness).toMatchObject({ through: NEWEST, stale: true });
     worker.d1.before = () => Promise.reject(new Error("D1 is down"));

@@ -15,7 +15,7 @@ import {
   withHole,
 } from "../support/evm.ts";
 
-const FRESH = { through: NEWEST, lagSeconds: 0, stale: false, complete: true };
+const FRESH = { through: NEWEST, lagSeconds: 0, ageSeconds: expect.any(Number), stale: false, complete: true };
 const HUGE = "115792089237316195423570985008687907853269984665640564039457584007913129639935";
 
 const hoursBetween = (oldest, newest) => Array.from({ length: oldest - newest + 1 }, (_, n) => hoursAgo(oldest - n));
