@@ -38,7 +38,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const [reader, viewer] = [new Reader(contracts, urls, network), new Viewer(urls.nodes, network)];
     this.#source = source;
     this.#equipment = { wanted: source, projection, host, network, reader, viewer, maxLagSeconds };
-    this.#watcher = projection?.watcher(maxLagSeconds);
+    this.#watcher = projection?.watcher(host, maxLagSeconds);
   }
 
   async step(step: Step<SorobanState>): Promise<StepResult> {

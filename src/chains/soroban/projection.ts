@@ -1,5 +1,6 @@
 import type { SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { Ranges } from "../../core/ranges.ts";
+import type { Host } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { Write } from "../../store/write.ts";
 import type { SorobanEvent } from "./event.ts";
@@ -25,7 +26,7 @@ export interface Projection<Fact = unknown, Snapshot = unknown, BootstrapCarry =
     carry: AuditCarry | null,
   ): Promise<{ findings: Finding[]; writes?: Write[]; carry: AuditCarry | null }>;
   /** Keeps up with what changes without an event. Made once in the life of the source's object. */
-  watcher(maxLagSeconds: number): Watcher<Snapshot>;
+  watcher(host: Host, maxLagSeconds: number): Watcher<Snapshot>;
 }
 
 export interface Watcher<Snapshot> {

@@ -1,12 +1,15 @@
+import { and, eq, gt } from "drizzle-orm";
 import { range } from "es-toolkit";
 import type { Visit } from "../../chains/soroban/projection.ts";
+import { gapsOf } from "../../chains/soroban/state.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
 import type { Database } from "../../store/database.ts";
 import type { Write } from "../../store/write.ts";
 import { Draft } from "./draft.ts";
 import { allMarkets, lastAccountId, someAccounts } from "./queries.ts";
-import type { Account } from "./schema.ts";
+import { type Account, activity, keyAfter } from "./schema.ts";
 import type { MarketState, Params } from "./shapes.ts";
+import { countShares } from "./share-sums.ts";
 import { NO_SUCH_ACCOUNT, type Views } from "./views.ts";
 
 // Views answer only for a node's latest ledger, and reading every account takes many ledgers. So each answer is taken
@@ -18,10 +21,20 @@ export interface Snapshot {
   accounts: { id: number; held: Pick<Account, "owner" | "spoke" | "mode" | "supply" | "debt"> | null }[];
 }
 
-export type BootstrapCarry =
-  /** `again` are the accounts that could not be read, or changed meanwhile. */
-  { next: number; lastFound: number; again: number[] } | { markets: string[] };
+export interface BootstrapCarry {
+  /** The next account id to ask for, and the highest that is known to have existed. */
+  next: number;
+  lastFound: number;
+  /** How many ids past `lastFound` are asked for. By default `bootstrapIdGap`. */
+  idGap?: number;
+  /** The accounts that could not be read, or changed meanwhile. */
+  again: number[];
+  /** The markets still to read, once the accounts have been. */
+  markets?: string[];
+}
 
+/** After this many unused ids in a row, shares that nobody holds are left for the audit to report. */
+const MAX_ID_GAP = 100_000;
 const CALLS_PER_ACCOUNT = 3;
 
 /** What could not be read is asked for again in a later slice, so only a slice that reads nothing fails. */
@@ -64,30 +77,53 @@ export async function readMarkets(visit: Visit, views: Views, ids: readonly stri
   return { snapshot: { markets, accounts: [] }, answers };
 }
 
+/** Whether accounts may exist past the ids that were asked for. */
+async function mayLackAccounts({ db, state }: Visit): Promise<boolean> {
+  // Ids count up, so if an account was opened after the last unread ledger, the highest id is known.
+  const afterGaps = gt(activity.key, keyAfter((gapsOf(state).at(-1)?.[1] ?? state.start) - 1));
+  const opened = and(eq(activity.kind, "Open"), afterGaps);
+  if ((await db.select({ key: activity.key }).from(activity).where(opened).limit(1)).length > 0) return false;
+
+  const held = await countShares(db);
+  return [...(await allMarkets(db)).values()].some(
+    ({ id, state: pool }) =>
+      pool &&
+      (held.total("supply", id) + BigInt(pool.revenue) < BigInt(pool.supplied) ||
+        held.total("debt", id) < BigInt(pool.borrowed)),
+  );
+}
+
 /**
- * No view lists accounts, but ids count up. The search ends `idGap` ids after the last account that is known to have
- * existed; if there are more, the audit that follows finds shares that nobody holds.
+ * One slice of a bootstrap. No view lists accounts, but ids count up, so it asks for each id until `minIdGap` in a row
+ * do not exist. Then it reads the markets. While they have shares that no account holds, it looks twice as far.
  */
 export async function bootstrap(
   visit: Visit,
   views: Views,
-  idGap: number,
+  minIdGap: number,
   carried: BootstrapCarry | null,
 ): Promise<{ snapshot: Snapshot; carry: BootstrapCarry | null }> {
-  const carry = carried ?? { next: 1, lastFound: await lastAccountId(visit.db), again: [] };
-  if ("markets" in carry) {
-    const { snapshot, answers } = await readMarkets(visit, views, carry.markets.slice(0, Math.max(1, visit.calls)));
+  const nothing = { markets: [], accounts: [] };
+  const carry = carried ?? { next: 1, lastFound: 0, again: [] };
+  const { markets: unread, idGap = minIdGap, ...search } = carry;
+  if (unread?.length === 0) {
+    const goOn = idGap < MAX_ID_GAP && (await mayLackAccounts(visit));
+    return { snapshot: nothing, carry: goOn ? { ...search, idGap: Math.min(2 * idGap, MAX_ID_GAP) } : null };
+  }
+  if (unread) {
+    const { snapshot, answers } = await readMarkets(visit, views, unread.slice(0, Math.max(1, visit.calls)));
     requireSome(answers.map(({ id, answer }) => [`market ${id}`, answer]));
-    const markets = carry.markets.filter((id) => !snapshot.markets.some((read) => read.id === id));
-    return { snapshot, carry: markets.length > 0 ? { markets } : null };
+    const markets = unread.filter((id) => !snapshot.markets.some((read) => read.id === id));
+    return { snapshot, carry: { ...carry, markets } };
   }
 
+  const lastFound = Math.max(carry.lastFound, await lastAccountId(visit.db));
   const room = Math.max(1, Math.floor(visit.calls / CALLS_PER_ACCOUNT));
   const repeated = carry.again.slice(0, room);
-  const next = Math.min(carry.next + room - repeated.length, carry.lastFound + idGap + 1);
+  const next = Math.min(carry.next + room - repeated.length, Math.max(carry.next, lastFound + idGap + 1));
   const ids = [...repeated, ...range(carry.next, next)];
   if (ids.length === 0) {
-    return { snapshot: { markets: [], accounts: [] }, carry: { markets: [...(await allMarkets(visit.db)).keys()] } };
+    return { snapshot: nothing, carry: { ...carry, markets: [...(await allMarkets(visit.db)).keys()] } };
   }
 
   const readings = await Promise.all(ids.map((id) => readAccount(visit, views, id)));
@@ -101,7 +137,8 @@ export async function bootstrap(
     snapshot: { markets: [], accounts: holding.map(({ id, held }) => ({ id, held })) },
     carry: {
       next,
-      lastFound: Math.max(carry.lastFound, ...readings.map(({ id, held }) => (held ? id : 0))),
+      idGap,
+      lastFound: Math.max(lastFound, ...readings.map(({ id, held }) => (held ? id : 0))),
       again: [...carry.again.slice(room), ...readings.filter((one) => !holding.includes(one)).map(({ id }) => id)],
     },
   };

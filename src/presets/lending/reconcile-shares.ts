@@ -3,10 +3,10 @@ import { isEqual } from "es-toolkit";
 import type { AuditOrder, Finding, Visit } from "../../chains/soroban/projection.ts";
 import type { Database } from "../../store/database.ts";
 import type { Write } from "../../store/write.ts";
-import { allMarkets, lastAccountId, openAccounts } from "./queries.ts";
+import { allMarkets, lastAccountId } from "./queries.ts";
 import { compared, unchecked } from "./reconcile-markets.ts";
 import { ACCOUNTS_PER_SUM, accounts, shareSums } from "./schema.ts";
-import { partOf, ShareSums, sumsOver } from "./share-sums.ts";
+import { countShares, partOf, ShareSums, sumsOver } from "./share-sums.ts";
 
 /** The running sums, provided that the accounts whose turn it is add up to their part of them. */
 async function runningSums(db: Database, turn: number): Promise<ShareSums | null> {
@@ -49,7 +49,6 @@ export async function reconcileShares(
   const findings = running && compare(running);
   if (findings?.every(({ outcome }) => outcome !== "mismatch")) return { findings };
 
-  const counted = new ShareSums();
-  for await (const some of openAccounts(db)) for (const account of some) counted.add(account);
+  const counted = await countShares(db);
   return { findings: compare(counted), writes: counted.replacing(await db.select().from(shareSums)) };
 }

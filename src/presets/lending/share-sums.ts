@@ -1,6 +1,7 @@
 import { isEqual, uniq } from "es-toolkit";
 import { type Database, inList } from "../../store/database.ts";
 import { upsert, type Write } from "../../store/write.ts";
+import { openAccounts } from "./queries.ts";
 import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type Side, type SumsRow, shareSums } from "./schema.ts";
 
 export const partOf = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
@@ -59,4 +60,11 @@ export class ShareSums {
     this.#parts.set(part, sums);
     return sums;
   }
+}
+
+/** Adds up every open account. */
+export async function countShares(db: Database): Promise<ShareSums> {
+  const counted = new ShareSums();
+  for await (const accounts of openAccounts(db)) for (const account of accounts) counted.add(account);
+  return counted;
 }

@@ -63,7 +63,7 @@ function projectionOf(config: z.output<typeof schema>): Projection<Fact, Snapsho
     restore,
     bootstrap: (visit, carry) => bootstrap(visit, views, bootstrapIdGap, carry),
     audit: (visit, order, carry) => reconcile(visit, views, order, carry),
-    watcher: (maxLagSeconds) => new LendingWatcher(views, { priceSeconds, confirm, maxLagSeconds }),
+    watcher: (host, maxLagSeconds) => new LendingWatcher(host, views, { priceSeconds, confirm, maxLagSeconds }),
   };
 }
 

@@ -2,6 +2,7 @@ import { gte } from "drizzle-orm";
 import { chunk, pickBy } from "es-toolkit";
 import type { Visit, Watcher } from "../../chains/soroban/projection.ts";
 import { nowSeconds } from "../../core/time.ts";
+import type { Host } from "../../runtime/source.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
 import { readMarkets, type Snapshot } from "./bootstrap.ts";
 import { Borrowers } from "./borrowers.ts";
@@ -20,69 +21,81 @@ export interface WatchOptions {
 }
 
 const MAX_SYMBOL_LENGTH = 32;
+const PER_CALL_KEY = "marketsPerCall";
 
 /**
  * Polls prices, ranks the borrowers and has the worst confirmed. Requests only read what it stores, so no number of
  * them adds a call to the nodes.
  */
 export class LendingWatcher implements Watcher<Snapshot> {
+  readonly #host: Host;
   readonly #views: Views;
   readonly #options: WatchOptions;
-  readonly #borrowers = new Borrowers();
-  #polled: Pick<Watch, "polledAt" | "prices"> | undefined;
+  readonly #borrowers: Borrowers;
+  #polled: Pick<Watch, "polledAt" | "prices"> = { polledAt: 0, prices: {} };
   #symbols: Watch["symbols"] = {};
   #verdicts: Watch["verdicts"] = {};
-  #perCall = MAX_MARKETS_PER_CALL;
-  #nextPollAt = 0;
+  /** When prices were last asked for, with or without success. */
+  #askedAt = 0;
   #failure: string | null = null;
+  /** Undefined until the first look. */
   #epoch: string | undefined;
 
-  constructor(views: Views, options: WatchOptions) {
+  constructor(host: Host, views: Views, options: WatchOptions) {
+    this.#host = host;
     this.#views = views;
     this.#options = options;
+    this.#borrowers = new Borrowers(host.memory);
   }
 
   async look(visit: Visit, retry: boolean) {
+    if (this.#epoch === undefined) await this.#resume(visit);
+    else if (this.#epoch !== visit.state.epoch) this.#askedAt = 0;
+    this.#epoch = visit.state.epoch;
     if (retry) {
-      this.#perCall = MAX_MARKETS_PER_CALL;
+      await this.#borrowers.recheck(visit.db, Math.floor(nowSeconds() / this.#host.settings.CYCLE_EVERY));
+      this.#askedAt = 0;
+      this.#host.memory.put(PER_CALL_KEY, MAX_MARKETS_PER_CALL);
       this.#symbols = pickBy(this.#symbols, (symbol) => symbol !== null) as Watch["symbols"];
     }
-    if (retry || this.#epoch !== visit.state.epoch) this.#nextPollAt = 0;
-    this.#epoch = visit.state.epoch;
 
-    const due = nowSeconds() >= this.#nextPollAt;
+    const { priceSeconds, maxLagSeconds } = this.#options;
+    const due = nowSeconds() >= this.#askedAt + Math.min(priceSeconds, maxLagSeconds / 3);
     const rankedLedger = visit.state.cursor;
     const changed = await this.#borrowers.refresh(visit);
     if (!due && !changed) return { writes: [], problem: this.#problem };
 
     const markets = [...(await allMarkets(visit.db)).values()];
     if (due) await this.#poll(visit, markets);
-    this.#polled ??= await this.#recall(visit);
     const writes = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
     return { writes, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
   }
 
   get #problem(): string | null {
-    const overdue = nowSeconds() - (this.#polled?.polledAt ?? 0) > this.#options.maxLagSeconds;
+    const overdue = nowSeconds() - this.#polled.polledAt > this.#options.maxLagSeconds;
     return this.#failure && overdue ? `Prices cannot be polled, so candidates are stale: ${this.#failure}` : null;
   }
 
-  /** Borrowers are ranked even while no price can be read: by the last that were stored, or else as unknown. */
-  async #recall({ db }: Visit): Promise<Pick<Watch, "polledAt" | "prices">> {
-    const [{ polledAt = 0, prices = {}, symbols = {} } = {}] = await db.select().from(watch);
-    this.#symbols = symbols;
-    return { polledAt, prices };
+  /** Goes on from what was stored. With no stored poll the database is new, and any saved borrowers are another's. */
+  async #resume({ db }: Visit): Promise<void> {
+    const [stored] = await db.select().from(watch);
+    if (!stored) return;
+    this.#polled = { polledAt: stored.polledAt, prices: stored.prices };
+    this.#askedAt = stored.polledAt;
+    this.#symbols = stored.symbols;
+    this.#verdicts = stored.verdicts;
+    this.#borrowers.load();
   }
 
   async #poll(visit: Visit, markets: readonly Market[]): Promise<void> {
+    const { memory } = this.#host;
     const polledAt = nowSeconds();
-    const poll = await pollPrices(visit, this.#views, markets, this.#perCall);
+    const poll = await pollPrices(visit, this.#views, markets, memory.get(PER_CALL_KEY) ?? MAX_MARKETS_PER_CALL);
     if ("perCall" in poll) {
-      this.#perCall = poll.perCall;
+      memory.put(PER_CALL_KEY, poll.perCall);
       return this.#poll(visit, markets);
     }
-    const { priceSeconds, maxLagSeconds } = this.#options;
-    this.#nextPollAt = polledAt + Math.min(priceSeconds, maxLagSeconds / 3);
+    this.#askedAt = polledAt;
     this.#failure = "failure" in poll ? poll.failure : null;
     if ("failure" in poll) return;
     this.#polled = { polledAt, prices: poll.prices };

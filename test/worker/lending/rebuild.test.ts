@@ -165,7 +165,7 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
-  it("fails health if it stopped looking before the last account", async () => {
+  it("looks on past bootstrapIdGap until the accounts hold all the pool's shares", async () => {
     const { node, worker } = await deployLending({
       ...beyondRetention,
       options: { retention: 2 },
@@ -173,11 +173,6 @@ describe("bootstrap", () => {
     });
     await advance(20);
     await worker.command({ name: "bootstrap", reason: "no archive" });
-    expect(await worker.health()).toMatchObject({ status: 503, state: "mismatch" });
-
-    await node.set({ retention: 10 });
-    await worker.redeploy(lendingConfig({ bootstrapIdGap: 30 }));
-    await worker.command({ name: "bootstrap", reason: "look further" });
     expect(await worker.health()).toMatchObject({ status: 200 });
     await expectState(worker, node);
   });
@@ -189,7 +184,7 @@ describe("bootstrap", () => {
     await worker.redeploy(worker.config);
     let pages = 0;
     worker.d1.before = (sql) => {
-      if (sql.includes('delete from "soroban_events"') && ++pages > 1) throw new Error("Network connection lost.");
+      if (/delete from "soroban_events"/i.test(sql) && ++pages > 1) throw new Error("Network connection lost.");
     };
     await worker.command({ name: "unaccept", range: [0, START + 1_000] });
 
