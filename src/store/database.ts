@@ -37,11 +37,14 @@ export function openDatabase(reader: Reader): Database {
   return new SqliteRemoteDatabase<NoSchema>("async", reader.dialect, session, undefined);
 }
 
-/** A parameter that each store's dialect compiles to a subquery of one column, named `value`. */
+/** A parameter that each store's dialect compiles to a subquery, with a row for each value. */
 export class ValueList {
   readonly values: readonly unknown[];
+  /** The length of each value, if they are tuples. */
+  readonly width: number | undefined;
 
-  constructor(values: readonly unknown[]) {
+  constructor(values: readonly unknown[], width?: number) {
+    this.width = width;
     this.values = values;
   }
 }
@@ -57,6 +60,15 @@ export function inList(column: SQLWrapper, values: Iterable<string | number>): S
 }
 
 export const int = (value: number): number => value;
+
+/**
+ * `(a, b) IN (…)`, for any number of tuples of texts or numbers.
+ *
+ * @example inTuples([positions.account, positions.market], [["alice", "BTC"], ["bob", "ETH"]])
+ */
+export function inTuples(columns: readonly SQLWrapper[], tuples: Iterable<readonly (string | number)[]>): SQL {
+  return sql`(${sql.join([...columns], sql`, `)}) IN ${sql.param(new ValueList([...tuples], columns.length))}`;
+}
 
 /** `db.batch` for a list that may be empty, of queries that give the same kind of row. */
 export async function readAll<Result>(db: Database, queries: readonly PromiseLike<Result>[]): Promise<Result[]> {

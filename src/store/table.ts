@@ -1,5 +1,5 @@
-import { getTableColumns } from "drizzle-orm";
-import { getTableConfig, type SQLiteTable } from "drizzle-orm/sqlite-core";
+import { getTableColumns, getTableName } from "drizzle-orm";
+import { getTableConfig, type SQLiteTable, sqliteTable, sqliteTableCreator } from "drizzle-orm/sqlite-core";
 import { memoize } from "es-toolkit";
 
 /** Tables are defined with Drizzle's `sqliteTable`, whichever store holds them. */
@@ -15,3 +15,34 @@ export const primaryKeyFields: (table: Table) => string[] = memoize((table: Tabl
   const fields = Object.entries(getTableColumns(table));
   return key.flatMap(({ name }) => fields.filter(([, column]) => column.name === name).map(([field]) => field));
 });
+
+/** Begins the name of every table of the engine's own, and of no other. */
+export const RESERVED_PREFIX = "tidemark_";
+
+/** `sqliteTable` for a table of the engine's own. */
+export const engineTable = sqliteTableCreator((name) => RESERVED_PREFIX + name);
+
+/** A table that is known only by its name. Its rows can be counted and removed. */
+export const tableNamed = (name: string): Table => sqliteTable(name, {});
+
+export const stagedName = (table: Table): string => `${RESERVED_PREFIX}staged_${getTableName(table)}`;
+
+/** How a row tells which source it belongs to. `column` is the name in SQL. */
+export type Ownership =
+  | { column: string; holds: "id" | "number" }
+  /** A source's rows have the keys from `number * keysPerSource` up to the next source's. */
+  | { column: string; holds: "key"; keysPerSource: number };
+
+const ownerships = new WeakMap<Table, Ownership>();
+
+/**
+ * Marks a table that holds the rows of several sources, so that `tidemark drop` can tell them apart.
+ *
+ * @example const undo = shared(engineTable("undo", { source: integer(), … }), { column: "source", holds: "number" });
+ */
+export function shared<T extends Table>(table: T, ownership: Ownership): T {
+  ownerships.set(table, ownership);
+  return table;
+}
+
+export const ownershipOf = (table: Table): Ownership | null => ownerships.get(table) ?? null;

@@ -4,6 +4,7 @@ import type { Reader } from "./database.ts";
 import { FencedError } from "./errors.ts";
 import { progress } from "./schema.ts";
 import type { Fence } from "./store.ts";
+import { stagedName, type Table } from "./table.ts";
 
 /**
  * Reads as a step must: each fails unless its snapshot holds the step's own revision. The commit's fence is not enough
@@ -34,5 +35,17 @@ export function metered({ dialect, read }: Reader, meter: Meter): Reader {
       meter.queries += 1;
       return read(queries);
     },
+  };
+}
+
+/** Reads the staged copies of these tables wherever a query names the tables themselves. */
+export function staging({ dialect, read }: Reader, tables: readonly Table[]): Reader {
+  const copies = tables.map(
+    (table) => sql`${table} AS NOT MATERIALIZED (SELECT * FROM ${sql.identifier(stagedName(table))})`,
+  );
+  const prefix = copies.length > 0 ? dialect.sqlToQuery(sql`WITH ${sql.join(copies, sql`, `)}`).sql : "";
+  return {
+    dialect,
+    read: (queries) => read(queries.map((query) => ({ ...query, sql: `${prefix} SELECT * FROM (${query.sql}) AS q` }))),
   };
 }

@@ -1,5 +1,6 @@
-import type { InferInsertModel, SQL } from "drizzle-orm";
-import { primaryKeyFields, type Row, type Table } from "./table.ts";
+import { getTableName, type InferInsertModel, type SQL } from "drizzle-orm";
+import type { ColumnShape, IndexShape } from "./shape.ts";
+import { ownershipOf, primaryKeyFields, type Row, type Table } from "./table.ts";
 
 type Field<T extends Table> = keyof InferInsertModel<T> & string;
 
@@ -10,8 +11,19 @@ export type RowWrite = { table: Table; staged?: boolean } & (
   | { type: "remove"; where?: SQL; limit?: number }
 );
 
+/** A change to a table itself. Sources only stage and swap; the rest is for `applySchema`. */
+export type TableWrite = { table: Table } & (
+  | { type: "stage" | "unstage" | "swap" | "create" }
+  /** Fails if the table has a row. */
+  | { type: "drop-empty" }
+  | { type: "add-column"; column: ColumnShape }
+  | { type: "add-index" | "drop-index"; index: IndexShape }
+  /** Gives the table its declared shape, keeping these columns of every row. */
+  | { type: "recreate"; keep: readonly string[] }
+);
+
 /** A change to the database, as data. The writes of a commit take effect in their order, all or none. */
-export type Write = RowWrite;
+export type Write = RowWrite | TableWrite;
 
 /**
  * Adds rows. A row whose key is taken fails the commit.
@@ -57,6 +69,36 @@ export function update<T extends Table>(
  */
 export function remove(table: Table, where?: SQL, limit?: number): RowWrite {
   return { type: "remove", table, where, limit };
+}
+
+/**
+ * Creates an empty copy of each table, in its declared shape, in place of any earlier copy. A rebuild fills the copies
+ * while the tables go on answering.
+ *
+ * @example
+ * await step.commit({ state, writes: stage(tables) });
+ * await step.commit({ state, writes: staged([upsert(accounts, rows)]) });
+ * await step.commit({ state, writes: swap(tables) });
+ */
+export function stage(tables: readonly Table[]): Write[] {
+  const common = tables.find(ownershipOf);
+  if (common) throw new Error(`${getTableName(common)} holds other sources' rows too, which a swap would delete.`);
+  return tables.map((table) => ({ type: "stage", table }));
+}
+
+/** The same changes of rows, made to the staged copies. */
+export function staged(writes: readonly Write[]): Write[] {
+  return writes.map((write) => ({ ...write, staged: true }));
+}
+
+/** Replaces each table with its staged copy. Views of it survive; indexes and triggers that were added by hand do not. */
+export function swap(tables: readonly Table[]): Write[] {
+  return tables.map((table) => ({ type: "swap", table }));
+}
+
+/** Discards the staged copies, if there are any. */
+export function unstage(tables: readonly Table[]): Write[] {
+  return tables.map((table) => ({ type: "unstage", table }));
 }
 
 /** False if each of the writes was given no rows, so that a commit can be saved. */

@@ -1,11 +1,15 @@
 import type { SQL } from "drizzle-orm";
 import { SQLiteAsyncDialect } from "drizzle-orm/sqlite-core";
+import { range } from "es-toolkit";
 import { ValueList } from "../database.ts";
 
 class D1Dialect extends SQLiteAsyncDialect {
   /** D1 binds every number as a float, which is wrong for `/` and `%`, and keeps a key from being looked up exactly. */
   override escapeParam(_index: number, value?: unknown): string {
-    if (value instanceof ValueList) return "(SELECT value FROM json_each(?))";
+    if (value instanceof ValueList) {
+      const cells = value.width ? range(value.width).map((index) => `value ->> ${index}`) : "value";
+      return `(SELECT ${cells} FROM json_each(?))`;
+    }
     return Number.isSafeInteger(value) ? "CAST(? AS INTEGER)" : "?";
   }
 

@@ -5,7 +5,9 @@ import { bytesToHex } from "viem";
 import { type CellGroup, cellGroups } from "../cells.ts";
 import { progress } from "../schema.ts";
 import type { Cells, Fence, Query } from "../store.ts";
+import { stagedName } from "../table.ts";
 import type { RowWrite, Write } from "../write.ts";
+import { compileTableWrite } from "./ddl.ts";
 import { dialect, quote } from "./dialect.ts";
 
 // Compiles writes to SQLite, within the limits at https://developers.cloudflare.com/d1/platform/limits/
@@ -22,6 +24,10 @@ const WIDE_ROW_CHARACTERS = 1_000;
 const HUGE_ROW_CHARACTERS = 300_000;
 
 const isBlob = (column: SQLiteColumn): boolean => column.getSQLType().toLowerCase() === "blob";
+
+/** SQLite parses such a number from text with an error in its last digit. */
+const isExtreme = (cell: unknown): boolean =>
+  typeof cell === "number" && cell !== 0 && (Math.abs(cell) < 1e-40 || Math.abs(cell) > 1e40);
 
 const textLength = (row: unknown[]): number =>
   row.reduce((total: number, cell) => total + (typeof cell === "string" ? cell.length : 0), 0);
@@ -47,7 +53,7 @@ function rowSources({ columns, rows }: CellGroup): Query[] {
   const lengths = rows.map(textLength);
   const isFew = rows.length * columns.length <= MAX_PARAMETERS;
   const isWide = sum(lengths) > rows.length * WIDE_ROW_CHARACTERS || lengths.some((n) => n > HUGE_ROW_CHARACTERS);
-  if (isFew || isWide) {
+  if (isFew || isWide || rows.some((row) => row.some(isExtreme))) {
     const tuple = `(${columns.map(() => "?")})`;
     return chunk(rows, Math.floor(MAX_PARAMETERS / columns.length)).map((some) => ({
       sql: `VALUES ${some.map(() => tuple)}`,
@@ -67,8 +73,9 @@ function rowSources({ columns, rows }: CellGroup): Query[] {
 }
 
 /** The table to change, under the name by which conditions know it. */
-function target({ table }: RowWrite): string {
-  return quote(getTableName(table));
+function target({ table, staged }: RowWrite): string {
+  const name = quote(getTableName(table));
+  return staged ? `${quote(stagedName(table))} AS ${name}` : name;
 }
 
 /** The statement that writes the rows of `source`, which has these columns. Null if there is nothing to set. */
@@ -111,6 +118,7 @@ function removal(write: Extract<RowWrite, { type: "remove" }>): Query {
 
 export function compile(write: Write): Query[] {
   if (write.type === "remove") return [removal(write)];
+  if (!("rows" in write)) return compileTableWrite(write).map((statement) => ({ sql: statement, params: [] }));
   return cellGroups(write).flatMap((group) =>
     rowSources(group).flatMap((source) => {
       const statement = writeFrom(write, group.columns, source.sql);

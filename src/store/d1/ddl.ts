@@ -1,0 +1,72 @@
+import { getTableName } from "drizzle-orm";
+import { type ColumnShape, describeTable, type IndexShape, type TableShape } from "../shape.ts";
+import { RESERVED_PREFIX, stagedName } from "../table.ts";
+import type { TableWrite } from "../write.ts";
+import { quote } from "./dialect.ts";
+
+/**
+ * Ends the name of each index that the store makes. SQLite cannot rename an index, and wants its name unique in the
+ * whole database, so a table and its staged copy cannot both use the declared one.
+ */
+export const INDEX_SUFFIX = /_tm[0-9a-f]{6}$/;
+
+function columnDefinition({ name, type, notNull, generated, default: fallback }: ColumnShape): string {
+  const parts = [notNull && "NOT NULL", fallback && `DEFAULT ${fallback}`, generated && `AS (${generated})`];
+  return [quote(name), type, ...parts.filter(Boolean)].join(" ");
+}
+
+function createIndex(table: string, { name, unique, definition }: IndexShape): string {
+  const suffixed = `${name}_tm${crypto.randomUUID().slice(0, 6)}`;
+  return `CREATE ${unique ? "UNIQUE " : ""}INDEX ${quote(suffixed)} ON ${quote(table)} ${definition}`;
+}
+
+export function createTable({ name: declared, columns, primaryKey, indexes, checks }: TableShape, name = declared) {
+  const parts = [
+    ...columns.map(columnDefinition),
+    ...(primaryKey.length > 0 ? [`PRIMARY KEY (${primaryKey.map(quote)})`] : []),
+    ...checks.map((check) => `CHECK (${check})`),
+  ];
+  return [`CREATE TABLE ${quote(name)} (${parts.join(", ")})`, ...indexes.map((index) => createIndex(name, index))];
+}
+
+const dropTable = (name: string): string => `DROP TABLE IF EXISTS ${quote(name)}`;
+
+/** The pragma lets views name the dropped table until its successor has that name: https://sqlite.org/lang_altertable.html */
+const replaceTable = (name: string, successor: string): string[] => [
+  "PRAGMA legacy_alter_table = ON",
+  dropTable(name),
+  `ALTER TABLE ${quote(successor)} RENAME TO ${quote(name)}`,
+  "PRAGMA legacy_alter_table = OFF",
+];
+
+export function compileTableWrite(write: TableWrite): string[] {
+  const name = getTableName(write.table);
+  switch (write.type) {
+    case "create":
+      return createTable(describeTable(write.table));
+    case "drop-empty":
+      // `abs` overflows, which fails the batch, if a row has come since the table was found empty.
+      return [
+        `SELECT abs(-9223372036854775807 - count(*)) FROM (SELECT 1 FROM ${quote(name)} LIMIT 1)`,
+        dropTable(name),
+      ];
+    case "add-column":
+      return [`ALTER TABLE ${quote(name)} ADD ${columnDefinition(write.column)}`];
+    case "add-index":
+      return [createIndex(name, write.index)];
+    case "drop-index":
+      return [`DROP INDEX ${quote(write.index.name)}`];
+    case "recreate": {
+      const copy = `${RESERVED_PREFIX}copy_${name}`;
+      const columns = write.keep.map(quote);
+      const fill = `INSERT INTO ${quote(copy)} (${columns}) SELECT ${columns} FROM ${quote(name)}`;
+      return [...createTable(describeTable(write.table), copy), fill, ...replaceTable(name, copy)];
+    }
+    case "stage":
+      return [dropTable(stagedName(write.table)), ...createTable(describeTable(write.table), stagedName(write.table))];
+    case "unstage":
+      return [dropTable(stagedName(write.table))];
+    case "swap":
+      return replaceTable(name, stagedName(write.table));
+  }
+}
