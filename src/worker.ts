@@ -7,9 +7,9 @@ import { heartbeatStep, revalidateStep } from "./exports/webhooks.ts";
 import { CoordinatorBase, type CyclePlan } from "./runtime/coordinator.ts";
 import { healthStep } from "./runtime/cycle.ts";
 import { type Env, Runtime } from "./runtime/runtime.ts";
+import { SourceObjectBase } from "./runtime/source-object.ts";
 import { ReadMeter } from "./server/anonymous/read-meter.ts";
 import { createApi } from "./server/app.ts";
-import { AnnouncingSource } from "./server/websocket/announcing-source.ts";
 import { StreamHubBase } from "./server/websocket/hub.ts";
 import { piecesStep } from "./sync/grid/pieces/step.ts";
 
@@ -28,6 +28,7 @@ export function cyclePlanOf(config: Config): CyclePlan {
 
 /** Wakes every object, each whatever happens to the others. */
 async function tick(runtime: Runtime): Promise<void> {
+  await runtime.locateDatabase();
   const calls = [
     runtime.coordinator.tick(),
     ...runtime.sources.map((source) => runtime.objectOf(source).wake(source.id)),
@@ -46,7 +47,7 @@ export function createWorker(config: Config) {
     scheduled: (_, env) => tick(new Runtime(config.sources, env)),
   } satisfies ExportedHandler<Env>;
 
-  const SourceObject: new (ctx: DurableObjectState, env: Env) => AnnouncingSource = class extends AnnouncingSource {
+  const SourceObject: new (ctx: DurableObjectState, env: Env) => SourceObjectBase = class extends SourceObjectBase {
     constructor(ctx: DurableObjectState, env: Env) {
       super(ctx, new Runtime(config.sources, env));
     }

@@ -19,6 +19,8 @@ const flag = z.stringbool("expected true or false");
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: "expected an http or https URL" });
 
+export const locationHint = choice("wnam", "enam", "sam", "weur", "eeur", "apac", "oc", "afr", "me");
+
 const schema = z
   .object({
     ADMIN_TOKEN: z.string().optional(),
@@ -33,6 +35,7 @@ const schema = z
     CYCLE_OFFSET: delay.optional(),
     SELF_MIGRATE: flag.default(true),
     CLOUDFLARE_PLAN: choice("paid", "free").default("paid"),
+    LOCATION_HINT: locationHint.optional(),
     LOG_LEVEL: choice("debug", "info", "warn", "warning", "error", "critical").default("info"),
     LOG_FORMAT: choice("auto", "json", "console").default("auto"),
     SIMULATED: flag.default(false),

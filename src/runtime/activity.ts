@@ -1,6 +1,7 @@
+import { pickBy } from "es-toolkit";
 import type { RunScope } from "../core/commands.ts";
 import { DAY, floorTo, nowSeconds } from "../core/time.ts";
-import { type Shrinkage, UNSHRUNK } from "./limits.ts";
+import { type BudgetScale, FULL_BUDGET } from "./budget.ts";
 import type { Count } from "./source.ts";
 
 export interface Counter {
@@ -12,13 +13,13 @@ export interface Counter {
 /** What one UTC day has taken of the plan's quotas. */
 interface Written {
   day: number;
-  /** In D1. */
+  /** In the database. */
   rows: number;
   /** In the object's own storage, where an alarm counts as one. */
   own: number;
 }
 
-/** What a source's object knows of itself. It is kept in its own storage, so it can be told even when D1 cannot. */
+/** What a source's object knows of itself. The object stores it, so it can be read while the database is down. */
 export interface Activity {
   /** Runs that have been asked for, and how many of those the source has since come to rest after. */
   runsAsked: number;
@@ -26,14 +27,12 @@ export interface Activity {
   /** Whether a cycle is among those who asked since the last step began. */
   retry: boolean;
   scope: RunScope;
-  /** The value of `ON_DEMAND` when the last run was asked for. */
-  askedUnder: string | null;
   lastStepAt: number | null;
   problem: string | null;
   failuresInARow: number;
   /** Stored history that the coordinator has not been told of. */
   backfilled: boolean;
-  shrinkage: Shrinkage;
+  budgetScale: BudgetScale;
   written: Written;
   counters: Record<string, Counter>;
 }
@@ -43,12 +42,11 @@ const NEW_OBJECT: Activity = {
   runsSettled: 0,
   retry: false,
   scope: {},
-  askedUnder: null,
   lastStepAt: null,
   problem: null,
   failuresInARow: 0,
   backfilled: false,
-  shrinkage: UNSHRUNK,
+  budgetScale: FULL_BUDGET,
   written: { day: 0, rows: 0, own: 0 },
   counters: {},
 };
@@ -60,7 +58,9 @@ export class ActivityRecord {
 
   constructor(storage: SyncKvStorage) {
     this.#storage = storage;
-    this.current = { ...structuredClone(NEW_OBJECT), ...storage.get<Activity>("activity") };
+    // Fields that an earlier release stored and this one lacks are dropped, and new ones take their defaults.
+    const stored = pickBy(storage.get<Activity>("activity") ?? NEW_OBJECT, (_, field) => field in NEW_OBJECT);
+    this.current = structuredClone({ ...NEW_OBJECT, ...stored, written: { ...NEW_OBJECT.written, ...stored.written } });
   }
 
   note(news: Partial<Activity>): void {

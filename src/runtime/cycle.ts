@@ -5,17 +5,17 @@ import { checkHealth } from "./health.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** One step of the cycle. It fails by throwing, which stops neither the next step nor the next cycle. */
-export interface CycleStep<Carry = unknown> {
+export interface CycleStep<Checkpoint = unknown> {
   readonly name: string;
   /** Leaves the step out, as when the service that it feeds is not set up. */
   skip?(runtime: Runtime): boolean;
-  /** Does one alarm's worth. It is called again, with what it returned as `carry`, until it returns nothing. */
-  run(context: CycleContext, carry: Carry | undefined): Promise<Unfinished<Carry> | undefined>;
+  /** Does one alarm's worth. It is called again, with what it returned as `checkpoint`, until it returns nothing. */
+  run(context: CycleContext, checkpoint: Checkpoint | undefined): Promise<Unfinished<Checkpoint> | undefined>;
 }
 
-export interface Unfinished<Carry> {
-  /** Kept in the coordinator's storage, so the step survives an eviction. */
-  carry: Carry;
+export interface Unfinished<Checkpoint> {
+  /** Kept in the coordinator's storage, so the step survives an eviction. It must stay well under 2 MB. */
+  checkpoint: Checkpoint;
   waitMs?: number;
 }
 
@@ -32,24 +32,26 @@ export interface CycleContext {
   report: StepRecord["report"];
 }
 
+/** A step that was asked for alone needs no deadline: no later step waits for it, and whoever asked wants its end. */
+export const isOnlyStep = (request: CycleRequest): boolean => request.steps?.length === 1;
+
 /** A long first sync must not keep the files and the heartbeat waiting for ever. */
 const INDEX_DEADLINE_MS = 10 * 60_000;
 
 /** Has every source retry what failed, and waits until each is caught up, failing, or out of time. */
 export const indexStep: CycleStep<number[]> = {
   name: "index",
-  async run({ runtime, request, startedAtMs }, carry) {
+  async run({ runtime, request, startedAtMs }, checkpoint) {
     const sources = runtime.sources.filter(({ id }) => request.sources?.includes(id) ?? true);
-    const tickets =
-      carry ?? (await Promise.all(sources.map((source) => runtime.objectOf(source).retry(source.id, request.scope))));
+    const runs =
+      checkpoint ??
+      (await Promise.all(sources.map((source) => runtime.objectOf(source).retry(source.id, request.scope))));
     const activities = await Promise.all(sources.map((source) => runtime.objectOf(source).activity()));
-    const busy = activities.map(({ runsSettled }, index) => runsSettled < (tickets[index] ?? 0));
+    const busy = activities.map(({ runsSettled }, index) => runsSettled < (runs[index] ?? 0));
 
     const waitedMs = Date.now() - startedAtMs;
-    // Whoever asks for this step alone is waiting for its end, and nothing else is.
-    const patient = request.steps?.length === 1;
-    if (busy.includes(true) && (patient || waitedMs < INDEX_DEADLINE_MS)) {
-      return { carry: tickets, waitMs: Math.min(5_000, 50 + waitedMs / 20) };
+    if (busy.includes(true) && (isOnlyStep(request) || waitedMs < INDEX_DEADLINE_MS)) {
+      return { checkpoint: runs, waitMs: Math.min(5_000, 50 + waitedMs / 20) };
     }
     const problems = sources.flatMap(({ id }, index) => {
       const problem = activities[index]?.problem ?? (busy[index] ? "still catching up" : null);

@@ -2,10 +2,10 @@ import { withTimeout } from "es-toolkit";
 import { ConfigError, SchemaBehindError } from "../core/errors.ts";
 import { freshnessAt } from "../core/freshness.ts";
 import { describeDuration, isoTime, MINUTE } from "../core/time.ts";
-import { fullnessProblem } from "./limits.ts";
+import { fullnessProblem } from "./quotas.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Source } from "./source.ts";
-import type { SourceView } from "./source-view.ts";
+import { maxLagSeconds, type SourceView } from "./source-view.ts";
 
 export const STATES = [
   "live",
@@ -25,6 +25,7 @@ export interface SourceHealth {
   state: (typeof STATES)[number];
   through: string | null;
   lagSeconds: number | null;
+  ageSeconds: number | null;
   maxLagSeconds: number;
   missing: number | null;
   reason: string | null;
@@ -35,16 +36,16 @@ export interface SourceHealth {
 type Diagnosis = [state: SourceHealth["state"], cause: string | null];
 
 /** Cron wakes every object each minute, and may be a little late. */
-const SILENCE = 5 * MINUTE;
+const MAX_SILENCE = 5 * MINUTE;
 
 /** A monitor should hear 503 from us before it gives up by itself. */
-const PATIENCE_MS = 8_000;
+const TIMEOUT_MS = 8_000;
 
 /** A source that is behind and not committing may be unable to write, or not be running. Only its object knows. */
 async function askObject(runtime: Runtime, { source, moment }: SourceView): Promise<Diagnosis | null> {
   try {
-    const { lastStepAt, problem } = await withTimeout(async () => runtime.objectOf(source).activity(), PATIENCE_MS);
-    if (lastStepAt === null || moment.now - lastStepAt > SILENCE) {
+    const { lastStepAt, problem } = await withTimeout(async () => runtime.objectOf(source).activity(), TIMEOUT_MS);
+    if (lastStepAt === null || moment.now - lastStepAt > MAX_SILENCE) {
       const when = lastStepAt === null ? "yet" : `since ${isoTime(lastStepAt)}`;
       return ["stopped", `Nothing has run ${when}: check that the cron trigger fires.`];
     }
@@ -59,8 +60,8 @@ async function diagnose(runtime: Runtime, view: SourceView, stale: boolean): Pro
   if (view.unconfigured) return ["unconfigured", view.unconfigured];
   if (view.halt) return ["halted", view.halt];
   if (syncStatus.fault) return ["mismatch", syncStatus.fault];
-  const firsthand = stale && !runtime.frugal && (await askObject(runtime, view));
-  if (firsthand) return firsthand;
+  const fromObject = stale && runtime.mayCallObjects && (await askObject(runtime, view));
+  if (fromObject) return fromObject;
   if (progress?.problem) return ["failing", progress.problem];
   const behind = stale || (syncStatus.missing !== 0 && !syncStatus.complete && (syncStatus.dueAt ?? 0) <= moment.now);
   return [behind ? "syncing" : "live", null];
@@ -75,8 +76,8 @@ function describeLag({ syncStatus, moment, maxLagSeconds }: SourceView): string 
 }
 
 export async function healthOf(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
-  const { through, lagSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
-  const full = fullnessProblem(runtime.settings, runtime.databaseBytes);
+  const { through, lagSeconds, ageSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
+  const full = fullnessProblem(runtime.settings.CLOUDFLARE_PLAN, runtime.env, runtime.databaseBytes);
   const [state, cause]: Diagnosis = full ? ["full", full] : await diagnose(runtime, view, stale);
   const lag = state === "unconfigured" ? null : describeLag(view);
   return {
@@ -85,9 +86,10 @@ export async function healthOf(runtime: Runtime, view: SourceView): Promise<Sour
     state,
     through,
     lagSeconds,
+    ageSeconds,
     maxLagSeconds: view.maxLagSeconds,
     missing: view.syncStatus.missing,
-    reason: [lag, cause].filter(Boolean).join(" ") || null,
+    reason: [lag, cause, view.syncStatus.rebuilding].filter(Boolean).join(" ") || null,
     ...view.syncStatus.position,
   };
 }
@@ -100,18 +102,19 @@ function unavailable(runtime: Runtime, source: Source, error: unknown): SourceHe
     state: "unavailable",
     through: null,
     lagSeconds: null,
-    maxLagSeconds: (error instanceof ConfigError ? undefined : runtime.settings.MAX_LAG) ?? source.maxLagSeconds,
+    ageSeconds: null,
+    maxLagSeconds: error instanceof ConfigError ? source.maxLagSeconds : maxLagSeconds(source, runtime.settings),
     missing: null,
     reason: `${explained ? "" : "The database cannot be read: "}${runtime.describe(error)}`,
     ...(source.kind === "stream" && { cursor: null, head: null }),
   };
 }
 
-/** Computed from stored progress and the clock each time, so there is no flag that could be left standing. */
+/** Computed from stored progress and the clock each time, so no stored flag can go out of date. */
 export async function checkHealth(runtime: Runtime, sources: readonly Source[]): Promise<SourceHealth[]> {
   try {
     void runtime.settings;
-    const views = await withTimeout(() => runtime.views(), PATIENCE_MS);
+    const views = await withTimeout(() => runtime.views(), TIMEOUT_MS);
     const asked = views.filter((view) => sources.includes(view.source));
     return await Promise.all(asked.map((view) => healthOf(runtime, view)));
   } catch (error) {

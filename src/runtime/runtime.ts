@@ -1,25 +1,31 @@
+import { withTimeout } from "es-toolkit";
 import { messageOf, SchemaBehindError } from "../core/errors.ts";
 import { createLogger, type Logger } from "../core/log.ts";
 import { isSecretName, type Redact, redactor, splitList } from "../core/secrets.ts";
-import { readSettings, type Settings, textVariables } from "../core/settings.ts";
+import { locationHint, readSettings, type Settings, textVariables } from "../core/settings.ts";
 import { nowSeconds } from "../core/time.ts";
 import { d1Store } from "../store/d1/store.ts";
 import { type Database, openDatabase } from "../store/database.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
 import type { Store, StoreOptions } from "../store/store.ts";
-import type { CoordinatorBase } from "./coordinator.ts";
+import type { CoordinatorApi, HubApi, SourceObjectApi } from "./objects.ts";
 import type { Source } from "./source.ts";
-import type { SourceObjectBase } from "./source-object.ts";
 import { SourceView } from "./source-view.ts";
 
 export interface Env {
   /** Optional, because the published files are served without it. */
   DB?: D1Database;
   FILES: R2Bucket;
-  SOURCES: DurableObjectNamespace<SourceObjectBase>;
-  COORDINATOR: DurableObjectNamespace<CoordinatorBase>;
+  SOURCES: DurableObjectNamespace<SourceObjectApi>;
+  COORDINATOR: DurableObjectNamespace<CoordinatorApi>;
+  STREAM: DurableObjectNamespace<HubApi>;
   [variable: string]: unknown;
 }
+
+/** Where the database said that it runs, by the `env` that all of an isolate's requests share. */
+const databaseRegions = new WeakMap<Env, string | undefined>();
+
+const LOCATE_TIMEOUT_MS = 2_000;
 
 /** The configured sources together with one Worker's bindings and variables. */
 export class Runtime {
@@ -27,9 +33,8 @@ export class Runtime {
   readonly sources: readonly Source[];
   /** As of the last read through `withSchema`. */
   databaseBytes = 0;
-  databaseRegion: string | undefined;
-  /** Set for a caller who may spend no calls to objects on a better diagnosis. */
-  frugal = false;
+  /** False for a caller whose allowance leaves no calls to objects for a better diagnosis. */
+  mayCallObjects = true;
   #redactor: Redact | undefined;
   #settings: Settings | undefined;
   readonly #storeOptions: StoreOptions;
@@ -71,11 +76,6 @@ export class Runtime {
     }
   }
 
-  /** Set, to something random, for a Worker that is started for one command: it does only what it is then asked. */
-  get onDemand(): string | null {
-    return typeof this.env.ON_DEMAND === "string" ? this.env.ON_DEMAND : null;
-  }
-
   get store(): Store {
     this.#store ??= d1Store(this.env.DB, this.#storeOptions);
     return this.#store;
@@ -86,12 +86,35 @@ export class Runtime {
     return this.#db;
   }
 
-  get coordinator(): DurableObjectStub<CoordinatorBase> {
-    return this.env.COORDINATOR.getByName("coordinator");
+  /**
+   * Puts a new Durable Object near the database, which every step queries. An object never moves once it exists.
+   * @see https://developers.cloudflare.com/durable-objects/reference/data-location
+   */
+  get placement(): DurableObjectNamespaceGetDurableObjectOptions {
+    const hint = (place: unknown) => locationHint.safeParse(String(place).trim()).data;
+    return { locationHint: hint(this.env.LOCATION_HINT) ?? hint(databaseRegions.get(this.env)) };
   }
 
-  objectOf(source: Source): DurableObjectStub<SourceObjectBase> {
-    return this.env.SOURCES.getByName(source.id);
+  /** Finds the database's region for `placement`, once in an isolate. Call it before using objects without a read. */
+  async locateDatabase(): Promise<void> {
+    if (databaseRegions.has(this.env) || this.placement.locationHint) return;
+    try {
+      databaseRegions.set(this.env, (await withTimeout(() => this.store.inspect(), LOCATE_TIMEOUT_MS)).region);
+    } catch {
+      // Objects must be reachable while the database is not. `/health` reports the failure.
+    }
+  }
+
+  get coordinator(): DurableObjectStub<CoordinatorApi> {
+    return this.env.COORDINATOR.getByName("coordinator", this.placement);
+  }
+
+  objectOf(source: Source): DurableObjectStub<SourceObjectApi> {
+    return this.env.SOURCES.getByName(source.id, this.placement);
+  }
+
+  hub(audience: string): DurableObjectStub<HubApi> {
+    return this.env.STREAM.getByName(audience, this.placement);
   }
 
   /** An error as it may be stored or shown. */
@@ -106,7 +129,7 @@ export class Runtime {
     early.catch(() => {});
     const { pending, bytes, region } = await this.store.inspect();
     this.databaseBytes = bytes;
-    this.databaseRegion = region;
+    databaseRegions.set(this.env, region);
     if (pending.length === 0) return early;
     if (!this.settings.SELF_MIGRATE) throw new SchemaBehindError(pending);
     await this.coordinator.migrate();

@@ -28,6 +28,9 @@ export function openProgress(source: Source, stored: Progress): { progress: Prog
   return { progress: { ...progress, state: source.upgradeState(stored.state, stored.stateVersion) }, conflict: null };
 }
 
+/** The lag beyond which the source is stale. */
+export const maxLagSeconds = (source: Source, settings: Settings): number => settings.MAX_LAG ?? source.maxLagSeconds;
+
 function variablesProblem(source: Source, env: Variables): string | null {
   try {
     source.checkVariables(env);
@@ -37,7 +40,7 @@ function variablesProblem(source: Source, env: Variables): string | null {
   }
 }
 
-/** A source as D1 has it at one moment. Health, answers and files all take their freshness from here. */
+/** A source as the database has it at one moment. Health, answers and files all take their freshness from here. */
 export class SourceView<State = unknown> {
   readonly source: Source<State>;
   readonly progress: Progress | undefined;
@@ -46,6 +49,8 @@ export class SourceView<State = unknown> {
   readonly maxLagSeconds: number;
   /** Why the source cannot run with these variables. */
   readonly unconfigured: string | null;
+  /** Why the stored state is not this source's to use. */
+  readonly conflict: string | null;
   /** Why the source refuses to go on. */
   readonly halt: string | null;
   #syncStatus: SyncStatus | undefined;
@@ -56,8 +61,9 @@ export class SourceView<State = unknown> {
     this.progress = progress;
     this.state = (progress?.state ?? null) as State | null;
     this.moment = { now, settings, updatedAt: progress?.updatedAt ?? 0, uploadedAt: uploadTime(env) };
-    this.maxLagSeconds = settings.MAX_LAG ?? source.maxLagSeconds;
+    this.maxLagSeconds = maxLagSeconds(source, settings);
     this.unconfigured = variablesProblem(source, env);
+    this.conflict = conflict ?? null;
     this.halt = conflict ?? (progress?.halted ? progress.problem : null);
   }
 
@@ -67,8 +73,9 @@ export class SourceView<State = unknown> {
   }
 
   /** The mark of the whole source, or of the part of it that `syncStatus` describes. */
-  mark({ through, dueAt, complete, fault }: SyncStatus = this.syncStatus): Mark {
+  mark({ through, dueAt, complete, fault, rebuilding }: SyncStatus = this.syncStatus): Mark {
     const untrusted = dueAt === null || this.unconfigured || this.halt || fault;
-    return { through, dueAt, complete, staleAt: untrusted ? 0 : dueAt + this.maxLagSeconds };
+    const staleAt = untrusted ? 0 : dueAt + this.maxLagSeconds;
+    return { through, dueAt, complete, staleAt, ...(rebuilding && { rebuilding: true }) };
   }
 }

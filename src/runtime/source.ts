@@ -107,12 +107,14 @@ export interface Coverage {
 export interface Host {
   env: Variables;
   settings: Settings;
+  /** The lag beyond which the source is stale: `MAX_LAG`, or else the source's own. */
+  maxLagSeconds: number;
   log: Logger;
   /** Removes secrets from upstream's words, before they go into state. */
   redact: Redact;
   /** For reading during a step. It is fenced as the commit is. */
   db: Database;
-  /** Survives eviction but not in step with D1, so it is for hints and counters, never for what is stored. */
+  /** Survives eviction but not in step with the database, so it is for hints and counters, never for what is stored. */
   memory: Pick<SyncKvStorage, "get" | "put">;
   count: Count;
   /** What the step under way has left of its budget. */
@@ -128,11 +130,11 @@ export interface Indexer<State> {
 }
 
 export interface Step<State> {
-  /** As stored in D1 when the step began. */
+  /** As stored in the database when the step began. */
   state: State | null;
   /** When the source last committed. */
   updatedAt: number;
-  /** The source's number in D1, for use in keys. */
+  /** The source's number in the database, for use in keys. */
   number: number;
   /** A cycle has begun: whatever failed is to be tried again now, and a sample of what is stored audited. */
   retry: boolean;

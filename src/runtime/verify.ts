@@ -2,7 +2,7 @@
 import { takeWhile } from "es-toolkit";
 import type { Budget } from "../core/meter.ts";
 import type { Variables } from "../core/settings.ts";
-import { budgetOf } from "./budget.ts";
+import { stepBudget } from "./budget.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Host, Source } from "./source.ts";
 
@@ -78,7 +78,7 @@ function listTasks(lists: readonly Checklist[]): Task[] {
 
 /** The findings of each check, up to the first that the budget cut short. A check that cannot finish alone fails. */
 function runChecks(runtime: Runtime, list: Checklist, checks: readonly Check[]): Promise<ScopedRemark[][]> {
-  return list.connect(runtime, budgetOf(runtime.settings), async (probe) => {
+  return list.connect(runtime, stepBudget(runtime.settings), async (probe) => {
     const attempts = checks.map(async ({ subject, run }) => {
       const remarks = await run(probe).catch((error: unknown) => {
         if (!list.isOverBudget(error)) return [fail(runtime.describe(error))];

@@ -12,7 +12,7 @@ import type { DuneLayout } from "./layout.ts";
 import { enterDebts, followLog, openLedger } from "./ledger.ts";
 import { DuneTables } from "./tables.ts";
 
-interface Carry {
+interface Checkpoint {
   startedAtMs: number;
   /** Dune has been asked which tables it still has. */
   listed: boolean;
@@ -44,13 +44,13 @@ function retryDelayMs({ status, isInDoubt, retryAfterMs }: DuneError, failures: 
 class Turn {
   readonly #context: CycleContext;
   readonly #layout: DuneLayout;
-  readonly #carry: Carry;
+  readonly #checkpoint: Checkpoint;
   readonly #untilMs: number;
 
-  constructor(context: CycleContext, layout: DuneLayout, carry: Carry) {
+  constructor(context: CycleContext, layout: DuneLayout, checkpoint: Checkpoint) {
     this.#context = context;
     this.#layout = layout;
-    this.#carry = carry;
+    this.#checkpoint = checkpoint;
     this.#untilMs = Date.now() + context.budget.seconds * 1000;
   }
 
@@ -94,8 +94,8 @@ class Turn {
   }
 
   async #prepare(tables: DuneTables): Promise<void> {
-    if (!this.#carry.listed) await tables.findDeleted();
-    this.#carry.listed = true;
+    if (!this.#checkpoint.listed) await tables.findDeleted();
+    this.#checkpoint.listed = true;
     const { request } = this.#context;
     const catalogues = request.catalogue === false ? [] : this.#layout.catalogues;
     await tables.claim([this.#layout.observations, ...catalogues], Boolean(request.full || this.#layout.inherits));
@@ -118,29 +118,30 @@ class Turn {
   #confirmed(counts: Record<string, number>): void {
     const { report } = this.#context;
     for (const [name, count] of Object.entries(counts)) report[name] = (report[name] ?? 0) + count;
-    this.#carry.failuresInARow = 0;
+    this.#checkpoint.failuresInARow = 0;
   }
 }
 
 /** Sends Dune what it lacks of the public grids. Delivery is at least once. */
-export function duneStep(config: Config): CycleStep<Carry> {
+export function duneStep(config: Config): CycleStep<Checkpoint> {
   const sources = publicGrids(config);
   return {
     name: "export-dune",
     skip: (runtime) => sources.length === 0 || !isSetUp(runtime, "DUNE_API_KEY", "DUNE_NAMESPACE"),
     async run(context, earlier) {
-      const carry = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
+      const checkpoint = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
       let waitMs: number | undefined;
       try {
-        if (await new Turn(context, duneLayout(config), carry).run(sources, !earlier)) return undefined;
+        if (await new Turn(context, duneLayout(config), checkpoint).run(sources, !earlier)) return undefined;
       } catch (error) {
-        waitMs = error instanceof DuneError ? retryDelayMs(error, carry.failuresInARow++) : undefined;
+        waitMs = error instanceof DuneError ? retryDelayMs(error, checkpoint.failuresInARow++) : undefined;
         if (waitMs === undefined) throw error;
         context.runtime.log.info("Dune will be asked again", { error: context.runtime.describe(error), waitMs });
       }
       // Whoever asks for this step alone is waiting for its end, and nothing else is.
-      if (context.request.steps?.length === 1 || Date.now() - carry.startedAtMs < DEADLINE_MS) return { carry, waitMs };
+      if (context.request.steps?.length === 1 || Date.now() - checkpoint.startedAtMs < DEADLINE_MS)
+        return { checkpoint, waitMs };
       throw new Error(`Dune is still being filled, with ${context.report.rows} rows sent. The next cycle carries on.`);
     },
   };

@@ -159,11 +159,11 @@ export function publishStep(sets: readonly FileSet[]): CycleStep<Checkpoint> {
         ? { ...saved, files: DraftFiles.load(memory, saved.pages) }
         : await begin(runtime, sets);
       const { files, ...head } = draft;
-      const checkpoint = () => ({ ...head, pages: files.save(memory) });
-      if (!(await draftSome(runtime, sets, draft, budget))) return { carry: checkpoint() };
+      const save = () => ({ ...head, pages: files.save(memory) });
+      if (!(await draftSome(runtime, sets, draft, budget))) return { checkpoint: save() };
 
       const waitMs = draft.replacedAtMs + MANIFEST_GAP_MS - Date.now();
-      if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { carry: checkpoint(), waitMs };
+      if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { checkpoint: save(), waitMs };
       const { cursor } = draft;
       if (cursor && !(await commitsAfter(runtime.db, cursor, 0))) {
         throw new Error("The database was restored while the files were being built, so they will be built again.");

@@ -33,7 +33,7 @@ export function guardAnonymous(sources: readonly Source[]): MiddlewareHandler<Ap
     let leave: (() => void) | null = null;
     if (NEVER_REFUSED.test(c.req.path)) {
       // A bad setting must not silence it either.
-      runtime.frugal = (await allowance.rowsLeft(unmetered).catch(() => 0)) <= 0;
+      runtime.mayCallObjects = (await allowance.rowsLeft(unmetered).catch(() => 0)) > 0;
     } else {
       await limitRate(c);
       try {

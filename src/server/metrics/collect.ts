@@ -1,8 +1,8 @@
 import { uniqBy, withTimeout } from "es-toolkit";
 import type { Activity } from "../../runtime/activity.ts";
-import type { Agenda } from "../../runtime/agenda.ts";
 import { healthOf } from "../../runtime/health.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import { describeRanges } from "../../sync/coverage.ts";
 import { Exposition } from "./format.ts";
@@ -54,14 +54,14 @@ function addActivity(
 }
 
 /** The coordinator's copy of the run log, which can be read while D1 cannot. */
-function addCycles(out: Exposition, agenda: Agenda | null): void {
-  out.gauge("coordinator_up", "Whether the coordinator answers", agenda !== null);
-  if (!agenda) return;
-  const [last] = agenda.recent;
-  out.counter("cycles", "Cycles that have ended", agenda.finished, {});
+function addCycles(out: Exposition, scheduler: SchedulerState | null): void {
+  out.gauge("coordinator_up", "Whether the coordinator answers", scheduler !== null);
+  if (!scheduler) return;
+  const [last] = scheduler.recent;
+  out.counter("cycles", "Cycles that have ended", scheduler.finished, {});
   out.gauge("cycle_ok", "Whether every step of the latest cycle succeeded", last?.ok);
   out.gauge("cycle_timestamp_seconds", "When it ended", last?.endedAt);
-  const steps = agenda.recent.flatMap((run) => run.steps);
+  const steps = scheduler.recent.flatMap((run) => run.steps);
   for (const { name: step, ok, seconds, report } of uniqBy(steps, ({ name }) => name)) {
     out.gauge("cycle_step_ok", "Whether the step succeeded when it last ran", ok, { step });
     out.gauge("cycle_step_duration_seconds", "How long it took", seconds, { step });
@@ -78,9 +78,10 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
       runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
       return null;
     });
-  const [views, agenda, activities] = await Promise.all([
+  await runtime.locateDatabase();
+  const [views, scheduler, activities] = await Promise.all([
     ask(() => runtime.views()),
-    ask<Agenda>(async () => runtime.coordinator.agenda()),
+    ask<SchedulerState>(async () => runtime.coordinator.schedulerState()),
     Promise.all(runtime.sources.map((source) => ask(async () => runtime.objectOf(source).activity()))),
   ]);
 
@@ -91,6 +92,6 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   await Promise.all((views ?? []).map((view) => addSyncStatus(out, runtime, view)));
   for (const view of views ?? []) addAudit(out, view);
   for (const [index, { id }] of runtime.sources.entries()) addActivity(out, id, activities[index] ?? null);
-  addCycles(out, agenda);
+  addCycles(out, scheduler);
   return String(out);
 }

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { commandSchema, cycleRequestSchema, runScopeSchema } from "../../core/commands.ts";
-import type { Agenda } from "../../runtime/agenda.ts";
+import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { ApiError, badParameter, invalidRequest, notFound } from "../errors.ts";
@@ -89,6 +89,12 @@ const pauseRoute = createRoute({
 });
 
 export function adminRoutes(api: Api): void {
+  // One of these may be the first call to an object, which decides where the object lives.
+  api.use("/admin/*", async (c, next) => {
+    await c.var.runtime.locateDatabase();
+    await next();
+  });
+
   // Read by hand, so that it does not matter what content type comes with a body, or with none.
   api.openAPIRegistry.registerPath(runRoute);
   api.post(runRoute.path, async (c) => {
@@ -102,13 +108,13 @@ export function adminRoutes(api: Api): void {
 
   api.openapi(cycleRoute, async (c) => {
     const { number } = c.req.valid("param");
-    const { cycle, queued, recent }: Agenda = await c.var.runtime.coordinator.agenda();
+    const { cycle, queued, recent }: SchedulerState = await c.var.runtime.coordinator.schedulerState();
     const run = recent.find((one) => one.number === number);
     if (run) return c.json({ state: "finished" as const, step: null, run: describeRun(run) }, 200);
     if (cycle?.number === number) {
       return c.json({ state: "running" as const, step: cycle.current?.name ?? null, run: null }, 200);
     }
-    if (!queued.some((order) => order.number === number)) throw notFound(`Cycle ${number} is not a recent one.`);
+    if (!queued.some((waiting) => waiting.number === number)) throw notFound(`Cycle ${number} is not a recent one.`);
     return c.json({ state: "queued" as const, step: null, run: null }, 200);
   });
 
@@ -116,9 +122,9 @@ export function adminRoutes(api: Api): void {
     const { runtime } = c.var;
     const named = sourceNamed(runtime.sources, c.req.valid("param").source);
     const { command, scope } = c.req.valid("json");
-    const verdict = await runtime.objectOf(named).applyCommand(named.id, command, scope);
-    if ("refused" in verdict) throw new ApiError(409, "refused", runtime.describe(verdict.refused));
-    return c.json({ run: verdict.run }, 202);
+    const result = await runtime.objectOf(named).applyCommand(named.id, command, scope);
+    if ("refused" in result) throw new ApiError(409, "refused", runtime.describe(result.refused));
+    return c.json({ run: result.run }, 202);
   });
 
   api.openapi(activityRoute, async (c) => {

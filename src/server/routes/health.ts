@@ -14,6 +14,7 @@ export const sourceHealthSchema = z
     state: z.enum(STATES),
     through: time.nullable(),
     lagSeconds: z.int().nullable(),
+    ageSeconds: z.int().nullable(),
     maxLagSeconds: z.int(),
     missing: z.int().nullable(),
     reason: z.string().nullable(),

@@ -5,7 +5,7 @@ import { bearerOf, isToken, READ_TOKENS, subprotocolsOf, unauthorized } from "..
 import type { Api } from "../context.ts";
 import { ApiError } from "../errors.ts";
 import { errors } from "../schemas.ts";
-import { AUDIENCE_HEADER, CLIENT_HEADER, hubOf } from "../websocket/audience.ts";
+import { AUDIENCE_HEADER, CLIENT_HEADER } from "../websocket/audience.ts";
 import { SUBPROTOCOL } from "../websocket/protocol.ts";
 
 export const STREAM_PATH = "/v1/stream";
@@ -36,7 +36,7 @@ export function streamRoutes(api: Api): void {
     const audience = token === undefined ? "anonymous" : "trusted";
     const client = audience === "anonymous" && clientOf(c);
     const headers = { Upgrade: "websocket", [AUDIENCE_HEADER]: audience, ...(client && { [CLIENT_HEADER]: client }) };
-    const reply = await hubOf(c.env, audience).fetch("https://hub/", { headers });
+    const reply = await c.var.runtime.hub(audience).fetch("https://hub/", { headers });
     if (!reply.webSocket) throw new ApiError(429, "too_many_sockets", await reply.text());
 
     const chosen = subprotocolsOf(c).includes(SUBPROTOCOL) && { "Sec-WebSocket-Protocol": SUBPROTOCOL };

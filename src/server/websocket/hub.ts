@@ -2,12 +2,12 @@ import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
 import { floorTo, nowSeconds } from "../../core/time.ts";
 import { setAlarm } from "../../runtime/alarm.ts";
+import { type Audience, mayRead } from "../../runtime/announcer.ts";
 import type { Env, Runtime } from "../../runtime/runtime.ts";
 import type { Source } from "../../runtime/source.ts";
 import { Allowance } from "../anonymous/allowance.ts";
 import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
-import type { AnnouncingSource } from "./announcing-source.ts";
-import { AUDIENCE_HEADER, type Audience, CLIENT_HEADER, feedOf, mayRead } from "./audience.ts";
+import { AUDIENCE_HEADER, CLIENT_HEADER, feedOf } from "./audience.ts";
 import { BEAT_SECONDS } from "./delivery.ts";
 import { RecentPages } from "./page.ts";
 import { receive } from "./requests.ts";
@@ -161,7 +161,7 @@ export class StreamHubBase extends DurableObject<Env> {
   async #unsilence(): Promise<void> {
     const wanted = this.#runtime.sources.filter(({ id }) => this.#silenced.includes(id) && this.#listensTo(id));
     const ask = async (source: Source) => {
-      await (this.#runtime.objectOf(source) as DurableObjectStub<AnnouncingSource>).announceAgain();
+      await this.#runtime.objectOf(source).announceAgain();
       // The subscriber may have left meanwhile, and the source been silenced anew.
       if (!this.#listensTo(source.id)) return;
       this.ctx.storage.kv.put(

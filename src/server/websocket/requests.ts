@@ -1,9 +1,10 @@
 import { attempt } from "es-toolkit";
 import { z } from "zod";
 import { nowSeconds } from "../../core/time.ts";
+import { type Audience, mayRead } from "../../runtime/announcer.ts";
 import type { Source } from "../../runtime/source.ts";
 import { invalidRequest } from "../errors.ts";
-import { type Audience, feedOf, mayRead } from "./audience.ts";
+import { feedOf } from "./audience.ts";
 import type { ClientFrame } from "./protocol.ts";
 import { CLOSE, type Subscriber } from "./subscriber.ts";
 

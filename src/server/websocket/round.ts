@@ -1,5 +1,5 @@
 import { shuffle } from "es-toolkit";
-import { budgetOf } from "../../runtime/budget.ts";
+import { stepBudget } from "../../runtime/budget.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { Delivery, tellUnavailable } from "./delivery.ts";
 import type { RecentPages } from "./page.ts";
@@ -31,7 +31,7 @@ export async function deliver(
   });
   const unfinished = () => deliveries.filter(({ owed }) => owed.length > 0);
 
-  const affordable = Math.floor(budgetOf(runtime.settings).queries / (PAGES_PER_SOURCE * QUERIES_PER_PAGE));
+  const affordable = Math.floor(stepBudget(runtime.settings).queries / (PAGES_PER_SOURCE * QUERIES_PER_PAGE));
   const served = shuffle(unfinished()).slice(0, Math.min(affordable, MAX_SOURCES_AT_ONCE));
   await Promise.all(served.map((delivery) => delivery.run(PAGES_PER_SOURCE)));
   for (const delivery of deliveries) delivery.tellFreshness();

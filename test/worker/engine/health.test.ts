@@ -192,14 +192,14 @@ test("a cycle that waits for a back-fill goes on as soon as that ends", async ()
   let released = false;
   worker.d1.before = (sql) => /INTO "points"/.test(sql) && until(() => released);
   await worker.cron();
-  await until(async () => (await worker.schedulerState()).cycle?.current?.carry);
+  await until(async () => (await worker.schedulerState()).cycle?.current?.checkpoint);
 
   // Its next look at the source is put off for a day.
   await runInDurableObject(env.COORDINATOR.getByName("coordinator"), async (coordinator, { storage }) => {
     await coordinator.pause();
-    const agenda = coordinator.agenda();
-    agenda.cycle.current.resumeAtMs = Date.now() + 24 * HOUR * 1000;
-    storage.kv.put("agenda", agenda);
+    const state = coordinator.schedulerState();
+    state.cycle.current.resumeAtMs = Date.now() + 24 * HOUR * 1000;
+    storage.kv.put("scheduler", state);
     await coordinator.tick();
   });
   released = true;

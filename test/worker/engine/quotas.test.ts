@@ -66,7 +66,7 @@ describe("a back-fill beyond a source's share of the day", () => {
       await until(async () => (await source.activity()).runsSettled >= ticket);
     }
     expect((await worker.health()).missing).toBeLessThan(missing + 120);
-    expect(await worker.schedulerState()).toMatchObject({ publish: null, interlude: null });
+    expect(await worker.schedulerState()).toMatchObject({ publish: null, publishRun: null });
     expect((await env.FILES.head("manifest.json")).etag).toBe(etag);
   });
 });

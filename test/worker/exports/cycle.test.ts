@@ -135,7 +135,7 @@ describe("the cycle", () => {
       name: "gate",
       async run(_, waiting) {
         if (!waiting) log.push("enter");
-        if (!open) return { carry: true, waitMs: 20 };
+        if (!open) return { checkpoint: true, waitMs: 20 };
         log.push("leave");
       },
     };

@@ -67,8 +67,8 @@ describe("what is sent", () => {
     await worker.command({ name: "reread", range: lastHoursRange(5) });
     // A publication that met the jump of the clock would not keep its distance from the last.
     await until(async () => {
-      const { publish, interlude } = await worker.schedulerState();
-      return !publish && !interlude;
+      const { publish, publishRun } = await worker.schedulerState();
+      return !publish && !publishRun;
     });
     await advance(-60);
     expect((await cycle(worker)).report.rows).toBe(15);

@@ -1,6 +1,6 @@
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { budgetOf } from "../../../src/runtime/budget.ts";
+import { stepBudget } from "../../../src/runtime/budget.ts";
 import { Runtime } from "../../../src/runtime/runtime.ts";
 import { cyclePlanOf } from "../../../src/worker.ts";
 import { advance } from "../support/deployment.ts";
@@ -10,11 +10,11 @@ const storage = new Map();
 const memory = { get: (key) => storage.get(key), put: (key, value) => storage.set(key, structuredClone(value)) };
 
 /** One alarm of the files step. With no queries to spend it only begins its draft. */
-function publish({ config, variables }, carry, budget = {}) {
+function publish({ config, variables }, checkpoint, budget = {}) {
   const runtime = new Runtime(config.sources, { ...env, ...variables });
   return cyclePlanOf(config).publish.run(
-    { runtime, memory, budget: { ...budgetOf(runtime.settings), ...budget } },
-    carry,
+    { runtime, memory, budget: { ...stepBudget(runtime.settings), ...budget } },
+    checkpoint,
   );
 }
 
@@ -24,9 +24,9 @@ test("a deploy between two alarms of a publication does not pass off an unread s
   const { worker, series } = await indexer();
   await worker.cycle();
   await advance(2);
-  const { carry } = await publish(worker, undefined, { queries: 0 });
+  const { checkpoint } = await publish(worker, undefined, { queries: 0 });
   await worker.redeploy(configOf(series.with(0, { ...series[0], address: address(3) })));
-  await publish(worker, carry, AMPLE);
+  await publish(worker, checkpoint, AMPLE);
   expect(await worker.json("/data/series.supply.json")).toMatchObject({
     points: [],
     freshness: { through: null, complete: false },
@@ -41,8 +41,8 @@ test("a database that is restored during a publication leaves the last files sta
   await worker.cycle();
   await advance(2);
   const before = await worker.json("/data/series.supply.json");
-  const { carry } = await publish(worker, undefined, { queries: 0 });
+  const { checkpoint } = await publish(worker, undefined, { queries: 0 });
   await restore();
-  await expect(publish(worker, carry, AMPLE)).rejects.toThrow("The database was restored");
+  await expect(publish(worker, checkpoint, AMPLE)).rejects.toThrow("The database was restored");
   expect(await worker.json("/data/series.supply.json")).toEqual(before);
 });

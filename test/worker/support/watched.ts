@@ -14,6 +14,8 @@ export function watchedD1(db) {
     countsEveryRead: false,
     /** Reported as the database's size. */
     claimedBytes: null,
+    /** Reported as where it runs. */
+    claimedRegion: undefined,
     reset: () => Object.assign(watch, { queries: 0, rowsRead: 0, rowsWritten: 0, countsEveryRead: true }),
   };
 
@@ -26,6 +28,7 @@ export function watchedD1(db) {
     const metas = [await counted(result)].flat().map(({ meta }) => meta);
     for (const meta of metas) {
       meta.size_after = watch.claimedBytes ?? meta.size_after;
+      meta.served_by_region = watch.claimedRegion;
       watch.rowsRead += meta.rows_read;
       watch.rowsWritten += meta.rows_written;
     }
@@ -80,9 +83,9 @@ export function watchedR2(bucket) {
 
 /** The Worker takes a new stub for each call. */
 export const watchedNamespace = (namespace) => ({
-  getByName(name) {
+  getByName(name, options) {
     cloud.callObject();
-    return namespace.getByName(name);
+    return namespace.getByName(name, options);
   },
 });
 

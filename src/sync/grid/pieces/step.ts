@@ -88,7 +88,7 @@ async function settle(
   return true;
 }
 
-/** Copies settled points into pieces in R2, from which the API reads them. The carry counts the sources done. */
+/** Copies settled points into pieces in R2, from which the API reads them. The checkpoint counts the sources done. */
 export const piecesStep: CycleStep<number> = {
   name: "pieces",
   skip: ({ sources }) => !sources.some(isGrid),
@@ -107,7 +107,7 @@ export const piecesStep: CycleStep<number> = {
       bySource.delete(view.source.id);
       if (index < done) continue;
       if (!afford() || !(await settle(runtime.store, bucket, new GridView(runtime.db, view), inBucket, afford)))
-        return { carry: index };
+        return { checkpoint: index };
     }
     // What is left belongs to sources that are no longer in the config.
     await deleteObjects(bucket, PIECE_PREFIX, [...bySource.values()].flat());

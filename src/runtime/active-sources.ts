@@ -6,11 +6,11 @@ const FORGOTTEN_AFTER_MS = 60_000;
 const busySinceMs = new Map<string, number>();
 
 /** Notes that the source is at work, and counts the sources of this isolate that are, itself included. */
-export function joinCrowd(sourceId: string): number {
+export function markActive(sourceId: string): number {
   busySinceMs.set(sourceId, Date.now());
   return [...busySinceMs.values()].filter((sinceMs) => Date.now() - sinceMs < FORGOTTEN_AFTER_MS).length;
 }
 
-export function leaveCrowd(sourceId: string): void {
+export function markIdle(sourceId: string): void {
   busySinceMs.delete(sourceId);
 }

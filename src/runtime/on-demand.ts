@@ -1,0 +1,30 @@
+import type { Variables } from "../core/settings.ts";
+
+const KEY = "onDemand";
+
+/**
+ * The command line starts a Worker for a single command with `ON_DEMAND` set to something random. The state folder may
+ * hold the alarms of an earlier Worker, so an object works only once it has been asked to under the present value.
+ */
+export class OnDemand {
+  readonly #token: unknown;
+  readonly #storage: SyncKvStorage;
+
+  constructor(env: Variables, storage: SyncKvStorage) {
+    this.#token = env.ON_DEMAND;
+    this.#storage = storage;
+  }
+
+  get isOn(): boolean {
+    return this.#token !== undefined;
+  }
+
+  /** Whether all the work that the object has stored is an earlier Worker's. */
+  get isLeftOver(): boolean {
+    return this.isOn && this.#storage.get(KEY) !== this.#token;
+  }
+
+  noteRequest(): void {
+    if (this.isLeftOver) this.#storage.put(KEY, this.#token);
+  }
+}

@@ -1,0 +1,71 @@
+import { type Settings, textVariables, type Variables } from "../core/settings.ts";
+import { DAY, floorTo, MINUTE } from "../core/time.ts";
+import type { Source } from "./source.ts";
+
+// The limits of Cloudflare's plans that outlast a step: the daily quotas, and the size of the database.
+
+export type Plan = Settings["CLOUDFLARE_PLAN"];
+
+/** The source has written its share of the Free plan's rows for now. */
+export class QuotaError extends Error {
+  override name = "QuotaError";
+
+  constructor() {
+    super(
+      "Held back to stay within the Free plan's 100,000 database writes a day. It carries on as the day's share allows.",
+    );
+  }
+}
+
+/** Of 100,000. Past that the database fails every query of the account, so the rest is left for the run log and for others. */
+const FREE_ROWS_A_DAY = 85_000;
+
+/** The remainder is released through the day, so that a back-fill leaves room for new data. */
+const SHARE_AT_ONCE = 0.8;
+
+/** How many rows one of so many sources may have written today by now. */
+export function rowsAllowed(plan: Plan, sources: number, now: number): number {
+  if (plan === "paid") return Number.POSITIVE_INFINITY;
+  return Math.floor((FREE_ROWS_A_DAY / sources) * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
+}
+
+/** Of the 100,000 that all objects may make in their own storage. The rest is for the cycle, the hubs and the meter. */
+const FREE_OWN_WRITES_A_DAY = 65_000;
+
+/** Each tick sets a grid's alarm, and the step saves its activity. `rowsAllowed` limits the steps of a back-fill. */
+const OWN_WRITES_OF_A_GRID = (2 * DAY) / MINUTE;
+
+/** Enough for a first sync or an audit. The remainder is released through the day. */
+const OWN_WRITES_AT_ONCE = 0.1;
+
+/** When a stream whose object has made so many writes today can afford its next step. Cron wakes it regardless. */
+export function affordableAt(plan: Plan, sources: readonly Source[], ownWrites: number, now: number): number {
+  if (plan === "paid") return 0;
+  const streams = sources.filter(({ kind }) => kind === "stream").length;
+  const share = Math.max(1, FREE_OWN_WRITES_A_DAY - (sources.length - streams) * OWN_WRITES_OF_A_GRID) / streams;
+  return floorTo(now, DAY) + (DAY * (ownWrites / share - OWN_WRITES_AT_ONCE)) / (1 - OWN_WRITES_AT_ONCE);
+}
+
+const DATABASE_BYTES: Record<Plan, number> = { paid: 10e9, free: 500e6 };
+
+/** The database's size passes its limit by the last write that it takes. Beyond this it cannot be on the Free plan. */
+const MAX_FREE_BYTES = 1.02 * DATABASE_BYTES.free;
+
+const SET_THE_PLAN = "Set CLOUDFLARE_PLAN to free or paid.";
+
+const isPlanSet = (env: Variables): boolean => "CLOUDFLARE_PLAN" in textVariables(env);
+
+/** Without the variable the Worker keeps the Paid plan's pace, which nothing in a Free account would slow in time. */
+export function planWarning(env: Variables): string | null {
+  if (isPlanSet(env)) return null;
+  return `The plan is not set, so nothing keeps this Worker within the Free plan's daily quotas. ${SET_THE_PLAN}`;
+}
+
+/** Set from nine tenths of the plan's size on, which leaves time to act before writes fail. */
+export function fullnessProblem(plan: Plan, env: Variables, bytes: number): string | null {
+  const mayBeFree = bytes <= MAX_FREE_BYTES && bytes >= 0.9 * DATABASE_BYTES.free && !isPlanSet(env);
+  const maxBytes = DATABASE_BYTES[mayBeFree ? "free" : plan];
+  if (bytes < 0.9 * maxBytes) return null;
+  const holds = `The database holds ${Math.round(bytes / 1e6)} MB of the ${maxBytes / 1e6} MB`;
+  return mayBeFree ? `${holds} that the Free plan allows. ${SET_THE_PLAN}` : `${holds} that this plan allows.`;
+}

@@ -1,0 +1,71 @@
+import pLimit from "p-limit";
+import { ConfigError } from "../core/errors.ts";
+import { nowSeconds } from "../core/time.ts";
+import { FencedError } from "../store/errors.ts";
+import { type Commit, commit, loadProgress, type Progress, startProgress } from "../store/progress.ts";
+import type { ActivityRecord } from "./activity.ts";
+import type { Announcer } from "./announcer.ts";
+import type { Runtime } from "./runtime.ts";
+import type { Source } from "./source.ts";
+import { openProgress } from "./source-view.ts";
+
+/** Makes a source's fenced commits. Steps and commands take turns with it. */
+export class SourceWriter {
+  readonly #runtime: Runtime;
+  readonly #storage: DurableObjectStorage;
+  readonly #activity: ActivityRecord;
+  readonly #announcer: Announcer;
+  readonly #queue = pLimit(1);
+  /** Set for the length of a turn, and read anew for each, so that a restored database wins over memory. */
+  progress: Progress | undefined;
+
+  constructor(runtime: Runtime, storage: DurableObjectStorage, activity: ActivityRecord, announcer: Announcer) {
+    this.#runtime = runtime;
+    this.#storage = storage;
+    this.#activity = activity;
+    this.#announcer = announcer;
+  }
+
+  /** Runs `work` on the stored progress, once every earlier turn has ended. Only `work` may commit. */
+  turn<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
+    const runtime = this.#runtime;
+    return this.#queue(async () => {
+      const stored =
+        (await runtime.withSchema((db) => loadProgress(db, source.id))) ??
+        (await startProgress(runtime.store, source.id, source.identity, nowSeconds()));
+      const { progress, conflict } = openProgress(source, stored);
+      if (conflict) throw new ConfigError(conflict);
+      this.progress = progress;
+      return work(progress).finally(() => {
+        this.progress = undefined;
+      });
+    });
+  }
+
+  /** Resolves once the turns that have been asked for so far have ended. */
+  idle(): Promise<void> {
+    return this.#queue(() => {});
+  }
+
+  async commit(source: Source, work: Commit): Promise<void> {
+    const base = this.progress;
+    if (!base) throw new FencedError("The step has ended.");
+    // An instance that has been replaced finds out only when it touches its own storage, which then throws.
+    this.#activity.save({ lastStepAt: nowSeconds() });
+    await this.#storage.sync();
+    const { identity } = source;
+    const { progress, rowsWritten } = await commit(this.#runtime.store, base, { ...work, identity }, nowSeconds());
+    this.progress = progress;
+    this.#activity.count("rows_written", rowsWritten);
+    // An entry of the commit log is billed again when a cycle trims it.
+    this.#activity.wrote("rows", rowsWritten + (work.change ? 1 : 0));
+    // Not waited for, so that a slow hub cannot hold up indexing.
+    this.#announcer.announce(source).catch(() => {});
+  }
+
+  /** Commits only a problem that differs from the stored one, so that a long outage costs no rows. */
+  async report(source: Source, problem: string | null, halted: boolean): Promise<void> {
+    if (this.progress?.problem === problem && this.progress.halted === halted) return;
+    await this.commit(source, { problem, halted });
+  }
+}

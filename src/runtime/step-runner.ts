@@ -1,0 +1,135 @@
+import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../core/errors.ts";
+import { Meter } from "../core/meter.ts";
+import { nowSeconds } from "../core/time.ts";
+import { openDatabase } from "../store/database.ts";
+import { isFenced } from "../store/errors.ts";
+import type { Commit, Progress } from "../store/progress.ts";
+import { fenced, metered } from "../store/wrappers.ts";
+import { markActive } from "./active-sources.ts";
+import type { Activity, ActivityRecord } from "./activity.ts";
+import { RETRY_DELAY_MS, recover, shareBudget, shrinkAfter, stepBudget } from "./budget.ts";
+import { QuotaError, rowsAllowed } from "./quotas.ts";
+import type { Runtime } from "./runtime.ts";
+import type { Host, Indexer, Source, StepResult } from "./source.ts";
+import { maxLagSeconds } from "./source-view.ts";
+import type { SourceWriter } from "./source-writer.ts";
+
+/** A step's result, or what its failure calls for. */
+export type StepOutcome = StepResult & {
+  untilMs?: number;
+  /** The source waits only until the Free plan's day gives it more rows. */
+  heldBack?: boolean;
+};
+
+const MAX_BACKOFF_MS = 60_000;
+
+/** Runs a source's steps within their budget, and decides what follows one that throws. */
+export class StepRunner {
+  readonly #runtime: Runtime;
+  readonly #writer: SourceWriter;
+  readonly #activity: ActivityRecord;
+  readonly #memory: Host["memory"];
+  readonly #meter = new Meter();
+  #indexer: Indexer<unknown> | undefined;
+
+  constructor(runtime: Runtime, writer: SourceWriter, activity: ActivityRecord, memory: Host["memory"]) {
+    this.#runtime = runtime;
+    this.#writer = writer;
+    this.#activity = activity;
+    this.#memory = memory;
+  }
+
+  /** Never throws: the platform retries a failed alarm only six times, and says nothing of why it failed. */
+  async run(source: Source, asked: Activity): Promise<StepOutcome> {
+    try {
+      source.checkVariables(this.#runtime.env);
+      return await this.#writer.turn(source, (progress) => this.#step(source, progress, asked));
+    } catch (error) {
+      return this.#afterFailure(source, error);
+    }
+  }
+
+  async #step(source: Source, progress: Progress, asked: Activity): Promise<StepResult> {
+    const { settings, log } = this.#runtime;
+    if (progress.halted && asked.runsSettled >= asked.runsAsked) {
+      this.#activity.note({ problem: progress.problem });
+      return { status: "idle" };
+    }
+    try {
+      const whole = stepBudget(settings, this.#activity.current.budgetScale, this.#requireRows());
+      const budget = shareBudget(whole, markActive(source.id));
+      this.#meter.start(budget);
+      this.#indexer ??= source.open(this.#host(source));
+      const result = await this.#indexer.step({
+        state: progress.state,
+        updatedAt: progress.updatedAt,
+        number: progress.number,
+        retry: asked.retry,
+        scope: asked.scope,
+        budget,
+        commit: (work) => this.#commit(source, work),
+      });
+      const problem = result.problem ? this.#runtime.describe(result.problem) : null;
+      if (problem && problem !== this.#activity.current.problem) log.warn(problem, { source: source.id });
+      await this.#writer.report(source, problem, result.halted === true);
+      this.#activity.note({ failuresInARow: 0, problem, budgetScale: recover(this.#activity.current.budgetScale) });
+      return result;
+    } catch (error) {
+      if (error instanceof BudgetSpentError) return { status: "more" };
+      // The database may be what failed. Then only the object's activity has the problem, and health asks for it there.
+      const halted = error instanceof HaltError || progress.halted;
+      if (!isFenced(error)) await this.#writer.report(source, this.#runtime.describe(error), halted).catch(() => {});
+      throw error;
+    }
+  }
+
+  async #commit(source: Source, work: Commit): Promise<void> {
+    this.#requireRows();
+    this.#meter.queries += 1;
+    await this.#writer.commit(source, work);
+  }
+
+  /** How many rows the source may still write today. Throws a `QuotaError` if that is none. */
+  #requireRows(): number {
+    const { settings, sources } = this.#runtime;
+    const left = rowsAllowed(settings.CLOUDFLARE_PLAN, sources.length, nowSeconds()) - this.#activity.writtenToday.rows;
+    if (left <= 0) throw new QuotaError();
+    return left;
+  }
+
+  #host(source: Source): Host {
+    const { env, settings, log, redact, store } = this.#runtime;
+    const fencedStore = fenced(store, () => this.#writer.progress);
+    return {
+      env,
+      settings,
+      maxLagSeconds: maxLagSeconds(source, settings),
+      log,
+      redact,
+      db: openDatabase(metered(fencedStore, this.#meter)),
+      count: this.#activity.count,
+      memory: this.#memory,
+      meter: this.#meter,
+    };
+  }
+
+  #afterFailure(source: Source, error: unknown): StepOutcome {
+    const before = this.#activity.current;
+    const failuresInARow = before.failuresInARow + 1;
+    const problem = this.#runtime.describe(error);
+    if (problem !== before.problem) this.#runtime.log.error(problem, { source: source.id });
+    this.#activity.note({ failuresInARow, problem });
+
+    const smaller = shrinkAfter(error, before.budgetScale);
+    if (smaller) {
+      this.#activity.note({ budgetScale: smaller });
+      // The indexer may have blamed its endpoints for requests that the platform refused, so it is opened anew.
+      this.#indexer = undefined;
+      return { status: "more", untilMs: Date.now() + RETRY_DELAY_MS };
+    }
+    if (error instanceof QuotaError) return { status: "idle", heldBack: true };
+    if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
+    if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs };
+    return { status: "waiting", untilMs: Date.now() + Math.min(MAX_BACKOFF_MS, 500 * 2 ** failuresInARow) };
+  }
+}
