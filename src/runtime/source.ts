@@ -114,6 +114,8 @@ export interface Host {
   redact: Redact;
   /** For reading during a step. It is fenced as the commit is. */
   db: Database;
+  /** The same, reading the staged copies of these tables in their place. */
+  stagedDb(tables: readonly Table[]): Database;
   /** Survives eviction but not in step with the database, so it is for hints and counters, never for what is stored. */
   memory: Pick<SyncKvStorage, "get" | "put">;
   count: Count;

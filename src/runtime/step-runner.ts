@@ -4,7 +4,7 @@ import { nowSeconds } from "../core/time.ts";
 import { openDatabase } from "../store/database.ts";
 import { isFenced } from "../store/errors.ts";
 import type { Commit, Progress } from "../store/progress.ts";
-import { fenced, metered } from "../store/wrappers.ts";
+import { fenced, metered, staging } from "../store/wrappers.ts";
 import { markActive } from "./active-sources.ts";
 import type { Activity, ActivityRecord } from "./activity.ts";
 import { RETRY_DELAY_MS, recover, shareBudget, shrinkAfter, stepBudget } from "./budget.ts";
@@ -100,13 +100,15 @@ export class StepRunner {
   #host(source: Source): Host {
     const { env, settings, log, redact, store } = this.#runtime;
     const fencedStore = fenced(store, () => this.#writer.progress);
+    const reader = metered(fencedStore, this.#meter);
     return {
       env,
       settings,
       maxLagSeconds: maxLagSeconds(source, settings),
       log,
       redact,
-      db: openDatabase(metered(fencedStore, this.#meter)),
+      db: openDatabase(reader),
+      stagedDb: (tables) => openDatabase(staging(reader, tables)),
       count: this.#activity.count,
       memory: this.#memory,
       meter: this.#meter,

@@ -15,7 +15,8 @@ const plain = (sql: string, ...params: unknown[]): Query => ({ sql, params });
 
 export async function inspect(batch: Batch): ReturnType<Store["inspect"]> {
   const [answer] = await batch([plain("SELECT name FROM d1_migrations")]).catch((error: unknown) => {
-    if (storeFailure(error) === "schema") return [];
+    // A new database has no such table, and its region is wanted most then: no object has been created yet.
+    if (storeFailure(error) === "schema") return batch([plain("SELECT 1 WHERE 0")]);
     throw error;
   });
   const applied = new Set(answer?.results.flatMap(Object.values));

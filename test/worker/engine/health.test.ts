@@ -36,6 +36,7 @@ test("a first sync is 503 until it is done, and then every field is as documente
     state: "live",
     through: hoursAgo(0),
     lagSeconds: 0,
+    ageSeconds: expect.any(Number),
     missing: 0,
     reason: null,
   };
