@@ -31,6 +31,10 @@ export class Meter {
     this.#deadlineMs = Date.now() + budget.seconds * 1000;
   }
 
+  get budget(): Readonly<Budget> | undefined {
+    return this.#budget;
+  }
+
   get requestsLeft(): number {
     return (this.#budget?.requests ?? Number.POSITIVE_INFINITY) - this.requests;
   }

@@ -78,7 +78,7 @@ test("a long Retry-After ends the step, and outlasts an operator's retry", async
   const rpc = clientOf(() => ({ status: 429, headers: { "retry-after": "600" }, body: `${++requests}` }));
   const untilMs = expect.closeTo(Date.now() + 600_000, -2);
   await expect(askMany(rpc, 1)).rejects.toMatchObject({ name: "OutageError", untilMs });
-  rpc.forgive();
+  rpc.reset();
   await expect(askMany(rpc, 1)).rejects.toMatchObject({ name: "OutageError", untilMs });
   expect(requests).toBe(1);
 });

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { classify } from "../../src/chains/evm/rpc/faults.ts";
+import { RULES } from "../../src/chains/evm/rpc/faults.ts";
 import { hasCode } from "../../src/chains/evm/state/chain.ts";
 import { plainCall } from "../../src/chains/evm/state/plain-call.ts";
+import { readError } from "../../src/net/json-rpc.ts";
 import { address } from "../sim/fixtures.ts";
 import { clientOf, rig, timed } from "./rig.ts";
 
@@ -18,9 +19,16 @@ test.each([
   ["too-heavy", 200, -32000, "execution aborted (timeout = 5s)"],
   ["reverted", 200, 3, "execution reverted: daily rate limit for this batch"],
   ["unsupported", 200, -32601, "the method eth_getBalance does not exist"],
-  [undefined, 200, -32603, "internal error"],
+  ["no-state", 200, -32002, "No state available for block 0x5f3a"],
+  ["no-state", 200, -32000, "old data not available due to pruning"],
+  ["no-state", 200, -32000, "header for hash not found"],
+  ["no-block", 200, 12, "requested epoch was a null round (3500001)"],
+  ["too-heavy", 200, -32000, "call returned result on length 1344 exceeding limit 900"],
+  ["too-heavy", 200, -32005, "query returned more than 10000 results"],
+  ["too-heavy", 200, -32602, "exceed maximum block range 5000"],
+  ["unknown", 200, -32603, "internal error"],
 ])("%s is what status %d, code %d and %j mean", (kind, status, code, message) => {
-  expect(classify({ status, code, message })).toBe(kind);
+  expect(readError({ code, message }, { status }, RULES, "unknown").kind).toBe(kind);
 });
 
 const REVERT = { code: 3, message: "execution reverted", data: "0xdeadbeef" };

@@ -19,14 +19,19 @@ afterEach(() => {
   vi.restoreAllMocks();
 });
 
+let urls = 0;
+
+/** Clients of one URL share what they learn of its rate. */
+export const newUrl = () => `http://127.0.0.1/${++urls}`;
+
 /** `reply` takes a request's body, and gives a status, headers and a body. */
-export function clientOf(reply, chainId = 1) {
+export function clientOf(reply, chainId = 1, url = newUrl()) {
   vi.stubGlobal("fetch", async (_, { body, signal }) => {
     const { body: text, ...init } = await reply(body, signal);
     return new Response(text, init);
   });
   const host = { settings: readSettings({}), log: { warn() {} }, redact: (text) => text };
-  return new RpcClient(["http://127.0.0.1/unused"], chainId, host);
+  return new RpcClient([url], chainId, host);
 }
 
 export function rig(spec, options) {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { HaltError } from "../../core/errors.ts";
+import { Fault, statusFault } from "../../net/fault.ts";
 import { jsonOf } from "../../net/upstream.ts";
 
 export class PrunedError extends HaltError {
@@ -13,7 +14,7 @@ export class PrunedError extends HaltError {
   }
 }
 
-/** Another attempt may work. */
+/** The participant refused the request, in a way that a new token or a change on its side may mend. */
 export class ParticipantError extends Error {
   override name = "ParticipantError";
   readonly status: number;
@@ -21,12 +22,14 @@ export class ParticipantError extends Error {
   readonly wantsToken: boolean;
 
   constructor(status: number, code: string | undefined) {
-    const answer = [status && `HTTP ${status}`, code !== "NA" && code].filter(Boolean).join(" ");
-    super(`The participant answered ${answer}${HINTS[status] ? `: ${HINTS[status]}` : ""}.`);
+    super(`The participant answered ${describe(status, code)}${HINTS[status] ? `: ${HINTS[status]}` : ""}.`);
     this.status = status;
     this.wantsToken = status === 401 || code === "ACCESS_TOKEN_EXPIRED" || code === "STALE_STREAM_AUTHORIZATION";
   }
 }
+
+const describe = (status: number, code: string | undefined): string =>
+  [status && `HTTP ${status}`, code !== "NA" && code].filter(Boolean).join(" ");
 
 const HINTS: Record<number, string> = {
   401: "the token is missing or refused. By default a participant refuses one with over 5 minutes left to live",
@@ -44,9 +47,19 @@ const errorSchema = z
   .catch({});
 
 /** `status` is 0 for a WebSocket frame. */
-export function faultOf(status: number, body: string): Error {
-  const { code, context } = errorSchema.parse(jsonOf(body));
+export function readError({
+  status,
+  text,
+  retryAfterMs,
+}: {
+  status: number;
+  text: string;
+  retryAfterMs?: number;
+}): Error {
+  const { code, context } = errorSchema.parse(jsonOf(text));
   if (code === "PARTICIPANT_PRUNED_DATA_ACCESSED") return new PrunedError(context?.earliest_offset);
+  if (status === 413) return new Fault("oversized", describe(status, code), { status });
+  if (status === 429 || status >= 500) return statusFault({ status, retryAfterMs }, describe(status, code));
   // Behind a load balancer the end can seem to recede. If it really has, the next look at it halts.
   if (status !== 400 || code?.endsWith("AFTER_LEDGER_END")) return new ParticipantError(status, code);
   return new HaltError(

@@ -1,9 +1,13 @@
 import type { z } from "zod";
 import { HaltError } from "../../core/errors.ts";
-import { MAX_REPLY_BYTES, NoReplyError, ReplyTooLargeError } from "../../net/http.ts";
-import { blame, parseReply, sendCounted, urlUnder } from "../../net/upstream.ts";
-import type { Host } from "../../runtime/source.ts";
-import { faultOf, ParticipantError } from "./faults.ts";
+import { AdaptiveLimit } from "../../net/adaptive-limit.ts";
+import type { Connection, EndpointRequest } from "../../net/connection.ts";
+import type { NetHost } from "../../net/endpoint.ts";
+import { Fault } from "../../net/fault.ts";
+import { MAX_REPLY_BYTES } from "../../net/http.ts";
+import { EndpointPool, type RequestOptions } from "../../net/pool.ts";
+import { parseReply } from "../../net/upstream.ts";
+import { ParticipantError, readError } from "./faults.ts";
 import { Tokens } from "./token.ts";
 import type { CantonVariables } from "./variables.ts";
 import {
@@ -23,6 +27,12 @@ const MAX_ELEMENTS = 200;
 
 const NOT_FOR_US = [403, 404, 405, 501];
 
+/** One attempt's connection, with the token to send on it. */
+export interface Authorized {
+  connection: Connection;
+  token: string | undefined;
+}
+
 export interface Stretch {
   updates: Update[];
   /** Everything up to and including this offset is in `updates`. */
@@ -31,62 +41,68 @@ export interface Stretch {
 
 /** A client that learns how much the node will give at once. */
 export class Participant {
-  readonly host: Pick<Host, "count" | "settings">;
-  readonly url: string;
+  readonly host: NetHost;
   readonly scope: Scope;
-  readonly tokens: Tokens;
   maxBytes = MAX_REPLY_BYTES;
-  #limit = MAX_ELEMENTS;
+  readonly #pool: EndpointPool;
+  readonly #tokens: Tokens;
+  readonly #elements = new AdaptiveLimit({ max: MAX_ELEMENTS });
   /** How many offsets one request may cover. */
-  #span = Number.POSITIVE_INFINITY;
+  readonly #span = new AdaptiveLimit({ max: Number.MAX_SAFE_INTEGER });
   #tellsOfSynchronizers = true;
 
-  constructor(host: Pick<Host, "count" | "settings">, variables: CantonVariables, templates: readonly string[]) {
+  constructor(host: NetHost, variables: CantonVariables, templates: readonly string[]) {
     this.host = host;
-    this.url = variables.CANTON_URL;
     this.scope = { party: variables.CANTON_PARTY, templates };
-    this.tokens = new Tokens(host, variables);
+    this.#pool = new EndpointPool([variables.CANTON_URL], host, { outageMessage: `${PARTICIPANT} cannot be read.` });
+    this.#tokens = new Tokens(host, variables);
   }
 
-  /** One large transaction should not keep pages small for ever. */
+  /** For a new cycle. Cooldowns end, and one large transaction does not keep pages small for ever. */
   forgetLimits(): void {
-    this.#limit = MAX_ELEMENTS;
+    this.#elements.reset();
+    this.#pool.reset();
+    this.#tokens.reset();
   }
 
   async ledgerEnd(): Promise<number> {
-    return (await this.#call(ledgerEndSchema, "/v2/state/ledger-end")).offset;
+    return (await this.get(ledgerEndSchema, "/v2/state/ledger-end")).offset;
   }
 
   async prunedUpTo(): Promise<number> {
-    return (await this.#call(prunedSchema, "/v2/state/latest-pruned-offsets")).participantPrunedUpToInclusive;
+    return (await this.get(prunedSchema, "/v2/state/latest-pruned-offsets")).participantPrunedUpToInclusive;
   }
 
-  /** Then its ledger end stands still, and proves nothing. Null without a plain answer. */
+  /** A participant without a synchronizer has a ledger end that stands still. Null if it gives no plain answer. */
   async isCutOff(): Promise<boolean | null> {
     if (!this.#tellsOfSynchronizers) return null;
-    try {
-      const reply = await this.#call(synchronizersSchema, "/v2/state/connected-synchronizers");
-      return reply.connectedSynchronizers.length === 0;
-    } catch (error) {
-      // Not every token may ask, and not every gateway passes the question on.
-      const refused =
-        error instanceof ParticipantError ? NOT_FOR_US.includes(error.status) : error instanceof HaltError;
-      if (refused) this.#tellsOfSynchronizers = false;
-      return null;
-    }
+    const path = "/v2/state/connected-synchronizers";
+    const ask = (authorized: Authorized) =>
+      this.#call(authorized, synchronizersSchema, { path }).catch((error: unknown) => {
+        // Not every token may ask, and not every gateway passes the question on.
+        const status = error instanceof ParticipantError || error instanceof Fault ? error.status : undefined;
+        if (error instanceof HaltError || NOT_FOR_US.includes(status ?? 0)) this.#tellsOfSynchronizers = false;
+        throw error;
+      });
+    const reply = await this.request(ask, { lane: path, attempts: 1 }).catch(() => null);
+    return reply && reply.connectedSynchronizers.length === 0;
   }
 
   /** The updates after one offset, as far towards another as one reply goes. */
   async updates(after: number, upTo: number): Promise<Stretch> {
-    const end = Math.min(upTo, after + this.#span);
-    const { items, full } = await this.list(updatesSchema, "/v2/updates", updatesRequest(this.scope, after, end)).catch(
-      (error: unknown) => {
-        const slow = error instanceof NoReplyError || (error instanceof ParticipantError && error.status >= 503);
-        if (slow) this.#span = Math.ceil((end - after) / 2);
+    const read = async (authorized: Authorized) => {
+      const end = Math.min(upTo, after + this.#span.value);
+      try {
+        const body = updatesRequest(this.scope, after, end);
+        return { ...(await this.#list(authorized, updatesSchema, "/v2/updates", body)), end };
+      } catch (error) {
+        const mayBeTooWide = error instanceof Fault && (error.kind === "unreachable" || error.kind === "timed-out");
+        if (mayBeTooWide) this.#span.shrink((end - after) / 2);
         throw error;
-      },
-    );
-    this.#span *= 2;
+      }
+    };
+    const { items, full, end } = await this.request(read, { lane: "updates" });
+    this.#span.grow();
 
     const fresh = new Map<number, Update>();
     let last = after;
@@ -102,35 +118,50 @@ export class Participant {
   }
 
   /** A full list may have been cut, which nothing in the reply marks. No idle timeout is sent, as that cuts it too. */
-  async list<Item>(schema: z.ZodType<Item[]>, path: string, body: object): Promise<{ items: Item[]; full: boolean }> {
-    const limit = this.#limit;
-    try {
-      const items = await this.#call(schema, path, { limit }, body);
-      return { items, full: items.length >= limit };
-    } catch (error) {
-      const tooMuch =
-        error instanceof ReplyTooLargeError || (error instanceof ParticipantError && error.status === 413);
-      if (!tooMuch || limit === 1) throw error;
-      this.#limit = Math.floor(limit / 2);
-      return this.list(schema, path, body);
+  list<Item>(schema: z.ZodType<Item[]>, path: string, body: object): Promise<{ items: Item[]; full: boolean }> {
+    return this.request((authorized) => this.#list(authorized, schema, path, body), { lane: path });
+  }
+
+  get<Reply>(schema: z.ZodType<Reply>, path: string): Promise<Reply> {
+    return this.request((authorized) => this.#call(authorized, schema, { path }));
+  }
+
+  /** Runs work through the pool, and once more with a new token if the participant refuses the one in hand. */
+  async request<Result>(work: (authorized: Authorized) => Promise<Result>, options?: RequestOptions): Promise<Result> {
+    const withToken = async () => {
+      const token = await this.#tokens.current();
+      return this.#pool.request((connection) => work({ connection, token }), options);
+    };
+    return withToken().catch((error: unknown) => {
+      if (error instanceof ParticipantError && error.wantsToken && this.#tokens.discard()) return withToken();
+      throw error;
+    });
+  }
+
+  async #list<Item>(authorized: Authorized, schema: z.ZodType<Item[]>, path: string, body: object) {
+    for (;;) {
+      const limit = this.#elements.value;
+      try {
+        const items = await this.#call(authorized, schema, { path, query: { limit }, body: JSON.stringify(body) });
+        return { items, full: items.length >= limit };
+      } catch (error) {
+        if (!(error instanceof Fault && error.kind === "oversized") || limit === 1) throw error;
+        this.#elements.refused(limit);
+      }
     }
   }
 
-  async #call<Reply>(schema: z.ZodType<Reply>, path: string, query = {}, body?: object): Promise<Reply> {
-    for (let renewed = false; ; renewed = true) {
-      const token = await this.tokens.current();
-      const { status, text } = await sendCounted(this.host, urlUnder(this.url, path, query), {
-        headers: {
-          ...(token && { authorization: `Bearer ${token}` }),
-          ...(body && { "content-type": "application/json" }),
-        },
-        body: body && JSON.stringify(body),
-        timeoutSeconds: this.host.settings.RPC_TIMEOUT,
-        maxBytes: this.#limit === 1 ? MAX_REPLY_BYTES : this.maxBytes,
-      }).catch(blame(PARTICIPANT));
-      if (status === 200) return parseReply(schema, text, PARTICIPANT);
-      const fault = faultOf(status, text);
-      if (renewed || !(fault instanceof ParticipantError && fault.wantsToken && this.tokens.discard())) throw fault;
-    }
+  async #call<Reply>({ connection, token }: Authorized, schema: z.ZodType<Reply>, request: EndpointRequest) {
+    const reply = await connection.send({
+      ...request,
+      headers: {
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...(request.body && { "content-type": "application/json" }),
+      },
+      maxBytes: this.#elements.value === 1 ? MAX_REPLY_BYTES : this.maxBytes,
+    });
+    if (reply.status === 200) return parseReply(schema, reply.text);
+    // A granted token is in no variable, so nothing else would redact it.
+    throw readError({ ...reply, text: token ? reply.text.replaceAll(token, "") : reply.text });
   }
 }

@@ -1,9 +1,11 @@
 import { sortBy } from "es-toolkit";
 import { z } from "zod";
 import type { Budget } from "../../core/meter.ts";
-import { jsonOf, parseReply, urlUnder } from "../../net/upstream.ts";
-import { faultOf, ParticipantError } from "./faults.ts";
-import { PARTICIPANT, type Participant } from "./participant.ts";
+import { Fault } from "../../net/fault.ts";
+import { urlUnder } from "../../net/http.ts";
+import { jsonOf, parseReply } from "../../net/upstream.ts";
+import { readError } from "./faults.ts";
+import type { Authorized, Participant } from "./participant.ts";
 import { activeContractsRequest, type Created, snapshotEntrySchema } from "./wire.ts";
 
 /** How far a snapshot has been read: 3.5 gives a token, and for 3.4 it is the last contract id taken. */
@@ -22,29 +24,37 @@ const BYTES_PER_CONTRACT = 2_000;
 /** Close codes that mean the stream was sent to its end. */
 const FINISHED = [1000, 1005];
 
-async function streamSnapshot(participant: Participant, offset: number, take: (contract: Created) => void) {
-  const { host, tokens, url, scope } = participant;
-  const token = await tokens.current();
-  const labels = { endpoint: new URL(url).host };
-  host.count("rpc_calls", 1, labels);
+async function streamSnapshot(
+  { host, scope }: Participant,
+  { connection, token }: Authorized,
+  offset: number,
+  take: (contract: Created) => void,
+) {
+  connection.spend();
   // The token goes first: the server splits the header without trimming, and would miss it after ", ".
   const protocols = [...(token ? [`jwt.token.${token}`] : []), "daml.ws.auth"];
-  const socket = new WebSocket(urlUnder(url, PATH).replace(/^http/, "ws"), protocols);
+  const socket = new WebSocket(urlUnder(connection.endpoint.url, PATH).replace(/^http/, "ws"), protocols);
   const { promise, resolve, reject } = Promise.withResolvers<void>();
-  const brokeOff = () => reject(new Error(`${PARTICIPANT}'s WebSocket broke off during the snapshot.`));
-  let silence = setTimeout(brokeOff, host.settings.RPC_TIMEOUT * 1000);
+  const brokeOff = () => reject(new Fault("unreachable", "its WebSocket broke off during the snapshot"));
+  const timeoutMs = host.settings.RPC_TIMEOUT * 1000;
+  const patienceMs = Math.min(timeoutMs, connection.patienceMs(host.settings.RPC_TIMEOUT));
+  const fellSilent = () =>
+    reject(
+      new Fault(patienceMs < timeoutMs ? "stalled" : "timed-out", "its WebSocket fell silent during the snapshot"),
+    );
+  let silence = setTimeout(fellSilent, patienceMs);
 
   socket.addEventListener("open", () => socket.send(JSON.stringify(activeContractsRequest(scope, offset))));
   socket.addEventListener("error", brokeOff);
   socket.addEventListener("close", ({ code }) => (FINISHED.includes(code) ? resolve() : brokeOff()));
   socket.addEventListener("message", ({ data }) => {
     clearTimeout(silence);
-    silence = setTimeout(brokeOff, host.settings.RPC_TIMEOUT * 1000);
+    silence = setTimeout(fellSilent, patienceMs);
     try {
       // A failure comes as an ordinary frame, and the socket then closes as if all were well.
       const text = String(data);
-      if ("code" in Object(jsonOf(text))) throw faultOf(0, text);
-      const { contract } = parseReply(snapshotEntrySchema, text, PARTICIPANT);
+      if ("code" in Object(jsonOf(text))) throw readError({ status: 0, text });
+      const { contract } = parseReply(snapshotEntrySchema, text);
       if (contract) take(contract);
     } catch (error) {
       reject(error);
@@ -52,10 +62,6 @@ async function streamSnapshot(participant: Participant, offset: number, take: (c
   });
   try {
     await promise;
-  } catch (error) {
-    host.count("rpc_errors", 1, labels);
-    if (error instanceof ParticipantError && error.wantsToken) tokens.discard();
-    throw error;
   } finally {
     clearTimeout(silence);
     socket.close();
@@ -63,18 +69,21 @@ async function streamSnapshot(participant: Participant, offset: number, take: (c
 }
 
 /** 3.4 cannot resume a snapshot, so each page streams all of it and keeps the lowest ids that have not been taken. */
-async function pageOverSocket(participant: Participant, offset: number, afterId: string, most: number) {
-  let kept: Created[] = [];
-  let more = false;
-  const trim = () => {
-    more ||= kept.length > most;
-    kept = sortBy(kept, ["contractId"]).slice(0, most);
+function pageOverSocket(participant: Participant, offset: number, afterId: string, most: number) {
+  const read = async (authorized: Authorized) => {
+    let kept: Created[] = [];
+    let more = false;
+    const trim = () => {
+      more ||= kept.length > most;
+      kept = sortBy(kept, ["contractId"]).slice(0, most);
+    };
+    await streamSnapshot(participant, authorized, offset, (contract) => {
+      if (contract.contractId > afterId && kept.push(contract) >= 2 * most) trim();
+    });
+    trim();
+    return { contracts: kept, next: more ? { afterId: (kept.at(-1) as Created).contractId } : null };
   };
-  await streamSnapshot(participant, offset, (contract) => {
-    if (contract.contractId > afterId && kept.push(contract) >= 2 * most) trim();
-  });
-  trim();
-  return { contracts: kept, next: more ? { afterId: (kept.at(-1) as Created).contractId } : null };
+  return participant.request(read, { lane: "snapshot", attempts: 2 });
 }
 
 /** Some of the contracts that were active at an offset. */

@@ -1,11 +1,11 @@
 // All that `tidemark add` needs of an EVM chain. The command line imports no other file of `chains/`.
 import { type Address, type Hex, hexToString, zeroAddress } from "viem";
+import { messageOf } from "../../core/errors.ts";
 import { createLogger } from "../../core/log.ts";
-import { redactor } from "../../core/secrets.ts";
+import { endpointName, redactor } from "../../core/secrets.ts";
 import { readSettings, type Variables } from "../../core/settings.ts";
-import { RpcClient } from "./rpc/client.ts";
-import { Fault } from "./rpc/faults.ts";
-import { exchange } from "./rpc/transport.ts";
+import { send } from "../../net/http.ts";
+import { fetchChainId, RpcClient } from "./rpc/client.ts";
 import { fetchHead } from "./state/chain.ts";
 import { NoValueError, Probe } from "./state/probe.ts";
 import type { EvmSource } from "./state/source.ts";
@@ -19,12 +19,10 @@ export interface Token {
   symbol: string | undefined;
 }
 
-export async function chainIdAt(url: string): Promise<number> {
-  const reply = await exchange(url, [{ method: "eth_chainId", params: [] }], 30, () => {});
-  const outcome = reply instanceof Fault ? reply : reply[0];
-  if (outcome && "result" in outcome && Number(outcome.result) > 0) return Number(outcome.result);
-  const why = outcome instanceof Fault ? outcome.message : "it gave no chain id";
-  throw new Error(`The node at ${new URL(url).host} could not be asked: ${redactor([url])(why)}`);
+export function chainIdAt(url: string): Promise<number> {
+  return fetchChainId({ send: (request) => send(url, { ...request, timeoutSeconds: 30 }) }).catch((error: unknown) => {
+    throw new Error(`The node at ${endpointName(url)} could not be asked: ${redactor([url])(messageOf(error))}`);
+  });
 }
 
 /** Uses the indexer's own client, so failover, the chain id check and redaction are those of a real run. */

@@ -1,8 +1,10 @@
 import { chunk, memoize, uniqBy } from "es-toolkit";
 import { z } from "zod";
 import { DAY, nowSeconds } from "../../core/time.ts";
-import { type Endpoint, Fault } from "./endpoint.ts";
+import { Fault } from "../../net/fault.ts";
+import { call, MAX_SCAN, type StellarConnection, type StellarEndpoint } from "./endpoint.ts";
 import { isFeeEvent, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
+import { prunedBefore } from "./failover.ts";
 import { decodeValue } from "./value.ts";
 
 /** One reply's worth of history. */
@@ -17,11 +19,6 @@ export interface Stretch {
 
 export const CONTRACTS_PER_FILTER = 5;
 export const MAX_FILTERS = 5;
-
-/** The most ledgers that a node scans for one request. */
-const SCAN_CAP = 10_000;
-const MIN_SHARE = 2 ** -10;
-const SHARE_GROWTH = 1.1;
 
 const id = z.string().regex(/^\d{19}-\d{10}$/);
 
@@ -49,7 +46,7 @@ const replySchema = z.object({
   latestLedgerCloseTime: seconds,
 });
 
-const untrue = (what: string) => new Fault("failed", `its getEvents reply ${what}`);
+const untrue = (what: string) => new Fault("flaky", `its getEvents reply ${what}`);
 
 /** Checks a reply to a request for what follows `after`, and decodes it. */
 export function stretchOf(reply: z.output<typeof replySchema>, after: string, contracts: readonly string[]): Stretch {
@@ -78,60 +75,60 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
   return { events, cursor, closedAt, head: { ledger: latestLedger, closedAt: latestLedgerCloseTime } };
 }
 
-const ranOutOfTime = ({ kind, code, status }: Fault): boolean => kind === "slow" || code === -32001 || status === 504;
+const ranOutOfTime = ({ kind, code, status }: Fault): boolean =>
+  kind === "timed-out" || code === -32001 || status === 504;
 
 /**
- * Repeats a request with a lower limit for as long as the endpoint refuses its size, and remembers what it took. One
- * that runs out of time may just be busy, so it gets its rest first, and a smaller request after that.
+ * Repeats a request with a lower limit for as long as the endpoint refuses its size, and remembers what it took. An
+ * endpoint that runs out of time may just be busy, so it gets a cooldown first, and a smaller request after that.
  */
 export async function withinLimit<Reply>(
-  endpoint: Endpoint,
-  method: keyof Endpoint["limits"],
+  { limits, scan }: StellarEndpoint,
+  method: keyof StellarEndpoint["limits"],
   wanted: number,
   request: (limit: number) => Promise<Reply>,
-  part = endpoint.share,
+  share = scan.value / MAX_SCAN,
 ): Promise<Reply> {
-  const { limits, share } = endpoint;
   for (;;) {
-    const limit = Math.ceil(Math.min(wanted, limits[method]) * part);
+    const limit = Math.ceil(Math.min(wanted, limits[method].value) * share);
     try {
       const reply = await request(limit);
-      endpoint.share = Math.min(1, share * SHARE_GROWTH);
+      scan.grow();
       return reply;
     } catch (error) {
-      if (error instanceof Fault && ranOutOfTime(error)) endpoint.share = Math.max(MIN_SHARE, share / 2);
+      if (error instanceof Fault && ranOutOfTime(error)) scan.shrink();
       if (!(error instanceof Fault) || limit === 1) throw error;
       if (error.kind !== "oversized" && !(error.code === -32602 && /limit/i.test(error.message))) throw error;
-      const stated = Number(/exceed (\d+)/.exec(error.message)?.[1]);
-      limits[method] = stated > 0 && stated < limit ? stated : Math.ceil(limit / 2);
+      limits[method].refused(limit, Number(/exceed (\d+)/.exec(error.message)?.[1]));
     }
   }
 }
 
 /** The events that follow the cursor `after`. */
 export async function getEvents(
-  endpoint: Endpoint,
+  connection: StellarConnection,
   contracts: readonly string[],
   after: string,
   wanted: number,
 ): Promise<Stretch> {
+  const { endpoint } = connection;
   const ledger = ledgerOf(after);
   const next = isLedgerEnd(after) ? ledger + 1 : ledger;
   const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
 
-  for (let narrowed = endpoint.share < 1; ; ) {
+  for (let narrowed = endpoint.scan.value < MAX_SCAN; ; ) {
     const oldest = endpoint.window?.oldest ?? 0;
-    if (next < oldest) throw new Fault("dropped", `its events begin at ledger ${oldest}`, { oldest });
+    if (next < oldest) throw prunedBefore(oldest);
     // At the head only a cursor is taken. At the start of the window, or with an end to the scan, only a ledger is.
     // So a ledger that was begun is asked for again, alone and whole.
     const again = narrowed && next === ledger;
-    const endLedger = narrowed ? next + (again ? 1 : Math.ceil(SCAN_CAP * endpoint.share)) : undefined;
+    const endLedger = narrowed ? next + (again ? 1 : endpoint.scan.value) : undefined;
     const byLedger = narrowed || ledger < oldest || ledger === 0;
     const [start, cursor] = byLedger ? [{ startLedger: next, endLedger }, undefined] : [{}, after];
     try {
       const request = (limit: number) =>
-        endpoint.call("getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema);
-      const reply = await withinLimit(endpoint, "getEvents", wanted, request, again ? 1 : endpoint.share);
+        call(connection, "getEvents", { ...start, filters, pagination: { cursor, limit } }, replySchema);
+      const reply = await withinLimit(endpoint, "getEvents", wanted, request, again ? 1 : undefined);
       endpoint.window = { oldest: reply.oldestLedger, latest: reply.latestLedger };
       if (again && reply.cursor <= after) narrowed = false;
       else if (next >= reply.oldestLedger) return stretchOf(reply, after, contracts);
@@ -141,7 +138,7 @@ export async function getEvents(
       if (!range) throw error;
       const window = { oldest: Number(range[1]), latest: Number(range[2]) };
       endpoint.window = window;
-      if (window.latest < ledger) throw new Fault("failed", `it lags at ledger ${window.latest}, and we need ${next}`);
+      if (window.latest < ledger) throw new Fault("behind", `it lags at ledger ${window.latest}, and we need ${next}`);
       if (narrowed && window.latest === ledger) narrowed = false;
       else if (window.oldest <= oldest) throw error;
     }

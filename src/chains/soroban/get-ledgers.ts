@@ -1,8 +1,10 @@
 import { type ContractEvent, LedgerCloseMeta, type TransactionMeta } from "@stellar/stellar-sdk/xdr";
 import { sortBy } from "es-toolkit";
 import { z } from "zod";
-import { type Endpoint, Fault } from "./endpoint.ts";
+import { Fault } from "../../net/fault.ts";
+import { call, type StellarConnection } from "./endpoint.ts";
 import { endOf, eventId, LAST_OPERATION, LAST_TRANSACTION, type SorobanEvent } from "./event.ts";
+import { prunedBefore } from "./failover.ts";
 import { type Stretch, seconds, withinLimit } from "./get-events.ts";
 
 const replySchema = z.object({
@@ -57,16 +59,16 @@ export function readLedger(metadataXdr: string, contracts: readonly string[]) {
 
 /** The ledgers that follow `after`, whole. An archive has them long after it has dropped their events. */
 export async function getLedgers(
-  endpoint: Endpoint,
+  connection: StellarConnection,
   contracts: readonly string[],
   after: number,
   wanted: number,
 ): Promise<Stretch> {
-  const reply = await withinLimit(endpoint, "getLedgers", wanted, (limit) =>
-    endpoint.call("getLedgers", { startLedger: after + 1, pagination: { limit } }, replySchema),
+  const reply = await withinLimit(connection.endpoint, "getLedgers", wanted, (limit) =>
+    call(connection, "getLedgers", { startLedger: after + 1, pagination: { limit } }, replySchema),
   ).catch((error) => {
     const oldest = error instanceof Fault && Number(/oldest ledger: (\d+)/.exec(error.message)?.[1]);
-    throw oldest && oldest > after + 1 ? new Fault("dropped", `its ledgers begin at ${oldest}`, { oldest }) : error;
+    throw oldest && oldest > after + 1 ? prunedBefore(oldest) : error;
   });
 
   const ledgers = reply.ledgers.map(({ metadataXdr }, index) => {
@@ -75,7 +77,7 @@ export async function getLedgers(
       const read = readLedger(metadataXdr, contracts);
       if (read.ledger === expected) return read;
     } catch {}
-    throw new Fault("failed", `its getLedgers reply has no readable ledger ${expected}`);
+    throw new Fault("flaky", `its getLedgers reply has no readable ledger ${expected}`);
   });
   return {
     events: ledgers.flatMap(({ events }) => events),

@@ -8,7 +8,7 @@ import { clearing } from "../../sync/stream/chores.ts";
 import { audit, QUERIES_PER_AUDIT, sorobanAudit } from "./audit.ts";
 import { purge, replay } from "./chores.ts";
 import { positionAfter } from "./event-table.ts";
-import { DroppedError } from "./failover.ts";
+import { DroppedError, StellarPool } from "./failover.ts";
 import type { Watcher } from "./projection.ts";
 import { Reader } from "./reader.ts";
 import { describeDropped, reread } from "./reread.ts";
@@ -34,15 +34,16 @@ export class SorobanIndexer implements Indexer<SorobanState> {
     const { projection, passphrase, contracts } = source;
     const maxLagSeconds = host.settings.MAX_LAG ?? source.maxLagSeconds;
     const urls = source.urls(host.env);
-    const network = { host, passphrase, allowance: 0 };
-    const [reader, viewer] = [new Reader(contracts, urls, network), new Viewer(urls.nodes, network)];
+    const nodes = new StellarPool(urls.nodes, passphrase, host);
+    const reader = new Reader(contracts, nodes, new StellarPool(urls.archives, passphrase, host));
+    const viewer = new Viewer(nodes, host);
     this.#source = source;
-    this.#equipment = { wanted: source, projection, host, network, reader, viewer, maxLagSeconds };
+    this.#equipment = { wanted: source, projection, host, reader, viewer, maxLagSeconds };
     this.#watcher = projection?.watcher(host, maxLagSeconds);
   }
 
   async step(step: Step<SorobanState>): Promise<StepResult> {
-    const { reader, viewer, projection, host } = this.#equipment;
+    const { reader, projection, host } = this.#equipment;
     const tables = projection?.tables ?? [];
     const before = currentState(step.state, this.#source);
     const unbegun = projection && before.head === null && !before.rebuilding;
@@ -50,7 +51,7 @@ export class SorobanIndexer implements Indexer<SorobanState> {
       const { id } = this.#source;
       throw new ConfigError(`The tables that ${id} would fill hold another source's rows. Give it its own database.`);
     }
-    if (step.retry) for (const client of [reader, viewer]) client.forgive();
+    if (step.retry) reader.reset();
     this.#cycleBegun ||= step.retry;
 
     const session = new Session(this.#equipment, { ...step, retry: this.#cycleBegun }, before);

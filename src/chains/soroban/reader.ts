@@ -1,10 +1,11 @@
 import { partition } from "es-toolkit";
 import { OutageError } from "../../core/errors.ts";
 import { isoTime, nowSeconds } from "../../core/time.ts";
+import { Fault } from "../../net/fault.ts";
 import type { Reach } from "../../sync/stream/state.ts";
-import { type Endpoint, Fault, lacksMethod, type Network } from "./endpoint.ts";
+import type { StellarConnection } from "./endpoint.ts";
 import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
-import { DroppedError, Failover } from "./failover.ts";
+import { DroppedError, prunedBefore, type StellarPool } from "./failover.ts";
 import { getEvents, type Stretch } from "./get-events.ts";
 import { getLedgers } from "./get-ledgers.ts";
 
@@ -31,32 +32,30 @@ const BYTES_PER_LEDGER = 4_000_000;
 const HEADS_KEPT = 50;
 
 /** An archive may serve only one of the two methods. By the other it has nothing, which no waiting will change. */
-const ifServed = (read: (endpoint: Endpoint) => Promise<Stretch>) => (endpoint: Endpoint) =>
-  read(endpoint).catch((error) => {
-    if (!(error instanceof Fault && lacksMethod(error))) throw error;
-    throw new Fault("dropped", error.message, { oldest: Number.POSITIVE_INFINITY });
+const ifServed = (read: (connection: StellarConnection) => Promise<Stretch>) => (connection: StellarConnection) =>
+  read(connection).catch((error) => {
+    throw error instanceof Fault && error.kind === "unsupported" ? prunedBefore(Number.POSITIVE_INFINITY) : error;
   });
 
 /** Reads history from wherever it still is: the nodes, then an archive's events, then an archive's ledgers. */
 export class Reader {
   readonly #contracts: readonly string[];
-  readonly #nodes: Failover;
-  readonly #archives: Failover;
-  /** The archives again: one that refuses `getEvents` may still serve `getLedgers`. */
-  readonly #lakes: Failover;
+  readonly #nodes: StellarPool;
+  readonly #archives: StellarPool;
   readonly #closeTimes = new Map<number, number>();
   /** The start of the ledger that follows `after`, from a reply that ended inside it. */
   #begun: { after: number; events: SorobanEvent[]; cursor: string } | null = null;
 
-  constructor(contracts: readonly string[], urls: { nodes: string[]; archives: string[] }, network: Network) {
+  constructor(contracts: readonly string[], nodes: StellarPool, archives: StellarPool) {
     this.#contracts = contracts;
-    this.#nodes = new Failover(urls.nodes, network);
-    this.#archives = new Failover(urls.archives, network);
-    this.#lakes = new Failover(urls.archives, network);
+    this.#nodes = nodes;
+    this.#archives = archives;
   }
 
-  forgive(): void {
-    for (const endpoints of [this.#nodes, this.#archives, this.#lakes]) endpoints.forgive();
+  /** For a new cycle. It covers the views too, which share the nodes. */
+  reset(): void {
+    this.#nodes.reset();
+    this.#archives.reset();
   }
 
   get hasArchive(): boolean {
@@ -109,19 +108,22 @@ export class Reader {
   async #fetch(after: number, cursor: string, { bytes, eventsOnly }: ReadOptions) {
     const contracts = this.#contracts;
     const count = (each: number) => Math.ceil(bytes / each);
-    const events = (endpoint: Endpoint) => this.#events(endpoint, cursor, count(BYTES_PER_EVENT));
-    const ledgers = (endpoint: Endpoint) => getLedgers(endpoint, contracts, after, count(BYTES_PER_LEDGER));
+    const events = (connection: StellarConnection) => this.#events(connection, cursor, count(BYTES_PER_EVENT));
+    const ledgers = (connection: StellarConnection) =>
+      getLedgers(connection, contracts, after, count(BYTES_PER_LEDGER));
     const routes = [
-      { via: this.#nodes, work: events, live: true, resumed: true },
-      { via: this.#archives, work: ifServed(events), live: false, resumed: true },
-      ...(eventsOnly ? [] : [{ via: this.#lakes, work: ifServed(ledgers), live: false, resumed: false }]),
+      { via: this.#nodes, lane: "events", work: events, live: true, resumed: true },
+      { via: this.#archives, lane: "events", work: ifServed(events), live: false, resumed: true },
+      ...(eventsOnly
+        ? []
+        : [{ via: this.#archives, lane: "ledgers", work: ifServed(ledgers), live: false, resumed: false }]),
     ];
 
     let outage: OutageError | undefined;
     let oldest = Number.POSITIVE_INFINITY;
-    for (const { via, work, ...traits } of routes) {
+    for (const { via, lane, work, ...traits } of routes) {
       try {
-        return { ...(await via.ask(work)), ...traits };
+        return { ...(await via.ask(lane, work)), ...traits };
       } catch (error) {
         if (error instanceof OutageError) outage ??= error;
         else if (error instanceof DroppedError) oldest = Math.min(oldest, error.oldest);
@@ -133,14 +135,14 @@ export class Reader {
     throw outage ?? new DroppedError(oldest);
   }
 
-  async #events(endpoint: Endpoint, cursor: string, limit: number): Promise<Stretch> {
-    const stretch = await getEvents(endpoint, this.#contracts, cursor, limit);
+  async #events(connection: StellarConnection, cursor: string, limit: number): Promise<Stretch> {
+    const stretch = await getEvents(connection, this.#contracts, cursor, limit);
     const { ledger, closedAt } = stretch.head;
     this.#closeTimes.set(ledger, closedAt);
     for (const old of [...this.#closeTimes.keys()].slice(0, -HEADS_KEPT)) this.#closeTimes.delete(old);
     // What a stalled node has is still true, so it is passed over only once it has nothing more to give.
     if (stretch.cursor === cursor && Math.abs(nowSeconds() - closedAt) > STALLED_SECONDS) {
-      throw new Fault("failed", `it has stalled at ledger ${ledger}, which closed at ${isoTime(closedAt)}`);
+      throw new Fault("behind", `it has stalled at ledger ${ledger}, which closed at ${isoTime(closedAt)}`);
     }
     return stretch;
   }

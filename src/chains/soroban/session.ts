@@ -8,7 +8,7 @@ import type { Change } from "../../store/progress.ts";
 import { follow } from "../../sync/stream/follow.ts";
 import { advanced } from "../../sync/stream/state.ts";
 import { TendedStep } from "../../sync/stream/tend.ts";
-import { MAX_SECONDS, type Network } from "./endpoint.ts";
+import { MAX_SECONDS } from "./endpoint.ts";
 import { EventTable } from "./event-table.ts";
 import { type Facts, factsOf, READ_OR_ACCEPT } from "./facts.ts";
 import type { Projection, Visit } from "./projection.ts";
@@ -21,7 +21,6 @@ export interface Equipment {
   wanted: Wanted;
   projection: Projection | undefined;
   host: Host;
-  network: Network;
   reader: Reader;
   viewer: Viewer;
   maxLagSeconds: number;
@@ -70,8 +69,6 @@ export class Session extends TendedStep<SorobanState> implements Visit {
     this.db = equipment.host.db;
     this.table = new EventTable(this.db, step.number);
     this.budget = step.budget;
-    equipment.network.allowance = step.budget.requests;
-    equipment.viewer.fitTo(step.budget.connections);
     this.#pollsLeft = Math.floor((SHARE_FOR_POLLS * step.budget.queries) / COST_PER_PAGE.queries);
   }
 
@@ -125,7 +122,7 @@ export class Session extends TendedStep<SorobanState> implements Visit {
   }
 
   get calls(): number {
-    return Math.max(0, Math.min(MAX_VIEWS - this.#views, this.equipment.network.allowance - SPARE_REQUESTS));
+    return Math.max(0, Math.min(MAX_VIEWS - this.#views, this.equipment.host.meter.requestsLeft - SPARE_REQUESTS));
   }
 
   /** Runs work that calls views. They can take many seconds, so new ledgers are stored while it waits for them. */
@@ -142,7 +139,7 @@ export class Session extends TendedStep<SorobanState> implements Visit {
   }
 
   #poll(): void {
-    const affordable = this.#pollsLeft > 0 && this.equipment.network.allowance > RESERVED_REQUESTS;
+    const affordable = this.#pollsLeft > 0 && this.equipment.host.meter.requestsLeft > RESERVED_REQUESTS;
     if (this.#unanswered === 0 || this.#polling || !affordable) return;
     this.#pollsLeft -= 1;
     this.#polling = this.#followFor(1)

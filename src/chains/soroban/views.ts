@@ -1,12 +1,13 @@
 import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import pLimit from "p-limit";
 import { z } from "zod";
-import { messageOf } from "../../core/errors.ts";
+import { BudgetSpentError, messageOf, PlatformLimitError } from "../../core/errors.ts";
 import type { Range } from "../../core/ranges.ts";
-import { isCloudLimit } from "../../net/upstream.ts";
+import type { NetHost } from "../../net/endpoint.ts";
+import { Fault } from "../../net/fault.ts";
 import { CONNECTIONS } from "../../runtime/budget.ts";
-import { type Endpoint, Fault, type Network } from "./endpoint.ts";
-import { Failover } from "./failover.ts";
+import { call, type StellarConnection } from "./endpoint.ts";
+import type { StellarPool } from "./failover.ts";
 import { type Shape, ShapeError } from "./shape.ts";
 import { decodeValue, type Value } from "./value.ts";
 
@@ -55,7 +56,7 @@ function resultOf<Output>(xdr: string, returns: Shape<Output>): Output {
     return returns(decodeValue(xdr));
   } catch (error) {
     throw new Fault(
-      "failed",
+      "flaky",
       error instanceof ShapeError ? `its answer's ${error.description}` : "its answer is not XDR",
     );
   }
@@ -67,61 +68,42 @@ export function answerOf<Output>(
 ): Answer<Output> & { ledger: number } {
   const { latestLedger: ledger, error = "", results } = reply;
   if (results?.[0]) return { kind: "value", ledger, value: resultOf(results[0].xdr, returns) };
-  // The lines after the first are a log, which may name errors that the contract recovered from.
-  const reason = error.split("\n", 1)[0]?.slice(0, 200) ?? "";
+  // The lines after that one are a log, which may name errors that the contract recovered from.
+  const reason = /^\s*(HostError\b.*)/m.exec(error)?.[1]?.slice(0, 200);
+  // Any other error, such as a full queue, is the node's own, and so is an internal error of its host.
+  if (!reason || reason.includes("InternalError")) throw new Fault("unknown", error);
   const code = /Error\(Contract, #(\d+)\)/.exec(reason)?.[1];
   return { kind: "failed", ledger, code: code ? Number(code) : null, reason };
 }
 
-/** The rest of a step waits for its views, so a node that was slow to fail rests for as long again. */
-async function simulate(endpoint: Endpoint, params: object) {
-  const startedMs = Date.now();
-  return endpoint.call("simulateTransaction", params, replySchema).catch((error) => {
-    if (!(error instanceof Fault)) throw error;
-    throw new Fault(error.kind, error.message, {
-      retryAfterMs: Math.max(error.retryAfterMs ?? 0, Date.now() - startedMs),
-    });
-  });
-}
-
-/** Calls contracts' views. It keeps its own record of the nodes, so that failing views do not hold up events. */
+/** Calls contracts' views, in lanes of their own, so that failing views do not hold up events. */
 export class Viewer {
-  readonly #network: Network;
-  readonly #nodes: Failover;
-  readonly #nodesForOptional: Failover;
-  readonly #inTurn = pLimit(1);
+  readonly #nodes: StellarPool;
+  readonly #host: NetHost;
+  readonly #limit = pLimit(1);
 
-  constructor(urls: readonly string[], network: Network) {
-    this.#network = network;
-    this.#nodes = new Failover(urls, network);
-    this.#nodesForOptional = new Failover(urls, network);
-  }
-
-  forgive(): void {
-    this.#nodes.forgive();
-    this.#nodesForOptional.forgive();
-  }
-
-  /** One connection is left for the ledgers. */
-  fitTo(connections: number): void {
-    this.#inTurn.concurrency = Math.max(1, Math.min(connections, CONNECTIONS) - 1);
+  constructor(nodes: StellarPool, host: NetHost) {
+    this.#nodes = nodes;
+    this.#host = host;
   }
 
   /** An answer that is damaged, or not of a ledger in that range, is asked for again, of the next node. */
   async call<Output>(view: View<Output>, [from, to]: Range): Promise<Answer<Output>> {
-    const { redact } = this.#network.host;
+    const { redact, meter } = this.#host;
     const params = { transaction: envelopeOf(view) };
-    const ask = async (endpoint: Endpoint) => {
-      if (this.#network.allowance <= RESERVED_REQUESTS) throw new Error("the step has no requests left for it");
-      const reply = await simulate(endpoint, params);
+    const simulate = async (connection: StellarConnection) => {
+      if (meter.requestsLeft <= RESERVED_REQUESTS) throw new BudgetSpentError("the step has no requests left for it");
+      const reply = await call(connection, "simulateTransaction", params, replySchema);
       reply.error &&= redact(reply.error);
       const answer = answerOf(reply, view.returns);
-      if (answer.ledger < from) throw new Fault("failed", `it lags at ledger ${answer.ledger}`);
-      if (answer.ledger >= to) throw new Fault("failed", `it answers for ledger ${answer.ledger}, far past the head`);
+      if (answer.ledger < from) throw new Fault("behind", `it lags at ledger ${answer.ledger}`);
+      if (answer.ledger >= to) throw new Fault("flaky", `it answers for ledger ${answer.ledger}, far past the head`);
       return answer;
     };
-    return this.#inTurn(() => (view.optional ? this.#nodesForOptional : this.#nodes).ask(ask)).catch((error) => {
-      if (isCloudLimit(error)) throw error;
+    // One connection is left for the ledgers.
+    this.#limit.concurrency = Math.max(1, Math.min(this.#nodes.limits.connections, CONNECTIONS) - 1);
+    return this.#limit(() => this.#nodes.ask(view.optional ? "optional views" : "views", simulate)).catch((error) => {
+      if (error instanceof PlatformLimitError) throw error;
       return { kind: "unanswered", reason: redact(messageOf(error)) };
     });
   }

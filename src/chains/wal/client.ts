@@ -1,7 +1,9 @@
 import { z } from "zod";
 import { HaltError } from "../../core/errors.ts";
-import { blame, jsonOf, parseReply, sendCounted, urlUnder } from "../../net/upstream.ts";
-import type { Host } from "../../runtime/source.ts";
+import type { Connection } from "../../net/connection.ts";
+import { statusFault } from "../../net/fault.ts";
+import type { HttpReply } from "../../net/http.ts";
+import { jsonOf, parseReply } from "../../net/upstream.ts";
 import { MAX_PAGE_BYTES, PULL_PATH, type WalPage, walName } from "./format.ts";
 import type { WalVariables } from "./variables.ts";
 
@@ -52,7 +54,9 @@ function shorterLog(after: number, maxSeq: number | undefined): HaltError {
   );
 }
 
-function refusal(status: number, text: string, after: number): Error {
+function refusal(reply: HttpReply, after: number): Error {
+  const { status, text } = reply;
+  if (status === 429 || status >= 500) return statusFault(reply);
   const { error = "no code", min_seq, max_seq } = refusalSchema.parse(jsonOf(text));
   if (status === 410) return new TruncatedError(after, min_seq, max_seq);
   if (error === "ahead_of_log") return shorterLog(after, max_seq);
@@ -68,21 +72,23 @@ function refusal(status: number, text: string, after: number): Error {
 
 /** One page of the right log, without any batch that was delivered before. Nothing in it is verified yet. */
 export async function pull(
-  host: Pick<Host, "count" | "settings">,
-  { url, logId, token }: WalVariables,
+  connection: Connection,
+  { logId, token }: WalVariables,
   query: { after_seq: number; limit: number; wait_ms: number },
-  timeoutSeconds = host.settings.RPC_TIMEOUT,
+  timeoutSeconds?: number,
 ): Promise<WalPage> {
   const after = query.after_seq;
-  const { status, text } = await sendCounted(host, urlUnder(url, PULL_PATH, query), {
+  const reply = await connection.send({
+    path: PULL_PATH,
+    query,
     headers: token ? { authorization: `Bearer ${token}` } : {},
-    timeoutSeconds: timeoutSeconds + query.wait_ms / 1000,
+    timeoutSeconds,
     // Quoting a record can double it.
     maxBytes: 3 * MAX_PAGE_BYTES,
-  }).catch(blame("The engine"));
-  if (status !== 200) throw refusal(status, text, after);
+  });
+  if (reply.status !== 200) throw refusal(reply, after);
 
-  const page = parseReply(pageSchema, text, "The engine");
+  const page = parseReply(pageSchema, reply.text);
   if (page.log_id !== logId)
     throw new HaltError(`The engine serves the log ${page.log_id}, but WAL_LOG_ID is ${logId}.`);
   if (page.max_seq < after) throw shorterLog(after, page.max_seq);

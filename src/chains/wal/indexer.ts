@@ -50,7 +50,8 @@ export class WalIndexer implements Indexer<WalState> {
 
   async step(step: Step<WalState>): Promise<StepResult> {
     const state = step.state ?? EMPTY_STATE;
-    const { logId, projection } = this.#mirror;
+    const { logId, projection, pool } = this.#mirror;
+    if (step.retry) pool.reset();
     if (state.cursor > 0 && state.logId !== logId && state.chores[0]?.name !== "restart") {
       throw new HaltError(
         `The mirror holds the log ${state.logId}, but WAL_LOG_ID is ${logId}. ` +

@@ -2,7 +2,8 @@ import { csvFormat } from "d3-dsv";
 import { attempt } from "es-toolkit";
 import { z } from "zod";
 import type { Redact } from "../../core/secrets.ts";
-import { type HttpReply, type HttpRequest, NoReplyError, send } from "../../net/http.ts";
+import { Fault } from "../../net/fault.ts";
+import { type HttpReply, type HttpRequest, send } from "../../net/http.ts";
 import { type DuneAccount, fullName } from "./account.ts";
 import type { DuneTable, Row } from "./layout.ts";
 
@@ -135,7 +136,7 @@ export class DuneClient {
     try {
       return await send(`${url}/uploads${path}`, { ...request, headers, timeoutSeconds: TIMEOUT_SECONDS });
     } catch (error) {
-      throw error instanceof NoReplyError ? new DuneError(`Could not ${what}: ${error.message}`) : error;
+      throw error instanceof Fault ? new DuneError(`Could not ${what}: ${error.message}`) : error;
     }
   }
 

@@ -1,5 +1,9 @@
-import { type HttpReply, type NoReplyError, ReplyTimeoutError, ReplyTooLargeError, send } from "../../../net/http.ts";
-import { classify, Fault, type FaultKind } from "./faults.ts";
+import type { Connection } from "../../../net/connection.ts";
+import { Fault, type FaultKind } from "../../../net/fault.ts";
+import type { HttpReply } from "../../../net/http.ts";
+import { readError } from "../../../net/json-rpc.ts";
+import { jsonOf } from "../../../net/upstream.ts";
+import { RULES } from "./faults.ts";
 
 export interface Message {
   method: string;
@@ -11,62 +15,52 @@ export type Outcome = { result: unknown } | Fault;
 interface Envelope {
   id?: unknown;
   result?: unknown;
-  error?: { code?: unknown; message?: unknown; data?: unknown } | string | null;
+  error?: unknown;
 }
 
 const HEADERS = { "content-type": "application/json" };
-const MAX_MESSAGE_LENGTH = 4_000;
 
-/** These describe one call's run, so a reply that does not name the call cannot mean them. */
-const OF_ONE_CALL: readonly FaultKind[] = ["reverted", "too-heavy"];
+/** "Limit exceeded" in EIP-1474. In an error that names no call, the limit can only be the endpoint's rate. */
+const LIMIT_EXCEEDED = -32005;
+
+/** These describe one call's run, so an error that does not name the call cannot mean them. */
+const OF_ONE_CALL: readonly FaultKind[] = ["reverted", "too-heavy", "no-block"];
 
 /** No two requests share an id, so that a reply to one cannot pass for a reply to another. */
 let lastId = 0;
 
 /**
  * One HTTP request. Gives an outcome for each message, or one fault for all of them.
- * `onReply` runs as soon as the connection is free, so that the next request need not wait for this one's parsing.
+ * `onSuccess` runs as soon as an HTTP 200 is in, so that the next request need not wait for this one's parsing.
  */
 export async function exchange(
-  url: string,
+  connection: Pick<Connection, "send">,
   messages: readonly Message[],
-  timeoutSeconds: number,
-  onReply: (healthy: boolean) => void,
+  onSuccess?: () => void,
 ): Promise<Outcome[] | Fault> {
   const calls = messages.map(({ method, params }) => ({ jsonrpc: "2.0", id: ++lastId, method, params }));
   const body = JSON.stringify(calls.length === 1 ? calls[0] : calls);
-  let reply: HttpReply;
   try {
-    reply = await send(url, { headers: HEADERS, body, timeoutSeconds });
+    const reply = await connection.send({ headers: HEADERS, body }, calls.length);
+    if (reply.status === 200) onSuccess?.();
+    const ids = calls.map(({ id }) => id);
+    return match(reply, ids);
   } catch (error) {
-    onReply(false);
-    const kind = error instanceof ReplyTimeoutError ? "timed-out" : "unreachable";
-    return new Fault(error instanceof ReplyTooLargeError ? "oversized" : kind, (error as NoReplyError).message);
+    if (error instanceof Fault) return error;
+    throw error;
   }
-  onReply(reply.status === 200);
-  return match(
-    reply,
-    calls.map(({ id }) => id),
-  );
 }
 
+/** Infura throttles inside a batch with items that are bare errors, with no envelope around them. */
 function parse(text: string): Envelope[] {
-  try {
-    return [JSON.parse(text)].flat().filter((item) => typeof item === "object" && item !== null);
-  } catch {
-    return [];
-  }
+  const items = [jsonOf(text)].flat().filter((item) => typeof item === "object" && item !== null);
+  return items.map((item: Envelope) => ("result" in item || "error" in item ? item : { id: item.id, error: item }));
 }
 
-function faultOf({ status, retryAfterMs }: HttpReply, error: Envelope["error"], otherwise: FaultKind): Fault {
-  const { code, message, data } = typeof error === "object" && error ? error : { message: error };
-  const text = typeof message === "string" ? message.slice(0, MAX_MESSAGE_LENGTH) : "";
-  const kind = classify({ status, code, message: text }) ?? otherwise;
-  return new Fault(
-    kind,
-    [status !== 200 && `HTTP ${status}`, text].filter(Boolean).join(": ") || `error ${JSON.stringify(code)}`,
-    { retryAfterMs, data },
-  );
+/** What an error that is not known to be any one call's says of the calls that have no answer. */
+function sharedFault(error: unknown, reply: HttpReply, otherwise: FaultKind): Fault | undefined {
+  const fault = readError(error, reply, [...RULES, ["throttled", { codes: [LIMIT_EXCEEDED] }]], otherwise);
+  return OF_ONE_CALL.includes(fault.kind) ? undefined : fault;
 }
 
 /** Replies come in any order, with ids as numbers or strings, and HTTP 200 proves nothing. */
@@ -75,19 +69,24 @@ function match(reply: HttpReply, ids: readonly number[]): Outcome[] | Fault {
   const byId = Map.groupBy(envelopes, ({ id }) => (typeof id === "string" ? Number(id) : id));
   const own = ids.map((id) => byId.get(id) ?? []);
   const answered = own.filter((found) => found.length > 0).length;
+  const nameless = envelopes.find(({ id, error }) => id == null && error)?.error;
+  // A gateway's 502, 503 or 504 says that the node is down, in whatever words.
+  const otherwise = reply.status > 500 ? "unreachable" : "unknown";
 
   // A refusal of the whole batch is a lone error, under no id or under the first call's.
-  if (envelopes.length <= 1 && answered < ids.length) {
-    const page = reply.status === 200 || reply.text.trimStart().startsWith("<");
-    const error = envelopes[0]?.error ?? (page ? "" : reply.text);
-    const fault = error || reply.status !== 200 ? faultOf(reply, error, "unreachable") : undefined;
-    if (fault && !OF_ONE_CALL.includes(fault.kind)) return fault;
+  const [lone] = envelopes;
+  if (envelopes.length <= 1 && answered < ids.length && (lone?.error || reply.status !== 200)) {
+    const text = reply.text.trimStart().startsWith("<") ? "" : reply.text;
+    const fault = sharedFault(lone?.error ?? text, reply, lone || reply.status < 500 ? otherwise : "unreachable");
+    if (fault) return fault;
   }
-  if (answered === 0) return new Fault("unreachable", "the reply answers none of the calls");
+  const unanswered = nameless ? sharedFault(nameless, reply, otherwise) : undefined;
+  if (answered === 0) return unanswered ?? new Fault("unreachable", "the reply answers none of the calls");
 
   return own.map(([envelope, duplicate]) => {
+    if (!envelope && unanswered) return unanswered;
     if (!envelope || duplicate) return new Fault("flaky", "the reply left a call out, or answered it twice");
-    if (envelope.error) return faultOf(reply, envelope.error, "flaky");
+    if (envelope.error) return readError(envelope.error, reply, RULES, otherwise);
     return envelope.result == null ? new Fault("flaky", "the answer is null") : { result: envelope.result };
   });
 }

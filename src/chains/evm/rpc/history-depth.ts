@@ -2,7 +2,7 @@
 const MISSES_TO_BELIEVE = 3;
 
 /** Learns how far back an endpoint's state goes. */
-export class Reach {
+export class HistoryDepth {
   #oldestServed = Number.POSITIVE_INFINITY;
   #newestMissed = -1;
   #misses = 0;

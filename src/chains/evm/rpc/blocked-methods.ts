@@ -1,15 +1,15 @@
-import { Fault } from "./faults.ts";
+import { Fault } from "../../../net/fault.ts";
 import type { Message, Outcome } from "./transport.ts";
 
 /** A "rate limit" that lets no call of some method through for this long is not one that slowing down will meet. */
 const LONGEST = { requests: 4, ms: 5_000 };
 
 /** Tells a method that is switched off from a rate limit, which some providers put in the same words. */
-export class StonewallWatch {
+export class BlockedMethodDetector {
   /** By method, the run of requests in which every call of it was throttled. */
   readonly #runs = new Map<string, { sinceMs: number; requests: number }>();
 
-  /** Takes note of a reply, and says so if it shows a method to be out of reach. */
+  /** Records a reply. Gives the reason if it shows a method to be blocked. */
   note(messages: readonly Message[], outcomes: readonly Outcome[]): string | undefined {
     const refusals = new Map<string, Fault>();
     const passed = new Set<string>();

@@ -23,6 +23,8 @@ export class Pace {
   /** Calls a second, or null for no limit. */
   rate: number | null;
   readyAtMs = 0;
+  /** When the latest `Retry-After` ends. */
+  askedUntilMs = 0;
   #growth = FIRST_GROWTH;
   /** The replies of the last second. */
   #passed: { atMs: number; calls: number }[] = [];
