@@ -1,0 +1,225 @@
+import { getTableColumns, getTableName, type InferInsertModel, type InferSelectModel, is, SQL } from "drizzle-orm";
+import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { pick } from "es-toolkit";
+import { type Database, inList, inTuples, readAll } from "./database.ts";
+import { primaryKeyFields, type Row, type Table } from "./table.ts";
+import { type RowWrite, remove, update, upsert } from "./write.ts";
+
+type Key<T extends Table> = Partial<InferSelectModel<T>>;
+
+function defaultValue(column: SQLiteColumn): unknown {
+  const value = column.defaultFn?.() ?? column.default ?? null;
+  // Only the database can work out a default that is written in SQL.
+  return is(value, SQL) ? undefined : structuredClone(value);
+}
+
+/** The rows of one table that a projection has loaded or changed. A key is any object with the key's fields. */
+export class CachedTable<T extends Table = Table> {
+  readonly table: T;
+  readonly keyFields: readonly string[];
+  readonly #optionalColumns: [field: string, column: SQLiteColumn][];
+  /** By id. Undefined stands for a row that is known not to exist. */
+  readonly #rows = new Map<unknown, Row | undefined>();
+  readonly #wanted = new Map<unknown, Row>();
+  readonly #changes = new Map<unknown, { type: "put" | "update" | "delete"; row: Row }>();
+  readonly #updatedFields = new Set<string>();
+  #all: "unwanted" | "wanted" | "loaded";
+
+  /** @param empty The table is known to have no rows, so none needs loading. */
+  constructor(table: T, keyFields: readonly string[], empty = false) {
+    this.#all = empty ? "loaded" : "unwanted";
+    this.table = table;
+    this.keyFields = keyFields;
+    const columns = Object.entries(getTableColumns(table));
+    this.#optionalColumns = columns.filter(([, { notNull, hasDefault }]) => !notNull || hasDefault);
+  }
+
+  /** Has the cache's next `load` fetch the row. */
+  want(key: Key<T>): void {
+    const id = this.#id(key);
+    if (!this.#rows.has(id) && this.#all === "unwanted") this.#wanted.set(id, key);
+  }
+
+  /** Has the cache's next `load` fetch every row, which suits a small table. */
+  wantAll(): void {
+    if (this.#all === "unwanted") this.#all = "wanted";
+  }
+
+  /** The row as the last change left it. It must have been loaded or written. */
+  get(key: Key<T>): InferSelectModel<T> | undefined {
+    const id = this.#id(key);
+    const row = this.#rows.get(id);
+    if (row || this.#rows.has(id) || this.#all === "loaded") return row as InferSelectModel<T> | undefined;
+    throw new Error(
+      `A row of ${getTableName(this.table)} was read before it was loaded: call want() and load() first.`,
+    );
+  }
+
+  /** The rows that have been loaded or written. */
+  values(): InferSelectModel<T>[] {
+    return [...this.#rows.values()].filter((row) => row !== undefined) as InferSelectModel<T>[];
+  }
+
+  /** Adds the row, or replaces the one that has its key. The cache keeps the object, and writes it as it is left. */
+  put(row: InferInsertModel<T>): InferSelectModel<T> {
+    const whole = row as Row;
+    for (const [field, column] of this.#optionalColumns) {
+      if (whole[field] === undefined) whole[field] = defaultValue(column);
+    }
+    const id = this.#id(whole);
+    this.#rows.set(id, whole);
+    this.#changes.set(id, { type: "put", row: whole });
+    return whole as InferSelectModel<T>;
+  }
+
+  /** Sets some fields of a row that exists. Cheaper than `put`, as indexes on its other fields are not written. */
+  update(key: Key<T>, fields: Partial<InferSelectModel<T>>): InferSelectModel<T> {
+    const row = this.get(key);
+    if (!row) throw new Error(`A row of ${getTableName(this.table)} that does not exist cannot be updated.`);
+    const id = this.#id(key);
+    if (this.#changes.get(id)?.type !== "put") {
+      this.#changes.set(id, { type: "update", row });
+      for (const field in fields) this.#updatedFields.add(field);
+    }
+    return Object.assign(row, fields);
+  }
+
+  delete(key: Key<T>): void {
+    const id = this.#id(key);
+    this.#rows.set(id, undefined);
+    this.#changes.set(id, { type: "delete", row: key });
+  }
+
+  /** Forgets the rows that match, with their changes, and gives them. For a table that is only ever held in memory. */
+  take(matches: (row: InferSelectModel<T>) => boolean): InferSelectModel<T>[] {
+    const taken = this.values().filter(matches);
+    for (const row of taken) {
+      this.#rows.delete(this.#id(row));
+      this.#changes.delete(this.#id(row));
+    }
+    return taken;
+  }
+
+  /** @internal The query for the wanted rows, or null if there are none. */
+  wantedQuery(db: Database) {
+    if (this.#all === "wanted") return db.select().from(this.table as Table);
+    return this.#wanted.size > 0 ? this.query(db, [...this.#wanted.values()]) : null;
+  }
+
+  /** @internal Takes the result of `wantedQuery`. A row that was written meanwhile stays as written. */
+  receive(stored: readonly Row[]): void {
+    for (const row of stored) {
+      const id = this.#id(row);
+      if (!this.#rows.has(id)) this.#rows.set(id, row);
+    }
+    for (const id of this.#wanted.keys()) if (!this.#rows.has(id)) this.#rows.set(id, undefined);
+    this.#wanted.clear();
+    if (this.#all === "wanted") this.#all = "loaded";
+  }
+
+  /** @internal */
+  query(db: Database, keys: readonly Row[]) {
+    return db
+      .select()
+      .from(this.table as Table)
+      .where(this.#hasKey(keys));
+  }
+
+  /** @internal */
+  changedKeys(): Row[] {
+    return [...this.#changes.values()].map(({ row }) => pick(row, this.keyFields));
+  }
+
+  /** @internal */
+  writes(): RowWrite[] {
+    const table: Table = this.table;
+    const changes = Object.groupBy(this.#changes.values(), ({ type }) => type);
+    const rows = (type: keyof typeof changes) => changes[type]?.map(({ row }) => row) ?? [];
+    const fields = [...this.keyFields, ...this.#updatedFields];
+    const patches = rows("update").map((row) => pick(row, fields));
+
+    const writes: RowWrite[] = [];
+    if (changes.delete) writes.push(remove(table, this.#hasKey(rows("delete"))));
+    if (changes.update) writes.push(update(table, this.keyFields, patches));
+    if (changes.put) writes.push(upsert(table, rows("put"), { key: this.keyFields }));
+    return writes;
+  }
+
+  #hasKey(keys: readonly Row[]): SQL {
+    const columns = this.keyFields.map((field) => getTableColumns(this.table)[field] as SQLiteColumn);
+    const tuples = keys.map((key) =>
+      columns.map((column, index) => column.mapToDriverValue(key[this.keyFields[index] as string]) as string | number),
+    );
+    return columns.length === 1 ? inList(columns[0] as SQLiteColumn, tuples.flat()) : inTuples(columns, tuples);
+  }
+
+  #id(key: Row): unknown {
+    if (this.keyFields.length === 1) return key[this.keyFields[0] as string];
+    return JSON.stringify(this.keyFields.map((field) => String(key[field])));
+  }
+}
+
+/** What the rows with some keys were before a commit. A key without a row in `rows` did not exist. */
+export interface BeforeImages {
+  table: Table;
+  keyFields: readonly string[];
+  keys: Row[];
+  rows: Row[];
+}
+
+/**
+ * The rows that one commit reads and writes. They are loaded in one query, changed in memory and written together.
+ * It lasts for one commit, so that there is no cache for a restored database to disagree with.
+ *
+ * @example
+ * const balances = rows.table(balance);
+ * for (const { account } of events) balances.want({ account });
+ * await rows.load();
+ * for (const { account, amount } of events) {
+ *   balances.put({ account, total: (balances.get({ account })?.total ?? 0) + amount });
+ * }
+ */
+export class RowCache {
+  /** For what cannot be found by key. It does not see the changes that are still in the cache. */
+  readonly db: Database;
+  readonly #tables = new Map<Table, CachedTable>();
+
+  constructor(db: Database) {
+    this.db = db;
+  }
+
+  /** @param keyFields Those of a unique index, to find rows by in place of the primary key. */
+  table<T extends Table>(table: T, keyFields?: readonly (keyof InferSelectModel<T> & string)[]): CachedTable<T> {
+    const cached = this.#tables.get(table) ?? new CachedTable<Table>(table, keyFields ?? primaryKeyFields(table));
+    this.#tables.set(table, cached);
+    return cached as CachedTable<T>;
+  }
+
+  /** Fetches the wanted rows of all tables, in one round trip. */
+  async load(): Promise<void> {
+    const loads = [...this.#tables.values()].flatMap((cached) => {
+      const query = cached.wantedQuery(this.db);
+      return query ? [{ cached, query }] : [];
+    });
+    const queries = loads.map(({ query }) => query);
+    const results = await readAll(this.db, queries);
+    for (const [index, { cached }] of loads.entries()) cached.receive(results[index] ?? []);
+  }
+
+  /** @internal */
+  writes(): RowWrite[] {
+    return [...this.#tables.values()].flatMap((cached) => cached.writes());
+  }
+
+  /** @internal Read from the database, which holds the old rows until the commit. */
+  async beforeImages(): Promise<BeforeImages[]> {
+    const changed = [...this.#tables.values()]
+      .map((cached) => ({ cached, keys: cached.changedKeys() }))
+      .filter(({ keys }) => keys.length > 0);
+    const queries = changed.map(({ cached, keys }) => cached.query(this.db, keys));
+    const results = await readAll(this.db, queries);
+    return changed.map(({ cached: { table, keyFields }, keys }, index) => {
+      return { table, keyFields, keys, rows: results[index] ?? [] };
+    });
+  }
+}

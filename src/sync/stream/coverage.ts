@@ -1,0 +1,91 @@
+// What a stream wants, minus what it holds, for each filter. First sync, an added contract, an earlier start and a
+// loss that is taken back all come to this one computation.
+import { between, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
+import type { Coverage } from "../../runtime/source.ts";
+import type { Loss, StreamState } from "./stream-state.ts";
+
+/** What today's config asks for. */
+export interface Wanted {
+  /** The first position. */
+  start: number;
+  /** Parts of upstream that can be read apart, such as contracts. */
+  filters: readonly string[];
+}
+
+/** The one filter of a stream that cannot be read in parts. */
+export const EVERYTHING = "*";
+
+function lostRanges({ lost }: StreamState, filter: string): Ranges {
+  return union(lost.filter(({ filters }) => filters?.includes(filter) ?? true).map(({ range }) => range));
+}
+
+/** One filter's coverage up to the cursor. A later `start` gives up nothing that was read, and hides no hole in it. */
+export function filterCoverage(state: StreamState, start: number, filter: string): Coverage {
+  const stored = state.coverage[filter] ?? [];
+  const wanted = between(Math.min(start, stored[0]?.[0] ?? start), state.cursor + 1);
+  const lost = intersect(subtract(lostRanges(state, filter), stored), wanted);
+  return { stored, lost, missing: subtract(wanted, union(stored, lost)) };
+}
+
+/** Coverage up to the cursor. A position counts as stored only if no wanted filter lacks it. */
+export function coverageBehindCursor(state: StreamState, { start, filters }: Wanted): Coverage {
+  const each = filters.map((filter) => filterCoverage(state, start, filter));
+  const missing = union(...each.map((coverage) => coverage.missing));
+  const lost = subtract(union(...each.map((coverage) => coverage.lost)), missing);
+  const stored = subtract(union(...each.map((coverage) => coverage.stored)), union(missing, lost));
+  return { stored, missing, lost };
+}
+
+/** The positions behind the cursor whose events are not all in the log. */
+export function gapsBehindCursor(state: StreamState, wanted: Wanted): Ranges {
+  const { missing, lost } = coverageBehindCursor(state, wanted);
+  return union(missing, lost);
+}
+
+export interface Backfill {
+  range: Range;
+  filters: readonly string[];
+  /** The range is stored already, and an operator wants it read again. */
+  reread: boolean;
+}
+
+/** The oldest range behind the cursor that is still to read. What is missing comes before any reread. */
+export function nextBackfill(state: StreamState, wanted: Wanted): Backfill | null {
+  const gaps = wanted.filters.flatMap((filter) => {
+    const [range] = subtract(filterCoverage(state, wanted.start, filter).missing, state.postponed);
+    return range ? [{ filter, range }] : [];
+  });
+  // Oldest first, since upstream drops its history from that end.
+  const from = Math.min(...gaps.map(({ range }) => range[0]));
+  const oldest = gaps.filter(({ range }) => range[0] === from);
+  if (oldest.length === 0)
+    return state.rereads[0] ? { range: state.rereads[0], filters: wanted.filters, reread: true } : null;
+  const to = Math.min(...gaps.map(({ range }) => (range[0] === from ? range[1] : range[0])));
+  return { range: [from, to], filters: oldest.map(({ filter }) => filter), reread: false };
+}
+
+/** The coverage once the range has been read for the filters. */
+export function withCoverage(state: StreamState, filters: readonly string[], range: Range): StreamState["coverage"] {
+  const added = filters.map((filter) => [filter, union(state.coverage[filter] ?? [], [range])]);
+  return { ...state.coverage, ...Object.fromEntries(added) };
+}
+
+/** The state with a loss recorded. Its filters no longer count as holding the range. */
+export function withLoss<State extends StreamState>(state: State, loss: Required<Loss>): State {
+  const held = loss.filters.map((filter) => [filter, subtract(state.coverage[filter] ?? [], [loss.range])]);
+  return { ...state, lost: [...state.lost, loss], coverage: { ...state.coverage, ...Object.fromEntries(held) } };
+}
+
+/** Moves the cursor over positions that were not read. Only an operator's command may lead here. */
+export function skipTo<State extends StreamState>(
+  state: State,
+  next: number,
+  loss: Omit<Required<Loss>, "range">,
+): State {
+  return { ...withLoss(state, { ...loss, range: [state.cursor + 1, next] }), cursor: next - 1, hash: null };
+}
+
+/** The losses, cut to the positions that are kept. */
+export function lossesWithin(lost: readonly Loss[], kept: Ranges): Loss[] {
+  return lost.flatMap((loss) => intersect([loss.range], kept).map((range) => ({ ...loss, range })));
+}

@@ -1,0 +1,201 @@
+// What the author of a stream writes, and what the engine hands back. `defineStream` makes a source of it.
+import type { Command } from "../../core/commands.ts";
+import { HaltError } from "../../core/errors.ts";
+import type { Budget } from "../../core/meter.ts";
+import type { Range, Ranges } from "../../core/ranges.ts";
+import type { Variables } from "../../core/settings.ts";
+import type { Host, StepResult, SyncStatus } from "../../runtime/source.ts";
+import type { Database } from "../../store/database.ts";
+import type { Change } from "../../store/progress.ts";
+import type { RowCache } from "../../store/row-cache.ts";
+import type { Table } from "../../store/table.ts";
+import type { Write } from "../../store/write.ts";
+import type { Wanted } from "./coverage.ts";
+import type { EventLog, LogDefinition } from "./event-log.ts";
+import type { Findings } from "./findings.ts";
+import type { AuditJob, Checkpoint, StreamState } from "./stream-state.ts";
+
+export interface StreamDefinition<Event, State extends StreamState = StreamState> {
+  id: string;
+  /** Names the network. Rows that were read under another identity halt the source. */
+  identity: string;
+  /** The lag at which `/health` fails. Default 60. */
+  maxLagSeconds?: number;
+  /** The variables that say where to read. Their values are kept out of every log and reply. */
+  endpointVariables: readonly string[];
+  /** Throws a `ConfigError` unless the variables are enough to start. By default each of the above must list a URL. */
+  checkVariables?(env: Variables): void;
+  /** Its data needs a bearer token, and reaches neither the public files nor Dune. */
+  private?: boolean;
+
+  /** What a position is called in messages, such as `"ledger"`. Default `"position"`. */
+  unit?: string;
+  /** The first position wanted. Default 1. */
+  start?: number;
+  /** Parts of upstream that can be read apart, such as contracts. One that is added has only its own history read. */
+  filters?: readonly string[];
+  log: LogDefinition<Event>;
+  projection?: Projection<Event>;
+  /** Further tables that the driver writes. A rebuild leaves them alone. */
+  tables?: readonly Table[];
+  /** Upstream can take positions back, so what is needed to undo them is kept until they are final. */
+  reorgs?: boolean;
+  /** Published files are made from the projected tables, so each commit logs the times that it changed. */
+  exported?: boolean;
+  /** What `/v1/stream` sends of each event. By default its row, under the topic `events`. */
+  feed?: FeedDefinition<Event>;
+
+  /** The fields that the driver adds to the state, as they are at first. */
+  initialState?: Omit<State, keyof StreamState>;
+  /** Pure: amends the status that the engine has worked out. */
+  syncStatus?(status: SyncStatus, state: State): SyncStatus;
+  /** Pure: the state after a command. `standard` gives what the engine would make of it. */
+  applyCommand?(state: State, command: Command, standard: () => State, now: number): State;
+  /** Pure: amends the audit that the engine would run, or gives null for none. */
+  planAudit?(standard: AuditJob | null, trigger: AuditTrigger, state: State): AuditJob | null;
+
+  /** Called once in the life of the source's object. */
+  open(host: Host): Driver<Event, State>;
+}
+
+export type AuditTrigger = { cause: "cycle" | "rebuild" } | { cause: "command"; range?: Range; sample?: number };
+
+export interface FeedDefinition<Event> {
+  topics: readonly string[];
+  present(event: Event): { topic: string; data: unknown };
+  /** Ties a cursor to one history, so that it is not honoured after a reorg or by another mirror. */
+  fingerprint?(event: Event): string;
+}
+
+/** Reads upstream. Only `read` is required. */
+export interface Driver<Event, State extends StreamState = StreamState> {
+  /** The events that follow a position. At the head it runs while the page before it commits. */
+  read(request: ReadRequest<Event, State>, step: StreamStep<Event, State>): Promise<Page<Event, State> | Reorg>;
+  /** Those of a page's events that are news, for an upstream that can show one thing twice. */
+  admit?(events: Event[], rows: RowCache): Promise<Event[]>;
+  /** The stored events that a rebuild projects next, if they need checking or adding to. None means that it is done. */
+  readStored?(after: Checkpoint, throughKey: number, step: StreamStep<Event, State>): Promise<Event[]>;
+  /** Wraps `step.follow`, to poll in another way or to do work of its own before or after. */
+  follow?(step: StreamStep<Event, State>): Promise<StepResult>;
+  /** Does one piece of an audit. By default, `step.compareLog` over the job's positions. */
+  audit?(job: AuditJob, step: StreamStep<Event, State>): Promise<AuditPiece>;
+}
+
+export interface ReadRequest<Event, State = StreamState> {
+  /** The position that the events are to follow. */
+  after: number;
+  /** The stored hash of that position. Null if there is none, as for a range behind the cursor. */
+  hash: string | null;
+  /** The last position wanted, when reading behind the cursor. The engine drops any events past it. */
+  through?: number;
+  filters: readonly string[];
+  /** The page that ended at `after`, if this step has read it. */
+  previous: Page<Event, State> | null;
+}
+
+/** What one reply from upstream proves. */
+export interface Page<Event, State = StreamState> {
+  /** Every event up to the cursor, oldest first. */
+  events: Event[];
+  /** Nothing up to and including this position is left to read. */
+  cursor: number;
+  /** Upstream's hash at the cursor. By default that of the last event. */
+  hash?: string | null;
+  /** Upstream's time at the cursor. By default that of the last event. */
+  through?: number | null;
+  head: number;
+  /** The latest time at which `head` is known to have been the true head; null for an upstream that may be stalled. */
+  liveAt: number | null;
+  /** With `reorgs`: the newest position that upstream will not take back. */
+  finalized?: number;
+  /** Why what follows the cursor may not be stored. The page is committed, and the source then halts. */
+  halt?: string;
+  /** The driver's own fields of the state, committed with the page unless it halts. */
+  changes?: Partial<State>;
+}
+
+/** Upstream no longer has the position that was to be followed. */
+export interface Reorg {
+  /** A position that is still as it was stored: the newest such, or any before it. */
+  ancestor: number;
+}
+
+/** Turns events into rows, which commit together with the events. */
+export interface Projection<Event> {
+  /** Any JSON. When it changes, or the shape of a table does, the tables are rebuilt from the stored events. */
+  version: unknown;
+  /** Its own alone. */
+  tables: readonly Table[];
+  /** Takes whole batches, in order, and may be given the same events again. Throws `EventError` for a bad one. */
+  project(events: readonly Event[], rows: RowCache, context: ProjectionContext): void | Promise<void>;
+}
+
+export interface ProjectionContext {
+  /** The positions whose events were not all read. */
+  gaps: Ranges;
+}
+
+/** The event cannot be stored. The batches before it are committed, and the source then halts. */
+export class EventError extends HaltError {
+  override name = "EventError";
+  readonly event: unknown;
+
+  constructor(event: unknown, message: string) {
+    super(message);
+    this.event = event;
+  }
+}
+
+/** Upstream has dropped the history that was asked for. */
+export class HistoryGoneError extends HaltError {
+  override name = "HistoryGoneError";
+  /** The first later position that it has. */
+  readonly oldest: number;
+
+  constructor(message: string, oldest: number) {
+    super(message);
+    this.oldest = oldest;
+  }
+}
+
+export interface AuditPiece {
+  findings: Findings;
+  writes?: readonly Write[];
+  /** What is left of the job, or null after its last piece. */
+  rest: Pick<AuditJob, "todo" | "checkpoint"> | null;
+}
+
+export interface FollowOptions {
+  /** The wait between polls at the head. Default 1,000, and 10,000 on the Free plan. */
+  pollMs?: number;
+  /** Until then the step reads on at the head too, for an upstream that holds a request until it has news. */
+  holdUntilMs?: number;
+  maxPages?: number;
+}
+
+/** One step of a stream, as its driver and the parts of the engine see it. */
+export interface StreamStep<Event, State extends StreamState = StreamState> {
+  readonly definition: StreamDefinition<Event, State>;
+  readonly driver: Driver<Event, State>;
+  readonly host: Host;
+  readonly db: Database;
+  readonly budget: Budget;
+  readonly log: EventLog<Event>;
+  readonly wanted: Wanted;
+  /** The source's number in the database. */
+  readonly number: number;
+  /** A cycle has begun: whatever failed is to be tried again now. */
+  readonly retry: boolean;
+  /** Other work, or an operator, is waiting for the step to end. */
+  readonly urgent: boolean;
+  /** As last committed. What a driver assigns here is stored with the next commit. */
+  state: State;
+
+  commit(changes: Partial<State> | Partial<StreamState>, writes?: readonly Write[], change?: Change): Promise<void>;
+  /** Commits page after page until it is at the head, or out of budget. */
+  follow(options?: FollowOptions): Promise<StepResult>;
+  /** The writes to the live tables for events that did not come from `read`, such as a snapshot's. */
+  project(events: readonly Event[], rows?: RowCache): Promise<Write[]>;
+  /** Compares the stored events of the range's first positions with upstream's. `until` is the first that it left. */
+  compareLog(range: Range): Promise<{ findings: Findings; until: number }>;
+}

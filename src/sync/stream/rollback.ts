@@ -1,0 +1,106 @@
+import { and, asc, eq, getTableColumns, getTableName, gt, lte } from "drizzle-orm";
+import { chunk, mapValues } from "es-toolkit";
+import { between, intersect } from "../../core/ranges.ts";
+import { NEVER } from "../../core/time.ts";
+import { RowCache } from "../../store/row-cache.ts";
+import type { Row, Table } from "../../store/table.ts";
+import { insert, remove, type Write } from "../../store/write.ts";
+import { lossesWithin } from "./coverage.ts";
+import type { StreamStep } from "./definition.ts";
+import { checkpointBefore, outdated, type StreamState } from "./stream-state.ts";
+import { type UndoPart, undoLog } from "./undo-table.ts";
+
+/** Keeps a row of the undo log well under the store's limit on a row. */
+const IMAGES_PER_PART = 200;
+
+/** A row as JSON can hold it: each value as the database has it, and bytes as a list. */
+function encodeRow(table: Table, row: Row): Row {
+  const columns = getTableColumns(table);
+  return mapValues(row, (value, field) => {
+    const cell = value === null ? null : columns[field]?.mapToDriverValue(value);
+    return cell instanceof Uint8Array ? [...cell] : cell;
+  });
+}
+
+function decodeRow(table: Table, row: Row): Row {
+  const columns = getTableColumns(table);
+  return mapValues(row, (cell, field) => (cell === null ? null : columns[field]?.mapFromDriverValue(cell)));
+}
+
+/** Records how to undo a commit that goes past the final position, and forgets the commits that have become final. */
+export async function undoWrites<Event, State extends StreamState>(
+  { state, number: source, log }: StreamStep<Event, State>,
+  rows: RowCache,
+  cursor: number,
+  finalized: number,
+): Promise<Write[]> {
+  const forget = remove(undoLog, and(eq(undoLog.source, source), lte(undoLog.cursor, finalized)));
+  if (cursor <= finalized || cursor === state.cursor) return [forget];
+
+  const parts = (await rows.beforeImages()).flatMap(({ table, keyFields, keys, rows: old }): UndoPart[] => {
+    const encode = (some: Row[]) => some.map((row) => encodeRow(table, row));
+    const empty = { table: getTableName(table), keyFields, keys: [], rows: [] };
+    // Undoing deletes every changed key and then puts the old rows back, so the keys come first.
+    return [
+      ...chunk(keys, IMAGES_PER_PART).map((some) => ({ ...empty, keys: encode(some) })),
+      ...chunk(old, IMAGES_PER_PART).map((some) => ({ ...empty, rows: encode(some) })),
+    ];
+  });
+  const before = log.checkpointAt(undefined, state);
+  const entries = (parts.length > 0 ? parts : [null]).map((images, part) => ({ source, cursor, part, before, images }));
+  return [forget, insert(undoLog, entries)];
+}
+
+export const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.source, source));
+
+/** The writes that put the tables back as they were before the oldest of these commits. */
+function restoringWrites<Event, State extends StreamState>(
+  { db, definition }: StreamStep<Event, State>,
+  entries: readonly (typeof undoLog.$inferSelect)[],
+): Write[] {
+  const rows = new RowCache(db);
+  for (const { images } of entries.toSorted((a, b) => b.cursor - a.cursor || a.part - b.part)) {
+    const table = definition.projection?.tables.find((one) => getTableName(one) === images?.table);
+    if (!table || !images) continue;
+    const cached = rows.table(table, images.keyFields);
+    for (const key of images.keys) cached.delete(decodeRow(table, key));
+    for (const row of images.rows) cached.put(decodeRow(table, row));
+  }
+  return rows.writes();
+}
+
+/**
+ * Takes back, in one commit, everything after the ancestor. Whole commits are undone, so the cursor may go back a
+ * little further. A reorg that is deeper than the undo log cuts the event log, and the tables are rebuilt from it.
+ */
+export async function rollBack<Event, State extends StreamState>(
+  step: StreamStep<Event, State>,
+  ancestor: number,
+): Promise<void> {
+  const { db, log, state, definition, number, host } = step;
+  if (!definition.reorgs || ancestor >= state.cursor) {
+    throw new Error(`A reorg to ${ancestor} needs \`reorgs: true\`, and an ancestor before the cursor.`);
+  }
+  const undone = and(eq(undoLog.source, number), gt(undoLog.cursor, ancestor));
+  const entries = await db.select().from(undoLog).where(undone).orderBy(asc(undoLog.cursor));
+  const oldest = entries[0]?.before;
+  const canUndo = oldest !== undefined && oldest.cursor <= ancestor;
+  const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
+
+  const writes = [log.removeKeys(log.endKey(to), log.endKey(state))];
+  const tableWrites = canUndo ? [remove(undoLog, undone), ...restoringWrites(step, entries)] : [forgetUndo(number)];
+  const kept = between(0, to.cursor + 1);
+  const changes: Partial<StreamState> = {
+    ...to,
+    ...(!canUndo && definition.projection && outdated(state)),
+    chasing: null,
+    coverage: mapValues(state.coverage, (ranges) => intersect(ranges, kept)),
+    lost: lossesWithin(state.lost, kept),
+    rereads: intersect(state.rereads, kept),
+    epoch: crypto.randomUUID(),
+  };
+  const change = definition.exported ? { ranges: between(to.through ?? 0, NEVER) } : undefined;
+  await step.commit(changes, [...writes, ...tableWrites], change);
+  host.count("reorgs", 1);
+  host.log.warn("Rolled back after a reorg", { source: definition.id, from: state.cursor, to: to.cursor });
+}

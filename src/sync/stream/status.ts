@@ -1,0 +1,39 @@
+import { between, size, union } from "../../core/ranges.ts";
+import type { SyncStatus } from "../../runtime/source.ts";
+import { coverageBehindCursor, type Wanted } from "./coverage.ts";
+import { countWrong, describeTally } from "./findings.ts";
+import type { StreamState } from "./stream-state.ts";
+
+function describeRebuild({ rebuild, tables, cursor }: StreamState, unit: string): string | undefined {
+  if (!rebuild && tables === "current") return undefined;
+  return `Rebuilding: ${unit} ${Math.max(0, rebuild?.checkpoint.cursor ?? 0)} of ${cursor}.`;
+}
+
+/** How the stored state measures up. The tables count, not the log: outdated ones are stale whatever the log holds. */
+export function streamStatus(state: StreamState, wanted: Wanted, unit: string): SyncStatus {
+  const { cursor, head, tables, rereads } = state;
+  const { stored, missing: holes, lost } = coverageBehindCursor(state, wanted);
+  const missing = union(holes, between(cursor + 1, (head ?? cursor) + 1));
+
+  const rebuilding = describeRebuild(state, unit);
+  const hole = holes[0] && `Every ${unit} from ${holes[0][0]} to ${holes[0][1] - 1} is still to be read.`;
+  const underway = hole ?? (tables === "current" ? undefined : rebuilding);
+  const dueAt = underway ? null : state.confirmedAt;
+
+  const audit = state.audit && describeTally(state.audit);
+  const wrong = state.audit ? countWrong(state.audit) : 0;
+  return {
+    through: underway ? null : state.through,
+    dueAt,
+    missing: head === null ? null : size(missing),
+    complete: dueAt !== null && missing.length + lost.length + rereads.length === 0,
+    fault: state.fault ?? (wrong > 0 ? `The audit found ${wrong} mismatches: ${audit?.mismatches[0]}` : undefined),
+    underway,
+    rebuilding,
+    partial: tables === "partial" ? rebuilding : undefined,
+    rereading: rereads,
+    position: { cursor: stored.length + lost.length + holes.length > 0 ? cursor : null, head },
+    coverage: { stored, missing, lost },
+    audit,
+  };
+}

@@ -1,0 +1,140 @@
+import { HaltError } from "../../core/errors.ts";
+import type { Budget } from "../../core/meter.ts";
+import type { Range } from "../../core/ranges.ts";
+import type { Host, Step, StepResult } from "../../runtime/source.ts";
+import type { Database } from "../../store/database.ts";
+import type { Change } from "../../store/progress.ts";
+import { RowCache } from "../../store/row-cache.ts";
+import type { Write } from "../../store/write.ts";
+import { audit, compareLog, planAudit } from "./audit.ts";
+import { backfill } from "./backfill.ts";
+import { nextBackfill, type Wanted } from "./coverage.ts";
+import type { Driver, FollowOptions, StreamDefinition, StreamStep } from "./definition.ts";
+import type { EventLog } from "./event-log.ts";
+import type { Findings } from "./findings.ts";
+import { follow } from "./head.ts";
+import { projectEvents } from "./ingest.ts";
+import { matchesVersion, rebuild } from "./rebuild.ts";
+import { newRebuild, outdated, type StreamState, type TablesVersion } from "./stream-state.ts";
+
+/** What lasts from one step to the next. */
+export interface OpenStream<Event, State extends StreamState> {
+  definition: StreamDefinition<Event, State>;
+  driver: Driver<Event, State>;
+  host: Host;
+  wanted: Wanted;
+  version: TablesVersion;
+  /** The last step worked on a rebuild, whose end an operator may be waiting for. */
+  wasRebuilding: boolean;
+}
+
+/** One step of a stream: a rebuild if one is due, or else new events, then history, then some auditing. */
+export class StreamRunner<Event, State extends StreamState> implements StreamStep<Event, State> {
+  readonly definition: StreamDefinition<Event, State>;
+  readonly driver: Driver<Event, State>;
+  readonly host: Host;
+  readonly db: Database;
+  readonly budget: Budget;
+  readonly log: EventLog<Event>;
+  readonly wanted: Wanted;
+  readonly number: number;
+  readonly retry: boolean;
+  state: State;
+  readonly #stream: OpenStream<Event, State>;
+  readonly #step: Step<State>;
+
+  constructor(stream: OpenStream<Event, State>, step: Step<State>, state: State, log: EventLog<Event>) {
+    this.definition = stream.definition;
+    this.driver = stream.driver;
+    this.host = stream.host;
+    this.db = stream.host.db;
+    this.budget = step.budget;
+    this.log = log;
+    this.wanted = stream.wanted;
+    this.number = step.number;
+    this.retry = step.retry;
+    this.state = state;
+    this.#stream = stream;
+    this.#step = step;
+  }
+
+  get urgent(): boolean {
+    return this.retry || this.#stream.wasRebuilding || this.#hasOtherWork();
+  }
+
+  async commit(changes: Partial<State> | Partial<StreamState>, writes?: readonly Write[], change?: Change) {
+    const state = { ...this.state, ...changes };
+    await this.#step.commit({ state, writes, change });
+    this.state = state;
+  }
+
+  follow(options: FollowOptions = {}): Promise<StepResult> {
+    return follow(this, { ...options, share: this.retry || this.#hasOtherWork() ? 0.5 : 0.9 });
+  }
+
+  async project(events: readonly Event[], rows = new RowCache(this.db)): Promise<Write[]> {
+    if (this.state.tables !== "outdated") await projectEvents(this, events, rows);
+    return rows.writes();
+  }
+
+  compareLog(range: Range): Promise<{ findings: Findings; until: number }> {
+    return compareLog(this, range);
+  }
+
+  async run(): Promise<StepResult> {
+    const { confirmedAt, epoch } = this.state;
+    const result = await this.#work();
+    const caughtUp = confirmedAt === null && this.state.confirmedAt !== null;
+    const backfilled = this.definition.exported === true && (caughtUp || epoch !== this.state.epoch);
+    return { ...result, backfilled, problem: result.problem ?? this.state.notice };
+  }
+
+  #hasOtherWork(): boolean {
+    return this.state.audits.length > 0 || nextBackfill(this.state, this.wanted) !== null;
+  }
+
+  async #work(): Promise<StepResult> {
+    if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
+    await this.#checkVersion();
+
+    const { state } = this;
+    if (state.rebuild && !nextBackfill(state, this.wanted)) {
+      this.#stream.wasRebuilding = true;
+      await rebuild(this, this.#stream.version, state.rebuild);
+      return { status: "more" };
+    }
+
+    const result = await this.#followHead();
+    this.#stream.wasRebuilding = false;
+    if (this.retry && this.host.settings.AUDIT_POINTS > 0 && this.state.audits.length === 0) {
+      const audits = planAudit(this.definition, this.state, this.wanted, { cause: "cycle" });
+      if (audits.length > 0) await this.commit({ audits });
+    }
+    if (result.status === "more" && !result.halted) return result;
+
+    await (nextBackfill(this.state, this.wanted) ? backfill(this) : audit(this));
+    return this.#hasOtherWork() || this.state.rebuild ? { ...result, status: "more" } : result;
+  }
+
+  /** Tables that were made by another projection, in another shape or from other filters have to be rebuilt. */
+  async #checkVersion(): Promise<void> {
+    const { state, definition } = this;
+    const { version } = this.#stream;
+    if (!definition.projection) return;
+    const matches = matchesVersion(state.tablesVersion ?? {}, version);
+    if (matches) this.state = { ...state, tablesVersion: version };
+    // While history is read so are new events, and those must not be projected onto tables of another version.
+    if (!matches && state.tables === "current" && nextBackfill(state, this.wanted)) await this.commit(outdated(state));
+    else if ((!matches || state.tables !== "current") && !state.rebuild) await this.commit({ rebuild: newRebuild() });
+  }
+
+  /** A halt would put the source to sleep, though history can still be read, and an audit is how one looks into it. */
+  async #followHead(): Promise<StepResult> {
+    try {
+      return await (this.driver.follow?.(this) ?? this.follow());
+    } catch (error) {
+      if (!(error instanceof HaltError) || !this.#hasOtherWork()) throw error;
+      return { status: "more", halted: true, problem: error.message };
+    }
+  }
+}
