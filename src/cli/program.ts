@@ -73,7 +73,8 @@ program
 configFlag(program.command("add"))
   .description("print ready series for a contract, with decimals and start block read from the chain")
   .argument("<address>", "the contract")
-  .option("--abi <file>", "its ABI, or a Foundry or Hardhat artifact")
+  .option("--abi <file>", "its ABI: JSON from a compiler or an explorer, TypeScript, or signatures")
+  .option("--contract <name>", "which contract of the file, if it has several")
   .option("--erc20", "it is a token")
   .option("--erc4626", "it is a vault")
   .option("--name <prefix>", "what the series' ids begin with (default: the contract's symbol)")
@@ -87,7 +88,8 @@ program
   .command("deploy")
   .description("deploy to Cloudflare, with the settings from .env as secrets")
   .argument("[wrangler-flags...]", "handed on to `wrangler deploy`")
-  // Without a `--` before it, `npm run deploy --dry-run` keeps the flag to itself, and only sets this variable.
+  // npm keeps a flag that has no `--` before it, as in `npm run deploy --dry-run`, and only sets such a variable.
+  .addOption(new Option("-e, --env <name>", "deploy a separate Worker, from .env.<name>").env("npm_config_env"))
   .addOption(new Option("--dry-run", "build and check, but upload nothing").env("npm_config_dry_run"))
   .option("--secret <name>", "also upload this variable, for a plugin of your own; repeatable", repeatable)
   .action(async (flags, options) => (await import("./commands/deploy.ts")).deploy(flags, options));
@@ -102,7 +104,11 @@ server("schedule", "run the Worker and its cycle on this machine until stopped")
   (await import("./commands/schedule.ts")).schedule(options),
 );
 
-toggle(rangeFlags(client(program, "run", "index what is missing, then exit")), "--force", "read stored data again")
+toggle(
+  rangeFlags(client(program, "run", "index what is missing, then exit")),
+  "--force",
+  "read stored data again and replace it; deletes nothing",
+)
   .option("--interval <duration>", "sample at this interval (default: the config's)")
   .option("--concurrency <number>", "requests in flight per source, 1 to 32")
   .option("--max-points <number>", "stop after this many points per source")

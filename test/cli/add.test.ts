@@ -1,8 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { inspect } from "node:util";
 import { encodeAbiParameters, parseAbi, stringToHex, toFunctionSelector } from "viem";
 import { beforeAll, expect, test } from "vitest";
-import { readViews } from "../../src/cli/add/abi.ts";
+import { readAbi } from "../../src/cli/add/abi.ts";
+import { toSnakeCase } from "../../src/cli/add/draft.ts";
 import { loadConfig } from "../../src/cli/local/bundle.ts";
 import type { EvmNode } from "../../src/sim/client.ts";
 import { networks, writeConfig } from "./support/chain.ts";
@@ -39,6 +41,11 @@ function file(content, folder = scratch()) {
   writeFileSync(join(folder, "abi.json"), typeof content === "string" ? content : JSON.stringify(content));
   return join(folder, "abi.json");
 }
+
+/** As JavaScript: bare keys and single quotes. */
+const literal = (value) => inspect(value, { depth: null });
+
+const readViews = (path, contract) => readAbi(path, contract).views;
 
 const cwd = scratch();
 let node: EvmNode;
@@ -126,6 +133,24 @@ test.each([
   ["a Hardhat artifact", { _format: "hh-sol-artifact-1", abi: ABI, bytecode: "0x" }],
   ["solc's metadata", { output: { abi: ABI } }],
   ["an explorer's reply", { status: "1", result: JSON.stringify(ABI) }],
+  ["a Foundry artifact", { abi: ABI, bytecode: { object: "0x" }, metadata: { output: { abi: ABI } } }],
+  ["getsourcecode's reply", { status: "1", result: [{ ABI: JSON.stringify(ABI), ContractName: "V", Proxy: "0" }] }],
+  ["solc's standard JSON", { contracts: { "v.sol": { V: { abi: ABI }, Lib: { abi: [] } } }, sources: {} }],
+  ["a Hardhat build info", { input: { sources: {} }, output: { contracts: { "v.sol": { V: { abi: ABI } } } } }],
+  ["solc's combined JSON", { contracts: { "v.sol:V": { abi: JSON.stringify(ABI) } }, version: "0.7.6" }],
+  [
+    "TypeScript, which is not run,",
+    `import type { Abi } from "viem";\nthrow new Error("ran [");\n// It's [the] ABI\nconst peers = ["${ASSET}"];
+    export const vaultAbi = ${literal(ABI)} as const satisfies Abi;`,
+  ],
+  ["TypeScript with signatures", `export default parseAbi(${literal(SIGNATURES)});`],
+  ["JSON with a comment and a trailing comma", `// The vault\n${JSON.stringify(ABI).replace(/]$/, ",]")}`],
+  ["signatures one to a line", SIGNATURES.join("\n")],
+  [
+    "lines copied from Solidity",
+    `// The vault\r\n${SIGNATURES.map((line) => `  ${line.replace(" view", " external view override")};`).join("\r\n\r\n")}`,
+  ],
+  ["lines without the keyword", SIGNATURES.join("\n").replaceAll("function ", "")],
   ["a list of signatures", SIGNATURES],
   ["signatures pasted with stray spaces", SIGNATURES.map((signature) => ` ${signature.replace(" ", "\u00A0")} `)],
   ["a file from Windows", `\uFEFF${JSON.stringify(ABI, null, 2).replaceAll("\n", "\r\n")}`],
@@ -148,3 +173,67 @@ test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]'
     expect(() => readViews(file(content))).toThrow(/--abi names .* which is not an ABI/);
   },
 );
+
+test.each([
+  ["feeGrowthGlobal0X128", "fee_growth_global0_x128"],
+  ["price0CumulativeLast", "price0_cumulative_last"],
+  ["totalNFTs", "total_nfts"],
+  ["getLPTokenPrice", "get_lp_token_price"],
+  ["MAX_UINT256", "max_uint256"],
+])("%s is named %s", (name, id) => {
+  expect(toSnakeCase(name)).toBe(id);
+});
+
+const OTHER = parseAbi(["function fee() view returns (uint24)"]);
+
+test.each([
+  [
+    "standard JSON",
+    { contracts: { "a.sol": { Vault: { abi: ABI }, Lib: { abi: [] } }, "b.sol": { Pool: { abi: OTHER } } } },
+  ],
+  ["combined JSON", { contracts: { "a.sol:Vault": { abi: ABI }, "b.sol:Pool": { abi: JSON.stringify(OTHER) } } }],
+  [
+    "solc's text",
+    `======= a.sol:Vault =======\nContract JSON ABI\n${JSON.stringify(ABI)}\n\n======= b.sol:Pool =======\nContract JSON ABI\n${JSON.stringify(OTHER)}`,
+  ],
+  ["constants", `export const Vault = ${literal(ABI)} as const;\nexport const Pool = ${literal(OTHER)} as const;`],
+  ["an object", `export default ${literal({ Vault: { address: VAULT, abi: ABI }, Pool: { abi: OTHER } })} as const;`],
+])("among several contracts in %s, --contract chooses", (_, content) => {
+  const path = file(content);
+  expect(() => readViews(path)).toThrow(/Choose one with --contract: (a\.sol:)?Vault, (b\.sol:)?Pool\.$/);
+  expect(readViews(path, "Vault")).toEqual(readViews(file(ABI)));
+  expect(readViews(path, "Pool")).toMatchObject([{ name: "fee" }]);
+  expect(() => readViews(path, "ault")).toThrow(/--contract is "ault", but .*Vault/);
+});
+
+test("contracts of the same name are told apart by their file", async () => {
+  const path = file({ contracts: { "a.sol": { Vault: { abi: OTHER } }, "b.sol": { Vault: { abi: ABI } } } });
+  expect(() => readViews(path, "Vault")).toThrow("a.sol:Vault, b.sol:Vault");
+  expect((await add(`${VAULT} --abi ${path} --contract b.sol:Vault`)).stdout).toContain("total_assets");
+});
+
+const UNVERIFIED = "Contract source code not verified";
+
+test.each([
+  [{ status: "0", message: "NOTOK", result: UNVERIFIED }, `The explorer says: ${UNVERIFIED}`],
+  [{ status: "1", message: "OK", result: [{ SourceCode: "", ABI: UNVERIFIED }] }, `The explorer says: ${UNVERIFIED}`],
+  [{ status: "0", message: UNVERIFIED, result: null }, `The explorer says: ${UNVERIFIED}`],
+  [{ status: "0", message: "NOTOK", result: "Missing/Invalid API Key" }, "The explorer says: Missing/Invalid API Key"],
+  [{ errors: [{ severity: "error", formattedMessage: "ParserError: no" }] }, "The compiler says: ParserError: no"],
+  [{ contracts: { "a.sol:Vault": { bin: "00" } } }, "have no `abi`"],
+  [`export const abi = [...erc20Abi, ${literal(OTHER[0])}] as const;`, "abi is computed from other values"],
+])("%j is refused with its cause", (content, message) => {
+  expect(() => readViews(file(content))).toThrow(message);
+});
+
+test("a proxy's own ABI gets a hint at its implementation, and the implementation's gets none", async () => {
+  const upgrades = ["event Upgraded(address indexed implementation)", "function upgradeTo(address)"];
+  const proxy = parseAbi([...upgrades, "fallback() external payable"]);
+  expect(await add(`${VAULT} --abi ${file(proxy)}`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/proxy's own ABI.*its implementation/),
+  });
+  const reply = { result: [{ ABI: JSON.stringify(proxy), Proxy: "1", Implementation: ASSET }] };
+  expect(readAbi(file(reply)).proxyHint).toContain(ASSET);
+  expect(readAbi(file([...SIGNATURES, ...upgrades])).proxyHint).toBeUndefined();
+});

@@ -3,6 +3,7 @@ import { type AbiFunction, type AbiParameter, parseAbi } from "viem";
 import { z } from "zod";
 import { UsageError } from "../errors.ts";
 import { readTextFile } from "../text-file.ts";
+import { findAbis, type NamedAbi } from "./abi-file.ts";
 
 const parameter: z.ZodType<AbiParameter> = z.object({
   type: z.string().regex(/^\w+(\[\d*\])*$/),
@@ -25,19 +26,8 @@ const abiFunction = z.object({
   constant: z.boolean().optional(),
 });
 
-const parseSignatures = (signatures: readonly string[]): readonly unknown[] =>
-  parseAbi(signatures.map((signature) => signature.trim().replace(/\s+/g, " ")));
-
-/** An artifact holds the ABI under `abi`, solc's metadata under `output`, and an explorer's reply as text. */
-function entriesOf(json: unknown): readonly unknown[] {
-  if (typeof json === "string") return entriesOf(JSON.parse(json));
-  if (Array.isArray(json)) return json.every((entry) => typeof entry === "string") ? parseSignatures(json) : json;
-  const { abi, output, result } = Object(json);
-  if (abi ?? output ?? result) return entriesOf(abi ?? output ?? result);
-  throw new Error("Expected a list of ABI entries, or an artifact with an `abi` field.");
-}
-
-function viewsOf(entry: unknown, index: number): AbiFunction[] {
+/** Gives the entry if it is a function that only reads, and otherwise nothing. */
+function parseView(entry: unknown, index: number): AbiFunction[] {
   if (["constructor", "error", "event", "fallback", "receive"].includes(Object(entry).type)) return [];
   const { data, error } = abiFunction.safeParse(entry);
   if (error) throw new Error(`Entry ${index + 1} has no valid ${error.issues[0]?.path.join(".") || "fields"}.`);
@@ -46,17 +36,56 @@ function viewsOf(entry: unknown, index: number): AbiFunction[] {
   return isView ? [{ type: "function", name, inputs, outputs, stateMutability: "view" }] : [];
 }
 
-/** The functions in the file that only read. */
-export function readViews(file: string): AbiFunction[] {
+/** A contract of an `--abi` file. */
+export interface ContractAbi {
+  name: string;
+  /** The functions that only read. */
+  views: AbiFunction[];
+  /** Set if the ABI is a proxy's own, which lacks the functions that its address answers. */
+  proxyHint: string | undefined;
+}
+
+const PROXY_MEMBER = /upgrade|implementation|diamondCut|masterCopy/i;
+
+function hintIfProxy({ entries, implementation }: NamedAbi, views: readonly AbiFunction[]): string | undefined {
+  const members: { type?: string; name?: string }[] = entries.map(Object);
+  const forwardsCalls = members.some(({ type }) => type === "fallback");
+  const isProxy = forwardsCalls && (views.length === 0 || members.some(({ name = "" }) => PROXY_MEMBER.test(name)));
+  if (!isProxy && !implementation) return undefined;
+  const where = implementation ? `, ${implementation}` : ' (on an explorer, see "Read as Proxy")';
+  return `This is a proxy's own ABI. Keep the address, and give --abi the ABI of its implementation${where}.`;
+}
+
+function chooseContract(file: string, contracts: readonly ContractAbi[], wanted: string | undefined): ContractAbi {
+  const list = (some: readonly ContractAbi[]) => some.map(({ name }) => name).join(", ");
+  const withViews = contracts.filter(({ views }) => views.length > 0);
+  let candidates = withViews.length > 0 ? withViews : contracts;
+  if (wanted !== undefined) {
+    candidates = contracts.filter(({ name }) => [wanted, ""].includes(name) || name.endsWith(`:${wanted}`));
+  }
+  const [only] = candidates;
+  if (!only) throw new UsageError(`--contract is ${JSON.stringify(wanted)}, but ${file} has ${list(contracts)}.`);
+  if (candidates.length === 1) return only;
+  throw new UsageError(`${file} has several contracts. Choose one with --contract: ${list(candidates)}.`);
+}
+
+function readContracts(file: string): ContractAbi[] {
   if (!existsSync(file)) throw new UsageError(`--abi names ${file}, which does not exist.`);
   try {
-    return entriesOf(readTextFile(file)).flatMap(viewsOf);
+    return findAbis(readTextFile(file)).map((abi) => {
+      const views = abi.entries.flatMap(parseView);
+      return { name: abi.name, views, proxyHint: hintIfProxy(abi, views) };
+    });
   } catch (error) {
     if (error instanceof UsageError) throw error;
     const why = (error as Error).message.replace(/\nVersion: .*/, "").replace(/\s+/g, " ");
     throw new UsageError(`--abi names ${file}, which is not an ABI. ${why}`);
   }
 }
+
+/** `contract` is needed only where several in the file have views. */
+export const readAbi = (file: string, contract?: string): ContractAbi =>
+  chooseContract(file, readContracts(file), contract);
 
 export const ERC20_VIEWS = parseAbi(["function totalSupply() view returns (uint256)"]);
 
@@ -67,20 +96,11 @@ export const ERC4626_VIEWS = parseAbi([
 ]);
 
 function describe(one: AbiParameter): string {
-  const type = "components" in one ? one.type.replace("tuple", () => `(${listOf(one.components)})`) : one.type;
+  const type = "components" in one ? one.type.replace("tuple", () => `(${describeAll(one.components)})`) : one.type;
   return one.name ? `${type} ${one.name}` : type;
 }
 
-const listOf = (parameters: readonly AbiParameter[]): string => parameters.map(describe).join(", ");
+const describeAll = (parameters: readonly AbiParameter[]): string => parameters.map(describe).join(", ");
 
-export const signatureOf = ({ name, inputs, outputs }: AbiFunction): string =>
-  `function ${name}(${listOf(inputs)}) view returns (${listOf(outputs)})`;
-
-/** The paths, as a series' `output` takes them, to each integer or bool outside an array. */
-export function numericOutputs(outputs: readonly AbiParameter[], above: readonly string[] = []): string[][] {
-  return outputs.flatMap((one, index) => {
-    const path = outputs.length === 1 ? [...above] : [...above, one.name || String(index)];
-    if (one.type === "tuple" && "components" in one) return numericOutputs(one.components, path);
-    return /^(bool|u?int\d*)$/.test(one.type) ? [path] : [];
-  });
-}
+export const formatSignature = ({ name, inputs, outputs }: AbiFunction): string =>
+  `function ${name}(${describeAll(inputs)}) view returns (${describeAll(outputs)})`;

@@ -1,12 +1,12 @@
-import { snakeCase } from "es-toolkit";
 import type { AbiFunction, Address } from "viem";
 import { type Probe, type SeriesConfig, seriesSchema, type Token } from "../../chains/evm/inspect.ts";
 import { rawOf, scaled, statusOf } from "../../sync/grid/reading.ts";
-import { numericOutputs, signatureOf } from "./abi.ts";
+import { formatSignature } from "./abi.ts";
+import { DOES_NOT_FIT, holdsNumber, tryOutputs } from "./outputs.ts";
 
 export interface Contract {
   address: Address;
-  /** What its series' ids begin with. */
+  /** What the ids of the contract's series begin with. */
   prefix: string;
   startBlock: number | undefined;
   token: Token;
@@ -15,7 +15,7 @@ export interface Contract {
 
 export interface Draft {
   series: SeriesConfig;
-  /** Its value now, and any doubt about its scale. */
+  /** The series' present value, and a warning if its scale is unknown. */
   comment: string;
 }
 
@@ -25,61 +25,71 @@ export interface Drafts {
   leftOut: { call: string; why: string }[];
 }
 
-/** Only where a standard fixes it. A guessed scale would look like a fact. */
-function scaleOf({ token, asset }: Contract, name: string, output: string): Token | null {
+interface Proposal {
+  series: SeriesConfig;
+  isUnscaled: boolean;
+}
+
+/** A scale is given only where a standard fixes it, because a guessed one would look like a fact. */
+function findScale({ token, asset }: Contract, name: string, output: string): Token | null {
   if (name === "totalSupply") return token;
   if (["totalAssets", "convertToAssets"].includes(name)) return asset;
   const isPrice = name === "latestAnswer" || (name === "latestRoundData" && output === "answer");
   return isPrice ? { ...token, symbol: undefined } : null;
 }
 
-function seriesOf(contract: Contract, view: AbiFunction): SeriesConfig[] | string {
-  const { address, prefix, startBlock, token, asset } = contract;
-  const isSharePrice =
-    view.name === "convertToAssets" && view.inputs.length === 1 && asset && token.decimals !== undefined;
-  if (view.inputs.length > 0 && !isSharePrice) return "it needs args";
+/** Unlike the usual snake case, it keeps digits and plurals with their word: `sqrt_price_x96`, `total_nfts`. */
+export const toSnakeCase = (name: string): string =>
+  name
+    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s(?![a-z]))[a-z])|\$/g, "_")
+    .replace(/^_+|_+$/g, "")
+    .toLowerCase();
 
-  return numericOutputs(view.outputs).map((path) => {
-    const output = path.join(".");
-    const scale = scaleOf(contract, view.name, output);
-    return {
-      id: [prefix, ...[isSharePrice ? "sharePrice" : view.name, ...path].map(snakeCase)].join(".").slice(0, 120),
-      address,
-      call: signatureOf(view),
-      args: isSharePrice ? [10n ** BigInt(token.decimals ?? 0)] : undefined,
-      output: output || undefined,
-      decimals: scale?.decimals ?? Number.NaN,
-      unit: scale?.decimals === undefined ? undefined : scale.symbol,
-      startBlock,
-    };
-  });
+const isSharePrice = ({ token, asset }: Contract, { name, inputs }: AbiFunction): boolean =>
+  name === "convertToAssets" && inputs.length === 1 && asset !== null && token.decimals !== undefined;
+
+/** `output` is a path such as `config.limits[0]`, or empty for a view's only number. */
+function proposeSeries(contract: Contract, view: AbiFunction, output: string): Proposal {
+  const { address, prefix, startBlock, token } = contract;
+  const takesShares = isSharePrice(contract, view);
+  const scale = findScale(contract, view.name, output);
+  const names = [takesShares ? "sharePrice" : view.name, ...(output.match(/[\w$]+/g) ?? [])];
+  const series = {
+    id: [prefix, ...names.map(toSnakeCase)].join(".").slice(0, 120),
+    address,
+    call: formatSignature(view),
+    args: takesShares ? [10n ** BigInt(token.decimals ?? 0)] : undefined,
+    output: output || undefined,
+    decimals: scale?.decimals ?? 0,
+    unit: scale?.decimals === undefined ? undefined : scale.symbol,
+    startBlock,
+  };
+  return { series, isUnscaled: scale?.decimals === undefined };
 }
 
-/** Put through the config's own schema and then called, so that whatever is printed is known to work. */
-async function tryOut(probe: Probe, proposed: SeriesConfig): Promise<Draft | string> {
-  const isRaw = Number.isNaN(proposed.decimals);
-  const series = { ...proposed, decimals: isRaw ? 0 : proposed.decimals };
+/** Checks the series with the config's own schema and calls it, so that only working ones are printed. */
+async function trySeries(probe: Probe, { series, isUnscaled }: Proposal): Promise<Draft | string> {
   const { data: parsed, error } = seriesSchema.safeParse(series);
   if (error) return error.issues[0]?.message ?? "it is not valid";
   const reading = await probe.read({ ...parsed, source: "" });
-  if (rawOf(reading) === null)
-    return statusOf(reading) === "reverted" ? "it reverts now" : "its answer does not fit the ABI";
+  if (rawOf(reading) === null) return statusOf(reading) === "reverted" ? "it reverts now" : DOES_NOT_FIT;
   return {
     series,
-    comment: `Now ${scaled(reading, series.decimals)}${isRaw ? ". Unscaled: set decimals if it has any" : ""}.`,
+    comment: `Now ${scaled(reading, series.decimals)}${isUnscaled ? ". Unscaled: set decimals if it has any" : ""}.`,
   };
+}
+
+/** Each outcome is a draft, or the reason why there is none. */
+async function tryView(probe: Probe, contract: Contract, view: AbiFunction): Promise<(Draft | string)[]> {
+  if (view.inputs.length > 0 && !isSharePrice(contract, view)) return ["it needs args"];
+  return tryOutputs(view.outputs, (output) => trySeries(probe, proposeSeries(contract, view, output)));
 }
 
 export async function draftSeries(probe: Probe, contract: Contract, views: readonly AbiFunction[]): Promise<Drafts> {
   const tried = await Promise.all(
     views
-      .filter(({ name, outputs }) => name !== "decimals" && numericOutputs(outputs).length > 0)
-      .map(async (view) => {
-        const proposed = seriesOf(contract, view);
-        const outcomes =
-          typeof proposed === "string" ? [proposed] : await Promise.all(proposed.map((one) => tryOut(probe, one)));
-        return { call: signatureOf(view), outcomes };
-      }),
+      .filter(({ name, outputs }) => name !== "decimals" && outputs.some(holdsNumber))
+      .map(async (view) => ({ call: formatSignature(view), outcomes: await tryView(probe, contract, view) })),
   );
   const drafts = tried.flatMap(({ outcomes }) => outcomes.filter((outcome) => typeof outcome !== "string"));
   // `fee` and `FEE` would get the same id.

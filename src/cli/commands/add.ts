@@ -14,7 +14,7 @@ import {
   withProbe,
 } from "../../chains/evm/inspect.ts";
 import { httpUrl, type Variables } from "../../core/settings.ts";
-import { ERC20_VIEWS, ERC4626_VIEWS, readViews } from "../add/abi.ts";
+import { ERC20_VIEWS, ERC4626_VIEWS, readAbi } from "../add/abi.ts";
 import { type Contract, draftSeries, fieldLines, indent, seriesLines } from "../add/draft.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, parseFlag, type SourceFlags } from "../flags.ts";
@@ -25,6 +25,7 @@ import { print, printError, report } from "../output.ts";
 
 export interface AddFlags extends SourceFlags {
   abi?: string;
+  contract?: string;
   erc20?: boolean;
   erc4626?: boolean;
   name?: string;
@@ -35,9 +36,12 @@ export interface AddFlags extends SourceFlags {
 
 const prefixSchema = z.string().regex(/^[a-z0-9][\w.:-]{0,47}$/i, "expected up to 48 letters, digits, dots, - and _");
 
-function viewsFor({ abi, erc20, erc4626 }: AddFlags): AbiFunction[] {
+function chooseViews({ abi, contract, erc20, erc4626 }: AddFlags): AbiFunction[] {
   if (!abi && !erc20 && !erc4626) throw new UsageError("Say what the contract is: --abi FILE, --erc20 or --erc4626.");
-  const views = [...(abi ? readViews(abi) : []), ...(erc4626 ? ERC4626_VIEWS : []), ...(erc20 ? ERC20_VIEWS : [])];
+  if (contract !== undefined && !abi) throw new UsageError("--contract chooses within the file that --abi names.");
+  const fromFile = abi ? readAbi(abi, contract) : undefined;
+  if (fromFile?.proxyHint) printError(`note: ${fromFile.proxyHint}`);
+  const views = [...(fromFile?.views ?? []), ...(erc4626 ? ERC4626_VIEWS : []), ...(erc20 ? ERC20_VIEWS : [])];
   return uniqBy(views, ({ name, inputs }) => `${name}(${inputs.map(({ type }) => type)})`);
 }
 
@@ -86,7 +90,7 @@ async function inspect(probe: Probe, address: Address, flags: AddFlags, chainId:
 export async function add(text: string, flags: AddFlags): Promise<void> {
   const address = parseFlag("The address", addressSchema, text) as Address;
   const name = parseFlag("--name", prefixSchema, flags.name);
-  const views = viewsFor(flags);
+  const views = chooseViews(flags);
   const variables = loadVariables();
   const { source, urls, isNew } = await nodesFor(flags, variables);
   const { chainId } = source;
