@@ -39,6 +39,9 @@ export interface Source<State = unknown> {
   /** Throws a `ConfigError` unless the variables are enough to start. */
   checkVariables(env: Variables): void;
 
+  /** What `deploy` and `dev` should say before a first sync on these variables, if it will need the operator. */
+  preflight?(env: Variables): Promise<string | undefined>;
+
   /** Pure: how the stored state measures up to the clock. `state` is null before the first commit. */
   syncStatus(state: State | null, moment: Moment): SyncStatus;
 

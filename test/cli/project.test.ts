@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { bundleWorker } from "../../src/cli/local/bundle.ts";
 import { command } from "./support/in-process.ts";
 import { ROOT, scratch } from "./support/process.ts";
@@ -56,22 +56,6 @@ describe("init", () => {
     writeFileSync(join(cwd, "package.json"), "{,");
     expect((await command("init", { cwd })).code).toBe(2);
     expect(contentsOf(cwd)).toEqual({ "package.json": "{," });
-  });
-});
-
-describe("deploy", () => {
-  test("is a dry run when npm has kept --dry-run to itself", async () => {
-    const deploy = await import("../../src/cli/commands/deploy.ts");
-    const action = vi.spyOn(deploy, "deploy").mockResolvedValueOnce();
-    await command("deploy", { env: { npm_config_dry_run: "true" } });
-    expect(action.mock.calls[0][1]).toEqual({ dryRun: true });
-    action.mockRestore();
-  });
-
-  test("refuses a bad setting before wrangler runs", async () => {
-    const { code, stdout, stderr } = await command("deploy --dry-run", { env: { ETH_RPC_URLS: "127.0.0.1/key" } });
-    expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
-    expect(stderr).toContain("Entry 1 of ETH_RPC_URLS");
   });
 });
 

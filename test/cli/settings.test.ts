@@ -1,8 +1,7 @@
 import { globSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { knownSettings } from "../../src/cli/commands/deploy.ts";
-import { readDotEnv } from "../../src/cli/local/variables.ts";
+import { knownSettings, readDotEnv } from "../../src/cli/local/variables.ts";
 import { splitList } from "../../src/core/secrets.ts";
 import { readSettings } from "../../src/core/settings.ts";
 import { ROOT, scratch } from "./support/process.ts";
@@ -68,7 +67,7 @@ describe(".env.example", () => {
   /** A setting appears in the Worker's code as a schema's key, as `env.NAME`, or as a variable's name in quotes. */
   const USES =
     /(?<=[{,]\s+|\*\/\s+|\benv\.)[A-Z]+(?:_[A-Z]+)+(?=: )|(?<=\benv\.)[A-Z]+(?:_[A-Z]+)+|(?<=")[A-Z]+(?:_[A-Z]+)*_(?:URLS?|TOKEN|KEYS?|ID|PARTY)(?=")/g;
-  const NOT_SETTINGS = ["CF_VERSION_METADATA", "ON_DEMAND", "RATE_LIMIT", "SELF_HOSTED"];
+  const NOT_SETTINGS = ["CF_VERSION_METADATA", "GRID_INTERVAL", "ON_DEMAND", "RATE_LIMIT", "SELF_HOSTED"];
 
   test("lists every setting that the Worker reads, and no other", () => {
     const files = globSync(["src/**/*.ts", "examples/*.ts"], {

@@ -1,68 +1,108 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { pickBy } from "es-toolkit";
-import { readSettings } from "../../core/settings.ts";
+import type { Config } from "../../config.ts";
+import { readSettings, textVariables, type Variables } from "../../core/settings.ts";
+import { chooseEnvironment } from "../deploy/environment.ts";
+import { refuseUnreachable } from "../deploy/reachable.ts";
+import { type WranglerConfig, withEnvironment } from "../deploy/resources.ts";
+import { askForPlan, loadEnvironmentVariables } from "../deploy/settings.ts";
+import { runWrangler } from "../deploy/wrangler.ts";
 import { UsageError } from "../errors.ts";
 import { loadConfig } from "../local/bundle.ts";
-import { DEFAULT_CONFIG, readWorker, wranglerFile } from "../local/project.ts";
-import { loadVariables, readDotEnv } from "../local/variables.ts";
+import { describeMisspelling } from "../local/misspelt.ts";
+import { DEFAULT_CONFIG, importWrangler, wranglerFile } from "../local/project.ts";
+import { knownSettings, loadVariables, readDotEnv } from "../local/variables.ts";
 import { print, printError } from "../output.ts";
-import { readOwn } from "../package.ts";
-import { stopSignal } from "../signals.ts";
+import { temporaryFolder } from "../temporary-folder.ts";
 
-/** Every setting that Tidemark itself reads. */
-export const knownSettings = (): string[] =>
-  [...readOwn(".env.example").matchAll(/^(?:# )?([A-Z][A-Z0-9_]+)=/gm)].map(([, name]) => name as string);
+export interface DeployFlags {
+  env?: string;
+  dryRun?: boolean;
+  secret?: string[];
+}
 
-async function runWrangler(args: readonly string[], env: NodeJS.ProcessEnv): Promise<number> {
-  const bin = join(dirname(createRequire(import.meta.url).resolve("wrangler/package.json")), "bin/wrangler.js");
-  // Its build command needs this Node too.
-  const PATH = dirname(process.execPath) + delimiter + env.PATH;
-  const child = spawn(process.execPath, [bin, ...args], { stdio: "inherit", env: { ...env, PATH } });
-  void stopSignal().then(() => child.kill());
-  const [exitCode] = await once(child, "exit");
-  return exitCode ?? 1;
+/** Without this flag, a fetch of another Worker on the same zone, such as an RPC proxy, does not reach that Worker. */
+const PUBLIC_FETCH = "global_fetch_strictly_public";
+
+/** Throws unless the Worker can run on the `deployed` variables. `local` also has those that are not uploaded. */
+async function checkSettings({ sources }: Config, deployed: Variables, local: Record<string, string>): Promise<void> {
+  readSettings(deployed);
+  const configured = sources.filter(({ endpointVariables }) => endpointVariables.some((name) => name in deployed));
+  for (const source of configured) source.checkVariables(deployed);
+  const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
+  refuseUnreachable(deployed, endpoints);
+
+  for (const source of sources) {
+    const { id, endpointVariables } = source;
+    if (!configured.includes(source)) {
+      const strays = pickBy(local, (_, name) => !(name in deployed));
+      const hint = describeMisspelling(endpointVariables, textVariables(strays)) ?? "";
+      printError(
+        `note: ${id} has no endpoint here. It is unhealthy unless an earlier deploy gave it one. ${hint}`.trim(),
+      );
+    }
+    const warning = await source.preflight?.(deployed);
+    if (warning) printError(`note: ${id}: ${warning}`);
+  }
 }
 
 /**
  * `wrangler deploy`, with the Worker's settings uploaded as secrets in the same step. Only those that the Worker
  * reads are sent, since a project's `.env` often holds a deployer's private key too.
  */
-export async function deploy(wranglerFlags: string[], flags: { dryRun?: boolean; secret?: string[] }): Promise<void> {
-  const env = { ...process.env };
-  const variables = loadVariables();
-  const unset = flags.secret?.find((name) => !variables[name]);
-  if (unset) throw new UsageError(`--secret names ${unset}, which is set neither in .env nor in the environment.`);
+export async function deploy(passedFlags: string[], flags: DeployFlags): Promise<void> {
+  const processEnv = { ...process.env };
+  const { name: environment, wranglerFlags } = chooseEnvironment(flags.env, passedFlags);
+  const envFile = environment ? `.env.${environment}` : ".env";
+  const extras = flags.secret ?? [];
+  const variables = environment ? loadEnvironmentVariables(envFile, extras) : loadVariables();
+  const unset = extras.find((name) => !variables[name]);
+  if (unset)
+    throw new UsageError(`--secret names ${unset}, which is set neither in ${envFile} nor in the environment.`);
 
-  const [{ sources }, { vars }] = await Promise.all([loadConfig(DEFAULT_CONFIG), readWorker()]);
-  const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
-  const wanted = new Set([...knownSettings(), ...endpoints, ...(flags.secret ?? [])]);
-  // A name cannot be both a secret and one of the file's variables.
+  const [config, wrangler] = await Promise.all([loadConfig(DEFAULT_CONFIG), importWrangler()]);
+  const rawConfig: WranglerConfig = wrangler.experimental_readRawConfig({ config: wranglerFile() }).rawConfig;
+  const derived = environment && withEnvironment(rawConfig, environment);
+  const section = environment ? rawConfig.env?.[environment] : rawConfig;
+  const vars = section?.vars ?? {};
+
+  const endpoints = config.sources.flatMap(({ endpointVariables }) => endpointVariables);
+  const wanted = new Set([...knownSettings(), ...endpoints, ...extras]);
+  // A name cannot be both a secret and one of the wrangler config's variables.
   const secrets = pickBy(variables, (_, name) => wanted.has(name) && !(name in vars));
-  const deployed = { ...secrets, ...vars };
-  readSettings(deployed);
-  for (const source of sources) {
-    if (source.endpointVariables.some((name) => name in deployed)) source.checkVariables(deployed);
-    else printError(`note: ${source.id} has no endpoint here. It is unhealthy unless an earlier deploy gave it one.`);
+  await checkSettings(config, { ...secrets, ...vars }, variables);
+  const isDryRun = flags.dryRun || wranglerFlags.includes("--dry-run");
+  if (!secrets.CLOUDFLARE_PLAN && !vars.CLOUDFLARE_PLAN) {
+    const plan = await askForPlan(envFile, isDryRun);
+    if (plan) secrets.CLOUDFLARE_PLAN = plan;
   }
 
   const names = Object.keys(secrets);
-  const leftOut = Object.keys(readDotEnv()).filter((name) => variables[name] && !(name in secrets));
+  const leftOut = Object.keys(readDotEnv(envFile)).filter((name) => variables[name] && !(name in secrets));
+  if (environment) print(`Environment: ${environment}, with the settings in ${envFile}`);
   print(`Secrets to upload: ${names.join(", ") || "none"}`);
   if (leftOut.length > 0) print(`Left out, as unused or set in ${wranglerFile()}: ${leftOut.join(", ")}`);
 
-  const folder = await mkdtemp(join(tmpdir(), "tidemark-"));
-  try {
+  // The environment is always stated, so that wrangler cannot choose another than the secrets are for.
+  const args = ["deploy", `--env=${environment ?? ""}`];
+  if (flags.dryRun) args.push("--dry-run");
+  const compatibility = section?.compatibility_flags ?? rawConfig.compatibility_flags ?? [];
+  if (!compatibility.some((flag) => [PUBLIC_FETCH, "global_fetch_private_origin"].includes(flag))) {
+    args.push(...[...compatibility, PUBLIC_FETCH].map((flag) => `--compatibility-flags=${flag}`));
+  }
+  if (names.length > 0) {
     // As JSON, because wrangler would expand a `$` in any other form.
-    const file = join(folder, "secrets.json");
-    await writeFile(file, JSON.stringify(secrets), { mode: 0o600 });
-    const own = [...(names.length > 0 ? ["--secrets-file", file] : []), ...(flags.dryRun ? ["--dry-run"] : [])];
-    process.exitCode = await runWrangler(["deploy", "--config", wranglerFile(), ...own, ...wranglerFlags], env);
+    const file = join(temporaryFolder(), "secrets.json");
+    writeFileSync(file, JSON.stringify(secrets), { mode: 0o600 });
+    args.push("--secrets-file", file);
+  }
+  // Paths in a wrangler config are relative to its file, so the derived one lies beside the user's.
+  const configFile = derived ? `.tidemark-${environment}.wrangler.json` : wranglerFile();
+  if (derived) writeFileSync(configFile, JSON.stringify(derived));
+  try {
+    process.exitCode = await runWrangler([...args, "--config", configFile, ...wranglerFlags], processEnv);
   } finally {
-    await rm(folder, { recursive: true });
+    if (derived) rmSync(configFile);
   }
 }

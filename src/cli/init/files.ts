@@ -3,7 +3,7 @@ import { readOwn } from "../package.ts";
 
 export const ENTRY = "tidemark.worker.ts";
 
-export const IGNORED = ["node_modules", ".tidemark", ".wrangler", ".env"];
+export const IGNORED = ["node_modules", ".tidemark", ".wrangler", ".env", ".env.*", "!.env.example"];
 
 export const entry = (): string =>
   readOwn("src/main.ts")

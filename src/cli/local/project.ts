@@ -18,32 +18,37 @@ export function wranglerFile(): string {
   throw new UsageError("This folder has no wrangler.toml. Go to your project, run `tidemark init`, or give --url.");
 }
 
-/** The Worker's entry, bindings and variables, as wrangler reads them. */
-export async function readWorker() {
-  const file = wranglerFile();
+/** Wrangler as a library: quiet, and off the network. */
+export function importWrangler() {
   Object.assign(process.env, {
     WRANGLER_LOG: "error",
     WRANGLER_SEND_METRICS: "false",
     CLOUDFLARE_CF_FETCH_ENABLED: "false",
-    // Wrangler would expand `$` in the values; we read `.env` ourselves.
+    // Wrangler would expand a `$` in the values, so `variables.ts` reads `.env` instead.
     CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV: "false",
   });
-  const { unstable_getMiniflareWorkerOptions, unstable_readConfig } = await import("wrangler");
+  return import("wrangler");
+}
+
+/** The Worker's entry, bindings and variables, as wrangler reads them. */
+export async function readWorker() {
+  const file = wranglerFile();
+  const { unstable_getMiniflareWorkerOptions, unstable_readConfig } = await importWrangler();
   const config = unstable_readConfig({ config: file });
   const { main = "", workerOptions } = unstable_getMiniflareWorkerOptions(config);
-  // Its bindings would add `.dev.vars`, a second place for settings to hide in.
+  // `bindings` is dropped because it includes `.dev.vars`, and settings are to come from `.env` alone.
   const { bindings: _, ...options } = workerOptions;
   return { main, options, vars: config.vars as Record<string, unknown> };
 }
 
 export type WorkerDefinition = Awaited<ReturnType<typeof readWorker>>;
 
-/** For one command, whose Worker needs no dashboard. Loading wrangler would be a third of its time, so this is kept. */
+/** The Worker of a one-off command, without the dashboard. Cached, as loading wrangler takes a third of a command. */
 export async function readHeadlessWorker(state: string): Promise<WorkerDefinition> {
   const file = join(state, "worker.json");
   const key = [MANIFEST.version, process.cwd(), readFileSync(wranglerFile(), "utf8")].join("\n");
-  const kept = readNote<{ key: string; worker: WorkerDefinition }>(file);
-  if (kept?.key === key) return kept.worker;
+  const cached = readNote<{ key: string; worker: WorkerDefinition }>(file);
+  if (cached?.key === key) return cached.worker;
 
   const { options, ...rest } = await readWorker();
   const worker = { ...rest, options: { ...options, assets: undefined } };

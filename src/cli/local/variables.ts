@@ -2,14 +2,19 @@ import { existsSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { textVariables } from "../../core/settings.ts";
 import { UsageError } from "../errors.ts";
+import { readOwn } from "../package.ts";
 import { readTextFile } from "../text-file.ts";
+
+/** Every setting that Tidemark itself reads. */
+export const knownSettings = (): string[] =>
+  [...readOwn(".env.example").matchAll(/^(?:# )?([A-Z][A-Z0-9_]+)=/gm)].map(([, name]) => name as string);
 
 /** A line, or several where a quoted value spans them. */
 const ENTRY =
   /^(?:(?:export +)?(?<name>[\w.-]+)[ \t]*=(?<gap>[ \t]*)(?<value>"[^"]*"|'[^']*'|`[^`]*`|[^\n#]*))?(?<rest>.*)/gm;
 
 /** Node's parser refuses nothing: it cuts a value short, or skips a line, without a word. */
-function misreading(
+function describeMisreading(
   { name, gap = "", value = "", rest = "" }: Record<string, string>,
   known: object,
 ): string | undefined {
@@ -31,7 +36,7 @@ export function readDotEnv(file = ".env"): NodeJS.Dict<string> {
   const variables = parseEnv(text);
   for (const { groups = {}, index } of text.matchAll(ENTRY)) {
     // The value is not repeated, since it may be a key.
-    const fault = misreading(groups, { ...variables, ...process.env });
+    const fault = describeMisreading(groups, { ...variables, ...process.env });
     if (fault) throw new UsageError(`${file}, line ${text.slice(0, index).split("\n").length}: ${fault}.`);
   }
   return variables;
@@ -40,7 +45,7 @@ export function readDotEnv(file = ".env"): NodeJS.Dict<string> {
 /** `.env` and the environment, which wins. An empty value counts as none. */
 export function loadVariables(): Record<string, string> {
   const variables = textVariables({ ...readDotEnv(), ...process.env });
-  // To pass over it would index other contracts than its owner means.
+  // Ignoring this setting of loop-indexer's would index the built-in contracts in place of the user's.
   if (variables.LOOP_REGISTRY_PATH) {
     throw new UsageError("LOOP_REGISTRY_PATH is not read. Give the registry to loop() in the config, and unset it.");
   }
