@@ -1,3 +1,4 @@
+import { env as globalEnv } from "cloudflare:workers";
 import { type Config, pluginsOf, publicGrids } from "./config.ts";
 import { duneStep } from "./exports/dune/step.ts";
 import { catalogueFiles } from "./exports/files/catalogue.ts";
@@ -12,6 +13,7 @@ import { ReadMeter } from "./server/anonymous/read-meter.ts";
 import { createApi } from "./server/app.ts";
 import { StreamHubBase } from "./server/websocket/hub.ts";
 import { piecesStep } from "./sync/grid/pieces/step.ts";
+import { overrideInterval } from "./sync/grid/series.ts";
 
 export type { Env };
 
@@ -39,6 +41,7 @@ async function tick(runtime: Runtime): Promise<void> {
 
 /** What a Worker's entry exports: its handler, and the classes that `wrangler.toml` names. */
 export function createWorker(config: Config) {
+  overrideInterval(config.sources, globalEnv);
   const api = createApi(config);
   const plan = cyclePlanOf(config);
 

@@ -1,12 +1,13 @@
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { Client } from "./client.ts";
 import { UsageError } from "./errors.ts";
-import { claimState, type Holder } from "./local/claim.ts";
+import { type Claim, changedInput, claimState, type Holder } from "./local/claim.ts";
 import type { AskedInterval } from "./local/interval.ts";
 import { loadVariables } from "./local/variables.ts";
 import { printError } from "./output.ts";
 import { ProgressDisplay } from "./progress.ts";
 import { stopSignal, unlessStopped } from "./signals.ts";
+import { temporaryFolder } from "./temporary-folder.ts";
 
 export interface TargetFlags {
   url?: string;
@@ -23,9 +24,11 @@ export interface Target {
   resample?(interval?: AskedInterval): Promise<Client>;
 }
 
+type Work = (target: Target) => Promise<void>;
+
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-function deployed(text: string): Client {
+function connectToUrl(text: string): Client {
   const scheme = LOOPBACK.test(URL.parse(`http://${text}`)?.hostname ?? "") ? "http" : "https";
   const url = URL.parse(text.includes("://") ? text : `${scheme}://${text}`);
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
@@ -35,7 +38,8 @@ function deployed(text: string): Client {
   return new Client(url.origin + url.pathname.replace(/\/+$/, ""), isSafe ? loadVariables().ADMIN_TOKEN : undefined);
 }
 
-function running({ url, token, pid, config, simulated }: Holder, flags: TargetFlags): Client {
+function connectToHolder(holder: Holder, flags: TargetFlags): Client {
+  const { url, token, pid, config, simulated } = holder;
   const other = `The instance that uses ${flags.state} (process ${pid})`;
   if (flags.config && resolve(flags.config) !== config) {
     throw new UsageError(`${other} runs ${config}, not this --config. Stop it, or give another --state.`);
@@ -47,21 +51,37 @@ function running({ url, token, pid, config, simulated }: Holder, flags: TargetFl
 
 /**
  * Does a command's work against the Worker that the flags mean: a deployed one, the one running here, or one
- * started for the purpose. A command that only `reads` does not wait for another command to end.
+ * started for the purpose. A command that only `reads` does not wait for another command to end. One that
+ * `checks-config` gets a Worker of its own if the running one was built from an older config.
  */
 export async function withWorker(
   flags: TargetFlags,
-  access: "reads" | "writes",
-  work: (target: Target) => Promise<void>,
+  access: "reads" | "writes" | "checks-config",
+  work: Work,
 ): Promise<void> {
   const display = new ProgressDisplay(process.stderr);
-  if (flags.url !== undefined) return work({ client: deployed(flags.url), display });
+  if (flags.url !== undefined) return work({ client: connectToUrl(flags.url), display });
   const found = await claimState(flags.state, access === "reads");
-  if ("holder" in found) return work({ client: running(found.holder, flags), display });
+  if ("claim" in found) return withOwnWorker(found.claim, flags, display, work);
 
+  const { holder } = found;
+  const client = connectToHolder(holder, flags);
+  const changed = changedInput(holder);
+  if (changed && access === "checks-config") {
+    const own = { ...flags, config: holder.config, simulated: holder.simulated, state: temporaryFolder() };
+    return withWorker(own, access, work);
+  }
+  if (changed) {
+    const file = relative(".", changed);
+    printError(`note: ${file} has changed since the running instance (process ${holder.pid}) read it. Restart that.`);
+  }
+  return work({ client, display });
+}
+
+async function withOwnWorker(claim: Claim, flags: TargetFlags, display: ProgressDisplay, work: Work): Promise<void> {
   const stopped = stopSignal();
   const { Instance } = await import("./local/instance.ts");
-  const instance = new Instance(found.claim, (line) => display.print(line));
+  const instance = new Instance(claim, (line) => display.print(line));
   const start = async (interval?: AskedInterval) => {
     // The command prints its own result, so the Worker logs only trouble unless told otherwise.
     const variables = { LOG_LEVEL: "warn", ...loadVariables() };
@@ -72,7 +92,7 @@ export async function withWorker(
     const done = start().then((client) => work({ client, display, resample: start }));
     const exitCode = await Promise.race([done.catch(unlessStopped), stopped]);
     if (exitCode === undefined) return;
-    display.print("Stopping after the current step. What is stored stays, and the next run does the rest.");
+    display.print("Stopping. What is stored stays, and the next run does the rest.");
     await instance.stop();
     process.exit(exitCode);
   } finally {

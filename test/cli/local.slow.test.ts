@@ -1,10 +1,12 @@
 // @module-tag slow
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, globSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { configText, networks, SUPPLY, supplyNode, writeConfig } from "./support/chain.ts";
 import { get, realProject } from "./support/instance.ts";
 import { launch, project, ROOT, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
+
+const edit = (file, from, to) => writeFileSync(file, readFileSync(file, "utf8").replace(from, to));
 
 test("npm start takes --port, --state and --config, simulates, calls nobody, and stops with npm", async () => {
   const folder = scratch();
@@ -120,4 +122,50 @@ test("schedule keeps cycling at --every, whatever fails, and --no-dune leaves Du
   const [, , third] = await heartbeat.act("requests");
   expect(third).toMatchObject({ path: "/fail", body: expect.stringMatching(/^failed: index, health /) });
   expect(await dune.stats()).toEqual({ requests: 0 });
+});
+
+test.each([
+  [
+    "corrupt",
+    ({ state }) => {
+      for (const file of globSync(join(state, "real/v3/d1/*/*.sqlite*"))) {
+        if (!file.includes("metadata")) writeFileSync(file, "not a database ".repeat(1_000));
+      }
+    },
+  ],
+  ["unbound", ({ cwd }) => edit(join(cwd, "wrangler.toml"), /\[\[d1_databases\]\][^[]*/, "")],
+])("with a database that is %s, dev says so and goes on serving the files", async (_, damage) => {
+  const instance = await realProject();
+  await instance.json("run --from 2026-06-11 --to 2026-06-12");
+  damage(instance);
+  const dev = start(["dev", "--port", "0"], { cwd: instance.cwd });
+  const [, url] = await dev.printed(/Dashboard +(\S+)\//);
+  await dev.printed(/The database cannot be used/);
+  expect((await fetch(`${url}/data/catalogue.json`)).status).toBe(200);
+  expect((await fetch(`${url}/health`)).status).toBe(503);
+  await dev.killGroup();
+});
+
+test("registry verify checks the config as it is now, and other commands say that the instance's is older", async () => {
+  const { cwd } = await realProject();
+  const server = start("schedule --port 0 --every 36500d --no-run-now".split(" "), { cwd });
+  await server.printed(URL_PRINTED);
+  expect(await tidemark("registry verify", { cwd })).toMatchObject({ code: 0, stderr: "" });
+
+  writeConfig(cwd, [{ ...SUPPLY, address: `0x${"9".repeat(40)}` }]);
+  expect(await tidemark("registry verify", { cwd })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("FAIL [main] supply"),
+  });
+  expect((await tidemark("status", { cwd })).stderr).toMatch(/tidemark\.config\.ts has changed since/);
+  await server.killGroup();
+});
+
+test("dev refuses to simulate when an endpoint variable is misspelt", async () => {
+  const { cwd, node } = await realProject();
+  writeFileSync(join(cwd, ".env"), `MAIN_RPC_URL=${node.url}\n`);
+  const dev = start(["dev", "--port", "0"], { cwd });
+  await dev.printed(/MAIN_RPC_URL is set, but the config reads MAIN_RPC_URLS|Dashboard/);
+  expect(dev.output.stdout).toBe("");
+  expect((await dev.ended).code).toBe(2);
 });

@@ -1,10 +1,13 @@
 // @module-tag slow
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
+import WebSocket from "ws";
 import { networks, supplyNode, writeConfig } from "./support/chain.ts";
 import { EVERY_SECOND, get, holderOf, isHealthy, realProject, untilTicked } from "./support/instance.ts";
 import { launch, scratch, start, URL_PRINTED, until } from "./support/process.ts";
@@ -107,11 +110,15 @@ test("npm start on real endpoints can be started again at once, however it was e
   // Miniflare makes its first call of the handler synchronously, so a frozen workerd would freeze us too.
   await untilTicked(url);
   const { port } = new URL(url);
-  const { workerdPid } = holder();
+  const { pid, workerdPid } = holder();
   process.kill(workerdPid, "SIGSTOP");
   first.child.kill("SIGTERM");
+  // Frozen as well, or it would give up on workerd before the second has started.
+  await until(() => holder().stopping);
+  process.kill(pid, "SIGSTOP");
   const second = npmStart(port);
   await second.printed(/Waiting for another tidemark command/);
+  process.kill(pid, "SIGCONT");
   process.kill(workerdPid, "SIGCONT");
   await second.printed(/Dashboard/);
   await until(() => isHealthy(url));
@@ -129,4 +136,38 @@ test("npm start on real endpoints can be started again at once, however it was e
   await until(() => isHealthy(url));
   expect(await get(`${url}/v1/status`)).toMatchObject({ simulated: false, sources: [{ interval: 43_200 }] });
   await fourth.killGroup();
+});
+
+test.each(["127.0.0.1", "localhost"])(
+  "SIGTERM to the whole group, with a WebSocket open at %s, exits and frees the port",
+  async (host) => {
+    const { cwd, state } = await realProject();
+    const server = start(["dev", "--port", "0", "--host", host], { cwd });
+    const [, url] = await server.printed(/Dashboard +(\S+)\//);
+    await until(() => isHealthy(url));
+    const socket = new WebSocket(`${url}/v1/stream`);
+    const closed = once(socket, "close");
+    await once(socket, "open");
+
+    // The order that used to hang: workerd has stopped accepting by the time that it is asked to pause.
+    process.kill(holderOf(state).workerdPid, "SIGTERM");
+    await sleep(200);
+    const ended = server.killGroup("SIGTERM");
+    await until(() => server.child.exitCode !== null);
+    expect(await ended).toMatchObject({ code: 0, stderr: "" });
+    await closed;
+    const { hostname, port } = new URL(url);
+    const next = createServer().listen(port, hostname);
+    await once(next, "listening");
+    next.close();
+  },
+);
+
+test("Ctrl-C, which ends the step under way, does not promise to finish it", async () => {
+  const { cwd, node } = await realProject({ latencyMs: 60_000 });
+  const run = start(["run"], { cwd });
+  await until(async () => (await node.stats()).requests > 0);
+  const { code, stderr } = await run.killGroup("SIGINT");
+  expect(code).toBe(130);
+  expect(stderr).toMatch(/^Stopping\. What is stored stays/m);
 });

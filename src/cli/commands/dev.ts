@@ -3,7 +3,6 @@ import { uniq } from "es-toolkit";
 import { createLogger } from "../../core/log.ts";
 import { BuildError } from "../local/bundle.ts";
 import type { Started } from "../local/instance.ts";
-import { wranglerFile } from "../local/project.ts";
 import { type ServeFlags, type Server, serve } from "../local/serve.ts";
 import { Watcher } from "../local/watch.ts";
 import { ProgressDisplay } from "../progress.ts";
@@ -27,7 +26,7 @@ function greeting({ url, config, simulated, readToken }: Started): string[] {
 /** Runs until a signal ends it, and reloads when the config, the code or `.env` changes. */
 async function develop(server: Server, display: ProgressDisplay): Promise<void> {
   let current: Started | undefined;
-  // Whoever asks for JSON logs has a program reading every line.
+  // With JSON logs a program reads the output, so every line must be JSON.
   const wantsJson = () => current?.settings.LOG_FORMAT === "json";
   const say = (line: string) =>
     current && wantsJson() ? createLogger(current.settings, String).info(line.trim()) : display.print(line);
@@ -43,8 +42,7 @@ async function develop(server: Server, display: ProgressDisplay): Promise<void> 
   });
 
   function watch(...more: string[]): void {
-    const files = [".env", wranglerFile(), ...(current?.inputs ?? []), ...more];
-    watcher.watch(files.filter((file) => !file.includes("node_modules/")));
+    watcher.watch([...(current?.inputs ?? []), ...more]);
   }
 
   async function load(): Promise<void> {
@@ -58,7 +56,7 @@ async function develop(server: Server, display: ProgressDisplay): Promise<void> 
   async function showProgress(): Promise<void> {
     for (;;) {
       await sleep(500);
-      // It does not answer during a reload.
+      // The Worker does not answer during a reload.
       const health = wantsJson() ? null : await current?.client.health().catch(() => null);
       if (health) display.update(health.sources);
       if (health?.ok) await sleep(1_500);
@@ -68,7 +66,7 @@ async function develop(server: Server, display: ProgressDisplay): Promise<void> 
   try {
     await load();
     await Promise.race([server.stopped, showProgress()]);
-    say("Stopping after the current step.");
+    say("Stopping. What is stored stays, and the next start does the rest.");
   } finally {
     watcher.watch([]);
   }

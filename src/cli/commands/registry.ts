@@ -38,7 +38,7 @@ function reportRegistry(flags: TargetFlags, { sources, markets, series }: Regist
 /** The config says it all, so no local Worker is started for this. */
 export async function show(flags: TargetFlags): Promise<void> {
   if (flags.url === undefined) {
-    // For what it refuses: a setting that asks for another registry.
+    // Called only for its check, which refuses a setting that asks for another registry.
     loadVariables();
     const config = await loadConfig(flags.config ?? DEFAULT_CONFIG);
     const series = config.sources.filter(isGrid).flatMap((source) => source.series.map(describeSeries));
@@ -55,7 +55,8 @@ export async function show(flags: TargetFlags): Promise<void> {
 }
 
 export function verify(flags: TargetFlags & SourceFlags): Promise<void> {
-  return withWorker(flags, "writes", async ({ client }) => {
+  if (flags.url !== undefined) printError("note: this checks the deployed config. Leave out --url for the one here.");
+  return withWorker(flags, "checks-config", async ({ client }) => {
     const chosen = chooseSources((await client.health()).sources, flags);
     requireEndpoints(chosen);
     const sources = chosen.map(({ id }) => id);

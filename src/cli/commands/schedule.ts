@@ -11,6 +11,6 @@ export function schedule(flags: ServeFlags): Promise<void> {
     const log = createLogger(settings, String);
     log.info("Schedule started", { url, every, offset });
     await server.stopped;
-    log.info("Stopping after the current step");
+    log.info("Stopping");
   });
 }

@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { mapValues } from "es-toolkit";
 import { type BuildFailure, build, type Plugin } from "esbuild";
 import type { Config } from "../../config.ts";
@@ -18,28 +18,20 @@ const ownPackage: Plugin = {
   },
 };
 
-/** Stands in for the config that the Worker's entry imports. */
-function withConfig(main: string, configFile: string, interval: number | undefined): Plugin {
-  const contents = [
-    `import * as module from ${JSON.stringify(resolve(configFile))};`,
-    // In a way that builds without a default export too, whose lack `evaluate` explains.
-    `const config = module.default;`,
-    interval ? `for (const source of config.sources) if (source.kind === "grid") source.interval = ${interval};` : "",
-    "export default config;",
-  ].join("\n");
+/** Makes the Worker's entry import the chosen config in place of `tidemark.config.ts`. */
+function withConfig(main: string, configFile: string): Plugin {
   return {
     name: "config",
     setup(bundler) {
       bundler.onResolve({ filter: /tidemark\.config(\.ts)?$/ }, ({ importer }) =>
-        // Another config may well build on the default one.
-        importer === resolve(main) ? { path: "config", namespace: "chosen" } : undefined,
+        // Only the entry's import is replaced, since the chosen config may itself import the default one.
+        importer === resolve(main) ? { path: realpathSync(configFile) } : undefined,
       );
-      bundler.onLoad({ filter: /./, namespace: "chosen" }, () => ({ contents, resolveDir: dirname(resolve(main)) }));
     },
   };
 }
 
-/** It knows the files in which the fault may lie, so that mending any of them can be noticed. */
+/** Lists the files in which the fault may lie, so that `dev` can reload when one of them is saved. */
 export class BuildError extends UsageError {
   readonly files: string[];
 
@@ -58,11 +50,11 @@ function describeFailure({ errors, message }: BuildFailure): string {
 
 export interface Bundle {
   code: string;
-  /** The files that went into it. */
+  /** The files that went into the code. */
   inputs: string[];
 }
 
-/** Each entry by itself. Whatever they share is parsed once. */
+/** Makes one bundle for each entry. Modules that the entries share are parsed once. */
 async function bundle<Name extends string>(
   entries: Record<Name, string>,
   ...plugins: Plugin[]
@@ -88,13 +80,13 @@ async function bundle<Name extends string>(
     );
   });
   const inputs = Object.keys(metafile.inputs);
-  const codeOf = (name: Name) => outputFiles.find(({ path }) => basename(path) === `${name}.js`)?.text ?? "";
-  return mapValues(entries, (_, name) => ({ code: codeOf(name), inputs }));
+  const findCode = (name: Name) => outputFiles.find(({ path }) => basename(path) === `${name}.js`)?.text ?? "";
+  return mapValues(entries, (_, name) => ({ code: findCode(name), inputs }));
 }
 
-/** The Worker as wrangler would build it, but on the given config, whose grids `interval` overrides. */
-export async function bundleWorker(main: string, configFile: string, interval?: number): Promise<Bundle> {
-  return (await bundle({ worker: main }, withConfig(main, configFile, interval))).worker;
+/** The Worker as wrangler would build it, but on the given config. */
+export async function bundleWorker(main: string, configFile: string): Promise<Bundle> {
+  return (await bundle({ worker: main }, withConfig(main, configFile))).worker;
 }
 
 function existing(configFile: string): string {
@@ -109,7 +101,7 @@ async function evaluate(configFile: string, { code, inputs }: Bundle): Promise<C
     },
   );
   if (!module.default?.sources) {
-    throw new UsageError(`${basename(configFile)} must end with: export default defineConfig({ … })`);
+    throw new BuildError(`${basename(configFile)} must end with: export default defineConfig({ … })`, inputs);
   }
   return module.default;
 }
@@ -122,6 +114,10 @@ export async function loadConfig(configFile: string): Promise<Config> {
 /** `loadConfig` and `bundleWorker`, in little more time than one of them. */
 export async function loadProject(main: string, configFile: string): Promise<{ config: Config; bundle: Bundle }> {
   const entries = { config: existing(configFile), worker: main };
-  const { config, worker } = await bundle(entries, withConfig(main, configFile, undefined));
+  const { config, worker } = await bundle(entries, withConfig(main, configFile)).catch(async (error) => {
+    // If the fault is in the config, such as a missing default export, `loadConfig` words it better.
+    await loadConfig(configFile);
+    throw error;
+  });
   return { config: await evaluate(configFile, config), bundle: worker };
 }

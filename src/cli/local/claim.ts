@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -14,10 +14,13 @@ export interface Holder {
   url: string;
   token: string;
   config: string;
+  /** The files that the Worker was built from. */
+  inputs?: string[];
+  builtAtMs: number;
   simulated: boolean;
   workerdPid: number | undefined;
   onDemand: boolean | undefined;
-  /** It is ending its last step, and takes no more work. */
+  /** The Worker is ending its last step, and takes no more work. */
   stopping?: boolean;
 }
 
@@ -26,9 +29,14 @@ export interface Claim {
   announce(holder: Holder): void;
 }
 
+/** A file that was saved after the holder's Worker was built from it, if there is one. */
+export function changedInput({ inputs = [], builtAtMs }: Holder): string | undefined {
+  return inputs.find((file) => (statSync(file, { throwIfNoEntry: false })?.ctimeMs ?? 0) > builtAtMs);
+}
+
 const SQLITE_BUSY = 5;
 
-/** Node has no file lock but SQLite's. The system lifts it however this process ends, so it cannot go stale. */
+/** SQLite's is the only file lock that Node offers. The system releases it however the process ends. */
 function tryToLock(lock: DatabaseSync): boolean {
   try {
     lock.exec("PRAGMA journal_mode = OFF; BEGIN IMMEDIATE");
@@ -39,7 +47,10 @@ function tryToLock(lock: DatabaseSync): boolean {
   }
 }
 
-/** A holder that was killed outright leaves its workerd running. Its pid may be another's by now, but not its token. */
+/**
+ * A holder that was killed outright leaves its workerd running. The recorded pid may belong to another process by now,
+ * so it is killed only if a Worker at the recorded address still accepts the recorded token.
+ */
 async function endOrphan({ url, token, workerdPid }: Holder): Promise<void> {
   const request = { headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(60_000) };
   const reply = await fetch(`${url}/admin/cycles/0`, request).then((response) => response.text(), String);
@@ -57,7 +68,10 @@ function openLock(state: string): DatabaseSync {
   }
 }
 
-/** Takes the state folder until this process ends, or finds who has it. Another command's turn is waited out. */
+/**
+ * Takes the state folder until this process ends, or gives the process that holds it. If that is a one-off command,
+ * this waits for the command to end, unless `joinCommands` allows sharing its Worker.
+ */
 export async function claimState(state: string, joinCommands: boolean): Promise<{ claim: Claim } | { holder: Holder }> {
   const lock = openLock(state);
   const file = join(state, "instance.json");

@@ -8,18 +8,20 @@ import { formatDuration } from "../../core/time.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
 import { unlessStopped } from "../signals.ts";
-import { bundleWorker, loadProject } from "./bundle.ts";
+import { loadProject } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
 import { type Cron, startCron } from "./cron.ts";
 import { dataFolder } from "./data-folder.ts";
 import { type AskedInterval, intervalFor } from "./interval.ts";
-import { DEFAULT_CONFIG, readHeadlessWorker, readWorker } from "./project.ts";
+import { refuseMisspeltEndpoints } from "./misspelt.ts";
+import { DEFAULT_CONFIG, readHeadlessWorker, readWorker, wranglerFile } from "./project.ts";
+import { whileResponsive } from "./responsive.ts";
 import type { Simulation } from "./simulation.ts";
 import type { Workerd } from "./workerd.ts";
 
 export interface Launch {
   config: string | undefined;
-  /** They win over those of `wrangler.toml`. */
+  /** These override the variables in `wrangler.toml`. */
   variables: Variables;
   /** "either" is simulated when no source has an endpoint. */
   networks: "real" | "simulated" | "either";
@@ -39,33 +41,39 @@ export interface Started {
   config: Config;
   settings: Settings;
   simulated: boolean;
-  /** Set when it was made up here, so that the private routes of a simulation can be opened. */
+  /** A generated token, when a simulation has private routes and no READ_TOKEN is set. */
   readToken: string | undefined;
-  /** The files that the Worker was built from. */
+  /** As the Worker has them. */
+  variables: Variables;
+  /** The user's files from which the Worker was built and set up. */
   inputs: string[];
 }
 
 const randomToken = (): string => randomBytes(24).toString("hex");
 
-function hasEndpoint({ sources }: Config, variables: Variables): boolean {
-  return sources.some(({ endpointVariables }) => endpointVariables.some((name) => variables[name]));
+function shouldSimulate({ networks }: Launch, { sources }: Config, variables: Record<string, string>): boolean {
+  if (networks !== "either") return networks === "simulated";
+  const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
+  if (endpoints.some((name) => variables[name])) return false;
+  refuseMisspeltEndpoints(endpoints, variables);
+  return true;
 }
 
 /** Everything that can be refused is refused here, while an earlier Worker still runs. */
 async function prepare(state: string, launch: Launch) {
   const configFile = launch.config ?? DEFAULT_CONFIG;
   const worker = await (launch.onDemand ? readHeadlessWorker(state) : readWorker());
-  const project = await loadProject(worker.main, configFile);
-  const { config } = project;
-  const variables = { ...worker.vars, ...launch.variables };
+  const { config, bundle } = await loadProject(worker.main, configFile);
+  // A local database has no quotas, which makes Paid the nearer plan.
+  const variables: Variables = { CLOUDFLARE_PLAN: "paid", ...worker.vars, ...launch.variables };
   const settings = readSettings(variables);
   // The Worker cannot see whether its logs end up on a terminal.
   const isWatched = (launch.onDemand ? process.stderr : process.stdout).isTTY;
   if (settings.LOG_FORMAT === "auto" && isWatched) settings.LOG_FORMAT = "console";
-  const { networks } = launch;
-  const simulated =
-    networks === "simulated" || (networks === "either" && !hasEndpoint(config, textVariables(variables)));
-  if (networks === "real" && !launch.onDemand) for (const source of config.sources) source.checkVariables(variables);
+  const simulated = shouldSimulate(launch, config, textVariables(variables));
+  if (launch.networks === "real" && !launch.onDemand) {
+    for (const source of config.sources) source.checkVariables(variables);
+  }
   const stateDirectory = dataFolder(state, configFile, simulated);
   const interval = intervalFor(stateDirectory, config, launch.interval);
   if (interval && !launch.interval) {
@@ -73,8 +81,7 @@ async function prepare(state: string, launch: Launch) {
       `note: the data in ${state} is sampled every ${formatDuration(interval)}, as an earlier --interval asked.`,
     );
   }
-  const bundle = interval ? await bundleWorker(worker.main, configFile, interval) : project.bundle;
-  return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle };
+  return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle, interval };
 }
 
 interface Running {
@@ -103,6 +110,7 @@ export class Instance {
   /** Replaces the Worker that is running, if the new one is fit to start. */
   start(launch: Launch): Promise<Started> {
     return this.#inTurn(async () => {
+      const builtAtMs = Date.now();
       // Miniflare loads while esbuild, in its own process, builds.
       const [prepared, { runWorkerd }] = await Promise.all([
         prepare(this.#claim.state, launch),
@@ -131,6 +139,7 @@ export class Instance {
           ...given,
           ...(readToken && { READ_TOKEN: readToken }),
           ...(onDemand && { ON_DEMAND: randomToken() }),
+          GRID_INTERVAL: String(prepared.interval ?? ""),
           ADMIN_TOKEN: token,
           SIMULATED: String(simulated),
           LOG_FORMAT: settings.LOG_FORMAT,
@@ -138,14 +147,18 @@ export class Instance {
       });
       const { url } = workerd;
       const client = new Client(url, token);
-      const holder = { pid: process.pid, url, token, config: resolve(configFile), simulated, onDemand };
+      const inputs = [".env", wranglerFile(), ...bundle.inputs]
+        .filter((file) => !file.includes("node_modules/"))
+        .map((file) => resolve(file));
+      const build = { config: resolve(configFile), inputs, builtAtMs };
+      const holder = { ...build, pid: process.pid, url, token, simulated, onDemand };
       const log = createLogger(settings, String);
       const onError = ({ message }: Error) => log.error("The cron tick failed", { error: message });
-      // On demand a tick starts nothing, but it still makes up for an alarm that was lost.
+      // An on-demand Worker is ticked too: a tick starts no cycle there, but replaces an alarm that was lost.
       const cron = startCron(() => workerd.tick().catch(unlessStopped).catch(onError), settings, launch.waitsForCycle);
       this.#running = { workerd, client, holder, cron, log };
       this.#announce(this.#running);
-      return { url: workerd.publicUrl, client, config, settings, simulated, readToken, inputs: bundle.inputs };
+      return { url: workerd.publicUrl, client, config, settings, simulated, readToken, variables: given, inputs };
     });
   }
 
@@ -168,12 +181,12 @@ export class Instance {
     const [running, simulation] = [this.#running, this.#simulation];
     this.#running = this.#simulation = undefined;
     if (running) {
-      // Whoever comes meanwhile waits for the folder, since npm exits on a signal without waiting for us.
+      // npm exits on a signal without waiting for this process, so a new one may start now. This makes it wait.
       this.#announce(running, true);
-      // A tick would undo the pause.
-      await running.cron.stop();
-      // Ctrl-C reaches workerd too, which may be gone already. A step that is cut short commits nothing.
-      await running.client.post("/admin/pause").catch(() => {});
+      // The cron stops first, because a tick would undo the pause.
+      const paused = running.cron.stop().then(() => running.client.post("/admin/pause"));
+      // Ctrl-C reaches workerd too, so the request may fail. That is safe: a step that is cut short commits nothing.
+      await whileResponsive(running.workerd.url, paused).catch(() => {});
       await running.workerd.stop();
     }
     await simulation?.stop();

@@ -1,4 +1,6 @@
 import { pickBy } from "es-toolkit";
+import { messageOf } from "../../core/errors.ts";
+import { createLogger } from "../../core/log.ts";
 import { type Variables, wholeNumber } from "../../core/settings.ts";
 import { delay, duration } from "../../core/time.ts";
 import { UsageError } from "../errors.ts";
@@ -30,8 +32,8 @@ export interface Server {
   stopped: Promise<unknown>;
 }
 
-/** Each flag is a setting of the Worker under another name. */
-function variablesFor(flags: ServeFlags): Variables {
+/** The Worker's settings, of which each flag overrides one. */
+function readVariables(flags: ServeFlags): Variables {
   const every = parseFlag("--every", duration, flags.every);
   const offset = parseFlag("--offset", delay, flags.offset);
   if (every && offset && offset >= every) throw new UsageError("--offset must be shorter than --every.");
@@ -46,7 +48,25 @@ function variablesFor(flags: ServeFlags): Variables {
   return { ...loadVariables(), ...pickBy(overrides, (value) => value !== undefined) };
 }
 
-/** What `dev` and `schedule` share: holds the state folder and lends `use` a server, until a signal ends both. */
+/** A failure does not stop the Worker, which serves the published files without a database. */
+async function migrate({ client, settings }: Started): Promise<void> {
+  try {
+    await client.post("/admin/migrate").catch(unlessStopped);
+  } catch (error) {
+    const log = createLogger(settings, String);
+    log.error("The database cannot be used, so only the published files are served", { error: messageOf(error) });
+  }
+}
+
+async function warnBeforeFirstSync({ client, config, settings, variables }: Started): Promise<void> {
+  for (const source of config.sources.filter(({ preflight }) => preflight)) {
+    const health = (await client.health()).sources.find(({ id }) => id === source.id);
+    const warning = health?.through ? undefined : await source.preflight?.(variables);
+    if (warning) createLogger(settings, String).warn(warning, { source: source.id });
+  }
+}
+
+/** What `dev` and `schedule` share: holds the state folder, calls `use` with a server, and then stops the Worker. */
 export async function serve(
   flags: ServeFlags,
   networks: Launch["networks"],
@@ -66,7 +86,7 @@ export async function serve(
   const instance = new Instance(found.claim, onLog);
 
   async function start(): Promise<Started> {
-    const variables = variablesFor(flags);
+    const variables = readVariables(flags);
     await dashboardFolder();
     const started = await instance.start({
       config: flags.config,
@@ -79,7 +99,8 @@ export async function serve(
     });
     // A reload keeps the address, even one that was chosen by chance.
     port = Number(new URL(started.url).port || 80);
-    if (started.settings.SELF_MIGRATE) await started.client.post("/admin/migrate");
+    if (started.settings.SELF_MIGRATE) await migrate(started);
+    if (!started.simulated) await warnBeforeFirstSync(started);
     if (flags.runNow) await started.client.post("/admin/run");
     return started;
   }

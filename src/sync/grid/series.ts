@@ -30,6 +30,13 @@ export interface GridSource extends Source<GridState> {
 
 export const isGrid = (source: Source): source is GridSource => source.kind === "grid";
 
+/** Applies the command line's `--interval`, which a local Worker is given in seconds as `GRID_INTERVAL`. */
+export function overrideInterval(sources: readonly Source[], env: { GRID_INTERVAL?: string }): void {
+  const interval = Number(env.GRID_INTERVAL);
+  // Changed in place, because a preset's routes and files hold the same objects.
+  if (interval > 0) for (const grid of sources.filter(isGrid)) Object.assign(grid, { interval });
+}
+
 /** A series as the API and the files list it. */
 export function describeSeries({ id, source, contract, call, args, decimals, unit, description }: Series) {
   return { id, source, contract, call, args, decimals, unit, description };
