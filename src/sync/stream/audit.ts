@@ -92,11 +92,18 @@ export function auditsAfterRebuild<Event, State extends StreamState>(
 export async function compareLog<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   [from, to]: Range,
+  maxEvents?: number,
 ): Promise<{ findings: Findings; until: number }> {
   const { log } = step;
   const kind = step.definition.unit ?? "position";
   try {
-    const { events, cursor } = await readRange(step, { cursor: from - 1, hash: null }, to - 1);
+    const { events, cursor } = await readRange(
+      step,
+      { cursor: from - 1, hash: null },
+      to - 1,
+      step.wanted.filters,
+      maxEvents,
+    );
     const everything = { events: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER };
     const stored = await log.read(step.db, log.keyAfter(from - 1), log.keyAfter(cursor), everything);
     const ours = Map.groupBy(stored, (event) => log.position(event));

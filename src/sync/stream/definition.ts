@@ -89,6 +89,8 @@ export interface ReadRequest<Event, State = StreamState> {
   /** The last position wanted, when reading behind the cursor. The engine drops any events past it. */
   through?: number;
   filters: readonly string[];
+  /** A hint that a short page will do. */
+  maxEvents?: number;
   /** The page that ended at `after`, if this step has read it. */
   previous: Page<Event, State> | null;
 }
@@ -197,5 +199,5 @@ export interface StreamStep<Event, State extends StreamState = StreamState> {
   /** The writes to the live tables for events that did not come from `read`, such as a snapshot's. */
   project(events: readonly Event[], rows?: RowCache): Promise<Write[]>;
   /** Compares the stored events of the range's first positions with upstream's. `until` is the first that it left. */
-  compareLog(range: Range): Promise<{ findings: Findings; until: number }>;
+  compareLog(range: Range, maxEvents?: number): Promise<{ findings: Findings; until: number }>;
 }

@@ -28,9 +28,10 @@ export async function readRange<Event, State extends StreamState>(
   after: Pick<Checkpoint, "cursor" | "hash">,
   through: number,
   filters = step.wanted.filters,
+  maxEvents?: number,
 ): Promise<Page<Event, State>> {
   const page = await step.driver.read(
-    { after: after.cursor, hash: after.hash, through, filters, previous: null },
+    { after: after.cursor, hash: after.hash, through, filters, maxEvents, previous: null },
     step,
   );
   const next = `${step.definition.unit ?? "position"} ${after.cursor + 1}`;

@@ -77,8 +77,8 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     return rows.writes();
   }
 
-  compareLog(range: Range): Promise<{ findings: Findings; until: number }> {
-    return compareLog(this, range);
+  compareLog(range: Range, maxEvents?: number): Promise<{ findings: Findings; until: number }> {
+    return compareLog(this, range, maxEvents);
   }
 
   async run(): Promise<StepResult> {
