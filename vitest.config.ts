@@ -19,18 +19,31 @@ const common = {
 const PREBUNDLED = [
   ...["viem", "viem/utils", "zod", "@hono/zod-openapi", "es-toolkit", "es-toolkit/compat", "es-toolkit/string"],
   ...["drizzle-orm", "drizzle-orm/sqlite-core", "drizzle-orm/d1", "@stellar/stellar-sdk/xdr"],
+  ...["hono", "d3-dsv", "fast-check"],
 ];
+
+/** The pool has Vite transform every module. The prebundled ones are megabytes that workerd can load as they are. */
+const loadDependenciesNatively = {
+  name: "load-dependencies-natively",
+  config(config) {
+    config.test.server.deps = { inline: [/^(?!.*\/deps_ssr\/)/], external: [/\/deps_ssr\//] };
+  },
+};
 
 /** Tests that run inside workerd, on real D1, R2 and Durable Objects. */
 const inWorkerd = (name, setup = []) => ({
   plugins: [
     mutation(process.env.MUTANT),
-    cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" } }),
+    cloudflareTest({ main: "test/worker/support/entry.ts", wrangler: { configPath: "wrangler.toml" }, verbose: false }),
+    loadDependenciesNatively,
   ],
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
     globalSetup: ["test/worker/support/networks.ts", ...setup],
+    setupFiles: ["test/worker/support/setup.ts"],
+    // Starting workerd and importing the Worker costs more than most files' tests, and each test wipes the storage.
+    isolate: false,
     deps: { optimizer: { ssr: { enabled: true, include: PREBUNDLED } } },
     ...common,
   },

@@ -4,9 +4,10 @@ import { chainFor } from "../../src/sim/evm/from-source.ts";
 import config from "../../tidemark.config.ts";
 import { seconds } from "./support/clock.ts";
 import { advance, deploy, until } from "./support/deployment.ts";
-import { expectTruth, HOUR, lastHours, NEWEST, nodeFor } from "./support/evm.ts";
+import { expectTruth, HOUR, lastHours, NEWEST, NO_AUDIT, nodeFor } from "./support/evm.ts";
 
 test("one cron tick indexes all of Loop's history, and every block and value is true", {
+  tags: "slow",
   timeout: 400_000,
 }, async () => {
   const specs = config.sources.map((source) => chainFor(source, { seed: 7 }));
@@ -48,6 +49,7 @@ test("one cron tick indexes all of Loop's history, and every block and value is 
   });
 
   // With two years stored, a cycle with nothing due and a cycle with one hour due are both small.
+  await worker.redeploy(config, NO_AUDIT);
   for (const [wait, maxCalls] of [
     [0, 0],
     [HOUR, 16],

@@ -11,6 +11,7 @@ import {
   indexer,
   lastHours,
   lateSeries,
+  NO_AUDIT,
   storedPoints,
   withHole,
 } from "../support/evm.ts";
@@ -23,7 +24,7 @@ describe("a gap that no node can serve", () => {
   const gap = { from: hoursAgo(60), to: hoursAgo(58), count: 3 };
 
   test("stops failing health once accepted, and stays in coverage and in `complete`", async () => {
-    const { worker, node } = await indexer(broken);
+    const { worker, node } = await indexer(withHole(60, 58, NO_AUDIT));
     await worker.cycle();
     expect(await worker.health()).toMatchObject({ status: 503, missing: 3, through: hoursAgo(61) });
 

@@ -22,6 +22,7 @@ import {
   indexer,
   lastHours,
   lateSeries,
+  NO_AUDIT,
   storedPoints,
 } from "../support/evm.ts";
 
@@ -169,7 +170,7 @@ describe("a change of config", () => {
   const late = () => lateSeries(blockHoursAgo(59));
 
   async function synced(options) {
-    const setup = await indexer(options);
+    const setup = await indexer({ variables: NO_AUDIT, ...options });
     await setup.worker.cycle();
     await setup.node.resetStats();
     return setup;

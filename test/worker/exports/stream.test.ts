@@ -4,7 +4,7 @@ import { afterEach, describe, expect, test, vi } from "vitest";
 import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
 import { seconds } from "../support/clock.ts";
 import { until } from "../support/deployment.ts";
-import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, tokenSeries } from "../support/evm.ts";
+import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, NO_AUDIT, tokenSeries } from "../support/evm.ts";
 import { deployExchange, READER, sync } from "../support/exchange.ts";
 import { connect, upgrade } from "../support/socket.ts";
 import { beat, hub, nextHour, synced, TOKEN, timesOf } from "./stream-rig.ts";
@@ -140,7 +140,7 @@ describe("the hub", () => {
 
   test("with no subscriber a source calls each hub once, and again as soon as one comes", async () => {
     const committed = vi.spyOn(StreamHubBase.prototype, "committed");
-    const { worker } = await synced();
+    const { worker } = await synced({ variables: NO_AUDIT });
     await nextHour(worker);
     committed.mockClear();
     await nextHour(worker);

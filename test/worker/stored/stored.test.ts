@@ -6,7 +6,7 @@ import { variablesFor } from "../../../src/sim/exchange/demo.ts";
 import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
 import { NOW } from "../support/clock.ts";
 import { ADMIN, advance, deploy } from "../support/deployment.ts";
-import { expectTruth, HOUR, indexer } from "../support/evm.ts";
+import { expectTruth, HOUR, indexer, NO_AUDIT } from "../support/evm.ts";
 import { asleep, simulatedExchange } from "../support/exchange.ts";
 import { lendingConfig, stellarNode } from "../support/stellar.ts";
 
@@ -85,7 +85,7 @@ async function load({ schema, rows, bucket, objects }) {
 }
 
 test.each(Object.entries(formats))("%s opens whole through every migration, and is carried on", async (_, format) => {
-  const { worker, node, chain } = await indexer({ hours: HOURS });
+  const { worker, node, chain } = await indexer({ hours: HOURS, variables: NO_AUDIT });
   await load(format);
   await worker.redeploy(withEverySource(worker.config));
 

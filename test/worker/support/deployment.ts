@@ -8,13 +8,13 @@ import {
 } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { mapValues, pickBy } from "es-toolkit";
-import { afterEach, beforeEach, expect, inject } from "vitest";
+import { inject } from "vitest";
 import { simulator } from "../../../src/sim/client.ts";
 import { createWorker } from "../../../src/worker.ts";
-import { clock, NOW } from "./clock.ts";
+import { alarms } from "./alarms.ts";
+import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
-import "./flat-proxies.ts";
 import { watchedD1, watchedNamespace, watchedR2 } from "./watched.ts";
 
 export const ADMIN = { Authorization: "Bearer the-admin-token" };
@@ -26,14 +26,18 @@ const namespaces = pickBy(env, (binding) => binding?.constructor?.name === "Dura
 /** The simulated nodes that follow the tests' clock. */
 const followers = [];
 
-// The Free plan's rows are released through the day, so a test must not depend on the hour at which it is run.
-beforeEach(() => clock.set(NOW));
+/** Whether the test under way has deployed, and so may have stored something. */
+let hasDeployed = false;
 
-afterEach(async () => {
+let testsEnded = 0;
+
+export async function endTest() {
+  testsEnded += 1;
   followers.length = 0;
+  hasDeployed = false;
   await wipe();
-  expect(cloud.refusals.splice(0), "limits of the cloud that were hit").toEqual([]);
-});
+  cloud.begin(inject("plan"));
+}
 
 /** `reset` deletes only the objects that are running, D1's and R2's among them, so each is started first. */
 async function wipe() {
@@ -43,6 +47,7 @@ async function wipe() {
   });
   await Promise.allSettled([env.DB.prepare("SELECT 1").run(), env.FILES.head("any"), ...starts]);
   await reset();
+  alarms.forget();
 }
 
 export async function followingClock(node) {
@@ -57,17 +62,37 @@ export async function advance(seconds) {
 }
 
 /** Waits for something to come true, and gives what it came to. */
-export async function until(check, maxSeconds = 100) {
-  for (const deadline = performance.now() + maxSeconds * 1000; performance.now() < deadline; await scheduler.wait(20)) {
+export async function until(check, maxSeconds = 100, pause = () => scheduler.wait(20)) {
+  const test = testsEnded;
+  for (const deadline = performance.now() + maxSeconds * 1000; performance.now() < deadline; await pause()) {
+    // A wait that its test has left behind must not reach into the next test.
+    if (test !== testsEnded) return new Promise(() => {});
     const result = await check();
     if (result) return result;
   }
   throw new Error(`It never came true: ${check}`);
 }
 
+/** As `until`, for what an alarm brings about. While every object sleeps for a few seconds, the clock skips them. */
+export function untilByAlarm(check) {
+  let seen = alarms.ended;
+  const test = testsEnded;
+  return until(check, 100, async () => {
+    for (let turn = 0; turn < 50 && alarms.ended === seen; turn++) {
+      await scheduler.wait(5);
+      const seconds = test === testsEnded && alarms.ended === seen ? alarms.idleSeconds() : 0;
+      if (seconds === 0) continue;
+      await advance(seconds);
+      await alarms.bringForward(seconds);
+    }
+    seen = alarms.ended;
+  });
+}
+
 /** A Worker on empty storage. Nothing runs until a test calls `cron` or `cycle`. */
 export async function deploy(config, variables = {}) {
-  await wipe();
+  if (hasDeployed) await wipe();
+  hasDeployed = true;
   const deployment = new Deployment();
   await deployment.redeploy(config, variables);
   cloud.begin(deployment.variables.CLOUDFLARE_PLAN);
@@ -77,11 +102,9 @@ export async function deploy(config, variables = {}) {
 class Deployment {
   d1 = watchedD1(env.DB);
   r2 = watchedR2(env.FILES);
-  // The audit is off, so that its random calls do not blur the counts of tests that are not about it.
   variables = {
     ADMIN_TOKEN: "the-admin-token",
     LOG_LEVEL: "error",
-    AUDIT_POINTS: "0",
     CLOUDFLARE_PLAN: inject("plan"),
   };
 
@@ -126,7 +149,7 @@ class Deployment {
   }
 
   schedulerState() {
-    return env.COORDINATOR.getByName("coordinator").agenda();
+    return env.COORDINATOR.getByName("coordinator").schedulerState();
   }
 
   /** Runs a whole cycle, and gives its entry in the run log. */
@@ -134,7 +157,7 @@ class Deployment {
     // Spares the wait between two writes of the manifest.
     await advance(2);
     const { cycle } = await (await this.post("/admin/run", request)).json();
-    return until(async () => (await this.schedulerState()).recent.find(({ number }) => number === cycle));
+    return untilByAlarm(async () => (await this.schedulerState()).recent.find(({ number }) => number === cycle));
   }
 
   post(path, body) {
@@ -146,7 +169,9 @@ class Deployment {
   async command(command, source = this.config.sources[0].id, scope = undefined) {
     const { run, error } = await (await this.post(`/admin/sources/${source}/commands`, { command, scope })).json();
     if (error) throw new Error(error.message);
-    await until(async () => (await this.json(`/admin/sources/${source}`, { headers: ADMIN })).runsSettled >= run);
+    await untilByAlarm(
+      async () => (await this.json(`/admin/sources/${source}`, { headers: ADMIN })).runsSettled >= run,
+    );
   }
 
   /** Runs cycles until /health is 200, as the hours would. */

@@ -8,6 +8,9 @@ import { deploy, followingClock, networks } from "./deployment.ts";
 export const NEWEST = "2026-12-20T12:00:00Z";
 export const HOUR = 3_600;
 
+/** Variables for a test that counts upstream calls, which the audit's random sample would blur. */
+export const NO_AUDIT = { AUDIT_POINTS: "0" };
+
 export const address = (number) => `0x${String(number).padStart(40, "0").replace(/^0/, "1")}`;
 
 /** The block so many hours before the newest point, on the chain that `ChainSpec` describes. */

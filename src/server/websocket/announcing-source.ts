@@ -1,1 +1,0 @@
-export { SourceObjectBase as AnnouncingSource } from "../../runtime/source-object.ts";
