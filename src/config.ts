@@ -6,7 +6,7 @@ import type { FileSet } from "./exports/files/file-set.ts";
 import type { CycleStep } from "./runtime/cycle.ts";
 import type { Source } from "./runtime/source.ts";
 import type { Verifier } from "./runtime/verify.ts";
-import type { Api } from "./server/context.ts";
+import type { ApiPlugin } from "./server/plugin.ts";
 import { type GridSource, isGrid } from "./sync/grid/series.ts";
 
 export interface MarketSummary {
@@ -18,8 +18,7 @@ export interface MarketSummary {
 }
 
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
-export interface Plugin {
-  routes?(api: Api): void;
+export interface Plugin extends ApiPlugin {
   /** Published to R2 with the end-of-day files, in this order. */
   files?: readonly FileSet[];
   /** Run in each cycle, after indexing and before the files are published. */

@@ -5,12 +5,20 @@ import { except } from "hono/combine";
 import { cors } from "hono/cors";
 import { etag, RETAINED_304_HEADERS } from "hono/etag";
 import { type Config, pluginsOf, publicGrids } from "../config.ts";
+import { ConfigError } from "../core/errors.ts";
+import { readFlag } from "../core/settings.ts";
 import { Runtime } from "../runtime/runtime.ts";
+import type { Source } from "../runtime/source.ts";
+import type { List } from "../sync/stream/list.ts";
 import { guardAnonymous } from "./anonymous/guard.ts";
-import { requireToken } from "./auth.ts";
+import { answerError } from "./answer-error.ts";
+import { bearsToken, READ_TOKENS, requireToken } from "./auth.ts";
+import { watchBindings } from "./bindings.ts";
 import type { Api, ApiEnv } from "./context.ts";
-import { ApiError, answerError, invalidRequest, notFound } from "./errors.ts";
-import { FRESHNESS_HEADERS } from "./freshness.ts";
+import { ApiError, invalidRequest, notFound } from "./errors.ts";
+import { FRESHNESS_HEADERS, SIMULATED_HEADER, stateFreshness } from "./freshness.ts";
+import { listRoute } from "./list-route.ts";
+import { honoPath, refuseUnknownParameters } from "./parameters.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
@@ -24,15 +32,38 @@ import { statusRoutes } from "./routes/status.ts";
 import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
-const EXPOSED_HEADERS = [...Object.values(FRESHNESS_HEADERS), "ETag", "Link", "Content-Disposition", "Retry-After"];
+const EXPOSED_HEADERS = [
+  ...Object.values(FRESHNESS_HEADERS),
+  SIMULATED_HEADER,
+  "ETag",
+  "Link",
+  "Content-Disposition",
+  "Retry-After",
+];
+
+/** These report on the indexer, or steer it. Every other route, a user's own too, states the freshness of what it reads. */
+const WITHOUT_FRESHNESS = ["/health/*", "/metrics", "/admin/*", "/openapi.json", STREAM_PATH];
 
 /** The longest that any route takes is a command with its reason. */
 const MAX_BODY_BYTES = 65_536;
 const TOO_LARGE = new ApiError(413, "too_large", `A request's body may hold ${MAX_BODY_BYTES} bytes.`);
 
+function listsWithSources(config: Config): { list: List; source: Source }[] {
+  const lists = pluginsOf(config).flatMap(({ lists = [] }) => lists);
+  return lists.map((list) => {
+    const source = config.sources.find(({ id }) => id === list.source);
+    if (!source)
+      throw new ConfigError(`The list ${list.path} is of the source ${list.source}, which the config lacks.`);
+    return { list, source };
+  });
+}
+
 function useMiddleware(api: Api, config: Config): void {
   api.use(async (c, next) => {
+    c.env = watchBindings(c.env, ["DB", "FILES"], () => c.set("usedStorage", true));
     c.set("runtime", new Runtime(config.sources, c.env));
+    c.set("hasToken", await bearsToken(c.req.raw, c.env, READ_TOKENS));
+    if (readFlag(c.env.SIMULATED)) c.header(SIMULATED_HEADER, "true");
     // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
     c.header("Cache-Control", "no-store");
     c.header("X-Content-Type-Options", "nosniff");
@@ -55,7 +86,14 @@ function useMiddleware(api: Api, config: Config): void {
   for (const path of ["/v1/*", "/data/*", "/api/*", "/openapi.json"]) api.get(path, except(STREAM_PATH, tagged));
 
   api.use("/admin/*", requireToken("ADMIN_TOKEN"));
+  for (const { list, source } of listsWithSources(config)) {
+    if (source.private) api.use(honoPath(list.path), requireToken());
+  }
   api.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError: (c) => answerError(TOO_LARGE, c) }));
+  // Not on /health, /data or /api, to which monitors add cache busters.
+  const checkParameters = refuseUnknownParameters(api);
+  for (const path of ["/v1/*", "/admin/*"]) api.use(path, checkParameters);
+  api.use(except(WITHOUT_FRESHNESS, stateFreshness));
 }
 
 function describeApi(api: Api): void {
@@ -87,6 +125,7 @@ export function createApi(config: Config): Api {
   verifyRoutes(api, config);
   duneRoutes(api, config);
   metricsRoutes(api);
+  for (const { list, source } of listsWithSources(config)) listRoute(api, list, source);
   for (const plugin of pluginsOf(config)) plugin.routes?.(api);
   describeApi(api);
 

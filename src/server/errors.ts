@@ -1,9 +1,12 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { z } from "zod";
-import { ConfigError, SchemaBehindError } from "../core/errors.ts";
-import type { ApiContext } from "./context.ts";
+import { z } from "zod";
+import { suggest, unknownKeyErrors } from "../core/nearest.ts";
 
-/** A refusal whose message is meant for the caller. */
+/**
+ * A refusal whose message is meant for the caller. It is answered as `{"error": {code, message}}`.
+ *
+ * @example throw new ApiError(404, "not_found", `There is no account ${id}.`);
+ */
 export class ApiError extends Error {
   override name = "ApiError";
   readonly status: ContentfulStatusCode;
@@ -21,30 +24,29 @@ export const badParameter = (name: string, fix: string): ApiError =>
 
 export const notFound = (message: string): ApiError => new ApiError(404, "not_found", message);
 
+export const noSuchParameter = (suggestion: string): string => `no such parameter. ${suggestion}`;
+
+const unknownKeys = unknownKeyErrors((key, suggestion) => `${key}: ${noSuchParameter(suggestion)}`);
+
+/** A zod error map that names the nearest known key, or the nearest member of a discriminated union. */
+export const unknownNames: z.core.$ZodErrorMap = (issue) => {
+  if (issue.code !== "invalid_union" || !(issue.inst instanceof z.ZodDiscriminatedUnion)) return unknownKeys(issue);
+  const { discriminator, options } = issue.inst.def;
+  const known = (options as z.ZodObject[]).map(({ shape }) => String(shape[discriminator].value));
+  return `not a known one. ${suggest(String(Reflect.get(Object(issue.input), discriminator)), known)}`;
+};
+
 export function invalidRequest({ issues }: z.ZodError): ApiError {
-  const lines = issues.map((issue) =>
-    issue.code === "unrecognized_keys"
-      ? `${issue.keys.join(", ")}: no such parameter`
-      : `${issue.path.join(".")}: ${issue.message.replace(/^Invalid (input|option): /, "")}`,
-  );
+  const lines = issues.map(({ code, path, message }) => {
+    if (code === "unrecognized_keys") return [...path, message].join(".");
+    return `${path.join(".") || "body"}: ${message.replace(/^Invalid (input|option): /, "")}`;
+  });
   return new ApiError(400, "bad_parameter", lines.join("; "));
 }
 
-function toApiError(error: unknown, c: ApiContext): ApiError {
-  if (error instanceof ApiError) return error;
-  const { runtime } = c.var;
-  const message = runtime.describe(error);
-  if (error instanceof ConfigError) return new ApiError(503, "bad_setting", message);
-  if (error instanceof SchemaBehindError) return new ApiError(503, "schema_behind", message);
-  if (error instanceof Error && "status" in error && error.status === 400)
-    return new ApiError(400, "bad_request", message);
-
-  runtime.log.error("Request failed", { path: c.req.path, error: message });
-  return new ApiError(503, "unavailable", "The request could not be answered. /health gives the reason if it lasts.");
-}
-
-export function answerError(error: unknown, c: ApiContext): Response {
-  const { status, code, message } = toApiError(error, c);
-  c.header("Cache-Control", "no-store");
-  return c.json({ error: { code, message } }, status);
+/** Parses a request's input, or refuses it with a 400 that names what is wrong. */
+export function parseInput<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  const result = schema.safeParse(input, { error: unknownNames });
+  if (!result.success) throw invalidRequest(result.error);
+  return result.data;
 }

@@ -1,24 +1,13 @@
+import type { MiddlewareHandler } from "hono";
+import { sha1 } from "hono/utils/crypto";
 import { z } from "zod";
-import { type Freshness, freshnessAt, type Mark } from "../core/freshness.ts";
+import { type Freshness, freshnessAt, isTrusted, type Mark } from "../core/freshness.ts";
+import { readFlag } from "../core/settings.ts";
 import { delay, describeDuration, nowSeconds } from "../core/time.ts";
-import type { ApiContext } from "./context.ts";
-import { ApiError } from "./errors.ts";
-import { time } from "./schemas.ts";
-
-export const freshnessSchema = z
-  .object({
-    through: time.nullable().meta({ description: "The tidemark: nothing is missing up to here" }),
-    lagSeconds: z.int().nullable().meta({ description: "How long the oldest undone work has been due" }),
-    ageSeconds: z.int().nullable().meta({ description: "How long ago `through` is" }),
-    stale: z.boolean(),
-    complete: z.boolean().meta({ description: "False when the range asked for has a hole" }),
-  })
-  .meta({ id: "Freshness" });
-
-/** The query parameter that every data route takes. */
-export const freshnessQuery = {
-  maxLag: delay.optional().meta({ description: "Answer 503 if the lag is greater than this, such as `15m`." }),
-};
+import { answerError } from "./answer-error.ts";
+import type { ApiContext, ApiEnv } from "./context.ts";
+import { ApiError, parseInput } from "./errors.ts";
+import { Reads } from "./reads.ts";
 
 export const FRESHNESS_HEADERS = {
   through: "Tidemark-Through",
@@ -26,23 +15,78 @@ export const FRESHNESS_HEADERS = {
   ageSeconds: "Tidemark-Age-Seconds",
   stale: "Tidemark-Stale",
   complete: "Tidemark-Complete",
+  rebuilding: "Tidemark-Rebuilding",
 } as const;
 
-/** A cached answer states a freshness that is this much out of date at most. */
-const MAX_AGE_SECONDS = 30;
+export const SIMULATED_HEADER = "Tidemark-Simulated";
 
-/** Every data route ends here: it repeats the freshness in headers, limits caching, and enforces `maxLag`. */
-export function stateFreshness(c: ApiContext, mark: Mark, maxLag: number | undefined, now = nowSeconds()): Freshness {
-  const freshness = freshnessAt(mark, now);
-  for (const [field, header] of Object.entries(FRESHNESS_HEADERS)) {
-    c.header(header, String(freshness[field as keyof Freshness]));
-  }
-  c.header("Cache-Control", maxLag === undefined ? `public, max-age=${MAX_AGE_SECONDS}` : "no-store");
+/** The query parameter that every data route takes. */
+export const freshnessQuery = z.object({
+  maxLag: delay.optional().meta({
+    description: "Answer 503 if the lag is greater than this, such as `15m`, or if the source is halted or disputed.",
+  }),
+});
 
-  const { lagSeconds } = freshness;
-  if (maxLag !== undefined && (lagSeconds === null || lagSeconds > maxLag)) {
-    const lag = lagSeconds === null ? "has not finished its first sync" : `is ${describeDuration(lagSeconds)} behind`;
-    throw new ApiError(503, "stale", `The data ${lag}, and maxLag is ${describeDuration(maxLag)}.`);
-  }
-  return freshness;
+const NO_FRESHNESS = new ApiError(
+  500,
+  "no_freshness",
+  "This route read stored data without its freshness. Read through c.var.db, not the DB or FILES binding.",
+);
+
+function maxLagRefusal(mark: Mark, { lagSeconds }: Freshness, maxLag: number): ApiError | undefined {
+  const refuse = (problem: string) =>
+    new ApiError(503, "stale", `The data ${problem}, and maxLag is ${describeDuration(maxLag)}.`);
+  if (lagSeconds === null) return refuse("has not finished its first sync");
+  if (lagSeconds > maxLag) return refuse(`is ${describeDuration(lagSeconds)} behind`);
+  if (!isTrusted(mark)) return refuse("comes from a source that is halted, disputed or unconfigured (see /health)");
+  return undefined;
 }
+
+/** Ages change every second. An ETag that followed them would never match, so it is a weak one that leaves them out. */
+const AGES = /"ageSeconds":\d+/g;
+
+/** Adds fields to a body that is a JSON object, without parsing it again. */
+async function extendBody(c: ApiContext, fields: object): Promise<void> {
+  const added = JSON.stringify(fields).slice(1, -1);
+  if (!added || !c.res.headers.get("Content-Type")?.startsWith("application/json")) return;
+  let text = (await c.res.text()).trim();
+  if (text.startsWith("{")) text = `${text.slice(0, -1)}${/^\{\s*\}$/.test(text) ? "" : ","}${added}}`;
+  c.res = new Response(text, { status: c.res.status, headers: { "Content-Type": "application/json" } });
+  c.res.headers.delete("Content-Length");
+  c.res.headers.set("ETag", `W/"${await sha1(text.replace(AGES, ""))}"`);
+}
+
+/**
+ * States the freshness of whatever the route has read: in headers, and in the body if that is a JSON object. It
+ * enforces `maxLag`, and withholds an answer that was read from storage by some way that left no mark.
+ */
+export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
+  const { maxLag } = parseInput(freshnessQuery, { maxLag: c.req.query("maxLag") });
+  const reads = new Reads(c.var.runtime, c.var.hasToken);
+  c.set("reads", reads);
+  c.set("db", reads.database());
+  await next();
+
+  const { mark } = reads;
+  const { status } = c.res;
+  const freshness = mark && freshnessAt(mark, nowSeconds());
+  let refusal: ApiError | undefined;
+  if (!freshness) {
+    if (status === 200 && c.var.usedStorage && ["GET", "HEAD"].includes(c.req.method)) refusal = NO_FRESHNESS;
+  } else if (maxLag !== undefined && (c.res.ok || status === 404)) {
+    // A source that is behind cannot know that something does not exist, so a 404 is refused too.
+    refusal = maxLagRefusal(mark, freshness, maxLag);
+  }
+
+  if (refusal) {
+    c.res = answerError(refusal, c);
+  } else if (c.res.ok && c.res.body && !reads.isFile) {
+    await extendBody(c, { freshness, simulated: readFlag(c.env.SIMULATED) || undefined });
+  }
+  if (!freshness) return;
+  if (reads.isPrivate) c.res.headers.set("Cache-Control", "private, no-store");
+  else if (maxLag !== undefined) c.res.headers.set("Cache-Control", "no-store");
+  for (const [field, value] of Object.entries(freshness)) {
+    c.res.headers.set(FRESHNESS_HEADERS[field as keyof Freshness], String(value));
+  }
+};

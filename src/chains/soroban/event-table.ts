@@ -1,16 +1,15 @@
-import { and, asc, gt, lte, type SQL } from "drizzle-orm";
+import { and, gt, lte, type SQL } from "drizzle-orm";
 import { HaltError } from "../../core/errors.ts";
 import { type Database, inList } from "../../store/database.ts";
 import { insert, remove, upsert, type Write } from "../../store/write.ts";
 import type { SorobanEvent } from "./event.ts";
 import { sorobanEvents as events, sorobanSnapshots as snapshots } from "./schema.ts";
-import { narrow } from "./search.ts";
 import { plain, type Value } from "./value.ts";
 
-const PLACES = 100_000;
+export const PLACES = 100_000;
 /** A ledger's last places are for snapshots. */
 const EVENT_PLACES = 90_000;
-const POSITIONS_PER_SOURCE = 1_000_000_000 * PLACES;
+export const POSITIONS_PER_SOURCE = 1_000_000_000 * PLACES;
 const ROWS_PER_PURGE = 5_000;
 
 /** A position is a ledger and a place in it, as one number. This is the last position of the ledger. */
@@ -19,12 +18,6 @@ export const positionAfter = (ledger: number): number => (ledger + 1) * PLACES -
 export const ledgerAt = (position: number): number => Math.floor(position / PLACES);
 
 export type StoredEvent = SorobanEvent & { position: number };
-
-export interface EventFilter {
-  contract?: string;
-  topic0?: string;
-  topic1?: string;
-}
 
 function topicText(topic: Value | undefined): string | null {
   const text = topic === undefined ? null : plain(topic);
@@ -71,23 +64,10 @@ export class EventTable {
   }
 
   /** Oldest first, after one position and up to another. */
-  async read(after: number, through: number, limit: number, condition?: SQL): Promise<StoredEvent[]> {
-    const wanted = and(this.#between(events, after, through), condition);
+  async read(after: number, through: number, limit: number): Promise<StoredEvent[]> {
+    const wanted = this.#between(events, after, through);
     const rows = await this.#db.select().from(events).where(wanted).orderBy(events.key).limit(limit);
     return rows.map(({ key, topic0, topic1, ...event }) => ({ ...event, position: key - this.#base }));
-  }
-
-  /** Like `read`, with a bound on the rows it looks at. `stop` is the position at which it gave up, if it did. */
-  async search(after: number, through: number, limit: number, { topic1, topic0, contract }: EventFilter) {
-    const filters = [
-      [events.topic1, topic1],
-      [events.topic0, topic0],
-      [events.contract, contract],
-    ] as const;
-    const keys = this.#between(events, after, through);
-    const { where, stop } = await narrow((query) => query(this.#db), events.key, keys, filters, asc);
-    const stopped = stop && stop - this.#base;
-    return { events: await this.read(after, stopped ?? through, limit, where), stop: stopped };
   }
 
   addSnapshot(ledger: number, serial: number, data: unknown): Write {

@@ -1,6 +1,6 @@
 import type { Feed } from "../../runtime/source.ts";
 import { EventTable, positionAfter } from "./event-table.ts";
-import { describeEvent } from "./routes.ts";
+import { describeEvent } from "./lists.ts";
 import { currentState, type SorobanState, type Wanted } from "./state.ts";
 
 /** A feed's cursor as a position, unless it is none or lies past the last one stored. */

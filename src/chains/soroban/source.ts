@@ -1,16 +1,16 @@
 import { z } from "zod";
-import type { Plugin } from "../../config.ts";
 import { ConfigError, parseConfig } from "../../core/errors.ts";
 import { readUrls, type Variables } from "../../core/settings.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import type { Source } from "../../runtime/source.ts";
+import type { List } from "../../sync/stream/list.ts";
 import { applySorobanCommand } from "./commands.ts";
 import { eventFeed } from "./feed.ts";
 import { CONTRACTS_PER_FILTER, MAX_FILTERS } from "./get-events.ts";
 import { identityOf } from "./identity.ts";
 import { SorobanIndexer } from "./indexer.ts";
+import { eventList, LAST_LEDGER } from "./lists.ts";
 import type { Projection } from "./projection.ts";
-import { eventRoutes, LAST_LEDGER } from "./routes.ts";
 import { sorobanEvents, sorobanSnapshots } from "./schema.ts";
 import { currentState, type SorobanState, sorobanStatus, type Wanted } from "./state.ts";
 import { isAddress } from "./value.ts";
@@ -34,7 +34,8 @@ export interface SorobanConfig extends StellarConfig {
   contracts: readonly string[];
 }
 
-export interface SorobanSource extends Source<SorobanState>, Wanted, Plugin {
+export interface SorobanSource extends Source<SorobanState>, Wanted {
+  readonly lists: readonly List[];
   readonly passphrase: string;
   readonly rpcUrlsVar: string;
   readonly archiveUrlsVar: string;
@@ -102,7 +103,7 @@ export function sorobanSource(config: z.output<typeof schema>, projection?: Proj
     syncStatus: (state) => sorobanStatus(currentState(state, wanted)),
     applyCommand: (state, command, { now }) => applySorobanCommand(currentState(state, wanted), command, now, wanted),
     open: (host) => new SorobanIndexer(source, host),
-    routes: (api) => eventRoutes(api, source),
+    lists: [eventList(id, wanted.contracts)],
   };
   return source;
 }

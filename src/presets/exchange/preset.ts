@@ -7,7 +7,7 @@ import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import { checkManifests, witnessLog } from "./cross-check.ts";
 import { engineProjection } from "./engine/projection.ts";
 import { LEDGER_TABLES, type TablesConfig, tablesSchema } from "./ledger/mapping.ts";
-import { exchangeRoutes } from "./routes.ts";
+import { LISTS } from "./lists.ts";
 
 export interface ExchangeOptions {
   canton?: {
@@ -55,6 +55,6 @@ export function exchange(options: ExchangeOptions = {}): Required<Config> {
   };
   return {
     sources: Object.values(sources),
-    plugins: [{ page: "exchange", routes: (api) => exchangeRoutes(api, sources) }],
+    plugins: [{ page: "exchange", lists: LISTS }],
   };
 }

@@ -1,6 +1,5 @@
 import { z } from "zod";
 import type { Projection } from "../../chains/soroban/projection.ts";
-import { eventRoutes } from "../../chains/soroban/routes.ts";
 import {
   contractId,
   type SorobanSource,
@@ -8,6 +7,7 @@ import {
   sorobanSource,
   stellarFields,
 } from "../../chains/soroban/source.ts";
+import type { Plugin } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration } from "../../core/time.ts";
 import { type BootstrapCarry, bootstrap, restore, type Snapshot } from "./bootstrap.ts";
@@ -16,10 +16,10 @@ import { lendingFeed } from "./feed.ts";
 import { lendingFiles } from "./files.ts";
 import { project } from "./project.ts";
 import { type AuditCarry, reconcile } from "./reconcile.ts";
-import { accountRoutes } from "./routes/accounts.ts";
-import { activityRoutes } from "./routes/activity.ts";
-import { candidateRoutes } from "./routes/candidates.ts";
-import { marketRoutes } from "./routes/markets.ts";
+import { accountList, accountRoute } from "./routes/accounts.ts";
+import { activityList, liquidationList } from "./routes/activity.ts";
+import { candidateRoute } from "./routes/candidates.ts";
+import { historyList, marketList } from "./routes/markets.ts";
 import { accounts, activity, history, liquidations, markets, ranking, shareSums, watch } from "./schema.ts";
 import type { Contracts } from "./shapes.ts";
 import { viewsOf } from "./views.ts";
@@ -68,19 +68,22 @@ function projectionOf(config: z.output<typeof schema>): Projection<Fact, Snapsho
 }
 
 /** The XOXNO lending protocol on Soroban: its three contracts as one stream, and everything under `/v1/lending`. */
-export function lending(input: LendingConfig): SorobanSource {
+export function lending(input: LendingConfig): SorobanSource & Plugin {
   const config = parseConfig(schema, input, "lending()");
   const { controller, pool, nft } = config;
   const events = sorobanSource({ ...config, contracts: [controller, pool, nft] }, projectionOf(config));
 
-  const source: SorobanSource = {
+  const lists = [marketList, historyList, accountList, activityList, liquidationList].map((list) => list(events.id));
+  const source: SorobanSource & Plugin = {
     ...events,
     identity: `${events.identity}:${controller}`,
     feed: lendingFeed(events),
     files: [lendingFiles(events)],
     page: "lending",
+    lists: [...events.lists, ...lists],
     routes(api) {
-      for (const add of [eventRoutes, marketRoutes, accountRoutes, activityRoutes, candidateRoutes]) add(api, source);
+      accountRoute(api, source);
+      candidateRoute(api, source);
     },
   };
   return source;

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { wholeNumber } from "../../core/settings.ts";
 import { DAY, instant } from "../../core/time.ts";
-import { freshnessQuery } from "../../server/freshness.ts";
 import { timeParameter } from "../../server/schemas.ts";
 
 /** The longest quarter. For Loop's largest market that is some 10 MB of JSON. */
@@ -31,7 +30,6 @@ export const marketQuery = z.object({
     .meta({ description: "Adds the columns after `active_vaults` to the daily CSV." }),
   limit: wholeNumber(1, MAX_HOURS).optional().meta({ description: "Hours to a page." }),
   cursor: instant.optional().meta({ description: "The `next` of the page before." }),
-  ...freshnessQuery,
 });
 
 export type MarketQuery = z.output<typeof marketQuery>;

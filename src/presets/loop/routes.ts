@@ -1,4 +1,3 @@
-import { createRoute } from "@hono/zod-openapi";
 import { mapValues, pick } from "es-toolkit";
 import { z } from "zod";
 import type { Range } from "../../core/ranges.ts";
@@ -6,11 +5,11 @@ import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
 import type { Published } from "../../exports/files/manifest.ts";
 import type { Api, ApiContext } from "../../server/context.ts";
 import { answerCsv, csvContent } from "../../server/csv.ts";
+import { dataRoute, withFreshness } from "../../server/data-route.ts";
 import { ApiError, badParameter, notFound } from "../../server/errors.ts";
-import { freshnessQuery, freshnessSchema, stateFreshness } from "../../server/freshness.ts";
 import { sourceNamed } from "../../server/lookup.ts";
 import { answerFile, fileSchema, openFile } from "../../server/published.ts";
-import { errors, json, time } from "../../server/schemas.ts";
+import { json, time } from "../../server/schemas.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { Dated, MarketDay } from "./days.ts";
 import { hourlyPage } from "./hourly.ts";
@@ -21,12 +20,10 @@ import { MARKET_COLUMNS } from "./metrics.ts";
 import type { Market, Registry } from "./registry.ts";
 import { STANDARD_COLUMNS, VAULT_TABLE_COLUMNS, vaultTable } from "./tables.ts";
 
-const marketsRoute = createRoute({
-  method: "get",
+const marketsRoute = dataRoute({
   path: "/api/markets",
   summary: "Loop's markets, vaults and series, from R2 alone",
-  request: { query: z.object(freshnessQuery) },
-  responses: { 200: json("`meta.json`, and `source`", fileSchema), ...errors(400, 503) },
+  responses: { 200: json("`meta.json`, and `source`", fileSchema) },
 });
 
 const hoursSchema = z.array(z.looseObject({ ts: time, block: z.int() }));
@@ -36,20 +33,17 @@ const hourlySchema = z.object({
   hourly: hoursSchema,
   vaults: z.record(z.string(), hoursSchema),
   next: z.string().nullable(),
-  freshness: freshnessSchema,
 });
 
-const marketRoute = createRoute({
-  method: "get",
+const marketRoute = dataRoute({
   path: "/api/markets/{id}",
   summary: "One market's figures and its vaults', by day or by hour",
   request: { params: z.object({ id: z.string() }), query: marketQuery },
   responses: {
     200: {
       description: "The market's file, or a page of hours",
-      content: { ...json("", z.union([fileSchema, hourlySchema])).content, ...csvContent },
+      content: { ...json("", z.union([fileSchema, withFreshness(hourlySchema)])).content, ...csvContent },
     },
-    ...errors(400, 503),
     404: json("An unknown market, for which `error` is text, or an unknown vault", z.object({ error: z.unknown() })),
   },
 });
@@ -82,9 +76,9 @@ function statePartial(c: ApiContext, daily: readonly MarketDay[]): void {
 }
 
 async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
-  const { from = 0, to = NEVER, format, maxLag } = query;
+  const { from = 0, to = NEVER, format } = query;
   const published = await open(c, id);
-  if (format !== "csv" && from === 0 && to === NEVER && !query.vault) return answerFile(c, published, maxLag);
+  if (format !== "csv" && from === 0 && to === NEVER && !query.vault) return answerFile(c, published);
 
   const file = JSON.parse(published.text) as MarketFile;
   const [first, last] = [isoDay(from), isoDay(to)];
@@ -93,10 +87,9 @@ async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
   if (format !== "csv") {
     const analytics = mapValues(file.analytics, within<Dated>);
     const text = JSON.stringify({ ...file, daily, vaults: pickVault(vaults, query), analytics });
-    return answerFile(c, { ...published, text }, maxLag);
+    return answerFile(c, { ...published, text });
   }
 
-  stateFreshness(c, published.entry.mark, maxLag);
   if (!wantsVaults(query)) {
     statePartial(c, daily);
     return answerCsv(c, `loop-${id}-daily`, ["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
@@ -106,12 +99,13 @@ async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
 }
 
 async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
-  const { runtime } = c.var;
+  const { runtime, reads } = c.var;
   const { to = NEVER, from = Math.min(to, nowSeconds()) - DEFAULT_SPAN + 1, cursor = from, limit, format } = query;
-  const grid = new GridView(runtime.db, await runtime.view(sourceNamed(runtime.sources, market.chain)));
+  const sourceView = await reads.view(sourceNamed(runtime.sources, market.chain));
+  const grid = new GridView(runtime.db, sourceView);
   const view = new MarketView(grid, market);
   const times: Range = [Math.max(0, query.from ?? Math.min(from, cursor)), floorTo(to, HOUR) + HOUR];
-  const freshness = stateFreshness(c, grid.mark({ series: view.series, times }), query.maxLag);
+  reads.setMark(sourceView, grid.mark({ series: view.series, times }));
 
   const { hourly, vaults, next } = await hourlyPage(
     grid,
@@ -129,16 +123,14 @@ async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
   if (next) c.header("Link", `<?${new URLSearchParams({ ...c.req.query(), cursor: next })}>; rel="next"`);
 
   const { id } = market;
-  if (format !== "csv") return c.json({ market: id, hourly, vaults: pickVault(vaults, query), next, freshness }, 200);
+  if (format !== "csv") return c.json({ market: id, hourly, vaults: pickVault(vaults, query), next }, 200);
   if (!wantsVaults(query)) return answerCsv(c, `loop-${id}-hourly`, ["ts", "block", ...MARKET_COLUMNS], hourly);
   const rows = vaultTable(vaults, ({ ts }) => ts.slice(0, 13));
   return answerCsv(c, `loop-${id}-vaults-hourly`, ["ts", "block", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
 }
 
 export function loopRoutes(api: Api, { markets }: Registry): void {
-  api.openapi(marketsRoute, async (c) =>
-    answerFile(c, await open(c, "meta"), c.req.valid("query").maxLag, { source: "static" }),
-  );
+  api.openapi(marketsRoute, async (c) => answerFile(c, await open(c, "meta"), { source: "static" }));
 
   api.openapi(marketRoute, async (c) => {
     const { id } = c.req.valid("param");

@@ -2,9 +2,9 @@ import type { MiddlewareHandler } from "hono";
 import { textVariables } from "../../core/settings.ts";
 import { DAY, nowSeconds } from "../../core/time.ts";
 import type { Source } from "../../runtime/source.ts";
-import { bearerOf, isToken, READ_TOKENS } from "../auth.ts";
+import { answerError } from "../answer-error.ts";
 import type { ApiEnv } from "../context.ts";
-import { ApiError, answerError } from "../errors.ts";
+import { ApiError } from "../errors.ts";
 import { isLocal } from "./address.ts";
 import { Allowance } from "./allowance.ts";
 import { MeteredRuntime } from "./metered-runtime.ts";
@@ -23,7 +23,7 @@ const SPENT = new ApiError(
 export function guardAnonymous(sources: readonly Source[]): MiddlewareHandler<ApiEnv> {
   const allowance = new Allowance();
   return async (c, next) => {
-    if (await isToken(c.env, READ_TOKENS, bearerOf(c))) return next();
+    if (c.var.hasToken) return next();
     // A local database has no quota to keep, unless its owner sets one.
     if (isLocal(c) && !textVariables(c.env).ANONYMOUS_ROWS_PER_DAY) return next();
     const unmetered = c.var.runtime;

@@ -1,6 +1,6 @@
 import { type Env, Runtime } from "../../runtime/runtime.ts";
 import type { Source } from "../../runtime/source.ts";
-import type { Database } from "../../store/database.ts";
+import type { Store } from "../../store/store.ts";
 import type { Allowance } from "./allowance.ts";
 
 /** The Free plan has one call to an object for every 50 rows, and indexing needs both. */
@@ -19,9 +19,9 @@ export class MeteredRuntime extends Runtime {
     this.#allowance = allowance;
   }
 
-  override get db(): Database {
+  override get store(): Store {
     this.spend(0);
-    return super.db;
+    return super.store;
   }
 
   override get coordinator(): Runtime["coordinator"] {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Config } from "../../config.ts";
 import { catalogueOf } from "../../exports/files/catalogue.ts";
 import type { Api } from "../context.ts";
+import { simulatedField } from "../data-route.ts";
 import { json } from "../schemas.ts";
 
 const catalogueSchema = z.object({
@@ -16,6 +17,7 @@ const catalogueSchema = z.object({
     }),
   ),
   series: z.array(z.looseObject({ id: z.string(), file: z.string() })),
+  ...simulatedField,
 });
 
 const route = createRoute({

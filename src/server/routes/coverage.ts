@@ -1,12 +1,11 @@
-import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { freshnessAt, worstMark } from "../../core/freshness.ts";
+import { freshnessAt } from "../../core/freshness.ts";
 import { describeCoverage } from "../../sync/coverage.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import { isGrid } from "../../sync/grid/series.ts";
 import type { Api } from "../context.ts";
-import { freshnessQuery, freshnessSchema, stateFreshness } from "../freshness.ts";
-import { errors, json, time } from "../schemas.ts";
+import { dataJson, dataRoute, freshnessSchema, type WithFreshness } from "../data-route.ts";
+import { time } from "../schemas.ts";
 
 const position = z.union([time, z.int()]);
 
@@ -21,24 +20,20 @@ const coverage = { ...coverageFields, freshness: freshnessSchema };
 const coverageSchema = z.object({
   sources: z.array(z.object({ id: z.string(), kind: z.enum(["grid", "stream"]), ...coverage })),
   series: z.array(z.object({ id: z.string(), source: z.string(), ...coverage })),
-  freshness: freshnessSchema,
 });
 
-export type CoverageReport = z.infer<typeof coverageSchema>;
+export type CoverageReport = WithFreshness<z.infer<typeof coverageSchema>>;
 
-const route = createRoute({
-  method: "get",
+const route = dataRoute({
   path: "/v1/coverage",
   summary: "What is stored and what is missing, by source and by series",
-  request: { query: z.object(freshnessQuery) },
-  responses: { 200: json("The ranges", coverageSchema), ...errors(400, 503) },
+  responses: { 200: dataJson("The ranges", coverageSchema) },
 });
 
 export function coverageRoutes(api: Api): void {
   api.openapi(route, async (c) => {
-    const { runtime } = c.var;
-    const views = await runtime.views();
-    const freshness = stateFreshness(c, worstMark(views.map((view) => view.mark())), c.req.valid("query").maxLag);
+    const { runtime, reads } = c.var;
+    const views = await reads.views();
 
     const sources = views.map((view) => ({
       id: view.source.id,
@@ -60,6 +55,6 @@ export function coverageRoutes(api: Api): void {
           };
         });
       });
-    return c.json({ sources, series, freshness }, 200);
+    return c.json({ sources, series }, 200);
   });
 }

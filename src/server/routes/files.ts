@@ -3,23 +3,21 @@ import { z } from "zod";
 import { readManifest } from "../../exports/files/bucket.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
+import { dataRoute } from "../data-route.ts";
 import { notFound } from "../errors.ts";
-import { freshnessQuery } from "../freshness.ts";
 import { answerFile, fileSchema, openFile } from "../published.ts";
 import { errors, json } from "../schemas.ts";
 
-const route = createRoute({
-  method: "get",
+const route = dataRoute({
   path: "/data/{file}",
   summary: "An end-of-day file, from R2 alone",
   request: {
     params: z.object({ file: z.string().meta({ examples: ["catalogue.json"] }) }),
-    query: z.object(freshnessQuery),
   },
   responses: {
     200: json("The file", fileSchema),
     204: { description: "With `Prefer: optional`: no files have been published yet" },
-    ...errors(400, 404, 503),
+    ...errors(404),
   },
 });
 
@@ -42,10 +40,9 @@ export function fileRoutes(api: Api): void {
 
   api.openapi(route, async (c) => {
     const { file } = c.req.valid("param");
-    const { maxLag } = c.req.valid("query");
     if (c.req.header("Prefer") === "optional" && !(await readManifest(c.env.FILES))) return c.body(null, 204);
     const published = file.endsWith(".json") ? await openFile(c, file.slice(0, -".json".length)) : null;
     if (!published) throw notFound(`There is no file ${file}.`);
-    return answerFile(c, published, maxLag);
+    return answerFile(c, published);
   });
 }

@@ -1,7 +1,5 @@
-import { createRoute } from "@hono/zod-openapi";
 import { desc } from "drizzle-orm";
 import { z } from "zod";
-import { worstMark } from "../../core/freshness.ts";
 import { isoTime } from "../../core/time.ts";
 import { healthOf } from "../../runtime/health.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
@@ -12,8 +10,8 @@ import { describeCoverage } from "../../sync/coverage.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import { isGrid } from "../../sync/grid/series.ts";
 import type { Api } from "../context.ts";
-import { freshnessQuery, freshnessSchema, stateFreshness } from "../freshness.ts";
-import { errors, json, time } from "../schemas.ts";
+import { dataJson, dataRoute, type WithFreshness } from "../data-route.ts";
+import { time } from "../schemas.ts";
 import { coverageFields } from "./coverage.ts";
 import { sourceHealthSchema } from "./health.ts";
 
@@ -52,30 +50,26 @@ const sourceStatusSchema = sourceHealthSchema.extend({
 
 const statusSchema = z.object({
   ok: z.boolean(),
-  simulated: z.boolean(),
   sources: z.array(sourceStatusSchema),
   runs: z.array(runSchema).meta({ description: "The latest cycles, newest first" }),
   commands: z
     .array(z.object({ source: z.string(), at: time, command: z.looseObject({ name: z.string() }) }))
     .meta({ description: "The latest commands of operators, newest first" }),
-  freshness: freshnessSchema,
 });
 
-export type StatusReport = z.infer<typeof statusSchema>;
+export type StatusReport = WithFreshness<z.infer<typeof statusSchema>>;
 
-const route = createRoute({
-  method: "get",
+const route = dataRoute({
   path: "/v1/status",
   summary: "Each source's health, coverage and last audit, with the latest cycles and commands",
-  request: { query: z.object(freshnessQuery) },
-  responses: { 200: json("The status, healthy or not", statusSchema), ...errors(400, 503) },
+  responses: { 200: dataJson("The status, healthy or not", statusSchema) },
 });
 
 export function describeRun(run: Run): z.infer<typeof runSchema> {
   return { ...run, startedAt: isoTime(run.startedAt), endedAt: isoTime(run.endedAt) };
 }
 
-async function statusOf(runtime: Runtime, view: SourceView): Promise<z.infer<typeof sourceStatusSchema>> {
+async function describeSource(runtime: Runtime, view: SourceView): Promise<z.infer<typeof sourceStatusSchema>> {
   const { source, syncStatus } = view;
   const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
   const head = grid?.state.head;
@@ -93,12 +87,11 @@ async function statusOf(runtime: Runtime, view: SourceView): Promise<z.infer<typ
 
 export function statusRoutes(api: Api): void {
   api.openapi(route, async (c) => {
-    const { runtime } = c.var;
+    const { runtime, reads } = c.var;
     const { db } = runtime;
-    const views = await runtime.views();
-    const freshness = stateFreshness(c, worstMark(views.map((view) => view.mark())), c.req.valid("query").maxLag);
+    const views = await reads.views();
     const [sources, runs, logged] = await Promise.all([
-      Promise.all(views.map((view) => statusOf(runtime, view))),
+      Promise.all(views.map((view) => describeSource(runtime, view))),
       recentRuns(db, LISTED),
       db.select().from(commands).orderBy(desc(commands.seq)).limit(LISTED),
     ]);
@@ -106,11 +99,11 @@ export function statusRoutes(api: Api): void {
     c.header("Cache-Control", "no-store");
     const status = {
       ok: sources.every(({ ok }) => ok),
-      simulated: runtime.settings.SIMULATED,
+      // The middleware adds `simulated` where it is true.
+      ...(!runtime.settings.SIMULATED && { simulated: false }),
       sources,
       runs: runs.map(describeRun),
       commands: logged.map(({ source, at, command }) => ({ source, at: isoTime(at), command })),
-      freshness,
     };
     return c.json(status, 200);
   });

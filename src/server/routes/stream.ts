@@ -1,12 +1,13 @@
 import { createRoute } from "@hono/zod-openapi";
+import { attempt } from "es-toolkit";
 import { clientOf } from "../anonymous/address.ts";
 import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
-import { bearerOf, isToken, READ_TOKENS, subprotocolsOf, unauthorized } from "../auth.ts";
+import { bearerToken, bearsToken, READ_TOKENS, unauthorized } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { ApiError } from "../errors.ts";
 import { errors } from "../schemas.ts";
 import { AUDIENCE_HEADER, CLIENT_HEADER } from "../websocket/audience.ts";
-import { SUBPROTOCOL } from "../websocket/protocol.ts";
+import { SUBPROTOCOL, TOKEN_PREFIX } from "../websocket/protocol.ts";
 
 export const STREAM_PATH = "/v1/stream";
 
@@ -27,8 +28,13 @@ export function streamRoutes(api: Api): void {
     if (c.req.header("Upgrade")?.toLowerCase() !== "websocket") {
       throw new ApiError(426, "upgrade_required", "Open this route as a WebSocket.");
     }
-    const token = bearerOf(c);
-    if (token !== undefined && !(await isToken(c.env, READ_TOKENS, token))) throw unauthorized(c, READ_TOKENS);
+    const offered = c.req.header("Sec-WebSocket-Protocol")?.split(/\s*,\s*/) ?? [];
+    const encoded = offered.find((name) => name.startsWith(TOKEN_PREFIX))?.slice(TOKEN_PREFIX.length);
+    const token = encoded
+      ? (attempt(() => atob(encoded.replaceAll("-", "+").replaceAll("_", "/")))[1] ?? "")
+      : bearerToken(c.req.raw);
+    const bearing = new Request(c.req.url, { headers: { Authorization: `Bearer ${token}` } });
+    if (token !== undefined && !(await bearsToken(bearing, c.env, READ_TOKENS))) throw unauthorized(c.env, READ_TOKENS);
 
     const { runtime } = c.var;
     if (runtime instanceof MeteredRuntime) runtime.spend(ROWS_PER_OBJECT_CALL);
@@ -39,7 +45,7 @@ export function streamRoutes(api: Api): void {
     const reply = await c.var.runtime.hub(audience).fetch("https://hub/", { headers });
     if (!reply.webSocket) throw new ApiError(429, "too_many_sockets", await reply.text());
 
-    const chosen = subprotocolsOf(c).includes(SUBPROTOCOL) && { "Sec-WebSocket-Protocol": SUBPROTOCOL };
+    const chosen = offered.includes(SUBPROTOCOL) && { "Sec-WebSocket-Protocol": SUBPROTOCOL };
     return new Response(null, { status: 101, webSocket: reply.webSocket, headers: { ...chosen } });
   });
 }

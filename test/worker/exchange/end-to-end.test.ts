@@ -156,7 +156,8 @@ describe("the lists", () => {
     await node.act("trade", { records: 6_000, movesPerBatch: 50 });
     await node.act("moveMoney", { events: 2_000 });
     await sync(worker);
-    for (const { name, filters } of LISTS) {
+    for (const { path, filters } of LISTS) {
+      const name = path.split("/").at(-1);
       const all = await listAll(worker, name);
       const sample = all.slice(Math.floor(all.length / 2)).find(({ account }) => account !== null);
       const fieldOf = (filter) => (filter === "account" && "owner" in sample ? "owner" : filter);

@@ -46,13 +46,13 @@ describe("serving", () => {
     expect(ours.length).toBeGreaterThan(20);
     for (const sql of ours) {
       const plan = await worker.query(`EXPLAIN QUERY PLAN ${sql}`, ...(sql.match(/\?/g) ?? []).map(() => 1));
-      // Markets and the watch row are read whole, the running sums when every account is, and the first row of history by its key.
+      // Markets and the watch row are read whole, the running sums when every account is, a search's bounded subquery, and the first row of history by its key.
       const scans = plan
         .map(({ detail }) => detail)
         .filter((step) =>
-          /^SCAN (?!lending_markets|lending_watch|lending_shares|m\b|json_each|day)|TEMP B-TREE/.test(step),
+          /^SCAN (?!lending_markets|lending_watch|lending_shares|m\b|json_each|day|scanned)|TEMP B-TREE/.test(step),
         );
-      expect([sql, sql.endsWith('order by "lending_history"."key" limit ?') ? [] : scans]).toEqual([sql, []]);
+      expect([sql, sql.includes('order by "lending_history"."key" limit') ? [] : scans]).toEqual([sql, []]);
     }
   });
 

@@ -1,19 +1,19 @@
-import { createRoute } from "@hono/zod-openapi";
-import { and, eq, gt } from "drizzle-orm";
+import { eq } from "drizzle-orm";
 import { z } from "zod";
-import type { SorobanSource } from "../../../chains/soroban/source.ts";
 import { isoTime, isoTimeOrNull } from "../../../core/time.ts";
+import type { Source } from "../../../runtime/source.ts";
+import type { SourceView } from "../../../runtime/source-view.ts";
 import type { Api } from "../../../server/context.ts";
+import { dataJson, dataRoute } from "../../../server/data-route.ts";
 import { notFound } from "../../../server/errors.ts";
-import { freshnessQuery, freshnessSchema, stateFreshness } from "../../../server/freshness.ts";
-import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
-import { errors, json, time } from "../../../server/schemas.ts";
+import { errors, time } from "../../../server/schemas.ts";
+import { defineList, type List } from "../../../sync/stream/list.ts";
 import { type Health, healthOf, type Quotes, quotesAt } from "../health.ts";
 import { half, tokensOf } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
 import type { Position } from "../shapes.ts";
-import { type Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
-import { accountParameter, addressParameter, hasCurrentPrices, type Served, serve, soFar } from "./serve.ts";
+import { Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
+import { accountParameter, addressParameter, hasCurrentPrices, serve, soFar } from "./serve.ts";
 
 const position = z.object({
   ...marketLabel,
@@ -65,7 +65,11 @@ export class Valuer {
   describe(account: Account, health = this.health(account)): AccountReport {
     const { id, owner, spoke, mode, closed, ledger, supply, debt } = account;
     return {
-      ...{ id: String(id), owner, spoke, closed, ledger },
+      id: String(id),
+      owner,
+      spoke,
+      closed,
+      ledger,
       mode: orNull(mode, (number) => MODES[number] ?? "other"),
       supply: supply.map((one) => ({ ...one, ...this.#describePosition(one, "supplyIndex") })),
       debt: debt.map((one) => this.#describePosition(one, "borrowIndex")),
@@ -86,57 +90,50 @@ export class Valuer {
   }
 }
 
-const valuerFor = (served: Served<unknown>) =>
-  new Valuer(served.catalogue, served.view.moment.now, hasCurrentPrices(served));
+const valuerFor = (view: SourceView, catalogue: Catalogue) =>
+  new Valuer(catalogue, view.moment.now, hasCurrentPrices({ view, catalogue }));
 
-const listRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/accounts",
-  summary: "Accounts with their owners and positions, by number",
-  request: {
-    query: z.object({
-      owner: addressParameter.optional(),
-      status: z.enum(["open", "closed"]).default("open"),
-      ...listQuery,
-    }),
-  },
-  responses: { 200: json("The accounts", listSchema(accountSchema)), ...errors(400, 503) },
-});
+const isClosed = z
+  .enum(["open", "closed"])
+  .default("open")
+  .transform((status) => status === "closed");
 
-const oneRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/accounts/{id}",
-  summary: "One account, open or closed",
-  request: { params: z.object({ id: accountParameter }), query: z.object(freshnessQuery) },
-  responses: {
-    200: json("The account", accountSchema.extend({ freshness: freshnessSchema })),
-    ...errors(400, 404, 503),
-  },
-});
-
-export function accountRoutes(api: Api, source: SorobanSource): void {
-  api.openapi(listRoute, async (c) => {
-    const { owner, status, limit, cursor, maxLag } = c.req.valid("query");
-    const after = gt(accounts.id, readCursor(cursor, z.int()) ?? -1);
-    const query = c.var.runtime.db
-      .select()
-      .from(accounts)
-      .where(and(eq(accounts.closed, status === "closed"), owner ? eq(accounts.owner, owner) : undefined, after))
-      .orderBy(accounts.id)
-      .limit(limit + 1);
-    const served = await serve(c, source, query);
-    const freshness = stateFreshness(c, served.view.mark(), maxLag);
-    const { rows, next } = pageOf(served.rows, limit, ({ id }) => id);
-    const valuer = valuerFor(served);
-    return c.json({ items: rows.map((account) => valuer.describe(account)), next, freshness }, 200);
+export const accountList = (source: string): List =>
+  defineList({
+    path: "/v1/lending/accounts",
+    summary: "Accounts with their owners and positions, by number",
+    source,
+    table: accounts,
+    order: "asc",
+    filters: {
+      owner: { column: accounts.owner, schema: addressParameter.optional() },
+      status: { column: accounts.closed, schema: isClosed },
+    },
+    item: accountSchema,
+    related: Catalogue.queries,
+    present(rows, { view, related }) {
+      const valuer = valuerFor(view, new Catalogue(...related));
+      return rows.map((account) => valuer.describe(account));
+    },
   });
 
+const oneRoute = dataRoute({
+  path: "/v1/lending/accounts/{id}",
+  summary: "One account, open or closed",
+  request: { params: z.object({ id: accountParameter }) },
+  responses: {
+    200: dataJson("The account", accountSchema),
+    ...errors(404),
+  },
+});
+
+export function accountRoute(api: Api, source: Source): void {
   api.openapi(oneRoute, async (c) => {
     const { id } = c.req.valid("param");
-    const served = await serve(c, source, c.var.runtime.db.select().from(accounts).where(eq(accounts.id, id)));
-    const freshness = stateFreshness(c, served.view.mark(), c.req.valid("query").maxLag);
-    const [account] = served.rows;
-    if (!account) throw notFound(`There is no account ${id}${soFar(freshness)}.`);
-    return c.json({ ...valuerFor(served).describe(account), freshness }, 200);
+    const { view, catalogue, rows } = await serve(c, source, (db) =>
+      db.select().from(accounts).where(eq(accounts.id, id)),
+    );
+    if (!rows[0]) throw notFound(`There is no account ${id}${soFar(view)}.`);
+    return c.json(valuerFor(view, catalogue).describe(rows[0]), 200);
   });
 }

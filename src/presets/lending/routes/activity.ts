@@ -1,24 +1,11 @@
-import { createRoute } from "@hono/zod-openapi";
-import { and, desc, gt, lte } from "drizzle-orm";
-import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { z } from "zod";
-import {
-  checkLedgers,
-  ledgersQuery,
-  markOfLedgers,
-  pageOfSearch,
-  SEARCH_NOTE,
-} from "../../../chains/soroban/routes.ts";
-import { narrow } from "../../../chains/soroban/search.ts";
-import type { SorobanSource } from "../../../chains/soroban/source.ts";
+import { ledgerRange } from "../../../chains/soroban/lists.ts";
 import { isoTime } from "../../../core/time.ts";
-import type { Api, ApiContext } from "../../../server/context.ts";
-import { stateFreshness } from "../../../server/freshness.ts";
-import { listQuery, listSchema, readCursor } from "../../../server/paging.ts";
-import { errors, json, time } from "../../../server/schemas.ts";
-import { type ActivityRow, activity, keyAfter, type LiquidationRow, liquidations } from "../schema.ts";
-import { type Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
-import { accountParameter, addressParameter, marketParameter, serve } from "./serve.ts";
+import { time } from "../../../server/schemas.ts";
+import { defineList, type List } from "../../../sync/stream/list.ts";
+import { type ActivityRow, activity, KEYS_PER_LEDGER, type LiquidationRow, liquidations } from "../schema.ts";
+import { Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
+import { accountParameter, addressParameter, marketParameter } from "./serve.ts";
 
 const origin = { id: z.string(), ledger: z.int(), at: time, eventId: z.string(), txHash: z.string() };
 
@@ -69,7 +56,11 @@ export function describeActivity(row: ActivityRow, catalogue: Catalogue): Activi
   const { kind, market, side, detail } = row;
   return {
     ...describeOrigin(row),
-    ...{ kind, account: orNull(row.account, String), market, symbol: catalogue.symbol(market), side },
+    kind,
+    account: orNull(row.account, String),
+    market,
+    symbol: catalogue.symbol(market),
+    side,
     amount: catalogue.tokens(market, row.amount),
     shares: orNull(row.shares, ray),
     sharesChange: orNull(row.sharesChange, ray),
@@ -100,78 +91,43 @@ export function describeLiquidation(row: LiquidationRow, catalogue: Catalogue): 
   };
 }
 
-const searchQuery = z.object({ account: accountParameter.optional(), ...ledgersQuery, ...listQuery });
-
-const activityRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/activity",
-  summary: "What accounts and markets have done, newest first",
-  description: SEARCH_NOTE,
-  request: { query: searchQuery.extend({ market: marketParameter.optional(), kind: z.string().max(40).optional() }) },
-  responses: { 200: json("The activity", listSchema(activitySchema)), ...errors(400, 503) },
-});
-
-const liquidationsRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/liquidations",
-  summary: "Liquidations with what was seized, what was received and the fee between, newest first",
-  description: SEARCH_NOTE,
-  request: { query: searchQuery.extend({ liquidator: addressParameter.optional() }) },
-  responses: { 200: json("The liquidations", listSchema(liquidationSchema)), ...errors(400, 503) },
-});
-
-async function search<Table extends typeof activity | typeof liquidations, Item>(
-  c: ApiContext,
-  source: SorobanSource,
-  table: Table,
-  { fromLedger, toLedger, limit, cursor, maxLag }: z.output<typeof searchQuery>,
-  filters: readonly (readonly [SQLiteColumn, string | number | undefined])[],
-  describe: (row: Table["$inferSelect"], catalogue: Catalogue) => Item,
-) {
-  const { runtime } = c.var;
-  checkLedgers(fromLedger, toLedger);
-  const newest = Math.min(keyAfter(toLedger), (readCursor(cursor, z.int()) ?? Number.POSITIVE_INFINITY) - 1);
-  const keysAfter = (key: number) => and(gt(table.key, key), lte(table.key, newest));
-  const first = keyAfter(fromLedger - 1);
-  const { where, stop } = await narrow(
-    (query) => runtime.withSchema(query),
-    table.key,
-    keysAfter(first),
-    filters,
-    desc,
-  );
-  const query = runtime.db
-    .select()
-    .from(table as typeof activity)
-    .where(and(keysAfter(stop === undefined ? first : stop - 1), where))
-    .orderBy(desc(table.key))
-    .limit(limit + 1);
-
-  const { view, state, catalogue, rows: found } = await serve(c, source, query);
-  const mark = markOfLedgers(view, state, fromLedger, toLedger);
-  // Ledgers that have been read again are projected only after the last of them.
-  const freshness = stateFreshness(c, { ...mark, complete: mark.complete && state.rereads.length === 0 }, maxLag);
-  const { rows, next } = pageOfSearch(found, limit, ({ key }) => key, stop);
-  return { items: rows.map((row) => describe(row, catalogue)), next, freshness };
-}
-
-export function activityRoutes(api: Api, source: SorobanSource): void {
-  api.openapi(activityRoute, async (c) => {
-    const query = c.req.valid("query");
-    const filters = [
-      [activity.account, query.account],
-      [activity.kind, query.kind],
-      [activity.market, query.market],
-    ] as const;
-    return c.json(await search(c, source, activity, query, filters, describeActivity), 200);
+export const activityList = (source: string): List =>
+  defineList({
+    path: "/v1/lending/activity",
+    summary: "What accounts and markets have done, newest first",
+    source,
+    table: activity,
+    order: "desc",
+    filters: {
+      account: { column: activity.account, schema: accountParameter.optional() },
+      kind: { column: activity.kind, schema: z.string().max(40).optional() },
+      market: { column: activity.market, schema: marketParameter.optional() },
+    },
+    range: ledgerRange(KEYS_PER_LEDGER),
+    item: activitySchema,
+    related: Catalogue.queries,
+    present(rows, { related }) {
+      const catalogue = new Catalogue(...related);
+      return rows.map((row) => describeActivity(row, catalogue));
+    },
   });
 
-  api.openapi(liquidationsRoute, async (c) => {
-    const query = c.req.valid("query");
-    const filters = [
-      [liquidations.account, query.account],
-      [liquidations.liquidator, query.liquidator],
-    ] as const;
-    return c.json(await search(c, source, liquidations, query, filters, describeLiquidation), 200);
+export const liquidationList = (source: string): List =>
+  defineList({
+    path: "/v1/lending/liquidations",
+    summary: "Liquidations with what was seized, what was received and the fee between, newest first",
+    source,
+    table: liquidations,
+    order: "desc",
+    filters: {
+      account: { column: liquidations.account, schema: accountParameter.optional() },
+      liquidator: { column: liquidations.liquidator, schema: addressParameter.optional() },
+    },
+    range: ledgerRange(KEYS_PER_LEDGER),
+    item: liquidationSchema,
+    related: Catalogue.queries,
+    present(rows, { related }) {
+      const catalogue = new Catalogue(...related);
+      return rows.map((row) => describeLiquidation(row, catalogue));
+    },
   });
-}

@@ -1,15 +1,14 @@
-import { createRoute } from "@hono/zod-openapi";
 import { between } from "drizzle-orm";
 import { sum } from "es-toolkit";
 import { z } from "zod";
-import type { SorobanSource } from "../../../chains/soroban/source.ts";
-import { type Mark, worstMark } from "../../../core/freshness.ts";
+import { freshnessAt, type Mark, worstMark } from "../../../core/freshness.ts";
 import { describeDuration, isoTimeOrNull } from "../../../core/time.ts";
+import type { Source } from "../../../runtime/source.ts";
 import type { Api } from "../../../server/context.ts";
+import { dataJson, dataRoute, type WithFreshness } from "../../../server/data-route.ts";
 import { ApiError } from "../../../server/errors.ts";
-import { stateFreshness } from "../../../server/freshness.ts";
-import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
-import { errors, json, time } from "../../../server/schemas.ts";
+import { pageQuery, pageSchema, readCursor, writeCursor } from "../../../server/paging.ts";
+import { time } from "../../../server/schemas.ts";
 import { type Database, inList } from "../../../store/database.ts";
 import type { Health } from "../health.ts";
 import { WAD } from "../math.ts";
@@ -37,53 +36,51 @@ const candidateSchema = accountSchema.extend({
 
 export type CandidateReport = z.infer<typeof candidateSchema>;
 
-const reportSchema = listSchema(candidateSchema).extend({
+const reportSchema = pageSchema(candidateSchema).extend({
   counts: z.object({ liquidatable: z.int(), unknown: z.int(), healthy: z.int() }).nullable(),
   rankedLedger: z.int().nullable(),
 });
 
-export type CandidatesReport = z.infer<typeof reportSchema>;
+export type CandidatesReport = WithFreshness<z.infer<typeof reportSchema>>;
 
-const route = createRoute({
-  method: "get",
+const route = dataRoute({
   path: "/v1/lending/candidates",
   summary: "Accounts with debt: the liquidatable, then those without a usable price, then the healthy, worst first",
   request: {
-    query: z.object({
+    query: pageQuery.extend({
       status: z.enum(STATUSES).optional(),
       allowStale: z
         .stringbool("expected true or false")
         .default(false)
         .meta({ description: "Answer even when stale." }),
-      ...listQuery,
     }),
   },
-  responses: { 200: json("The candidates", reportSchema), ...errors(400, 503) },
+  responses: { 200: dataJson("The candidates", reportSchema) },
 });
 
 /** Up to `count` accounts of the ranking, from that place among those of the status. */
 async function rankedIds(db: Database, status: Status | undefined, place: number, count: number): Promise<number[]> {
   // In one batch, so that the counts divide this very ranking. Where a status begins is not known before.
   const [first, last] = status && status !== STATUSES[0] ? [0, Number.MAX_SAFE_INTEGER] : [place, place + count];
-  const partOf = (index: number) => Math.floor(index / ACCOUNTS_PER_PART);
+  const partAt = (index: number) => Math.floor(index / ACCOUNTS_PER_PART);
   const [[polled], parts] = await db.batch([
     db.select({ counts: watch.counts }).from(watch),
     db
       .select()
       .from(ranking)
-      .where(between(ranking.part, partOf(first), partOf(last)))
+      .where(between(ranking.part, partAt(first), partAt(last)))
       .orderBy(ranking.part),
   ]);
   const sizes = STATUSES.map((name) => polled?.counts[name] ?? 0);
   const start = status ? sum(sizes.slice(0, STATUSES.indexOf(status))) : 0;
   const end = Math.min(start + place + count, status ? start + (polled?.counts[status] ?? 0) : sum(sizes));
-  const skipped = partOf(first) * ACCOUNTS_PER_PART;
+  const skipped = partAt(first) * ACCOUNTS_PER_PART;
   const ids = ([] as number[]).concat(...parts.map((part) => part.accounts));
   return ids.slice(start + place - skipped, Math.max(0, end - skipped));
 }
 
 /** A ranking is as fresh as the older of its events and its prices. */
-function markOf({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
+function rankingMark({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
   const at = polled?.polledAt || null;
   const prices = { through: at, dueAt: at, staleAt: at === null ? 0 : at + view.maxLagSeconds, complete: at !== null };
   return worstMark([view.mark(), prices]);
@@ -102,7 +99,7 @@ function refuseStale({ view, catalogue }: Served<unknown>, lagSeconds: number | 
   );
 }
 
-function confirmationOf(account: Account, verdict: Verdict | undefined): CandidateReport["confirmation"] {
+function describeConfirmation(account: Account, verdict: Verdict | undefined): CandidateReport["confirmation"] {
   const unconfirmed = (reason: string) => ({ result: "unconfirmed" as const, ledger: null, reason });
   if (!verdict) return unconfirmed("the contract was not asked");
   if ("reason" in verdict) return unconfirmed(verdict.reason);
@@ -124,13 +121,13 @@ function obstaclesTo({ supply, debt, spoke }: Account, { markets, watch: polled 
   ];
 }
 
-function pricesOf({ supply, debt }: Account, { markets, watch: polled }: Catalogue, now: number) {
+function describePrices({ supply, debt }: Account, { markets, watch: polled }: Catalogue, now: number) {
   const times = [...supply, ...debt].map(({ market }) => polled?.prices[markets.get(market)?.asset ?? ""]?.at ?? 0);
   const oldest = Math.min(...times) || null;
   return { pricesPublishedAt: isoTimeOrNull(oldest), priceAgeSeconds: oldest && Math.max(0, now - oldest) };
 }
 
-function statusOf(health: Health | null): Status {
+function statusFor(health: Health | null): Status {
   if (!health) return "unknown";
   return health.factor < WAD ? "liquidatable" : "healthy";
 }
@@ -146,46 +143,33 @@ function describePage({ view, catalogue, rows }: Served<Account[]>): CandidateRe
     .map((account) => ({ account, health: valuer.health(account) }))
     .sort((a, b) => Number(order(a.health) - order(b.health)) || a.account.id - b.account.id)
     .map(({ account, health }) => ({
-      status: statusOf(health),
+      status: statusFor(health),
       ...valuer.describe(account, health),
-      confirmation: confirmationOf(account, catalogue.watch?.verdicts[account.id]),
-      ...pricesOf(account, catalogue, now),
+      confirmation: describeConfirmation(account, catalogue.watch?.verdicts[account.id]),
+      ...describePrices(account, catalogue, now),
       obstacles: obstaclesTo(account, catalogue),
     }));
 }
 
-export function candidateRoutes(api: Api, source: SorobanSource): void {
+export function candidateRoute(api: Api, source: Source): void {
   api.openapi(route, async (c) => {
-    const { runtime } = c.var;
-    const { status, allowStale, limit, cursor, maxLag } = c.req.valid("query");
+    const { runtime, reads } = c.var;
+    const { status, allowStale, limit, cursor } = c.req.valid("query");
     const place = readCursor(cursor, z.int().nonnegative()) ?? 0;
     const ranked = await runtime.withSchema((db) => rankedIds(db, status, place, limit + 1));
-    const { rows: ids, next } = pageOf(
-      ranked.map((id) => ({ id })),
-      limit,
-      () => place + limit,
-    );
-    const served = await serve(
-      c,
-      source,
-      runtime.db
-        .select()
-        .from(accounts)
-        .where(
-          inList(
-            accounts.id,
-            ids.map(({ id }) => id),
-          ),
-        ),
-    );
+    const next = ranked.length > limit ? writeCursor(place + limit) : null;
+    const ids = ranked.slice(0, limit);
+    const served = await serve(c, source, (db) => db.select().from(accounts).where(inList(accounts.id, ids)));
 
-    const freshness = stateFreshness(c, markOf(served), maxLag);
+    const mark = rankingMark(served);
+    reads.setMark(served.view, mark);
     c.header("Cache-Control", "no-store");
-    if (freshness.stale && !allowStale) refuseStale(served, freshness.lagSeconds);
+    const { stale, lagSeconds } = freshnessAt(mark, served.view.moment.now);
+    if (stale && !allowStale) refuseStale(served, lagSeconds);
     const { counts = null, rankedLedger = null } = served.catalogue.watch ?? {};
     // The first ranking may have come between the two reads, and an empty page must not pass for its answer.
     const whole = ranked.length > 0 || !counts || place >= (status ? counts[status] : sum(Object.values(counts)));
     if (!whole) throw new ApiError(503, "unavailable", "The ranking changed during the request. Ask again.");
-    return c.json({ items: describePage(served), next, counts, rankedLedger, freshness }, 200);
+    return c.json({ items: describePage(served), next, counts, rankedLedger }, 200);
   });
 }

@@ -1,18 +1,13 @@
-import { createRoute } from "@hono/zod-openapi";
-import { and, eq, gte, lte, sql } from "drizzle-orm";
 import { z } from "zod";
-import type { SorobanSource } from "../../../chains/soroban/source.ts";
-import { isoTime, isoTimeOrNull, NEVER } from "../../../core/time.ts";
-import type { Api } from "../../../server/context.ts";
+import { isoTime, isoTimeOrNull } from "../../../core/time.ts";
 import { notFound } from "../../../server/errors.ts";
-import { stateFreshness } from "../../../server/freshness.ts";
-import { listQuery, listSchema, pageOf, readCursor } from "../../../server/paging.ts";
-import { errors, json, time, timeParameter } from "../../../server/schemas.ts";
+import { time, timeParameter } from "../../../server/schemas.ts";
+import { defineList, type List } from "../../../sync/stream/list.ts";
 import { amountsOf, ratesOf, totalsOf, utilizationOf } from "../math.ts";
-import { type HistoryRow, history, type Market } from "../schema.ts";
+import { type HistoryRow, history, type Market, markets } from "../schema.ts";
 import type { MarketState } from "../shapes.ts";
-import { type Catalogue, orNull, quantity, ray, scaled, wad } from "./catalogue.ts";
-import { hasCurrentPrices, marketParameter, serve, soFar } from "./serve.ts";
+import { Catalogue, orNull, quantity, ray, scaled, wad } from "./catalogue.ts";
+import { hasCurrentPrices, marketParameter, soFar } from "./serve.ts";
 
 const stateSchema = z.object({
   ledger: z.int(),
@@ -104,56 +99,37 @@ export function describeMarket(
   };
 }
 
-const listRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/markets",
-  summary: "Every market, with its totals, rates, parameters and price",
-  request: { query: z.object(listQuery) },
-  responses: { 200: json("The markets", listSchema(marketSchema)), ...errors(400, 503) },
-});
-
-const historyRoute = createRoute({
-  method: "get",
-  path: "/v1/lending/markets/{id}/history",
-  summary: "A market at the end of each ledger that changed it, oldest first",
-  request: {
-    params: z.object({ id: marketParameter }),
-    query: z.object({ from: timeParameter("The earliest."), to: timeParameter("The latest."), ...listQuery }),
-  },
-  responses: { 200: json("Its states", listSchema(stateSchema)), ...errors(400, 404, 503) },
-});
-
-export function marketRoutes(api: Api, source: SorobanSource): void {
-  api.openapi(listRoute, async (c) => {
-    const { limit, cursor, maxLag } = c.req.valid("query");
-    const after = readCursor(cursor, z.string()) ?? "";
-    const served = await serve(c, source);
-    const { view, catalogue } = served;
-    const freshness = stateFreshness(c, view.mark(), maxLag);
-    const later = [...catalogue.markets.values()].filter(({ id }) => id > after);
-    const { rows, next } = pageOf(later, limit, ({ id }) => id);
-    return c.json(
-      { items: rows.map((market) => describeMarket(market, catalogue, hasCurrentPrices(served))), next, freshness },
-      200,
-    );
+export const marketList = (source: string): List =>
+  defineList({
+    path: "/v1/lending/markets",
+    summary: "Every market, with its totals, rates, parameters and price",
+    source,
+    table: markets,
+    order: "asc",
+    filters: {},
+    item: marketSchema,
+    related: Catalogue.queries,
+    present(rows, { view, related }) {
+      const catalogue = new Catalogue(...related);
+      return rows.map((market) => describeMarket(market, catalogue, hasCurrentPrices({ view, catalogue })));
+    },
   });
 
-  api.openapi(historyRoute, async (c) => {
-    const { id } = c.req.valid("param");
-    const { from = 0, to = NEVER, limit, cursor, maxLag } = c.req.valid("query");
-    const [at, key] = readCursor(cursor, z.tuple([z.int(), z.int()])) ?? [0, 0];
-    const times = and(gte(history.at, Math.max(from, at)), lte(history.at, to));
-    const query = c.var.runtime.db
-      .select()
-      .from(history)
-      // The plus keeps SQLite on the market's index.
-      .where(and(eq(history.market, id), times, sql`+${history.key} > ${key}`))
-      .orderBy(history.at, history.key)
-      .limit(limit + 1);
-    const { view, catalogue, rows: found } = await serve(c, source, query);
-    const freshness = stateFreshness(c, view.mark(), maxLag);
-    if (!catalogue.markets.has(id)) throw notFound(`There is no market ${id}${soFar(freshness)}.`);
-    const { rows, next } = pageOf(found, limit, (row) => [row.at, row.key]);
-    return c.json({ items: rows.map((row) => describeHistory(row, catalogue)), next, freshness }, 200);
+export const historyList = (source: string): List =>
+  defineList({
+    path: "/v1/lending/markets/{id}/history",
+    summary: "A market at the end of each ledger that changed it, oldest first",
+    source,
+    table: history,
+    sortBy: history.at,
+    order: "asc",
+    filters: { id: { column: history.market, schema: marketParameter } },
+    range: { from: ["from", timeParameter("The earliest.")], to: ["to", timeParameter("The latest.")] },
+    item: stateSchema,
+    related: Catalogue.queries,
+    present(rows, { view, related, parameters: { id } }) {
+      const catalogue = new Catalogue(...related);
+      if (!catalogue.markets.has(String(id))) throw notFound(`There is no market ${id}${soFar(view)}.`);
+      return rows.map((row) => describeHistory(row, catalogue));
+    },
   });
-}

@@ -1,15 +1,11 @@
-import { eq } from "drizzle-orm";
 import type { BatchItem } from "drizzle-orm/batch";
 import { z } from "zod";
-import type { SorobanSource } from "../../../chains/soroban/source.ts";
-import { currentState, type SorobanState, underway } from "../../../chains/soroban/state.ts";
-import { ConfigError } from "../../../core/errors.ts";
-import type { Freshness } from "../../../core/freshness.ts";
-import { nowSeconds } from "../../../core/time.ts";
-import { openProgress, SourceView } from "../../../runtime/source-view.ts";
+import { freshnessAt } from "../../../core/freshness.ts";
+import type { Source } from "../../../runtime/source.ts";
+import type { SourceView } from "../../../runtime/source-view.ts";
 import type { ApiContext } from "../../../server/context.ts";
-import { ApiError } from "../../../server/errors.ts";
-import { progress } from "../../../store/schema.ts";
+import { refuseIfPartial } from "../../../server/reads.ts";
+import type { Database } from "../../../store/database.ts";
 import { Catalogue } from "./catalogue.ts";
 
 export const accountParameter = z
@@ -30,33 +26,21 @@ export const marketParameter = z
   .regex(/^\d{1,10}:C[A-Z2-7]{55}$/, "expected a market's id: its hub, a colon and its token's contract id");
 
 export interface Served<Rows> {
-  view: SourceView<SorobanState>;
-  state: SorobanState;
+  view: SourceView;
   catalogue: Catalogue;
   rows: Rows;
 }
 
-/**
- * Runs the query in one transaction with the progress row, so that its rows are of the very ledger that the freshness
- * speaks of, and can never be those of a rebuild that began in between.
- */
+/** Runs the query on one snapshot with the catalogue and the source's progress. */
 export async function serve<Query extends BatchItem<"sqlite">>(
   c: ApiContext,
-  source: SorobanSource,
-  query?: Query,
+  source: Source,
+  query: (db: Database) => Query,
 ): Promise<Served<Query["_"]["result"]>> {
-  const { runtime } = c.var;
-  const [[stored], markets, watch, rows] = await runtime.withSchema((db) => {
-    const own = db.select().from(progress).where(eq(progress.source, source.id));
-    return db.batch([own, ...Catalogue.queries(db), ...(query ? [query] : [])]);
-  });
-  const conflict = stored && openProgress(source, stored).conflict;
-  if (conflict) throw new ConfigError(conflict);
-  const view = new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds());
-  const state = currentState(view.state, source);
-  const partial = underway(state);
-  if (partial) throw new ApiError(503, "rebuilding", `${partial} Nothing is served until the tables are whole again.`);
-  return { view, state, catalogue: new Catalogue(markets, watch), rows };
+  const { view, result } = await c.var.reads.snapshot(source, (db) => db.batch([query(db), ...Catalogue.queries(db)]));
+  refuseIfPartial(view);
+  const [rows, markets, watch] = result;
+  return { view, catalogue: new Catalogue(markets, watch), rows };
 }
 
 /** Where an answer's freshness is that of the events, prices that have gone stale must not show as values. */
@@ -64,5 +48,7 @@ export const hasCurrentPrices = ({ view, catalogue }: { view: SourceView; catalo
   view.moment.now - (catalogue.watch?.polledAt ?? 0) <= view.maxLagSeconds;
 
 /** Ends a sentence that says something does not exist, which a source that is behind cannot know. */
-export const soFar = ({ stale, complete }: Freshness): string =>
-  stale || !complete ? " in the ledgers read so far" : "";
+export function soFar(view: SourceView): string {
+  const { stale, complete } = freshnessAt(view.mark(), view.moment.now);
+  return stale || !complete ? " in the ledgers read so far" : "";
+}

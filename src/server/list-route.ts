@@ -1,0 +1,144 @@
+import { eq, getTableColumns, sql } from "drizzle-orm";
+import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { mapValues, omitBy, pickBy } from "es-toolkit";
+import { z } from "zod";
+import { ConfigError } from "../core/errors.ts";
+import type { Mark } from "../core/freshness.ts";
+import { between, intersect, union } from "../core/ranges.ts";
+import { NEVER } from "../core/time.ts";
+import type { Source } from "../runtime/source.ts";
+import type { SourceView } from "../runtime/source-view.ts";
+import { readAll } from "../store/database.ts";
+import { chooseIndex, type PageRequest, pageQueries, type Value } from "../store/page.ts";
+import { progress } from "../store/schema.ts";
+import { primaryKeyFields, type Row } from "../store/table.ts";
+import type { List } from "../sync/stream/list.ts";
+import { BEARER } from "./auth.ts";
+import type { Api, ApiContext } from "./context.ts";
+import { dataJson, dataRoute } from "./data-route.ts";
+import { badParameter } from "./errors.ts";
+import { cursorValue, fieldName, pageQuery, pageSchema, readCursor, writeCursor } from "./paging.ts";
+import { refuseIfPartial } from "./reads.ts";
+import { errors } from "./schemas.ts";
+
+/** Two filters that rarely hold together must not let one request read a whole table. */
+const MAX_SCANNED = 2_000;
+
+/** A list's parameters, from the path and the query, as its schemas have parsed them. */
+type Parameters = z.output<typeof pageQuery> & { order?: List["order"] } & Record<string, unknown>;
+
+function sortColumns({ table, sortBy }: List): SQLiteColumn[] {
+  const key = primaryKeyFields(table).map((field) => getTableColumns(table)[field] as SQLiteColumn);
+  return sortBy ? [sortBy, ...key] : key;
+}
+
+/** What the list's range parameters ask for, both included. */
+function askedRange({ range }: List, parameters: Parameters): [number, number] | undefined {
+  if (!range) return undefined;
+  const [from = 0, to = NEVER] = [range.from, range.to].map(([name]) => parameters[name] as number | undefined);
+  if (to < from) throw badParameter(range.to[0], `expected a value that is not before ${range.from[0]}`);
+  return [from, to];
+}
+
+function pageRequest(c: ApiContext, list: List, parameters: Parameters): PageRequest {
+  const { table, allValues, keysPerSource, maxScanned = MAX_SCANNED } = list;
+  const sort = sortColumns(list);
+  const given = Object.entries(list.filters).filter(([name]) => parameters[name] !== undefined);
+  const asked = askedRange(list, parameters);
+  const scale = list.range?.keysPerPosition ?? 1;
+  const values = sort.map(cursorValue) as [z.ZodNumber];
+  const cursorSchema = sort.length > 1 ? z.tuple(values) : values[0].transform((value) => [value]);
+  const number = keysPerSource && c.var.db.select({ number: progress.number }).from(progress);
+  return {
+    table,
+    sort,
+    order: parameters.order ?? list.order,
+    filters: new Map(given.map(([name, { column }]) => [column, [parameters[name]].flat() as Value[]])),
+    allValues,
+    range: asked && [asked[0] * scale, (asked[1] + 1) * scale - 1],
+    after: readCursor(parameters.cursor, cursorSchema),
+    base: number ? sql`${number.where(eq(progress.source, list.source))} * ${keysPerSource}` : undefined,
+    limit: parameters.limit,
+    maxScanned,
+  };
+}
+
+function cursorAfter(list: List, row: Row): string {
+  const values = sortColumns(list).map((column) => row[fieldName(getTableColumns(list.table), column)]);
+  if (list.keysPerSource) values[0] = Number(values[0]) % list.keysPerSource;
+  return writeCursor(values.length > 1 ? values : values[0]);
+}
+
+/** The source's mark, but complete if these positions are stored, whatever is missing elsewhere. */
+function markOfPositions(view: SourceView, { raw }: List, [from, to]: [number, number]): Mark {
+  const { coverage, rereading = [], dueAt, position } = view.syncStatus;
+  const holes = intersect(union(coverage.missing, coverage.lost, rereading), between(from, to + 1));
+  // Until a source has once caught up, it cannot know what follows its cursor.
+  const isEndKnown = dueAt !== null || to <= (position?.cursor ?? -1);
+  // Positions that are read again reach the derived tables only after the last of them.
+  const awaitsProjection = !raw && rereading.length > 0;
+  return { ...view.mark(), complete: holes.length === 0 && isEndKnown && !awaitsProjection };
+}
+
+/** One page of a list. Its rows, whatever else it needs and the source's progress are of one snapshot. */
+export async function readList(c: ApiContext, list: List, source: Source, parameters: Parameters) {
+  const request = pageRequest(c, list, parameters);
+  const { view, result } = await c.var.reads.snapshot(source, async (db) => {
+    const page = list.select ? [list.select(db, request)] : Object.values(pageQueries(db, request));
+    const results = await readAll(db, [...page, ...(list.related?.(db) ?? [])] as PromiseLike<Row[]>[]);
+    const [found = [], [lastScanned] = []] = results.splice(0, page.length);
+    return { found, lastScanned, related: results };
+  });
+  if (!list.raw) refuseIfPartial(view);
+  const positions = list.range?.keysPerPosition && askedRange(list, parameters);
+  if (positions) c.var.reads.setMark(view, markOfPositions(view, list, positions));
+
+  const { found, lastScanned, related } = result;
+  const rows = found.slice(0, request.limit);
+  const last = found.length > request.limit ? rows.at(-1) : lastScanned;
+  const items = list.present?.(rows, { view, related, parameters }) ?? rows;
+  return { items, next: last ? cursorAfter(list, last) : null };
+}
+
+/** A list that could scan its whole table is refused when the Worker starts, and not at some later request. */
+function checkIndexes(list: List): void {
+  const { table, order, allValues, path } = list;
+  const page = { table, order, allValues, sort: sortColumns(list), limit: 1, maxScanned: 1 };
+  for (const [name, { column }] of Object.entries(list.filters)) {
+    if (chooseIndex({ ...page, filters: new Map([[column, []]]) })) continue;
+    const columns = [column, ...page.sort.slice(0, -1)].map(({ name }) => name).join(", ");
+    throw new ConfigError(`No index serves the filter ${name} of ${path}: add one on (${columns}).`);
+  }
+}
+
+function describeList(list: List, source: Source) {
+  const { path, summary, range, order } = list;
+  const schemas = mapValues(list.filters, ({ schema }) => schema);
+  const isInPath = (_: unknown, name: PropertyKey) => path.includes(`{${String(name)}}`);
+  const orderSchema = z.enum(["desc", "asc"]).default(order);
+  const query = pageQuery.extend({
+    ...omitBy(schemas, isInPath),
+    ...(range && Object.fromEntries([range.from, range.to])),
+    ...(list.reversible && { order: orderSchema.meta({ description: "By creation." }) }),
+  });
+  return dataRoute({
+    path,
+    summary,
+    description: "Follow `next` until it is null: a page can be short, or empty, and still have one.",
+    ...(source.private && { security: BEARER }),
+    request: { params: z.object(pickBy(schemas, isInPath) as z.ZodRawShape), query },
+    responses: {
+      200: dataJson("One page", pageSchema(list.item)),
+      ...(source.private && errors(401)),
+      ...(path.includes("{") && errors(404)),
+    },
+  });
+}
+
+export function listRoute(api: Api, list: List, source: Source): void {
+  checkIndexes(list);
+  api.openapi(describeList(list, source), async (c) => {
+    const parameters = { ...c.req.valid("query"), ...c.req.valid("param") } as Parameters;
+    return c.json(await readList(c, list, source, parameters), 200);
+  });
+}

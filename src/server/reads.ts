@@ -1,0 +1,139 @@
+import { getTableName, getViewName } from "drizzle-orm";
+import { once } from "es-toolkit";
+import { ConfigError } from "../core/errors.ts";
+import { type Mark, worstMark } from "../core/freshness.ts";
+import { nowSeconds } from "../core/time.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import type { Source } from "../runtime/source.ts";
+import { openProgress, SourceView } from "../runtime/source-view.ts";
+import { type Database, inList, openDatabase } from "../store/database.ts";
+import { observations, progress } from "../store/schema.ts";
+import type { Cells, Query } from "../store/store.ts";
+import { READ_TOKENS, unauthorized } from "./auth.ts";
+import { ApiError } from "./errors.ts";
+
+/** The words that may name a table: those after the first FROM, but for columns as Drizzle writes them. */
+function possibleTableNames({ sql }: Query): string[] {
+  const text = sql.toLowerCase();
+  const afterFrom = text.slice(Math.max(0, text.search(/\bfrom\b/)));
+  return afterFrom.replace(/"\."[^"]+"/g, '"').match(/\w+/g) ?? [];
+}
+
+function readableNames({ tables, kind }: Source): string[] {
+  const names = [...tables.map(getTableName), ...(kind === "grid" ? [getViewName(observations)] : [])];
+  return names.map((name) => name.toLowerCase());
+}
+
+export function refuseIfPartial({ syncStatus: { partial } }: SourceView): void {
+  if (partial) throw new ApiError(503, "rebuilding", `${partial} Nothing is served until the tables are whole again.`);
+}
+
+/**
+ * How one request reads stored data. Each read notes the mark of what it read, from which the freshness middleware
+ * states the answer's freshness, and refuses a private source's data to a request without a token.
+ */
+export class Reads {
+  /** The answer holds a private source's data. */
+  isPrivate = false;
+  /** The body is a published file, which has its freshness in it already. */
+  isFile = false;
+  readonly #runtime: Runtime;
+  readonly #hasToken: boolean;
+  /** By what was read. A view's mark is worked out only if nothing narrower has replaced it. */
+  readonly #marks = new Map<object, () => Mark>();
+
+  constructor(runtime: Runtime, hasToken: boolean) {
+    this.#runtime = runtime;
+    this.#hasToken = hasToken;
+  }
+
+  /** The worst mark of all that was read, or undefined if nothing was. */
+  get mark(): Mark | undefined {
+    return this.#marks.size > 0 ? worstMark([...this.#marks.values()].map((mark) => mark())) : undefined;
+  }
+
+  /** Notes the mark of something that was read. For a view, it replaces the mark of the whole source. */
+  setMark(subject: object, mark: Mark): void {
+    this.#marks.set(subject, () => mark);
+  }
+
+  /** Every source's progress. That is public for private sources too, since it holds only positions and counts. */
+  async views(): Promise<SourceView[]> {
+    return (await this.#runtime.views()).map((view) => this.#note(view));
+  }
+
+  /** One source's progress, for a route that goes on to read the rows which it accounts for. */
+  async view(source: Source): Promise<SourceView> {
+    this.#authorize([source]);
+    return this.#note(await this.#runtime.view(source));
+  }
+
+  /** Runs one query or batch on the same snapshot as the source's progress, so that the mark is that of its rows. */
+  async snapshot<Result>(source: Source, read: (db: Database) => PromiseLike<Result>) {
+    let views: SourceView[] = [];
+    const db = this.#open(async (queries) => {
+      const snapshot = await this.#readWithProgress([source], queries);
+      views = snapshot.views;
+      return snapshot.results;
+    });
+    const result = await read(db);
+    return { result, view: views[0] as SourceView };
+  }
+
+  /** A handle that finds the sources of each query by the tables that it names. With none, all public sources count. */
+  database(): Database {
+    const { sources } = this.#runtime;
+    const read = async (queries: readonly Query[]) => {
+      const named = new Set(queries.flatMap(possibleTableNames));
+      const owners = sources.filter((source) => readableNames(source).some((name) => named.has(name)));
+      const counted = owners.length > 0 ? owners : sources.filter((source) => !source.private);
+      const { views, results } = await this.#readWithProgress(counted, queries);
+      for (const view of views) {
+        if (view.source.derivedTables?.some((table) => named.has(getTableName(table)))) refuseIfPartial(view);
+      }
+      return results;
+    };
+    // Opened at its first use, since the published files are served with no database bound.
+    const open = once(() => this.#open(read));
+    return new Proxy({} as Database, { get: (_, name) => Reflect.get(open(), name) });
+  }
+
+  #open(read: (queries: readonly Query[]) => Promise<Cells[]>): Database {
+    return openDatabase({ dialect: this.#runtime.store.dialect, read });
+  }
+
+  async #readWithProgress(sources: readonly Source[], queries: readonly Query[]) {
+    this.#authorize(sources);
+    const runtime = this.#runtime;
+    const ids = sources.map(({ id }) => id);
+    const { rows, results } = await runtime.withSchema(async () => {
+      let results: Cells[] = [];
+      // The caller's queries ride along with the query for the progress rows, which Drizzle then decodes.
+      const db = this.#open(async (own) => {
+        results = await runtime.store.read([...own, ...queries]);
+        return results.splice(0, own.length);
+      });
+      const rows = await db.select().from(progress).where(inList(progress.source, ids));
+      return { rows, results };
+    });
+
+    const views = sources.map((source) => {
+      const stored = rows.find((row) => row.source === source.id);
+      const conflict = stored && openProgress(source, stored).conflict;
+      if (conflict) throw new ConfigError(conflict);
+      return this.#note(new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds()));
+    });
+    return { views, results };
+  }
+
+  #authorize(sources: readonly Source[]): void {
+    if (!sources.some((source) => source.private)) return;
+    if (!this.#hasToken) throw unauthorized(this.#runtime.env, READ_TOKENS);
+    this.isPrivate = true;
+  }
+
+  #note(view: SourceView): SourceView {
+    this.#marks.set(view, () => view.mark());
+    return view;
+  }
+}
