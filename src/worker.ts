@@ -12,7 +12,7 @@ import { SourceObjectBase } from "./runtime/source-object.ts";
 import { ReadMeter } from "./server/anonymous/read-meter.ts";
 import { createApi } from "./server/app.ts";
 import { StreamHubBase } from "./server/websocket/hub.ts";
-import { piecesStep } from "./sync/grid/pieces/step.ts";
+import { segmentsStep } from "./sync/grid/segments/step.ts";
 import { overrideInterval } from "./sync/grid/series.ts";
 
 export type { Env };
@@ -25,7 +25,7 @@ export function cyclePlanOf(config: Config): CyclePlan {
     ...plugins.flatMap(({ files = [] }) => files),
   ]);
   const own = plugins.flatMap(({ steps = [] }) => steps);
-  return { publish, steps: [...own, publish, piecesStep, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
+  return { publish, steps: [...own, publish, segmentsStep, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
 }
 
 /** Wakes every object, each whatever happens to the others. */

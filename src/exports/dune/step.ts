@@ -1,6 +1,6 @@
 import { type Config, publicGrids } from "../../config.ts";
 import { digest } from "../../core/digest.ts";
-import type { CycleContext, CycleStep } from "../../runtime/cycle.ts";
+import { type CycleContext, type CycleStep, isOnlyStep } from "../../runtime/cycle.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { GridSource } from "../../sync/grid/series.ts";
 import { isSetUp } from "../set-up.ts";
@@ -8,8 +8,8 @@ import { readAccount } from "./account.ts";
 import { Batch } from "./batch.ts";
 import { DuneClient, DuneError } from "./client.ts";
 import { duneLayout } from "./config-layout.ts";
+import { addPending, followLog, openExportState } from "./export-state.ts";
 import type { DuneLayout } from "./layout.ts";
-import { enterDebts, followLog, openLedger } from "./ledger.ts";
 import { DuneTables } from "./tables.ts";
 
 interface Checkpoint {
@@ -19,10 +19,9 @@ interface Checkpoint {
   failuresInARow: number;
 }
 
-const BATCH_ROWS = 50_000;
 /** A row as an object and as CSV, with room for 78 digits. */
 const BYTES_PER_ROW = 400;
-/** What opening the ledger takes. */
+/** What opening the export state takes. */
 const OPENING_QUERIES = 6;
 /** With fewer left, a batch might go out half empty, and still cost its credit. */
 const MIN_QUERIES_PER_BATCH = 12;
@@ -35,13 +34,13 @@ const THROTTLED_RETRY_SECONDS = [2, 8, 30, 60];
 
 /** How long to wait before trying again, or undefined if that would not help. */
 function retryDelayMs({ status, isInDoubt, retryAfterMs }: DuneError, failures: number): number | undefined {
-  const passing = isInDoubt || [404, 409, 429].includes(status ?? 0);
+  const isTransient = isInDoubt || [404, 409, 429].includes(status ?? 0);
   const seconds = (status === 429 ? THROTTLED_RETRY_SECONDS : RETRY_SECONDS)[failures];
-  return passing && seconds ? Math.min(retryAfterMs ?? seconds * 1000, 120_000) : undefined;
+  return isTransient && seconds ? Math.min(retryAfterMs ?? seconds * 1000, 120_000) : undefined;
 }
 
 /** One alarm's worth of the export. */
-class Turn {
+class ExportAlarm {
   readonly #context: CycleContext;
   readonly #layout: DuneLayout;
   readonly #checkpoint: Checkpoint;
@@ -63,29 +62,29 @@ class Turn {
     const client = new DuneClient(account, runtime.redact);
     const tables = new DuneTables(client, this.#layout, memory, target);
     if (first && request.full) tables.startOver();
-    if (first && request.full && request.catalogue !== false) tables.doubtCatalogues();
+    if (first && request.full && request.catalogue !== false) tables.resendCatalogues();
 
     // Before Dune is asked anything: the log is trimmed after each cycle, whether Dune answers or not.
-    const { ledger, save } = await runtime.withSchema(() => openLedger(runtime.store, target, tables.generation));
-    const commits = await followLog(db, ledger);
+    const { state, save } = await runtime.withSchema(() => openExportState(runtime.store, target, tables.generation));
+    const commits = await followLog(db, state);
     const views = (await runtime.views()).filter(({ source }) => sources.includes(source as GridSource));
     const grids = views.map((view) => new GridView(db, view));
-    await enterDebts(ledger, commits, grids, this.#layout);
+    await addPending(state, commits, grids, this.#layout);
     await save();
 
     await this.#prepare(tables);
-    const maxRows = Math.min(request.batchSize ?? BATCH_ROWS, Math.ceil(budget.bytes / BYTES_PER_ROW));
+    const maxRows = Math.min(request.batchSize ?? Number.POSITIVE_INFINITY, Math.ceil(budget.bytes / BYTES_PER_ROW));
     let queries = budget.queries - OPENING_QUERIES;
-    while (ledger.generation === tables.generation) {
-      if (ledger.owed.values().every((times) => times.length === 0)) return true;
+    while (state.generation === tables.generation) {
+      if (state.pending.values().every((times) => times.length === 0)) return true;
       if (queries < MIN_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
 
-      const batch = new Batch(ledger, this.#layout, tables.nextIngestedAt());
+      const batch = new Batch(state, this.#layout, tables.nextIngestedAt());
       await batch.fill(grids, maxRows, queries - 1);
       queries -= batch.queries + 1;
       try {
         await this.#deliver(batch, tables);
-        ledger.owed = batch.owed;
+        state.pending = batch.pending;
       } finally {
         await save();
       }
@@ -133,14 +132,13 @@ export function duneStep(config: Config): CycleStep<Checkpoint> {
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
       let waitMs: number | undefined;
       try {
-        if (await new Turn(context, duneLayout(config), checkpoint).run(sources, !earlier)) return undefined;
+        if (await new ExportAlarm(context, duneLayout(config), checkpoint).run(sources, !earlier)) return undefined;
       } catch (error) {
         waitMs = error instanceof DuneError ? retryDelayMs(error, checkpoint.failuresInARow++) : undefined;
         if (waitMs === undefined) throw error;
         context.runtime.log.info("Dune will be asked again", { error: context.runtime.describe(error), waitMs });
       }
-      // Whoever asks for this step alone is waiting for its end, and nothing else is.
-      if (context.request.steps?.length === 1 || Date.now() - checkpoint.startedAtMs < DEADLINE_MS)
+      if (isOnlyStep(context.request) || Date.now() - checkpoint.startedAtMs < DEADLINE_MS)
         return { checkpoint, waitMs };
       throw new Error(`Dune is still being filled, with ${context.report.rows} rows sent. The next cycle carries on.`);
     },

@@ -5,15 +5,15 @@ import type { CycleContext } from "../../runtime/cycle.ts";
 import { type DuneClient, DuneError } from "./client.ts";
 import type { Catalogue, DuneLayout, DuneTable, Row } from "./layout.ts";
 
-/** What is known of Dune's side. The coordinator keeps it, because a restore of D1 does not rewind Dune. */
+/** What is known of Dune's side. The coordinator keeps it, because a restore of the database does not rewind Dune. */
 interface Known {
-  /** Changes whenever the observations lose their rows. A ledger of another generation is void. */
+  /** Changes whenever the observations lose their rows. An export state of another generation is void. */
   generation: string;
   mustClear: boolean;
   /** Our tables, with the hash of each catalogue that is whole. */
   tables: Record<string, string | null>;
   /** Tables that were not there when we asked for them. If one exists now, it is ours, though the reply was lost. */
-  ordered: string[];
+  requested: string[];
   ingestedAt: number;
 }
 
@@ -30,9 +30,10 @@ export class DuneTables {
     this.#layout = layout;
     this.#memory = memory;
     this.#key = `dune:${target}`;
-    const known = memory.get<Known>(this.#key);
-    const fresh = { generation: crypto.randomUUID(), mustClear: false, tables: {}, ordered: [], ingestedAt: 0 };
-    this.#known = known ?? fresh;
+    const known = memory.get<Known & { ordered?: string[] }>(this.#key);
+    const fresh = { generation: crypto.randomUUID(), mustClear: false, tables: {}, requested: [], ingestedAt: 0 };
+    // The first release stored `requested` as `ordered`.
+    this.#known = known ? { ...omit(known, ["ordered"]), requested: known.ordered ?? known.requested } : fresh;
     if (!known) this.#note({});
   }
 
@@ -46,7 +47,7 @@ export class DuneTables {
   }
 
   /** Has the catalogues replaced, changed or not. */
-  doubtCatalogues(): void {
+  resendCatalogues(): void {
     this.#note({ tables: mapValues(this.#known.tables, () => null) });
   }
 
@@ -71,8 +72,8 @@ export class DuneTables {
   async claim(tables: readonly DuneTable[], takeOver: boolean): Promise<void> {
     const lacking = tables.filter(({ name }) => !(name in this.#known.tables));
     if (lacking.length === 0) return;
-    const { ordered } = this.#known;
-    const mayKeep = ({ name }: DuneTable) => takeOver || ordered.includes(name);
+    const { requested } = this.#known;
+    const mayKeep = ({ name }: DuneTable) => takeOver || requested.includes(name);
     const unlisted = await this.#client.unlisted(lacking);
     const foreign = lacking.filter((table) => unlisted && !unlisted.includes(table) && !mayKeep(table));
     if (foreign.length > 0) throw this.#taken(foreign);
@@ -114,7 +115,7 @@ export class DuneTables {
     this.#note({
       tables: omit(before.tables, [table.name]),
       ...(losesRows && { generation: crypto.randomUUID() }),
-      ...(seemsAbsent && { ordered: union(before.ordered, [table.name]) }),
+      ...(seemsAbsent && { requested: union(before.requested, [table.name]) }),
     });
     try {
       const { existed } = await this.#client.create(table);
@@ -145,8 +146,8 @@ export class DuneTables {
   }
 
   #noteTable({ name }: DuneTable, hash: string | null): void {
-    const { tables, ordered } = this.#known;
-    this.#note({ tables: { ...tables, [name]: hash }, ordered: ordered.filter((other) => other !== name) });
+    const { tables, requested } = this.#known;
+    this.#note({ tables: { ...tables, [name]: hash }, requested: requested.filter((other) => other !== name) });
   }
 
   #note(news: Partial<Known>): void {

@@ -2,17 +2,17 @@ import { between, contains, intersect, type Range, type Ranges, subtract, union 
 import { DAY, floorTo } from "../../core/time.ts";
 import { bucketsTouching, oldestFirst, rangesOf } from "./grid.ts";
 import type { GridView } from "./grid-view.ts";
-import { PIECE_PREFIX } from "./pieces/build.ts";
-import { parseColumn, type Sample, samplesOf } from "./pieces/column.ts";
-import type { Column } from "./pieces/piece-table.ts";
-import { shelfOf } from "./pieces/shelf.ts";
+import { SEGMENT_PREFIX } from "./segments/build.ts";
+import { parseColumn, type Sample, toSamples } from "./segments/column.ts";
+import { resolutionFor } from "./segments/resolution.ts";
+import type { Column } from "./segments/segment-table.ts";
 import type { Series } from "./series.ts";
 import { isActive } from "./state.ts";
 
 /** A page of thinned points is cut short rather than hold more than this many in memory to choose from. */
 const MAX_SAMPLES = 50_000;
 
-/** Beyond this many samples a period, picking each period's last row in D1 is the cheaper way. */
+/** Beyond this many samples a period, picking each period's last row in the database is the cheaper way. */
 const MAX_SAMPLES_PER_PERIOD = 1_000;
 
 export interface Page {
@@ -27,7 +27,7 @@ function lastOfEach(samples: readonly Sample[], period: number): Sample[] {
   return samples.filter(({ ts }, index) => (samples[index + 1]?.ts ?? Infinity) >= floorTo(ts, period) + period);
 }
 
-/** Reads one series: from pieces in R2 as far as they reach, and the rest from D1. */
+/** Reads one series: from segments in R2 as far as they reach, and the rest from the database. */
 export class History {
   readonly #bucket: R2Bucket;
   readonly #grid: GridView;
@@ -45,8 +45,8 @@ export class History {
   async page(times: Range, period: number, limit: number): Promise<Page> {
     const { interval } = this.#grid.source;
     const step = period % DAY === 0 ? DAY : interval;
-    const fromPieces = period / step <= MAX_SAMPLES_PER_PERIOD;
-    const length = fromPieces ? Math.min(limit, Math.floor(MAX_SAMPLES / (period / step))) : limit;
+    const fromSegments = period / step <= MAX_SAMPLES_PER_PERIOD;
+    const length = fromSegments ? Math.min(limit, Math.floor(MAX_SAMPLES / (period / step))) : limit;
 
     // Counted in periods that hold something, so that a hole makes no page short.
     const wanted = intersect(this.#periodsStored(period), bucketsTouching([times], period));
@@ -54,7 +54,7 @@ export class History {
     const periods = intersect(wanted, between(0, next ?? Infinity));
     if (periods.length === 0) return { samples: [], next };
 
-    const samples = await (!fromPieces
+    const samples = await (!fromSegments
       ? this.#closing(periods, period)
       : step === interval
         ? this.#points(periods)
@@ -72,16 +72,16 @@ export class History {
     const { table, source } = this.#grid;
     const { key } = this.#series;
     const wanted = intersect(times, this.#stored);
-    const { samples, covered } = await this.#fromPieces(wanted, source.interval);
+    const { samples, covered } = await this.#fromSegments(wanted, source.interval);
     const rest = subtract(wanted, covered);
-    const recent = rest.length > 0 ? samplesOf(await table.within(rest, [key]), key) : [];
+    const recent = rest.length > 0 ? toSamples(await table.within(rest, [key]), key) : [];
     return [...samples, ...this.#active(recent)].sort(byTime);
   }
 
   async #days(times: Ranges): Promise<Sample[]> {
     const wanted = intersect(times, this.#periodsStored(DAY));
-    const { samples } = await this.#fromPieces(wanted, DAY);
-    // A piece has each day's last row, which lacks a series that ended earlier that day.
+    const { samples } = await this.#fromSegments(wanted, DAY);
+    // A segment has each day's last row, which lacks a series that ended earlier that day.
     const found = samples.map(({ ts }) => floorTo(ts, DAY));
     return [...samples, ...(await this.#closing(subtract(wanted, rangesOf(found, DAY)), DAY))].sort(byTime);
   }
@@ -89,13 +89,13 @@ export class History {
   async #closing(periods: Ranges, period: number): Promise<Sample[]> {
     if (periods.length === 0) return [];
     const [points = []] = await this.#grid.closingPoints([[this.#series]], periods, period);
-    return samplesOf(points, this.#series.key);
+    return toSamples(points, this.#series.key);
   }
 
-  async #fromPieces(times: Ranges, step: number): Promise<{ samples: Sample[]; covered: Ranges }> {
+  async #fromSegments(times: Ranges, step: number): Promise<{ samples: Sample[]; covered: Ranges }> {
     const { table, source } = this.#grid;
     const hull: Range = [times[0]?.[0] ?? 0, times.at(-1)?.[1] ?? 0];
-    const listed = await table.pieces.columnsOf(this.#series.key, shelfOf(source, step), hull);
+    const listed = await table.segments.columns(this.#series.key, resolutionFor(source, step), hull);
     const columns = listed.filter(({ from, until }) => intersect(times, between(from, until)).length > 0);
     const contents = await Promise.all(columns.map((column) => this.#read(column)));
     return {
@@ -104,11 +104,11 @@ export class History {
     };
   }
 
-  /** Null if the object has just been replaced, or R2 fails: a piece is only a copy, so D1 then answers. */
+  /** Null if the object has just been replaced, or R2 fails: a segment is only a copy, so the database then answers. */
   async #read({ object, extent: [offset, length] }: Column): Promise<Sample[] | null> {
     if (length === 0) return [];
     const text = await this.#bucket
-      .get(PIECE_PREFIX + object, { range: { offset, length } })
+      .get(SEGMENT_PREFIX + object, { range: { offset, length } })
       .then((body) => body?.text())
       .catch(() => undefined);
     return text === undefined ? null : parseColumn(text);

@@ -6,12 +6,12 @@ import type { Database } from "../../store/database.ts";
 import { KEYS_PER_SOURCE, points, series } from "../../store/schema.ts";
 import { upsert, type Write } from "../../store/write.ts";
 import { rangesOf } from "./grid.ts";
-import { PieceTable } from "./pieces/piece-table.ts";
-import { pieces } from "./pieces/schema.ts";
 import { isValue, type Reading, type Readings } from "./reading.ts";
+import { segments } from "./segments/schema.ts";
+import { SegmentTable } from "./segments/segment-table.ts";
 
 /** What every grid source declares. */
-export const GRID_TABLES = [points, series, pieces];
+export const GRID_TABLES = [points, series, segments];
 
 export interface Point {
   ts: number;
@@ -29,18 +29,21 @@ export interface PointFilter {
 /** SQLite takes 127 arguments to a function. */
 const KEYS_PER_EXTRACT = 100;
 
+/** SQLite searches a row from its start for each key, so for more keys than this the whole row is quicker to take. */
+export const MAX_KEYS_TO_EXTRACT = 256;
+
 // Call keys are letters and digits, so they can stand in the SQL and leave the parameters to others.
 const pathsOf = (keys: readonly string[]): string => keys.map((key) => `'$."${key}"'`).join(", ");
 
 /** One source's rows of the `points` table, on its current grid. */
 export class PointTable {
-  readonly pieces: PieceTable;
+  readonly segments: SegmentTable;
   readonly #db: Database;
   readonly #base: number;
   readonly #interval: number;
 
   constructor(db: Database, sourceNumber: number, interval: number) {
-    this.pieces = new PieceTable(db, sourceNumber);
+    this.segments = new SegmentTable(db, sourceNumber);
     this.#db = db;
     this.#base = sourceNumber * KEYS_PER_SOURCE;
     this.#interval = interval;
@@ -105,13 +108,13 @@ export class PointTable {
     return sides.flat();
   }
 
-  /** The only way to change points, since it also takes back the pieces that hold copies of them. */
+  /** The only way to change points, since it also takes back the segments that hold copies of them. */
   write(rows: readonly Point[]): Write[] {
     const stored = rows.map(({ ts, block, blockTime, readings }) => {
       return { key: this.#base + ts, block, blockTime, failures: failuresOf(readings), readings };
     });
     const times = rows.map(({ ts }) => ts);
-    return [upsert(points, stored), this.pieces.outdate(rangesOf(times, 1))];
+    return [upsert(points, stored), this.segments.outdate(rangesOf(times, 1))];
   }
 
   #fromRanges(times: Ranges): SQL {
@@ -129,7 +132,8 @@ export class PointTable {
   }
 
   /** Takes only the readings of `keys` out of each row, in SQL, since a row can be a hundred times that size. */
-  async #select(keys: readonly string[] | null, rest: SQL): Promise<Point[]> {
+  async #select(wanted: readonly string[] | null, rest: SQL): Promise<Point[]> {
+    const keys = wanted && wanted.length <= MAX_KEYS_TO_EXTRACT ? wanted : null;
     const groups = chunk(keys ?? [], KEYS_PER_EXTRACT);
     const columns = keys ? groups.map((group) => `json_extract(p.readings, ${pathsOf(group)})`) : ["p.readings"];
     const rows = await this.#db.values<[number, number, number, ...string[]]>(
@@ -163,7 +167,9 @@ function failuresOf(readings: Readings): Readings | null {
   let failures: Readings | undefined;
   for (const key in readings) {
     const reading = readings[key] as Reading;
-    if (!isValue(reading)) failures = { ...failures, [key]: reading };
+    if (isValue(reading)) continue;
+    failures ??= {};
+    failures[key] = reading;
   }
   return failures ?? null;
 }

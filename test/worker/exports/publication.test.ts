@@ -43,6 +43,17 @@ describe("a bucket that lists objects whose content is gone", () => {
     expect((await worker.json(FILES[1])).points).toHaveLength(2);
   });
 
+  test("has its segments built again", async () => {
+    const { worker } = await indexer({ hours: 2_500, variables: { ON_DEMAND: "yes" } });
+    await worker.cycle();
+    const lost = await loseContent(worker, (key) => key.startsWith("pieces/"));
+    await advance(24 * HOUR);
+    await worker.cycle();
+    const { objects } = await env.FILES.list({ prefix: "pieces/" });
+    expect(objects.length).toBeGreaterThan(3);
+    expect(objects.filter(({ key }) => lost.has(key))).toEqual([]);
+  });
+
   test("a manifest that was cut short is replaced", async () => {
     const { worker } = await indexer({ hours: 3, variables: { ON_DEMAND: "yes" } });
     await worker.cycle();

@@ -3,7 +3,7 @@ import type { Point } from "../point-table.ts";
 import type { Reading } from "../reading.ts";
 import type { Extent } from "./schema.ts";
 
-// A piece's object is one column after another, so that a series is read as one range of bytes. A column is the
+// A segment's object is one column after another, so that a series is read as one range of bytes. A column is the
 // inside of a JSON array, `ts,block,"reading",` for each point, so that later points are simply added to its end.
 
 /** One series' reading at one point. */
@@ -13,7 +13,7 @@ export interface Sample {
   reading: Reading;
 }
 
-export function samplesOf(points: readonly Point[], key: string): Sample[] {
+export function toSamples(points: readonly Point[], key: string): Sample[] {
   return points.flatMap(({ ts, block, readings }) => (readings[key] ? { ts, block, reading: readings[key] } : []));
 }
 
@@ -25,7 +25,7 @@ export function parseColumn(text: string): Sample[] {
   return samples;
 }
 
-/** A piece's columns while they grow. */
+/** A segment's columns while they grow. */
 export class Columns {
   readonly #parts: Map<string, Uint8Array[]>;
 
@@ -33,7 +33,7 @@ export class Columns {
     this.#parts = new Map(keys.map((key) => [key, []]));
   }
 
-  addPiece(bytes: Uint8Array, extents: Record<string, Extent>): void {
+  addSegment(bytes: Uint8Array, extents: Record<string, Extent>): void {
     for (const [key, [offset, length]] of Object.entries(extents)) {
       this.#parts.get(key)?.push(bytes.subarray(offset, offset + length));
     }

@@ -16,7 +16,7 @@ import {
   withHole,
 } from "../support/evm.ts";
 
-/** Reaches into two pieces at least. */
+/** Reaches into two segments at least. */
 const HOURS = 1_100;
 const DAY = 24 * HOUR;
 
@@ -58,7 +58,7 @@ async function expectAsStored(worker, id = "supply") {
 }
 
 /** As stored, with no more than the last day read from D1. */
-async function expectFromPieces(worker, id) {
+async function expectFromSegments(worker, id) {
   const { count, rowsRead } = await expectAsStored(worker, id);
   expect(rowsRead).toBeLessThanOrEqual(24 + OVERHEAD_ROWS);
   return count;
@@ -85,7 +85,7 @@ describe("settled history", () => {
     expect((await expectAsStored(worker)).rowsRead).toBeGreaterThan(HOURS);
 
     await worker.cycle();
-    for (const id of ["supply", "held", "price"]) expect(await expectFromPieces(worker, id)).toBe(HOURS);
+    for (const id of ["supply", "held", "price"]) expect(await expectFromSegments(worker, id)).toBe(HOURS);
   });
 
   test("grows by the new day alone, and leaves no old object behind", async () => {
@@ -96,7 +96,7 @@ describe("settled history", () => {
       worker.d1.reset();
       await worker.cycle({ steps: ["pieces"] });
       expect(worker.d1.rowsRead).toBeLessThan(80);
-      expect(await expectFromPieces(worker)).toBe(HOURS + 24 * day);
+      expect(await expectFromSegments(worker)).toBe(HOURS + 24 * day);
       await expectNoStrays(worker);
     }
   });
@@ -107,7 +107,7 @@ describe("settled history", () => {
     await advance(HOUR);
     await worker.cycle();
     expect(await objects()).toEqual(before);
-    expect(await expectFromPieces(worker)).toBe(HOURS + 1);
+    expect(await expectFromSegments(worker)).toBe(HOURS + 1);
   });
 
   test.each(["5h", "1d"])("works on a grid of %s", async (interval) => {
@@ -115,7 +115,7 @@ describe("settled history", () => {
     for (let day = 0; day < 3; day++) {
       await advance(DAY);
       await worker.cycle();
-      await expectFromPieces(worker);
+      await expectFromSegments(worker);
       await expectNoStrays(worker);
     }
   });
@@ -125,8 +125,8 @@ describe("settled history", () => {
     const overrides = { supply: { reverts: [{ ...blocks(70, 50), reason: 'é 停止 🛑 ",]' }] } };
     const series = [supply, { ...held, args: [address(999)], endBlock: blockHoursAgo(40) }];
     const { worker } = await settled({ series, chain: { overrides } });
-    expect(await expectFromPieces(worker, "held")).toBe(60);
-    expect(await expectFromPieces(worker)).toBe(100);
+    expect(await expectFromSegments(worker, "held")).toBe(60);
+    expect(await expectFromSegments(worker)).toBe(100);
   });
 
   test("of many series is read in parts", async () => {
@@ -134,7 +134,7 @@ describe("settled history", () => {
     const series = Array.from({ length: 400 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
     const { worker } = await deployed({ series });
     await worker.cycle({ steps: ["index", "pieces"] });
-    for (const id of ["n0", "n399"]) expect(await expectFromPieces(worker, id)).toBe(300);
+    for (const id of ["n0", "n399"]) expect(await expectFromSegments(worker, id)).toBe(300);
   });
 
   test("is copied over several alarms on the Free plan", async () => {
@@ -143,13 +143,13 @@ describe("settled history", () => {
     await worker.redeploy(configOf(series), { CLOUDFLARE_PLAN: "free" });
     await worker.cycle({ steps: ["pieces"] });
     expect(worker.r2.operations.filter(([method]) => method === "list").length).toBeGreaterThan(1);
-    expect(await expectFromPieces(worker)).toBe(5_000);
+    expect(await expectFromSegments(worker)).toBe(5_000);
     await expectNoStrays(worker);
   });
 });
 
 describe("shows at once", () => {
-  test("a repair, which outdates only the pieces that it touches", async () => {
+  test("a repair, which outdates only the segments that it touches", async () => {
     const { worker, node } = await settled({ nodes: [{ lying: blocks(1_099, 1_098) }] });
     const [wrong, before] = [await rawAt(worker, 1_099), await objects()];
     await node.set({ lying: null });
@@ -158,14 +158,14 @@ describe("shows at once", () => {
     await expectAsStored(worker);
 
     await worker.cycle();
-    await expectFromPieces(worker);
+    await expectFromSegments(worker);
     await expectNoStrays(worker);
     const after = await objects();
     // One of hours, and one of days.
     expect(before.filter((key) => !after.includes(key))).toHaveLength(2);
   });
 
-  test("a repair made while its piece was being built", async () => {
+  test("a repair made while its segment was being built", async () => {
     const { worker, node } = await deployed({ hours: 200, nodes: [{ lying: true }] });
     await worker.cycle({ steps: ["index"] });
     const wrong = await rawAt(worker, 109);
@@ -180,13 +180,13 @@ describe("shows at once", () => {
     await expectAsStored(worker);
 
     await worker.cycle();
-    await expectFromPieces(worker);
+    await expectFromSegments(worker);
     await expectNoStrays(worker);
   });
 
   test("a hole that is filled", async () => {
     const { worker, node } = await settled(withHole(500, 496, { ON_DEMAND: "yes" }));
-    expect(await expectFromPieces(worker)).toBe(HOURS - 5);
+    expect(await expectFromSegments(worker)).toBe(HOURS - 5);
     await node.set({ brokenBlocks: null });
     await worker.cycle({ steps: ["index"] });
     expect((await expectAsStored(worker)).count).toBe(HOURS);
@@ -197,12 +197,12 @@ describe("shows at once", () => {
     const { worker, series } = await settled({ onChain: [late] });
     await worker.redeploy(configOf([late, ...series]));
     expect(await worker.json("/v1/series/late")).toMatchObject({ points: [], freshness: { complete: false } });
-    await expectFromPieces(worker);
+    await expectFromSegments(worker);
 
     await worker.cycle({ steps: ["index"] });
     expect((await expectAsStored(worker, "late")).count).toBe(HOURS);
     await worker.cycle();
-    await expectFromPieces(worker, "late");
+    await expectFromSegments(worker, "late");
     await expectNoStrays(worker);
   });
 
@@ -218,7 +218,7 @@ describe("shows at once", () => {
     expect(await rawAt(worker, 150)).toBe(right);
     await expectAsStored(worker);
     await worker.cycle();
-    await expectFromPieces(worker);
+    await expectFromSegments(worker);
     await expectNoStrays(worker);
   });
 });
@@ -233,7 +233,7 @@ describe("the bucket", () => {
     await env.FILES.delete(await objects());
     expect((await expectAsStored(worker)).rowsRead).toBeGreaterThan(200);
     await worker.cycle();
-    await expectFromPieces(worker);
+    await expectFromSegments(worker);
   });
 
   test("keeps nothing of an earlier interval, or of a source that has left the config", async () => {

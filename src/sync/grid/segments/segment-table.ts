@@ -1,0 +1,115 @@
+import { and, eq, gt, gte, lt, type SQL, sql } from "drizzle-orm";
+import type { Range, Ranges } from "../../../core/ranges.ts";
+import { type Database, inList } from "../../../store/database.ts";
+import { isFenced } from "../../../store/errors.ts";
+import { progress } from "../../../store/schema.ts";
+import type { Store } from "../../../store/store.ts";
+import { remove, upsert, type Write } from "../../../store/write.ts";
+import type { Resolution } from "./resolution.ts";
+import { type Extent, segments } from "./schema.ts";
+
+export type Segment = Omit<typeof segments.$inferSelect, "source">;
+
+/** Tells a segment from the source's other segments. */
+export type SegmentKey = Pick<Segment, "resolution" | "from">;
+
+/** One call's part of a segment. */
+export interface Column extends Pick<Segment, "from" | "until" | "object"> {
+  extent: Extent;
+}
+
+export type Listed = Omit<Segment, "columns"> & { complete: boolean };
+
+/** Some 6 MB of a result. */
+const MAX_COLUMNS_PER_QUERY = 200_000;
+
+export const holdsAll = (columns: Segment["columns"], calls: readonly string[]): boolean =>
+  calls.every((key) => key in columns);
+
+/** One source's rows of the `segments` table. */
+export class SegmentTable {
+  readonly #db: Database;
+  readonly #source: number;
+
+  constructor(db: Database, sourceNumber: number) {
+    this.#db = db;
+    this.#source = sourceNumber;
+  }
+
+  /** The call's columns in the segments that reach into the range, oldest first. */
+  async columns(key: string, resolution: Resolution, [from, until]: Range): Promise<Column[]> {
+    const rows = await this.#db.values<[number, number, string, string | null]>(
+      sql`SELECT from_ts, until_ts, object, columns -> ${`$."${key}"`} FROM pieces
+        WHERE source = ${this.#source} AND shelf = ${resolution.name} AND from_ts > ${from - resolution.span} AND from_ts < ${until}
+        ORDER BY from_ts`,
+    );
+    return rows.flatMap(([start, end, object, extent]) =>
+      extent && end > from ? { from: start, until: end, object, extent: JSON.parse(extent) } : [],
+    );
+  }
+
+  /** The segments that end at or after `time`. One is `complete` if it has one of the resolutions, and all the calls. */
+  async endingFrom(time: number, resolutions: readonly Resolution[], calls: readonly string[]): Promise<Listed[]> {
+    const { resolution, from, until, object } = segments;
+    const isWanted = inList(
+      resolution,
+      resolutions.map(({ name }) => name),
+    );
+    const columns = sql`CASE WHEN ${isWanted} THEN ${segments.columns} END`.mapWith(segments.columns);
+    const pageSize = Math.ceil(MAX_COLUMNS_PER_QUERY / Math.max(1, calls.length));
+    const listed: Listed[] = [];
+    for (;;) {
+      const page = await this.#db
+        .select({ resolution, from, until, object, columns })
+        .from(segments)
+        .where(and(eq(segments.source, this.#source), gte(until, time)))
+        .orderBy(until, resolution, from)
+        .limit(pageSize)
+        .offset(listed.length);
+      for (const { columns, ...row } of page)
+        listed.push({ ...row, complete: Boolean(columns) && holdsAll(columns, calls) });
+      if (page.length < pageSize) return listed;
+    }
+  }
+
+  /** The segment under a key, if there is one, and the source's revision at that same moment. */
+  async at(key: SegmentKey): Promise<{ revision: string; segment: Segment | null }> {
+    const [row] = await this.#db
+      .select({ revision: progress.revision, segment: segments })
+      .from(progress)
+      .leftJoin(segments, this.#isAt(key))
+      .where(eq(progress.number, this.#source));
+    return row ?? { revision: "", segment: null };
+  }
+
+  /** Lists the segment and says so, unless the source has committed since `revision`: it may then be out of date. */
+  async put(store: Store, segment: Segment, revision: string): Promise<boolean> {
+    const fence = { number: this.#source, source: `source ${this.#source}`, revision };
+    try {
+      await store.write([upsert(segments, [{ ...segment, source: this.#source }])], fence);
+      return true;
+    } catch (error) {
+      if (isFenced(error)) return false;
+      throw error;
+    }
+  }
+
+  async remove(store: Store, keys: readonly SegmentKey[]): Promise<void> {
+    await store.write(keys.map((key) => remove(segments, this.#isAt(key))));
+  }
+
+  /** Belongs in every batch that changes points at these times. */
+  outdate(times: Ranges): Write {
+    const overlaps = sql`EXISTS (SELECT 1 FROM json_each(${JSON.stringify(times)})
+      WHERE value ->> 0 < ${segments.until} AND value ->> 1 > ${segments.from})`;
+    const [first, end] = [times[0]?.[0] ?? 0, times.at(-1)?.[1] ?? 0];
+    return remove(
+      segments,
+      and(eq(segments.source, this.#source), gt(segments.until, first), lt(segments.from, end), overlaps),
+    );
+  }
+
+  #isAt({ resolution, from }: SegmentKey): SQL | undefined {
+    return and(eq(segments.source, this.#source), eq(segments.resolution, resolution), eq(segments.from, from));
+  }
+}
