@@ -21,7 +21,8 @@ async function upgradeDuring(current, { steps = [], agenda = {}, variables, befo
   );
   await env.DB.batch([...release.schema.map((sql) => env.DB.prepare(sql)), ...inserts]);
   for (const [key, text] of Object.entries(release.bucket)) await env.FILES.put(key, text);
-  for (const [object, entries] of release.objects) await inObject(...object, (kv) => entries.map((one) => kv.put(...one)));
+  for (const [object, entries] of release.objects)
+    await inObject(...object, (kv) => entries.map((one) => kv.put(...one)));
 
   const startedAtMs = Date.now();
   const cycle = current && {
@@ -53,13 +54,20 @@ test("a cycle that waited for its sources ends, and then the one that was queued
   const { recent } = await worker.schedulerState();
   expect(recent.map(({ number, ok }) => [number, ok])).toEqual([3, 2, 1].map((number) => [number, true]));
   // The source was not asked for another run, so the step went on from its checkpoint.
-  expect(await env.SOURCES.getByName("chain").activity()).toMatchObject({ runsAsked: 2, written: { own: expect.toSatisfy(Number.isFinite) } });
+  expect(await env.SOURCES.getByName("chain").activity()).toMatchObject({
+    runsAsked: 2,
+    written: { own: expect.toSatisfy(Number.isFinite) },
+  });
   expect(await inObject("COORDINATOR", "coordinator", (kv) => kv.get("agenda"))).toBeUndefined();
 });
 
 test.each([
   ["in a cycle", { name: "files", carry: DRAFT }, { steps: ["index"] }],
-  ["between cycles", null, { agenda: { interlude: { request: {}, ended: [], current: { name: "files", carry: DRAFT } } } }],
+  [
+    "between cycles",
+    null,
+    { agenda: { interlude: { request: {}, ended: [], current: { name: "files", carry: DRAFT } } } },
+  ],
 ])("a publication that was under way %s is made", async (_, current, options) => {
   const worker = await upgradeDuring(current, options);
   const { publishedAtMs } = JSON.parse(release.bucket["manifest.json"]);
@@ -69,7 +77,7 @@ test.each([
 
 test("an export to Dune sends what it had yet to send, and no row twice", async () => {
   const dune = await duneNode();
-  const { worker: earlier } = await indexer({ hours: 1, variables: dune.variables });
+  const { worker: earlier } = await indexer({ hours: 40, variables: dune.variables });
   await earlier.cycle({ steps: ["export-dune"] });
   const target = await digest([dune.url, "team", "tidemark"]);
   const { tables } = await inObject("COORDINATOR", "coordinator", (kv) => kv.get(`dune:${target}`));
