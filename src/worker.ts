@@ -25,7 +25,10 @@ export function cyclePlanOf(config: Config): CyclePlan {
     ...plugins.flatMap(({ files = [] }) => files),
   ]);
   const own = plugins.flatMap(({ steps = [] }) => steps);
-  return { publish, steps: [...own, publish, segmentsStep, duneStep(config), revalidateStep, healthStep, heartbeatStep] };
+  return {
+    publish,
+    steps: [...own, publish, segmentsStep, duneStep(config), revalidateStep, healthStep, heartbeatStep],
+  };
 }
 
 /** Wakes every object, each whatever happens to the others. */
