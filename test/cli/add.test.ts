@@ -145,6 +145,12 @@ test.each([
   ],
   ["TypeScript with signatures", `export default parseAbi(${literal(SIGNATURES)});`],
   ["JSON with a comment and a trailing comma", `// The vault\n${JSON.stringify(ABI).replace(/]$/, ",]")}`],
+  [
+    "an explorer's reply with a comment and a trailing comma",
+    `/* saved */ {"url": "https://a.test/,]", "result": [{"ABI": ${JSON.stringify(JSON.stringify(ABI))},},]} // end`,
+  ],
+  ["a Markdown code block", `\`\`\`json\n${JSON.stringify(ABI)}\n\`\`\`\n`],
+  ["a literal from a console", literal(ABI)],
   ["signatures one to a line", SIGNATURES.join("\n")],
   [
     "lines copied from Solidity",
@@ -220,6 +226,7 @@ test.each([
   [{ status: "0", message: UNVERIFIED, result: null }, `The explorer says: ${UNVERIFIED}`],
   [{ status: "0", message: "NOTOK", result: "Missing/Invalid API Key" }, "The explorer says: Missing/Invalid API Key"],
   [{ errors: [{ severity: "error", formattedMessage: "ParserError: no" }] }, "The compiler says: ParserError: no"],
+  ["export const abi = [\n{ name: 'a' oops }]", "which is not an ABI. Line 2: Expected"],
   [{ contracts: { "a.sol:Vault": { bin: "00" } } }, "have no `abi`"],
   [`export const abi = [...erc20Abi, ${literal(OTHER[0])}] as const;`, "abi is computed from other values"],
 ])("%j is refused with its cause", (content, message) => {

@@ -57,16 +57,21 @@ function findAbisInJson(json: unknown): NamedAbi[] {
   throw new Error("Expected a list of ABI entries, or an artifact with an `abi` field.");
 }
 
+/** Undefined unless the text is JSON, in which comments and trailing commas are allowed. */
 function parseJson(text: string): unknown {
+  // Strings are matched too, and put back, so that nothing inside one is removed.
+  const withoutComments = text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\/\/.*|\/\*[\s\S]*?\*\//g, "$1");
   try {
-    return JSON.parse(text);
+    return JSON.parse(withoutComments.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|,(?=\s*[\]}])/g, "$1"));
   } catch {
     return undefined;
   }
 }
 
 /** Throws an error that says why, if the text holds no ABI. */
-export function findAbis(text: string): NamedAbi[] {
+export function findAbis(pasted: string): NamedAbi[] {
+  // Without the fence of a Markdown code block.
+  const text = pasted.replace(/^```\w*\s*$/gm, "");
   const json = parseJson(text.trim());
   if (json !== undefined) return findAbisInJson(json);
 

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import type { TransformFailure } from "esbuild";
 import { type AbiFunction, type AbiParameter, parseAbi } from "viem";
 import { z } from "zod";
 import { UsageError } from "../errors.ts";
@@ -69,6 +70,11 @@ function chooseContract(file: string, contracts: readonly ContractAbi[], wanted:
   throw new UsageError(`${file} has several contracts. Choose one with --contract: ${list(candidates)}.`);
 }
 
+/** Without the boilerplate that esbuild and abitype put around their messages. */
+function describeFailure({ message, errors: [syntax] = [] }: Error & Partial<TransformFailure>): string {
+  return syntax ? `Line ${syntax.location?.line}: ${syntax.text}.` : message.replace(/\nVersion: .*/, "");
+}
+
 function readContracts(file: string): ContractAbi[] {
   if (!existsSync(file)) throw new UsageError(`--abi names ${file}, which does not exist.`);
   try {
@@ -78,7 +84,7 @@ function readContracts(file: string): ContractAbi[] {
     });
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    const why = (error as Error).message.replace(/\nVersion: .*/, "").replace(/\s+/g, " ");
+    const why = describeFailure(error as Error).replace(/\s+/g, " ");
     throw new UsageError(`--abi names ${file}, which is not an ABI. ${why}`);
   }
 }

@@ -1,13 +1,13 @@
 import { transformSync } from "esbuild";
 
-const STRING = /"(?:\\.|[^"\\])*"/.source;
+const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/.source;
 const STRING_OR_KEY = new RegExp(`${STRING}|(?<=[{,])([\\w$]+)(?=:)`, "g");
 const STRING_OR_BRACKET = new RegExp(`${STRING}|[[\\]]`, "g");
 const LOOKS_LIKE_ABI = /"(inputs|outputs)":|"\s*(function|event) /;
 
 /** Without types, comments, trailing commas and bare keys, so that each literal in the code is JSON. */
 function withJsonLiterals(source: string): string {
-  // A file that is only a literal, such as JSON with comments, is no statement by itself.
+  // A file that is only a literal, as a browser's console prints one, is no statement by itself.
   const statements = /^\s*[[{]/.test(source) ? `export default ${source}` : source;
   const { code } = transformSync(statements, {
     loader: "ts",
