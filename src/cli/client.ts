@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoff } from "../net/backoff.ts";
 import type { Health } from "../server/routes/health.ts";
 import type { StatusReport } from "../server/routes/status.ts";
 import { UsageError } from "./errors.ts";
 
-/** Above the longest step, which a command or a pause may have to wait for. */
+/** Longer than the longest step, since a command or a pause waits for the step under way. */
 const TIMEOUT_MS = 120_000;
-const PASSING_FAULTS = [429, 502, 504];
+const TRANSIENT_STATUSES = [429, 502, 504];
 const READ_ATTEMPTS = 4;
 
 export type SourceStatus = StatusReport["sources"][number];
@@ -24,26 +25,26 @@ export class Client {
     return this.text(path).then((text) => this.#parse(path, text));
   }
 
-  /** Sent once only, as a request that seems lost may have been obeyed. */
+  /** Never retried, since a request that seems lost may have taken effect. */
   async post<Reply>(path: string, body: object = {}): Promise<Reply> {
     const response = await this.#send(path, { method: "POST", body: JSON.stringify(body) });
-    return this.#parse(path, (await this.#bodyOf(path, response)) || "null");
+    return this.#parse(path, (await this.#readBody(path, response)) || "null");
   }
 
   async text(path: string): Promise<string> {
-    return this.#bodyOf(path, await this.#read(path));
+    return this.#readBody(path, await this.#read(path));
   }
 
   status(): Promise<StatusReport> {
     return this.get("/v1/status");
   }
 
-  /** Here a 503 is an answer like any other. */
+  /** An unhealthy Worker answers 503 with the usual body, so that status is no error here. */
   async health(): Promise<Health> {
     const response = await this.#read("/health");
-    const text = await (response.status === 503 ? response.text() : this.#bodyOf("/health", response));
+    const text = await (response.status === 503 ? response.text() : this.#readBody("/health", response));
     const health = this.#parse<Health>("/health", text);
-    if (!health?.sources) throw this.#notOurs("/health");
+    if (!health?.sources) throw this.#unexpectedReply("/health");
     return health;
   }
 
@@ -51,8 +52,8 @@ export class Client {
   async #read(path: string): Promise<Response> {
     for (let attempt = 1; attempt < READ_ATTEMPTS; attempt++) {
       const response = await this.#send(path).catch(() => null);
-      if (response && !PASSING_FAULTS.includes(response.status)) return response;
-      await sleep(200 * 2 ** attempt);
+      if (response && !TRANSIENT_STATUSES.includes(response.status)) return response;
+      await sleep(backoff(attempt, { baseMs: 500, maxMs: 2_000 }));
     }
     return this.#send(path);
   }
@@ -73,11 +74,11 @@ export class Client {
     });
   }
 
-  async #bodyOf(path: string, response: Response): Promise<string> {
+  async #readBody(path: string, response: Response): Promise<string> {
     const text = await response.text();
     if (response.ok) return text;
     const message = this.#parse<{ error?: { message?: string } }>(path, text, response.status)?.error?.message;
-    if (!message) throw this.#notOurs(path, response.status);
+    if (!message) throw this.#unexpectedReply(path, response.status);
     if (response.status === 401) throw new UsageError(`${this.url} refused ADMIN_TOKEN. ${message}`);
     throw [400, 409].includes(response.status) ? new UsageError(message) : new Error(message);
   }
@@ -86,11 +87,11 @@ export class Client {
     try {
       return JSON.parse(text);
     } catch {
-      throw this.#notOurs(path, status);
+      throw this.#unexpectedReply(path, status);
     }
   }
 
-  #notOurs(path: string, status?: number): Error {
+  #unexpectedReply(path: string, status?: number): Error {
     return new Error(`${this.url}${path} did not answer as Tidemark does${status ? ` (HTTP ${status})` : ""}.`);
   }
 }

@@ -19,7 +19,7 @@ export const concurrency = wholeNumber(1, 32);
 
 export const gridInterval = duration.refine((seconds) => seconds >= MINUTE && seconds <= DAY, "expected 1m to 1d");
 
-export const reasonOf = ({ reason }: { reason: string }): string =>
+export const parseReason = ({ reason }: { reason: string }): string =>
   parseFlag("--reason", z.string().max(500, "expected up to 500 characters"), reason) as string;
 
 export interface SourceFlags {
@@ -37,25 +37,25 @@ export function chooseSources<S extends Named>(all: readonly S[], flags: SourceF
   for (const id of ids) {
     if (all.some((source) => source.id === id)) continue;
     const flag = flags.chain?.includes(id) ? "--chain" : "--source";
-    throw new UsageError(`${flag} is ${JSON.stringify(id)}: expected one of ${idsOf(all)}.`);
+    throw new UsageError(`${flag} is ${JSON.stringify(id)}: expected one of ${listIds(all)}.`);
   }
   return ids.length > 0 ? all.filter(({ id }) => ids.includes(id)) : byDefault;
 }
 
-/** For what is too grave, or makes no sense, to do to several at once. */
+/** For a command that is too risky, or makes no sense, on several sources at once. */
 export function onlyOne<S extends Named>(sources: readonly S[]): S {
   if (sources[0] && sources.length === 1) return sources[0];
-  throw new UsageError(`Name one source with --source: ${idsOf(sources)}.`);
+  throw new UsageError(`Name one source with --source: ${listIds(sources)}.`);
 }
 
-const idsOf = (sources: readonly Named[]): string => sources.map(({ id }) => id).join(", ");
+const listIds = (sources: readonly Named[]): string => sources.map(({ id }) => id).join(", ");
 
 export interface RangeFlags extends SourceFlags {
   from?: string;
   to?: string;
 }
 
-/** Unix seconds before 2001. Whoever gives such a number means a block or a year. */
+/** A number below 1e9 would be a time before 2001, so it is surely meant as a block or a year. */
 const time = instant.refine((seconds) => seconds >= 1e9, "expected a time, such as 2025-06-30; blocks are not taken");
 
 const POSITION_HINT = "expected a ledger, offset or sequence number, as this source is a stream";
@@ -65,7 +65,7 @@ const position = z
   .transform(Number);
 
 /** Both flags include their end. Undefined when neither is given. */
-export function rangeOf(flags: RangeFlags, sources: readonly (Named & { kind: string })[]): Range | undefined {
+export function parseRange(flags: RangeFlags, sources: readonly (Named & { kind: string })[]): Range | undefined {
   if (flags.from === undefined && flags.to === undefined) return undefined;
   // One stream's positions mean nothing to another source.
   const isStream = sources.some(({ kind }) => kind === "stream") && Boolean(onlyOne(sources));

@@ -4,7 +4,7 @@ import type { Command, CycleRequest, RunScope } from "../core/commands.ts";
 import type { ActivityReport, CycleReport } from "../server/routes/admin.ts";
 import type { Client, SourceStatus } from "./client.ts";
 import { UsageError } from "./errors.ts";
-import { narrowedTo } from "./scope.ts";
+import { narrowToScope } from "./scope.ts";
 import type { Target } from "./target.ts";
 
 export type Step = NonNullable<CycleReport["run"]>["steps"][number];
@@ -18,14 +18,14 @@ async function waitFor<Result>(
   shown: readonly { id: string; scope?: RunScope }[],
   ask: () => Promise<Result | null>,
 ): Promise<Result> {
-  const narrowers = new Map(shown.map(({ id, scope }) => [id, narrowedTo(scope)]));
+  const narrowers = new Map(shown.map(({ id, scope }) => [id, narrowToScope(scope)]));
   const startedAtMs = Date.now();
   try {
     for (;;) {
       const result = await ask();
       if (result) return result;
       const waitedMs = Date.now() - startedAtMs;
-      // The work outlasts a moment without D1, and so must the wait for it.
+      // The Worker's job survives a passing database error, so a failed status request does not end the wait.
       const status = shown.length > 0 && waitedMs > QUIET_MS && (await client.status().catch(() => null));
       if (status) display.update(status.sources.flatMap((source) => narrowers.get(source.id)?.(source) ?? []));
       await sleep(Math.min(1_000, 30 + waitedMs / 10));
@@ -49,25 +49,25 @@ export async function publishFiles(target: Target): Promise<string | null> {
   return error ? `The files could not be published: ${error}` : null;
 }
 
-export const activityOf = (client: Client, source: string): Promise<ActivityReport> =>
+export const fetchActivity = (client: Client, source: string): Promise<ActivityReport> =>
   client.get(`/admin/sources/${source}`);
 
-export const counterOf = ({ counters }: ActivityReport, name: string): number =>
+export const sumCounter = ({ counters }: ActivityReport, name: string): number =>
   sumBy(counters, (counter) => (counter.name === name ? counter.value : 0));
 
 export async function sendCommand(client: Client, source: string, command: Command, scope?: RunScope): Promise<number> {
   return (await client.post<{ run: number }>(`/admin/sources/${source}/commands`, { command, scope })).run;
 }
 
-/** Gives each source its command, and waits for all to come to rest. The result is what still troubles each. */
+/** Sends each source its command and waits until all have finished. Gives each source's remaining problem, or null. */
 export async function runCommands(
   target: Target,
-  orders: readonly { id: string; command: Command; scope?: RunScope }[],
+  requests: readonly { id: string; command: Command; scope?: RunScope }[],
 ): Promise<(string | null)[]> {
   const { client } = target;
-  const runs = await Promise.all(orders.map(({ id, command, scope }) => sendCommand(client, id, command, scope)));
-  return waitFor(target, orders, async () => {
-    const activities = await Promise.all(orders.map(({ id }) => activityOf(client, id)));
+  const runs = await Promise.all(requests.map(({ id, command, scope }) => sendCommand(client, id, command, scope)));
+  return waitFor(target, requests, async () => {
+    const activities = await Promise.all(requests.map(({ id }) => fetchActivity(client, id)));
     const isOver = activities.every(({ runsSettled }, index) => runsSettled >= (runs[index] ?? 0));
     return isOver ? activities.map(({ problem }) => problem) : null;
   });

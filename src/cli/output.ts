@@ -1,10 +1,10 @@
 /** Chains and nodes supply some of what is printed, and must not be able to steer the terminal. */
-export const harmless = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+export const replaceControls = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 
-export const print = (text = ""): void => void process.stdout.write(`${harmless(text)}\n`);
+export const print = (text = ""): void => void process.stdout.write(`${replaceControls(text)}\n`);
 
 /** For errors, notes and progress, so that standard output holds the result alone. */
-export const printError = (text: string): void => void process.stderr.write(`${harmless(text)}\n`);
+export const printError = (text: string): void => void process.stderr.write(`${replaceControls(text)}\n`);
 
 export const count = (value: number): string => Math.round(value).toLocaleString("en-US");
 
@@ -12,8 +12,8 @@ export const counted = (value: number, noun: string, plural = `${noun}s`): strin
   `${count(value)} ${value === 1 ? noun : plural}`;
 
 export function columns(rows: readonly (readonly string[])[]): string {
-  const widthOf = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widthOf(column))).join("  "));
+  const columnWidth = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(columnWidth(column))).join("  "));
   return lines.map((line) => line.trimEnd()).join("\n");
 }
 

@@ -28,7 +28,7 @@ const configFlag = (command: Command) => command.option("--config <file>", "the 
 const localFlags = (command: Command) =>
   configFlag(command).option("--state <dir>", "where the local instance keeps its data", ".tidemark");
 
-/** A command that drives a Worker. */
+/** Defines a command that drives a Worker. */
 function client(parent: Command, name: string, description: string): Command {
   const url = new Option("--url <url>", "drive this deployed Worker, with ADMIN_TOKEN");
   return localFlags(parent.command(name).description(description).optionsGroup("Which Worker:"))
@@ -48,7 +48,7 @@ const rangeFlags = (command: Command) =>
     .option("--from <start>", "the first time (ISO 8601, UTC) or, for a stream, ledger, offset or sequence number")
     .option("--to <end>", "the last one, included");
 
-/** A command that runs the Worker until it is stopped. */
+/** Defines a command that runs the Worker until it is stopped. */
 function server(name: string, description: string): Command {
   const command = localFlags(program.command(name).description(description))
     .option("--port <port>", "the port to listen on (default: 8787)")

@@ -7,12 +7,12 @@ export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 /** One Ctrl-C arrives twice: from the terminal, and again from npm. */
 const ECHO_MS = 1_000;
 
-/** How much later than its children a process may be handed a signal that went to them all. */
+/** A signal to the process group may reach this process so much later than its children. */
 const DELIVERY_MS = 20;
 
 let firstAtMs: number | undefined;
 
-/** Our parent's parent, where the parent is a shell that stays between npm and us, as Debian's does. */
+/** The grandparent's pid, if the parent is a shell. Debian's `sh` stays between npm and the script that it runs. */
 function shellsParent(): string | undefined {
   try {
     return /^Name:\tsh$.*^PPid:\t(\d+)/ms.exec(readFileSync(`/proc/${process.ppid}/status`, "utf8"))?.[1];
@@ -21,12 +21,12 @@ function shellsParent(): string | undefined {
   }
 }
 
-/** No signal reaches us when that shell dies of the one that npm hands it, or when npm is killed outright. */
+/** Polls for the end of npm: its shell does not forward signals, and an npm that is killed sends none. */
 function onNpmEnd(listener: () => void): void {
   if (!/^["']?(tidemark|node bin\/tidemark\.js)\b[^&]*$/.test(process.env.npm_lifecycle_script ?? "")) return;
-  const lineage = () => `${process.ppid} ${shellsParent()}`;
-  const atStart = lineage();
-  setInterval(() => lineage() !== atStart && listener(), 200).unref();
+  const ancestors = () => `${process.ppid} ${shellsParent()}`;
+  const atStart = ancestors();
+  setInterval(() => ancestors() !== atStart && listener(), 200).unref();
 }
 
 /** Resolves on SIGINT or SIGTERM, with the exit code that a shell would give. A second signal exits at once. */
@@ -45,8 +45,8 @@ export function stopSignal(): Promise<number> {
 }
 
 /**
- * Throws the error again, unless a signal explains it. Ctrl-C ends esbuild, workerd and the simulator too, and
- * what waited for them may fail before we hear of it.
+ * Throws the error again, unless a stop signal explains it. Ctrl-C ends esbuild, workerd and the simulator too, so a
+ * call to one of them may fail before this process has received the signal.
  */
 export async function unlessStopped(error: unknown): Promise<undefined> {
   await sleep(DELIVERY_MS);

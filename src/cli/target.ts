@@ -20,8 +20,8 @@ export interface TargetFlags {
 export interface Target {
   client: Client;
   display: ProgressDisplay;
-  /** Starts the Worker again with another grid, or with its usual one. Only one started for this command can be. */
-  resample?(interval?: AskedInterval): Promise<Client>;
+  /** Restarts the Worker on another grid, or on its usual one. Set only if the Worker was started for this command. */
+  restartWithInterval?(interval?: AskedInterval): Promise<Client>;
 }
 
 type Work = (target: Target) => Promise<void>;
@@ -89,7 +89,7 @@ async function withOwnWorker(claim: Claim, flags: TargetFlags, display: Progress
     return (await instance.start({ config: flags.config, variables, interval, networks, onDemand: true })).client;
   };
   try {
-    const done = start().then((client) => work({ client, display, resample: start }));
+    const done = start().then((client) => work({ client, display, restartWithInterval: start }));
     const exitCode = await Promise.race([done.catch(unlessStopped), stopped]);
     if (exitCode === undefined) return;
     display.print("Stopping. What is stored stays, and the next run does the rest.");

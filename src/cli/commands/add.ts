@@ -52,7 +52,7 @@ function newSource(chainId: number): EvmSource {
 }
 
 /** The nodes to ask, and the source for their chain: the config's, if it has one. */
-async function nodesFor(flags: AddFlags, variables: Variables) {
+async function chooseNodes(flags: AddFlags, variables: Variables) {
   const { rpcUrl, config = DEFAULT_CONFIG } = flags;
   const needsConfig = !rpcUrl || flags.config || existsSync(config);
   const chains: EvmSource[] = needsConfig ? (await loadConfig(config)).sources.filter(isEvm) : [];
@@ -92,7 +92,7 @@ export async function add(text: string, flags: AddFlags): Promise<void> {
   const name = parseFlag("--name", prefixSchema, flags.name);
   const views = chooseViews(flags);
   const variables = loadVariables();
-  const { source, urls, isNew } = await nodesFor(flags, variables);
+  const { source, urls, isNew } = await chooseNodes(flags, variables);
   const { chainId } = source;
   const found = await withProbe(source, urls, variables, async (probe) =>
     draftSeries(probe, await inspect(probe, address, { ...flags, name }, chainId), views),

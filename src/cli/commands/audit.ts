@@ -1,5 +1,5 @@
 import type { SourceStatus } from "../client.ts";
-import { chooseSources, parseFlag, positiveNumber, type RangeFlags, rangeOf } from "../flags.ts";
+import { chooseSources, parseFlag, parseRange, positiveNumber, type RangeFlags } from "../flags.ts";
 import { requireEndpoints, runCommands } from "../jobs.ts";
 import { count, print, printError, report } from "../output.ts";
 import { NO_POINTS } from "../scope.ts";
@@ -18,7 +18,7 @@ export function audit(flags: TargetFlags & RangeFlags & { sample?: string }): Pr
   const sample = parseFlag("--sample", positiveNumber, flags.sample);
   return withWorker(flags, "writes", async (target) => {
     const chosen = chooseSources((await target.client.status()).sources, flags);
-    const range = rangeOf(flags, chosen);
+    const range = parseRange(flags, chosen);
     requireEndpoints(chosen);
     const problems = await runCommands(
       target,

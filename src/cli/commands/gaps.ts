@@ -2,7 +2,7 @@ import type { Command } from "../../core/commands.ts";
 import type { Range } from "../../core/ranges.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
-import { chooseSources, onlyOne, type RangeFlags, rangeOf, reasonOf, type SourceFlags } from "../flags.ts";
+import { chooseSources, onlyOne, parseRange, parseReason, type RangeFlags, type SourceFlags } from "../flags.ts";
 import { sendCommand } from "../jobs.ts";
 import { columns, count, print, report } from "../output.ts";
 import { NO_POINTS } from "../scope.ts";
@@ -30,20 +30,20 @@ export function list(flags: TargetFlags & SourceFlags): Promise<void> {
 }
 
 function change(flags: TargetFlags & RangeFlags, commandFor: (range: Range) => Command): Promise<void> {
-  // An open end would give up on what has yet to happen.
+  // Without --to the range would include the future, and data that is not yet due would be accepted as lost.
   if (!flags.from || !flags.to)
     throw new UsageError("Give both --from and --to. `tidemark gaps list` shows the ranges.");
-  return withWorker(flags, "writes", async ({ client, resample }) => {
+  return withWorker(flags, "writes", async ({ client, restartWithInterval }) => {
     const source = onlyOne(chooseSources((await client.status()).sources, flags));
     // A Worker that was started for this command is to do nothing else. Any other carries on with its work.
-    const scope = resample && source.kind === "grid" ? NO_POINTS : undefined;
-    await sendCommand(client, source.id, commandFor(rangeOf(flags, [source]) as Range), scope);
+    const scope = restartWithInterval && source.kind === "grid" ? NO_POINTS : undefined;
+    await sendCommand(client, source.id, commandFor(parseRange(flags, [source]) as Range), scope);
     reportGaps(flags, chooseSources((await client.status()).sources, { source: [source.id] }));
   });
 }
 
 export function accept(flags: TargetFlags & RangeFlags & { reason: string }): Promise<void> {
-  const reason = reasonOf(flags);
+  const reason = parseReason(flags);
   return change(flags, (range) => ({ name: "accept", range, reason }));
 }
 

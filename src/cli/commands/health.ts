@@ -4,13 +4,13 @@ import { chooseSources, parseFlag, type SourceFlags } from "../flags.ts";
 import { print, printError, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 
-/** No allowance for lag makes these healthy. */
+/** States that are unhealthy whatever `--max-lag` is. */
 const UNTRUSTED: SourceHealth["state"][] = ["halted", "mismatch", "full", "unconfigured", "unavailable"];
 
-function judgedBy(maxLagSeconds: number, source: SourceHealth): SourceHealth {
+function withMaxLag(maxLagSeconds: number, source: SourceHealth): SourceHealth {
   const { lagSeconds, state } = source;
   if (lagSeconds === null || UNTRUSTED.includes(state)) return { ...source, maxLagSeconds };
-  // Unhealthy within its own limit, it has some trouble other than lag.
+  // A source that is unhealthy within its own lag limit has some other problem, which `--max-lag` does not excuse.
   const isTroubled = !source.ok && lagSeconds <= source.maxLagSeconds;
   const ok = lagSeconds <= maxLagSeconds && !isTroubled;
   const reason = source.ok === ok ? source.reason : ok ? null : `--max-lag is ${describeDuration(maxLagSeconds)}.`;
@@ -21,7 +21,9 @@ export function health(flags: TargetFlags & SourceFlags & { maxLag?: string }): 
   const maxLag = parseFlag("--max-lag", duration, flags.maxLag);
   return withWorker(flags, "reads", async ({ client }) => {
     const answer = await client.health();
-    const sources = chooseSources(answer.sources, flags).map((source) => (maxLag ? judgedBy(maxLag, source) : source));
+    const sources = chooseSources(answer.sources, flags).map((source) =>
+      maxLag ? withMaxLag(maxLag, source) : source,
+    );
     report(flags, { ...answer, ok: sources.every(({ ok }) => ok), sources }, () => {
       for (const { id, ok, state, through, lagSeconds, reason } of sources) {
         const facts = [

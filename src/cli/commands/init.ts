@@ -9,14 +9,14 @@ import { columns, print } from "../output.ts";
 import { readOwn } from "../package.ts";
 import { readTextFile } from "../text-file.ts";
 
-/** Fit for a Worker, a database and a bucket alike. */
+/** The folder's name, made valid as the name of a Worker, a database and a bucket. */
 function projectName(): string {
   const folder = deburr(basename(process.cwd())).toLowerCase().slice(0, 32);
   const name = folder.match(/[a-z0-9]+/g)?.join("-") ?? "";
   return name.length >= 3 ? name : "tidemark";
 }
 
-/** A workspace keeps its packages further up. */
+/** Where the package is installed, which in an npm workspace is in a parent folder. */
 function installedAt(): string | undefined {
   const folders = createRequire(resolve("package.json")).resolve.paths("tidemark") ?? [];
   const found = folders.map((folder) => join(folder, "tidemark")).find((folder) => existsSync(folder));
@@ -24,7 +24,7 @@ function installedAt(): string | undefined {
 }
 
 /** Writes the file unless there is one, or a link to one, already. */
-function offer(file: string, content: string): "created" | "kept" {
+function writeIfAbsent(file: string, content: string): "created" | "kept" {
   try {
     writeFileSync(file, content, { flag: "wx" });
     return "created";
@@ -52,7 +52,7 @@ export function init(): void {
     ".env.example": envExample(),
     ".gitignore": `${IGNORED.join("\n")}\n`,
   };
-  const outcomes = Object.entries(files).map(([file, content]) => [offer(file, content), file]);
+  const outcomes = Object.entries(files).map(([file, content]) => [writeIfAbsent(file, content), file]);
   print(columns([...outcomes, [manifest.write(), "package.json"]]));
 
   if (!/^\/?\*?\.env\*?\s*$/m.test(readTextFile(".gitignore")))

@@ -8,13 +8,13 @@ import {
   concurrency,
   gridInterval,
   parseFlag,
+  parseRange,
   positiveNumber,
   type RangeFlags,
-  rangeOf,
 } from "../flags.ts";
-import { activityOf, counterOf, publishFiles, requireEndpoints, runCommands, runStep } from "../jobs.ts";
+import { fetchActivity, publishFiles, requireEndpoints, runCommands, runStep, sumCounter } from "../jobs.ts";
 import { count, counted, print, printError, report } from "../output.ts";
-import { timesOf } from "../scope.ts";
+import { toRanges } from "../scope.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 
 export interface RunFlags extends TargetFlags, RangeFlags {
@@ -26,15 +26,15 @@ export interface RunFlags extends TargetFlags, RangeFlags {
 
 /** Indexes within the scope, and gives what each source did meanwhile. */
 async function index(target: Target, sources: readonly SourceStatus[], scope: RunScope, force: boolean) {
-  const activities = () => Promise.all(sources.map(({ id }) => activityOf(target.client, id)));
+  const activities = () => Promise.all(sources.map(({ id }) => fetchActivity(target.client, id)));
   const before = await activities();
-  const orders = sources.map(({ id }) => ({ id, command: { name: "reread", range: scope.range } as const, scope }));
+  const requests = sources.map(({ id }) => ({ id, command: { name: "reread", range: scope.range } as const, scope }));
   let error: string | null | undefined;
-  if (force) await runCommands(target, orders);
+  if (force) await runCommands(target, requests);
   else error = (await runStep(target, "index", { sources: sources.map(({ id }) => id), scope }))?.error;
 
   const work = (await activities()).map((after, place) => {
-    const rise = (name: string) => counterOf(after, name) - counterOf(before[place] as ActivityReport, name);
+    const rise = (name: string) => sumCounter(after, name) - sumCounter(before[place] as ActivityReport, name);
     return {
       // Without `force`, a point that is left as it was has not been read at all.
       points: rise("points_read") + (force ? rise("points_unchanged") : 0),
@@ -46,17 +46,17 @@ async function index(target: Target, sources: readonly SourceStatus[], scope: Ru
       problem: after.problem,
     };
   });
-  // A step's error repeats its sources' problems, unless it could not reach them at all.
+  // The step's error repeats the sources' problems, so it is shown only if no source has one.
   return { work, error: work.some(({ problem }) => problem) ? null : (error ?? null) };
 }
 
 /**
- * Samples on a grid that the config does not have, by starting the Worker on it. A run over all history makes that
- * the grid from now on. A narrower one must not, or an hour of minutes would put years of minutes on order.
+ * Samples at an interval that the config does not have, by restarting the Worker with it. After a run over all history
+ * the interval persists. After a narrower run it does not, or one hour of minutes would make years of minutes due.
  */
 async function indexFiner(target: Target, sources: readonly SourceStatus[], scope: RunScope, flags: RunFlags) {
-  const { resample } = target;
-  if (!resample) {
+  const { restartWithInterval } = target;
+  if (!restartWithInterval) {
     const grids = sources.map(({ id, interval }) => `${id} samples every ${formatDuration(interval ?? 0)}`);
     throw new UsageError(
       `--interval is "${flags.interval}", but ${grids.join(" and ")}, and a running Worker keeps to its grid. ` +
@@ -64,18 +64,18 @@ async function indexFiner(target: Target, sources: readonly SourceStatus[], scop
     );
   }
   const seconds = parseFlag("--interval", gridInterval, flags.interval) as number;
-  const lasts = !(scope.range || scope.maxPoints || flags.source || flags.chain);
-  target.client = await resample({ seconds, lasts });
+  const persists = !(scope.range || scope.maxPoints || flags.source || flags.chain);
+  target.client = await restartWithInterval({ seconds, persists });
   const outcome = await index(target, sources, scope, flags.force);
-  if (lasts) return outcome;
+  if (persists) return outcome;
 
   printError(
     "note: points off the usual grid are in the SQL view `observations`. The API has them once the config does.",
   );
-  target.client = await resample();
-  // The Worker takes up the rows that it had again without asking a node.
+  target.client = await restartWithInterval();
+  // Changing the interval reset the coverage. These runs restore it from the stored rows, without asking a node.
   for (const { id, coverage } of sources.filter(({ kind }) => kind === "grid")) {
-    for (const range of timesOf(coverage.stored)) await runStep(target, "index", { sources: [id], scope: { range } });
+    for (const range of toRanges(coverage.stored)) await runStep(target, "index", { sources: [id], scope: { range } });
   }
   return outcome;
 }
@@ -104,7 +104,7 @@ export function run(flags: RunFlags): Promise<void> {
   };
   return withWorker(flags, "writes", async (target) => {
     const chosen = chooseSources((await target.client.status()).sources, flags);
-    const scope = { ...limits, range: rangeOf(flags, chosen) };
+    const scope = { ...limits, range: parseRange(flags, chosen) };
     if (scope.range && !flags.force && chosen[0]?.kind === "stream") {
       throw new UsageError("A stream is read in order, so --from and --to need --force, which reads a range again.");
     }

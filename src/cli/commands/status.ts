@@ -59,7 +59,7 @@ export function status(flags: TargetFlags): Promise<void> {
   return withWorker(flags, "reads", async ({ client }) => {
     const answer = await client.status();
     report(flags, answer, () => print(describeStatus(answer)));
-    // It was asked to tell, and has. `health` is the one to judge.
+    // `status` succeeds whatever it shows. Only `health` exits 1 for a stale source.
     process.exitCode = 0;
   });
 }

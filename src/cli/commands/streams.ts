@@ -1,8 +1,8 @@
 import type { Command } from "../../core/commands.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
-import { chooseSources, onlyOne, reasonOf, type SourceFlags } from "../flags.ts";
-import { activityOf, counterOf, publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
+import { chooseSources, onlyOne, parseReason, type SourceFlags } from "../flags.ts";
+import { fetchActivity, publishFiles, requireEndpoints, runCommands, sumCounter } from "../jobs.ts";
 import { print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 import { describeRange } from "./gaps.ts";
@@ -24,10 +24,11 @@ async function applyCommand(
   command: Command,
   done: string,
 ) {
-  // Otherwise the command would be stored, and obeyed unasked on the day that they are set.
+  // A source without endpoints would store the command, and carry it out by surprise once they are set.
   requireEndpoints(streams);
   const ids = streams.map(({ id }) => id);
-  const rebuilds = () => Promise.all(ids.map(async (id) => counterOf(await activityOf(target.client, id), "rebuilds")));
+  const rebuilds = () =>
+    Promise.all(ids.map(async (id) => sumCounter(await fetchActivity(target.client, id), "rebuilds")));
   const rebuildsBefore = await rebuilds();
   const problems = await runCommands(
     target,
@@ -39,8 +40,9 @@ async function applyCommand(
   const sources = after.map(({ id, cursor, state, reason, coverage: { lost } }, index) => {
     const trouble = problems[index] ?? (state === "mismatch" ? reason : null);
     // After a rebuild the source reads on. If its upstream is down, that is no failure of the rebuild.
-    const isAside = command.name === "rebuild" && state === "failing" && rebuildsAfter[index] !== rebuildsBefore[index];
-    return { id, cursor, lost, problem: isAside ? null : trouble, note: isAside ? trouble : null };
+    const isOnlyUpstream =
+      command.name === "rebuild" && state === "failing" && rebuildsAfter[index] !== rebuildsBefore[index];
+    return { id, cursor, lost, problem: isOnlyUpstream ? null : trouble, note: isOnlyUpstream ? trouble : null };
   });
   report(flags, { ok: !error && sources.every(({ problem }) => !problem), sources, error }, () => {
     for (const { id, cursor, lost, problem, note } of sources) {
@@ -60,7 +62,7 @@ export function rebuild(flags: Flags): Promise<void> {
 }
 
 export function bootstrap(flags: Flags & { reason: string }): Promise<void> {
-  const reason = reasonOf(flags);
+  const reason = parseReason(flags);
   return withWorker(flags, "writes", async (target) => {
     const stream = onlyOne(await chooseStreams(target, flags, "bootstrap"));
     await applyCommand(target, flags, [stream], { name: "bootstrap", reason }, "bootstrapped");

@@ -21,7 +21,7 @@ function parse(text: string): Manifest {
   }
 }
 
-/** Where this copy came from, as whoever installed it, such as npx, noted down. */
+/** The dependency specifier of this copy, from the package.json that its installer, such as npx, wrote. */
 function ownOrigin(): string {
   const installer = ownPath("../..");
   const file = resolve(installer, FILE);

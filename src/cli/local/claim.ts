@@ -4,7 +4,7 @@ import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 import { UsageError } from "../errors.ts";
 import { printError } from "../output.ts";
-import { readNote, writeNote } from "./note.ts";
+import { readStateFile, writeStateFile } from "./state-file.ts";
 
 // Two workerd processes on one state folder would each run every source. So one process holds the folder, and
 // says in a file there how the others can reach its Worker.
@@ -76,15 +76,15 @@ export async function claimState(state: string, joinCommands: boolean): Promise<
   const lock = openLock(state);
   const file = join(state, "instance.json");
   for (let hasSaid = false; !tryToLock(lock); await sleep(100)) {
-    const holder = readNote<Holder>(file);
+    const holder = readStateFile<Holder>(file);
     if (!holder) continue;
     if (!holder.stopping && (joinCommands || !holder.onDemand)) return { holder };
     if (!hasSaid) printError(`Waiting for another tidemark command (process ${holder.pid}) to end.`);
     hasSaid = true;
   }
 
-  const announce = (holder: Holder) => writeNote(file, holder);
-  const earlier = readNote<Holder>(file);
+  const announce = (holder: Holder) => writeStateFile(file, holder);
+  const earlier = readStateFile<Holder>(file);
   if (earlier) {
     announce({ ...earlier, stopping: true });
     await endOrphan(earlier);

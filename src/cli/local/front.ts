@@ -19,11 +19,11 @@ const IDLE_MS = 2_000;
 export function headersToForward({ headers, socket }: IncomingMessage): IncomingMessage["headers"] {
   const peer = socket.remoteAddress ?? "unknown";
   const kept = omitBy(headers, (_, name) => String(name).startsWith("mf-"));
-  // A proxy on this machine has named its own visitor.
+  // A peer on loopback may be a reverse proxy, whose X-Forwarded-For names the real visitor.
   return isLoopback(peer) ? kept : { ...kept, "x-forwarded-for": peer };
 }
 
-function urlOf({ address, family, port }: AddressInfo): string {
+function formatUrl({ address, family, port }: AddressInfo): string {
   if (address === "0.0.0.0" || address === "::") return `http://127.0.0.1:${port}`;
   return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
 }
@@ -40,5 +40,5 @@ export async function openFront(target: string, host: string, port: number): Pro
     proxy.ws(request, socket, {}, head).catch(() => socket.destroy());
   });
   await once(server.listen(port, host), "listening");
-  return { url: urlOf(server.address() as AddressInfo), close: () => server.close().closeAllConnections() };
+  return { url: formatUrl(server.address() as AddressInfo), close: () => server.close().closeAllConnections() };
 }

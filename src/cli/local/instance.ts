@@ -12,7 +12,7 @@ import { loadProject } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
 import { type Cron, startCron } from "./cron.ts";
 import { dataFolder } from "./data-folder.ts";
-import { type AskedInterval, intervalFor } from "./interval.ts";
+import { type AskedInterval, chooseInterval } from "./interval.ts";
 import { refuseMisspeltEndpoints } from "./misspelt.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker, wranglerFile } from "./project.ts";
 import { whileResponsive } from "./responsive.ts";
@@ -75,7 +75,7 @@ async function prepare(state: string, launch: Launch) {
     for (const source of config.sources) source.checkVariables(variables);
   }
   const stateDirectory = dataFolder(state, configFile, simulated);
-  const interval = intervalFor(stateDirectory, config, launch.interval);
+  const interval = chooseInterval(stateDirectory, config, launch.interval);
   if (interval && !launch.interval) {
     printError(
       `note: the data in ${state} is sampled every ${formatDuration(interval)}, as an earlier --interval asked.`,
@@ -117,7 +117,7 @@ export class Instance {
         import("./workerd.ts"),
       ]);
       const { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle } = prepared;
-      await this.#halt();
+      await this.#stopWorker();
       if (simulated) {
         const { startSimulation } = await import("./simulation.ts");
         this.#simulation = await startSimulation(config, variables, stateDirectory);
@@ -164,7 +164,7 @@ export class Instance {
 
   /** Lets the steps under way end first. */
   stop(): Promise<void> {
-    return this.#inTurn(() => this.#halt());
+    return this.#inTurn(() => this.#stopWorker());
   }
 
   #announce({ holder, workerd }: Running, stopping = false): void {
@@ -177,7 +177,7 @@ export class Instance {
     this.#running.log.warn("workerd crashed, and was started again");
   }
 
-  async #halt(): Promise<void> {
+  async #stopWorker(): Promise<void> {
     const [running, simulation] = [this.#running, this.#simulation];
     this.#running = this.#simulation = undefined;
     if (running) {

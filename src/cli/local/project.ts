@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../errors.ts";
 import { MANIFEST } from "../package.ts";
-import { readNote, writeNote } from "./note.ts";
+import { readStateFile, writeStateFile } from "./state-file.ts";
 
 export const DEFAULT_CONFIG = "tidemark.config.ts";
 
@@ -47,11 +47,11 @@ export type WorkerDefinition = Awaited<ReturnType<typeof readWorker>>;
 export async function readHeadlessWorker(state: string): Promise<WorkerDefinition> {
   const file = join(state, "worker.json");
   const key = [MANIFEST.version, process.cwd(), readFileSync(wranglerFile(), "utf8")].join("\n");
-  const cached = readNote<{ key: string; worker: WorkerDefinition }>(file);
+  const cached = readStateFile<{ key: string; worker: WorkerDefinition }>(file);
   if (cached?.key === key) return cached.worker;
 
   const { options, ...rest } = await readWorker();
   const worker = { ...rest, options: { ...options, assets: undefined } };
-  writeNote(file, { key, worker });
+  writeStateFile(file, { key, worker });
   return worker;
 }

@@ -76,7 +76,7 @@ export async function serve(
   const stopped = stopSignal();
   let port = parseFlag("--port", wholeNumber(0, 65_535), flags.port) ?? 8787;
   const seconds = parseFlag("--interval", gridInterval, flags.interval);
-  const interval = seconds ? { seconds, lasts: true } : undefined;
+  const interval = seconds ? { seconds, persists: true } : undefined;
   const found = await Promise.race([claimState(flags.state, false), stopped.then(() => null)]);
   if (!found) return;
   if ("holder" in found) {

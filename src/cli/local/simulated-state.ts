@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isSubset } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { simulationInputs } from "../../sim/inputs.ts";
-import { readNote, writeNote } from "./note.ts";
+import { readStateFile, writeStateFile } from "./state-file.ts";
 
 /**
  * Simulated networks are made from the config. If the config has changed them, the folder is emptied, since data
@@ -12,8 +12,8 @@ import { readNote, writeNote } from "./note.ts";
 export function prepareFolder(folder: string, sources: Config["sources"]): void {
   const file = join(folder, "premises.json");
   const inputs = simulationInputs(sources);
-  const isStillValid = isSubset(inputs, readNote<string[]>(file) ?? []);
+  const isStillValid = isSubset(inputs, readStateFile<string[]>(file) ?? []);
   if (!isStillValid) rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
-  writeNote(file, inputs);
+  writeStateFile(file, inputs);
 }

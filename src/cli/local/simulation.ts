@@ -30,10 +30,11 @@ export async function startSimulation({ sources }: Config, variables: Variables,
   const [{ url, close }, demos] = await Promise.all([spawnSimulator(), Promise.all(loading)]);
   const endpoints = await Promise.all(demos.map(({ demo }) => demo(simulator(url), sources, folder)));
 
-  const theirs = new Set(sources.flatMap(({ endpointVariables }) => endpointVariables));
-  const harmless = pickBy(
+  const realEndpoints = new Set(sources.flatMap(({ endpointVariables }) => endpointVariables));
+  const withoutSecrets = pickBy(
     variables,
-    (_, name) => OWN_TOKENS.includes(name) || !(isSecretName(name) || theirs.has(name) || name.includes("_OAUTH_")),
+    (_, name) =>
+      OWN_TOKENS.includes(name) || !(isSecretName(name) || realEndpoints.has(name) || name.includes("_OAUTH_")),
   );
-  return { variables: Object.assign(harmless, ...endpoints), stop: close };
+  return { variables: Object.assign(withoutSecrets, ...endpoints), stop: close };
 }

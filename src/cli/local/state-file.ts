@@ -2,7 +2,7 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 
 /** Null if there is none, or a power cut has left it unreadable. */
-export function readNote<Note>(file: string): Note | null {
+export function readStateFile<Content>(file: string): Content | null {
   try {
     return JSON.parse(readFileSync(file, "utf8"));
   } catch {
@@ -10,8 +10,8 @@ export function readNote<Note>(file: string): Note | null {
   }
 }
 
-/** Nobody sees it half written, and no other user sees it at all: it may hold a token. */
-export function writeNote(file: string, note: object): void {
-  writeFileSync(`${file}.new`, JSON.stringify(note), { mode: 0o600 });
+/** Writes atomically, and for this user's eyes only, since the file may hold a token. */
+export function writeStateFile(file: string, content: object): void {
+  writeFileSync(`${file}.new`, JSON.stringify(content), { mode: 0o600 });
   renameSync(`${file}.new`, file);
 }

@@ -36,7 +36,7 @@ export interface Workerd {
   stop(): Promise<void>;
 }
 
-/** Miniflare answers a signal by killing workerd in mid-step. Where the caller listens for it too, that is left to it. */
+/** Miniflare's signal handlers kill workerd in mid-step, so they are removed for any signal that the caller handles. */
 function createMiniflare(options: MiniflareOptions): Miniflare {
   const listening = STOP_SIGNALS.map((signal) => [signal, process.listeners(signal)] as const);
   const miniflare = new Miniflare(options);
@@ -51,10 +51,10 @@ function bindingNames({ d1Databases, r2Buckets, durableObjects, ratelimits }: Wo
   return [d1Databases, r2Buckets, durableObjects, ratelimits].flatMap((bindings) => Object.keys(bindings ?? {}));
 }
 
-/** In either format. The rest is workerd's, and goes to standard error unless it is marked as of no concern. */
+/** A log line of the Worker, as JSON or text. Other lines are workerd's own, which marks harmless ones NOSENTRY. */
 const WORKERS_OWN_LINE = /^(\{"time":"|\d{4}-\d\d-\d\dT)/;
 
-function explained(error: NodeJS.ErrnoException, host: string, port: number): Error {
+function explainListenError(error: NodeJS.ErrnoException, host: string, port: number): Error {
   if (error.code === "ERR_ADDRESS_IN_USE" || error.code === "EADDRINUSE") {
     return new UsageError(`Port ${port} is in use. Choose another with --port.`);
   }
@@ -114,6 +114,6 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
     };
   } catch (error) {
     await stop().catch(() => {});
-    throw explained(error as NodeJS.ErrnoException, host, port);
+    throw explainListenError(error as NodeJS.ErrnoException, host, port);
   }
 }
