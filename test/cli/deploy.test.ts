@@ -1,24 +1,31 @@
-// Wrangler is replaced by a recorder here. `deploy.slow.test.ts` has the real one do a dry run.
+// Wrangler is replaced by a recorder, and configs are not bundled. `deploy.slow.test.ts` does a real dry run.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { afterEach, describe, expect, test, vi } from "vitest";
+import lending from "../../examples/lending.config.ts";
 import { runWrangler } from "../../src/cli/deploy/wrangler.ts";
-import { writeConfig } from "./support/chain.ts";
+import { loadConfig } from "../../src/cli/local/bundle.ts";
+import { evm } from "../../src/index.ts";
+import { SUPPLY } from "./support/chain.ts";
 import { command } from "./support/in-process.ts";
-import { project } from "./support/process.ts";
+import { project, scratch } from "./support/process.ts";
 
 vi.mock("../../src/cli/deploy/wrangler.ts");
+vi.mock("../../src/cli/local/bundle.ts");
+vi.mock("../../src/cli/temporary-folder.ts", () => ({ temporaryFolder: () => scratch() }));
 afterEach(() => vi.restoreAllMocks());
+
+const CONFIG = { sources: [evm({ id: "main", chainId: 1, rpcUrlsVar: "MAIN_RPC_URLS", series: [SUPPLY] })] };
 
 const PRODUCTION =
   "MAIN_RPC_URLS=https://rpc.example/live\nHEARTBEAT_URL=https://ping.example/live\nCLOUDFLARE_PLAN=free\n";
 const STAGING = "MAIN_RPC_URLS=https://rpc.example/staging\n";
 
 /** `edit` changes wrangler.toml. The result has what wrangler was given, if it was run. */
-async function deploy(line, { files, env, edit = (text) => text } = {}) {
+async function deploy(line, { files, env, config = CONFIG, edit = (text) => text } = {}) {
   const cwd = await project();
-  writeConfig(cwd);
+  vi.mocked(loadConfig).mockResolvedValue(config);
   const toml = edit(readFileSync(join(cwd, "wrangler.toml"), "utf8"));
   const all = { ".env": PRODUCTION, ".env.staging": STAGING, "wrangler.toml": toml, ...files };
   for (const [file, text] of Object.entries(all)) writeFileSync(join(cwd, file), text);
@@ -166,5 +173,34 @@ describe("without CLOUDFLARE_PLAN", () => {
     vi.spyOn(process, "stdin", "get").mockReturnValue(stdin);
     stdin.write("free\n");
     expect((await deploy("deploy", { files })).secrets.CLOUDFLARE_PLAN).toBe("free");
+  });
+});
+
+describe("a Soroban source", () => {
+  const { startLedger } = lending.sources[0];
+  const NODES = { STELLAR_RPC_URLS: "https://a.example,https://b.example" };
+
+  /** Each node answers with the next of `oldest`, and fails once they are used up. */
+  async function notes(env, ...oldest) {
+    vi.spyOn(globalThis, "fetch").mockImplementation(async () =>
+      oldest.length > 0
+        ? Response.json({ result: { oldestLedger: oldest.shift() } })
+        : new Response("", { status: 502 }),
+    );
+    const { code, stderr } = await deploy("deploy", { config: lending, env });
+    expect(code).toBe(0);
+    return stderr;
+  }
+
+  test("is said to need an archive when every node has dropped its start ledger, or none says", async () => {
+    expect(await notes(NODES, startLedger + 9, startLedger + 1)).toMatch(
+      new RegExp(`from ${startLedger + 1} on.* will halt. Set STELLAR_ARCHIVE_RPC_URLS`),
+    );
+    expect(await notes(NODES)).toMatch(/will halt if startLedger \d+ is older. Set STELLAR_ARCHIVE_RPC_URLS/);
+  });
+
+  test("gets no note when a node still has that ledger, or an archive is set", async () => {
+    expect(await notes(NODES, startLedger + 1, startLedger)).toBe("");
+    expect(await notes({ ...NODES, STELLAR_ARCHIVE_RPC_URLS: "https://c.example" })).toBe("");
   });
 });

@@ -67,7 +67,7 @@ export async function tokenAt(probe: Probe, address: Address): Promise<Token> {
 }
 
 /** The token that an ERC-4626 vault holds, or null if the contract is no such vault. */
-export async function assetOf(probe: Probe, vault: Address): Promise<Token | null> {
+export async function fetchAsset(probe: Probe, vault: Address): Promise<Token | null> {
   const asset = await ask<Address>(probe, vault, "asset", "address");
   return asset && asset !== zeroAddress ? tokenAt(probe, asset) : null;
 }

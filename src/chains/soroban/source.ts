@@ -10,6 +10,7 @@ import { CONTRACTS_PER_FILTER, MAX_FILTERS } from "./get-events.ts";
 import { identityOf } from "./identity.ts";
 import { SorobanIndexer } from "./indexer.ts";
 import { eventList, LAST_LEDGER } from "./lists.ts";
+import { warnOfMissingArchive } from "./preflight.ts";
 import type { Projection } from "./projection.ts";
 import { sorobanEvents, sorobanSnapshots } from "./schema.ts";
 import { currentState, type SorobanState, sorobanStatus, type Wanted } from "./state.ts";
@@ -100,6 +101,7 @@ export function sorobanSource(config: z.output<typeof schema>, projection?: Proj
     feed: eventFeed(wanted),
     urls: (env) => ({ nodes: readUrls(rpcUrlsVar, env, "Stellar RPC"), archives: readUrls(archiveUrlsVar, env) }),
     checkVariables: (env) => void source.urls(env),
+    preflight: (env) => warnOfMissingArchive(config, env),
     syncStatus: (state) => sorobanStatus(currentState(state, wanted)),
     applyCommand: (state, command, { now }) => applySorobanCommand(currentState(state, wanted), command, now, wanted),
     open: (host) => new SorobanIndexer(source, host),

@@ -4,10 +4,10 @@ import { type AbiFunction, type Address, zeroAddress } from "viem";
 import { z } from "zod";
 import {
   addressSchema,
-  assetOf,
   chainIdAt,
   type EvmSource,
   evm,
+  fetchAsset,
   isEvm,
   type Probe,
   tokenAt,
@@ -77,7 +77,7 @@ async function inspect(probe: Probe, address: Address, flags: AddFlags, chainId:
     );
     return undefined;
   });
-  const [token, asset, startBlock] = await Promise.all([tokenAt(probe, address), assetOf(probe, address), search]);
+  const [token, asset, startBlock] = await Promise.all([tokenAt(probe, address), fetchAsset(probe, address), search]);
   if (startBlock === null) throw new Error(`There is no contract at ${address} on chain ${chainId}.`);
   if (flags.erc4626 && !asset) throw new Error(`${address} does not answer asset(), so it is no ERC-4626 vault.`);
   const fromSymbol = token.symbol
