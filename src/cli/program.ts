@@ -174,6 +174,15 @@ sourceFlags(client(program, "bootstrap", "restart a stream from its current stat
   .requiredOption("--reason <text>", "why; it is logged")
   .action(async (options) => (await import("./commands/streams.ts")).bootstrap(options));
 
+client(
+  program,
+  "drop",
+  "delete all that is stored of a source; without one, list those that the config no longer names",
+)
+  .argument("[source]", "the id under which it is stored")
+  .option("--yes", "do not ask first")
+  .action(async (source, options) => (await import("./commands/drop.ts")).drop(source, options));
+
 client(program.command("db").description("look after the database"), "migrate", "apply pending migrations").action(
   async (options) => (await import("./commands/migrate.ts")).migrate(options),
 );

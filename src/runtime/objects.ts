@@ -16,6 +16,8 @@ export interface SourceObjectApi extends Rpc.DurableObjectBranded {
   /** Stores the command with its effect on the state, and sets the source to work. All but an audit lift a halt. */
   applyCommand(sourceId: string, command: Command, scope?: RunScope): Promise<CommandResult>;
   activity(): Activity;
+  /** Discards all that the object remembers of the source's data, which is being dropped. */
+  forget(): Promise<void>;
   /** A hub has a new subscriber, and wants to hear of commits again. */
   announceAgain(): void;
 }
@@ -26,7 +28,7 @@ export interface HubApi extends Rpc.DurableObjectBranded {
 }
 
 export interface CoordinatorApi extends Rpc.DurableObjectBranded {
-  /** Applies pending migrations once, however many ask at the same time. */
+  /** Makes the database fit the config once, however many ask at the same time. */
   migrate(): Promise<string[]>;
   schedulerState(): SchedulerState;
   /** Cron's call. A scheduled instant that passes during a whole cycle is served by that cycle. */

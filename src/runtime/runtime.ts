@@ -1,11 +1,12 @@
 import { withTimeout } from "es-toolkit";
-import { messageOf, SchemaBehindError } from "../core/errors.ts";
+import { ConfigError, messageOf, SchemaBehindError } from "../core/errors.ts";
 import { createLogger, type Logger } from "../core/log.ts";
 import { isSecretName, type Redact, redactor, splitList } from "../core/secrets.ts";
 import { locationHint, readSettings, type Settings, textVariables } from "../core/settings.ts";
 import { nowSeconds } from "../core/time.ts";
 import { d1Store } from "../store/d1/store.ts";
 import { type Database, openDatabase } from "../store/database.ts";
+import { fingerprint } from "../store/declared.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
 import type { Store, StoreOptions } from "../store/store.ts";
 import type { CoordinatorApi, HubApi, SourceObjectApi } from "./objects.ts";
@@ -109,7 +110,7 @@ export class Runtime {
     return this.env.COORDINATOR.getByName("coordinator", this.placement);
   }
 
-  objectOf(source: Source): DurableObjectStub<SourceObjectApi> {
+  objectOf(source: Pick<Source, "id">): DurableObjectStub<SourceObjectApi> {
     return this.env.SOURCES.getByName(source.id, this.placement);
   }
 
@@ -122,18 +123,33 @@ export class Runtime {
     return this.redact(messageOf(error)).slice(0, 1_000);
   }
 
-  /** Runs a read against a database that has every migration. Checked each time: a restore can take one away. */
+  /** Runs a read against a database that fits the config. Checked each time, since a restore can undo that. */
   async withSchema<T>(read: (db: Database) => Promise<T>): Promise<T> {
     // The read almost always stands, so it does not wait for the check.
     const early = read(this.db);
     early.catch(() => {});
-    const { pending, bytes, region } = await this.store.inspect();
-    this.databaseBytes = bytes;
-    databaseRegions.set(this.env, region);
-    if (pending.length === 0) return early;
-    if (!this.settings.SELF_MIGRATE) throw new SchemaBehindError(pending);
-    await this.coordinator.migrate();
+    if (await this.hasSchema()) return early;
+    await this.migrate();
     return read(this.db);
+  }
+
+  /** Whether the database was last made to fit this very config. Throws if it lacks a file that we may not apply. */
+  async hasSchema(): Promise<boolean> {
+    const stored = await this.store.inspect();
+    this.databaseBytes = stored.bytes;
+    databaseRegions.set(this.env, stored.region);
+    if (stored.pending.length > 0 && !this.settings.SELF_MIGRATE) throw new SchemaBehindError(stored.pending);
+    return stored.fingerprint === (await fingerprint(this.sources));
+  }
+
+  /** Has the coordinator make the database fit the config. Gives the migration files that it applied. */
+  async migrate(): Promise<string[]> {
+    try {
+      return [...(await this.coordinator.migrate())];
+    } catch (error) {
+      // An error from another object keeps its name, but not its class.
+      throw error instanceof Error && error.name === "ConfigError" ? new ConfigError(error.message) : error;
+    }
   }
 
   async view<State>(source: Source<State>): Promise<SourceView<State>> {

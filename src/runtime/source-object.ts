@@ -79,6 +79,13 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
     return this.#activity.current;
   }
 
+  async forget(): Promise<void> {
+    await this.#writer.idle();
+    this.#steps.closeIndexer();
+    await this.ctx.storage.deleteAll();
+    this.#activity.save({ problem: null, failuresInARow: 0 });
+  }
+
   announceAgain(): void {
     this.#announcer.reset();
   }

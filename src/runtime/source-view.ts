@@ -13,6 +13,8 @@ export function openProgress(source: Source, stored: Progress): { progress: Prog
   const { id, identity, stateVersion = 1 } = source;
   const progress = { ...stored, stateVersion };
   const refuse = (conflict: string) => ({ progress: { ...progress, state: null }, conflict });
+  if (stored.dropping)
+    return refuse(`${id} is being dropped. If that was interrupted, run \`tidemark drop ${id}\` again.`);
   if (stored.state === null) return { progress, conflict: null };
   if (stored.identity !== identity) {
     return refuse(

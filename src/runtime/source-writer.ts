@@ -30,9 +30,7 @@ export class SourceWriter {
   turn<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
     const runtime = this.#runtime;
     return this.#queue(async () => {
-      const stored =
-        (await runtime.withSchema((db) => loadProgress(db, source.id))) ??
-        (await startProgress(runtime.store, source.id, source.identity, nowSeconds()));
+      const stored = (await runtime.withSchema((db) => loadProgress(db, source.id))) ?? (await this.#start(source));
       const { progress, conflict } = openProgress(source, stored);
       if (conflict) throw new ConfigError(conflict);
       this.progress = progress;
@@ -40,6 +38,12 @@ export class SourceWriter {
         this.progress = undefined;
       });
     });
+  }
+
+  async #start({ id, identity }: Source): Promise<Progress> {
+    // An object can run old code for minutes after a deploy, and must not bring back an id that has been renamed.
+    if (!(await this.#runtime.hasSchema())) throw new FencedError(`${id} waits for a deploy to reach every object.`);
+    return startProgress(this.#runtime.store, id, identity, nowSeconds());
   }
 
   /** Resolves once the turns that have been asked for so far have ended. */

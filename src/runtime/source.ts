@@ -5,6 +5,7 @@ import type { Ranges } from "../core/ranges.ts";
 import type { Redact } from "../core/secrets.ts";
 import type { Settings, Variables } from "../core/settings.ts";
 import type { Database } from "../store/database.ts";
+import type { TableOwner } from "../store/declared.ts";
 import type { Commit } from "../store/progress.ts";
 import type { Table } from "../store/table.ts";
 
@@ -12,8 +13,7 @@ import type { Table } from "../store/table.ts";
  * Something to index. The engine gives it a Durable Object, a progress row and fenced commits, and derives health
  * from its `syncStatus`. `State` is the JSON in that row: all that the source knows of what it holds.
  */
-export interface Source<State = unknown> {
-  readonly id: string;
+export interface Source<State = unknown> extends TableOwner {
   /** A grid samples state at fixed instants; a stream follows a log. */
   readonly kind: "grid" | "stream";
   /** Names the network. Rows that were read under another identity halt the source. */
@@ -26,10 +26,6 @@ export interface Source<State = unknown> {
   /** What `/v1/stream` sends of it. */
   readonly feed?: Feed<State>;
 
-  /** Every table that it writes. They are created, and kept in this shape, before anything reads them. */
-  readonly tables: readonly Table[];
-  /** Those of `tables` that a rebuild can fill anew, so that their shape may change in any way. */
-  readonly derivedTables?: readonly Table[];
   /** Raise it when the shape of `State` changes, and give `upgradeState`. Default 1. */
   readonly stateVersion?: number;
 

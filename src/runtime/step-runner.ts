@@ -49,6 +49,11 @@ export class StepRunner {
     }
   }
 
+  /** The next step opens the source anew, with nothing in memory. */
+  closeIndexer(): void {
+    this.#indexer = undefined;
+  }
+
   async #step(source: Source, progress: Progress, asked: Activity): Promise<StepResult> {
     const { settings, log } = this.#runtime;
     if (progress.halted && asked.runsSettled >= asked.runsAsked) {

@@ -1,38 +1,107 @@
-import { desc, gte, lt, sql } from "drizzle-orm";
-import type { Database } from "./database.ts";
-import { commits } from "./schema.ts";
+import { and, eq, gte, inArray, lt, sql } from "drizzle-orm";
+import { type Database, readAll } from "./database.ts";
+import { commits, KEYS_PER_SOURCE, progress } from "./schema.ts";
 import { remove, type Write } from "./write.ts";
 
-export type LoggedCommit = typeof commits.$inferSelect;
+// Each source has a log of its own, numbered under its fence. One sequence for all would not do: where writers run
+// side by side, a later number can commit first, and a follower would then skip the earlier one for good.
 
-/** Names the last commit that an exporter has dealt with. */
-export type LogCursor = Pick<LoggedCommit, "seq" | "revision">;
+/** Names a commit in one source's log. The first characters of its revision are enough. */
+export interface LogPosition {
+  seq: number;
+  revision: string;
+}
+
+export type LoggedCommit = LogPosition & Pick<typeof commits.$inferSelect, "ranges" | "calls">;
+
+/** By `progress.number`, the last commit of each source that a follower has dealt with. */
+export type LogCursor = Record<number, LogPosition>;
+
+export const START_OF_LOG: LogPosition = { seq: 0, revision: "00000000" };
 
 const COMMITS_KEPT = 10_000;
 
-export async function endOfLog(db: Database): Promise<LogCursor | null> {
-  const [last] = await db
-    .select({ seq: commits.seq, revision: commits.revision })
+const firstKey = sql`${progress.number} * ${KEYS_PER_SOURCE}`;
+
+function selectEnds(db: Database) {
+  return db
+    .select({ number: progress.number, seq: progress.lastCommit, revision: commits.revision })
+    .from(progress)
+    .leftJoin(commits, eq(commits.key, sql`${firstKey} + ${progress.lastCommit}`));
+}
+
+function toCursor(ends: Awaited<ReturnType<typeof selectEnds>>): LogCursor {
+  return Object.fromEntries(
+    ends.map(({ number, seq, revision }) => [number, revision ? { seq, revision } : START_OF_LOG]),
+  );
+}
+
+/** The newest commit of every stored source. */
+export async function endOfLog(db: Database): Promise<LogCursor> {
+  return toCursor(await selectEnds(db));
+}
+
+/** A cursor that was stored while all sources shared one log has no such entry. */
+const places = (cursor: LogCursor | null) =>
+  Object.entries(cursor ?? {}).flatMap(([key, at]) => (/^\d+$/.test(key) ? { source: Number(key), at } : []));
+
+function selectFrom(db: Database, source: number, { seq }: LogPosition, limit: number) {
+  const { key, revision, ranges, calls } = commits;
+  const base = source * KEYS_PER_SOURCE;
+  return db
+    .select({ seq: sql<number>`${key} - ${base}`.as("seq"), revision, ranges, calls })
     .from(commits)
-    .orderBy(desc(commits.seq))
-    .limit(1);
-  return last ?? null;
+    .where(and(gte(key, base + seq), lt(key, base + KEYS_PER_SOURCE)))
+    .orderBy(key)
+    .limit(limit + 1);
+}
+
+function holds([first]: readonly LoggedCommit[], { seq, revision }: LogPosition): boolean {
+  if (first?.seq === seq) return first.revision.startsWith(revision);
+  return seq === 0 && (first?.seq ?? 1) === 1;
 }
 
 /**
- * The commits after `cursor`, oldest first. Null means that the log no longer holds the cursor's commit, because it
- * was trimmed or the database was restored, so that the follower has to start over from the tables.
+ * The commit at `position` and those after it, oldest first. Null means that the log no longer holds that commit,
+ * because it was trimmed or the database was restored, so that the follower has to start over from the tables.
  */
-export async function commitsAfter(db: Database, cursor: LogCursor, limit: number): Promise<LoggedCommit[] | null> {
-  const [known, ...rest] = await db
-    .select()
-    .from(commits)
-    .where(gte(commits.seq, cursor.seq))
-    .orderBy(commits.seq)
-    .limit(limit + 1);
-  return known?.revision === cursor.revision ? rest : null;
+export async function commitsFrom(db: Database, source: number, position: LogPosition, limit: number) {
+  const found: LoggedCommit[] = await selectFrom(db, source, position, limit);
+  return holds(found, position) ? found : null;
+}
+
+/**
+ * What each source has committed after the cursor, by its number, and the cursor that follows all of it. A source is
+ * left out if that is unknown, so that any of its data may have changed: the cursor or the log lacks its place, or it
+ * has more than `limit` commits.
+ */
+export async function readLog(db: Database, cursor: LogCursor | null, limit: number) {
+  const known = places(cursor);
+  const [ends, ...logs] = await db.batch([
+    selectEnds(db),
+    ...known.map(({ source, at }) => selectFrom(db, source, at, limit + 1)),
+  ]);
+  const bySource = new Map<number, LoggedCommit[]>();
+  for (const [index, { source, at }] of known.entries()) {
+    const found = logs[index] ?? [];
+    const later = found.filter(({ seq }) => seq > at.seq);
+    if (holds(found, at) && later.length <= limit) bySource.set(source, later);
+  }
+  return { commits: bySource, cursor: toCursor(ends) };
+}
+
+/** False if the database has lost a commit that the cursor names, as by a restore. */
+export async function logHolds(db: Database, cursor: LogCursor): Promise<boolean> {
+  const known = places(cursor);
+  const logs = await readAll(
+    db,
+    known.map(({ source, at }) => selectFrom(db, source, at, 0)),
+  );
+  return known.every(({ at }, index) => holds(logs[index] ?? [], at));
 }
 
 export function trimLog(): Write {
-  return remove(commits, lt(commits.seq, sql`(SELECT max(seq) FROM commits) - ${COMMITS_KEPT}`));
+  const oldestKept = sql`${firstKey} + ${progress.lastCommit} - ${COMMITS_KEPT}`;
+  const old = sql`(SELECT c.key FROM ${progress} CROSS JOIN ${commits} c WHERE c.key >= ${firstKey} AND c.key < ${oldestKept})`;
+  return remove(commits, inArray(commits.key, old));
 }

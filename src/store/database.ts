@@ -1,5 +1,6 @@
 import { type SQL, type SQLWrapper, sql } from "drizzle-orm";
 import { type PreparedQueryConfig, SQLiteRemoteSession, SqliteRemoteDatabase } from "drizzle-orm/sqlite-proxy";
+import type { GridQueries } from "./grid.ts";
 import type { Query, Store } from "./store.ts";
 import type { Table } from "./table.ts";
 
@@ -7,7 +8,7 @@ import type { Table } from "./table.ts";
 export type Database = Pick<
   SqliteRemoteDatabase,
   "select" | "selectDistinct" | "with" | "$with" | "$count" | "values" | "batch"
->;
+> & { readonly grid: GridQueries };
 
 /** The reading half of a store, which is all that fencing and staging wrap. */
 export type Reader = Pick<Store, "dialect" | "read">;
@@ -34,7 +35,8 @@ export function openDatabase(reader: Reader): Database {
     return result as { rows: unknown[] };
   }
   const session = new Session(single, reader.dialect, undefined, batch);
-  return new SqliteRemoteDatabase<NoSchema>("async", reader.dialect, session, undefined);
+  const db = new SqliteRemoteDatabase<NoSchema>("async", reader.dialect, session, undefined);
+  return Object.assign(db, { grid: reader.dialect.grid });
 }
 
 /** A parameter that each store's dialect compiles to a subquery, with a row for each value. */
@@ -58,8 +60,6 @@ export class ValueList {
 export function inList(column: SQLWrapper, values: Iterable<string | number>): SQL {
   return sql`${column} IN ${sql.param(new ValueList([...values]))}`;
 }
-
-export const int = (value: number): number => value;
 
 /**
  * `(a, b) IN (…)`, for any number of tuples of texts or numbers.

@@ -2,7 +2,7 @@ import { eq } from "drizzle-orm";
 import { omit } from "es-toolkit";
 import { type Database, openDatabase } from "./database.ts";
 import { FencedError, storeFailure } from "./errors.ts";
-import { commits, progress } from "./schema.ts";
+import { commits, KEYS_PER_SOURCE, progress } from "./schema.ts";
 import type { Store } from "./store.ts";
 import { insert, update, type Write } from "./write.ts";
 
@@ -10,7 +10,7 @@ export type Progress = typeof progress.$inferSelect;
 
 export type Change = Pick<typeof commits.$inferInsert, "ranges" | "calls">;
 
-export interface Commit extends Partial<Pick<Progress, "state" | "identity" | "problem" | "halted">> {
+export interface Commit extends Partial<Pick<Progress, "state" | "identity" | "problem" | "halted" | "dropping">> {
   /** The rows that the new state accounts for. */
   writes?: readonly Write[];
   /** Logged for exporters. */
@@ -40,8 +40,11 @@ export async function startProgress(store: Store, source: string, identity: stri
 /** Writes rows and progress together, or nothing at all if the stored progress is no longer `base`. */
 export async function commit(store: Store, base: Progress, work: Commit, now: number) {
   const { writes = [], change, ...fields } = work;
-  const next: Progress = { ...base, ...fields, revision: crypto.randomUUID(), updatedAt: now };
-  const log = change ? [{ ...change, source: base.source, revision: next.revision, at: now }] : [];
+  const lastCommit = base.lastCommit + (change ? 1 : 0);
+  const next: Progress = { ...base, ...fields, lastCommit, revision: crypto.randomUUID(), updatedAt: now };
+  const log = change
+    ? [{ ...change, key: base.number * KEYS_PER_SOURCE + lastCommit, revision: next.revision, at: now }]
+    : [];
   // Setting `source`, even to the same value, would be billed as a write to its index.
   const advance = update(progress, "number", [omit(next, ["source"])]);
   const { rowsWritten } = await store.write([advance, ...writes, insert(commits, log)], base);

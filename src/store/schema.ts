@@ -1,8 +1,11 @@
-import { sql } from "drizzle-orm";
-import { integer, real, sqliteTable, sqliteView, text } from "drizzle-orm/sqlite-core";
+import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
+import type { TableShape } from "./shape.ts";
+import { engineTable, type Ownership, shared } from "./table.ts";
+
+// The tables that every database has.
 
 /** One row per source. It commits with the source's data, so it describes exactly what the database holds. */
-export const progress = sqliteTable("progress", {
+export const progress = engineTable("progress", {
   number: integer().primaryKey(),
   source: text().notNull().unique(),
   /** The network that the rows came from, such as `evm:1`. */
@@ -15,19 +18,31 @@ export const progress = sqliteTable("progress", {
   state: text({ mode: "json" }),
   /** The `Source.stateVersion` that wrote `state`. */
   stateVersion: integer("state_version").notNull().default(1),
+  /** The number of the source's newest entry in `commits`. */
+  lastCommit: integer("last_commit").notNull().default(0),
+  /** `tidemark drop` has begun to delete the source's rows. */
+  dropping: integer({ mode: "boolean" }).notNull().default(false),
 });
 
-/** What each commit changed, in commit order, for exporters to follow. */
-export const commits = sqliteTable("commits", {
-  seq: integer().primaryKey(),
-  source: text().notNull(),
-  /** A restored database hands out old sequence numbers again; this tells them apart. */
-  revision: text().notNull(),
-  at: integer().notNull(),
-  ranges: text({ mode: "json" }).notNull().$type<readonly (readonly [number, number])[]>(),
-  /** The calls whose readings changed, or null for all of them. */
-  calls: text({ mode: "json" }).$type<string[]>(),
-});
+/** A key of `progress.number * KEYS_PER_SOURCE + n` is one integer, so a write is billed for no index. */
+export const KEYS_PER_SOURCE = 10_000_000_000;
+
+export const BY_KEY: Ownership = { column: "key", holds: "key", keysPerSource: KEYS_PER_SOURCE };
+
+/** What each commit changed, for exporters and feeds to follow. */
+export const commits = shared(
+  engineTable("commits", {
+    /** The source, and the commit's number among that source's. */
+    key: integer().primaryKey(),
+    /** A restored database hands out old numbers again; this tells them apart. */
+    revision: text().notNull(),
+    at: integer().notNull(),
+    ranges: text({ mode: "json" }).notNull().$type<readonly (readonly [number, number])[]>(),
+    /** The calls whose readings changed, or null for all of them. */
+    calls: text({ mode: "json" }).$type<string[]>(),
+  }),
+  BY_KEY,
+);
 
 export interface StepRecord {
   name: string;
@@ -38,7 +53,7 @@ export interface StepRecord {
 }
 
 /** The most recent cycles. */
-export const runs = sqliteTable("runs", {
+export const runs = engineTable("runs", {
   number: integer().primaryKey(),
   trigger: text().notNull().$type<"schedule" | "request">(),
   startedAt: integer("started_at").notNull(),
@@ -47,63 +62,39 @@ export const runs = sqliteTable("runs", {
   steps: text({ mode: "json" }).notNull().$type<StepRecord[]>(),
 });
 
-/** Every command that an operator gave and a source obeyed. */
-export const commands = sqliteTable("commands", {
-  seq: integer().primaryKey(),
-  source: text().notNull(),
-  at: integer().notNull(),
-  command: text({ mode: "json" }).notNull().$type<{ name: string }>(),
+/** Every command that an operator gave and a source accepted. */
+export const commands = shared(
+  engineTable("commands", {
+    seq: integer().primaryKey(),
+    source: text().notNull(),
+    at: integer().notNull(),
+    command: text({ mode: "json" }).notNull().$type<{ name: string }>(),
+  }),
+  { column: "source", holds: "id" },
+);
+
+/** How far each set of Dune tables has been filled. It lives beside the data, so that a restore rewinds both. */
+export const duneExports = engineTable("dune_exports", {
+  /** A hash of the API's address, the namespace and the prefix. Further pages of series add `.<page>`. */
+  target: text().primaryKey(),
+  state: text({ mode: "json" }).notNull(),
 });
 
-/** A point's key is `progress.number * KEYS_PER_SOURCE + ts`: one integer, so a write touches no index. */
-export const KEYS_PER_SOURCE = 10_000_000_000;
+/** Which sources have declared which tables. A row outlives the config that made it, so that `drop` can find its table. */
+export const declarations = engineTable(
+  "tables",
+  {
+    name: text().notNull(),
+    /** Empty for a table that a migration file made, or a dropped source left. */
+    source: text().notNull(),
+    ownership: text({ mode: "json" }).$type<Ownership>(),
+    /** As last declared, if that is known. */
+    shape: text({ mode: "json" }).$type<TableShape>(),
+  },
+  ({ name, source }) => [primaryKey({ columns: [name, source] })],
+);
 
-/** One row per source and grid point, because D1 bills rows and not bytes. */
-export const points = sqliteTable("points", {
-  key: integer().primaryKey(),
-  block: integer().notNull(),
-  blockTime: integer("block_time").notNull(),
-  /** The readings that are not values, again, so that finding them needs no scan of the rest. */
-  failures: text({ mode: "json" }).$type<Record<string, string>>(),
-  /** Call key to a decimal integer, `reverted[:reason]`, `no-code` or `undecodable`. */
-  readings: text({ mode: "json" }).notNull().$type<Record<string, string>>(),
-});
+/** One row, which names the config that the tables were last made to fit. A restore takes it back with them. */
+export const schemaVersion = engineTable("schema", { fingerprint: text().primaryKey() });
 
-/** The configured series, kept for SQL users. The Worker itself reads its config. */
-export const series = sqliteTable("series", {
-  id: text().primaryKey(),
-  source: text().notNull(),
-  callKey: text("call_key").notNull(),
-  contract: text().notNull(),
-  call: text().notNull(),
-  decimals: integer().notNull(),
-  unit: text(),
-  startBlock: integer("start_block"),
-  endBlock: integer("end_block"),
-});
-
-const keysPerSource = sql.raw(String(KEYS_PER_SOURCE));
-
-/** The points in long form. `raw` is exact; `value` is a float, for convenience. */
-export const observations = sqliteView("observations", {
-  seriesId: text("series_id").notNull(),
-  source: text().notNull(),
-  ts: integer().notNull(),
-  block: integer().notNull(),
-  status: text().notNull(),
-  raw: text(),
-  value: real(),
-}).as(sql`
-  SELECT series_id, source, ts, block,
-    CASE WHEN reading < 'a' THEN 'ok' WHEN reading LIKE 'reverted%' THEN 'reverted' ELSE reading END AS status,
-    CASE WHEN reading < 'a' THEN reading END AS raw,
-    CASE WHEN reading < 'a' THEN CAST(reading || 'e-' || decimals AS REAL) END AS value
-  FROM (
-    SELECT s.id AS series_id, s.source, s.decimals, p.key % ${keysPerSource} AS ts, p.block,
-      json_extract(p.readings, '$."' || s.call_key || '"') AS reading
-    FROM series s
-    JOIN progress g ON g.source = s.source
-    JOIN points p ON p.key >= g.number * ${keysPerSource} AND p.key < (g.number + 1) * ${keysPerSource}
-    WHERE p.block >= coalesce(s.start_block, 0) AND p.block <= coalesce(s.end_block, p.block)
-  )
-  WHERE reading IS NOT NULL`);
+export const CORE_TABLES = [progress, commits, runs, commands, duneExports, declarations, schemaVersion];

@@ -1,7 +1,8 @@
 import { Column, getTableColumns, is, SQL, sql } from "drizzle-orm";
-import { getTableConfig, SQLiteAsyncDialect, type SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { getTableConfig, type SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { memoize, sortBy } from "es-toolkit";
 import { bytesToHex } from "viem";
+import { BaseDialect } from "./dialect.ts";
 import { primaryKeyFields, type Table } from "./table.ts";
 
 export interface ColumnShape {
@@ -32,7 +33,7 @@ export interface TableShape {
   checks: string[];
 }
 
-const dialect = new SQLiteAsyncDialect();
+const dialect = new BaseDialect();
 
 /** With its values written out, and its columns not qualified by their table. */
 const print = (expression: SQL): string => dialect.sqlToQuery(sql`${expression}`.inlineParams(), "indexes").sql;

@@ -1,4 +1,6 @@
-import type { SQLiteAsyncDialect } from "drizzle-orm/sqlite-core";
+import type { BaseDialect } from "./dialect.ts";
+import type { GridQueries } from "./grid.ts";
+import type { IndexShape } from "./shape.ts";
 import type { Write } from "./write.ts";
 
 /** A query as the store's own `dialect` has compiled it. */
@@ -23,6 +25,26 @@ export interface Usage {
   rowsWritten: number;
 }
 
+export interface Inspection {
+  /** The migration files that the database lacks. */
+  pending: string[];
+  /** From the table `schemaVersion`. Null if that is empty, or a file is pending. */
+  fingerprint: string | null;
+  bytes: number;
+  /** Where the database runs, if it says. */
+  region?: string;
+}
+
+/** A table as the database has it. */
+export interface StoredTable {
+  name: string;
+  hasRows: boolean;
+  primaryKey: string[];
+  columns: { name: string; isOfType(declared: string): boolean; notNull: boolean; hasDefault: boolean }[];
+  /** An index that is not the store's own was made by hand. */
+  indexes: (IndexShape & { isOwn: boolean })[];
+}
+
 export interface StoreOptions {
   /** Hears of every round trip that succeeds. */
   onUsage?(usage: Usage): void;
@@ -31,13 +53,15 @@ export interface StoreOptions {
 /** A database. Every method throws only `FencedError`, `PlatformLimitError` or `StoreError`. `test/worker/store` has the whole contract. */
 export interface Store {
   /** Compiles Drizzle's queries, and the lists of `inList`, for this database. */
-  readonly dialect: SQLiteAsyncDialect;
+  readonly dialect: BaseDialect & { readonly grid: GridQueries };
   /** Runs the queries on one snapshot, in one round trip. They cannot write. */
   read(queries: readonly Query[]): Promise<Cells[]>;
   /** Applies all of the writes or none. With a fence: none, unless the source's stored revision is the fence's. */
   write(writes: readonly Write[], fence?: Fence): Promise<Usage>;
-  /** The migrations that the database lacks, its size in bytes, and where it runs. */
-  inspect(): Promise<{ pending: string[]; bytes: number; region?: string }>;
-  /** Applies them, and gives their names. */
+  /** It goes with every request, so it must be cheap while the database is up to date. */
+  inspect(): Promise<Inspection>;
+  /** Applies the pending migration files, and gives their names. Afterwards the `CORE_TABLES` exist. */
   migrate(): Promise<string[]>;
+  /** Those of the named tables that exist. */
+  storedTables(names: readonly string[]): Promise<StoredTable[]>;
 }

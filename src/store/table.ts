@@ -22,6 +22,9 @@ export const RESERVED_PREFIX = "tidemark_";
 /** `sqliteTable` for a table of the engine's own. */
 export const engineTable = sqliteTableCreator((name) => RESERVED_PREFIX + name);
 
+export const isEngineTable = (table: Table): boolean =>
+  getTableName(table) === RESERVED_PREFIX + Reflect.get(table, Symbol.for("drizzle:BaseName"));
+
 /** A table that is known only by its name. Its rows can be counted and removed. */
 export const tableNamed = (name: string): Table => sqliteTable(name, {});
 

@@ -2,7 +2,7 @@ import { getTableName, type InferInsertModel, type SQL } from "drizzle-orm";
 import type { ColumnShape, IndexShape } from "./shape.ts";
 import { ownershipOf, primaryKeyFields, type Row, type Table } from "./table.ts";
 
-type Field<T extends Table> = keyof InferInsertModel<T> & string;
+type Field<T extends Table> = Table extends T ? string : keyof InferInsertModel<T> & string;
 
 /** A change to the rows of one table. With `staged`, it changes the table's staged copy. */
 export type RowWrite = { table: Table; staged?: boolean } & (
@@ -14,6 +14,8 @@ export type RowWrite = { table: Table; staged?: boolean } & (
 /** A change to a table itself. Sources only stage and swap; the rest is for `applySchema`. */
 export type TableWrite = { table: Table } & (
   | { type: "stage" | "unstage" | "swap" | "create" }
+  /** Makes the views and triggers that the store keeps on this table, if any. */
+  | { type: "attach" }
   /** Fails if the table has a row. */
   | { type: "drop-empty" }
   | { type: "add-column"; column: ColumnShape }

@@ -2,13 +2,13 @@ import { and, eq, gte, lt } from "drizzle-orm";
 import { chunk, pick, uniq } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { type Ranges, union } from "../../core/ranges.ts";
-import { commitsAfter, endOfLog, type LogCursor, type LoggedCommit } from "../../store/commit-log.ts";
+import { type LogCursor, type LoggedCommit, readLog } from "../../store/commit-log.ts";
 import { type Database, openDatabase } from "../../store/database.ts";
+import { duneExports } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
 import { remove, upsert } from "../../store/write.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
 import type { DuneLayout } from "./layout.ts";
-import { duneExports } from "./schema.ts";
 
 /** Times, by series id. */
 export type BySeries = Map<string, Ranges>;
@@ -101,22 +101,20 @@ export async function openExportState(store: Store, target: string, generation: 
 /** Twice what the log keeps, so that a longer one is one that has not been trimmed for a while. */
 const MAX_COMMITS = 20_000;
 
-/** Moves the cursor, and gives the commits that it passed: null if they are unknown, so that anything may have changed. */
-export async function followLog(db: Database, state: ExportState): Promise<LoggedCommit[] | null> {
-  const commits = state.cursor && (await commitsAfter(db, state.cursor, MAX_COMMITS));
-  if (!commits || commits.length === MAX_COMMITS) {
-    state.cursor = await endOfLog(db);
-    return null;
-  }
-  const last = commits.at(-1);
-  if (last) state.cursor = { seq: last.seq, revision: last.revision };
+/** By source number. Anything may have changed in a source that is left out. */
+type Commits = ReadonlyMap<number, readonly LoggedCommit[]>;
+
+/** Moves the cursor, and gives the commits that it passed. */
+export async function followLog(db: Database, state: ExportState): Promise<Commits> {
+  const { commits, cursor } = await readLog(db, state.cursor, MAX_COMMITS);
+  state.cursor = cursor;
   return commits;
 }
 
 /** Makes pending what the commits and the config have changed. The views must have been read after the commits. */
 export async function addPending(
   state: ExportState,
-  commits: readonly LoggedCommit[] | null,
+  commits: Commits,
   grids: readonly GridView[],
   layout: DuneLayout,
 ): Promise<void> {
@@ -124,7 +122,8 @@ export async function addPending(
   for (const grid of grids) {
     const { source } = grid;
     const history = grid.timesOf(source.series);
-    const own = commits?.filter((commit) => commit.source === source.id) ?? [];
+    const logged = commits.get(grid.table.sourceNumber);
+    const own = logged ?? [];
     const ofAll = union(own.flatMap(({ calls, ranges }) => (calls ? [] : ranges)));
     const ofSome = own.flatMap(({ calls, ranges }) => (calls ? [{ calls: new Set(calls), ranges }] : []));
 
@@ -132,7 +131,7 @@ export async function addPending(
       const { id, key, decimals, endBlock } = series;
       const from = grid.spanOf(series)?.from;
       recipes[id] = await digest([layout.labelsOf(series), key, decimals, source.interval, from, endBlock]);
-      const rewritten = !commits || state.recipes[id] !== recipes[id] ? history : [];
+      const rewritten = !logged || state.recipes[id] !== recipes[id] ? history : [];
       const ofThis = ofSome.flatMap(({ calls, ranges }) => (calls.has(key) ? ranges : []));
       pending.set(id, union(state.pending.get(id) ?? [], rewritten, ofAll, ofThis));
     }

@@ -1,4 +1,4 @@
-import { mapValues, memoize, pick, sample } from "es-toolkit";
+import { memoize, pick, sample } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { worstMark } from "../../core/freshness.ts";
 import type { Budget } from "../../core/meter.ts";
@@ -6,8 +6,7 @@ import { between, type Ranges, union } from "../../core/ranges.ts";
 import { NEVER, nowSeconds } from "../../core/time.ts";
 import type { CycleStep } from "../../runtime/cycle.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
-import { commitsAfter, endOfLog, type LogCursor } from "../../store/commit-log.ts";
-import type { Database } from "../../store/database.ts";
+import { type LogCursor, logHolds, readLog } from "../../store/commit-log.ts";
 import { deleteObjects, isReadable, listObjects } from "../../store/objects.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import { OBJECT_PREFIX, readObject, readReplacedManifest, writeManifest, writeObject } from "./bucket.ts";
@@ -18,9 +17,9 @@ import type { FileSet, Views } from "./file-set.ts";
 interface Draft {
   replacedEtag: string | undefined;
   replacedAtMs: number;
-  cursor: LogCursor | null;
-  /** By source; null when everything has to be built again. */
-  changes: Record<string, Ranges> | null;
+  cursor: LogCursor;
+  /** The times at which each source has changed. A source is left out if that is unknown. */
+  changes: Record<string, Ranges | "none">;
   files: DraftFiles;
 }
 
@@ -47,21 +46,22 @@ async function readViews(runtime: Runtime): Promise<Views> {
   return { source, grid: memoize((id: string) => new GridView(runtime.db, source(id))) };
 }
 
-async function changesSince(db: Database, cursor: LogCursor | null): Promise<Draft["changes"]> {
-  const commits = cursor && (await commitsAfter(db, cursor, MAX_COMMITS));
-  if (!commits || commits.length === MAX_COMMITS) return null;
-  const bySource = Object.groupBy(commits, ({ source }) => source);
-  return mapValues(bySource, (own = []) => union(...own.map(({ ranges }) => ranges)));
+async function changesSince(runtime: Runtime, views: Views, published: LogCursor | null) {
+  const { commits, cursor } = await readLog(runtime.db, published, MAX_COMMITS);
+  const changes: Draft["changes"] = {};
+  for (const { id } of runtime.sources) {
+    const own = commits.get(views.source(id).progress?.number ?? 0);
+    if (own) changes[id] = own.length > 0 ? union(...own.map(({ ranges }) => ranges)) : "none";
+  }
+  return { changes, cursor };
 }
 
 async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft> {
   const bucket = runtime.env.FILES;
   // The views give the marks, so they are read first: every commit that a mark counts is then among the changes.
-  // The new cursor is read before the changes, so that a commit between the two reads is seen twice, and not missed.
   const views = await readViews(runtime);
-  const cursor = await endOfLog(runtime.db);
   const [replaced, objects] = await Promise.all([readReplacedManifest(bucket), listObjects(bucket, OBJECT_PREFIX)]);
-  const changes = await changesSince(runtime.db, replaced.manifest?.cursor ?? null);
+  const { changes, cursor } = await changesSince(runtime, views, replaced.manifest?.cursor ?? null);
 
   // The last publication left the objects that it replaced, for readers who were in the middle of a request.
   const published = new Map(Object.entries(replaced.manifest?.files ?? {}));
@@ -85,21 +85,25 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
   const bucket = runtime.env.FILES;
   const before = (name: string) => (reuse ? draft.files.get(name)?.before : undefined);
   const recipe = await digest({ recipe: set.recipe(views) });
-  const changes = set.files.every(({ name }) => before(name)?.recipe === recipe) ? draft.changes : null;
+  const isSameRecipe = set.files.every(({ name }) => before(name)?.recipe === recipe);
+  const changes = isSameRecipe && set.sources.every((source) => draft.changes[source]) ? draft.changes : null;
   const load = async <Content>(name: string, entry: { object: string } | undefined): Promise<Content> => {
     const body = entry && (await readObject(bucket, entry.object));
     if (!body) throw new LostFileError(`The file ${name} is not in the bucket.`);
     return body.json<Content>();
   };
 
-  const outdated = !changes || set.sources.some((source) => changes[source]);
+  const outdated = !changes || set.sources.some((source) => changes[source] !== "none");
   let contents: Record<string, object> = {};
   if (outdated) {
     contents = await set.build({
       ...views,
       db: runtime.db,
       isPublished: set.files.every(({ name }) => before(name)),
-      changed: (source) => (changes ? (changes[source] ?? []) : between(0, NEVER)),
+      changed(source) {
+        const times = changes?.[source] ?? between(0, NEVER);
+        return times === "none" ? [] : times;
+      },
       previous: async (name) => changes && load(name, before(name)),
       read: (name) => load(name, draft.files.get(name)?.entry),
     });
@@ -165,7 +169,7 @@ export function publishStep(sets: readonly FileSet[]): CycleStep<Checkpoint> {
       const waitMs = draft.replacedAtMs + MANIFEST_GAP_MS - Date.now();
       if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { checkpoint: save(), waitMs };
       const { cursor } = draft;
-      if (cursor && !(await commitsAfter(runtime.db, cursor, 0))) {
+      if (!(await logHolds(runtime.db, cursor))) {
         throw new Error("The database was restored while the files were being built, so they will be built again.");
       }
       const manifest = {

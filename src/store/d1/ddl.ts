@@ -1,8 +1,10 @@
 import { getTableName } from "drizzle-orm";
+import { points } from "../grid.ts";
 import { type ColumnShape, describeTable, type IndexShape, type TableShape } from "../shape.ts";
 import { RESERVED_PREFIX, stagedName } from "../table.ts";
 import type { TableWrite } from "../write.ts";
 import { quote } from "./dialect.ts";
+import { DROP_GRID_VIEW, GRID_VIEW_AND_TRIGGERS } from "./grid.ts";
 
 /**
  * Ends the name of each index that the store makes. SQLite cannot rename an index, and wants its name unique in the
@@ -44,10 +46,13 @@ export function compileTableWrite(write: TableWrite): string[] {
   switch (write.type) {
     case "create":
       return createTable(describeTable(write.table));
+    case "attach":
+      return name === getTableName(points) ? GRID_VIEW_AND_TRIGGERS : [];
     case "drop-empty":
-      // `abs` overflows, which fails the batch, if a row has come since the table was found empty.
       return [
+        // `abs` overflows, which fails the batch, if a row has come since the table was found empty.
         `SELECT abs(-9223372036854775807 - count(*)) FROM (SELECT 1 FROM ${quote(name)} LIMIT 1)`,
+        ...(name === getTableName(points) ? [DROP_GRID_VIEW] : []),
         dropTable(name),
       ];
     case "add-column":

@@ -1,9 +1,12 @@
 import type { SQL } from "drizzle-orm";
-import { SQLiteAsyncDialect } from "drizzle-orm/sqlite-core";
 import { range } from "es-toolkit";
 import { ValueList } from "../database.ts";
+import { BaseDialect } from "../dialect.ts";
+import { gridQueries } from "./grid.ts";
 
-class D1Dialect extends SQLiteAsyncDialect {
+class D1Dialect extends BaseDialect {
+  readonly grid = gridQueries;
+
   /** D1 binds every number as a float, which is wrong for `/` and `%`, and keeps a key from being looked up exactly. */
   override escapeParam(_index: number, value?: unknown): string {
     if (value instanceof ValueList) {

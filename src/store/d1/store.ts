@@ -3,7 +3,7 @@ import { FencedError, StoreError } from "../errors.ts";
 import type { Cells, Query, Store, StoreOptions, Usage } from "../store.ts";
 import { dialect } from "./dialect.ts";
 import { toStoreError } from "./errors.ts";
-import { inspect, migrate } from "./migrate.ts";
+import { inspect, migrate, storedTables } from "./migrate.ts";
 import { compile, FENCE_VIOLATION, fenceCheck } from "./statements.ts";
 
 /** A batch gives its rows as objects, in which a column that is named by a number would jump to the front. */
@@ -13,7 +13,7 @@ function toCells({ results }: D1Result<object>): Cells {
   return results.map(Object.values);
 }
 
-const usageOf = (results: D1Result<object>[]): Usage => ({
+const totalUsage = (results: D1Result[]): Usage => ({
   rowsRead: sumBy(results, ({ meta }) => meta.rows_read),
   rowsWritten: sumBy(results, ({ meta }) => meta.rows_written),
 });
@@ -23,11 +23,11 @@ export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptio
   const prepare = ({ sql, params }: Query) => binding.prepare(sql).bind(...params);
 
   /** A batch is D1's only transaction. */
-  const batch = async (queries: readonly Query[]): Promise<D1Result<object>[]> => {
+  const batch = async <Row>(queries: readonly Query[]): Promise<D1Result<Row>[]> => {
     if (queries.length === 0) return [];
     try {
-      const results = await binding.batch<object>(queries.map(prepare));
-      onUsage?.(usageOf(results));
+      const results = await binding.batch<Row>(queries.map(prepare));
+      onUsage?.(totalUsage(results));
       return results;
     } catch (error) {
       throw toStoreError(error);
@@ -38,11 +38,12 @@ export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptio
     dialect,
     inspect: () => inspect(batch),
     migrate: () => migrate(batch),
+    storedTables: (names) => storedTables(batch, names),
 
     async read(queries) {
       // A subquery cannot write, and SQLite gives different names to those of its columns that share one.
       const selects = queries.map(({ sql, params }) => ({ sql: `SELECT * FROM (${sql})`, params }));
-      if (selects.length !== 1 || onUsage) return (await batch(selects)).map(toCells);
+      if (selects.length !== 1 || onUsage) return (await batch<object>(selects)).map(toCells);
       try {
         // This makes no object of each row, but neither does it tell how many were read.
         return [await prepare(selects[0] as Query).raw()];
@@ -53,7 +54,7 @@ export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptio
 
     async write(writes, fence) {
       try {
-        return usageOf(await batch([...(fence ? [fenceCheck(fence)] : []), ...writes.flatMap(compile)]));
+        return totalUsage(await batch([...(fence ? [fenceCheck(fence)] : []), ...writes.flatMap(compile)]));
       } catch (error) {
         if (!fence || !String(error).includes(FENCE_VIOLATION)) throw error;
         throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);

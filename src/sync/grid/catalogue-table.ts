@@ -1,5 +1,5 @@
 import { eq } from "drizzle-orm";
-import { series as seriesTable } from "../../store/schema.ts";
+import { series as seriesTable } from "../../store/grid.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
 import type { GridSource } from "./series.ts";
 

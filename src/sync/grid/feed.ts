@@ -1,10 +1,8 @@
-import { and, eq, gte, or } from "drizzle-orm";
 import { between, intersect } from "../../core/ranges.ts";
 import { isoTime, NEVER } from "../../core/time.ts";
 import type { Feed, FeedEvent } from "../../runtime/source.ts";
-import { endOfLog, type LoggedCommit } from "../../store/commit-log.ts";
+import { commitsFrom, endOfLog, type LoggedCommit, type LogPosition, START_OF_LOG } from "../../store/commit-log.ts";
 import type { Database } from "../../store/database.ts";
-import { commits } from "../../store/schema.ts";
 import { describeRanges } from "../coverage.ts";
 import { oldestFirst, pointsWithin } from "./grid.ts";
 import { type Point, PointTable } from "./point-table.ts";
@@ -15,31 +13,20 @@ import { type GridState, isActive, spanOf } from "./state.ts";
 // A cursor names a commit that has been sent whole, or with a third part the last point sent of it. The revision
 // tells it from the commit that a restored database gives the same number.
 const CURSOR = /^(\d{1,15})\.(\w{8})(?:\.(\d{1,10}))?$/;
-const BEFORE_ANY_COMMIT = "0.00000000";
 
 const VALUES_PER_PAGE = 10_000;
 
-const cursorOf = ({ seq, revision }: Pick<LoggedCommit, "seq" | "revision">) => `${seq}.${revision.slice(0, 8)}`;
+const cursorOf = ({ seq, revision }: LogPosition) => `${seq}.${revision.slice(0, 8)}`;
 
 /** The source's commits that are still to send, in whole or in part. Null if the log lacks the cursor's own. */
-async function commitsFrom(db: Database, source: string, cursor: string, limit: number) {
+async function commitsToSend(db: Database, source: number, cursor: string, limit: number) {
   const [, number, revision, ts] = CURSOR.exec(cursor) ?? [];
-  if (!number) return null;
-  const seq = Math.max(1, Number(number));
-  const found = await db
-    .select()
-    .from(commits)
-    .where(and(gte(commits.seq, seq), or(eq(commits.seq, seq), eq(commits.source, source))))
-    .orderBy(commits.seq)
-    .limit(limit + 1);
-
-  const [first] = found;
-  const atStart = cursor === BEFORE_ANY_COMMIT;
-  if (atStart ? first && first.seq !== 1 : !first || cursorOf(first) !== `${number}.${revision}`) return null;
+  if (!revision) return null;
+  const seq = Number(number);
+  const found = await commitsFrom(db, source, { seq, revision }, limit);
   return found
-    .slice(atStart || ts ? 0 : 1)
-    .filter((commit) => commit.source === source)
-    .map((commit) => ({ commit, from: commit === first && ts ? Number(ts) + 1 : 0 }));
+    ?.filter((commit) => commit.seq > seq || ts)
+    .map((commit) => ({ commit, from: commit.seq === seq ? Number(ts) + 1 : 0 }));
 }
 
 function describeValues(point: Point, series: readonly Series[], state: GridState | null) {
@@ -54,12 +41,11 @@ export function gridFeed(source: GridSource): Feed<GridState> {
   const { interval } = source;
   return {
     topics: ["points", "changes"],
-    async end({ db }) {
-      const last = await endOfLog(db);
-      return last ? cursorOf(last) : BEFORE_ANY_COMMIT;
+    async end({ db, number }) {
+      return cursorOf((await endOfLog(db))[number] ?? START_OF_LOG);
     },
     async after({ db, number, state }, cursor, limit, topics) {
-      const pending = await commitsFrom(db, source.id, cursor, limit);
+      const pending = await commitsToSend(db, number, cursor, limit);
       if (!pending) return null;
 
       const withPoints = topics?.includes("points") ?? true;

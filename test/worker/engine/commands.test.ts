@@ -79,7 +79,7 @@ describe("a gap that no node can serve", () => {
     await worker.cycle({ steps: ["index"] });
     const response = await worker.post("/admin/sources/chain/commands", { command });
     expect([response.status, (await response.json()).error.message]).toEqual([status, expect.stringMatching(message)]);
-    expect(await worker.query("SELECT * FROM commands")).toEqual([]);
+    expect(await worker.query("SELECT * FROM tidemark_commands")).toEqual([]);
   });
 });
 
@@ -119,10 +119,10 @@ describe("the audit", () => {
     await worker.cycle({ steps: ["index"] });
     const where = (hours) => `WHERE key % 10000000000 = ${seconds(hoursAgo(hours))}`;
     const early = blockHoursAgo(20) - 1;
-    await worker.query(`UPDATE points SET block = ${early}, block_time = ${chain.timeOf(early)} ${where(20)}`);
-    await worker.query(`UPDATE points SET block_time = block_time - 5000 ${where(21)}`);
-    await worker.query(`UPDATE points SET readings = replace(readings, '":"', '":"1') ${where(22)}`);
-    await worker.query(`DELETE FROM points ${where(23)}`);
+    await worker.query(`UPDATE tidemark_points SET block = ${early}, block_time = ${chain.timeOf(early)} ${where(20)}`);
+    await worker.query(`UPDATE tidemark_points SET block_time = block_time - 5000 ${where(21)}`);
+    await worker.query(`UPDATE tidemark_points SET readings = replace(readings, '":"', '":"1') ${where(22)}`);
+    await worker.query(`DELETE FROM tidemark_points ${where(23)}`);
 
     await worker.command({ name: "audit", range: range(49, 10) });
     const { audit } = (await worker.json("/v1/status")).sources[0];
@@ -136,7 +136,7 @@ describe("the audit", () => {
 
     await worker.command({ name: "reread", range: range(49, 10) });
     await expectWhole(worker, chain);
-    const [last] = await worker.query("SELECT ranges FROM commits ORDER BY seq DESC LIMIT 1");
+    const [last] = await worker.query("SELECT ranges FROM tidemark_commits ORDER BY key DESC LIMIT 1");
     expect(JSON.parse(last.ranges)).toEqual([[seconds(hoursAgo(23)), seconds(hoursAgo(19))]]);
   });
 

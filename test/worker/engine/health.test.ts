@@ -191,7 +191,7 @@ test("a source that a gradual rollout keeps on old code cannot hide a new series
 test("a cycle that waits for a back-fill goes on as soon as that ends", async () => {
   const { worker } = await indexer();
   let released = false;
-  worker.d1.before = (sql) => /INTO "points"/.test(sql) && until(() => released);
+  worker.d1.before = (sql) => /INTO "tidemark_points"/.test(sql) && until(() => released);
   await worker.cron();
   await until(async () => (await worker.schedulerState()).cycle?.current?.checkpoint);
 

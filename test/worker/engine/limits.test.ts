@@ -31,7 +31,7 @@ test("a commit that D1 finds too heavy is followed by smaller ones", async () =>
   const { worker, chain } = await indexer({ series: balances(150, 999), variables: FREE });
   let refused = 0;
   worker.d1.before = (sql) => {
-    if (sql.split('INTO "points"').length <= 4) return;
+    if (sql.split('INTO "tidemark_points"').length <= 4) return;
     refused++;
     throw new Error("D1_ERROR: D1 DB exceeded its CPU time limit and was reset.");
   };
@@ -47,7 +47,7 @@ test("the cycle's own steps get smaller too, on a Free account that the Worker t
   await worker.cycle({ steps: ["index"], scope: { maxPoints: 30 } });
   cloud.plan = "free";
   expect(await worker.cycle({ steps: ["pieces"] })).toMatchObject({ ok: true });
-  expect((await worker.query("SELECT * FROM pieces")).length).toBeGreaterThan(30_000 / 1_024);
+  expect((await worker.query("SELECT * FROM tidemark_segments")).length).toBeGreaterThan(30_000 / 1_024);
   expect(cloud.refusals.splice(0)).toEqual([expect.stringMatching(/Too many API requests/)]);
 });
 
@@ -89,8 +89,8 @@ describe("the file of failed calls, built from all history", () => {
     const reverted = worker.config.sources[0].series.map(({ key }) => [key, `reverted:${"why ".repeat(30)}`]);
     await worker.query(
       `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${minutes}),
-         newest AS MATERIALIZED (SELECT key, block FROM points), calls AS (SELECT ? AS reverted)
-       INSERT INTO points (key, block, block_time, failures, readings)
+         newest AS MATERIALIZED (SELECT key, block FROM tidemark_points), calls AS (SELECT ? AS reverted)
+       INSERT INTO tidemark_points (key, block, block_time, failures, readings)
        SELECT key - 60 * i, block, key % 10000000000 - 60 * i - (${lag}), ${failures}, '{}' FROM newest, n, calls`,
       JSON.stringify(Object.fromEntries(reverted)),
     );

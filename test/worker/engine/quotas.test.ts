@@ -114,13 +114,17 @@ describe("a stream that never rests", () => {
     });
     await worker.query(
       `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
-       INSERT INTO commits (source, revision, at, ranges) SELECT 'log-0', i, 0, '[]' FROM n`,
+       INSERT INTO tidemark_commits (key, revision, at, ranges) SELECT 10000000000 + i, i, 0, '[]' FROM n`,
+    );
+    await worker.query(
+      `REPLACE INTO tidemark_progress (number, source, identity, revision, updated_at, last_commit)
+       VALUES (1, 'log-0', 'log', 'first', 0, 10000)`,
     );
     await advance(11 * HOUR);
     worker.d1.reset();
     await worker.cycle({ steps: ["index"], sources: ["log-0"] });
     expect((await object.activity()).problem).toMatch(/Free plan's 100,000/);
-    expect(await worker.query("SELECT count(*) AS kept FROM commits")).toEqual([{ kept: 10_001 }]);
+    expect(await worker.query("SELECT count(*) AS kept FROM tidemark_commits")).toEqual([{ kept: 10_001 }]);
     expect(worker.d1.rowsWritten).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
   });
 });

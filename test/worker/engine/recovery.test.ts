@@ -7,8 +7,8 @@ import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
 import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { FencedError, isFenced } from "../../../src/store/errors.ts";
+import { points } from "../../../src/store/grid.ts";
 import { commit, loadProgress } from "../../../src/store/progress.ts";
-import { points } from "../../../src/store/schema.ts";
 import { fenced as fencedReader } from "../../../src/store/wrappers.ts";
 import { insert } from "../../../src/store/write.ts";
 import { advance, until } from "../support/deployment.ts";
@@ -26,7 +26,7 @@ import {
   storedPoints,
 } from "../support/evm.ts";
 
-const writesPoints = (sql) => /INTO "points"/.test(sql);
+const writesPoints = (sql) => /INTO "tidemark_points"/.test(sql);
 
 describe("ends with the rows of a clean run", () => {
   test("after kills in mid-backfill, before and after a commit", async () => {
@@ -95,7 +95,7 @@ test("the fence lets no row of a replaced writer through", async () => {
 
   await commit(d1Store(env.DB), base, row(1), 0);
   await expect(commit(d1Store(env.DB), base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
-  expect(await worker.query("SELECT key FROM points WHERE key < 10")).toEqual([{ key: 1 }]);
+  expect(await worker.query("SELECT key FROM tidemark_points WHERE key < 10")).toEqual([{ key: 1 }]);
   expect((await loadProgress(db, "chain")).state).toEqual(base.state);
 });
 
@@ -112,22 +112,24 @@ describe("a step's read", () => {
     ["a select", (db) => db.select().from(points)],
     ["a select that finds nothing", (db) => db.select().from(points).limit(0)],
     ["a batch", (db) => db.batch([db.select().from(points)])],
-    ["plain SQL", (db) => db.values(sql`SELECT * FROM points`)],
+    ["plain SQL", (db) => db.values(sql`SELECT * FROM tidemark_points`)],
     [
       "values that share a name",
-      (db) => db.values(sql`SELECT a.key, b.key FROM points a, points b ORDER BY 1 DESC, 2`),
+      (db) => db.values(sql`SELECT a.key, b.key FROM tidemark_points a, tidemark_points b ORDER BY 1 DESC, 2`),
     ],
   ])("of %s is D1's own answer, until another instance has committed", async (_, read) => {
     const { worker, plain, fenced } = await duringStep();
     expect(await read(fenced)).toEqual(await read(plain));
-    await worker.query("UPDATE progress SET revision = 'theirs'");
+    await worker.query("UPDATE tidemark_progress SET revision = 'theirs'");
     await expect(read(fenced)).rejects.toSatisfy(isFenced);
   });
 
   test("refuses columns whose order it would lose", async () => {
     const { fenced } = await duringStep();
     expect(await fenced.values(sql`SELECT 7`)).toEqual([[7]]);
-    expect(await fenced.values(sql`SELECT key, 7 FROM points`).catch(messageOf)).toBe("Name the column 7 with AS.");
+    expect(await fenced.values(sql`SELECT key, 7 FROM tidemark_points`).catch(messageOf)).toBe(
+      "Name the column 7 with AS.",
+    );
   });
 });
 

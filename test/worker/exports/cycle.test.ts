@@ -159,9 +159,9 @@ describe("the cycle", () => {
     const { worker } = await everything();
     await worker.cycle();
     await worker.query(`WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
-      INSERT INTO runs SELECT i, 'schedule', 0, 0, 1, '[]' FROM n`);
+      INSERT INTO tidemark_runs SELECT i, 'schedule', 0, 0, 1, '[]' FROM n`);
     await worker.cycle();
-    expect(await worker.query("SELECT count(*) AS kept, max(number) AS last FROM runs")).toEqual([
+    expect(await worker.query("SELECT count(*) AS kept, max(number) AS last FROM tidemark_runs")).toEqual([
       { kept: 1000, last: 1201 },
     ]);
   });

@@ -105,7 +105,7 @@ describe("when our side fails", () => {
     await dune.set({ down: 402 });
     await advance(2 * HOUR);
     expect((await cycle(worker)).ok).toBe(false);
-    await worker.query("DELETE FROM commits WHERE seq < (SELECT max(seq) FROM commits)");
+    await worker.query("DELETE FROM tidemark_commits WHERE key < (SELECT max(key) FROM tidemark_commits)");
     await dune.set({ down: null });
     expect((await cycle(worker)).report.rows).toBe(6);
     await expectLevel();
@@ -117,7 +117,7 @@ describe("when our side fails", () => {
     await worker.command({ name: "reread", range: lastHoursRange(5) });
     await advance(HOUR);
     await worker.cycle({ steps: ["index"] });
-    await worker.query("DELETE FROM commits WHERE seq < (SELECT max(seq) FROM commits)");
+    await worker.query("DELETE FROM tidemark_commits WHERE key < (SELECT max(key) FROM tidemark_commits)");
     expect((await cycle(worker)).report.rows).toBe(63);
     await expectLevel();
   });
@@ -147,7 +147,7 @@ describe("when our side fails", () => {
   test("a crash between Dune's confirmation and our note of it only repeats rows", async () => {
     const { worker, dune, expectLevel } = await setUp();
     worker.d1.before = async (sql) => {
-      if (sql.includes('INTO "dune_ledgers"') && (await dune.rows())?.length)
+      if (sql.includes('INTO "tidemark_dune_exports"') && (await dune.rows())?.length)
         throw new Error("Network connection lost");
     };
     expect((await cycle(worker, { batchSize: 30 })).ok).toBe(false);
@@ -164,7 +164,7 @@ describe("when our side fails", () => {
     const alarms = [];
     const mark = async () => alarms.push([worker.d1.queries, (await dune.stats()).requests]);
     // Each alarm begins by reading the ledger.
-    worker.d1.before = (sql) => sql.includes('from "dune_ledgers"') && mark();
+    worker.d1.before = (sql) => sql.includes('from "tidemark_dune_exports"') && mark();
     const { report } = await cycle(worker, { steps: ["export-dune"], full: true, batchSize: 3 });
     await mark();
     expect(report.batches).toBe(60);

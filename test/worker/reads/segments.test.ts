@@ -70,7 +70,7 @@ async function objects() {
 
 async function expectNoStrays(worker) {
   const listed = await worker.query(
-    "SELECT 'pieces/' || object AS key FROM pieces WHERE shelf != 'receipt' ORDER BY 1",
+    "SELECT 'pieces/' || object AS key FROM tidemark_segments WHERE resolution != 'receipt' ORDER BY 1",
   );
   expect(await objects()).toEqual(listed.map(({ key }) => key));
 }

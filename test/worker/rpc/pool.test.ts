@@ -100,7 +100,10 @@ describe.each(SOURCES)("%s", (source, variable, deploy) => {
       for (const path of ["/health", "/metrics", "/v1/status", `/admin/sources/${source}`]) {
         seen.push(await (await worker.fetch(path, { headers: ADMIN })).text());
       }
-      seen.push(await worker.query("SELECT * FROM progress"), await worker.query("SELECT * FROM runs"));
+      seen.push(
+        await worker.query("SELECT * FROM tidemark_progress"),
+        await worker.query("SELECT * FROM tidemark_runs"),
+      );
     }
     expect(JSON.stringify([seen, logged]).toLowerCase()).not.toContain(key.toLowerCase());
   });

@@ -64,7 +64,7 @@ async function contentsOf(worker) {
   const files = await Promise.all(names.map((name) => worker.json(`/data/${name}.json`)));
   return {
     points: await storedPoints(worker),
-    series: await worker.query("SELECT * FROM series ORDER BY id"),
+    series: await worker.query("SELECT * FROM tidemark_series ORDER BY id"),
     files: files.map(({ generatedAt, nextAt, ...file }) => file),
   };
 }

@@ -1,4 +1,4 @@
-const isCommit = (sql) => sql.includes('UPDATE "progress"');
+const isCommit = (sql) => sql.includes('UPDATE "tidemark_progress"');
 
 /** Springs a round's mishaps on the Worker, each at one of its D1 or R2 operations. */
 export class Saboteur {

@@ -9,10 +9,12 @@ import { StoreError } from "../../../src/store/errors.ts";
 import { insert, stage, staged, swap } from "../../../src/store/write.ts";
 import { watchedD1 } from "../support/watched.ts";
 import { storeContract } from "./contract.ts";
+import { schemaContract } from "./schema-contract.ts";
 
 afterEach(reset);
 
 storeContract((options) => d1Store(env.DB, options));
+schemaContract(() => d1Store(env.DB));
 
 const numbers = sqliteTable("numbers", { id: integer().primaryKey() });
 

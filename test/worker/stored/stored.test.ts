@@ -16,6 +16,15 @@ const formats = import.meta.glob("./*.json", { eager: true, import: "default" })
 
 const HOURS = 40;
 
+/** Today's names of the first release's own tables. */
+const RENAMED = {
+  ...Object.fromEntries(
+    ["progress", "commits", "runs", "commands", "points", "series"].map((name) => [name, `tidemark_${name}`]),
+  ),
+  pieces: "tidemark_segments",
+  dune_ledgers: "tidemark_dune_exports",
+};
+
 const ROUTES = [
   ...["supply", "held", "price"].flatMap((id) => [`/v1/series/${id}`, `/data/series.${id}.json`]),
   ...["/v1/snapshots/chain", "/v1/coverage", "/data/catalogue.json", "/v1/soroban/stellar/events?limit=2"],
@@ -94,7 +103,7 @@ test.each(Object.entries(formats))("%s opens whole through every migration, and 
     Object.keys(MIGRATIONS),
   );
   for (const [table, rows] of Object.entries(format.rows)) {
-    const [{ count }] = await worker.query(`SELECT count(*) AS count FROM "${table}"`);
+    const [{ count }] = await worker.query(`SELECT count(*) AS count FROM "${RENAMED[table] ?? table}"`);
     expect(count, table).toBeGreaterThanOrEqual(rows.length);
   }
 

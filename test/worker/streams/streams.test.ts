@@ -26,7 +26,7 @@ async function storedOf(source) {
 
 describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (source, { start, eventTable }) => {
   const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
-  const isPage = (sql) => sql.includes('into "progress"') && sql.includes(eventTable);
+  const isPage = (sql) => sql.includes('into "tidemark_progress"') && sql.includes(eventTable);
 
   async function synced(variables) {
     const subject = await start(variables);
@@ -75,8 +75,8 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
 
     const turns = [];
     const once = (name, restore) => !turns.includes(name) && turns.push(name) && restore();
-    worker.d1.after = (sql) => sql.includes('from "progress" where') && once("theirs", toTheirs);
-    worker.d1.before = (sql) => sql.includes('into "progress"') && once("ours", toOurs);
+    worker.d1.after = (sql) => sql.includes('from "tidemark_progress" where') && once("theirs", toTheirs);
+    worker.d1.before = (sql) => sql.includes('into "tidemark_progress"') && once("ours", toOurs);
     await sync(worker);
     worker.d1.before = null;
     await worker.cycleUntilHealthy();
@@ -96,14 +96,14 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
 
     // Each kind of read sees empty tables once, and a restore then brings the step's own revision back.
     worker.d1.before = async (sql) => {
-      if (sql.includes('into "progress"')) return lastRead && committedFrom.push(lastRead);
-      if (sql.includes('from "progress"')) lastRead = null;
+      if (sql.includes('into "tidemark_progress"')) return lastRead && committedFrom.push(lastRead);
+      if (sql.includes('from "tidemark_progress"')) lastRead = null;
       if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
       if (!(await storedOf(source)).state.rebuilding) return;
       disturbed.add(sql);
       toOurs = { sql, restore: await worker.backUp() };
       for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
-      await worker.query("UPDATE progress SET revision = 'theirs'");
+      await worker.query("UPDATE tidemark_progress SET revision = 'theirs'");
     };
     worker.d1.after = async (sql) => {
       if (toOurs?.sql !== sql) return;
@@ -130,12 +130,13 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
       if (toOurs || state.audits.length === 0) return;
       disturbed.add(sql);
       toOurs = { sql, revision };
-      await worker.query("UPDATE progress SET revision = 'theirs' WHERE source = ?", source);
+      await worker.query("UPDATE tidemark_progress SET revision = 'theirs' WHERE source = ?", source);
     };
     worker.d1.after = async (sql) => {
-      if (sql.includes('into "progress"')) findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
+      if (sql.includes('into "tidemark_progress"'))
+        findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
       if (toOurs?.sql !== sql) return;
-      await worker.query("UPDATE progress SET revision = ? WHERE source = ?", toOurs.revision, source);
+      await worker.query("UPDATE tidemark_progress SET revision = ? WHERE source = ?", toOurs.revision, source);
       toOurs = null;
     };
     await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
@@ -188,7 +189,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await sync(worker);
     const states = [];
     worker.d1.after = async (sql) => {
-      if (sql.includes('into "progress"'))
+      if (sql.includes('into "tidemark_progress"'))
         states.push((await loadProgress(openDatabase(d1Store(env.DB)), source)).halted);
     };
     await worker.command({ name: "audit" }, source);

@@ -96,8 +96,8 @@ export function trueReading(chain, series, block) {
 
 export async function storedPoints(worker, sourceId = worker.config.sources[0].id) {
   const rows = await worker.query(
-    `SELECT key % 10000000000 AS ts, block, block_time, readings FROM points
-     WHERE key / 10000000000 = (SELECT number FROM progress WHERE source = ?) ORDER BY key`,
+    `SELECT key % 10000000000 AS ts, block, block_time, readings FROM tidemark_points
+     WHERE key / 10000000000 = (SELECT number FROM tidemark_progress WHERE source = ?) ORDER BY key`,
     sourceId,
   );
   return rows.map(({ readings, ...row }) => ({ ...row, readings: JSON.parse(readings) }));

@@ -1,7 +1,7 @@
 import { sumBy } from "es-toolkit";
+import type { Extent } from "../../../store/grid.ts";
 import type { Point } from "../point-table.ts";
 import type { Reading } from "../reading.ts";
-import type { Extent } from "./schema.ts";
 
 // A segment's object is one column after another, so that a series is read as one range of bytes. A column is the
 // inside of a JSON array, `ts,block,"reading",` for each point, so that later points are simply added to its end.

@@ -2,11 +2,11 @@ import { and, eq, gt, gte, lt, type SQL, sql } from "drizzle-orm";
 import type { Range, Ranges } from "../../../core/ranges.ts";
 import { type Database, inList } from "../../../store/database.ts";
 import { isFenced } from "../../../store/errors.ts";
+import { type Extent, segments } from "../../../store/grid.ts";
 import { progress } from "../../../store/schema.ts";
 import type { Store } from "../../../store/store.ts";
 import { remove, upsert, type Write } from "../../../store/write.ts";
 import type { Resolution } from "./resolution.ts";
-import { type Extent, segments } from "./schema.ts";
 
 export type Segment = Omit<typeof segments.$inferSelect, "source">;
 
@@ -38,14 +38,15 @@ export class SegmentTable {
 
   /** The call's columns in the segments that reach into the range, oldest first. */
   async columns(key: string, resolution: Resolution, [from, until]: Range): Promise<Column[]> {
-    const rows = await this.#db.values<[number, number, string, string | null]>(
-      sql`SELECT from_ts, until_ts, object, columns -> ${`$."${key}"`} FROM pieces
-        WHERE source = ${this.#source} AND shelf = ${resolution.name} AND from_ts > ${from - resolution.span} AND from_ts < ${until}
-        ORDER BY from_ts`,
-    );
-    return rows.flatMap(([start, end, object, extent]) =>
-      extent && end > from ? { from: start, until: end, object, extent: JSON.parse(extent) } : [],
-    );
+    const { source, from: start, until: end, object } = segments;
+    const extent = this.#db.grid.pick(sql`${segments.columns}`, [key]).mapWith((text): Extent => JSON.parse(text));
+    const isAtResolution = and(eq(source, this.#source), eq(segments.resolution, resolution.name));
+    const rows = await this.#db
+      .select({ from: start, until: end, object, extent })
+      .from(segments)
+      .where(and(isAtResolution, gt(start, from - resolution.span), lt(start, until)))
+      .orderBy(start);
+    return rows.filter((row) => row.extent && row.until > from);
   }
 
   /** The segments that end at or after `time`. One is `complete` if it has one of the resolutions, and all the calls. */
@@ -98,10 +99,9 @@ export class SegmentTable {
     await store.write(keys.map((key) => remove(segments, this.#isAt(key))));
   }
 
-  /** Belongs in every batch that changes points at these times. */
+  /** Belongs in every commit that changes points at these times. */
   outdate(times: Ranges): Write {
-    const overlaps = sql`EXISTS (SELECT 1 FROM json_each(${JSON.stringify(times)})
-      WHERE value ->> 0 < ${segments.until} AND value ->> 1 > ${segments.from})`;
+    const overlaps = this.#db.grid.segmentOverlaps(times);
     const [first, end] = [times[0]?.[0] ?? 0, times.at(-1)?.[1] ?? 0];
     return remove(
       segments,

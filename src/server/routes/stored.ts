@@ -1,0 +1,127 @@
+import { createRoute } from "@hono/zod-openapi";
+import { z } from "zod";
+import { ConfigError } from "../../core/errors.ts";
+import { suggest } from "../../core/nearest.ts";
+import { nowSeconds } from "../../core/time.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+import {
+  countRows,
+  dropSomeRows,
+  finishDrop,
+  MAX_COUNTED,
+  type StoredSource,
+  storedSources,
+} from "../../store/drop.ts";
+import { isFenced } from "../../store/errors.ts";
+import { deleteObjects, listObjects } from "../../store/objects.ts";
+import { SEGMENT_PREFIX } from "../../sync/grid/segments/build.ts";
+import { BEARER } from "../auth.ts";
+import type { Api } from "../context.ts";
+import { notFound } from "../errors.ts";
+import { errors, json } from "../schemas.ts";
+
+const params = z.object({ source: z.string() });
+
+const summarySchema = z.object({
+  id: z.string(),
+  identity: z.string().meta({ description: "The network that its rows came from" }),
+  configured: z.boolean().meta({ description: "Whether the config names it" }),
+  dropping: z.boolean().meta({ description: "Its deletion has begun" }),
+});
+
+const holdingsSchema = summarySchema.extend({
+  tables: z.array(z.object({ name: z.string(), rows: z.int(), orMore: z.boolean() })),
+  kept: z.array(z.string()).meta({ description: "Tables that another source has written too, which are not emptied" }),
+  objects: z.int().meta({ description: "Its segments in R2" }),
+});
+
+export type StoredSummary = z.infer<typeof summarySchema>;
+export type Holdings = z.infer<typeof holdingsSchema>;
+
+const listRoute = createRoute({
+  method: "get",
+  path: "/admin/stored",
+  summary: "Every source that the database holds, in the config or not",
+  security: BEARER,
+  responses: { 200: json("The sources", z.object({ sources: z.array(summarySchema) })), ...errors(401, 503) },
+});
+
+const holdingsRoute = createRoute({
+  method: "get",
+  path: "/admin/stored/{source}",
+  summary: "What dropping a source would delete",
+  security: BEARER,
+  request: { params },
+  responses: { 200: json("Its rows and objects", holdingsSchema), ...errors(401, 404, 503) },
+});
+
+const dropRoute = createRoute({
+  method: "post",
+  path: "/admin/stored/{source}/drop",
+  summary: "Delete a source's rows, progress and objects for good. Repeat until it is done",
+  security: BEARER,
+  request: { params },
+  responses: { 200: json("Whether all is deleted", z.object({ done: z.boolean() })), ...errors(401, 404, 503) },
+});
+
+async function allStored(runtime: Runtime): Promise<StoredSource[]> {
+  try {
+    return await runtime.withSchema(storedSources);
+  } catch (error) {
+    // A drop is the way out of a config that the stored rows do not fit.
+    if (error instanceof ConfigError) return storedSources(runtime.db);
+    throw error;
+  }
+}
+
+async function findStored(runtime: Runtime, id: string): Promise<StoredSource> {
+  const all = await allStored(runtime);
+  const found = all.find(({ progress }) => progress.source === id);
+  const ids = all.map(({ progress }) => progress.source);
+  if (!found) throw notFound(`Nothing is stored under ${id}. ${ids.length > 0 ? suggest(id, ids) : ""}`.trim());
+  return found;
+}
+
+function summarize({ sources }: Runtime, { progress: { source, identity, dropping } }: StoredSource): StoredSummary {
+  return { id: source, identity, configured: sources.some(({ id }) => id === source), dropping };
+}
+
+async function dropSome(runtime: Runtime, id: string): Promise<boolean> {
+  const stored = await findStored(runtime, id);
+  if (!(await dropSomeRows(runtime.store, stored, nowSeconds()))) return false;
+  const prefix = `${SEGMENT_PREFIX}${id}/`;
+  await deleteObjects(runtime.env.FILES, prefix, [...(await listObjects(runtime.env.FILES, prefix)).keys()]);
+  await runtime.objectOf({ id }).forget();
+  // Last, so that a drop which is cut short can be found and taken up again.
+  await finishDrop(runtime.store, stored);
+  runtime.log.info("Source dropped", { source: id });
+  return true;
+}
+
+export function storedRoutes(api: Api): void {
+  api.openapi(listRoute, async (c) => {
+    const { runtime } = c.var;
+    return c.json({ sources: (await allStored(runtime)).map((stored) => summarize(runtime, stored)) }, 200);
+  });
+
+  api.openapi(holdingsRoute, async (c) => {
+    const { runtime } = c.var;
+    const { source } = c.req.valid("param");
+    const stored = await findStored(runtime, source);
+    const tables = (await countRows(runtime.db, stored)).map((table) => ({
+      ...table,
+      orMore: table.rows >= MAX_COUNTED,
+    }));
+    const objects = await listObjects(runtime.env.FILES, `${SEGMENT_PREFIX}${source}/`);
+    return c.json({ ...summarize(runtime, stored), tables, kept: stored.kept, objects: objects.size }, 200);
+  });
+
+  api.openapi(dropRoute, async (c) => {
+    const done = await dropSome(c.var.runtime, c.req.valid("param").source).catch((error: unknown) => {
+      // The source committed just then. The next call finds its new revision.
+      if (isFenced(error)) return false;
+      throw error;
+    });
+    return c.json({ done }, 200);
+  });
+}

@@ -1,0 +1,159 @@
+import { and, eq, getTableColumns, getTableName } from "drizzle-orm";
+import { uniq, uniqBy } from "es-toolkit";
+import { ConfigError } from "../core/errors.ts";
+import { type Database, openDatabase } from "./database.ts";
+import { fingerprint, type TableOwner } from "./declared.ts";
+import { storeFailure } from "./errors.ts";
+import { loadAllProgress, type Progress } from "./progress.ts";
+import { CORE_TABLES, declarations, progress, schemaVersion } from "./schema.ts";
+import { describeTable } from "./shape.ts";
+import type { Store, StoredTable } from "./store.ts";
+import { ownershipOf, primaryKeyFields, type Row, type Table, tableNamed } from "./table.ts";
+import { tableChanges } from "./table-changes.ts";
+import { insert, remove, unstage, update, upsert, type Write } from "./write.ts";
+
+interface Found {
+  sources: readonly TableOwner[];
+  progress: Map<string, Progress>;
+  declarations: (typeof declarations.$inferSelect)[];
+  tables: Map<string, StoredTable>;
+}
+
+const declaredTables = (sources: readonly TableOwner[]): Table[] =>
+  uniqBy([...CORE_TABLES, ...sources.flatMap(({ tables }) => tables)], getTableName);
+
+async function look(store: Store, sources: readonly TableOwner[]): Promise<Found> {
+  const db = openDatabase(store);
+  const [rows, known] = await Promise.all([loadAllProgress(db), db.select().from(declarations)]);
+  const names = uniq([...declaredTables(sources).map(getTableName), ...known.map(({ name }) => name)]);
+  const tables = new Map((await store.storedTables(names)).map((table) => [table.name, table]));
+  return { sources, progress: rows, declarations: known, tables };
+}
+
+/** Moves all that is stored under the source's former id to its id. The new revision fences the former id's object. */
+async function takeOver(db: Database, { id, formerId = "", tables }: TableOwner, found: Found): Promise<Write[]> {
+  const former = found.progress.get(formerId);
+  if (!former) return [];
+  if (found.progress.get(id)?.state) {
+    throw new ConfigError(
+      `Both ${id} and its formerId ${formerId} have stored data. Run \`tidemark drop ${id}\` to carry on with the data ` +
+        `of ${formerId}, or \`tidemark drop ${formerId}\` to keep that of ${id}.`,
+    );
+  }
+  const own = found.declarations.filter(({ source }) => source === formerId).map((row) => ({ ...row, source: id }));
+  const writes = [
+    remove(progress, eq(progress.source, id)),
+    update(progress, "number", [{ number: former.number, source: id, revision: crypto.randomUUID() }]),
+    remove(declarations, eq(declarations.source, formerId)),
+    upsert(declarations, own),
+  ];
+  for (const table of [...CORE_TABLES, ...tables].filter((table) => found.tables.has(getTableName(table)))) {
+    const ownership = ownershipOf(table);
+    const columns = Object.entries(getTableColumns(table));
+    const [field, column] = columns.find(([, { name }]) => name === ownership?.column) ?? [];
+    if (ownership?.holds !== "id" || !field || !column) continue;
+    const key = primaryKeyFields(table);
+    const keyColumns = Object.fromEntries(columns.filter(([name]) => key.includes(name)));
+    const rows: Row[] = await db.select(keyColumns).from(table).where(eq(column, formerId));
+    writes.push(
+      update(
+        table,
+        key,
+        rows.map((row) => ({ ...row, [field]: id })),
+      ),
+    );
+  }
+  return writes;
+}
+
+/** Creates or changes one declared table. */
+function fitTable(table: Table, found: Found): Write[] {
+  const name = getTableName(table);
+  const stored = found.tables.get(name);
+  if (!stored) return [{ type: "create", table }];
+
+  const owners = found.sources.filter(({ tables }) => tables.some((one) => getTableName(one) === name));
+  const known = found.declarations.filter((row) => row.name === name);
+  const writers = known.map(({ source }) => source).filter((source) => found.progress.get(source)?.state);
+  const others = writers.filter((writer) => !owners.some(({ id }) => id === writer));
+  const isDerived = owners.some(({ derivedTables }) => derivedTables?.some((one) => getTableName(one) === name));
+  const drops = writers.map((writer) => `\`tidemark drop ${writer}\``).join(" and ") || "SQL";
+  const changes = tableChanges({
+    table,
+    stored,
+    before: known.find(({ shape }) => shape)?.shape ?? undefined,
+    // The rows of a source that no longer declares the table are not for a rebuild to replace.
+    isDerived: isDerived && others.length === 0,
+    advice: `Change the table back, give it another name, or delete its rows with ${drops}.`,
+  });
+  const isLeft = !stored.hasRows && !ownershipOf(table);
+  const released = isLeft
+    ? others.map((other) => and(eq(declarations.name, name), eq(declarations.source, other)))
+    : [];
+  return [...changes, ...released.map((condition) => remove(declarations, condition))];
+}
+
+/** Removes the tables that no source declares, no stored source has written to, and that hold no row. */
+function dropUnused({ sources, progress, declarations: known, tables }: Found): Write[] {
+  const declared = new Set(declaredTables(sources).map(getTableName));
+  return [...Map.groupBy(known, ({ name }) => name)].flatMap(([name, rows]): Write[] => {
+    if (declared.has(name) || tables.get(name)?.hasRows || rows.some(({ source }) => progress.has(source))) return [];
+    const table = tableNamed(name);
+    const drop: Write[] = tables.has(name) ? [{ type: "drop-empty", table }] : [];
+    return [...drop, ...unstage([table]), remove(declarations, eq(declarations.name, name))];
+  });
+}
+
+function record({ sources, declarations: known }: Found): Write[] {
+  const rows = sources.flatMap(({ id, tables }) =>
+    tables.map((table) => ({
+      source: id,
+      name: getTableName(table),
+      ownership: ownershipOf(table),
+      shape: describeTable(table),
+    })),
+  );
+  const shapes = rows.filter((row) => known.some(({ name }) => name === row.name));
+  return [
+    update(
+      declarations,
+      "name",
+      shapes.map(({ name, shape }) => ({ name, shape })),
+    ),
+    upsert(declarations, rows),
+  ];
+}
+
+/**
+ * Makes the database fit the config: applies the migration files, gives renamed sources their rows, and creates and
+ * changes the declared tables. It never deletes a source's rows. Gives the names of the files that it applied.
+ */
+export async function applySchema(store: Store, sources: readonly TableOwner[]): Promise<string[]> {
+  const applied = await store.migrate();
+  const wanted = await fingerprint(sources);
+  if (applied.length === 0 && (await store.inspect()).fingerprint === wanted) return applied;
+
+  let found = await look(store, sources);
+  const renames = await Promise.all(sources.map((source) => takeOver(openDatabase(store), source, found)));
+  if (renames.flat().length > 0) {
+    await store.write([...renames.flat(), remove(schemaVersion)]);
+    found = await look(store, sources);
+  }
+
+  const tables = declaredTables(sources);
+  const writes = [
+    ...dropUnused(found),
+    ...tables.flatMap((table) => fitTable(table, found)),
+    ...tables.map((table) => ({ type: "attach" as const, table })),
+    ...record(found),
+    remove(schemaVersion),
+    insert(schemaVersion, [{ fingerprint: wanted }]),
+  ];
+  await store.write(writes).catch((error: Error) => {
+    if (storeFailure(error) !== "constraint") throw error;
+    throw new ConfigError(
+      `Stored rows do not fit a table as it is now declared, so nothing was changed: ${error.message}`,
+    );
+  });
+  return applied;
+}
