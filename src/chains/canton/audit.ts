@@ -1,19 +1,27 @@
-import { count, eq, getTableName } from "drizzle-orm";
-import { isEqual, sum } from "es-toolkit";
-import { between, subtract } from "../../core/ranges.ts";
-import { type AuditChore, type Findings, together } from "../../sync/stream/audits.ts";
-import type { Audited } from "../../sync/stream/tend.ts";
+import { count, eq } from "drizzle-orm";
+import { isEqual, sumBy, uniqBy } from "es-toolkit";
+import { between, type Range, subtract } from "../../core/ranges.ts";
+import { readAll } from "../../store/database.ts";
+import { RowCache } from "../../store/row-cache.ts";
+import type { AuditPiece } from "../../sync/stream/definition.ts";
+import { ALL_NUMBERS, type Findings, mergeFindings } from "../../sync/stream/findings.ts";
+import type { AuditJob } from "../../sync/stream/stream-state.ts";
 import type { ContractRow } from "./columns.ts";
 import { PrunedError } from "./faults.ts";
-import type { Ledger } from "./ledger.ts";
-import { findRows } from "./rows.ts";
+import type { Participant } from "./participant.ts";
+import { loadContracts, toLedgerEvents } from "./projection.ts";
+import type { LedgerEvent } from "./schema.ts";
 import { type Bookmark, snapshotPage } from "./snapshot.ts";
-import type { CantonState } from "./state.ts";
-import { fieldsOf, type Template } from "./templates.ts";
-import { type ContractEvent, type Created, isCreated } from "./wire.ts";
+import type { CantonStep } from "./state.ts";
+import { fieldsOf, type Template, type Templates } from "./templates.ts";
+
+interface Ledger {
+  participant: Participant;
+  templates: Templates;
+}
 
 /** A comparison of the active contracts at one offset, under way. */
-interface Census {
+interface ActiveCount {
   offset: number;
   from: Bookmark | null;
   ours: number;
@@ -23,88 +31,89 @@ interface Census {
 /** 3.5 leaves out empty fields that 3.4 sends as null. */
 const withoutNulls = (payload: object) => JSON.parse(JSON.stringify(payload, (_, value) => value ?? undefined));
 
-function creationFault(template: Template, event: Created, row: ContractRow): string | undefined {
-  const fields = { ...fieldsOf(template, event.templateId, event.createArgument), createdAt: event.createdAt };
+/** @param activeAt An offset at which a snapshot has shown the contract to be active. */
+function difference(template: Template, event: LedgerEvent, row: ContractRow | undefined, activeAt?: number) {
+  if (!row) return "is missing";
+  if (activeAt !== undefined && row.status === "archived" && (row.archivedOffset ?? 0) <= activeAt) {
+    return `is archived, but was active at offset ${activeAt}`;
+  }
+  if (!event.payload) {
+    return row.status === "archived" && row.archivedOffset === event.offset ? null : "is not archived there";
+  }
+  const fields = { ...fieldsOf(template, event.templateId, event.payload), createdAt: event.at };
   const wrong = Object.entries(fields).flatMap(([column, value]) => (Reflect.get(row, column) === value ? [] : column));
-  if (!isEqual(withoutNulls(row.payload), withoutNulls(event.createArgument))) wrong.push("payload");
-  return wrong.length > 0 ? `differs in ${wrong.join(", ")}` : undefined;
+  if (!isEqual(withoutNulls(row.payload), withoutNulls(event.payload))) wrong.push("payload");
+  return wrong.length > 0 ? `differs in ${wrong.join(", ")}` : null;
 }
 
-/** Each event is given with the offset at which the ledger showed it. A snapshot also says when they were active. */
-async function compare(
-  { db, templates }: Ledger,
-  seen: [ContractEvent, number][],
-  activeAt?: number,
-): Promise<Partial<Findings>> {
-  const events = seen.map(([event]) => event);
-  const rows = await findRows(db, templates, events);
-  const faultOf = (template: Template, event: ContractEvent, offset: number) => {
-    const row = rows.get(event.contractId);
-    if (!row) return "is missing";
-    if (activeAt !== undefined && row.status === "archived" && (row.archivedOffset ?? 0) <= activeAt) {
-      return `is archived, but was active at offset ${activeAt}`;
-    }
-    if (isCreated(event)) return creationFault(template, event, row);
-    return row.status === "archived" && row.archivedOffset === offset ? undefined : "is not archived there";
-  };
-  const mismatches = seen.flatMap(([event, offset]) => {
-    const template = templates.of(event);
-    const fault = template && faultOf(template, event, offset);
-    return fault ? `The row of ${getTableName(template.table)} for offset ${offset} ${fault}.` : [];
+async function compare({ templates }: Ledger, step: CantonStep, events: LedgerEvent[], activeAt?: number) {
+  const find = await loadContracts(templates, events, new RowCache(step.db));
+  // Only another snapshot can clear what a snapshot has found.
+  const kind = activeAt === undefined ? "offset" : "contract";
+  const mismatches = events.flatMap((event) => {
+    const fault = difference(templates.ofTable(event.table) as Template, event, find(event), activeAt);
+    const text = `The row of ${event.table} for offset ${event.offset} ${fault}.`;
+    return fault ? [{ kind, number: event.offset, text }] : [];
   });
-  return { checked: seen.length, mismatches };
+  return { checked: events.length, mismatches };
 }
 
-async function auditUpdates(ledger: Ledger, [from, end]: readonly [number, number]) {
+async function auditUpdates(ledger: Ledger, step: CantonStep, [from, end]: Range) {
+  const { participant, templates } = ledger;
   try {
-    const { updates, reached } = await ledger.participant.updates(from - 1, end - 1);
-    const seen = updates.flatMap(({ events, offset }) =>
-      events.map((event): [ContractEvent, number] => [event, offset]),
-    );
-    return { reached, found: await compare(ledger, seen) };
+    const { updates, reached } = await participant.updates(from - 1, end - 1);
+    const events = updates.flatMap((update) => toLedgerEvents(templates, update));
+    const compared = { offset: between(from, reached + 1) };
+    return { reached, findings: { ...(await compare(ledger, step, events)), compared } };
   } catch (error) {
     if (!(error instanceof PrunedError)) throw error;
-    const reached = Math.max(from, await ledger.participant.prunedUpTo());
-    return { reached, found: { unchecked: [`Offsets up to ${reached} are pruned.`] } };
+    const reached = Math.max(from, await participant.prunedUpTo());
+    return { reached, findings: { unchecked: [`Offsets up to ${reached} are pruned.`] } };
   }
 }
 
-async function startCensus({ db, templates }: Ledger, { cursor }: CantonState): Promise<Census> {
-  const counts = templates.all.map(({ table }) =>
+async function countActive({ templates }: Ledger, { db, state }: CantonStep): Promise<ActiveCount> {
+  const queries = templates.all.map(({ table }) =>
     db.select({ rows: count() }).from(table).where(eq(table.status, "active")),
   );
-  const ours = sum((await db.batch(counts as [(typeof counts)[0]])).flat().map(({ rows }) => rows));
-  return { offset: cursor, from: null, ours, theirs: 0 };
+  const ours = sumBy((await readAll(db, queries)).flat(), ({ rows }) => rows);
+  return { offset: state.cursor, from: null, ours, theirs: 0 };
 }
 
 /** The only check that finds a row too many, or one whose creation is pruned. */
-async function auditActive(ledger: Ledger, census: Census): Promise<Audited> {
-  const { offset, ours } = census;
-  const { contracts, next } = await snapshotPage(ledger.participant, offset, census.from, ledger.budget);
-  const theirs = census.theirs + new Set(contracts.map(({ contractId }) => contractId)).size;
-  const found = await compare(
-    ledger,
-    contracts.map((contract) => [contract, contract.offset]),
-    offset,
+async function auditActive(ledger: Ledger, step: CantonStep, active: ActiveCount): Promise<AuditPiece> {
+  const { offset, ours } = active;
+  const { contracts, next } = await snapshotPage(ledger.participant, offset, active.from, step.budget);
+  const theirs = active.theirs + uniqBy(contracts, ({ contractId }) => contractId).length;
+  const events = contracts.flatMap((contract) =>
+    toLedgerEvents(ledger.templates, {
+      events: [contract],
+      offset: contract.offset,
+      updateId: null,
+      effectiveAt: null,
+    }),
   );
-  if (next) return { found, rest: { todo: [], carry: { ...census, theirs, from: next } } };
+  const findings = await compare(ledger, step, events, offset);
+  if (next) return { findings, rest: { todo: [], checkpoint: { ...active, theirs, from: next } } };
+
   // A contract between synchronizers can be counted on two pages. A row too few has been named above.
-  const miscount = `At offset ${offset} the ledger has ${theirs} active contracts, and the tables have ${ours}.`;
-  return { found: together(found, { mismatches: ours > theirs ? [miscount] : [] }), rest: null };
+  const text = `At offset ${offset} the ledger has ${theirs} active contracts, and the tables have ${ours}.`;
+  const total: Findings = {
+    mismatches: ours > theirs ? [{ kind: "contract", number: 0, text }] : [],
+    compared: { offset: ALL_NUMBERS, contract: ALL_NUMBERS },
+  };
+  return { findings: mergeFindings([findings, total]), rest: null };
 }
 
-export async function audit(
-  ledger: Ledger,
-  { todo: wanted, whole, carry }: AuditChore,
-  state: CantonState,
-): Promise<Audited> {
-  const [range] = wanted;
+/** Compares the rows with the ledger's updates and then, in a whole audit, with its active contracts. */
+export async function audit(ledger: Ledger, job: AuditJob, step: CantonStep): Promise<AuditPiece> {
+  const [range] = job.todo;
   if (range) {
-    const { reached, found } = await auditUpdates(ledger, range);
-    const todo = subtract(wanted, between(0, reached + 1));
-    return { found, rest: todo.length > 0 || whole ? { todo } : null };
+    const { reached, findings } = await auditUpdates(ledger, step, range);
+    const todo = subtract(job.todo, between(0, reached + 1));
+    return { findings, rest: todo.length > 0 || job.whole ? { todo } : null };
   }
-  if (!whole) return { found: {}, rest: null };
-  if (carry) return auditActive(ledger, carry as Census);
-  return { found: {}, rest: { todo: [], carry: await startCensus(ledger, state) } };
+  if (!job.whole) return { findings: {}, rest: null };
+  if (job.checkpoint) return auditActive(ledger, step, job.checkpoint as ActiveCount);
+  return { findings: {}, rest: { todo: [], checkpoint: await countActive(ledger, step) } };
 }

@@ -1,97 +1,151 @@
-import { and, eq, getTableName, gt, notExists } from "drizzle-orm";
-import { nowSeconds } from "../../core/time.ts";
-import { upsert } from "../../store/write.ts";
-import { clearing, type Piece } from "../../sync/stream/chores.ts";
-import { rebuilding } from "./chores.ts";
-import { Journal } from "./journal.ts";
-import { type Ledger, rowsAtOnce } from "./ledger.ts";
-import { ledgerSnapshot } from "./schema.ts";
-import { snapshotPage } from "./snapshot.ts";
-import type { BootstrapChore, CantonState } from "./state.ts";
-
 // Restarting from the active contracts deletes nothing: it adds what we lack, and archives what the ledger lacks.
+import { and, eq, getTableName, gt, notExists } from "drizzle-orm";
+import { uniqBy } from "es-toolkit";
+import { between, subtract } from "../../core/ranges.ts";
+import { nowSeconds } from "../../core/time.ts";
+import type { StepResult } from "../../runtime/source.ts";
+import { tablesWithRows } from "../../store/database.ts";
+import { RowCache } from "../../store/row-cache.ts";
+import { remove, upsert, type Write } from "../../store/write.ts";
+import { EVERYTHING } from "../../sync/stream/coverage.ts";
+import { affordablePieces } from "../../sync/stream/pieces.ts";
+import type { ContractTable } from "./columns.ts";
+import type { Participant } from "./participant.ts";
+import { loadContracts, toLedgerEvents } from "./projection.ts";
+import { type LedgerEvent, ledgerSnapshot } from "./schema.ts";
+import { snapshotPage } from "./snapshot.ts";
+import type { BootstrapJob, CantonState, CantonStep } from "./state.ts";
+import type { Templates } from "./templates.ts";
 
-type CantonPiece = Promise<Piece<CantonState>>;
-
-type Named<Name> = BootstrapChore & { name: Name };
-
-async function plan(ledger: Ledger, reason: string, state: CantonState): CantonPiece {
-  const { participant, tables, digests } = ledger;
-  const [end, pruned] = [await participant.ledgerEnd(), await participant.prunedUpTo()];
-  const sameLedger = end >= state.cursor && (state.cursor === 0 || state.scope === digests.scope);
-  // No later than need be, so that all the history that can be read is.
-  const offset = sameLedger ? Math.max(state.cursor, pruned) : end;
-  const gap = sameLedger && offset > state.cursor;
-  const loss = { range: [gap ? state.cursor + 1 : Math.min(1, offset), offset + 1] as const, reason, at: nowSeconds() };
-  // What an unfinished bootstrap has added shows a loss too, and will not be found again.
-  const eventsBefore = state.chores.find((chore) => chore.name === "resume")?.eventsBefore ?? state.events;
-
-  const chores: CantonState["chores"] = [
-    ...state.chores.filter(({ name }) => name === "trim"),
-    ...(state.rebuilding || state.mapping !== digests.mapping ? rebuilding(ledger) : []),
-    clearing([ledgerSnapshot]),
-    { name: "snapshot", offset, from: null },
-    ...tables.map((table) => ({ name: "sweep" as const, offset, table: getTableName(table), after: 0 })),
-    clearing([ledgerSnapshot]),
-    { name: "resume", offset, loss, certain: gap || !sameLedger, eventsBefore },
-    { name: "reopen" },
-  ];
-  return { next: [], changes: { rebuilding: true, audits: [], mapping: digests.mapping, chores } };
+interface Ledger {
+  participant: Participant;
+  templates: Templates;
+  tables: readonly ContractTable[];
+  /** The digest of the config's party and templates. */
+  scope: string;
 }
 
-async function snapshot(ledger: Ledger, chore: Named<"snapshot">, state: CantonState): CantonPiece {
-  const { contracts, next } = await snapshotPage(ledger.participant, chore.offset, chore.from, ledger.budget);
-  const journal = await Journal.for(ledger.db, ledger.templates, state.events, contracts);
-  for (const contract of contracts) {
-    if (!journal.isActive(contract.contractId)) journal.take(contract, contract.offset, null);
-  }
+type Job<Name> = BootstrapJob & { name: Name };
+
+interface JobResult {
+  changes?: Partial<CantonState>;
+  writes?: Write[];
+  /** What is left of the job. */
+  rest?: BootstrapJob;
+}
+
+const ROWS_PER_DELETE = 20_000;
+
+async function plan({ participant, tables, scope }: Ledger, reason: string, { state }: CantonStep): Promise<JobResult> {
+  const id = await participant.id();
+  const end = await participant.ledgerEnd();
+  const sameParticipant = (state.participant ?? id) === id && end >= state.cursor;
+  const sameLedger = state.cursor === 0 || (sameParticipant && state.scope === scope);
+  // No later than need be, so that all the history that can be read is.
+  const offset = sameLedger ? Math.max(state.cursor, await participant.prunedUpTo()) : end;
+  const gap = sameLedger && offset > state.cursor;
+  const loss = { range: [gap ? state.cursor + 1 : Math.min(1, offset), offset + 1] as const, reason, at: nowSeconds() };
+
+  // What an unfinished bootstrap has added shows a loss too, and will not be found again.
+  const unfinished = state.jobs.find((job) => job.name === "resume");
+  const certain = gap || !sameLedger || unfinished?.certain === true;
+  const jobs: BootstrapJob[] = [
+    { name: "clear" },
+    { name: "snapshot", offset, from: null },
+    ...tables.map((table) => ({ name: "sweep" as const, offset, table: getTableName(table), after: 0 })),
+    { name: "clear" },
+    { name: "resume", offset, loss, certain, eventsBefore: unfinished?.eventsBefore ?? state.lastKey },
+  ];
+  return { changes: { audits: [], jobs } };
+}
+
+async function append(step: CantonStep, events: LedgerEvent[], rows?: RowCache) {
+  step.log.assignKeys(events, step.state.lastKey);
+  const changes = { lastKey: step.state.lastKey + events.length };
+  return { changes, writes: [step.log.append(events), ...(await step.project(events, rows))] };
+}
+
+async function snapshot(
+  { participant, templates }: Ledger,
+  job: Job<"snapshot">,
+  step: CantonStep,
+): Promise<JobResult> {
+  const { contracts, next } = await snapshotPage(participant, job.offset, job.from, step.budget);
+  const events = uniqBy(contracts, ({ contractId }) => contractId).flatMap((contract) =>
+    toLedgerEvents(templates, { events: [contract], offset: contract.offset, updateId: null, effectiveAt: null }),
+  );
+  const rows = new RowCache(step.db);
+  const find = await loadContracts(templates, events, rows);
+  const unknown = events.filter((event) => find(event)?.status !== "active");
+  const { changes, writes } = await append(step, unknown, rows);
   return {
-    writes: [upsert(ledgerSnapshot, contracts), ...journal.writes()],
-    changes: { events: journal.number },
-    next: next ? [{ ...chore, from: next }] : [],
+    changes,
+    writes: [upsert(ledgerSnapshot, contracts), ...writes],
+    rest: next ? { ...job, from: next } : undefined,
   };
 }
 
-async function sweep({ db, templates, budget }: Ledger, chore: Named<"sweep">, state: CantonState): CantonPiece {
-  const table = templates.ofTable(chore.table)?.table;
-  if (!table) return { next: [] };
+async function sweep({ templates }: Ledger, job: Job<"sweep">, step: CantonStep): Promise<JobResult> {
+  const { db, budget } = step;
+  const table = templates.ofTable(job.table)?.table;
+  if (!table) return {};
   const { number, contractId, templateId, status } = table;
+  const limit = Math.min(2_000, Math.ceil(budget.bytes / 8_000));
   const seen = db.select().from(ledgerSnapshot).where(eq(ledgerSnapshot.contractId, contractId));
   const gone = await db
     .select({ number, contractId, templateId })
     .from(table)
-    .where(and(eq(status, "active"), gt(number, chore.after), notExists(seen)))
+    .where(and(eq(status, "active"), gt(number, job.after), notExists(seen)))
     .orderBy(number)
-    .limit(rowsAtOnce(budget));
+    .limit(limit);
 
-  const journal = new Journal(templates, state.events);
-  const unseen = { offset: chore.offset, table: chore.table, updateId: null, at: null, payload: null };
-  for (const row of gone) journal.add({ ...unseen, contractId: row.contractId, templateId: row.templateId });
-  const last = gone[rowsAtOnce(budget) - 1];
-  const next = last ? [{ ...chore, after: last.number }] : [];
-  return { writes: journal.writes(), changes: { events: journal.number }, next };
+  const archive = { offset: job.offset, table: job.table, updateId: null, at: null, payload: null };
+  const archives = gone.map((row) => ({ ...row, ...archive }));
+  const last = gone[limit - 1];
+  return { ...(await append(step, archives)), rest: last && { ...job, after: last.number } };
 }
 
-function resume({ digests }: Ledger, chore: Named<"resume">, state: CantonState): Piece<CantonState> {
-  const { offset, loss, certain, eventsBefore } = chore;
-  const { events } = state;
-  const lost = certain || events > eventsBefore ? [...state.lost, loss] : state.lost;
-  const place = { cursor: offset, head: null, chasing: null, floor: { offset, events } };
-  return { next: [], changes: { ...place, lost, scope: digests.scope } };
+async function resume({ participant, scope }: Ledger, job: Job<"resume">, { state }: CantonStep): Promise<JobResult> {
+  const { offset, loss, certain, eventsBefore } = job;
+  const lost = certain || state.lastKey > eventsBefore ? [...state.lost, loss] : state.lost;
+  const stored = lost.reduce((ranges, { range }) => subtract(ranges, [range]), between(1, offset + 1));
+  const changes: Partial<CantonState> = {
+    cursor: offset,
+    head: null,
+    chasing: null,
+    coverage: { [EVERYTHING]: stored },
+    lost,
+    scope,
+    participant: await participant.id(),
+    bootstrappedAt: offset,
+  };
+  return { changes };
 }
 
-export async function workOnBootstrap(ledger: Ledger, chore: BootstrapChore, state: CantonState): CantonPiece {
-  switch (chore.name) {
+async function work(ledger: Ledger, job: BootstrapJob, step: CantonStep): Promise<JobResult> {
+  switch (job.name) {
     case "bootstrap":
-      return plan(ledger, chore.reason, state);
+      return plan(ledger, job.reason, step);
+    case "clear": {
+      const filled = await tablesWithRows(step.db, [ledgerSnapshot]);
+      return filled.length > 0 ? { writes: [remove(ledgerSnapshot, undefined, ROWS_PER_DELETE)], rest: job } : {};
+    }
     case "snapshot":
-      return snapshot(ledger, chore, state);
+      return snapshot(ledger, job, step);
     case "sweep":
-      return sweep(ledger, chore, state);
+      return sweep(ledger, job, step);
     case "resume":
-      return resume(ledger, chore, state);
+      return resume(ledger, job, step);
   }
 }
 
-export const isBootstrapChore = (chore: { name: string }): chore is BootstrapChore =>
-  ["bootstrap", "snapshot", "sweep", "resume"].includes(chore.name);
+/** Works through the queued jobs, as far as the step's budget goes. */
+export async function bootstrap(ledger: Ledger, step: CantonStep): Promise<StepResult> {
+  for (const _ of affordablePieces(step.host.meter)) {
+    const [job, ...later] = step.state.jobs;
+    if (!job) break;
+    const { changes, writes, rest } = await work(ledger, job, step);
+    await step.commit({ jobs: rest ? [rest, ...later] : later, ...changes }, writes);
+  }
+  return { status: "more" };
+}

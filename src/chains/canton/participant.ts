@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { digest } from "../../core/digest.ts";
 import { HaltError } from "../../core/errors.ts";
 import { AdaptiveLimit } from "../../net/adaptive-limit.ts";
 import type { Connection, EndpointRequest } from "../../net/connection.ts";
@@ -12,6 +13,7 @@ import { Tokens } from "./token.ts";
 import type { CantonVariables } from "./variables.ts";
 import {
   ledgerEndSchema,
+  participantIdSchema,
   prunedSchema,
   type Scope,
   synchronizersSchema,
@@ -24,6 +26,8 @@ export const PARTICIPANT = "The participant";
 
 /** A node's default `http-list-max-elements-limit`. */
 const MAX_ELEMENTS = 200;
+
+const ID_PATH = "/v2/parties/participant-id";
 
 const NOT_FOR_US = [403, 404, 405, 501];
 
@@ -49,7 +53,7 @@ export class Participant {
   readonly #elements = new AdaptiveLimit({ max: MAX_ELEMENTS });
   /** How many offsets one request may cover. */
   readonly #span = new AdaptiveLimit({ max: Number.MAX_SAFE_INTEGER });
-  #tellsOfSynchronizers = true;
+  readonly #refusedPaths = new Set<string>();
 
   constructor(host: NetHost, variables: CantonVariables, templates: readonly string[]) {
     this.host = host;
@@ -59,8 +63,9 @@ export class Participant {
   }
 
   /** For a new cycle. Cooldowns end, and one large transaction does not keep pages small for ever. */
-  forgetLimits(): void {
+  reset(): void {
     this.#elements.reset();
+    this.#refusedPaths.delete(ID_PATH);
     this.#pool.reset();
     this.#tokens.reset();
   }
@@ -73,19 +78,30 @@ export class Participant {
     return (await this.get(prunedSchema, "/v2/state/latest-pruned-offsets")).participantPrunedUpToInclusive;
   }
 
+  /** A digest of the participant's id. Null if it will not say. */
+  async id(): Promise<string | null> {
+    const reply = await this.#getIfAllowed(participantIdSchema, ID_PATH);
+    return reply && digest(reply.participantId);
+  }
+
   /** A participant without a synchronizer has a ledger end that stands still. Null if it gives no plain answer. */
   async isCutOff(): Promise<boolean | null> {
-    if (!this.#tellsOfSynchronizers) return null;
     const path = "/v2/state/connected-synchronizers";
-    const ask = (authorized: Authorized) =>
-      this.#call(authorized, synchronizersSchema, { path }).catch((error: unknown) => {
-        // Not every token may ask, and not every gateway passes the question on.
-        const status = error instanceof ParticipantError || error instanceof Fault ? error.status : undefined;
-        if (error instanceof HaltError || NOT_FOR_US.includes(status ?? 0)) this.#tellsOfSynchronizers = false;
-        throw error;
-      });
-    const reply = await this.request(ask, { lane: path, attempts: 1 }).catch(() => null);
+    const reply = await this.#getIfAllowed(synchronizersSchema, path, { attempts: 1 }).catch(() => null);
     return reply && reply.connectedSynchronizers.length === 0;
+  }
+
+  /** Not every token may ask every question, and not every gateway passes it on. A refused one is not repeated. */
+  async #getIfAllowed<Reply>(schema: z.ZodType<Reply>, path: string, options?: RequestOptions): Promise<Reply | null> {
+    if (this.#refusedPaths.has(path)) return null;
+    const ask = (authorized: Authorized) =>
+      this.#call(authorized, schema, { path }).catch((error: unknown) => {
+        const status = error instanceof ParticipantError || error instanceof Fault ? error.status : undefined;
+        if (!(error instanceof HaltError || NOT_FOR_US.includes(status ?? 0))) throw error;
+        this.#refusedPaths.add(path);
+        return null;
+      });
+    return this.request(ask, { lane: path, ...options });
   }
 
   /** The updates after one offset, as far towards another as one reply goes. */

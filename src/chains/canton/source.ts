@@ -1,26 +1,46 @@
-import type { Source } from "../../runtime/source.ts";
-import { tendedStatus } from "../../sync/stream/chores.ts";
-import { cantonFeed } from "./feed.ts";
-import { CantonIndexer, type CantonOptions } from "./indexer.ts";
-import { ledgerEvents, ledgerSnapshot } from "./schema.ts";
-import { applyCommand, type CantonState } from "./state.ts";
+import { getTableName } from "drizzle-orm";
+import { defineStream, type StreamSource } from "../../sync/stream/define.ts";
+import { CantonDriver, type CantonOptions } from "./driver.ts";
+import { projectContracts } from "./projection.ts";
+import { type LedgerEvent, ledgerEvents, ledgerSnapshot } from "./schema.ts";
+import { applyCommand, type CantonState, INITIAL_STATE, upgradeState } from "./state.ts";
 import { readCantonVariables } from "./variables.ts";
 
+function present({ number: _, table, ...data }: LedgerEvent) {
+  return { topic: table, data: { kind: data.payload ? "created" : "archived", ...data } };
+}
+
 /** Mirrors one party's contracts from a participant's JSON Ledger API. */
-export function canton(id: string, options: CantonOptions): Source<CantonState> {
-  return {
+export function canton(id: string, options: CantonOptions): StreamSource<LedgerEvent, CantonState> {
+  const { templates, tables, maxLagSeconds } = options;
+  const source = defineStream<LedgerEvent, CantonState>({
     id,
-    kind: "stream",
     identity: "canton:json-v2",
-    maxLagSeconds: options.maxLagSeconds,
+    maxLagSeconds,
     endpointVariables: ["CANTON_URL"],
-    private: true,
-    tables: [ledgerEvents, ledgerSnapshot, ...options.tables],
-    derivedTables: options.tables,
-    feed: cantonFeed(options.tables),
     checkVariables: (env) => void readCantonVariables(env),
-    syncStatus: tendedStatus,
+    private: true,
+    unit: "offset",
+    log: { table: ledgerEvents, position: "offset", keysPerPosition: 0 },
+    projection: {
+      version: templates.all.map(({ fields }) => fields),
+      tables,
+      project: (events, rows) => projectContracts(templates, events, rows),
+    },
+    tables: [ledgerSnapshot],
+    feed: {
+      topics: tables.map(getTableName),
+      present,
+      fingerprint: ({ offset, contractId }) => `${offset}.${contractId.slice(-12)}`,
+    },
+    initialState: INITIAL_STATE,
     applyCommand,
-    open: (host) => new CantonIndexer(host, options),
-  };
+    syncStatus(status, { jobs }) {
+      if (!jobs.some(({ name }) => name === "resume")) return status;
+      const partial = "Bootstrapping from the active contracts.";
+      return { ...status, partial, underway: partial, dueAt: null, complete: false };
+    },
+    open: (host) => new CantonDriver(id, host, options),
+  });
+  return { ...source, stateVersion: 2, upgradeState };
 }

@@ -1,20 +1,18 @@
 import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
 import { intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
-import { storedPart } from "../../sync/stream/audits.ts";
-import { emptyTended, type OwnCommand, obeyTended, type TendedState } from "../../sync/stream/chores.ts";
-import type { Loss } from "../../sync/stream/state.ts";
+import { EVERYTHING } from "../../sync/stream/coverage.ts";
+import type { StreamStep } from "../../sync/stream/definition.ts";
+import { type Loss, newRebuild, type StreamState } from "../../sync/stream/stream-state.ts";
+import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrade.ts";
+import type { LedgerEvent } from "./schema.ts";
 import type { Bookmark } from "./snapshot.ts";
 
-export type LogChore =
-  /** Forget what follows this offset, provided that the participant can send it again. */
-  | { name: "rewind"; to: number }
-  | { name: "trim" }
-  /** Project the stored events that follow this number. */
-  | { name: "replay"; after: number };
-
-export type BootstrapChore =
+export type BootstrapJob =
+  /** Choose the offset, and queue the jobs below. */
   | { name: "bootstrap"; reason: string }
+  /** Empty `ledger_snapshot`. */
+  | { name: "clear" }
   /** Add the contracts that were active at the offset. */
   | { name: "snapshot"; offset: number; from: Bookmark | null }
   /** Archive those of ours that were not. */
@@ -22,58 +20,84 @@ export type BootstrapChore =
   /** Go on from the offset. The loss is `certain`, or else holds only if there are events after `eventsBefore`. */
   | { name: "resume"; offset: number; loss: Loss; certain: boolean; eventsBefore: number };
 
-export interface CantonState extends TendedState<LogChore | BootstrapChore> {
-  /** Digests of the party and templates that the events were read for, and of the mapping that made the rows. */
+export interface CantonState extends StreamState {
+  /** A digest of the party and templates that the events were read for. */
   scope: string | null;
-  mapping: string | null;
-  /** The number of the last stored event. */
-  events: number;
-  /** The latest bootstrap. Offsets before it may be another participant's, so nothing before it is read again. */
-  floor: { offset: number; events: number };
+  /** A digest of the id of the participant that the offsets belong to. Null until one has given its id. */
+  participant: string | null;
+  /** The offset of the latest bootstrap. Those before it may be another participant's, so none is read again. */
+  bootstrappedAt: number;
+  /** Done in order, and before anything new is read. */
+  jobs: BootstrapJob[];
   /** Offsets whose contracts an operator has exempted from the protocol's check. */
   waived: Ranges;
 }
 
-export const EMPTY_STATE: CantonState = {
-  ...emptyTended(1),
-  scope: null,
-  mapping: null,
-  events: 0,
-  floor: { offset: 0, events: 0 },
-  waived: [],
-};
+export type CantonStep = StreamStep<LedgerEvent, CantonState>;
 
-function rewindPoint(state: CantonState, range: readonly [number, number] | undefined): number {
-  if (!range) return 0;
-  const to = (storedPart(state, range)[0]?.[0] as number) - 1;
-  if (to >= state.floor.offset) return to;
-  throw new RefusedError(`Offsets up to ${state.floor.offset} lie before a bootstrap. Reread after it, or everything.`);
-}
+export const INITIAL_STATE = { scope: null, participant: null, bootstrappedAt: 0, jobs: [], waived: [] };
 
-function changesFor(state: CantonState, command: OwnCommand): Partial<CantonState> {
-  // The newest command goes first, as it may be the cure for a chore that is stuck.
-  const first = (chore: LogChore | BootstrapChore) => ({ chores: [chore, ...state.chores] });
+export function applyCommand(state: CantonState, command: Command, standard: () => CantonState): CantonState {
   switch (command.name) {
     case "accept":
       if (command.range[1] > state.cursor + 1) {
         throw new RefusedError("A ledger cannot be read on past a gap. Bootstrap from the active contracts.");
       }
-      // Or it would excuse, unseen, whatever is found there later.
+      // A waiver given in advance would hide a mismatch that nobody has looked at.
       if (!state.fault) throw new RefusedError("Nothing has been found wrong, so there is nothing to accept.");
-      return { waived: union(state.waived, [command.range]) };
+      return { ...state, waived: union(state.waived, [command.range]) };
     case "unaccept":
       if (intersect(state.waived, [command.range]).length === 0) {
         throw new RefusedError("Nothing in that range was accepted.");
       }
-      return { waived: subtract(state.waived, [command.range]) };
-    case "reread":
-      return first({ name: "rewind", to: rewindPoint(state, command.range) });
-    case "bootstrap":
-      return first({ name: "bootstrap", reason: command.reason });
+      return { ...state, waived: subtract(state.waived, [command.range]) };
+    case "reread": {
+      const first = state.bootstrappedAt + 1;
+      if (state.jobs.length > 0) throw new RefusedError("A bootstrap is under way.");
+      if (command.range && command.range[0] < first && first > 1) {
+        throw new RefusedError(`Offsets up to ${state.bootstrappedAt} lie before a bootstrap. Reread after it.`);
+      }
+      const { rebuild } = standard();
+      return { ...state, rebuild: rebuild && newRebuild(Math.max(first, rebuild.rereadFrom ?? first)) };
+    }
+    case "bootstrap": {
+      // It goes first, and ends a reread, since it may be the cure for either of them being stuck.
+      const rebuild = state.rebuild?.rereadFrom ? null : state.rebuild;
+      return { ...state, rebuild, jobs: [{ name: "bootstrap", reason: command.reason }, ...state.jobs] };
+    }
+    default:
+      return standard();
   }
 }
 
-export function applyCommand(stored: CantonState | null, command: Command): CantonState {
-  const state = stored ?? EMPTY_STATE;
-  return obeyTended(state, command, (own) => changesFor(state, own));
+interface StateV1 extends StreamStateV1<{ name: string; to?: number; tables?: string[] }> {
+  scope: string | null;
+  mapping: string | null;
+  events: number;
+  floor: { offset: number };
+  waived: Ranges;
+}
+
+export function upgradeState(stored: unknown): CantonState {
+  const old = stored as StateV1;
+  const state = upgradeStreamState(old, [EVERYTHING], () => ({ kind: "contract", number: 0 }));
+  const has = (job: string) => old.chores.some(({ name }) => name === job);
+  const jobs = old.chores.filter(
+    ({ name, tables }) =>
+      ["bootstrap", "snapshot", "sweep", "resume"].includes(name) || tables?.[0] === "ledger_snapshot",
+  );
+  const upgraded: CantonState = {
+    ...state,
+    lastKey: old.events,
+    tablesVersion: old.mapping ? { projection: old.mapping } : null,
+    scope: old.scope,
+    participant: null,
+    bootstrappedAt: old.floor.offset,
+    jobs: jobs as BootstrapJob[],
+    waived: old.waived,
+  };
+  // The log still has events past a cursor that was moved back. A copy up to the cursor leaves them behind.
+  if (has("trim")) return { ...upgraded, lastKey: 0, rebuild: newRebuild(old.cursor + 1) };
+  const rewind = old.chores.find(({ name }) => name === "rewind");
+  return rewind ? { ...upgraded, rebuild: newRebuild(Math.max(rewind.to ?? 0, old.floor.offset) + 1) } : upgraded;
 }

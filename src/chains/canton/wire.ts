@@ -149,3 +149,5 @@ export const prunedSchema = z.union([
 ]);
 
 export const synchronizersSchema = z.object({ connectedSynchronizers: z.array(z.unknown()) });
+
+export const participantIdSchema = z.object({ participantId: z.string().min(1) });

@@ -1,75 +1,92 @@
-import { HaltError, messageOf } from "../../core/errors.ts";
-import type { Budget } from "../../core/meter.ts";
+import { HaltError } from "../../core/errors.ts";
 import { between, subtract } from "../../core/ranges.ts";
-import { type AuditChore, type Findings, together } from "../../sync/stream/audits.ts";
-import type { Audited } from "../../sync/stream/tend.ts";
-import { TruncatedError } from "./client.ts";
-import type { Mirror } from "./mirror.ts";
-import type { Replay } from "./projection.ts";
-import type { WalState } from "./state.ts";
-import { boundaryAt, type StoredEvent, verifyStored } from "./stored-log.ts";
-import type { WalRecord } from "./verify.ts";
+import type { AuditPiece } from "../../sync/stream/definition.ts";
+import { ALL_NUMBERS, type Findings, type Mismatch, mergeFindings } from "../../sync/stream/findings.ts";
+import type { AuditJob } from "../../sync/stream/stream-state.ts";
+import { TruncatedError, type WalClient } from "./client.ts";
+import { EMPTY_LOG } from "./format.ts";
+import type { Replay, WalProjection } from "./projection.ts";
+import type { WalStep } from "./state.ts";
+import { verifyStored } from "./stored-log.ts";
+import type { Verifier, WalRecord } from "./verify.ts";
 
-const describes = (event: StoredEvent | undefined, { ts, type, hash }: WalRecord) =>
-  event?.ts === ts && event.type === type && event.hash === hash;
+const describes = (row: WalRecord | undefined, { ts, type, hash }: WalRecord) =>
+  row?.ts === ts && row.type === type && row.hash === hash;
+
+const mismatch = (number: number, text: string): Mismatch => ({ kind: "record", number, text });
 
 /**
  * Verifies stored batches again and compares them with the engine's. A whole audit also replays them against the
  * tables, in memory, so it starts over if the object is evicted.
  */
 export class Auditor {
-  readonly #mirror: Mirror;
+  readonly #client: WalClient;
+  readonly #verifier: Verifier;
+  readonly #projection: WalProjection;
   #replaying: { replay: Replay; next: number } | undefined;
 
-  constructor(mirror: Mirror) {
-    this.#mirror = mirror;
+  constructor(client: WalClient, verifier: Verifier, projection: WalProjection) {
+    this.#client = client;
+    this.#verifier = verifier;
+    this.#projection = projection;
   }
 
-  async audit({ todo, whole }: AuditChore, state: WalState, budget: Budget): Promise<Audited> {
-    const { db, verifier, projection } = this.#mirror;
+  async audit({ todo, whole }: AuditJob, step: WalStep): Promise<AuditPiece> {
+    const { db, log, state } = step;
     let [from, end] = todo[0] ?? [];
-    if (from === undefined || end === undefined) return { found: {}, rest: null };
+    if (from === undefined || end === undefined) return { findings: {}, rest: null };
     if (whole) {
-      if (from === 1 || this.#replaying?.next !== from) this.#replaying = { replay: projection.replay(), next: 1 };
+      if (from === 1 || this.#replaying?.next !== from)
+        this.#replaying = { replay: this.#projection.replay(), next: 1 };
       // The tables are as of the cursor, so that is where the replay has to get to.
       [from, end] = [this.#replaying.next, state.cursor + 1];
     }
 
-    const { events, records, halt } = await verifyStored(db, verifier, await boundaryAt(db, from - 1), end - 1, budget);
+    const after = (await log.lastAt(db, from - 1)) ?? EMPTY_LOG;
+    const { rows, records, halt } = await verifyStored(step, this.#verifier, after, end - 1);
+    const next = (records.at(-1) ?? after).seq + 1;
     if (halt) {
-      const unchecked = [`Nothing after record ${records.at(-1)?.seq ?? from - 1} was compared.`];
-      return { found: { mismatches: [`The stored log is damaged. ${halt}`], unchecked }, rest: null };
+      const unchecked = [`Nothing after record ${next - 1} was compared.`];
+      return {
+        findings: { mismatches: [mismatch(next, `The stored log is damaged. ${halt}`)], unchecked },
+        rest: null,
+      };
     }
-    const next = (records.at(-1) as WalRecord).seq + 1;
-    const mislabelled = records.filter((record, index) => !describes(events[index], record));
-    const findings = [
-      { mismatches: mislabelled.map(({ seq }) => `The row of record ${seq} does not describe its text.`) },
+
+    const mislabelled = records.filter((record, index) => !describes(rows[index], record));
+    const findings: Findings[] = [
+      {
+        mismatches: mislabelled.map(({ seq }) => mismatch(seq, `The row of record ${seq} does not describe its text.`)),
+      },
       await this.#compareWithEngine(records),
     ];
     if (whole && this.#replaying) {
       findings.push(await this.#replaying.replay.compare(db, records, next >= end));
+      if (next >= end) findings.push({ compared: { record: ALL_NUMBERS, row: ALL_NUMBERS } });
       this.#replaying = next >= end ? undefined : { ...this.#replaying, next };
-    } else findings.push(await projection.spotCheck(db, records));
+    } else findings.push(await this.#projection.spotCheck(db, records));
+
     const rest = whole ? between(next, end) : subtract(todo, between(0, next));
-    return { found: together(...findings), rest: rest.length > 0 ? { todo: rest } : null };
+    return { findings: mergeFindings(findings), rest: rest.length > 0 ? { todo: rest } : null };
   }
 
-  async #compareWithEngine(records: readonly WalRecord[]): Promise<Partial<Findings>> {
+  async #compareWithEngine(records: readonly WalRecord[]): Promise<Findings> {
     const first = (records[0] as WalRecord).seq;
     try {
-      const { batches } = await this.#mirror.pull(first - 1, records.length);
+      const { batches } = await this.#client.pull(first - 1, records.length);
       const theirs = batches.flatMap((batch) => batch.records).slice(0, records.length);
-      const differing = theirs.findIndex((text, index) => text !== records[index]?.text);
+      const seq = first + theirs.findIndex((text, index) => text !== records[index]?.text);
       return {
         checked: theirs.length,
-        mismatches: differing < 0 ? [] : [`The engine's record ${first + differing} is not the one that is stored.`],
+        compared: { record: between(first, first + theirs.length) },
+        mismatches: seq < first ? [] : [mismatch(seq, `The engine's record ${seq} is not the one that is stored.`)],
         unchecked: theirs.length < records.length ? [`The engine did not send record ${first + theirs.length}.`] : [],
       };
     } catch (error) {
       if (error instanceof TruncatedError) {
         return { unchecked: ["Records that the engine no longer keeps were checked by their signatures alone."] };
       }
-      if (error instanceof HaltError) return { mismatches: [messageOf(error)] };
+      if (error instanceof HaltError) return { mismatches: [mismatch(first, error.message)] };
       throw error;
     }
   }

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { HaltError } from "../../core/errors.ts";
-import type { Connection } from "../../net/connection.ts";
+import type { NetHost } from "../../net/endpoint.ts";
 import { statusFault } from "../../net/fault.ts";
 import type { HttpReply } from "../../net/http.ts";
+import { EndpointPool, type RequestOptions } from "../../net/pool.ts";
 import { jsonOf, parseReply } from "../../net/upstream.ts";
 import { MAX_PAGE_BYTES, PULL_PATH, type WalPage, walName } from "./format.ts";
 import type { WalVariables } from "./variables.ts";
@@ -70,22 +71,7 @@ function refusal(reply: HttpReply, after: number): Error {
   return new Error(`The engine answered HTTP ${status}${status === 401 || status === 403 ? ": check WAL_TOKEN" : ""}.`);
 }
 
-/** One page of the right log, without any batch that was delivered before. Nothing in it is verified yet. */
-export async function pull(
-  connection: Connection,
-  { logId, token }: WalVariables,
-  query: { after_seq: number; limit: number; wait_ms: number },
-  timeoutSeconds?: number,
-): Promise<WalPage> {
-  const after = query.after_seq;
-  const reply = await connection.send({
-    path: PULL_PATH,
-    query,
-    headers: token ? { authorization: `Bearer ${token}` } : {},
-    timeoutSeconds,
-    // Quoting a record can double it.
-    maxBytes: 3 * MAX_PAGE_BYTES,
-  });
+function readPage(reply: HttpReply, logId: string, after: number): WalPage {
   if (reply.status !== 200) throw refusal(reply, after);
 
   const page = parseReply(pageSchema, reply.text);
@@ -99,6 +85,44 @@ export async function pull(
     if (fresh) newest = last_seq;
     return fresh;
   });
-  if (batches.length === 0 && page.max_seq > after && query.limit > 0) throw new WithheldError(after, page.max_seq);
+  if (batches.length === 0 && page.max_seq > after) throw new WithheldError(after, page.max_seq);
   return { ...page, max_seq: Math.max(page.max_seq, newest), batches };
+}
+
+/** Pulls pages of the right log, without any batch that was delivered before. Nothing in them is verified yet. */
+export class WalClient {
+  readonly #pool: EndpointPool;
+  readonly #variables: WalVariables;
+
+  constructor(host: NetHost, variables: WalVariables) {
+    this.#pool = new EndpointPool([variables.url], host, { outageMessage: "The engine cannot be read." });
+    this.#variables = variables;
+  }
+
+  reset(): void {
+    this.#pool.reset();
+  }
+
+  /** @param waitMs How long the engine may hold the request until it has news. */
+  pull(after: number, limit: number, waitMs = 0): Promise<WalPage> {
+    return this.#pull(after, limit, { holdMs: waitMs });
+  }
+
+  /** For a page that the caller can do without: it is asked for once, and any failure gives null. */
+  pullIfQuick(after: number, limit: number, timeoutSeconds: number): Promise<WalPage | null> {
+    return this.#pull(after, limit, { lane: "optional", attempts: 1 }, timeoutSeconds).catch(() => null);
+  }
+
+  #pull(after: number, limit: number, options: RequestOptions, timeoutSeconds?: number): Promise<WalPage> {
+    const { logId, token } = this.#variables;
+    const request = {
+      path: PULL_PATH,
+      query: { after_seq: after, limit, wait_ms: options.holdMs ?? 0 },
+      headers: token ? { authorization: `Bearer ${token}` } : undefined,
+      timeoutSeconds,
+      // Quoting a record can double it.
+      maxBytes: 3 * MAX_PAGE_BYTES,
+    };
+    return this.#pool.request(async (connection) => readPage(await connection.send(request), logId, after), options);
+  }
 }

@@ -23,3 +23,5 @@ export const engineEvents = sqliteTable(
     index("engine_events_market").on(market, type),
   ],
 );
+
+export type StoredEvent = typeof engineEvents.$inferSelect;

@@ -1,26 +1,43 @@
-import type { Source } from "../../runtime/source.ts";
-import { tendedStatus } from "../../sync/stream/chores.ts";
-import { walFeed } from "./feed.ts";
-import { WalIndexer, type WalOptions } from "./indexer.ts";
-import { engineEvents } from "./schema.ts";
-import { applyCommand, type WalState } from "./state.ts";
+import { defineStream, type StreamSource } from "../../sync/stream/define.ts";
+import { isoMicros } from "../../sync/stream/micros.ts";
+import { WalDriver, type WalOptions } from "./driver.ts";
+import { engineEvents, type StoredEvent } from "./schema.ts";
+import { INITIAL_STATE, upgradeState, type WalState } from "./state.ts";
 import { readWalVariables } from "./variables.ts";
+import type { WalRecord } from "./verify.ts";
+
+export function presentEvent({ seq, ts, type, text }: Pick<StoredEvent, "seq" | "ts" | "type" | "text">) {
+  return { seq, ts: isoMicros(ts), tsMicros: ts, type, payload: JSON.parse(text).payload as unknown };
+}
 
 /** Mirrors an engine's signed write-ahead log. Which log is a setting, so the state, not the identity, names it. */
-export function wal(id: string, options: WalOptions): Source<WalState> {
-  return {
+export function wal(id: string, options: WalOptions): StreamSource<WalRecord, WalState> {
+  const { projection, maxLagSeconds } = options;
+  const source = defineStream<WalRecord, WalState>({
     id,
-    kind: "stream",
     identity: "wal:v1",
-    maxLagSeconds: options.maxLagSeconds,
+    maxLagSeconds,
     endpointVariables: ["WAL_URL"],
-    private: true,
-    tables: [engineEvents, ...options.projection.tables],
-    derivedTables: options.projection.tables,
-    feed: walFeed(options.projection),
     checkVariables: (env) => void readWalVariables(env),
-    syncStatus: tendedStatus,
-    applyCommand,
-    open: (host) => new WalIndexer(host, options),
-  };
+    private: true,
+    unit: "record",
+    log: {
+      table: engineEvents,
+      position: "seq",
+      chained: true,
+      hash: "hash",
+      batchEnd: "sig",
+      text: "text",
+      time: ({ ts }) => Math.floor(ts / 1e6),
+    },
+    projection,
+    feed: {
+      topics: projection.topics,
+      present: (event) => ({ topic: projection.topicOf(event.type), data: presentEvent(event) }),
+      fingerprint: ({ hash }) => hash.slice(0, 12),
+    },
+    initialState: INITIAL_STATE,
+    open: (host) => new WalDriver(id, host, options),
+  });
+  return { ...source, stateVersion: 2, upgradeState };
 }

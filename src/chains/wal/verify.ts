@@ -28,6 +28,9 @@ export interface WalRecord {
   /** On the last record of a batch; null on the others. */
   keyId: string | null;
   sig: string | null;
+  /** Whom and what it is about, once the projection has said. */
+  account?: string | null;
+  market?: string | null;
 }
 
 export interface Verified {

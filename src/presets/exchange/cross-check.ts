@@ -3,8 +3,7 @@ import { EMPTY_LOG } from "../../chains/wal/format.ts";
 import { engineEvents } from "../../chains/wal/schema.ts";
 import { contains, type Ranges } from "../../core/ranges.ts";
 import type { Database } from "../../store/database.ts";
-import { update } from "../../store/write.ts";
-import type { Checked } from "../../sync/stream/tend.ts";
+import { update, type Write } from "../../store/write.ts";
 import { batchManifests } from "./ledger/schema.ts";
 
 // Each settlement manifest on the ledger names the hash of a record of the engine's log. Both sources compare the two
@@ -24,14 +23,14 @@ function verdictOn(row: { toSeq: number | null; walHash: string | null; ours: st
 }
 
 async function compareOpenManifests(db: Database) {
-  const manifests = (verdict: Verdict, most: number, ...more: Parameters<typeof and>) =>
+  const manifests = (verdict: Verdict, limit: number, ...more: Parameters<typeof and>) =>
     db
       .select({ number, createdOffset, toSeq, walHash, walCheck, ours: engineEvents.hash })
       .from(batchManifests)
       .leftJoin(engineEvents, eq(engineEvents.seq, toSeq))
       .where(and(eq(walCheck, verdict), ...more))
       .orderBy(desc(toSeq))
-      .limit(most);
+      .limit(limit);
   const results = await db.batch([
     manifests("pending", 1),
     manifests("pending", MAX_AT_ONCE, lte(toSeq, sql`(SELECT max(seq) FROM ${engineEvents})`)),
@@ -44,7 +43,7 @@ async function compareOpenManifests(db: Database) {
   return results.flat().map((row) => ({ ...row, toSeq: row.toSeq ?? 0, verdict: verdictOn(row) }));
 }
 
-function faultOf(rows: readonly { createdOffset: number; toSeq: number; verdict: Verdict }[]): string | null {
+function describeMismatch(rows: readonly { createdOffset: number; toSeq: number; verdict: Verdict }[]): string | null {
   const [first] = rows.filter(({ verdict }) => verdict === "mismatch").sort((a, b) => a.toSeq - b.toSeq);
   if (!first) return null;
   return (
@@ -54,18 +53,18 @@ function faultOf(rows: readonly { createdOffset: number; toSeq: number; verdict:
 }
 
 /** The ledger source's side. */
-export async function checkManifests(db: Database, waived: Ranges): Promise<Checked> {
+export async function checkManifests(db: Database, waived: Ranges): Promise<{ fault: string | null; writes: Write[] }> {
   const rows = (await compareOpenManifests(db)).map((row) => {
     const accepted = row.verdict !== "match" && contains(waived, row.createdOffset);
     return accepted ? { ...row, verdict: "accepted" as const } : row;
   });
   const changed = rows.filter((row) => row.verdict !== row.walCheck);
   const verdicts = changed.map((row) => ({ number: row.number, walCheck: row.verdict }));
-  return { fault: faultOf(rows), writes: [update(batchManifests, "number", verdicts)] };
+  return { fault: describeMismatch(rows), writes: [update(batchManifests, "number", verdicts)] };
 }
 
 /** The engine source's side. A manifest also shows that the record that it names exists. */
 export async function witnessLog(db: Database): Promise<{ fault: string | null; knownSeq: number }> {
   const rows = (await compareOpenManifests(db)).filter((row) => row.walCheck !== "accepted");
-  return { fault: faultOf(rows), knownSeq: Math.max(0, ...rows.map((row) => row.toSeq)) };
+  return { fault: describeMismatch(rows), knownSeq: Math.max(0, ...rows.map((row) => row.toSeq)) };
 }

@@ -27,6 +27,9 @@ export interface ExchangeOptions {
   elementCap?: number;
   /** A request for more offsets than this times out. */
   widestSpan?: number;
+  participantId?: string;
+  /** The question of the participant's id gets this HTTP status, and no answer. */
+  idStatus?: number;
   /** The participant has lost its synchronizer. */
   cutOff?: boolean;
   /** The question of which synchronizers are connected gets this HTTP status, and no answer. */

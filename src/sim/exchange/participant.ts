@@ -63,6 +63,10 @@ export class SimulatedParticipant {
             participantPrunedUpToInclusive: prunedUpTo,
             allDivulgedContractsPrunedUpToInclusive: 0,
           });
+        case "/v2/parties/participant-id": {
+          const { participantId = "participant::1220aa", idStatus } = this.#options();
+          return idStatus ? textReply(idStatus, "") : jsonReply(200, { participantId });
+        }
         case "/v2/state/connected-synchronizers": {
           const { synchronizersStatus } = this.#options();
           if (synchronizersStatus) return textReply(synchronizersStatus, "");

@@ -157,7 +157,7 @@ async function auditPiece<Event, State extends StreamState>(step: StreamStep<Eve
 
   const notStored = { [unit]: subtract(suspects[unit] ?? [], stored) };
   const earlier = withoutSubjects(step.state.audit ?? EMPTY_TALLY, unionSubjects(revisited, notStored));
-  const audit = { at: nowSeconds(), ...addTallies(found, { ...earlier, checked: 0, unchecked: [] }) };
+  const audit = { at: nowSeconds(), ...addTallies({ ...earlier, checked: 0, unchecked: [] }, found) };
   return step.commit({ audits: later, audit }, writes);
 }
 

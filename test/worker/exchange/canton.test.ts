@@ -91,6 +91,45 @@ describe("polling", () => {
   });
 });
 
+describe("another participant behind the same URL", () => {
+  const ANOTHER = { participantId: "other::1220bb" };
+
+  it.each([
+    ["is ahead of the cursor", ANOTHER, 30, "another participant"],
+    ["ends at the cursor", ANOTHER, 0, "another participant"],
+    ["will not give its id", { idStatus: 403 }, 30, "does not give its id"],
+  ])("halts the source if it %s, until the first is back", async (_, options, events, reason) => {
+    const { node, worker, offset } = await mirrored(30);
+    await node.set(options);
+    await node.act("moveMoney", { events });
+    await worker.kill();
+    await sync(worker, "canton");
+    const halted = { status: 503, state: "halted", cursor: offset, reason: expect.stringContaining(reason) };
+    expect(await worker.health("canton")).toMatchObject(halted);
+
+    await node.set({ participantId: null, idStatus: null });
+    await sync(worker, "canton");
+    expect((await worker.health("canton")).status).toBe(200);
+    await expectLedgerMirrored(worker, node);
+  });
+
+  it("is taken over by a bootstrap, which records the old offsets as lost", async () => {
+    const { node, worker } = await mirrored(30);
+    await node.set(ANOTHER);
+    const { offset } = await node.act("moveMoney", { events: 30 });
+    await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
+    expect((await worker.health("canton")).status).toBe(200);
+    expect((await coverageOf(worker)).lost).toMatchObject([{ from: 1, to: offset }]);
+    await expectLedgerMirrored(worker, node, { activeOnly: true });
+  });
+
+  it("cannot be told from one that never gave its id, which is read all the same", async () => {
+    const { node, worker } = await mirrored(30, { options: { idStatus: 403 } });
+    expect((await worker.health("canton")).status).toBe(200);
+    await expectLedgerMirrored(worker, node);
+  });
+});
+
 describe("tokens", () => {
   it("come from client credentials, are reused, renewed early, and replaced when refused", async () => {
     const { node, worker } = await deployExchange();
@@ -147,15 +186,19 @@ describe("mapping", () => {
     ]);
   });
 
-  it("halts for other templates, until everything is read again", async () => {
+  it("halts for other templates, and keeps every row until they are changed back", async () => {
     const { node, worker } = await mirrored(30);
-    await node.act("transact", { create: [vault({}, template)] });
+    const before = await dumpTables(worker, schema);
     await worker.redeploy(custom({}));
     await sync(worker, "canton");
-    expect((await worker.health("canton")).reason).toContain("other templates");
     await worker.command({ name: "reread" }, "canton");
-    expect(await listAll(worker, "vaults")).toMatchObject([{ owner: "alice::1220" }]);
+    expect((await worker.health("canton")).reason).toMatch(/other templates.*tidemark drop canton/);
+    expect(await dumpTables(worker, schema)).toEqual(before);
+
+    await worker.redeploy(asleep());
+    await sync(worker, "canton");
     expect((await worker.health("canton")).status).toBe(200);
+    await expectLedgerMirrored(worker, node);
   });
 
   it("keeps an Int beyond 2^53 exact", async () => {
@@ -313,6 +356,17 @@ describe("rebuild, reread and audit", () => {
     expect((await worker.health("canton")).reason).toContain("archives a contract that was never seen");
     await worker.command({ name: "reread", range: [offset - 9, offset] }, "canton");
     await expectLedgerMirrored(worker, node);
+  });
+
+  it.each([0, 40])("deletes nothing for a reread of a ledger that was reset to offset %i", async (offset) => {
+    const { node, worker } = await mirrored();
+    const before = await dumpTables(worker, schema);
+    const events = await worker.query("SELECT * FROM ledger_events");
+    await node.act("rollBack", { offset });
+    await worker.command({ name: "reread" }, "canton");
+    expect((await worker.health("canton")).status).toBe(503);
+    expect(await dumpTables(worker, schema)).toEqual(before);
+    expect(await worker.query("SELECT * FROM ledger_events")).toEqual(events);
   });
 
   it("deletes nothing for a reread of history that is pruned", async () => {

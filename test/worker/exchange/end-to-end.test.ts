@@ -265,7 +265,7 @@ describe("code that is ahead of its migrations", () => {
   }
 
   it("is told of the tables' last migration, though every column is there", async () => {
-    const touches = (sql) => LISTS.some(({ table }) => sql.includes(getTableName(table)));
+    const touches = (sql) => LISTS.some(({ table }) => sql.includes(`\`${getTableName(table)}\``));
     expect(exported.SCHEMA_VERSION).toBe(Object.keys(MIGRATIONS).findLast((name) => touches(MIGRATIONS[name])));
     const { worker } = await deployExchange();
     await worker.post("/admin/migrate");

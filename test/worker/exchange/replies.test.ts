@@ -105,7 +105,7 @@ it("lets no token or URL out, though an upstream echoes them", async () => {
     for (const path of ["/health", "/v1/status", "/metrics", "/admin/sources/engine", "/admin/sources/canton"]) {
       seen.push(await (await worker.fetch(path, { headers: ADMIN })).text());
     }
-    seen.push(await worker.query("SELECT * FROM progress"), await dumpTables(worker, schema));
+    seen.push(await worker.query("SELECT * FROM tidemark_progress"), await dumpTables(worker, schema));
   }
   const all = JSON.stringify([seen, logs.map(({ mock }) => mock.calls)]);
   expect(all).toContain("[redacted]");

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import * as schema from "../../../src/presets/exchange/index.ts";
+import { variablesFor } from "../../../src/sim/exchange/demo.ts";
 import { dumpTables } from "../support/columns.ts";
 import { advance, until } from "../support/deployment.ts";
 import { deployExchange, expectEngineMirrored, listAll, READER, simulatedExchange, sync } from "../support/exchange.ts";
@@ -122,8 +123,8 @@ describe("an engine that is not the one mirrored", () => {
     expect((await worker.health("engine")).reason).toContain("serves the log simulated, but WAL_LOG_ID is production");
   });
 
-  it("halts on another log, and takes it only when told to reread everything", async () => {
-    const { worker } = await mirrored(50);
+  it("halts on another log, and a reread keeps the mirror", async () => {
+    const { node, worker } = await mirrored(50);
     const other = await simulatedExchange({ logId: "second", seed: 2 });
     await other.act("trade", { records: 30 });
     await worker.redeploy(worker.config, { WAL_URL: `${other.url}/v1/wal` });
@@ -134,7 +135,25 @@ describe("an engine that is not the one mirrored", () => {
     await sync(worker, "engine");
     expect((await worker.health("engine")).reason).toContain("The mirror holds the log simulated");
     await worker.command({ name: "reread" }, "engine");
-    await expectEngineMirrored(worker, other);
+    expect((await worker.health("engine")).reason).toContain("tidemark drop engine");
+    await expectEngineMirrored(worker, node);
+  });
+
+  it.each([
+    ["is empty", 0],
+    ["is shorter", 20],
+    ["is longer, but rewritten", 200],
+  ])("deletes nothing for a reread when its log %s", async (_, records) => {
+    const { node, worker } = await mirrored(50);
+    const before = await dumpTables(worker, schema);
+    const other = await simulatedExchange({ seed: 2 });
+    if (records > 0) await other.act("trade", { records });
+    await worker.redeploy(worker.config, await variablesFor(other));
+
+    await worker.command({ name: "reread" }, "engine");
+    expect((await worker.health("engine")).status).toBe(503);
+    expect(await dumpTables(worker, schema)).toEqual(before);
+    await expectEngineMirrored(worker, node);
   });
 
   it("halts when it no longer keeps the next record, and says how many are missing", async () => {
@@ -238,19 +257,21 @@ it("hears of a record without polling, and stays healthy while the engine is qui
 });
 
 describe("rebuild and audit", () => {
-  it("rebuilds the same rows without the engine, and serves none while they are half made", async () => {
+  it("rebuilds the same rows without the engine, while the old ones go on answering", async () => {
     const { node, worker } = await mirrored(2_500);
     const before = await dumpTables(worker, schema);
     await worker.query("UPDATE engine_positions SET size = '9'");
+    const damaged = await listAll(worker, "positions");
     await node.act("truncate", { upTo: 2_000 });
-    const answers = new Set();
+
+    const answers = [];
     worker.d1.after = async (sql) => {
-      if (!sql.includes('INSERT INTO "engine_fills"')) return;
-      answers.add((await worker.json("/v1/exchange/positions", { headers: READER })).error?.code);
-      answers.add((await worker.health("engine")).status);
+      if (!sql.includes('INTO "tidemark_staged_engine_fills"')) return;
+      answers.push(await worker.json("/v1/exchange/positions?order=asc&limit=1000", { headers: READER }));
     };
     await worker.command({ name: "rebuild" }, "engine");
-    expect([...answers]).toEqual(["rebuilding", 503]);
+    expect(answers.length).toBeGreaterThan(1);
+    for (const answer of answers) expect(answer).toMatchObject({ items: damaged, freshness: { rebuilding: true } });
     expect(await dumpTables(worker, schema)).toEqual(before);
     expect((await worker.health("engine")).status).toBe(200);
   });

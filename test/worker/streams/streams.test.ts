@@ -45,6 +45,9 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await worker.query(
       `CREATE TRIGGER rewritten AFTER INSERT ON ${eventTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
     );
+    await worker.query(
+      `CREATE TRIGGER updated AFTER UPDATE ON ${eventTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
+    );
     const seen = await worker.query("SELECT id FROM seen");
     expect(seen).not.toEqual([]);
 
@@ -99,7 +102,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
       if (sql.includes('into "tidemark_progress"')) return lastRead && committedFrom.push(lastRead);
       if (sql.includes('from "tidemark_progress"')) lastRead = null;
       if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
-      if (!(await storedOf(source)).state.rebuilding) return;
+      if (!(await storedOf(source)).state.rebuild) return;
       disturbed.add(sql);
       toOurs = { sql, restore: await worker.backUp() };
       for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
@@ -143,13 +146,14 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await until(async () => (await sync(worker)).ok);
 
     const { audit, audits } = (await storedOf(source)).state;
-    expect([findings, audit.mismatches, audits]).toEqual([[], [], []]);
+    expect([findings, audit.examples, audits]).toEqual([[], [], []]);
     expect(Math.min(disturbed.size, audit.checked)).toBeGreaterThan(0);
   });
 
   it("carries out an audit that was asked for during a rebuild", async () => {
     const { worker, cursor } = await synced();
-    worker.d1.before = (sql) => sql.includes("DELETE FROM") && Promise.reject(new Error("Network connection lost."));
+    worker.d1.before = (sql) =>
+      sql.includes("tidemark_staged_") && Promise.reject(new Error("Network connection lost."));
     await worker.command({ name: "rebuild" }, source);
     await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
     const [asked] = (await storedOf(source)).state.audits;
@@ -157,12 +161,47 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     const queues = [];
     worker.d1.before = null;
     worker.d1.after = async () => {
-      const { rebuilding, audits } = (await storedOf(source)).state;
-      if (!rebuilding) queues.push(audits);
+      const { rebuild, audits } = (await storedOf(source)).state;
+      if (!rebuild) queues.push(audits);
     };
     await until(async () => (await sync(worker)).ok);
     expect(queues).toContainEqual([asked]);
     expect((await storedOf(source)).state.audits).toEqual([]);
+  });
+
+  it("repeats the piece of an audit that met a passing database error, and leaves nothing unchecked", async () => {
+    const { worker, cursor } = await synced();
+    const failed = new Set();
+    worker.d1.before = async (sql) => {
+      if (failed.has(sql) || !sql.startsWith("SELECT revision")) return;
+      if ((await storedOf(source)).state.audits.length === 0) return;
+      failed.add(sql);
+      throw new Error("D1_ERROR: Network connection lost.");
+    };
+    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+    await until(async () => (await sync(worker)).ok && (await storedOf(source)).state.audits.length === 0);
+
+    const { audit } = (await storedOf(source)).state;
+    expect(Math.min(failed.size, audit.checked)).toBeGreaterThan(0);
+    expect([audit.unchecked, audit.examples]).toEqual([[], []]);
+  });
+
+  it("goes on answering from the old tables while a rebuild is stuck, and then swaps in the same rows", async () => {
+    const { worker, expectMirrored } = await synced();
+    let commits = 0;
+    worker.d1.before = (sql) => {
+      const isStaged = sql.includes('into "tidemark_progress"') && sql.includes("tidemark_staged_");
+      return isStaged && ++commits > 2 && Promise.reject(new Error("Network connection lost."));
+    };
+    await worker.command({ name: "rebuild" }, source);
+    expect((await storedOf(source)).state.rebuild.checkpoint.lastKey).toBeGreaterThan(0);
+    expect((await worker.health(source)).reason).toContain("Rebuilding");
+    await expectMirrored();
+
+    worker.d1.before = null;
+    await until(async () => (await sync(worker)).ok);
+    await expectMirrored();
+    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
   });
 
   it("applies once what is delivered twice", async () => {

@@ -1,11 +1,11 @@
-import { ImpossibleRecord, type Subject } from "../../../chains/wal/projection.ts";
+import { ImpossibleRecord } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
 import { firstIssue } from "../../../net/upstream.ts";
 import { isoMicros } from "../../../sync/stream/micros.ts";
-import { type Books, isLive, type Stamp } from "./books.ts";
-import { money, quantity, trade } from "./position.ts";
+import { entryPrice, money, quantity, trade } from "./position.ts";
 import { isProjected, PAYLOADS, type Payload, type RecordType } from "./records.ts";
 import type { Fill, Order, Trigger } from "./schema.ts";
+import { type EngineTables, isLive } from "./tables.ts";
 
 class Impossible extends Error {}
 
@@ -13,24 +13,54 @@ function must(condition: unknown, otherwise: string): asserts condition {
   if (!condition) throw new Impossible(otherwise);
 }
 
-function liveOrder(books: Books, id: string, stamp: Stamp): Order {
-  const order = books.orders.get(id);
+/** The record being applied. */
+interface Stamp {
+  updatedSeq: number;
+  updatedAt: string;
+}
+
+type Subject = Pick<WalRecord, "account" | "market">;
+
+function liveOrder(tables: EngineTables, orderId: string): Order {
+  const order = tables.orders.get({ orderId });
   must(order, "it names an unknown order");
   must(isLive(order), `its order is already ${order.status}`);
-  return Object.assign(order, stamp);
+  return order;
 }
 
-function armedTrigger(books: Books, id: string, stamp: Stamp): Trigger {
-  const trigger = books.triggers.get(id);
+function armedTrigger(tables: EngineTables, triggerId: string): Trigger {
+  const trigger = tables.triggers.get({ triggerId });
   must(trigger, "it names an unknown trigger");
   must(trigger.status === "armed", `its trigger is already ${trigger.status}`);
-  return Object.assign(trigger, stamp);
+  return trigger;
 }
 
-function addOrder(books: Books, given: Payload<"order_accepted">, stamp: Stamp, rejection: string | null): Subject {
-  must(!books.orders.has(given.order_id), "its order id was used before");
+const FLAT = {
+  status: "flat",
+  size: "0",
+  cost: "0",
+  entryPrice: null,
+  realizedPnl: "0",
+  fees: "0",
+  funding: "0",
+} as const;
+
+/** Opens a flat position, under this number, if there is none. */
+function positionFor({ positions }: EngineTables, account: string, market: string, number: number, stamp: Stamp) {
+  return positions.get({ account, market }) ?? positions.put({ number, account, market, ...FLAT, ...stamp });
+}
+
+const addMoney = (total: string, amount: bigint): string => money.format(money.parse(total) + amount);
+
+function addOrder(
+  tables: EngineTables,
+  given: Payload<"order_accepted">,
+  stamp: Stamp,
+  rejection: string | null,
+): Subject {
+  must(!tables.orders.get({ orderId: given.order_id }), "its order id was used before");
   must(given.kind === "market" || given.price, "a limit order needs a price");
-  books.orders.set(given.order_id, {
+  tables.orders.put({
     seq: stamp.updatedSeq,
     orderId: given.order_id,
     clientOrderId: given.client_order_id ?? null,
@@ -58,7 +88,7 @@ function addOrder(books: Books, given: Payload<"order_accepted">, stamp: Stamp, 
   return given;
 }
 
-function fillSide(books: Books, fill: Payload<"fill">, role: Fill["role"], stamp: Stamp): void {
+function fillSide(tables: EngineTables, fill: Payload<"fill">, role: Fill["role"], stamp: Stamp): void {
   const { market, kind, price, size } = fill;
   const taker = role === "taker";
   const account = taker ? fill.taker_account : fill.maker_account;
@@ -69,28 +99,35 @@ function fillSide(books: Books, fill: Payload<"fill">, role: Fill["role"], stamp
 
   must(orderId !== null || kind !== "trade", "a trade needs both order ids");
   if (orderId !== null) {
-    const order = liveOrder(books, orderId, stamp);
+    const order = liveOrder(tables, orderId);
     const alike = order.account === account && order.market === market && order.side === side;
     must(alike, `the ${role}'s order has another account, market or side`);
     const filled = quantity.parse(order.filledSize) + units;
     const rest = quantity.parse(order.size) - filled;
     must(rest >= 0n, `it overfills the ${role}'s order`);
-    order.filledSize = quantity.format(filled);
-    order.status = rest === 0n ? "filled" : "partially_filled";
+    const status = rest === 0n ? "filled" : "partially_filled";
+    tables.orders.update(order, { filledSize: quantity.format(filled), status, ...stamp });
   }
 
   const { updatedSeq: seq, updatedAt: createdAt } = stamp;
   const number = 2 * seq + Number(taker);
-  const position = books.position(account, market, number, stamp);
-  const after = trade(position, side === "buy" ? units : -units, quantity.parse(price));
-  position.size = after.size;
-  position.cost = after.cost;
-  position.realizedPnl += after.realized;
-  position.fees += money.parse(fee);
+  const position = positionFor(tables, account, market, number, stamp);
+  const holding = { size: quantity.parse(position.size), cost: money.parse(position.cost) };
+  const after = trade(holding, side === "buy" ? units : -units, quantity.parse(price));
+  const entry = entryPrice(after);
+  tables.positions.update(position, {
+    status: entry === null ? "flat" : "open",
+    size: quantity.format(after.size),
+    cost: money.format(after.cost),
+    entryPrice: entry === null ? null : quantity.format(entry),
+    realizedPnl: addMoney(position.realizedPnl, after.realized),
+    fees: addMoney(position.fees, money.parse(fee)),
+    ...stamp,
+  });
 
   const realizedPnl = money.format(after.realized);
   const fillId = fill.fill_id;
-  books.fills.push({
+  tables.fills.put({
     number,
     fillId,
     role,
@@ -108,28 +145,27 @@ function fillSide(books: Books, fill: Payload<"fill">, role: Fill["role"], stamp
   });
 }
 
-const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, stamp: Stamp) => Subject } = {
-  order_accepted: (books, order, stamp) => addOrder(books, order, stamp, null),
-  order_rejected: (books, order, stamp) => addOrder(books, order, stamp, order.reason),
-  order_amended(books, { order_id, price, size }, stamp) {
-    const order = liveOrder(books, order_id, stamp);
+const EFFECTS: { [Type in RecordType]: (tables: EngineTables, payload: Payload<Type>, stamp: Stamp) => Subject } = {
+  order_accepted: (tables, order, stamp) => addOrder(tables, order, stamp, null),
+  order_rejected: (tables, order, stamp) => addOrder(tables, order, stamp, order.reason),
+  order_amended(tables, { order_id, price, size }, stamp) {
+    const order = liveOrder(tables, order_id);
     must(quantity.parse(size) > quantity.parse(order.filledSize), "the new size is not above what is filled");
-    return Object.assign(order, { size, price: price ?? order.price });
+    return tables.orders.update(order, { size, price: price ?? order.price, ...stamp });
   },
-  order_closed(books, { order_id, status, reason }, stamp) {
-    return Object.assign(liveOrder(books, order_id, stamp), { status, reason: reason ?? null });
+  order_closed(tables, { order_id, status, reason }, stamp) {
+    return tables.orders.update(liveOrder(tables, order_id), { status, reason: reason ?? null, ...stamp });
   },
-  fill(books, fill, stamp) {
-    must(!books.fillIds.has(fill.fill_id), "its fill id was used before");
-    books.fillIds.add(fill.fill_id);
-    fillSide(books, fill, "maker", stamp);
-    fillSide(books, fill, "taker", stamp);
+  fill(tables, fill, stamp) {
+    must(!tables.fills.get({ fillId: fill.fill_id, role: "taker" }), "its fill id was used before");
+    fillSide(tables, fill, "maker", stamp);
+    fillSide(tables, fill, "taker", stamp);
     // It has two accounts, by which `engine_fills` is indexed already.
     return { account: null, market: fill.market };
   },
-  trigger_placed(books, given, stamp) {
-    must(!books.triggers.has(given.trigger_id), "its trigger id was used before");
-    books.triggers.set(given.trigger_id, {
+  trigger_placed(tables, given, stamp) {
+    must(!tables.triggers.get({ triggerId: given.trigger_id }), "its trigger id was used before");
+    tables.triggers.put({
       seq: stamp.updatedSeq,
       triggerId: given.trigger_id,
       account: given.account,
@@ -152,8 +188,9 @@ const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, st
     });
     return given;
   },
-  trigger_fired(books, fired, stamp) {
-    return Object.assign(armedTrigger(books, fired.trigger_id, stamp), {
+  trigger_fired(tables, fired, stamp) {
+    return tables.triggers.update(armedTrigger(tables, fired.trigger_id), {
+      ...stamp,
       status: "fired",
       markPrice: fired.mark_price,
       firedSize: fired.fired_size,
@@ -161,23 +198,27 @@ const EFFECTS: { [Type in RecordType]: (books: Books, payload: Payload<Type>, st
       firedOrderId: fired.order_id,
     });
   },
-  trigger_cancelled(books, { trigger_id, reason }, stamp) {
-    return Object.assign(armedTrigger(books, trigger_id, stamp), { status: "cancelled", reason: reason ?? null });
+  trigger_cancelled(tables, { trigger_id, reason }, stamp) {
+    return tables.triggers.update(armedTrigger(tables, trigger_id), {
+      status: "cancelled",
+      reason: reason ?? null,
+      ...stamp,
+    });
   },
-  funding(books, { account, market, amount }, stamp) {
-    books.position(account, market, 2 * stamp.updatedSeq, stamp).funding += money.parse(amount);
-    return { account, market };
+  funding(tables, { account, market, amount }, stamp) {
+    const position = positionFor(tables, account, market, 2 * stamp.updatedSeq, stamp);
+    return tables.positions.update(position, { funding: addMoney(position.funding, money.parse(amount)), ...stamp });
   },
 };
 
-/** After `ImpossibleRecord` the books are half changed, and must be thrown away. */
-export function apply(books: Books, record: WalRecord): Subject {
+/** After `ImpossibleRecord` the tables are half changed, and must be thrown away. */
+export function apply(tables: EngineTables, record: WalRecord): Subject {
   const { type, seq, ts } = record;
   if (!isProjected(type)) return { account: null, market: null };
   const { data, error } = PAYLOADS[type].safeParse(record.payload);
   if (error) throw new ImpossibleRecord(record, firstIssue(error));
   try {
-    const { account, market } = EFFECTS[type](books, data as never, { updatedSeq: seq, updatedAt: isoMicros(ts) });
+    const { account, market } = EFFECTS[type](tables, data as never, { updatedSeq: seq, updatedAt: isoMicros(ts) });
     return { account, market };
   } catch (thrown) {
     throw thrown instanceof Impossible ? new ImpossibleRecord(record, thrown.message) : thrown;

@@ -1,6 +1,6 @@
 import type { WalRecord } from "../../../chains/wal/verify.ts";
 import { type Database, inList } from "../../../store/database.ts";
-import type { Findings } from "../../../sync/stream/audits.ts";
+import type { Findings } from "../../../sync/stream/findings.ts";
 import { money, quantity } from "./position.ts";
 import { enginePositions, type Position } from "./schema.ts";
 
@@ -18,7 +18,7 @@ function balances(positions: readonly Pick<Position, "size" | "cost" | "realized
 }
 
 /** Checks the positions of the markets that these records name, without replaying their history. */
-export async function checkBalance(db: Database, records: readonly WalRecord[]): Promise<Partial<Findings>> {
+export async function checkBalance(db: Database, records: readonly WalRecord[]): Promise<Findings> {
   const { market, size, cost, realizedPnl } = enginePositions;
   const namedBy = new Map(records.map(({ seq, payload }) => [String(payload.market), seq]));
   const rows = await db
@@ -33,7 +33,14 @@ export async function checkBalance(db: Database, records: readonly WalRecord[]):
   // A market goes by a record, since the findings are public.
   const mismatches = markets
     .filter(([, positions]) => !balances(positions))
-    .map(([name]) => `The rows of engine_positions in the market of record ${namedBy.get(name)} do not balance.`);
+    .map(([name]) => {
+      const number = namedBy.get(name) as number;
+      return {
+        kind: "row",
+        number,
+        text: `The rows of engine_positions in the market of record ${number} do not balance.`,
+      };
+    });
   return {
     mismatches,
     unchecked: cutShort ? [`Positions beyond the first ${MAX_POSITIONS} need a whole audit.`] : [],

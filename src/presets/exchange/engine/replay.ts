@@ -1,79 +1,69 @@
-import { count, getTableName } from "drizzle-orm";
-import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
+import { count, getTableColumns, getTableName } from "drizzle-orm";
 import type { Replay } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
-import { type Database, inList } from "../../../store/database.ts";
-import { type Findings, together } from "../../../sync/stream/audits.ts";
+import { type Database, inList, readAll } from "../../../store/database.ts";
+import { CachedTable } from "../../../store/row-cache.ts";
+import type { Row, Table } from "../../../store/table.ts";
+import { type Findings, type Mismatch, mergeFindings } from "../../../sync/stream/findings.ts";
 import { apply } from "./apply.ts";
-import { Books, isLive } from "./books.ts";
-import { engineFills, engineOrders, enginePositions, engineTriggers } from "./schema.ts";
+import { isLive, openTables } from "./tables.ts";
 
-type Row = Record<string, unknown>;
-
+/** Rows as the log makes them. */
 interface Expected {
-  table: SQLiteTable;
-  key: SQLiteColumn;
+  table: Table;
+  key: "seq" | "number";
   rows: Row[];
 }
 
-function take<Value>(map: Map<string, Value>, wanted: (value: Value) => boolean): Value[] {
-  const taken = [...map].filter(([, value]) => wanted(value));
-  for (const [key] of taken) map.delete(key);
-  return taken.map(([, value]) => value);
-}
-
-function differences({ table, key, rows }: Expected, stored: Row[]): string[] {
-  const byKey = new Map(stored.map((row) => [row[key.name], row]));
+function differences({ table, key, rows }: Expected, stored: Row[]): Mismatch[] {
+  const byKey = new Map(stored.map((row) => [row[key], row]));
   return rows.flatMap((row) => {
-    const found = byKey.get(row[key.name]);
+    const number = row[key] as number;
+    const found = byKey.get(number);
     const wrong = Object.keys(row).filter((field) => found?.[field] !== row[field]);
     const fault = found ? `differs from the log in ${wrong.join(", ")}` : "is missing";
-    return wrong.length > 0 ? [`The row of ${getTableName(table)} with ${key.name} ${row[key.name]} ${fault}.`] : [];
+    const text = `The row of ${getTableName(table)} with ${key} ${number} ${fault}.`;
+    return wrong.length > 0 ? [{ kind: "row", number, text }] : [];
   });
 }
 
 /** Keeps only what can still change, so its memory follows the open orders and the accounts, not the history. */
 export class EngineReplay implements Replay {
-  readonly #books = new Books();
-  readonly #totals = new Map<SQLiteTable, number>();
+  readonly #tables = openTables((table, keyFields) => new CachedTable(table, keyFields, true));
+  readonly #totals = new Map<Table, number>();
 
-  async compare(db: Database, records: readonly WalRecord[], last: boolean): Promise<Partial<Findings>> {
-    for (const record of records) apply(this.#books, record);
+  async compare(db: Database, records: readonly WalRecord[], last: boolean): Promise<Findings> {
+    for (const record of records) apply(this.#tables, record);
     const expected = this.#takeFinished(last);
-    const queries = [
-      ...expected.map(({ table, key, rows }) => {
-        const keys = rows.map((row) => row[key.name] as number);
-        return db.select().from(table).where(inList(key, keys));
-      }),
-      ...(last ? expected.map(({ table }) => db.select({ rows: count() }).from(table)) : []),
-    ];
-    const results: Row[][] = await db.batch(queries as [(typeof queries)[0]]);
+    const lookups = expected.map(({ table, key, rows }) => {
+      const keys = rows.map((row) => row[key] as number);
+      return db
+        .select()
+        .from(table)
+        .where(inList(getTableColumns(table)[key] as never, keys));
+    });
+    const counts = last ? expected.map(({ table }) => db.select({ rows: count() }).from(table)) : [];
+    const results = await readAll<Row[]>(db, [...lookups, ...counts]);
 
     const findings = expected.map((one, index) => {
       const total = (this.#totals.get(one.table) ?? 0) + one.rows.length;
       this.#totals.set(one.table, total);
       const mismatches = differences(one, results[index] ?? []);
       const held = Number(results[expected.length + index]?.[0]?.rows ?? 0);
-      if (held > total) mismatches.push(`${getTableName(one.table)} has ${held} rows, but the log makes ${total}.`);
+      const text = `${getTableName(one.table)} has ${held} rows, but the log makes ${total}.`;
+      if (held > total) mismatches.push({ kind: "row", number: 0, text });
       return { checked: one.rows.length, mismatches };
     });
-    return together(...findings);
+    return mergeFindings(findings);
   }
 
   #takeFinished(all: boolean): Expected[] {
-    const books = this.#books;
-    const { fills } = books;
-    books.fills = [];
-    books.fillIds.clear();
+    const { fills, orders, triggers, positions } = this.#tables;
     return [
-      { table: engineFills, key: engineFills.number, rows: fills },
-      { table: engineOrders, key: engineOrders.seq, rows: take(books.orders, (order) => all || !isLive(order)) },
-      {
-        table: engineTriggers,
-        key: engineTriggers.seq,
-        rows: take(books.triggers, ({ status }) => all || status !== "armed"),
-      },
-      { table: enginePositions, key: enginePositions.number, rows: all ? books.positionRows() : [] },
+      { table: fills.table, key: "number", rows: fills.take(() => true) },
+      { table: orders.table, key: "seq", rows: orders.take((order) => all || !isLive(order)) },
+      { table: triggers.table, key: "seq", rows: triggers.take(({ status }) => all || status !== "armed") },
+      { table: positions.table, key: "number", rows: positions.take(() => all) },
     ];
   }
 }
