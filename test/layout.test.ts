@@ -15,6 +15,7 @@ const MAY_IMPORT = {
   presets: ["dashboard", "chains", "server", "exports", "sync", "runtime", "store", "net", "core", "config.ts"],
   dashboard: ["server", "exports", "sync", "runtime", "core"],
   sim: ["presets", "chains", "sync", "runtime", "net", "core"],
+  cli: ["sim", "dashboard", "chains", "server", "sync", "runtime", "net", "core", "config.ts"],
 };
 
 const imports = globSync("src/**/*.{ts,tsx}").flatMap((file) =>
@@ -35,6 +36,11 @@ test("imports point one way", () => {
 test("no chain knows another, and no preset another", () => {
   const siblings = imports.filter(({ from, to }) => ["chains", "presets"].includes(from[0]) && from[0] === to[0]);
   expect(listed(siblings.filter(({ from, to }) => from[1] !== to[1]))).toEqual([]);
+});
+
+test("the command line reaches the chains through one file", () => {
+  const reached = imports.filter(({ from, to }) => from[0] === "cli" && to[0] === "chains");
+  expect(new Set(reached.map(({ to }) => to.join("/")))).toEqual(new Set(["chains/evm/inspect.ts"]));
 });
 
 test("the Worker carries every migration", () => {

@@ -69,7 +69,7 @@ describe("a named environment", () => {
     ["deploy", { env: { CLOUDFLARE_ENV: "staging" } }],
     ["deploy", { env: { npm_config_env: "staging" } }],
     ["deploy", { files: { ".env": `${PRODUCTION}CLOUDFLARE_ENV=staging` } }],
-    ["deploy", { files: { ".env.local": "CLOUDFLARE_ENV=staging" } }],
+    ["deploy", { files: { ".env.local": "COLOR=#fff\nCLOUDFLARE_ENV=staging" } }],
     ["deploy -- --env-file ci", { files: { ci: "CLOUDFLARE_ENV=staging" } }],
   ])("gets only its own secrets from `%s` with %j", async (line, { env, files }) => {
     const { args, secrets } = await deploy(line, { files, env: { ADMIN_TOKEN: "production's", ...env } });

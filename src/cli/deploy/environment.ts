@@ -1,6 +1,6 @@
 // Which named environment, such as staging, a deploy is for.
 import { UsageError } from "../errors.ts";
-import { readDotEnv } from "../local/variables.ts";
+import { readForeignDotEnv } from "../local/variables.ts";
 
 /** Splits wrangler's flags into the values of one flag, given as `--flag value` or `--flag=value`, and the rest. */
 function takeFlag(flags: readonly string[], spelling: RegExp): { values: string[]; rest: string[] } {
@@ -19,7 +19,7 @@ function takeFlag(flags: readonly string[], spelling: RegExp): { values: string[
 function readCloudflareEnv(wranglerFlags: readonly string[]): string | undefined {
   const named = takeFlag(wranglerFlags, /^--env-?file$/i).values;
   const files = named.length > 0 ? named : [".env", ".env.local"];
-  const variables = Object.assign({}, ...files.map((file) => readDotEnv(file)), process.env);
+  const variables = Object.assign({}, ...files.map(readForeignDotEnv), process.env);
   return variables.CLOUDFLARE_ENV || undefined;
 }
 

@@ -1,8 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
-import { parseEnv } from "node:util";
 import { nearest } from "../../core/nearest.ts";
 import { UsageError } from "../errors.ts";
-import { knownSettings } from "./variables.ts";
+import { knownSettings, readForeignDotEnv } from "./variables.ts";
 
 /** Where other tools, or an editor that adds an extension, put settings. Tidemark reads none of them. */
 const UNREAD_FILES = [".dev.vars", ".env.local", ".env.txt"];
@@ -38,8 +36,8 @@ export function refuseMisspeltEndpoints(endpoints: readonly string[], variables:
   if (misspelling) {
     throw new UsageError(`${misspelling} Rename it to index the real network, or empty it to run on a simulated one.`);
   }
-  for (const file of UNREAD_FILES.filter((name) => existsSync(name))) {
-    const settings = parseEnv(new TextDecoder().decode(readFileSync(file)));
+  for (const file of UNREAD_FILES) {
+    const settings = readForeignDotEnv(file);
     const misplaced = endpoints.find((name) => settings[name]);
     if (misplaced) throw new UsageError(`${misplaced} is set in ${file}, which is not read. Move it to .env.`);
   }

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { textVariables } from "../../core/settings.ts";
 import { UsageError } from "../errors.ts";
@@ -41,6 +41,10 @@ export function readDotEnv(file = ".env"): NodeJS.Dict<string> {
   }
   return variables;
 }
+
+/** Another tool's env file, unchecked: it may use syntax that `readDotEnv` refuses. */
+export const readForeignDotEnv = (file: string): NodeJS.Dict<string> =>
+  existsSync(file) ? parseEnv(new TextDecoder().decode(readFileSync(file))) : {};
 
 /** `.env` and the environment, which wins. An empty value counts as none. */
 export function loadVariables(): Record<string, string> {
