@@ -1,5 +1,6 @@
+import { debounce } from "es-toolkit";
 import { messageOf, PlatformLimitError } from "../core/errors.ts";
-import { Fault } from "./fault.ts";
+import { Fault, type FaultKind } from "./fault.ts";
 
 export interface HttpRequest {
   /** By default POST with a body, and GET without. */
@@ -22,6 +23,9 @@ export interface HttpReply {
 
 export const MAX_REPLY_BYTES = 16_000_000;
 
+/** A timer for any longer fires at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
 /** How `fetch` itself rejects once an invocation has made too many requests. */
 const TOO_MANY_REQUESTS = /^too many (subrequests|api requests)/i;
 
@@ -33,55 +37,30 @@ const TOO_MANY_REQUESTS = /^too many (subrequests|api requests)/i;
  */
 export async function send(target: string, request: HttpRequest): Promise<HttpReply> {
   const { body, method = body === undefined ? "GET" : "POST", timeoutSeconds, maxBytes = MAX_REPLY_BYTES } = request;
-  const watchdog = new Watchdog(timeoutSeconds, request.maxSilenceMs);
+  const maxSilenceMs = Math.min(request.maxSilenceMs ?? MAX_TIMER_MS, MAX_TIMER_MS);
+  const abort = new AbortController();
+  const giveUp = (kind: FaultKind, seconds: number) => abort.abort(new Fault(kind, `no reply within ${seconds} s`));
+  // Not AbortSignal.timeout, whose timer would keep an object awake, and billed, long after the reply.
+  const timer = setTimeout(() => giveUp("timed-out", timeoutSeconds), timeoutSeconds * 1000);
+  const watchForSilence = debounce(() => giveUp("stalled", Math.round(maxSilenceMs / 1000)), maxSilenceMs);
   try {
+    watchForSilence();
     const { url, login } = withoutLogin(target);
     const headers = { ...login, ...request.headers };
     // Following a redirect would hand the key to another host.
-    const response = await fetch(url, { method, headers, body, redirect: "manual", signal: watchdog.signal });
-    const text = await readText(response, maxBytes, watchdog);
+    const response = await fetch(url, { method, headers, body, redirect: "manual", signal: abort.signal });
+    const text = await readText(response, maxBytes, watchForSilence);
     return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
   } catch (error) {
     if (error instanceof Fault) throw error;
-    if (watchdog.signal.aborted) throw watchdog.signal.reason;
+    if (abort.signal.aborted) throw abort.signal.reason;
     const message = messageOf(error);
     throw TOO_MANY_REQUESTS.test(message)
       ? new PlatformLimitError("calls", message)
       : new Fault("unreachable", message);
   } finally {
-    watchdog.stop();
-  }
-}
-
-/** Aborts a request that is late or silent. `AbortSignal.timeout` would keep an object awake, and billed, after the reply. */
-class Watchdog {
-  readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
-  readonly #timeoutSeconds: number;
-  readonly #deadlineMs: number;
-  readonly #maxSilenceMs: number;
-  #timer: ReturnType<typeof setTimeout> | undefined;
-
-  constructor(timeoutSeconds: number, maxSilenceMs = Number.POSITIVE_INFINITY) {
-    this.#timeoutSeconds = timeoutSeconds;
-    this.#deadlineMs = Date.now() + timeoutSeconds * 1000;
-    this.#maxSilenceMs = maxSilenceMs;
-    this.restart();
-  }
-
-  restart(): void {
-    this.stop();
-    const leftMs = this.#deadlineMs - Date.now();
-    const stalls = this.#maxSilenceMs < leftMs;
-    const abort = () => {
-      const seconds = stalls ? Math.round(this.#maxSilenceMs / 1000) : this.#timeoutSeconds;
-      this.#controller.abort(new Fault(stalls ? "stalled" : "timed-out", `no reply within ${seconds} s`));
-    };
-    this.#timer = setTimeout(abort, Math.min(leftMs, this.#maxSilenceMs));
-  }
-
-  stop(): void {
-    if (this.#timer) clearTimeout(this.#timer);
+    clearTimeout(timer);
+    watchForSilence.cancel();
   }
 }
 
@@ -97,12 +76,12 @@ function withoutLogin(target: string): { url: string; login?: { authorization: s
 /** Left to itself workerd hands a body over 4 kB at a time, which took a quarter of a back-fill's CPU. */
 const READ_BYTES = 128 * 1024;
 
-async function readText({ body }: Response, maxBytes: number, watchdog: Watchdog): Promise<string> {
+async function readText({ body }: Response, maxBytes: number, onProgress: () => void): Promise<string> {
   const reader = body?.getReader({ mode: "byob" });
   const chunks: Uint8Array<ArrayBuffer>[] = [];
   let buffer = new ArrayBuffer(READ_BYTES);
   for (let bytes = 0; reader; ) {
-    watchdog.restart();
+    onProgress();
     const { value, done } = await reader.read(new Uint8Array(buffer));
     if (done) break;
     chunks.push(value.slice());

@@ -1,19 +1,20 @@
 import { clamp, sumBy } from "es-toolkit";
 
 const SECOND = 1_000;
-const SLOWEST = 1;
+const MIN_RATE = 1;
 /** Above this, pacing no longer holds anything back. */
-const FASTEST = 10_000;
+const MAX_RATE = 10_000;
 const PAUSE_MS = 100;
+/** A refusal leaves at most this share of the rate. */
 const CUT = 0.95;
 /** The share by which the rate rises in its first second after a cut. Each further second adds half as much again. */
 const FIRST_GROWTH = 0.003;
-/** Where a refusal comes with a wait, it can forfeit a whole window of calls, so the limit is tried less often. */
+/** A refusal that comes with a wait can forfeit a whole window of calls, so such a limit is probed less often. */
 const FIRST_GROWTH_AFTER_WAIT = FIRST_GROWTH / 20_000;
 
-/** Pacing begins when so many of the latest requests were refused; for a while more, once refusals proved random. */
-const LIMIT_SIGNS = { among: 8, usually: 3, afterChance: 7 };
-const CHANCE_MS = 60_000;
+/** Pacing begins when `refusals` of the latest `requests` were refused. Once refusals proved random, it takes more. */
+const THRESHOLD = { requests: 8, refusals: 3, refusalsIfRandom: 7 };
+const RANDOM_FOR_MS = 60_000;
 
 /**
  * Learns how many calls a second an endpoint allows. There is no limit until several requests are refused. From then
@@ -32,9 +33,9 @@ export class Pace {
   #cutAtMs = 0;
   #pause = { beganAtMs: 0, count: 0 };
   #latestRefused: boolean[] = [];
-  /** A run of cuts, until the rate is well above what the first two left. */
-  #descent: { fromRate: number; cuts: number } | null = null;
-  #chanceUntilMs = 0;
+  /** The cuts in a row, and the rate that the second of them left. It ends once the rate has risen past that. */
+  #cutRun: { fromRate: number; cuts: number } | null = null;
+  #randomUntilMs = 0;
 
   constructor(rate: number | null) {
     this.rate = rate;
@@ -55,7 +56,7 @@ export class Pace {
     this.#passed = [...this.#passed.filter(({ atMs }) => atMs > nowMs - SECOND), { atMs: nowMs, calls: accepted }];
     if (this.rate === null) this.#watchUnpaced(refused > 0, toldToWait, nowMs);
     else if (refused === 0) this.#speedUp(this.rate, nowMs);
-    // Requests that were under way when the pause began bring no news.
+    // A request that was sent before the last pause was refused at the old rate, which has been cut already.
     else if (sentAtMs > this.#pause.beganAtMs) this.#slowDown(this.rate, toldToWait, nowMs);
   }
 
@@ -64,10 +65,10 @@ export class Pace {
   }
 
   #watchUnpaced(refused: boolean, toldToWait: boolean, nowMs: number): void {
-    this.#latestRefused = [...this.#latestRefused.slice(1 - LIMIT_SIGNS.among), refused];
+    this.#latestRefused = [...this.#latestRefused.slice(1 - THRESHOLD.requests), refused];
     if (!refused) return;
     this.#pauseFor(0, nowMs);
-    const needed = nowMs < this.#chanceUntilMs ? LIMIT_SIGNS.afterChance : LIMIT_SIGNS.usually;
+    const needed = nowMs < this.#randomUntilMs ? THRESHOLD.refusalsIfRandom : THRESHOLD.refusals;
     if (!toldToWait && this.#latestRefused.filter(Boolean).length < needed) return;
 
     this.#latestRefused = [];
@@ -82,9 +83,9 @@ export class Pace {
       return;
     this.#reviewedAtMs = nowMs;
     const raised = rate * (1 + this.#growth);
-    this.rate = raised > FASTEST ? null : raised;
+    this.rate = raised > MAX_RATE ? null : raised;
     this.#growth = Math.min(0.5, this.#growth * 1.5);
-    if (raised > 1.05 * (this.#descent?.fromRate ?? 0)) this.#descent = null;
+    if (raised > 1.05 * (this.#cutRun?.fromRate ?? 0)) this.#cutRun = null;
   }
 
   #slowDown(rate: number, toldToWait: boolean, nowMs: number): void {
@@ -94,16 +95,16 @@ export class Pace {
     }
     // A rate that will stay for long is not cut below what did get through.
     const fitting = this.#lastSecondCalls * (toldToWait ? 1 : CUT);
-    const lower = Math.max(SLOWEST, clamp(fitting, (rate * CUT) / 4, rate * CUT));
+    const lower = Math.max(MIN_RATE, clamp(fitting, (rate * CUT) / 4, rate * CUT));
     this.#pauseFor(0, nowMs);
-    // Under a true limit two cuts end the refusals. If slowing down much further does not, they are chance.
-    const cuts = (this.#descent?.cuts ?? 0) + 1;
-    this.#descent = { cuts, fromRate: this.#descent && cuts > 2 ? this.#descent.fromRate : lower };
-    const isChance = cuts >= 5 && lower < 0.6 * this.#descent.fromRate;
-    this.#restart(isChance ? null : lower, toldToWait ? FIRST_GROWTH_AFTER_WAIT : FIRST_GROWTH, nowMs);
-    if (!isChance) return;
-    this.#descent = null;
-    this.#chanceUntilMs = nowMs + CHANCE_MS;
+    // Under a true limit two cuts end the refusals. If slowing down much further does not, they are random, and pacing stops.
+    const cuts = (this.#cutRun?.cuts ?? 0) + 1;
+    this.#cutRun = { cuts, fromRate: this.#cutRun && cuts > 2 ? this.#cutRun.fromRate : lower };
+    const isRandom = cuts >= 5 && lower < 0.6 * this.#cutRun.fromRate;
+    this.#restart(isRandom ? null : lower, toldToWait ? FIRST_GROWTH_AFTER_WAIT : FIRST_GROWTH, nowMs);
+    if (!isRandom) return;
+    this.#cutRun = null;
+    this.#randomUntilMs = nowMs + RANDOM_FOR_MS;
   }
 
   #restart(rate: number | null, growth: number, nowMs: number): void {
