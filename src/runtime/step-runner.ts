@@ -1,6 +1,7 @@
 import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../core/errors.ts";
 import { Meter } from "../core/meter.ts";
 import { nowSeconds } from "../core/time.ts";
+import { backoff } from "../net/backoff.ts";
 import { openDatabase } from "../store/database.ts";
 import { isFenced } from "../store/errors.ts";
 import type { Commit, Progress } from "../store/progress.ts";
@@ -21,7 +22,7 @@ export type StepOutcome = StepResult & {
   heldBack?: boolean;
 };
 
-const MAX_BACKOFF_MS = 60_000;
+const BACKOFF = { baseMs: 1_000, maxMs: 60_000 };
 
 /** Runs a source's steps within their budget, and decides what follows one that throws. */
 export class StepRunner {
@@ -137,6 +138,6 @@ export class StepRunner {
     if (error instanceof QuotaError) return { status: "idle", heldBack: true };
     if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
     if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs };
-    return { status: "waiting", untilMs: Date.now() + Math.min(MAX_BACKOFF_MS, 500 * 2 ** failuresInARow) };
+    return { status: "waiting", untilMs: Date.now() + backoff(failuresInARow, BACKOFF) };
   }
 }

@@ -25,6 +25,7 @@ export const RULES: readonly FaultRule[] = [
   ],
   THROTTLED,
   ["refused", { statuses: [301, 302, 303, 307, 308, 401, 403] }],
+  ["behind", { wording: /beyond current head/i }],
   ["unsupported", { codes: [-32601] }],
   [
     "too-heavy",
