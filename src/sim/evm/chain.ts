@@ -6,7 +6,7 @@ import { loopModels } from "./loop/series.ts";
 import type { Model, Moment, Truth } from "./model.ts";
 import { networkOf } from "./networks.ts";
 import { withOverride } from "./overrides.ts";
-import type { ChainSpec } from "./spec.ts";
+import { type ChainSpec, covers } from "./spec.ts";
 import { createTimeline, type Timeline } from "./timeline.ts";
 import { walk } from "./walk.ts";
 
@@ -28,6 +28,9 @@ export interface Callable {
 export interface Chain extends Timeline {
   truth(seriesId: string, block: number): Truth;
   momentOf(block: number): Moment;
+  hasBlock(height: number): boolean;
+  /** The highest block at or below the height. */
+  blockUpTo(height: number): number;
   hasCode(address: string, block: number): boolean;
   resolve(address: string, calldata: string): Callable;
 }
@@ -37,6 +40,13 @@ export function createChain(spec: ChainSpec): Chain {
   const seed = derive(spec.seed ?? 0, `state ${spec.chainId}`);
   const deployBlocks = planDeployments(spec, timeline, seed);
   const deployBlockOf = (address: string): number => deployBlocks.get(address) ?? Infinity;
+  const contracts = new Map(spec.contracts?.map((contract) => [bare(contract.address), contract]));
+  const existence = (address: string) => {
+    const [deployBlock, destroyed] = [deployBlockOf(address), contracts.get(address)?.destroyed];
+    return (block: number) => block >= deployBlock && !destroyed?.some((range) => covers(range, block));
+  };
+  const emptyHeights = new Set(spec.emptyHeights);
+  const blockUpTo = (height: number): number => (emptyHeights.has(height) ? blockUpTo(height - 1) : height);
   const loop = loopModels(spec.series, seed, ({ address, startBlock }) =>
     timeline.millisOf(startBlock ?? deployBlockOf(bare(address))),
   );
@@ -52,13 +62,13 @@ export function createChain(spec: ChainSpec): Chain {
       (inner, override) => withOverride(inner, outputs, override),
       modelled ?? walk(derive(seed, key), outputs, decimals),
     );
-    const at = from(deployBlockOf(bare(address)), model);
+    const at = whileExists(existence(bare(address)), model);
     callables.set(key, { gas: overrides.find(({ gas }) => gas)?.gas ?? DEFAULT_GAS, at });
     for (const { id } of alike) models.set(id, at);
   }
   for (const { address, answers = {} } of spec.contracts ?? []) {
     for (const [calldata, data] of Object.entries(answers)) {
-      const at = from(deployBlockOf(bare(address)), () => ({ status: "fixed", data: bare(data) }) as const);
+      const at = whileExists(existence(bare(address)), () => ({ status: "fixed", data: bare(data) }) as const);
       callables.set(bare(address) + bare(calldata), { gas: DEFAULT_GAS, at });
     }
   }
@@ -66,23 +76,29 @@ export function createChain(spec: ChainSpec): Chain {
   const momentOf = (block: number): Moment => ({ block, ms: timeline.millisOf(block) });
   return {
     ...timeline,
+    blockAt: (time) => blockUpTo(timeline.blockAt(time)),
+    blockUpTo,
+    hasBlock: (height) => !emptyHeights.has(height),
     momentOf,
     truth(seriesId, block) {
       const model = models.get(seriesId);
       if (!model) throw new Error(`The simulated chain has no series "${seriesId}"`);
       return model(momentOf(block));
     },
-    hasCode: (address, block) => block >= deployBlockOf(address),
+    hasCode: (address, block) => existence(address)(block) && !contracts.get(address)?.precompile,
     resolve: (address, calldata) =>
       callables.get(address + calldata) ?? {
         gas: DEFAULT_GAS,
-        at: from(deployBlockOf(address), (): Truth => ({ status: "reverted", reason: null })),
+        at: whileExists(existence(address), (): Truth => ({ status: "reverted", reason: null })),
       },
   };
 }
 
-function from<Answer>(deployBlock: number, answer: (moment: Moment) => Answer): (moment: Moment) => Answer | Truth {
-  return (moment) => (moment.block < deployBlock ? { status: "no-code" } : answer(moment));
+function whileExists<Answer>(
+  exists: (block: number) => boolean,
+  answer: (moment: Moment) => Answer,
+): (moment: Moment) => Answer | Truth {
+  return (moment) => (exists(moment.block) ? answer(moment) : { status: "no-code" });
 }
 
 function planDeployments(spec: ChainSpec, timeline: Timeline, seed: number): Map<string, number> {

@@ -8,7 +8,16 @@ const POOLED_HASHES = 1024;
 /** A hash in JSON, with its quotes and comma. */
 const LISTED_HASH_LENGTH = 69;
 
+/** Which version of a block: the chain's own, that of the branch after a reorg, or an abandoned one. */
+export const BRANCHES = { first: 0, reorged: 1, stray: 2 };
+
+/** A hash ends in its branch and block, so that a node can look it up without storing anything. */
+export const parseHash = (text: string) => ({ branch: Number(text.at(-13)), block: Number(`0x${text.slice(-12)}`) });
+
 interface HeaderOptions {
+  branch: number;
+  parent: { block: number; branch: number };
+  millisecondTimestamps?: boolean;
   omitMilliTimestamp?: boolean;
   /** The chain has none to give, so the list is then empty. */
   wholeTransactions: boolean;
@@ -18,7 +27,8 @@ interface HeaderOptions {
 export function headerWriter(spec: ChainSpec): (moment: Moment, options: HeaderOptions) => string {
   const { transactionsPerBlock, hasMilliTimestamp } = networkOf(spec.chainId);
   const seed = derive(spec.seed ?? 0, `headers ${spec.chainId}`);
-  const blockHash = (block: number): string => (block < 0 ? word(0) : randomHex(hash(seed, block), 32));
+  const blockHash = (block: number, branch: number): string =>
+    block < 0 ? word(0) : randomHex(hash(seed, block), 32).slice(13) + branch + block.toString(16).padStart(12, "0");
   const filler = (name: string, bytes: number): string => `0x${randomHex(derive(seed, name), bytes)}`;
 
   const pool = Array.from({ length: POOLED_HASHES }, (_, index) => `"${filler(`${index}`, 32)}"`).join(",");
@@ -37,15 +47,15 @@ export function headerWriter(spec: ChainSpec): (moment: Moment, options: HeaderO
     uncles: [],
   }).slice(1, -1);
 
-  return ({ block, ms }, { omitMilliTimestamp, wholeTransactions }) => {
+  return ({ block, ms }, { branch, parent, millisecondTimestamps, omitMilliTimestamp, wholeTransactions }) => {
     const count = Math.round(transactionsPerBlock * (0.5 + uniform(seed + 1, block)));
     const first = Math.floor(uniform(seed + 2, block) * (POOLED_HASHES - count));
     const transactions = pool.slice(first * LISTED_HASH_LENGTH, (first + count) * LISTED_HASH_LENGTH - 1);
     const own = JSON.stringify({
       number: hex(block),
-      hash: `0x${blockHash(block)}`,
-      parentHash: `0x${blockHash(block - 1)}`,
-      timestamp: hex(Math.floor(ms / 1000)),
+      hash: `0x${blockHash(block, branch)}`,
+      parentHash: `0x${blockHash(parent.block, parent.branch)}`,
+      timestamp: hex(millisecondTimestamps ? ms : Math.floor(ms / 1000)),
       milliTimestamp: hasMilliTimestamp && !omitMilliTimestamp ? hex(ms) : undefined,
       // BNB Chain keeps the milliseconds here too.
       mixHash: `0x${word(hasMilliTimestamp ? ms % 1000 : 0)}`,

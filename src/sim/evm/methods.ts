@@ -5,7 +5,8 @@ import { bare, word } from "./abi.ts";
 import type { Chain } from "./chain.ts";
 import { createExecutor, type Environment, isMulticall } from "./executor.ts";
 import { ERRORS, missingStateError } from "./faults.ts";
-import { headerWriter } from "./header.ts";
+import { BRANCHES, headerWriter, parseHash } from "./header.ts";
+import type { Moment } from "./model.ts";
 import { networkOf } from "./networks.ts";
 import type { FlakyKind, NodeOptions, PrunedStyle } from "./options.ts";
 import { type Answer, hexResult, quantity, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
@@ -21,12 +22,14 @@ export interface View {
 
 /** How a state read answers, and how it answers when missing state is passed off as an answer. */
 interface StateReader {
-  read(block: number): Answer;
+  read(block: number, branch: number): Answer;
   blank: Answer;
   reverted?: Answer;
 }
 
 const EMPTY = hexResult("");
+const NULL_ROUND = { code: 12, message: "requested epoch was a null round" };
+const UNHEARD_OF = { code: -32077, message: "the shard has left the building" };
 const GAS_CAP = 50_000_000;
 /** Far enough that the timestamp differs even on the fastest chain. */
 const WRONG_BLOCK_DISTANCE = 7;
@@ -44,15 +47,22 @@ export function createMethods(
   const writeHeader = headerWriter(spec);
   const { finalityDepth } = networkOf(spec.chainId);
 
-  function blockOf(tag: unknown, { head, options: { finality } }: View): number | RpcError {
+  function blockOf(tag: unknown, { head, options: { finality, callsByHash } }: View): number | RpcError {
+    if (isByHash(tag) && callsByHash === "refused") return ERRORS.invalidParams;
+    if (isByHash(tag)) return callsByHash === "ignored" ? head : parseHash(tag.blockHash).block;
     if (tag === undefined || tag === "latest" || tag === "pending") return head;
     if (tag === "earliest") return 0;
     if (tag === "finalized" || tag === "safe") {
       if (typeof finality === "string") return ERRORS[finality];
       const depth = tag === "safe" ? Math.ceil(finalityDepth / 2) : finalityDepth;
-      return Math.max(0, Math.min(head - depth, finality?.stalledAt ?? Infinity));
+      return chain.blockUpTo(Math.max(0, Math.min(head - depth, finality?.stalledAt ?? Infinity)));
     }
     return typeof tag === "string" && /^0x(0|[1-9a-f][0-9a-f]*)$/i.test(tag) ? Number(tag) : ERRORS.invalidParams;
+  }
+
+  function momentOn(block: number, branch: number, { options }: View): Moment {
+    const shiftSeconds = branch === BRANCHES.stray ? (options.stray?.shiftSeconds ?? 0) : 0;
+    return { block, ms: chain.millisOf(block) + shiftSeconds * 1000 };
   }
 
   function header(tag: unknown, wholeTransactions: boolean, view: View): Answer {
@@ -60,8 +70,16 @@ export function createMethods(
     if (typeof block !== "number") return block;
     if (block > view.head || view.strikes("nullHeader")) return "null";
     if (prunedStyle(block, view) === "history-unavailable") return ERRORS.historyUnavailable;
-    const { omitMilliTimestamp } = view.options;
-    return writeHeader(chain.momentOf(perhapsWrong(block, view)), { omitMilliTimestamp, wholeTransactions });
+    if (!chain.hasBlock(block)) return NULL_ROUND;
+    const { omitMilliTimestamp, millisecondTimestamps } = view.options;
+    const [branch, parent] = [branchServed(tag, block, view), chain.blockUpTo(block - 1)];
+    return writeHeader(momentOn(perhapsWrong(block, view), branch, view), {
+      branch,
+      parent: { block: parent, branch: canonicalBranch(parent, view) },
+      omitMilliTimestamp,
+      millisecondTimestamps,
+      wholeTransactions,
+    });
   }
 
   function state(tag: unknown, view: View, { read, blank, reverted = blank }: StateReader): Answer {
@@ -69,53 +87,62 @@ export function createMethods(
     const block = options.answersFromLatest ? head : blockOf(tag, view);
     if (typeof block !== "number") return block;
     if (block > head || view.strikes("headerNotFound")) return ERRORS.headerNotFound;
+    if (!chain.hasBlock(block)) return NULL_ROUND;
     if (block > head - (options.stateLagBlocks ?? 0)) return blank;
 
     const broken = options.brokenBlocks?.find((range) => covers(range, block))?.style;
     if (broken === "hang") throw new RequestFailure("hang");
     if (broken === "http-500") throw new RequestFailure(textReply(500, "Internal Server Error"));
-    if (broken || view.strikes("missingTrieNode")) return missingStateError("missing-trie-node", block);
+    const scattered = block % (options.prunedEvery ?? Infinity) === 0 && block > 0;
+    if (broken || scattered || view.strikes("missingTrieNode")) return missingStateError("missing-trie-node", block);
 
     const pruned = prunedStyle(block, view);
     if (pruned === "empty-result") return blank;
     if (pruned === "execution-reverted") return reverted;
-    return pruned ? missingStateError(pruned, block) : read(block);
+    if (pruned === "unheard-of") return UNHEARD_OF;
+    return pruned ? missingStateError(pruned, block) : read(block, branchServed(tag, block, view));
   }
 
-  function environment(block: number, gas: number, { options, head }: View): Environment {
+  function environment(block: number, branch: number, gas: number, view: View): Environment {
+    const { options, head } = view;
     const { lying = false, timestampSkewSeconds = 0 } = options;
-    const moment = chain.momentOf(block);
-    const time = Math.floor(moment.ms / 1000);
+    const moment = momentOn(block, branch, view);
+    const time = options.millisecondTimestamps ? moment.ms : Math.floor(moment.ms / 1000);
     return {
       moment,
       number: options.l1BlockNumbers ? Math.max(0, Math.floor((time - BEACON_GENESIS) / 12)) : block,
       timestamp: (options.latestTimestampInCalls ? chain.timeOf(head) : time) + timestampSkewSeconds,
       hasArbSys: options.l1BlockNumbers ?? false,
       gas: Math.min(gas, options.gasCap ?? GAS_CAP),
-      lying: typeof lying === "boolean" ? lying : covers(lying, block),
+      lying: branch !== BRANCHES.first || (typeof lying === "boolean" ? lying : covers(lying, block)),
       maxSubCalls: options.timeoutAfterSubCalls ?? Infinity,
     };
   }
 
-  function clock(block: number, view: View): Answer {
-    const { number, timestamp } = environment(block, GAS_CAP, view);
+  function clock(block: number, branch: number, view: View): Answer {
+    const { number, timestamp } = environment(block, branch, GAS_CAP, view);
     return hexResult(word(number) + word(timestamp));
   }
 
   function call(transaction: unknown, tag: unknown, view: View): Answer {
     const { to, input, data = input ?? "0x", gas } = (transaction ?? {}) as Record<string, string | undefined>;
     if (to === undefined && data === CLOCK_CODE)
-      return state(tag, view, { blank: EMPTY, read: (block) => clock(block, view) });
+      return state(tag, view, { blank: EMPTY, read: (block, branch) => clock(block, branch, view) });
     if (!isAddress(to)) return ERRORS.invalidParams;
     const [target, calldata] = [bare(to), data.slice(2)];
     return state(tag, view, {
       blank: EMPTY,
       reverted: ERRORS.reverted,
-      read(asked) {
+      read(asked, branch) {
         if (view.strikes("emptyResult")) return EMPTY;
         const relayed = isMulticall(target, calldata);
-        const seen = environment(relayed ? perhapsWrong(asked, view) : asked, Number(gas ?? Infinity), view);
-        return execute(target, calldata, relayed && view.options.multicallLies ? { ...seen, lying: true } : seen);
+        const seen = environment(relayed ? perhapsWrong(asked, view) : asked, branch, Number(gas ?? Infinity), view);
+        const { multicallLies, revertsAsResults, maxResultBytes = Infinity } = view.options;
+        const answer = execute(target, calldata, relayed && multicallLies ? { ...seen, lying: true } : seen);
+        if (typeof answer !== "string") return revertsAsResults && answer.data ? `"${answer.data}"` : answer;
+        const bytes = (answer.length - EMPTY.toString().length) / 2;
+        const message = `call returned result on length ${bytes} exceeding limit ${maxResultBytes}`;
+        return bytes > maxResultBytes ? { code: -32000, message } : answer;
       },
     });
   }
@@ -145,6 +172,11 @@ export function createMethods(
         return quantity(view.head);
       case "eth_getBlockByNumber":
         return header(first, second === true, view);
+      case "eth_getBlockByHash":
+        return header({ blockHash: first }, second === true, {
+          ...view,
+          options: { ...view.options, callsByHash: undefined },
+        });
       case "eth_call":
         return call(first, second, view);
       case "eth_getCode":
@@ -157,10 +189,23 @@ export function createMethods(
   };
 }
 
-function prunedStyle(block: number, { head, options: { prunedBelow } }: View): PrunedStyle | undefined {
+function prunedStyle(block: number, { head, options: { prunedBelow } }: View): PrunedStyle | "unheard-of" | undefined {
   if (!prunedBelow) return undefined;
   const oldest = prunedBelow.block < 0 ? head + prunedBelow.block : prunedBelow.block;
   return block < oldest ? prunedBelow.style : undefined;
+}
+
+function isByHash(tag: unknown): tag is { blockHash: string } {
+  return typeof tag === "object" && tag !== null && "blockHash" in tag;
+}
+
+function canonicalBranch(block: number, { options }: View): number {
+  return block >= (options.reorgedFrom ?? Infinity) ? BRANCHES.reorged : BRANCHES.first;
+}
+
+function branchServed(tag: unknown, block: number, view: View): number {
+  if (isByHash(tag)) return parseHash(tag.blockHash).branch;
+  return block === view.options.stray?.block ? BRANCHES.stray : canonicalBranch(block, view);
 }
 
 function perhapsWrong(block: number, view: View): number {

@@ -12,6 +12,20 @@ export interface NodeOptions {
   headJitterBlocks?: number;
   /** The newest blocks have a header but no state yet, and calls there give `0x`. */
   stateLagBlocks?: number;
+  /** Headers give their time in milliseconds. */
+  millisecondTimestamps?: boolean;
+  /** From this block on, the chain has been replaced by a branch whose integers are half a percent lower. */
+  reorgedFrom?: number;
+  /** Asked for by number, this block is one of an abandoned branch, with lower integers and perhaps another time. */
+  stray?: { block: number; shiftSeconds?: number };
+  /** A block hash in place of a number (EIP-1898) is refused, or taken to mean the head. */
+  callsByHash?: "refused" | "ignored";
+  /** A plain call's revert data comes as its result, as from old geth and Ganache. */
+  revertsAsResults?: boolean;
+  /** A call with a longer result fails, in Erigon's words. */
+  maxResultBytes?: number;
+  /** Reading state fails at every block whose number is a multiple of this. */
+  prunedEvery?: number;
   /** The `finalized` and `safe` tags fail in one of two wordings, or stop at a block. */
   finality?: "unknown-block" | "not-found" | { stalledAt: number };
   /** What `eth_chainId` reports. */
@@ -37,8 +51,8 @@ export interface NodeOptions {
   shuffleReplies?: boolean;
   stringIds?: boolean;
 
-  /** A negative block counts back from the head: -128 is a full node. */
-  prunedBelow?: { block: number; style: PrunedStyle };
+  /** A negative block counts back from the head: -128 is a full node. "unheard-of" is a wording that no client can know. */
+  prunedBelow?: { block: number; style: PrunedStyle | "unheard-of" };
   /** Reading state there fails; "http-500" and "hang" take the rest of the request with them. */
   brokenBlocks?: (BlockRange & { style: "missing-trie-node" | "http-500" | "hang" })[];
   /** State is read at the head, whichever block is asked for. */

@@ -14,6 +14,8 @@ export interface ChainSpec {
   multicallBlock?: number | null;
   /** Recorded blocks that the timeline passes through exactly. */
   anchors?: Anchor[];
+  /** Heights that have no block, like Filecoin's null rounds. */
+  emptyHeights?: number[];
 }
 
 export interface SimSeries {
@@ -49,6 +51,10 @@ export interface SimContract {
   deployBlock?: number;
   /** Calldata to return data, both in hex. */
   answers?: Record<string, string>;
+  /** Where it has been destroyed, and not yet deployed again. */
+  destroyed?: BlockRange[];
+  /** It answers calls without having code. */
+  precompile?: boolean;
 }
 
 export interface TimelineSpec {
