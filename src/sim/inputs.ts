@@ -6,7 +6,7 @@ import { isGrid } from "../sync/grid/series.ts";
 export function simulationInputs(sources: readonly Source[]): string[] {
   const inputs = sources.flatMap((source) => [
     `${source.id} ${source.identity}`,
-    ...(isGrid(source) ? source.series.map(({ track, decimals }) => `${track} ${decimals}`) : []),
+    ...(isGrid(source) ? source.series.map(({ coverageKey, decimals }) => `${coverageKey} ${decimals}`) : []),
   ]);
   // Stellar sources may share a network, so a change to any of them changes the history of all.
   const stellar = sources.filter(isSoroban).map(({ startLedger, contracts }) => `${startLedger} ${contracts}`);

@@ -5,7 +5,8 @@ import { evm } from "../../src/chains/evm/state/source.ts";
 import { createChain } from "../../src/sim/evm/chain.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
 import { SHAPES } from "../../src/sim/evm/shapes.ts";
-import { reconcile, withSpans } from "../../src/sync/grid/state.ts";
+import { reconcile } from "../../src/sync/grid/config-change.ts";
+import { withSpans } from "../../src/sync/grid/state.ts";
 import { address, view } from "../sim/fixtures.ts";
 import { NOW, rig, timed } from "./rig.ts";
 
@@ -19,7 +20,7 @@ async function callsPerPoint({ seed, timeline, ...config }, hours) {
   const series = [{ id: "x", address: address(1), call: view("x()"), decimals: 0, startBlock: first }];
   const source = evm({ id: "chain", rpcUrlsVar: "URLS", series, ...config });
   const span = { firstBlock: first, from: chain.timeOf(first), until: null };
-  const state = withSpans(reconcile(null, source, 0), new Map([[source.series[0].track, span]]));
+  const state = withSpans(reconcile(null, source, 0), new Map([[source.series[0].coverageKey, span]]));
   const { rpc, node } = rig(chainFor(source, { seed, timeline }));
 
   const blocks = [];

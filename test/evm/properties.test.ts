@@ -122,6 +122,19 @@ describe("an output", () => {
       }),
     ));
 
+  test.each([
+    ["uint256[]", [7n, 8n], { "[0]": "7", 0: "7", "[1]": "8", "0.0": "7", "0[1]": "8" }],
+    ["uint256[2]", [7n, 8n], { "[0]": "7", 0: "7", "[1]": "8" }],
+    ["uint256[][2]", [[7n, 8n], [9n]], { "[0][0]": "7", "[0][1]": "8", "[1][0]": "9" }],
+    ["(uint8 a, uint8 b)[]", [[7, 8]], { "[0].a": "7", "[0].b": "8", "[0][1]": "8" }],
+    ["(uint8 a, uint8 b)", [7, 8], { 0: "7", 1: "8", "0.1": "8" }],
+  ])("that is a lone %s needs no index of its own", (type, value, expected) => {
+    const outputs = parseAbiParameters(type);
+    const data = encodeAbiParameters(outputs, [value]);
+    for (const [path, raw] of Object.entries(expected))
+      expect(selectOutput(outputs, path).decode(data), path).toBe(raw);
+  });
+
   test("that does not fit its type is undecodable, and never cut to size", () =>
     fc.assert(
       fc.property(fc.integer({ min: 1, max: 31 }), fc.bigInt({ min: 0n, max: 2n ** 200n }), (bytes, excess) => {

@@ -43,7 +43,7 @@ async function twoCalls(spoil) {
     const { status, items } = batches++ === 0 ? spoil(calls.map(answer)) : { items: calls.map(answer) };
     return { status, body: JSON.stringify(items) };
   });
-  const calls = () => [1, 2].map((number) => plainCall(rpc, 5, { target: address(number), data: "0x" }));
+  const calls = () => [1, 2].map((number) => plainCall(rpc, { block: 5 }, { target: address(number), data: "0x" }));
   return (await timed(rpc, () => Promise.all(calls()))).result;
 }
 

@@ -47,7 +47,7 @@ export class GridView {
 
   /** All that decides which stored readings count as these series' points, and how they are shown. */
   recipeOf(series: readonly Series[]): unknown {
-    return [this.source.interval, series.map((one) => [describeSeries(one), one.track, this.spanOf(one)])];
+    return [this.source.interval, series.map((one) => [describeSeries(one), one.coverageKey, this.spanOf(one)])];
   }
 
   isActive(series: Series, block: number): boolean {

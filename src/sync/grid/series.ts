@@ -7,7 +7,7 @@ export interface Series {
   /** A hash of what is called and which output is taken. Readings are stored under it, so a rename costs nothing. */
   key: string;
   /** The key and the blocks wanted. Coverage is kept under it, so a longer history is noticed as missing. */
-  track: string;
+  coverageKey: string;
   contract: string;
   /** Such as `balanceOf(address)`. */
   call: string;
@@ -25,6 +25,8 @@ export interface GridSource extends Source<GridState> {
   readonly kind: "grid";
   /** Seconds between points. */
   readonly interval: number;
+  /** How long after its instant a point falls due. Null for the setting `FINALITY_SECONDS`. */
+  readonly finalitySeconds: number | null;
   readonly series: readonly Series[];
 }
 
@@ -38,6 +40,6 @@ export function overrideInterval(sources: readonly Source[], env: { GRID_INTERVA
 }
 
 /** A series as the API and the files list it. */
-export function describeSeries({ id, source, contract, call, args, decimals, unit, description }: Series) {
-  return { id, source, contract, call, args, decimals, unit, description };
+export function describeSeries({ id, source, contract, call, args, output, decimals, unit, description }: Series) {
+  return { id, source, contract, call, args, output, decimals, unit, description };
 }

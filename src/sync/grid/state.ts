@@ -1,13 +1,26 @@
-import { mapValues, pickBy } from "es-toolkit";
-import { intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
-import { type GridAudit, withRepairs } from "./audit.ts";
-import { pointsWithin, rangesOf } from "./grid.ts";
-import type { GridSource, Series } from "./series.ts";
+import { mapValues } from "es-toolkit";
+import { contains, intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
+import { rangesOf } from "./grid.ts";
+import type { Series } from "./series.ts";
 
 /** A block and its timestamp. */
 export interface BlockTime {
   block: number;
   time: number;
+}
+
+/** The newest block seen. */
+export interface Head extends BlockTime {
+  /** Points up to this time are final, and may be read. */
+  horizon: number;
+  finalizedBlock?: number;
+}
+
+/** The first block after a stored point. While the chain still has it, that point and all before it stand. */
+export interface Anchor {
+  ts: number;
+  block: number;
+  hash: string;
 }
 
 /** Where a series' blocks lie in time. */
@@ -19,108 +32,121 @@ export interface Span {
   /** Points from this time on are not. Null while the end block, if there is one, lies ahead. */
   until: number | null;
   /**
-   * Set when `from` is not the time of the first block: that block lies `ahead`, or it is `unknown`, so that
-   * current values are being read while the length of the history is still in doubt.
+   * Set when `from` is not the time of the first block, because that block lies `ahead`; or is `unknown`, and only
+   * current values are being read; or is `impossible` on this chain, as `GridState.spanFault` explains.
    */
-  doubt?: "ahead" | "unknown";
+  provisional?: "ahead" | "unknown" | "impossible";
 }
 
-/** Series that joined the config together, and so hold the same points. */
-export interface Cohort {
+/** Series that joined the config together, and so have the same points stored. */
+export interface SeriesGroup {
   /** History that was already due at this time is due from this time. Zero for the series of the first sync. */
   addedAt: number;
-  /** By track. Null until the chain has been asked. */
+  /** By `Series.coverageKey`. Null until the chain has been asked. */
   spans: Record<string, Span | null>;
   /** Points whose rows hold a reading of every member that is active at their block. */
-  held: Ranges;
-  /** Points that it lacks, and that an operator has given up on. */
+  stored: Ranges;
+  /** Points that the group lacks, and that an operator has given up on. */
   lost: Ranges;
+}
+
+/** Points that some series lacked when their blocks were changed in the config. Those now left out are lost. */
+export interface Abandoned {
+  /** Of `Series.key`. */
+  keys: string[];
+  points: Ranges;
+}
+
+/** The latest audit of a grid, and what any audit has found that is not settled yet. */
+export interface GridAudit {
+  at: number;
+  /** Points still to compare. */
+  left: Ranges;
+  checked: number;
+  unchecked: string[];
+  /** Points that differ from what a node says. */
+  wrong: Ranges;
+  /** How the first few of the wrong points differ. */
+  findings: { ts: number; text: string }[];
+  /** An operator asked for this audit, and it replaces no point. */
+  reportOnly?: boolean;
 }
 
 export interface GridState {
   interval: number;
-  cohorts: Cohort[];
+  /** How long after its instant a point falls due. */
+  finalitySeconds: number;
+  groups: SeriesGroup[];
+  abandoned: Abandoned[];
   /** Whether the first sync has ever ended. */
   synced: boolean;
-  /** The newest block seen, and the newest instant that it made final. */
-  head: (BlockTime & { horizon: number }) | null;
-  /** Points that could not be read. They wait for `retryAt`, so that they hold back no others. */
+  head: Head | null;
+  /** Oldest first, and further apart the older they are. */
+  anchors: Anchor[];
+  /** Missing points in these ranges could not be read. They wait for `retryAt`, so that they hold back no others. */
   failed: Ranges;
   retryAt: number;
   retries: number;
-  /** The latest reason for `failed`, or for a span in doubt. */
+  /** The latest reason for `failed`, or for a span that is unknown. */
   failure: string | null;
-  /** Held points that an operator wants read again, from scratch. */
+  /** Why a span is impossible. */
+  spanFault: string | null;
+  /** Why the chain's clock cannot be squared with ours. */
+  clockFault: string | null;
+  /** Stored points that are to be read again, from scratch. */
   rereads: Ranges;
+  /** Those of `rereads` whose blocks a reorg may have replaced. */
+  reorged: Ranges;
   audit: GridAudit | null;
   /** A hash of the rows in the `series` table. */
   catalogue: string | null;
 }
 
 export function emptyState(interval: number): GridState {
-  const nothingFailed = { failed: [], retryAt: 0, retries: 0, failure: null };
   return {
     interval,
-    cohorts: [],
+    finalitySeconds: 0,
+    groups: [],
+    abandoned: [],
     synced: false,
     head: null,
+    anchors: [],
+    failed: [],
+    retryAt: 0,
+    retries: 0,
+    failure: null,
+    spanFault: null,
+    clockFault: null,
     rereads: [],
+    reorged: [],
     audit: null,
     catalogue: null,
-    ...nothingFailed,
   };
 }
 
-/** A coarser grid keeps what it shares with the old one. Any other finds the rows that it can reuse as it goes. */
-function regrid(state: GridState, interval: number): GridState {
-  if (state.interval === interval) return state;
-  const convert = (points: Ranges) => pointsWithin(points, interval);
-  const cohorts = state.cohorts.map((cohort) => ({
-    ...cohort,
-    held: interval % state.interval === 0 ? convert(cohort.held) : [],
-    lost: convert(cohort.lost),
-  }));
-  // Disputed rows are read again, since the findings speak of the old grid.
-  const rereads = convert(union(state.rereads, state.audit?.wrong ?? []));
-  return { ...state, interval, cohorts, rereads, audit: null, failed: [] };
-}
-
 /** The points that have a row. */
-export const heldPoints = (state: GridState): Ranges => union(...state.cohorts.map(({ held }) => held));
+export const storedPoints = (state: GridState): Ranges => union(...state.groups.map(({ stored }) => stored));
 
-/** Brings stored state in line with today's config: drops the series that left it, and adds those that joined. */
-export function reconcile(stored: GridState | null, source: GridSource, addedAt: number): GridState {
-  const state = regrid(stored ?? emptyState(source.interval), source.interval);
-  const tracks = new Set(source.series.map(({ track }) => track));
-  const known = new Set(state.cohorts.flatMap(({ spans }) => Object.keys(spans)));
-  const joined = [...tracks.difference(known)];
-  if (joined.length === 0 && known.size === tracks.size) return state;
+/** Whether the length of the series' history is not known. */
+export const isUnplaced = (span: Span | null): boolean =>
+  !span || span.provisional === "unknown" || span.provisional === "impossible";
 
-  const cohorts: Cohort[] = [
-    ...state.cohorts.map((cohort) => ({
-      ...cohort,
-      spans: pickBy(cohort.spans, (_, track) => tracks.has(track)) as Cohort["spans"],
-    })),
-    {
-      addedAt: state.synced ? addedAt : 0,
-      spans: Object.fromEntries(joined.map((track) => [track, null])),
-      held: [],
-      lost: [],
-    },
-  ];
-  return { ...state, retryAt: 0, cohorts: cohorts.filter(({ spans }) => Object.keys(spans).length > 0) };
-}
-
-export function spanOf(state: GridState | null, series: Series): Span | null {
-  return state?.cohorts.find(({ spans }) => series.track in spans)?.spans[series.track] ?? null;
+export function spanOf(state: GridState | null, { coverageKey }: Series): Span | null {
+  return state?.groups.find(({ spans }) => coverageKey in spans)?.spans[coverageKey] ?? null;
 }
 
 export function withSpans(state: GridState, found: ReadonlyMap<string, Span>): GridState {
-  const cohorts = state.cohorts.map((cohort) => ({
-    ...cohort,
-    spans: mapValues(cohort.spans, (span, track) => found.get(track) ?? span),
+  const groups = state.groups.map((group) => ({
+    ...group,
+    spans: mapValues(group.spans, (span, coverageKey) => found.get(coverageKey) ?? span),
   }));
-  return { ...state, cohorts };
+  return { ...state, groups };
+}
+
+/** The audit without its findings about these points. */
+export function withoutFindings(audit: GridAudit, points: Ranges): GridAudit {
+  const findings = audit.findings.filter(({ ts }) => !contains(points, ts));
+  return { ...audit, wrong: subtract(audit.wrong, points), findings };
 }
 
 /** Sampling a point settles it for every series, whichever of them it was missing from. */
@@ -128,13 +154,14 @@ export function withOutcomes(state: GridState, stored: readonly number[], failed
   const done = rangesOf(stored, state.interval);
   return {
     ...state,
-    cohorts: state.cohorts.map((cohort) => ({
-      ...cohort,
-      held: union(cohort.held, done),
-      lost: subtract(cohort.lost, done),
+    groups: state.groups.map((group) => ({
+      ...group,
+      stored: union(group.stored, done),
+      lost: subtract(group.lost, done),
     })),
     rereads: subtract(state.rereads, done),
-    audit: state.audit && withRepairs(state.audit, intersect(state.rereads, done)),
+    reorged: subtract(state.reorged, done),
+    audit: state.audit && withoutFindings(state.audit, intersect(state.rereads, done)),
     failed: union(subtract(state.failed, done), rangesOf(failed, state.interval)),
   };
 }

@@ -1,13 +1,21 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { seconds } from "../support/clock.ts";
 import { advance } from "../support/deployment.ts";
-import { blockHoursAgo, expectTruth, expectWhole, HOUR, hoursAgo, lastHours, storedPoints } from "../support/evm.ts";
+import {
+  blockHoursAgo,
+  expectTruth,
+  expectWhole,
+  HOUR,
+  hoursAgo,
+  lastHours,
+  NO_AUDIT,
+  storedPoints,
+} from "../support/evm.ts";
 import { hastenTimers } from "../support/timers.ts";
 import { hour, INDEX_ONLY, indexed, survives } from "./support.ts";
 
 beforeAll(() => hastenTimers(1_000));
 
-const NO_AUDIT = { AUDIT_POINTS: "0" };
 const SPACED = { minBlockSpacing: { seconds: 12 } };
 const block = blockHoursAgo(5);
 

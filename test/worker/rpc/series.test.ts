@@ -8,6 +8,7 @@ import {
   expectWhole,
   HOUR,
   lastHours,
+  NO_AUDIT,
   storedPoints,
   tokenSeries,
 } from "../support/evm.ts";
@@ -35,8 +36,8 @@ describe("gas", () => {
   test("is not blamed for a bare revert, which costs one call to confirm", async () => {
     const chain = { overrides: { c1: { reverts: [{ from: 0 }] } } };
     const [clean, reverting] = [
-      await survives({ hours: 20, series: counters(3) }),
-      await survives({ hours: 20, series: counters(3), chain }),
+      await survives({ hours: 20, series: counters(3), variables: NO_AUDIT }),
+      await survives({ hours: 20, series: counters(3), chain, variables: NO_AUDIT }),
     ];
     expect(reverting.stats[0].calls - clean.stats[0].calls).toBe(20);
   });

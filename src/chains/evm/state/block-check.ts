@@ -1,10 +1,13 @@
-import type { RpcClient } from "../rpc/client.ts";
+import { BudgetSpentError } from "../../../core/errors.ts";
+import { Fault, RpcError } from "../../../net/fault.ts";
+import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { Fault } from "../rpc/faults.ts";
-import { fetchHeader, type Header } from "./chain.ts";
+import { type BlockRef, fetchAroundEmptyHeight, fetchHeader, type Header, nullIfFailed } from "./chain.ts";
+import { notesOn } from "./endpoint-notes.ts";
 import type { Clock } from "./multicall.ts";
-import type { EvmSource } from "./source.ts";
 import type { Timeline } from "./timeline.ts";
+
+export type BlockCheckMode = "number-and-time" | "number" | "none";
 
 /** No chain puts this many blocks into one second, so a number this far off is another chain's, as on Arbitrum. */
 const FOREIGN_NUMBER = 1_000;
@@ -15,15 +18,18 @@ const NEAR_HEAD_SECONDS = 600;
 /** On some chains a call sees a time that is slightly off. This many matches with a header rule that out. */
 const CHECKS_TO_TRUST = 3;
 
-/** Holds the block number and time that a call saw against the block that it was meant to run in. */
+const otherBranch = (block: number): Fault =>
+  new Fault("flaky", `its block ${block} does not fit the blocks around it: a reorg, or a node on another branch`);
+
+/** Makes sure that headers are of one chain, and that a call ran in the block that it was meant for. */
 export class BlockCheck {
   readonly #rpc: RpcClient;
-  readonly #mode: EvmSource["blockCheck"];
+  readonly #mode: BlockCheckMode;
   readonly #timeline: Timeline;
   readonly #head: Header;
   #numberIsForeign = false;
 
-  constructor(rpc: RpcClient, mode: EvmSource["blockCheck"], timeline: Timeline, head: Header) {
+  constructor(rpc: RpcClient, mode: BlockCheckMode, timeline: Timeline, head: Header) {
     this.#rpc = rpc;
     this.#mode = mode;
     this.#timeline = timeline;
@@ -35,21 +41,65 @@ export class BlockCheck {
     return this.#mode === "number-and-time" && !this.#numberIsForeign;
   }
 
-  async header(block: number): Promise<Header> {
-    const add = (header: Header) => {
-      if (!this.#timeline.add(header)) throw new Fault("flaky", `the time of block ${block} contradicts other blocks'`);
+  /** The block at this height or, if there is none, the next. */
+  async header(height: number): Promise<Header> {
+    return this.#timeline.get(height) ?? this.#fetch(this.#rpc, height);
+  }
+
+  async successor(block: number): Promise<Header> {
+    return this.#timeline.successor(block) ?? this.#fetch(this.#rpc, block + 1);
+  }
+
+  /** The block's hash according to its successor, if that has been fetched. */
+  knownHash(block: number): BlockRef["hash"] {
+    return this.#timeline.successor(block)?.parentHash ?? undefined;
+  }
+
+  /**
+   * Sends a call by the block's hash where that is known, since by number a node may answer from an abandoned branch.
+   * A node that does not take hashes (EIP-1898) is asked by number, and must show a header with that hash.
+   */
+  async send<T>(block: number, callAt: (at: BlockRef) => Call<T>): Promise<T> {
+    const hash = this.knownHash(block);
+    if (!hash) return this.#rpc.call(callAt({ block }));
+
+    const attempt = (byHash: boolean) => {
+      const call = callAt(byHash ? { block, hash } : { block });
+      const accept = async (result: unknown, endpoint: Endpoint) => {
+        if (!byHash) await asOneAttempt(this.#confirmHash(endpoint, block, hash));
+        const answer = await call.accept(result, endpoint);
+        notesOn(endpoint).takesHashes ||= byHash;
+        return answer;
+      };
+      return this.#rpc.call({ ...call, accept });
     };
-    return this.#timeline.get(block) ?? fetchHeader(this.#rpc, block, add);
+    const support = () => this.#rpc.endpoints.map((endpoint) => notesOn(endpoint).takesHashes);
+    if (support().includes(false)) return attempt(false);
+    try {
+      return await attempt(true);
+    } catch (error) {
+      const mayBeTheHash =
+        error instanceof RpcError && !["stalled", "timed-out", "too-heavy"].includes(error.fault.kind);
+      if (!mayBeTheHash || support().every(Boolean)) throw error;
+      return attempt(false).catch((second: unknown) => {
+        throw second instanceof BudgetSpentError ? error : second;
+      });
+    }
   }
 
   /** Throws a fault unless the call ran in the block. Afterwards the timeline holds the block. */
-  async confirm(block: number, seen: Clock, endpoint: Endpoint): Promise<void> {
+  async confirm({ block, hash }: BlockRef, seen: Clock, endpoint: Endpoint): Promise<void> {
     const rightNumber = seen.block === block;
-    const trusted = this.#mode === "number-and-time" && endpoint.clockChecks >= CHECKS_TO_TRUST;
+    const checksTime = this.#mode === "number-and-time";
+    const trusted = checksTime && endpoint.clockChecks >= CHECKS_TO_TRUST;
     const plainlyOld = seen.time < this.#head.time - NEAR_HEAD_SECONDS;
-    if (trusted && rightNumber && plainlyOld && this.#timeline.add({ block, time: seen.time })) return;
+    if (trusted && rightNumber && plainlyOld && this.#timeline.add({ block, hash, time: seen.time })) return;
 
-    const { time } = await this.header(block);
+    let { time } = await this.header(block);
+    // The endpoint's own header tells a block that has been replaced from a call that sees a wrong time.
+    if (checksTime && rightNumber && time !== seen.time) {
+      time = (await asOneAttempt(this.#fetch(this.#rpc.via(endpoint), block))).time;
+    }
     const rightTime = time === seen.time;
     if (rightNumber) endpoint.clockChecks = rightTime ? Math.min(CHECKS_TO_TRUST, endpoint.clockChecks + 1) : 0;
     const foreignNumber = rightTime && Math.abs(seen.block - block) > FOREIGN_NUMBER;
@@ -62,5 +112,37 @@ export class BlockCheck {
         ? `the call saw a time that is not its block's. If all calls on this chain are slightly off, set blockCheck: "number"`
         : "it answered from another block, so it cannot be trusted with history",
     );
+  }
+
+  async #confirmHash(endpoint: Endpoint, block: number, hash: string): Promise<void> {
+    const header = await fetchHeader(this.#rpc.via(endpoint), { block });
+    if (header.hash !== hash || !this.#add(header)) throw otherBranch(block);
+  }
+
+  async #fetch(rpc: RpcClient, height: number): Promise<Header> {
+    try {
+      return await fetchHeader(rpc, { block: height }, (header, node) =>
+        this.#add(header) ? header : asOneAttempt(this.#replaceStray(header, node)),
+      );
+    } catch (error) {
+      const [below, above] = await fetchAroundEmptyHeight(rpc, height, error);
+      if (this.#add(above) && this.#add(below)) return above;
+      throw error;
+    }
+  }
+
+  /** The chain's own block in place of one that does not fit: the one that the successor names as its parent. */
+  async #replaceStray({ block, hash }: Header, node: RpcClient): Promise<Header> {
+    const child =
+      this.#timeline.successor(block) ?? (await fetchHeader(node, { block: block + 1 }).catch(nullIfFailed));
+    if (child?.parentHash && child.parentHash !== hash && this.#add(child)) {
+      const header = await fetchHeader(node, { block, hash: child.parentHash }).catch(nullIfFailed);
+      if (header && this.#add(header)) return header;
+    }
+    throw otherBranch(block);
+  }
+
+  #add(header: Header): boolean {
+    return this.#timeline.add(this.#mode === "none" ? { ...header, parentHash: null } : header);
   }
 }

@@ -1,14 +1,14 @@
 import type { Header } from "./chain.ts";
-import type { Timeline } from "./timeline.ts";
+import { isParent, type Timeline } from "./timeline.ts";
 
-/** Both add the block's time to the timeline. */
+/** Both narrow the search, by adding to the timeline the block or one next to it. */
 export interface Probes {
   header(block: number): Promise<unknown>;
   /** Reads the state there too, so that a right guess needs no second call. */
   read(block: number): Promise<unknown>;
 }
 
-/** Interpolation is nearly always right by now. Where it is not, as across a halt, bisection bounds the search. */
+/** Interpolation is nearly always right within this many guesses. Where it is not, as across a halt, bisection bounds the search. */
 const GUESSES_BEFORE_BISECTING = 5;
 
 /** From further away than this a guess is rarely exact, and a header is lighter than a read. */
@@ -36,7 +36,7 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
       await probes.header(Math.max(0, high.block - 1024 * 4 ** guesses));
       continue;
     }
-    if (high.block === low.block + 1 || timeline.rulesOutSuccessor(low, instant)) return low;
+    if (isParent(low.block, high) || timeline.rulesOutSuccessor(low, instant)) return low;
 
     if (guesses >= GUESSES_BEFORE_BISECTING && guesses % 2 === 1) {
       await probes.header(Math.floor((low.block + high.block) / 2));
@@ -53,7 +53,7 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
   }
 }
 
-/** Every 32nd point scouts ahead; each finer level then has known neighbours on both sides. */
+/** Every 32nd point is searched first; each finer level then has known neighbours on both sides. */
 const LEVELS = 5;
 const STRIDE = 1 << LEVELS;
 
@@ -64,15 +64,15 @@ export interface Turn {
 }
 
 /**
- * The order in which to start the searches of consecutive points, `lanes` at a time. It moves along them as a wave,
- * so that they finish roughly in order. Each level keeps `lanes` of its own points ahead of the next, so that it is
- * done when that needs it, and so that the wave's front alone fills the lanes at the start.
+ * The order in which to start the searches of consecutive points, `lanes` at a time, so that they finish roughly in
+ * order. Each level runs `lanes` of its own points ahead of the next finer level. A point's neighbours are then found
+ * by the time it starts, and the coarsest level alone fills the lanes at the beginning.
  */
 export function searchOrder(count: number, lanes: number): Turn[] {
   const turns = Array.from({ length: count }, (_, index) => {
-    const reach = index === count - 1 || index % STRIDE === 0 ? STRIDE : index & -index;
-    const after = reach === STRIDE ? [] : [index - reach, Math.min(count - 1, index + reach)];
-    return { index, after, at: index - 2 * lanes * reach };
+    const stride = index === count - 1 || index % STRIDE === 0 ? STRIDE : index & -index;
+    const after = stride === STRIDE ? [] : [index - stride, Math.min(count - 1, index + stride)];
+    return { index, after, at: index - 2 * lanes * stride };
   });
   return turns.sort((a, b) => a.at - b.at);
 }

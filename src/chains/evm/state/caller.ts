@@ -1,54 +1,58 @@
-import { once } from "es-toolkit";
-import { type Address, type Hex, numberToHex } from "viem";
+import { memoize, once } from "es-toolkit";
+import type { Address, Hex } from "viem";
+import { Fault, RpcError } from "../../../net/fault.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { Fault, RpcError } from "../rpc/faults.ts";
+import { type Answer, successfulAnswer } from "./answer.ts";
 import { BlockCheck } from "./block-check.ts";
-import { type Header, hasCode } from "./chain.ts";
+import { type BlockRef, blockParameter, type Header, hasCode, nullIfFailed } from "./chain.ts";
 import { findDeployment } from "./deployment.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
 import { plainCall, plainClock } from "./plain-call.ts";
-import type { EvmSource } from "./source.ts";
 import type { Timeline } from "./timeline.ts";
 
-export type Answer =
-  | { kind: "returned"; data: Hex }
-  | { kind: "reverted"; data: Hex }
-  | { kind: "no-code" }
-  /** Failed without data inside a multicall: a bare revert, or a lack of gas. */
-  | { kind: "unexplained" }
-  /** Needs much or all of the gas that the node gives to one call. */
-  | { kind: "out-of-gas" };
-
-/** Calls that travel together, encoded once. */
+/** Calls that travel in one multicall, encoded once. */
 export interface Bundle {
   calls: readonly ContractCall[];
   data: Hex;
-  /** Set once it has proved too heavy, so that other blocks need not find that out again. */
   halves?: Bundle[];
+  /** Whether a node takes it whole, so that other blocks need not find that out again. Undefined until tried. */
+  fits?: boolean;
 }
 
 /** A call that uses up its gas leaves a 64th. After this many in a row, too little is left to finish a multicall. */
 const REPEATS = 5;
 
-/** Far enough behind the head that every node has executed it. */
+/** Far enough behind the head that every node has executed it, and near enough that none has pruned it. */
 const SETTLED_BLOCKS = 64;
+
+/** How many of an address's calls are tried, to see whether it answers without having code. */
+const CALLS_TO_TRY = 3;
 
 /** Runs calls at a block, and lets no answer through that is not shown to come from that block. */
 export class Caller {
+  readonly blocks: BlockCheck;
   readonly #rpc: RpcClient;
   readonly #source: EvmSource;
   readonly #head: Header;
-  readonly #check: BlockCheck;
+  readonly #settledBlock: number;
   readonly #deployments = new Map<string, Promise<number | null>>();
+  readonly #emptyBundle = once(() => this.bundle([]));
+  readonly #seriesByContract = once(() => Map.groupBy(this.#source.series, ({ contract }) => contract));
+  readonly #hasMulticall = once(() => hasCode(this.#rpc, this.#source.multicall, this.#settledBlock));
+  readonly #runsRecentCalls = memoize((endpoint: Endpoint) =>
+    this.#runsEmptyBundle(this.#rpc.via(endpoint), { block: this.#settledBlock }),
+  );
   readonly #noCodeUpTo = new Map<Address, number>();
   #withoutMulticallUpTo = -1;
 
   constructor(rpc: RpcClient, source: EvmSource, timeline: Timeline, head: Header) {
+    this.blocks = new BlockCheck(rpc, source.blockCheck, timeline, head);
     this.#rpc = rpc;
     this.#source = source;
     this.#head = head;
-    this.#check = new BlockCheck(rpc, source.blockCheck, timeline, head);
+    this.#settledBlock = Math.max(0, head.block - SETTLED_BLOCKS);
   }
 
   bundle(calls: readonly ContractCall[]): Bundle {
@@ -57,32 +61,33 @@ export class Caller {
 
   /** Whether a read there is likely to give the block's time without a header. */
   tellsTime(block: number): boolean {
-    return this.#check.sparesHeaders && block > this.#withoutMulticallUpTo;
+    return this.blocks.sparesHeaders && block > this.#withoutMulticallUpTo;
   }
 
-  header(block: number): Promise<Header> {
-    return this.#check.header(block);
-  }
-
-  /** Null if the address has no code at `by`, or at the head. */
-  deployment(address: Address, by: number | null = null): Promise<number | null> {
-    const latest = Math.min(this.#head.block, by ?? this.#head.block);
-    const prove = (node: RpcClient, block: number) => node.call(this.#multicall(block, this.bundle([])));
-    const chain = { latest, multicall: this.#source.multicall, prove };
-    const search = this.#deployments.get(address + latest) ?? findDeployment(this.#rpc, address, chain);
-    this.#deployments.set(address + latest, search);
+  /** Null if no contract has been at the address up to `endBlock`, or the head. */
+  deployment(address: Address, endBlock: number | null = null): Promise<number | null> {
+    const series = this.#seriesByContract().get(address) ?? [];
+    const search =
+      this.#deployments.get(address + endBlock) ??
+      findDeployment(this.#rpc, {
+        address,
+        calls: series.slice(0, CALLS_TO_TRY).map(({ request }) => request),
+        endBlock,
+        head: this.#head.block,
+        multicall: this.#source.multicall,
+        prove: (node, block) => node.call(this.#multicall({ block }, this.#emptyBundle())),
+      });
+    this.#deployments.set(address + endBlock, search);
     return search;
   }
 
   /** Afterwards the timeline holds the block. */
   async run(block: number, bundle: Bundle): Promise<Answer[]> {
     const { calls } = bundle;
-    if (!bundle.halves) {
-      const answers = await (calls.length > 1
-        ? this.#runUnlessHeavy(block, bundle)
-        : this.#rpc.call(this.#multicall(block, bundle)));
-      if (answers) return answers;
-    }
+    const answers = bundle.fits === false ? null : await this.#runWhole(block, bundle);
+    bundle.fits ??= answers !== null;
+    if (answers) return answers;
+
     const middle = calls.length >> 1;
     bundle.halves ??= [this.bundle(calls.slice(0, middle)), this.bundle(calls.slice(middle))];
     return (await Promise.all(bundle.halves.map((half) => this.run(block, half)))).flat();
@@ -93,50 +98,95 @@ export class Caller {
    * end, the call left gas to spare, and so truly reverts.
    */
   async explain(block: number, call: ContractCall): Promise<Exclude<Answer, { kind: "unexplained" }>> {
-    const repeated = await this.#runUnlessHeavy(block, this.bundle(Array(REPEATS).fill(call)));
+    const repeated = await this.#runWhole(block, this.bundle(Array(REPEATS).fill(call)));
     const answer = repeated?.[0] ?? { kind: "out-of-gas" };
     return answer.kind === "unexplained" ? { kind: "reverted", data: "0x" } : answer;
   }
 
   /** Gives one call all the gas there is, on each endpoint in turn, since their caps differ. */
   async runWithAllGas(block: number, call: ContractCall): Promise<Answer> {
-    const multicall = this.#multicall(block, this.bundle([call]));
     let ranOut = false;
-    const accept = async (result: unknown, endpoint: Endpoint): Promise<Answer> => {
-      const [answer] = (await multicall.accept(result, endpoint)) as [Answer];
-      if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") return answer;
-      ranOut = true;
-      throw new Fault("too-heavy", "out of gas");
+    const callAt = (at: BlockRef): Call<Answer> => {
+      const multicall = this.#multicall(at, this.bundle([call]));
+      const accept = async (result: unknown, endpoint: Endpoint): Promise<Answer> => {
+        const [answer] = (await multicall.accept(result, endpoint)) as [Answer];
+        if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") return answer;
+        ranOut = true;
+        throw new Fault("too-heavy", "out of gas");
+      };
+      return { ...multicall, accept };
     };
-    return this.#rpc.call({ ...multicall, accept }).catch((error: unknown) => {
+    return this.blocks.send(block, callAt).catch((error: unknown) => {
       if (ranOut && error instanceof RpcError) return { kind: "out-of-gas" };
       throw error;
     });
   }
 
-  #runUnlessHeavy(block: number, bundle: Bundle): Promise<Answer[] | null> {
-    const recover = ({ kind }: Fault) => (kind === "too-heavy" ? null : undefined);
-    return this.#rpc.call<Answer[] | null>({ ...this.#multicall(block, bundle), recover });
+  /** Null if the bundle has several calls, and has to be split. */
+  async #runWhole(block: number, bundle: Bundle): Promise<Answer[] | null> {
+    const { calls } = bundle;
+    const callAt = (at: BlockRef): Call<Answer[] | null> => ({
+      ...this.#multicall(at, bundle),
+      recover: (fault, endpoint) => {
+        // Splitting cannot help one call whose result is too long, and `explain` must not take that for a lack of gas.
+        const isOneTooLarge = fault.kind === "too-heavy" && !/gas/i.test(fault.message) && new Set(calls).size === 1;
+        if (fault.kind === "unknown" || isOneTooLarge) return asOneAttempt(this.#diagnose(at, calls, fault, endpoint));
+        if (fault.kind !== "too-heavy" || calls.length < 2) return undefined;
+        bundle.fits = false;
+        return null;
+      },
+    });
+    try {
+      return await this.blocks.send(block, callAt);
+    } catch (error) {
+      // A gateway that chokes on a large multicall may give no error of the call's own: a 502, or no reply at all.
+      const isMute = error instanceof RpcError && ["unreachable", "stalled", "timed-out"].includes(error.fault.kind);
+      const mayBeTooLarge = isMute && !bundle.fits && new Set(calls).size > 1;
+      if (mayBeTooLarge && (await this.#runsEmptyBundle(this.#rpc, { block }).catch(() => false))) return null;
+      throw error;
+    }
   }
 
-  /** Whatever else has to be asked is asked of the same endpoint, as only it is known to hold the block. */
-  #multicall(block: number, { calls, data }: Bundle): Omit<Call<Answer[]>, "recover"> {
+  /**
+   * Learns by trial what an error in unknown words means. If the endpoint runs an empty multicall at the block, this
+   * one was too much for it. If it runs one only at a recent block, it lacks the history.
+   */
+  async #diagnose(at: BlockRef, calls: readonly ContractCall[], fault: Fault, endpoint: Endpoint) {
+    const node = this.#rpc.via(endpoint);
+    const [first] = calls;
+    if (first && (await this.#runsEmptyBundle(node, at))) {
+      if (calls.some((call) => call !== first)) return null;
+      return [await plainCall(node, at, first, (address) => this.deployment(address), this.#source.multicall)];
+    }
+    if (at.block >= this.#settledBlock || !(await this.#runsRecentCalls(endpoint))) return undefined;
+    throw new Fault("no-state", `${fault.message} (it answers for recent blocks, so it seems to lack this one)`);
+  }
+
+  async #runsEmptyBundle(rpc: RpcClient, at: BlockRef): Promise<boolean> {
+    const recover = ({ kind }: Fault) => (kind === "unknown" ? null : undefined);
+    const answers = rpc.call<Answer[] | null>({ ...this.#multicall(at, this.#emptyBundle()), recover });
+    return (await answers.catch(nullIfFailed)) !== null;
+  }
+
+  /** Whatever else has to be asked is asked of the same endpoint, as only that one is known to hold the block. */
+  #multicall(at: BlockRef, { calls, data }: Bundle): Omit<Call<Answer[]>, "recover"> {
+    const { block } = at;
     return {
       method: "eth_call",
-      params: [{ to: this.#source.multicall, data }, numberToHex(block)],
+      params: [{ to: this.#source.multicall, data }, blockParameter(at)],
       block,
       purpose: calls.length === 1 ? `The call to ${calls[0]?.target} at block ${block}` : undefined,
       accept: async (result, endpoint) => {
-        if (result === "0x") return asOneAttempt(this.#runPlainly(block, calls, endpoint));
+        if (result === "0x") return asOneAttempt(this.#runPlainly(at, calls, endpoint));
         const { clock, results } = decodeAggregate(result, calls.length);
-        await this.#check.confirm(block, clock, endpoint);
+        await this.blocks.confirm(at, clock, endpoint);
         endpoint.reach.served(block);
-        return asOneAttempt(this.#answersOf(block, calls, results, endpoint));
+        return asOneAttempt(this.#toAnswers(block, calls, results, endpoint));
       },
     };
   }
 
-  async #answersOf(block: number, calls: readonly ContractCall[], results: CallResult[], endpoint: Endpoint) {
+  async #toAnswers(block: number, calls: readonly ContractCall[], results: CallResult[], endpoint: Endpoint) {
     // Success without data is what an address without code gives, but so does a function that returns nothing.
     const silent = calls.filter((_, index) => results[index]?.data === "0x" && results[index].success);
     const absent = new Set<Address>();
@@ -149,23 +199,24 @@ export class Caller {
     await Promise.all([...new Set(silent.map(({ target }) => target))].map(lookUp));
 
     return results.map(({ success, data }, index): Answer => {
-      if (data !== "0x") return { kind: success ? "returned" : "reverted", data };
+      if (data !== "0x") return success ? successfulAnswer(data) : { kind: "reverted", data };
       if (!success) return { kind: "unexplained" };
       return absent.has((calls[index] as ContractCall).target) ? { kind: "no-code" } : { kind: "returned", data };
     });
   }
 
-  async #runPlainly(block: number, calls: readonly ContractCall[], endpoint: Endpoint): Promise<Answer[]> {
+  async #runPlainly(at: BlockRef, calls: readonly ContractCall[], endpoint: Endpoint): Promise<Answer[]> {
+    const { block } = at;
     const node = this.#rpc.via(endpoint);
     if (block > this.#withoutMulticallUpTo && (await hasCode(node, this.#source.multicall, block))) {
       throw new Fault("flaky", "the answer is empty");
     }
-    // Where Multicall3 came later, that it answered nothing shows that the node did not run it at the head.
-    if (this.#source.blockCheck === "none" || (await this.#hasMulticall())) await this.header(block);
-    else await this.#check.confirm(block, await plainClock(node, block), endpoint);
+    // Where Multicall3 came later, its empty answer shows that the node did not run the call at the head.
+    if (this.#source.blockCheck === "none" || (await this.#hasMulticall())) await this.blocks.header(block);
+    else await this.blocks.confirm(at, await this.#plainClock(node, at), endpoint);
 
-    // The first goes alone, so that a node without the state costs one call to find out.
-    const run = (call: ContractCall) => plainCall(node, block, call, (address) => this.deployment(address));
+    // The first call goes alone, so that a node without the state costs one call to find out.
+    const run = (call: ContractCall) => plainCall(node, at, call, (address) => this.deployment(address));
     const first = await Promise.all(calls.slice(0, 1).map(run));
     const answers = [...first, ...(await Promise.all(calls.slice(1).map(run)))];
     if (answers.some(({ kind }) => kind !== "no-code")) {
@@ -175,7 +226,15 @@ export class Caller {
     return answers;
   }
 
-  readonly #hasMulticall = once(() =>
-    hasCode(this.#rpc, this.#source.multicall, Math.max(0, this.#head.block - SETTLED_BLOCKS)),
-  );
+  /** Chains that run no creation code in a call, such as zkSync, also have Multicall3 at another address. */
+  #plainClock(node: RpcClient, at: BlockRef) {
+    return plainClock(node, at).catch((error: unknown) => {
+      if (!(error instanceof RpcError)) throw error;
+      const advice = `there is no Multicall3 at ${this.#source.multicall}: set \`multicall\` to its address on this chain`;
+      throw new Fault(
+        error.fault.kind === "unknown" ? "flaky" : error.fault.kind,
+        `${advice} (${error.fault.message})`,
+      );
+    });
+  }
 }

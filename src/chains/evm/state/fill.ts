@@ -13,7 +13,7 @@ import type { Sampler } from "./sampler.ts";
 export type Outcome = { ts: number } & (
   | { kind: "read"; point: Point /** The keys added to a stored row; null for a new row. */; added: string[] | null }
   /** The stored row holds everything already. */
-  | { kind: "held" }
+  | { kind: "unchanged" }
   | { kind: "failed"; error: unknown }
   /** Not the point's fault: the step ended first. */
   | { kind: "postponed" }
@@ -26,7 +26,7 @@ export interface Fill {
   interval: number;
   /** Newest first. */
   times: readonly number[];
-  /** Points whose stored rows are in doubt. */
+  /** Points to read from scratch, whatever is stored. */
   rereads: Ranges;
   pointsPerCommit: number;
   /** No point is begun after this. */
@@ -40,9 +40,9 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
   const { rpc, sampler, times } = job;
   const [rows, neighbours] = await Promise.all([job.table.at(times), storedNeighbours(job)]);
   const stored = new Map(rows.map((point) => [point.ts, point]));
-  const inDoubt = (ts: number) => contains(job.rereads, ts);
-  // A wrong block among the known ones would have the true ones refused.
-  if (job.rereads.length === 0) sampler.know([...neighbours, ...rows.map(blockTimeOf)]);
+  const isReread = (ts: number) => contains(job.rereads, ts);
+  // Stored blocks may be wrong while any are to be read again, and the timeline would then refuse the true ones.
+  if (job.rereads.length === 0) sampler.know([...neighbours, ...rows.map(toBlockTime)]);
 
   let interruption: OutageError | BudgetSpentError | undefined;
   const limit = pLimit(rpc.capacity);
@@ -52,8 +52,9 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
     if (interruption) return { ts, kind: "postponed" };
     try {
       const row = stored.get(ts);
-      const read = row && !inDoubt(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
-      return read && !isEqual(read.point, row) ? { ts, kind: "read", ...read } : { ts, kind: "held" };
+      const read =
+        row && !isReread(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
+      return read && !isEqual(read.point, row) ? { ts, kind: "read", ...read } : { ts, kind: "unchanged" };
     } catch (error) {
       if (!(error instanceof OutageError || error instanceof BudgetSpentError)) return { ts, kind: "failed", error };
       interruption = error;
@@ -94,7 +95,7 @@ export function tally(outcomes: readonly Outcome[]): Record<string, number> {
   };
   for (const outcome of outcomes) {
     if (outcome.kind === "failed") totals.points_failed++;
-    if (outcome.kind === "held") totals.points_unchanged++;
+    if (outcome.kind === "unchanged") totals.points_unchanged++;
     if (outcome.kind !== "read") continue;
     const { readings } = outcome.point;
     totals[outcome.added ? "points_completed" : "points_read"]++;
@@ -104,12 +105,12 @@ export function tally(outcomes: readonly Outcome[]): Record<string, number> {
   return totals;
 }
 
-const blockTimeOf = ({ block, blockTime }: Point): BlockTime => ({ block, time: blockTime });
+const toBlockTime = ({ block, blockTime }: Point): BlockTime => ({ block, time: blockTime });
 
 /** The stored points at the edges of each gap, from which the first guesses are made. */
 async function storedNeighbours({ table, times, interval }: Fill): Promise<BlockTime[]> {
   const gaps = rangesOf(times, interval);
   const edges = gaps.flatMap(([from, to]) => [from - interval, to]).slice(1, -1);
   const outer = await table.around([gaps[0]?.[0] ?? 0, gaps.at(-1)?.[1] ?? 0]);
-  return edges.length > 0 ? [...outer, ...(await table.at(edges, [])).map(blockTimeOf)] : outer;
+  return edges.length > 0 ? [...outer, ...(await table.at(edges, [])).map(toBlockTime)] : outer;
 }

@@ -5,20 +5,23 @@ import { BudgetSpentError, OutageError } from "../../../core/errors.ts";
 import { nowSeconds } from "../../../core/time.ts";
 import { uploadTime } from "../../../core/version.ts";
 import type { Host, Indexer, Step, StepResult } from "../../../runtime/source.ts";
-import { type GridAudit, startAudit, withComparisons } from "../../../sync/grid/audit.ts";
+import { startCycleAudit, withComparisons } from "../../../sync/grid/audit.ts";
 import { catalogueRows, replaceCatalogue } from "../../../sync/grid/catalogue-table.ts";
-import { newestFirst, samplePoints } from "../../../sync/grid/grid.ts";
+import { newestFirst, rangesOf } from "../../../sync/grid/grid.ts";
 import { PointTable } from "../../../sync/grid/point-table.ts";
-import { type GridState, heldPoints } from "../../../sync/grid/state.ts";
+import type { GridState } from "../../../sync/grid/state.ts";
 import { currentState } from "../../../sync/grid/status.ts";
 import { RpcClient } from "../rpc/client.ts";
 import { compare } from "./audit.ts";
-import type { EvmSource } from "./source.ts";
+import { clearNotes } from "./endpoint-notes.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { affordablePoints, GridStep } from "./step.ts";
 
 /** Steps aim at this length: long enough that their start and end cost little, short enough to lose little. */
 const STEP_SECONDS = 6;
 const FIRST_STEP_POINTS = 1_024;
+/** Whoever asked for an audit waits only until the source comes to rest, so a step of it is tried this often first. */
+const AUDIT_TRIES = 3;
 
 /** What outlives a step: the endpoints, and how many points a step gets through. */
 export class EvmIndexer implements Indexer<GridState> {
@@ -29,7 +32,8 @@ export class EvmIndexer implements Indexer<GridState> {
   /** How many points each run has settled, which its `maxPoints` caps. */
   readonly #settledIn = new WeakMap<RunScope, number>();
   #stepPoints = FIRST_STEP_POINTS;
-  #sampleIsOwed = false;
+  #auditIsDue = false;
+  #auditFailures = 0;
   /** Set when sampling came to rest with an audit to do, which gets steps of its own. */
   #beforeAudit: StepResult | null = null;
 
@@ -44,12 +48,16 @@ export class EvmIndexer implements Indexer<GridState> {
     const state = await this.#adoptConfig(step);
     const atRest = this.#beforeAudit;
     this.#beforeAudit = null;
-    if (atRest && !step.retry) return (await this.#audit(step, state)) ? atRest : { ...atRest, status: "more" };
+    if (atRest && !step.retry) return this.#auditWithRetries(step, state, atRest);
 
-    if (step.retry) this.#rpc.forgive();
-    this.#sampleIsOwed ||= step.retry && isEqual(step.scope, {}) && this.#host.settings.AUDIT_POINTS > 0;
+    if (step.retry) {
+      this.#rpc.reset();
+      clearNotes(this.#rpc.endpoints);
+      const wantsAudit = this.#host.settings.AUDIT_POINTS > 0 || Boolean(state.audit?.wrong.length);
+      this.#auditIsDue ||= wantsAudit && isEqual(step.scope, {});
+    }
     const result = await this.#sample(step, state);
-    if (result.status === "more" || !(this.#sampleIsOwed || state.audit?.left.length)) return result;
+    if (result.status === "more" || !(this.#auditIsDue || state.audit?.left.length)) return result;
     this.#beforeAudit = result;
     return { ...result, status: "more" };
   }
@@ -79,37 +87,61 @@ export class EvmIndexer implements Indexer<GridState> {
     }
   }
 
-  /** Compares as many points as a step affords, and says whether that was all. */
-  async #audit({ budget, scope, commit, number }: Step<GridState>, state: GridState): Promise<boolean> {
-    const { interval, head } = state;
-    const sample = this.#sampleIsOwed
-      ? samplePoints(heldPoints(state), interval, this.#host.settings.AUDIT_POINTS)
-      : [];
-    this.#sampleIsOwed = false;
-    const audit = sample.length > 0 ? startAudit(state.audit, sample, nowSeconds()) : state.audit;
-    if (!audit?.left.length || !head) return true;
+  async #auditWithRetries(step: Step<GridState>, state: GridState, atRest: StepResult): Promise<StepResult> {
+    try {
+      const { done, repaired } = await this.#audit(step, state);
+      this.#auditIsDue = false;
+      this.#auditFailures = 0;
+      const backfilled = atRest.backfilled || repaired;
+      return done ? { ...atRest, backfilled } : { ...atRest, backfilled, status: "more" };
+    } catch (error) {
+      if (++this.#auditFailures % AUDIT_TRIES === 0) throw error;
+      return { ...atRest, status: "more" };
+    }
+  }
 
-    const most = Math.min(this.#stepPoints, affordablePoints(this.#source, budget, this.#rpc.batchSize)) / 4;
-    const times = newestFirst(audit.left, interval).take(Math.ceil(most)).toArray();
-    const points = await new PointTable(this.#host.db, number, interval).at(times);
-    const work = () => compare(this.#rpc, this.#source, this.#host.redact, points, head);
+  /** Compares as many points as a step affords. */
+  async #audit({ budget, scope, commit, number }: Step<GridState>, stored: GridState) {
+    const { settings, redact, db, log, count } = this.#host;
+    const state = this.#auditIsDue ? startCycleAudit(stored, settings.AUDIT_POINTS, nowSeconds()) : stored;
+    const { interval, head, audit } = state;
+    if (!audit?.left.length || !head) return { done: true, repaired: false };
+
+    const maxPoints = Math.min(this.#stepPoints, affordablePoints(this.#source, budget, this.#rpc.batchSize)) / 4;
+    const times = newestFirst(audit.left, interval).take(Math.ceil(maxPoints)).toArray();
+    const table = new PointTable(db, number, interval);
+    const points = await table.at(times);
+    const work = () => compare(this.#rpc, this.#source, redact, points, { ...state, head });
     const compared = await this.#rpc.within(budget, work, scope.concurrency ?? budget.connections);
-    const absent = times.filter((ts) => !points.some((point) => point.ts === ts));
-    const gone = absent.map((ts) => ({ ts, checked: true, unchecked: [], difference: "the row is gone from D1." }));
-    // An audit that no step can get anywhere with has to end, and say so.
-    const stuck = compared.length === 0 && points.length > 0;
-    const next: GridAudit = stuck
-      ? { ...audit, left: [], unchecked: ["The endpoints answered too slowly to compare anything."] }
-      : withComparisons(audit, [...compared, ...gone], interval);
-    await commit({ state: { ...state, audit: next } });
-    return next.left.length === 0;
+    if (compared.length === 0 && points.length > 0) {
+      const unchecked = ["The endpoints answered too slowly to compare anything."];
+      await commit({ state: { ...state, audit: { ...audit, left: [], unchecked } } });
+      return { done: true, repaired: false };
+    }
+
+    const gone = times.filter((ts) => !points.some((point) => point.ts === ts));
+    const next = withComparisons(state, audit, compared, gone);
+    const repairs = audit.reportOnly ? [] : compared.flatMap(({ replacement }) => replacement ?? []);
+    const repaired = repairs.length > 0;
+    const repairedTimes = repairs.map(({ ts }) => ts);
+    const change = { ranges: rangesOf(repairedTimes, interval), calls: null };
+    await commit(repaired ? { state: next, writes: table.write(repairs), change } : { state: next });
+
+    if (repaired) count("points_repaired", repairs.length);
+    const settled = compared.filter(({ difference, upheld }) => difference && (upheld || repaired));
+    if (settled[0])
+      log.warn(`The endpoints settled a dispute: ${settled[0].difference}`, {
+        source: this.#source.id,
+        repaired: repairs.length,
+      });
+    return { done: !next.audit?.left.length, repaired };
   }
 
   #resize(pointsPerSecond: number): void {
     this.#stepPoints = Math.ceil(clamp(pointsPerSecond * STEP_SECONDS, 16, this.#stepPoints * 16));
   }
 
-  /** Committed before any request, so that a new series is dated even if no node answers. */
+  /** Commits a change of config before any request, so that a new series is dated even if no node answers. */
   async #adoptConfig({ state: stored, updatedAt, commit }: Step<GridState>): Promise<GridState> {
     const reconciled = currentState(this.#source, stored, {
       now: nowSeconds(),

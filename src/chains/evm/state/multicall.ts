@@ -1,5 +1,5 @@
 import { type Address, encodeFunctionData, type Hex, parseAbi, toFunctionSelector } from "viem";
-import { Fault } from "../rpc/faults.ts";
+import { Fault } from "../../../net/fault.ts";
 
 export const MULTICALL3: Address = "0xcA11bde05977b3631167028862bE2a173976CA11";
 

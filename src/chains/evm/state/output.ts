@@ -1,3 +1,4 @@
+import { attempt } from "es-toolkit";
 import { type AbiParameter, decodeAbiParameters, decodeErrorResult, type Hex } from "viem";
 import type { Reading } from "../../../sync/grid/reading.ts";
 
@@ -19,37 +20,46 @@ const NUMERIC = /^(bool|u?int\d*)$/;
 const MAX_REASON_LENGTH = 120;
 
 /** The members of a tuple or a fixed array. */
-function membersOf(parameter: AbiParameter): readonly AbiParameter[] | undefined {
+function listMembers(parameter: AbiParameter): readonly AbiParameter[] | undefined {
   const [, type, length] = ARRAY.exec(parameter.type) ?? [];
   if (type) return length ? Array<AbiParameter>(Number(length)).fill({ ...parameter, type, name: "" }) : undefined;
   return "components" in parameter ? parameter.components : undefined;
 }
 
 /** How many 32-byte words the parameters take: NaN if any is dynamic. */
-function wordsOf(parameters: readonly AbiParameter[]): number {
+function countWords(parameters: readonly AbiParameter[]): number {
   return parameters.reduce((sum, parameter) => {
     if (/^(string|bytes)$|\[\]$/.test(parameter.type)) return Number.NaN;
-    const members = membersOf(parameter);
-    return sum + (members ? wordsOf(members) : 1);
+    const members = listMembers(parameter);
+    return sum + (members ? countWords(members) : 1);
   }, 0);
 }
 
-const choicesOf = (members: readonly AbiParameter[]): string =>
+const describeChoices = (members: readonly AbiParameter[]): string =>
   members.map(({ name, type }, index) => `${name ? `"${name}"` : index} (${type})`).join(", ");
 
+/** A lone output needs no index, so `"[0]"` may mean the output itself or its first member: whichever is a number. */
 function locate(outputs: readonly AbiParameter[], selector: OutputSelector | undefined) {
-  const steps =
-    selector === undefined
-      ? []
-      : String(selector)
-          .split(/[.[\]]+/)
-          .filter(Boolean);
+  const steps = String(selector ?? "")
+    .split(/[.[\]]+/)
+    .filter(Boolean);
+  const mayOmitIndex = outputs.length === 1 && steps[0] === "0";
+  try {
+    return follow(outputs, [...steps]);
+  } catch (error) {
+    const [, inner] = attempt(() => follow(outputs, ["0", ...steps]));
+    if (mayOmitIndex && inner) return inner;
+    throw error;
+  }
+}
+
+function follow(outputs: readonly AbiParameter[], steps: string[]) {
   const path: number[] = [];
   let word = 0;
   let current = { type: "tuple", components: outputs } as AbiParameter;
 
   while (steps.length > 0 || !NUMERIC.test(current.type)) {
-    const members = membersOf(current);
+    const members = listMembers(current);
     const [step] = steps;
     if (!members) {
       if (!current.type.endsWith("[]") || !/^\d+$/.test(step ?? "")) {
@@ -72,9 +82,9 @@ function locate(outputs: readonly AbiParameter[], selector: OutputSelector | und
     if (index >= 0) steps.shift();
     else if (lone) index = 0;
     const member = members[index];
-    if (!member) throw new OutputError(`choose one of ${choicesOf(members)}`);
+    if (!member) throw new OutputError(`choose one of ${describeChoices(members)}`);
     path.push(index);
-    word += wordsOf(members.slice(0, index));
+    word += countWords(members.slice(0, index));
     current = member;
   }
   return { path, word, type: current.type };
@@ -88,7 +98,7 @@ function asWords(parameter: AbiParameter): AbiParameter {
 
 /** Finds the word that holds the value. With only static outputs, which is nearly always, that is one slice. */
 function wordReader(outputs: readonly AbiParameter[], path: number[], word: number): (data: Hex) => bigint | undefined {
-  const length = 2 + 64 * wordsOf(outputs);
+  const length = 2 + 64 * countWords(outputs);
   if (!Number.isNaN(length)) {
     return (data) => {
       if (data.length < length) return undefined;

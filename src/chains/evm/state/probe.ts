@@ -6,11 +6,11 @@ import { type Reading, reasonOf } from "../../../sync/grid/reading.ts";
 import { RpcClient } from "../rpc/client.ts";
 import { Caller } from "./caller.ts";
 import { fetchHead, type Header, hasCode } from "./chain.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { revertReading } from "./output.ts";
 import { ask } from "./plain-call.ts";
 import { Reader } from "./reader.ts";
 import type { EvmSeries } from "./series.ts";
-import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";
 
 /** The contract answered, but not with what its signature promises. */
@@ -21,7 +21,7 @@ export class NoValueError extends Error {
 export const describeRevert = (reading: Reading): string =>
   reasonOf(reading) ? `reverts with ${JSON.stringify(reasonOf(reading))}` : "reverts";
 
-/** Asks a chain single questions, by the same means and with the same distrust as the indexer. */
+/** Asks a chain single questions, with the same checks as the indexer makes. */
 export class Probe {
   readonly head: Header;
   readonly #rpc: RpcClient;
@@ -49,7 +49,7 @@ export class Probe {
 
   /** Whether the call returns the same through the multicall contract as when it is made directly, in its name. */
   async isRelayedTruly({ request }: EvmSeries, multicall: Address): Promise<boolean> {
-    const direct = await ask(this.#rpc, this.head.block, request, multicall);
+    const direct = await ask(this.#rpc, { block: this.head.block }, request, multicall);
     if (direct.kind !== "returned" || direct.data === "0x") return true;
     return isEqual(await this.#caller.run(this.head.block, this.#caller.bundle([request])), [direct]);
   }
@@ -88,7 +88,7 @@ export function checklistOf(
       const RPC_MAX_RETRIES = Math.min(RETRIES, settings.RPC_MAX_RETRIES);
       const rpc = new RpcClient(urls, source.chainId, { settings: { ...settings, RPC_MAX_RETRIES }, log, redact });
       // The client compares the chain id before its first call.
-      return rpc.within(budget, async () => work(new Probe(rpc, source, await fetchHead(rpc, 0))));
+      return rpc.within(budget, async () => work(new Probe(rpc, source, await fetchHead(rpc))));
     },
   };
 }

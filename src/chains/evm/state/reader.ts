@@ -1,20 +1,23 @@
 import { chunk, memoize, partition } from "es-toolkit";
 import type { Reading, Readings } from "../../../sync/grid/reading.ts";
-import type { Answer, Bundle, Caller } from "./caller.ts";
+import type { Answer } from "./answer.ts";
+import type { Bundle, Caller } from "./caller.ts";
 import type { ContractCall } from "./multicall.ts";
 import { revertReading } from "./output.ts";
 import type { EvmSeries } from "./series.ts";
 
 /** One call, and the series that take an output of it. */
-interface Wanted extends ContractCall {
+interface SharedCall extends ContractCall {
   id: string;
   series: EvmSeries[];
 }
 
-type Part = Bundle & { calls: readonly Wanted[] };
+type Part = Bundle & { calls: readonly SharedCall[] };
 
-/** Finishes a read: runs whatever calls are left, and settles the doubtful answers. */
+/** Finishes a read: runs whatever calls are left, and finds out why calls failed without data. */
 export type OpenRead = () => Promise<Readings>;
+
+export const OUT_OF_GAS: Reading = "reverted:out of gas";
 
 /** Leaves each call 250,000 of the usual 50 million gas, and keeps a batch of requests under 2 MB. */
 const CALLS_PER_MULTICALL = 200;
@@ -24,7 +27,7 @@ export class Reader {
   readonly #caller: Caller;
   readonly #plans = new Map<string, Part[]>();
   /** Calls that need so much gas that they are kept from the others. */
-  readonly #hungry = new Set<string>();
+  readonly #gasHeavy = new Set<string>();
   /** A call that reverts tends to do so alike for months, and decoding the reason is slow. */
   readonly #revertReading = memoize(revertReading);
 
@@ -58,10 +61,10 @@ export class Reader {
     if (known) return known;
 
     const byCall = Map.groupBy(series, ({ request }) => request.target + request.data);
-    const wanted = [...byCall].map(([id, series]): Wanted => ({ id, ...(series[0] as EvmSeries).request, series }));
+    const wanted = [...byCall].map(([id, series]): SharedCall => ({ id, ...(series[0] as EvmSeries).request, series }));
     const [apart, together] = partition(
       wanted,
-      ({ id, series }) => this.#hungry.has(id) || series.some(({ request }) => request.mayWrite),
+      ({ id, series }) => this.#gasHeavy.has(id) || series.some(({ request }) => request.mayWrite),
     );
     const groups = [...chunk(together, CALLS_PER_MULTICALL), ...apart.map((call) => [call])];
     const parts = (groups.length > 0 ? groups : [[]]).map((calls) => ({ ...this.#caller.bundle(calls), calls }));
@@ -72,32 +75,32 @@ export class Reader {
   async #record(
     readings: Readings,
     block: number,
-    calls: readonly Wanted[],
+    calls: readonly SharedCall[],
     answers: readonly Answer[],
   ): Promise<void> {
-    const doubts: Promise<void>[] = [];
-    const keep = ({ series }: Wanted, answer: Answer) => {
-      for (const one of series) readings[one.key] = this.#readingOf(one, answer);
+    const retries: Promise<void>[] = [];
+    const keep = ({ series }: SharedCall, answer: Answer) => {
+      for (const one of series) readings[one.key] = this.#toReading(one, answer);
     };
     calls.forEach((call, index) => {
       const answer = answers[index] as Answer;
       if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") keep(call, answer);
-      else doubts.push(this.#settle(block, call, answer).then((settled) => keep(call, settled)));
+      else retries.push(this.#explain(block, call, answer).then((explained) => keep(call, explained)));
     });
-    await Promise.all(doubts);
+    await Promise.all(retries);
   }
 
-  async #settle(block: number, call: Wanted, doubtful: Answer): Promise<Answer> {
-    const answer = doubtful.kind === "unexplained" ? await this.#caller.explain(block, call) : doubtful;
+  async #explain(block: number, call: SharedCall, failed: Answer): Promise<Answer> {
+    const answer = failed.kind === "unexplained" ? await this.#caller.explain(block, call) : failed;
     if (answer.kind !== "out-of-gas") return answer;
-    if (!this.#hungry.has(call.id)) this.#plans.clear();
-    this.#hungry.add(call.id);
+    if (!this.#gasHeavy.has(call.id)) this.#plans.clear();
+    this.#gasHeavy.add(call.id);
     return this.#caller.runWithAllGas(block, call);
   }
 
-  #readingOf(series: EvmSeries, answer: Answer): Reading {
+  #toReading(series: EvmSeries, answer: Answer): Reading {
     if (answer.kind === "returned") return series.decode(answer.data);
     if (answer.kind === "reverted") return this.#revertReading(answer.data);
-    return answer.kind === "no-code" ? "no-code" : "reverted:out of gas";
+    return answer.kind === "no-code" ? "no-code" : OUT_OF_GAS;
   }
 }

@@ -1,65 +1,97 @@
 import { BudgetSpentError } from "../../../core/errors.ts";
+import { RpcError } from "../../../net/fault.ts";
 import type { Point } from "../../../sync/grid/point-table.ts";
-import { type BlockTime, type GridState, isActive, type Span, spanOf } from "../../../sync/grid/state.ts";
+import {
+  type Anchor,
+  type BlockTime,
+  type GridState,
+  type Head,
+  isActive,
+  type Span,
+  spanOf,
+} from "../../../sync/grid/state.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { RpcError } from "../rpc/faults.ts";
 import { findBlock } from "./block-search.ts";
 import { Caller } from "./caller.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { type OpenRead, Reader } from "./reader.ts";
 import type { EvmSeries } from "./series.ts";
-import type { EvmSource } from "./source.ts";
 import { Timeline } from "./timeline.ts";
 
-/** Reads grid points and places series in time, below one head. It lives for a step, and what it learns with it. */
+/** Nodes serve abandoned blocks mostly near the head, so this close to it a point is worth one more header. */
+const RECENT_BLOCKS = 20_000;
+
+/** Reads grid points below one head. A sampler, and all that it learns of the chain, lasts for one step. */
 export class Sampler {
-  readonly timeline: Timeline;
+  readonly #timeline: Timeline;
   readonly #caller: Caller;
   readonly #reader: Reader;
-  readonly #head: NonNullable<GridState["head"]>;
+  readonly #head: Head;
   readonly #members: { series: EvmSeries; span: Span | null }[];
-  readonly #times = new Map<number, Promise<number>>();
 
-  constructor(rpc: RpcClient, source: EvmSource, state: GridState, head: NonNullable<GridState["head"]>) {
-    this.timeline = new Timeline(source.spacing);
-    this.#caller = new Caller(rpc, source, this.timeline, head);
+  constructor(rpc: RpcClient, source: EvmSource, state: GridState, head: Head) {
+    this.#timeline = new Timeline(source.spacing);
+    this.#caller = new Caller(rpc, source, this.#timeline, head);
     this.#reader = new Reader(this.#caller);
     this.#head = head;
     this.#members = source.series.map((series) => ({ series, span: spanOf(state, series) }));
 
     const starts = this.#members.flatMap(({ span }) =>
-      span?.firstBlock != null && !span.doubt ? [{ block: span.firstBlock, time: span.from }] : [],
+      span?.firstBlock != null && !span.provisional ? [{ block: span.firstBlock, time: span.from }] : [],
     );
     this.know([head, ...starts]);
   }
 
   know(blocks: readonly BlockTime[]): void {
-    for (const { block, time } of blocks) this.timeline.add({ block, time });
+    for (const { block, time } of blocks) this.#timeline.add({ block, time });
   }
 
-  /** Finds the instant's block and reads every series there. */
-  async sample(ts: number): Promise<Point> {
-    const opened = new Map<number, OpenRead>();
+  /** Finds the instant's block and reads every series there. `storedBlock` is tried first. */
+  async sample(ts: number, storedBlock?: number): Promise<Point> {
+    const { blocks } = this.#caller;
+    // A read that was made by number does not count once the block's hash is known.
+    const opened = new Map<string | number, OpenRead>();
+    const identify = (block: number) => blocks.knownHash(block) ?? block;
+    const open = async (block: number): Promise<OpenRead> => {
+      const id = identify(block);
+      const read = opened.get(id) ?? (await this.#reader.open(block, this.#activeAt(block)));
+      opened.set(id, read);
+      return read;
+    };
+
     let failure: RpcError | undefined;
-    const header = (block: number) => this.#caller.header(block);
+    const header = (block: number) => blocks.header(block);
     const read = async (block: number) => {
-      if (failure || !this.#caller.tellsTime(block)) return header(block);
-      try {
-        return opened.set(block, await this.#reader.open(block, this.#activeAt(block)));
-      } catch (error) {
+      if (this.#needsSuccessor(block) && !this.#timeline.successor(block)) return blocks.successor(block);
+      if (failure || !this.#caller.tellsTime(block) || opened.has(identify(block))) return header(block);
+      return open(block).catch((error: unknown) => {
         if (!(error instanceof RpcError)) throw error;
         // The guess may be a block that the node cannot read, next to the right one, which it can.
         failure = error;
-        opened.set(block, () => Promise.reject(error));
+        opened.set(identify(block), () => Promise.reject(error));
         return header(block);
-      }
+      });
     };
 
-    const { block, time } = await findBlock(this.timeline, ts, { header, read }).catch((error: unknown) => {
-      // A read that hung until the step was over would otherwise be first in line for ever.
+    try {
+      if (storedBlock !== undefined) await blocks.successor(storedBlock).then(() => read(storedBlock));
+      // Each check may show that a block of the search was of another branch. The search then goes on without it.
+      for (;;) {
+        const { block, time } = await findBlock(this.#timeline, ts, { header, read });
+        const stillHolds = () =>
+          this.#timeline.around(ts)[0]?.block === block && this.#timeline.get(block)?.time === time;
+        if (this.#needsSuccessor(block) || !this.#timeline.rulesOutSuccessor({ block, time }, ts)) {
+          const successor = await blocks.successor(block);
+          if (block !== storedBlock && this.#mayBeStray(successor.block)) await blocks.successor(successor.block);
+          if (!stillHolds() || !this.#timeline.successor(block)) continue;
+        }
+        const finish = await open(block);
+        if (stillHolds()) return { ts, block, blockTime: time, readings: await finish() };
+      }
+    } catch (error) {
+      // A read that hung until the step was over has failed. If it were only postponed, it would block every step.
       throw error instanceof BudgetSpentError ? (failure ?? error) : error;
-    });
-    const finish = opened.get(block) ?? (await this.#reader.open(block, this.#activeAt(block)));
-    return { ts, block, blockTime: time, readings: await finish() };
+    }
   }
 
   /** Reads, at a stored point's own block, only the series that it lacks. Null if it lacks none. */
@@ -70,42 +102,25 @@ export class Sampler {
     return { point: { ...point, readings: { ...point.readings, ...added } }, added: Object.keys(added) };
   }
 
-  /** Where the series' blocks lie in time. `newestPoint` stands in for the start of a contract that is not there. */
-  async locate(series: EvmSeries, known: Span | null, newestPoint: number): Promise<Span> {
-    const { startBlock, endBlock } = series;
-    const until = endBlock === null ? null : await this.#finalTimeOf(endBlock + 1);
-    if (known && !known.doubt) return { ...known, until };
-
-    const start = startBlock ?? (await this.#caller.deployment(series.contract, endBlock));
-    if (start === null) return { firstBlock: null, from: newestPoint, until };
-
-    // Ethereum's block 0 claims to be from 1970.
-    const firstBlock = Math.max(1, start);
-    if (startBlock === null && (await this.#reader.read(firstBlock, [series]))[series.key] === "no-code") {
-      throw new Error(`The nodes disagree about when ${series.contract} was deployed.`);
-    }
-    const from = await this.#finalTimeOf(firstBlock);
-    return from === null
-      ? { firstBlock, from: this.#head.horizon + 1, until, doubt: "ahead" }
-      : { firstBlock, from, until };
+  /** The first block after an instant that has been sampled, if its header was fetched. */
+  anchor(ts: number): Anchor | undefined {
+    const [own] = this.#timeline.around(ts);
+    const successor = own && this.#timeline.successor(own.block);
+    return successor?.hash && { ts, block: successor.block, hash: successor.hash };
   }
 
-  /** Null while the block lies ahead, or could yet be replaced. */
-  async #finalTimeOf(block: number): Promise<number | null> {
-    if (block > this.#head.block) return null;
-    const asked = this.#times.get(block) ?? this.#timeOf(block);
-    this.#times.set(block, asked);
-    return (await asked) <= this.#head.horizon ? asked : null;
+  /** A block is read by the hash that its successor gives it. Only old blocks of a chain with a spacing go without. */
+  #needsSuccessor(block: number): boolean {
+    return this.#timeline.spacing === null || this.#isRecent(block);
   }
 
-  /** An empty read is far lighter than a header, which is left for a node without the block's state. */
-  async #timeOf(block: number): Promise<number> {
-    if (!this.timeline.get(block)) {
-      await this.#reader.open(block, []).catch((error: unknown) => {
-        if (!(error instanceof RpcError)) throw error;
-      });
-    }
-    return (await this.#caller.header(block)).time;
+  /** Where blocks have no fixed slots, an abandoned one can be later than the chain's own, and end the search early. */
+  #mayBeStray(successor: number): boolean {
+    return this.#timeline.spacing === null && this.#isRecent(successor) && successor < this.#head.block;
+  }
+
+  #isRecent(block: number): boolean {
+    return block > this.#head.block - RECENT_BLOCKS;
   }
 
   #activeAt(block: number): EvmSeries[] {

@@ -100,7 +100,7 @@ function argumentText(value: unknown): string {
 }
 
 /** Eight letters and digits: short, because every row repeats every key. */
-function keyOf(...parts: readonly unknown[]): string {
+function callKey(...parts: readonly unknown[]): string {
   return BigInt(keccak256(stringToHex(parts.join("|"))))
     .toString(36)
     .slice(-8);
@@ -117,7 +117,7 @@ export const seriesSchema = fields.transform((config, context): Omit<EvmSeries, 
   try {
     const output = selectOutput(call.item.outputs, config.output);
     const data = encodeCall(call.item, args);
-    const key = keyOf(
+    const key = callKey(
       config.address,
       data,
       toFunctionSignature({ ...call.item, inputs: call.item.outputs }),
@@ -126,7 +126,7 @@ export const seriesSchema = fields.transform((config, context): Omit<EvmSeries, 
     return {
       id: config.id,
       key,
-      track: `${key}:${startBlock ?? ""}:${endBlock ?? ""}`,
+      coverageKey: `${key}:${startBlock ?? ""}:${endBlock ?? ""}`,
       contract: config.address,
       call: toFunctionSignature(call.item),
       signature: call.text,

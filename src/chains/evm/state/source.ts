@@ -1,17 +1,17 @@
 import type { Address } from "viem";
 import { z } from "zod";
 import { ConfigError, parseConfig } from "../../../core/errors.ts";
-import { readUrls, type Variables } from "../../../core/settings.ts";
-import { DAY, type Duration, duration, HOUR, MINUTE } from "../../../core/time.ts";
-import type { Verifier } from "../../../runtime/verify.ts";
+import { readUrls } from "../../../core/settings.ts";
+import { DAY, type Duration, delay, duration, HOUR, MINUTE } from "../../../core/time.ts";
+import type { Source } from "../../../runtime/source.ts";
 import { applyGridCommand } from "../../../sync/grid/commands.ts";
 import { GRID_TABLES } from "../../../sync/grid/point-table.ts";
-import type { GridSource } from "../../../sync/grid/series.ts";
 import { currentState, gridStatus } from "../../../sync/grid/status.ts";
+import { STATE_VERSION, upgradeGridState } from "../../../sync/grid/upgrade.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { EvmIndexer } from "./indexer.ts";
 import { MULTICALL3 } from "./multicall.ts";
-import { address, blockNumber, type EvmSeries, type SeriesConfig, seriesSchema } from "./series.ts";
-import type { Spacing } from "./timeline.ts";
+import { address, blockNumber, type SeriesConfig, seriesSchema } from "./series.ts";
 import { evmChecklists } from "./verify.ts";
 
 export interface EvmConfig<Signatures extends readonly string[] = readonly string[]> {
@@ -23,6 +23,11 @@ export interface EvmConfig<Signatures extends readonly string[] = readonly strin
   interval?: Duration;
   /** The lag at which `/health` fails. Default `"3h"`. */
   maxLag?: Duration;
+  /**
+   * How long after its instant a point is read, or `"finalized"` to wait for the node's finalized block as well.
+   * By default `FINALITY_SECONDS`.
+   */
+  finality?: Duration | "finalized";
   /** Where the protocol rules out closer blocks, saying so saves a call for each point. */
   minBlockSpacing?: { seconds: number; fromBlock?: number };
   /** Where Multicall3 is, if not at its usual address. */
@@ -35,15 +40,7 @@ export interface EvmConfig<Signatures extends readonly string[] = readonly strin
   series: { readonly [Index in keyof Signatures]: SeriesConfig<Signatures[Index]> };
 }
 
-export interface EvmSource extends GridSource {
-  readonly chainId: number;
-  readonly spacing: Spacing | null;
-  readonly multicall: Address;
-  readonly blockCheck: NonNullable<EvmConfig["blockCheck"]>;
-  readonly series: readonly EvmSeries[];
-  readonly verifier: Verifier;
-  rpcUrls(env: Variables): string[];
-}
+export type { EvmSource };
 
 const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks can share a second";
 
@@ -54,6 +51,7 @@ const schema = z.strictObject({
   rpcUrlsVar: z.custom<string>().default(""),
   interval: duration.refine((seconds) => seconds >= MINUTE && seconds <= DAY, "expected 1m to 1d").default(HOUR),
   maxLag: duration.default(3 * HOUR),
+  finality: z.union([z.literal("finalized"), delay], 'expected "finalized", or a duration such as "2m"').optional(),
   minBlockSpacing: z
     .strictObject({ seconds: z.int(SPACING_HINT).positive(SPACING_HINT), fromBlock: blockNumber.default(0) })
     .optional(),
@@ -64,7 +62,17 @@ const schema = z.strictObject({
   series: z.array(seriesSchema).min(1, "expected at least one series"),
 });
 
-/** Samples contract state on any EVM chain, at every multiple of an interval. */
+/**
+ * Samples contract state on any EVM chain, at every multiple of an interval.
+ *
+ * @example
+ * evm({
+ *   id: "base",
+ *   chainId: 8453,
+ *   rpcUrlsVar: "BASE_RPC_URLS",
+ *   series: [{ id: "usdc.supply", address: USDC, call: "totalSupply() view returns (uint256)", decimals: 6 }],
+ * });
+ */
 export function evm<const Signatures extends readonly string[]>(input: EvmConfig<Signatures>): EvmSource {
   const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
   const config = parseConfig(schema, input, path);
@@ -83,6 +91,10 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     tables: GRID_TABLES,
     chainId: config.chainId,
     interval: config.interval,
+    finalitySeconds: typeof config.finality === "number" ? config.finality : null,
+    requiresFinalized: config.finality === "finalized",
+    stateVersion: STATE_VERSION,
+    upgradeState: upgradeGridState,
     spacing: config.minBlockSpacing ?? null,
     multicall: config.multicall,
     blockCheck: config.blockCheck,
@@ -97,4 +109,6 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
   return source;
 }
 
-export const isEvm = (source: { identity: string }): source is EvmSource => source.identity.startsWith("evm:");
+/** Whether the source samples an EVM chain's state. One that follows the chain's events is not such a source. */
+export const isEvm = (source: Pick<Source, "kind" | "identity">): source is EvmSource =>
+  source.kind === "grid" && source.identity.startsWith("evm:");

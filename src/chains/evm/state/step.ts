@@ -1,48 +1,55 @@
 import { chunk, clamp, isEqual } from "es-toolkit";
 import { BudgetSpentError, messageOf, OutageError } from "../../../core/errors.ts";
 import type { Budget } from "../../../core/meter.ts";
-import { intersect, type Ranges, subtract, union } from "../../../core/ranges.ts";
-import { describeDuration, floorTo, isoTime, MINUTE, nowSeconds } from "../../../core/time.ts";
+import { between, intersect, type Ranges, subtract, union } from "../../../core/ranges.ts";
+import { floorTo, isoTime, nowSeconds } from "../../../core/time.ts";
 import type { Host, Step, StepResult } from "../../../runtime/source.ts";
 import type { Commit } from "../../../store/progress.ts";
 import { countPoints, rangesOf } from "../../../sync/grid/grid.ts";
-import { afterRetry, backOff, planPoints } from "../../../sync/grid/plan.ts";
+import { afterRetry, backOff, compactFailed, isTooFragmented, planPoints } from "../../../sync/grid/plan.ts";
 import { PointTable } from "../../../sync/grid/point-table.ts";
+import { withAnchors, withoutUnwanted, withReorg } from "../../../sync/grid/reorg.ts";
 import { withinScope } from "../../../sync/grid/scope.ts";
-import { type GridState, type Span, spanOf, withOutcomes, withSpans } from "../../../sync/grid/state.ts";
+import {
+  type GridState,
+  type Head,
+  isUnplaced,
+  type Span,
+  spanOf,
+  withOutcomes,
+  withSpans,
+} from "../../../sync/grid/state.ts";
 import { dueUntil, missingPoints } from "../../../sync/grid/status.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { fetchHead } from "./chain.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { fill, type Outcome, tally } from "./fill.ts";
+import { waitForHead, withNewHead } from "./head.ts";
+import { findReorg } from "./reorg.ts";
 import { Sampler } from "./sampler.ts";
 import type { EvmSeries } from "./series.ts";
-import type { EvmSource } from "./source.ts";
-
-type Head = NonNullable<GridState["head"]>;
+import { ImpossibleSpanError, SpanFinder } from "./span-finder.ts";
 
 /** A key, a value and their punctuation. */
 const BYTES_PER_READING = 36;
 const BYTES_PER_COMMIT = 1_000_000;
 /** With room for a search that starts cold. */
 const CALLS_PER_POINT = 4;
-/** A node's head trails the clock by a block or so. Beyond this it has stopped, or the chain has. */
-const FROZEN_AFTER = 2 * MINUTE;
 
-const rowBytesOf = ({ series }: EvmSource): number => series.length * BYTES_PER_READING;
+const rowBytes = ({ series }: EvmSource): number => series.length * BYTES_PER_READING;
 
-const pointsPerCommitOf = (source: EvmSource, { bytes }: Budget): number =>
-  clamp(Math.floor(Math.min(BYTES_PER_COMMIT, bytes / 2) / rowBytesOf(source)), 1, 400);
+const pointsPerCommit = (source: EvmSource, { bytes }: Budget): number =>
+  clamp(Math.floor(Math.min(BYTES_PER_COMMIT, bytes / 2) / rowBytes(source)), 1, 400);
 
 export function affordablePoints(source: EvmSource, budget: Budget, batchSize: number): number {
   return Math.min(
-    budget.bytes / rowBytesOf(source),
+    budget.bytes / rowBytes(source),
     (budget.requests * batchSize) / CALLS_PER_POINT,
-    (budget.queries / 2) * pointsPerCommitOf(source, budget),
+    (budget.queries / 2) * pointsPerCommit(source, budget),
     budget.rows,
   );
 }
 
-/** One step of an EVM source: look at the head, place new series in time, and fill what is missing. */
+/** One step of an EVM source: check for a reorg, look at the head, place new series in time, and fill what is missing. */
 export class GridStep {
   /** Points that the step set out to sample, and those that it stored or failed. */
   planned = 0;
@@ -66,48 +73,56 @@ export class GridStep {
     this.#rpc = rpc;
     this.#step = step;
     this.#table = new PointTable(host.db, step.number, source.interval);
-    this.#dueUntil = dueUntil(this.#now, source.interval, host.settings.FINALITY_SECONDS);
+    this.#dueUntil = dueUntil(this.#now, state);
     this.#state = state;
     this.#committed = step.state ?? state;
   }
 
   async run(maxPoints: number): Promise<void> {
-    const unplaced = this.#unplaced();
-    const missing = this.#missing();
-    const waiting = this.#now < this.#state.retryAt ? this.#state.failed : [];
-    if (unplaced.length === 0 && subtract(missing, waiting).length === 0) return;
+    const { retry } = this.#step;
+    const { head: known, anchors, clockFault } = this.#state;
+    const isFinalized = (anchors.at(-1)?.block ?? 0) <= (known?.finalizedBlock ?? 0);
+    const isCheckDue = retry && (!isFinalized || this.#host.settings.AUDIT_POINTS > 0);
+    // New points bring new anchors, which would hide a reorg of the older ones.
+    if (isCheckDue || (this.#hasWork() && !this.#knownHeadServes())) await this.#checkForReorg();
+    if (!this.#hasWork() && !(retry && clockFault)) return;
 
-    const head = await this.#headFor(missing, unplaced);
-    await this.#place(head, unplaced);
+    if (!this.#knownHeadServes()) this.#state = await withNewHead(this.#rpc, this.#source, this.#host, this.#state);
+    const head = this.#state.head as Head;
+    await this.#place(head);
     await this.#fill(head, maxPoints);
     await this.#commit();
   }
 
   result(): StepResult {
-    const { head, failed, retryAt, failure, interval } = this.#state;
+    const { head, failed, retryAt, failure, interval, finalitySeconds } = this.#state;
     const missing = this.#missing();
     const readable = this.#readable();
     const unread = intersect(missing, failed);
-    const inDoubt = this.#source.series.some((series) => spanOf(this.#state, series)?.doubt === "unknown");
-    const headAge = head && !isEqual(missing, readable) ? nowSeconds() - head.time : null;
+    const provisional = new Set(this.#source.series.map((series) => spanOf(this.#state, series)?.provisional));
+    const [notFinal] = subtract(missing, readable);
+    const wait = head && notFinal ? waitForHead(head, notFinal[0], finalitySeconds) : {};
 
     const problems = [
-      head &&
-        headAge !== null &&
-        headAge > FROZEN_AFTER &&
-        `The newest block on any node, ${head.block}, is ${describeDuration(headAge)} old: the node is frozen or the chain has halted.`,
+      wait.problem,
       unread[0] && `${countPoints(unread, interval)} points could not be read, the oldest at ${isoTime(unread[0][0])}.`,
-      (unread[0] || inDoubt) && failure,
+      (unread[0] || provisional.has("unknown")) && failure,
+      isTooFragmented(this.#state) && "Older history waits until some of these gaps have been filled.",
     ];
     const news = { problem: problems.filter(Boolean).join(" ") || null, backfilled: this.#backfilled };
 
-    const retrying = unread.length > 0 || inDoubt;
+    const retrying = unread.length > 0 || provisional.has("unknown");
     const untried = subtract(readable, failed).length > 0 && this.planned > 0;
     if (untried || (retrying && retryAt <= this.#now && this.settled > 0)) return { status: "more", ...news };
-    if (headAge !== null && headAge <= FROZEN_AFTER) return { status: "waiting", untilMs: Date.now() + 4_000, ...news };
+    if (wait.seconds) return { status: "waiting", untilMs: Date.now() + wait.seconds * 1000, ...news };
     return retrying
       ? { status: "waiting", untilMs: Math.max(retryAt, this.#now + 2) * 1000, ...news }
       : { status: "idle", ...news };
+  }
+
+  #hasWork(): boolean {
+    const waiting = this.#now < this.#state.retryAt ? this.#state.failed : [];
+    return this.#unplaced().length > 0 || subtract(this.#missing(), waiting).length > 0;
   }
 
   #missing(): Ranges {
@@ -121,7 +136,8 @@ export class GridStep {
 
   #workUntil(until: number): Ranges {
     const { interval, rereads } = this.#state;
-    return withinScope(union(missingPoints(this.#state, until), rereads), interval, this.#step.scope);
+    const work = union(missingPoints(this.#state, until), intersect(rereads, between(0, until)));
+    return withinScope(work, interval, this.#step.scope);
   }
 
   #finalUntil(): number {
@@ -132,57 +148,71 @@ export class GridStep {
   #unplaced(): EvmSeries[] {
     return this.#source.series.filter((series) => {
       const span = spanOf(this.#state, series);
-      return !span || (span.doubt === "unknown" && this.#now >= this.#state.retryAt);
+      return !span || (isUnplaced(span) && this.#now >= this.#state.retryAt);
     });
   }
 
   /** The stored head serves as long as everything asked for lies behind it. */
-  async #headFor(missing: Ranges, unplaced: readonly EvmSeries[]): Promise<Head> {
-    const known = this.#state.head;
-    const behind = (block: number | null) => known !== null && block !== null && block < known.block;
-    const pointsBehind = (missing.at(-1)?.[1] ?? 0) <= this.#finalUntil();
-    if (known && pointsBehind && unplaced.every(({ startBlock }) => behind(startBlock))) return known;
-
-    // Even without a finality margin, a point needs some block after it.
-    const margin = Math.max(1, this.#host.settings.FINALITY_SECONDS);
-    const { block, time } = await fetchHead(this.#rpc, this.#dueUntil - this.#source.interval + margin);
-    const horizon = Math.min(time, nowSeconds()) - margin;
-    // A head that steps backwards comes from a slower node, and takes nothing back.
-    const head = known && known.horizon > horizon ? known : { block, time, horizon };
-    this.#state = { ...this.#state, head };
-    return head;
+  #knownHeadServes(): boolean {
+    const { head, clockFault } = this.#state;
+    if (!head || clockFault || (this.#missing().at(-1)?.[1] ?? 0) > this.#finalUntil()) return false;
+    return this.#unplaced().every(({ startBlock }) => startBlock !== null && startBlock < head.block);
   }
 
-  /** Finds where series begin and end. One that cannot be placed is read from now on, and stays unhealthy. */
-  async #place(head: Head, unplaced: readonly EvmSeries[]): Promise<void> {
+  async #checkForReorg(): Promise<void> {
+    const reorg = await findReorg(this.#rpc, this.#state.anchors).catch((error: unknown) => {
+      // An outage is the source's problem only if it holds up some point, and then the next request reports it.
+      if (error instanceof OutageError && !this.#hasWork()) return null;
+      throw error;
+    });
+    if (!reorg) return;
+    this.#state = withReorg(this.#state, reorg.from);
+    await this.#commit();
+    this.#host.count("reorgs", 1);
+    const points = countPoints(this.#state.reorged, this.#source.interval);
+    this.#host.log.warn("A reorg replaced blocks under stored points", {
+      source: this.#source.id,
+      block: reorg.block,
+      points,
+    });
+  }
+
+  /** Finds where series begin and end. One whose start cannot be found is read from now on, and stays unhealthy. */
+  async #place(head: Head): Promise<void> {
+    const unplaced = this.#unplaced();
     const open = this.#source.series.filter((series) => {
       const span = spanOf(this.#state, series);
-      return span?.doubt === "ahead" || (span && !span.doubt && series.endBlock !== null && span.until === null);
+      if (!span || span.provisional) return span?.provisional === "ahead";
+      return series.endBlock !== null && span.until === null;
     });
-    const sampler = new Sampler(this.#rpc, this.#source, this.#state, head);
+    const finder = new SpanFinder(this.#rpc, this.#source, head);
     const newestPoint = this.#finalUntil() - this.#source.interval;
     const byStart = Map.groupBy([...unplaced, ...open], ({ startBlock, contract }) => startBlock ?? contract);
 
-    let failure: string | undefined;
-    // One batch's worth at a time, so that a small budget still gets to the end of some searches.
-    for (const group of chunk([...byStart.values()], this.#rpc.batchSize)) {
-      const found = group.flat().map(async (series): Promise<[string, Span]> => {
-        const known = spanOf(this.#state, series);
-        try {
-          return [series.track, await sampler.locate(series, known, newestPoint)];
-        } catch (error) {
-          if (error instanceof OutageError || error instanceof BudgetSpentError) throw error;
-          failure = `The start of ${series.id} could not be found: ${this.#describe(error)}`;
-          return [
-            series.track,
-            known ?? { firstBlock: series.startBlock, from: newestPoint, until: null, doubt: "unknown" },
-          ];
+    const faults: { failure?: string; spanFault?: string } = {};
+    const find = async (series: EvmSeries): Promise<[string, Span]> => {
+      const known = spanOf(this.#state, series);
+      try {
+        return [series.coverageKey, await finder.find(series, known, newestPoint)];
+      } catch (error) {
+        if (error instanceof OutageError || error instanceof BudgetSpentError) throw error;
+        const span = { firstBlock: series.startBlock, from: newestPoint, until: null };
+        if (error instanceof ImpossibleSpanError) {
+          faults.spanFault = error.message;
+          return [series.coverageKey, { ...span, until: newestPoint, provisional: "impossible" }];
         }
-      });
-      this.#state = withSpans(this.#state, new Map(await Promise.all(found)));
+        faults.failure = `The start of ${series.id} could not be found: ${this.#describe(error)}`;
+        return [series.coverageKey, known ?? { ...span, provisional: "unknown" }];
+      }
+    };
+    // One batch's worth at a time, so that a small budget still gets to the end of some searches.
+    for (const some of chunk([...byStart.values()], this.#rpc.batchSize)) {
+      const found = new Map(await Promise.all(some.flat().map(find)));
+      this.#state = { ...withSpans(this.#state, found), ...faults };
       if (unplaced.length > 0) await this.#commit();
     }
-    if (failure) this.#state = { ...backOff(this.#state, this.#now), failure };
+    if (faults.failure || faults.spanFault) this.#state = backOff(this.#state, this.#now);
+    this.#state = withoutUnwanted(this.#state);
   }
 
   async #fill(head: Head, maxPoints: number): Promise<void> {
@@ -192,16 +222,17 @@ export class GridStep {
     this.planned = plan.times.length;
     if (this.planned === 0) return;
 
+    const sampler = new Sampler(this.#rpc, this.#source, this.#state, head);
     const interruption = await fill({
       rpc: this.#rpc,
-      sampler: new Sampler(this.#rpc, this.#source, this.#state, head),
+      sampler,
       table: this.#table,
       interval: this.#source.interval,
       times: plan.times,
       rereads: this.#state.rereads,
-      pointsPerCommit: pointsPerCommitOf(this.#source, budget),
+      pointsPerCommit: pointsPerCommit(this.#source, budget),
       untilMs: Date.now() + budget.seconds * 1000,
-      commit: (outcomes) => this.#record(outcomes),
+      commit: (outcomes) => this.#record(outcomes, sampler),
     });
     if (plan.isRetry && this.settled > 0) {
       this.#state = afterRetry(this.#state, plan, this.#stored > 0, nowSeconds());
@@ -210,23 +241,22 @@ export class GridStep {
     if (interruption) throw interruption;
   }
 
-  async #record(outcomes: readonly Outcome[]): Promise<void> {
+  async #record(outcomes: readonly Outcome[], sampler: Sampler): Promise<void> {
     const { interval } = this.#source;
     const read = outcomes.filter((outcome) => outcome.kind === "read");
     const failed = outcomes.filter((outcome) => outcome.kind === "failed");
-    const stored = [...read, ...outcomes.filter(({ kind }) => kind === "held")].map(({ ts }) => ts);
+    const stored = [...read, ...outcomes.filter(({ kind }) => kind === "unchanged")].map(({ ts }) => ts);
     if (stored.length + failed.length === 0) return;
 
-    const state = withOutcomes(
-      this.#state,
-      stored,
-      failed.map(({ ts }) => ts),
-    );
-    const allDone = missingPoints(state, this.#dueUntil).length === 0 && state.rereads.length === 0;
+    const anchors = stored.flatMap((ts) => sampler.anchor(ts) ?? []);
+    const failedTimes = failed.map(({ ts }) => ts);
+    const state = withAnchors(withOutcomes(this.#state, stored, failedTimes), anchors);
+    const missing = union(missingPoints(state, this.#dueUntil), state.rereads);
     this.#state = {
       ...state,
-      ...(failed[0] && { failure: this.#describe(failed[0].error) }),
-      ...(allDone && { synced: true, failed: [] }),
+      synced: state.synced || missing.length === 0,
+      failed: compactFailed(state.failed, missing),
+      failure: failed[0] ? this.#describe(failed[0].error) : state.failure,
     };
     const calls = read.every(({ added }) => added) ? [...new Set(read.flatMap(({ added }) => added ?? []))] : null;
     const change = {

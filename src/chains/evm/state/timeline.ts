@@ -6,6 +6,10 @@ export interface Spacing {
   fromBlock: number;
 }
 
+export const isParent = (block: number, child: Header): boolean => (child.parentBlock ?? child.block - 1) === block;
+
+const differ = (a?: string | null, b?: string | null): boolean => Boolean(a && b && a !== b);
+
 /** The blocks whose times are known. Many searches share one, so that each probe sharpens every other's guess. */
 export class Timeline {
   readonly #known: Header[] = [];
@@ -20,16 +24,32 @@ export class Timeline {
     return this.#spacing;
   }
 
-  /** False, and nothing is added, if the header cannot be true of the same chain as the others. */
+  /**
+   * False, and nothing is added, if the header cannot be of the same chain as the others. Where two disagree and one
+   * is the other's successor, the successor's `parentHash` decides which block belongs to the chain.
+   */
   add(header: Header): boolean {
-    const index = this.#firstIndex(({ block }) => block >= header.block);
-    const before = this.#known[index - 1];
-    const after = this.#known[index];
-    if (after?.block === header.block) return after.time === header.time;
+    const same = this.get(header.block);
+    const child = this.successor(header.block);
+    if (differ(child?.parentHash, header.hash)) return false;
+    const agrees = same?.time === header.time && !differ(same.hash, header.hash);
+    if (same && !agrees && !(header.hash && child?.parentHash)) return false;
+
+    const end = this.#firstIndex(({ block }) => block > header.block);
+    let start = same ? end - 1 : end;
+    const previous = this.#known[start - 1];
+    if (previous && isParent(previous.block, header) && differ(previous.hash, header.parentHash)) start--;
+    const [before, after] = [this.#known[start - 1], this.#known[end]];
     if ((before && before.time > header.time) || (after && after.time < header.time)) return false;
     if (this.#tooClose(before, header) || this.#tooClose(header, after)) this.#spacing = null;
-    this.#known.splice(index, 0, header);
+    this.#known.splice(start, end - start, agrees ? { ...same, ...header, hash: header.hash ?? same.hash } : header);
     return true;
+  }
+
+  /** The header of the block that follows this one, if it has been fetched. */
+  successor(block: number): Header | undefined {
+    const next = this.#known[this.#firstIndex((header) => header.block > block)];
+    return next?.parentHash !== undefined && isParent(block, next) ? next : undefined;
   }
 
   get(block: number): Header | undefined {

@@ -2,13 +2,13 @@ import { minBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../core/errors.ts";
 import type { Variables } from "../../../core/settings.ts";
 import { describeDuration, nowSeconds } from "../../../core/time.ts";
+import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
 import { isValue } from "../../../sync/grid/reading.ts";
-import { RpcError } from "../rpc/faults.ts";
+import type { EvmSource } from "./evm-source.ts";
 import { MULTICALL3 } from "./multicall.ts";
 import { checklistOf, describeRevert, type Probe } from "./probe.ts";
 import type { EvmSeries } from "./series.ts";
-import type { EvmSource } from "./source.ts";
 
 /** Where between its first and last block a call that reverts now is looked for. */
 const EARLIER = [0, 0.25, 0.5, 0.75];
@@ -52,7 +52,11 @@ function multicallCheck({ multicall, series }: EvmSource): Check<Probe> {
     subject: "Multicall3",
     async run(probe) {
       if (!(await probe.hasCode(multicall)))
-        return [remark(`there is no code at ${multicall}, so each series costs a call`)];
+        return [
+          remark(
+            `there is no code at ${multicall}, so each series costs a call. If Multicall3 lies elsewhere, set \`multicall\``,
+          ),
+        ];
       const relayed = await Promise.all(tried.map((one) => probe.isRelayedTruly(one, multicall)));
       const altered = tried[relayed.indexOf(false)];
       return altered ? [fail(`${altered.id} answers otherwise through ${multicall}, so that is not Multicall3`)] : [];
@@ -60,12 +64,15 @@ function multicallCheck({ multicall, series }: EvmSource): Check<Probe> {
   };
 }
 
-function startCheck({ id, contract }: EvmSeries, startBlock: number): Check<Probe> {
+function startCheck(series: EvmSeries, startBlock: number): Check<Probe> {
+  const { id, contract } = series;
   return {
     subject: `${id} startBlock`,
     async run(probe) {
       if (startBlock > probe.head.block) return [fail(`${startBlock} lies beyond the head, ${probe.head.block}`)];
       if (await probe.hasCode(contract, startBlock)) return [];
+      // A precompile answers without having code.
+      if ((await probe.read(series, Math.max(1, startBlock))) !== "no-code") return [];
       const deployed = await probe.deployment(contract);
       const hint = deployed === null ? "nor has it now" : `it was deployed in ${deployed}`;
       return [fail(`${contract} has no code at block ${startBlock}; ${hint}`)];
