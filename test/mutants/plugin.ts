@@ -2,15 +2,11 @@
 export const MUTANTS = {
   fence: ["src/store/d1/statements.ts", /WHERE \$\{isLost\}/, "WHERE false"],
   "block proof": [
-    "src/chains/evm/state/block-search.ts",
-    /high\.block === low\.block \+ 1/,
-    "high.block <= low.block + 2",
+    "src/chains/evm/state/timeline.ts",
+    /\(\{ time \}\) => time > instant/,
+    "({ time }) => time >= instant - 1",
   ],
-  "gap check": [
-    "src/engine/grid/syncStatus.ts",
-    /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/,
-    "(lacking.at(-1)?.[0] ?? NEVER)",
-  ],
+  "gap check": ["src/sync/grid/status.ts", /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/, "(lacking.at(-1)?.[0] ?? NEVER)"],
 };
 
 export function mutation(name) {

@@ -16,6 +16,7 @@ const seriesSchema = z
     contract: z.string(),
     call: z.string(),
     args: z.array(z.string()),
+    output: z.string().meta({ description: "Indexes into the call's outputs, such as `1` or `0.2`." }),
     decimals: z.int(),
     unit: z.string().nullable(),
     description: z.string().nullable(),

@@ -86,7 +86,7 @@ describe("a gap that no node can serve", () => {
 describe("the audit", () => {
   const hostOf = (node) => new URL(node.url).host;
 
-  test("of each cycle finds a node that lied, and only a re-read clears it, files included", async () => {
+  test("of each cycle finds a node that lied, and a re-read clears it, files included", async () => {
     const { worker, nodes, chain } = await indexer({ hours: 30, nodes: [{ lying: true }, { down: "http-401" }] });
     await worker.cycle();
     const lie = (await worker.json("/data/series.supply.json")).points.at(-1).raw;
@@ -96,7 +96,7 @@ describe("the audit", () => {
     expect((await worker.cycle()).ok).toBe(false);
     const health = await worker.health();
     expect(health).toMatchObject({ status: 503, state: "mismatch" });
-    expect(health.reason).toContain(`${hostOf(nodes[1])} says supply is`);
+    expect(health.reason).toContain(`${hostOf(nodes[1])}#2 says supply is`);
     expect(health.reason).toContain(`${hostOf(nodes[0])} agrees with what is stored`);
     expect(health.reason).toContain("tidemark run --force --from");
     expect((await worker.json("/v1/series/supply")).freshness.stale).toBe(true);

@@ -119,7 +119,7 @@ describe("start and end blocks", () => {
 
   test("that lie ahead take effect when the chain gets there, and then nothing is due", async () => {
     const series = [counter("later", { startBlock: blockHoursAgo(-2), endBlock: blockHoursAgo(-4) })];
-    const { worker, node, chain } = await survives({ hours: 0, series });
+    const { worker, node, chain } = await survives({ hours: 0, series, variables: NO_AUDIT });
     for (const hours of [1, 2, 6]) {
       await advance(hours * HOUR);
       await worker.cycle(INDEX_ONLY);
@@ -145,7 +145,7 @@ describe("start and end blocks", () => {
 test("an added series costs one call a point, and no header", async () => {
   const startBlock = blockHoursAgo(99);
   const added = counter("added", { startBlock });
-  const { worker, node, chain } = await survives({ onChain: [added] });
+  const { worker, node, chain } = await survives({ onChain: [added], variables: NO_AUDIT });
   await worker.redeploy(configOf([...tokenSeries(startBlock), added]));
   await node.resetStats();
   await worker.cycle(INDEX_ONLY);

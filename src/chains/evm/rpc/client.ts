@@ -106,10 +106,6 @@ export class RpcClient {
     this.#pool.reset();
   }
 
-  forgive(): void {
-    this.reset();
-  }
-
   /** Throws an `RpcError` if the call keeps failing, and an `OutageError` if no endpoint can be asked. */
   call<T>(call: Call<T>): Promise<T> {
     const { block, method } = call;

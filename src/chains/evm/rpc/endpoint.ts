@@ -1,4 +1,3 @@
-import type { Address } from "viem";
 import { AdaptiveLimit } from "../../../net/adaptive-limit.ts";
 import { Endpoint as BaseEndpoint, type NetHost, type SavedEndpoint } from "../../../net/endpoint.ts";
 import { Fault } from "../../../net/fault.ts";
@@ -17,8 +16,6 @@ const BLOCKED_METHOD_COOLDOWN_MS = 30_000;
 
 /** One EVM node: how large a batch it takes, and how far its answers can be trusted. */
 export class Endpoint extends BaseEndpoint {
-  /** How far the search for each contract has got here. A step on the Free plan is too short for some. */
-  readonly deployments = new Map<Address, { without: number; withCode: number; confirmed: boolean }>();
   reach = new HistoryDepth();
   /** How often in a row the time inside a call has matched the block's header. */
   clockChecks: number;
@@ -32,10 +29,6 @@ export class Endpoint extends BaseEndpoint {
     this.#batch = new AdaptiveLimit({ max: host.settings.RPC_MAX_BATCH_SIZE, growth: BATCH_GROWTH });
     this.#batch.cap = batchCap;
     this.clockChecks = clockChecks;
-  }
-
-  get host(): string {
-    return this.name;
   }
 
   get batchSize(): number {
@@ -75,7 +68,6 @@ export class Endpoint extends BaseEndpoint {
   override reset(): void {
     super.reset();
     this.reach = new HistoryDepth();
-    this.deployments.clear();
     this.#largestAnswered = 1;
   }
 

@@ -1,7 +1,5 @@
 import { EXHAUSTED, type FaultRule, THROTTLED } from "../../../net/json-rpc.ts";
 
-export { Fault, type FaultKind, RpcError } from "../../../net/fault.ts";
-
 const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) => source).join("|"), "i");
 
 /**

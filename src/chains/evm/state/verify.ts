@@ -1,5 +1,6 @@
 import { minBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../core/errors.ts";
+import { endpointName } from "../../../core/secrets.ts";
 import type { Variables } from "../../../core/settings.ts";
 import { describeDuration, nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
@@ -112,7 +113,7 @@ export function evmChecklists(source: EvmSource, env: Variables): Checklist<Prob
   const deepest = [...(oldest ? [oldest] : []), ...starts(source).filter(({ startBlock }) => startBlock === null)];
 
   const ofEndpoints = urls.map((url) => {
-    const { host } = new URL(url);
+    const host = endpointName(url);
     const checks = [headCheck(host, source), ...deepest.map((series) => depthCheck(host, series))];
     return checklistOf(source, [url], source.id, checks);
   });
