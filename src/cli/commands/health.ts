@@ -24,7 +24,9 @@ export function health(flags: TargetFlags & SourceFlags & { maxLag?: string }): 
     const sources = chooseSources(answer.sources, flags).map((source) =>
       maxLag ? withMaxLag(maxLag, source) : source,
     );
-    report(flags, { ...answer, ok: sources.every(({ ok }) => ok), sources }, () => {
+    // As with `/health/{source}`, a question about some sources is not about the files.
+    const files = flags.source?.length || flags.chain?.length ? undefined : answer.files;
+    report(flags, { ...answer, ok: sources.every(({ ok }) => ok) && !files, sources, files }, () => {
       for (const { id, ok, state, through, lagSeconds, reason } of sources) {
         const facts = [
           state,
@@ -35,6 +37,8 @@ export function health(flags: TargetFlags & SourceFlags & { maxLag?: string }): 
         if (ok) print(`ok    ${line}`);
         else printError(`STALE ${line}`);
       }
+      if (files) printError(`STALE files: ${files.reason}`);
+      for (const warning of answer.warnings ?? []) printError(`note: ${warning}`);
     });
   });
 }

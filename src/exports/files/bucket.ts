@@ -44,6 +44,12 @@ export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | n
   return object && { manifest: await object.json(), etag: object.etag, uploadedMs: object.uploaded.getTime() };
 }
 
+/** When the files were last published, without reading the manifest, which grows with the number of series. */
+export async function readPublishedAt(bucket: R2Bucket): Promise<number | null> {
+  const object = await bucket.head(MANIFEST_KEY);
+  return object && Math.floor(Number(object.customMetadata?.publishedAtMs ?? object.uploaded) / 1000);
+}
+
 /** The manifest that a publication replaces. One that is there but cannot be read counts as naming no files. */
 export async function readReplacedManifest(bucket: R2Bucket): Promise<Partial<StoredManifest>> {
   const stored = await readManifest(bucket).catch((error: unknown) => {
@@ -56,7 +62,8 @@ export async function readReplacedManifest(bucket: R2Bucket): Promise<Partial<St
 /** Fails if someone else has published since `replacedEtag` was read. */
 export async function writeManifest(bucket: R2Bucket, manifest: Manifest, replacedEtag?: string): Promise<void> {
   const onlyIf = replacedEtag ? { etagMatches: replacedEtag } : new Headers({ "if-none-match": "*" });
-  const written = await bucket.put(MANIFEST_KEY, JSON.stringify(manifest), { onlyIf });
+  const customMetadata = { publishedAtMs: String(manifest.publishedAtMs) };
+  const written = await bucket.put(MANIFEST_KEY, JSON.stringify(manifest), { onlyIf, customMetadata });
   if (!written) throw new Error("Another instance published the files first.");
 }
 
