@@ -1,5 +1,6 @@
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
+import { PlatformLimitError } from "../../../src/core/errors.ts";
 import { cloud } from "../support/cloud.ts";
 import { until } from "../support/deployment.ts";
 import { address, blockHoursAgo, expectWhole, indexer, tokenSeries } from "../support/evm.ts";
@@ -62,7 +63,7 @@ describe("a step of the cycle", () => {
   }
 
   test("that D1 finds too heavy is halved four times, and then fails", async () => {
-    const { worker, parts } = await withStep(() => Promise.reject(new Error("D1_ERROR: D1 DB is overloaded.")));
+    const { worker, parts } = await withStep(() => Promise.reject(new PlatformLimitError("load", "The database is overloaded.")));
     const { steps } = await worker.cycle({ steps: ["heavy"] });
     expect(steps).toMatchObject([{ ok: false, error: expect.stringContaining("overloaded") }]);
     expect(parts()).toEqual([1, 1 / 2, 1 / 4, 1 / 8, 1 / 16]);

@@ -19,7 +19,7 @@ const maxInADay = (kind) => Math.max(...cloud.days.values().map((day) => day[kin
 describe("a back-fill beyond a source's share of the day", () => {
   const SOURCES = 20;
 
-  async function heldBack(variables = FREE) {
+  async function beyondShare(variables) {
     const { worker } = await indexer({ series: tokenSeries(blockHoursAgo(80)), source: { interval: "1m" }, variables });
     cloud.plan = "free";
     const others = range(SOURCES - 1).map((index) =>
@@ -27,6 +27,11 @@ describe("a back-fill beyond a source's share of the day", () => {
     );
     await worker.redeploy(defineConfig({ sources: [...worker.config.sources, ...others] }));
     const run = (...later) => worker.cycle({ steps: ["index", ...later], sources: ["chain"] });
+    return { worker, run };
+  }
+
+  async function heldBack() {
+    const { worker, run } = await beyondShare(FREE);
     await run();
     expect(await worker.health()).toMatchObject(HELD_BACK);
     return { worker, run };
@@ -47,9 +52,11 @@ describe("a back-fill beyond a source's share of the day", () => {
     await until(async () => (await worker.json("/data/series.supply.json")).freshness?.through >= hoursAgo(-12));
   });
 
-  test("is held back once the cloud has shown that a Worker set for Paid is on Free", async () => {
-    await heldBack({ CLOUDFLARE_PLAN: "paid" });
-    expect(maxInADay("rowsWritten")).toBeLessThan(PER_DAY.rowsWritten / SOURCES);
+  test("is not held back in a Worker set for Paid, even if the cloud refuses its number of requests", async () => {
+    const { worker, run } = await beyondShare({ CLOUDFLARE_PLAN: "paid" });
+    await run();
+    expect(await worker.health()).toMatchObject({ status: 200, missing: 0 });
+    expect(maxInADay("rowsWritten")).toBeGreaterThan((0.85 * PER_DAY.rowsWritten) / SOURCES);
     expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
   });
 
