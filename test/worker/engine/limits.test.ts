@@ -63,7 +63,9 @@ describe("a step of the cycle", () => {
   }
 
   test("that D1 finds too heavy is halved four times, and then fails", async () => {
-    const { worker, parts } = await withStep(() => Promise.reject(new PlatformLimitError("load", "The database is overloaded.")));
+    const { worker, parts } = await withStep(() =>
+      Promise.reject(new PlatformLimitError("load", "The database is overloaded.")),
+    );
     const { steps } = await worker.cycle({ steps: ["heavy"] });
     expect(steps).toMatchObject([{ ok: false, error: expect.stringContaining("overloaded") }]);
     expect(parts()).toEqual([1, 1 / 2, 1 / 4, 1 / 8, 1 / 16]);
