@@ -1,12 +1,13 @@
 import { PlatformLimitError } from "../core/errors.ts";
 import type { Budget } from "../core/meter.ts";
 import type { Settings } from "../core/settings.ts";
+import { storeLimits } from "../store/open.ts";
 import type { Plan } from "./quotas.ts";
 
-// Each leaves room below the plan's limit for the runtime's own queries.
-const BUDGETS: Record<Plan, Omit<Budget, "rows" | "connections">> = {
-  paid: { requests: 5_000, queries: 900, objects: 900, bytes: 16_000_000, seconds: 15 },
-  free: { requests: 48, queries: 40, objects: 900, bytes: 2_000_000, seconds: 15 },
+// Each leaves room below the plan's limit for the runtime's own calls.
+const BUDGETS: Record<Plan, Omit<Budget, "rows" | "connections" | "queries">> = {
+  paid: { requests: 5_000, objects: 900, bytes: 16_000_000, seconds: 15 },
+  free: { requests: 48, objects: 900, bytes: 2_000_000, seconds: 15 },
 };
 
 /** How far steps have had to shrink below their plan's budget. It has no bearing on the daily quotas. */
@@ -41,11 +42,11 @@ export function shrinkAfter(error: unknown, scale: BudgetScale): BudgetScale | n
 
 export function stepBudget(settings: Settings, scale = FULL_BUDGET, rows = Number.POSITIVE_INFINITY): Budget {
   const { bytes, seconds, objects } = BUDGETS[settings.CLOUDFLARE_PLAN];
-  const { requests, queries } = BUDGETS[scale.fewCalls ? "free" : settings.CLOUDFLARE_PLAN];
+  const callsPlan = scale.fewCalls ? "free" : settings.CLOUDFLARE_PLAN;
   const part = (amount: number, min: number) => Math.max(min, Math.floor(amount / 2 ** scale.halvings));
   return {
-    requests: part(requests, 24),
-    queries: part(queries, 24),
+    requests: part(BUDGETS[callsPlan].requests, 24),
+    queries: part(storeLimits(callsPlan).queriesPerStep, 24),
     bytes: part(bytes, 1),
     seconds: part(seconds, 2),
     objects,

@@ -3,7 +3,7 @@ import { isEqual } from "es-toolkit";
 import type { CycleRequest } from "../core/commands.ts";
 import { floorTo, nowSeconds } from "../core/time.ts";
 import { uploadTime } from "../core/version.ts";
-import { applySchema } from "../store/apply-schema.ts";
+import { applySchema, type SchemaOptions } from "../store/apply-schema.ts";
 import { trimLog } from "../store/commit-log.ts";
 import { logRun } from "../store/run-log.ts";
 import { setAlarm } from "./alarm.ts";
@@ -48,8 +48,8 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
     migrateSchedulerState(ctx.storage.kv);
   }
 
-  migrate(): Promise<string[]> {
-    this.#migrating ??= applySchema(this.#runtime.store, this.#runtime.sources).finally(() => {
+  migrate(options?: SchemaOptions): Promise<string[]> {
+    this.#migrating ??= applySchema(this.#runtime.store, this.#runtime.sources, options).finally(() => {
       this.#migrating = undefined;
     });
     return this.#migrating;

@@ -1,5 +1,7 @@
 // What the Worker and the objects may ask of one another.
+
 import type { Command, CycleRequest, RunScope } from "../core/commands.ts";
+import type { SchemaOptions } from "../store/apply-schema.ts";
 import type { Activity } from "./activity.ts";
 import type { SchedulerState } from "./scheduler-state.ts";
 
@@ -29,7 +31,7 @@ export interface HubApi extends Rpc.DurableObjectBranded {
 
 export interface CoordinatorApi extends Rpc.DurableObjectBranded {
   /** Makes the database fit the config once, however many ask at the same time. */
-  migrate(): Promise<string[]>;
+  migrate(options?: SchemaOptions): Promise<string[]>;
   schedulerState(): SchedulerState;
   /** Cron's call. A scheduled instant that passes during a whole cycle is served by that cycle. */
   tick(): Promise<void>;

@@ -1,5 +1,6 @@
 import { type Settings, textVariables, type Variables } from "../core/settings.ts";
 import { DAY, floorTo, MINUTE } from "../core/time.ts";
+import { storeLimits } from "../store/open.ts";
 import type { Source } from "./source.ts";
 
 // The limits of Cloudflare's plans that outlast a step: the daily quotas, and the size of the database.
@@ -17,16 +18,13 @@ export class QuotaError extends Error {
   }
 }
 
-/** Of 100,000. Past that the database fails every query of the account, so the rest is left for the run log and for others. */
-const FREE_ROWS_A_DAY = 85_000;
-
 /** The remainder is released through the day, so that a back-fill leaves room for new data. */
 const SHARE_AT_ONCE = 0.8;
 
 /** How many rows one of so many sources may have written today by now. */
 export function rowsAllowed(plan: Plan, sources: number, now: number): number {
-  if (plan === "paid") return Number.POSITIVE_INFINITY;
-  return Math.floor((FREE_ROWS_A_DAY / sources) * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
+  const share = storeLimits(plan).rowsWrittenPerDay / sources;
+  return Math.floor(share * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
 }
 
 /** Of the 100,000 that all objects may make in their own storage. The rest is for the cycle, the hubs and the meter. */
@@ -46,10 +44,8 @@ export function affordableAt(plan: Plan, sources: readonly Source[], ownWrites: 
   return floorTo(now, DAY) + (DAY * (ownWrites / share - OWN_WRITES_AT_ONCE)) / (1 - OWN_WRITES_AT_ONCE);
 }
 
-const DATABASE_BYTES: Record<Plan, number> = { paid: 10e9, free: 500e6 };
-
 /** The database's size passes its limit by the last write that it takes. Beyond this it cannot be on the Free plan. */
-const MAX_FREE_BYTES = 1.02 * DATABASE_BYTES.free;
+const MAX_FREE_BYTES = 1.02 * storeLimits("free").bytes;
 
 const SET_THE_PLAN = "Set CLOUDFLARE_PLAN to free or paid.";
 
@@ -63,8 +59,8 @@ export function planWarning(env: Variables): string | null {
 
 /** Set from nine tenths of the plan's size on, which leaves time to act before writes fail. */
 export function fullnessProblem(plan: Plan, env: Variables, bytes: number): string | null {
-  const mayBeFree = bytes <= MAX_FREE_BYTES && bytes >= 0.9 * DATABASE_BYTES.free && !isPlanSet(env);
-  const maxBytes = DATABASE_BYTES[mayBeFree ? "free" : plan];
+  const mayBeFree = bytes <= MAX_FREE_BYTES && bytes >= 0.9 * storeLimits("free").bytes && !isPlanSet(env);
+  const maxBytes = storeLimits(mayBeFree ? "free" : plan).bytes;
   if (bytes < 0.9 * maxBytes) return null;
   const holds = `The database holds ${Math.round(bytes / 1e6)} MB of the ${maxBytes / 1e6} MB`;
   return mayBeFree ? `${holds} that the Free plan allows. ${SET_THE_PLAN}` : `${holds} that this plan allows.`;

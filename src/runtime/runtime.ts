@@ -4,18 +4,17 @@ import { createLogger, type Logger } from "../core/log.ts";
 import { isSecretName, type Redact, redactor, splitList } from "../core/secrets.ts";
 import { locationHint, readSettings, type Settings, textVariables } from "../core/settings.ts";
 import { nowSeconds } from "../core/time.ts";
-import { d1Store } from "../store/d1/store.ts";
+import type { SchemaOptions } from "../store/apply-schema.ts";
 import { type Database, openDatabase } from "../store/database.ts";
 import { fingerprint } from "../store/declared.ts";
+import { openStore, type StoreBindings } from "../store/open.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
 import type { Store, StoreOptions } from "../store/store.ts";
 import type { CoordinatorApi, HubApi, SourceObjectApi } from "./objects.ts";
 import type { Source } from "./source.ts";
 import { SourceView } from "./source-view.ts";
 
-export interface Env {
-  /** Optional, because the published files are served without it. */
-  DB?: D1Database;
+export interface Env extends StoreBindings {
   FILES: R2Bucket;
   SOURCES: DurableObjectNamespace<SourceObjectApi>;
   COORDINATOR: DurableObjectNamespace<CoordinatorApi>;
@@ -78,7 +77,7 @@ export class Runtime {
   }
 
   get store(): Store {
-    this.#store ??= d1Store(this.env.DB, this.#storeOptions);
+    this.#store ??= openStore(this.env, this.#storeOptions);
     return this.#store;
   }
 
@@ -129,7 +128,7 @@ export class Runtime {
     const early = read(this.db);
     early.catch(() => {});
     if (await this.hasSchema()) return early;
-    await this.migrate();
+    await this.migrate({ trustFingerprint: true });
     return read(this.db);
   }
 
@@ -143,9 +142,9 @@ export class Runtime {
   }
 
   /** Has the coordinator make the database fit the config. Gives the migration files that it applied. */
-  async migrate(): Promise<string[]> {
+  async migrate(options: SchemaOptions = {}): Promise<string[]> {
     try {
-      return [...(await this.coordinator.migrate())];
+      return [...(await this.coordinator.migrate(options))];
     } catch (error) {
       // An error from another object keeps its name, but not its class.
       throw error instanceof Error && error.name === "ConfigError" ? new ConfigError(error.message) : error;

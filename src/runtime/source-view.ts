@@ -19,7 +19,7 @@ export function openProgress(source: Source, stored: Progress): { progress: Prog
   if (stored.identity !== identity) {
     return refuse(
       `The rows of ${id} were read from ${stored.identity}, but the config now says ${identity}. ` +
-        "Change it back, or give the source a new id.",
+        `Change it back, give the source a new id, or delete its rows with \`tidemark drop ${id}\`.`,
     );
   }
   if (stored.stateVersion === stateVersion) return { progress, conflict: null };

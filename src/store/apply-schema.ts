@@ -124,14 +124,24 @@ function record({ sources, declarations: known }: Found): Write[] {
   ];
 }
 
+export interface SchemaOptions {
+  /** Do nothing if the database was last made to fit this config, though a table may since have been changed by hand. */
+  trustFingerprint?: boolean;
+}
+
 /**
  * Makes the database fit the config: applies the migration files, gives renamed sources their rows, and creates and
  * changes the declared tables. It never deletes a source's rows. Gives the names of the files that it applied.
  */
-export async function applySchema(store: Store, sources: readonly TableOwner[]): Promise<string[]> {
+export async function applySchema(
+  store: Store,
+  sources: readonly TableOwner[],
+  options: SchemaOptions = {},
+): Promise<string[]> {
   const applied = await store.migrate();
   const wanted = await fingerprint(sources);
-  if (applied.length === 0 && (await store.inspect()).fingerprint === wanted) return applied;
+  if (options.trustFingerprint && applied.length === 0 && (await store.inspect()).fingerprint === wanted)
+    return applied;
 
   let found = await look(store, sources);
   const renames = await Promise.all(sources.map((source) => takeOver(openDatabase(store), source, found)));

@@ -58,7 +58,12 @@ export class ValueList {
  * @example db.select().from(orders).where(inList(orders.id, ids))
  */
 export function inList(column: SQLWrapper, values: Iterable<string | number>): SQL {
-  return sql`${column} IN ${sql.param(new ValueList([...values]))}`;
+  return sql`${column} IN ${valueRows(values)}`;
+}
+
+/** A subquery with a row for each of the values, in the column `value`. Give it an alias. */
+export function valueRows(values: Iterable<string | number>): SQL {
+  return sql`${sql.param(new ValueList([...values]))}`;
 }
 
 /**

@@ -45,6 +45,13 @@ export interface StoredTable {
   indexes: (IndexShape & { isOwn: boolean })[];
 }
 
+/** What sources may use of a store. Each figure leaves room for the runtime's own needs. */
+export interface StoreLimits {
+  bytes: number;
+  queriesPerStep: number;
+  rowsWrittenPerDay: number;
+}
+
 export interface StoreOptions {
   /** Hears of every round trip that succeeds. */
   onUsage?(usage: Usage): void;

@@ -1,4 +1,4 @@
-import { getTableConfig } from "drizzle-orm/sqlite-core";
+import { findMissing } from "../../store/d1/missing.ts";
 import { LISTS } from "./lists.ts";
 
 /** The last migration that touches the exported tables. */
@@ -11,24 +11,20 @@ export class SchemaVersionError extends Error {
   readonly missing: readonly string[];
 
   constructor(missing: readonly string[]) {
-    super(`The database lacks ${missing.join(", ")}. Deploy Tidemark, or apply its migrations, before this Worker.`);
+    super(`The database lacks ${missing.join(", ")}. Deploy Tidemark before this Worker, and let it migrate.`);
     this.missing = missing;
   }
 }
 
 /**
- * For another Worker that reads the same D1: throws unless every column of the exported tables exists, and their last
+ * For another Worker that reads the same database: throws unless every column of the exported tables exists, and their last
  * migration, which may have changed only rows, is applied. Later migrations and those of other tables do not matter.
  */
-export async function assertSchemaVersion(db: D1Database): Promise<void> {
-  const tables = LISTS.map(({ table }) => getTableConfig(table));
-  const found = await db.batch<{ name: string }>(tables.map(({ name }) => db.prepare(`PRAGMA table_info("${name}")`)));
-  const missing = tables.flatMap(({ name: table, columns }, index) => {
-    const present = new Set(found[index]?.results.map(({ name }) => name));
-    if (present.size === 0) return table;
-    return columns.filter(({ name }) => !present.has(name)).map(({ name }) => `${table}.${name}`);
-  });
+export async function assertSchemaVersion(db: Parameters<typeof findMissing>[0]): Promise<void> {
+  const missing = await findMissing(
+    db,
+    LISTS.map(({ table }) => table),
+    SCHEMA_VERSION,
+  );
   if (missing.length > 0) throw new SchemaVersionError(missing);
-  const applied = await db.prepare("SELECT 1 FROM d1_migrations WHERE name = ?").bind(SCHEMA_VERSION).all();
-  if (applied.results.length === 0) throw new SchemaVersionError([SCHEMA_VERSION]);
 }

@@ -1,4 +1,3 @@
-// Written by `npm run migration`.
 import m0000 from "../../../migrations/0000_engine.sql";
 import m0001 from "../../../migrations/0001_lending.sql";
 import m0002 from "../../../migrations/0002_exchange.sql";

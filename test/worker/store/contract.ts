@@ -15,7 +15,7 @@ import {
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { Meter } from "../../../src/core/meter.ts";
-import { inList, inTuples, openDatabase } from "../../../src/store/database.ts";
+import { inList, inTuples, openDatabase, valueRows } from "../../../src/store/database.ts";
 import { FencedError, StoreError } from "../../../src/store/errors.ts";
 import { commit, loadProgress, startProgress } from "../../../src/store/progress.ts";
 import { fenced, metered, staging } from "../../../src/store/wrappers.ts";
@@ -257,6 +257,7 @@ export function storeContract(open) {
       expect(await db.$count(holdings, and(inList(holdings.owner, ["o1", "'"]), inList(holdings.asset, [])))).toBe(0);
       const tuples = range(300).map((asset) => ["o1", asset]);
       expect(await db.$count(holdings, inTuples([holdings.owner, holdings.asset], tuples))).toBe(150);
+      expect(await db.values(sql`SELECT sum(n.value) AS total FROM ${valueRows([1, 2, 4])} n`)).toEqual([[7]]);
       expect(await db.values(sql`SELECT ${7} / ${2} AS half`)).toEqual([[3]]);
     });
 

@@ -1,7 +1,6 @@
-import { reset } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { integer, sqliteTable } from "drizzle-orm/sqlite-core";
-import { afterEach, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { PlatformLimitError } from "../../../src/core/errors.ts";
 import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
@@ -10,8 +9,6 @@ import { insert, stage, staged, swap } from "../../../src/store/write.ts";
 import { watchedD1 } from "../support/watched.ts";
 import { storeContract } from "./contract.ts";
 import { schemaContract } from "./schema-contract.ts";
-
-afterEach(reset);
 
 storeContract((options) => d1Store(env.DB, options));
 schemaContract(() => d1Store(env.DB));
