@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "es-toolkit";
 import { WebSocket } from "ws";
-import { type ServerFrame, subprotocols } from "../src/server/websocket/protocol.ts";
+import type { ServerFrame } from "../src/server/websocket/protocol.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { percentile, secondsFor, until } from "./support/timing.ts";
@@ -14,7 +14,8 @@ const WARM_UP_SECONDS = 2;
 
 /** Follows the engine, and notes how old each record is when it arrives. A record out of order is an error. */
 async function subscribe(url: string, perMessageDeflate: boolean, cursor?: string) {
-  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/stream`, subprotocols(ADMIN_TOKEN), {
+  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/stream`, {
+    headers: { Authorization: `Bearer ${ADMIN_TOKEN}` },
     perMessageDeflate,
   });
   const subscriber = { socket, start: "", seq: 0, fault: "", agesMs: [] as number[] };

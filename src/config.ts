@@ -1,55 +1,30 @@
 import { sumBy } from "es-toolkit";
 import { ConfigError } from "./core/errors.ts";
 import { suggest } from "./core/nearest.ts";
-import type { DuneLayout } from "./exports/dune/layout.ts";
-import type { FileSet } from "./exports/files/file-set.ts";
+import type { ConfigWith, ExportPlugin } from "./exports/plugin.ts";
 import type { CycleStep } from "./runtime/cycle.ts";
-import type { Source } from "./runtime/source.ts";
-import type { Verifier } from "./runtime/verify.ts";
 import type { ApiPlugin } from "./server/plugin.ts";
-import { type GridSource, isGrid } from "./sync/grid/series.ts";
-
-export interface MarketSummary {
-  id: string;
-  name: string;
-  source: string;
-  vaults: number;
-  series: number;
-}
+import { declarationProblems } from "./store/declared.ts";
+import { isGrid } from "./sync/grid/series.ts";
 
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
-export interface Plugin extends ApiPlugin {
-  /** Published to R2 with the end-of-day files, in this order. */
-  files?: readonly FileSet[];
+export interface Plugin extends ApiPlugin, ExportPlugin {
   /** Run in each cycle, after indexing and before the files are published. */
   steps?: readonly CycleStep[];
-  /** The protocol's pages on the dashboard: the name of a preset that has a `dashboard/` folder. */
-  page?: string;
-  /** What `tidemark registry verify` compares with the network. */
-  verifier?: Verifier;
-  /** For `tidemark registry show`. */
-  markets?: readonly MarketSummary[];
-  /** Tables of its own on Dune, for all the public grids, in place of the general two. */
-  dune?(sources: readonly GridSource[]): DuneLayout;
 }
 
-export interface Config {
-  sources: readonly (Source & Plugin)[];
-  plugins?: readonly Plugin[];
+export interface Config extends ConfigWith<Plugin> {
+  /** Adds Hono routes of your own: see docs/own-route.md. */
+  routes?: Plugin["routes"];
 }
 
-export const pluginsOf = ({ sources, plugins = [] }: Config): Plugin[] => [...sources, ...plugins];
-
-/** The grids whose points anyone may see: in the API, in the files and on Dune. */
-export const publicGrids = ({ sources }: Config): GridSource[] =>
-  sources.filter((source) => !source.private).filter(isGrid);
-
-export const marketsOf = (config: Config): MarketSummary[] => pluginsOf(config).flatMap(({ markets = [] }) => markets);
+/** The sources and plugins of a protocol, to use as a config or to spread into one. */
+export type Preset = Required<ConfigWith<Plugin>>;
 
 /** More would not fit the memory of the Worker that publishes their files. */
 const MAX_SERIES = 20_000;
 
-const OPTIONS = ["sources", "plugins"];
+const OPTIONS = ["sources", "plugins", "routes"];
 
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
 export const SLUG_HINT = "expected up to 48 lower-case letters, digits and hyphens";
@@ -61,9 +36,12 @@ function* duplicates(entries: readonly (readonly [path: string, id: string])[]):
   }
 }
 
-function* problemsOf(config: Config): Generator<string> {
+function* findProblems(config: Config): Generator<string> {
   for (const key of Object.keys(config)) {
     if (!OPTIONS.includes(key)) yield `The config has no option ${key}. ${suggest(key, OPTIONS)}`;
+  }
+  if (config.routes !== undefined && typeof config.routes !== "function") {
+    yield 'routes is not a function: write routes(app) { app.get("/v1/…", handler); }';
   }
   if (!Array.isArray(config.sources) || config.sources.length === 0) {
     yield "sources is empty: list at least one, such as evm({ … })";
@@ -75,6 +53,7 @@ function* problemsOf(config: Config): Generator<string> {
     else if (!SLUG.test(source.id)) yield `sources[${index}].id is ${JSON.stringify(source.id)}: ${SLUG_HINT}`;
   }
   const sources = config.sources.filter((source) => typeof source?.open === "function");
+  yield* declarationProblems(sources);
   const seriesCount = sumBy(sources.filter(isGrid), ({ series }) => series.length);
   if (seriesCount > MAX_SERIES) {
     yield `The config has ${seriesCount} series, and the limit is ${MAX_SERIES}: split them between deployments`;
@@ -89,8 +68,16 @@ function* problemsOf(config: Config): Generator<string> {
   );
 }
 
+/**
+ * Checks a config, and throws a `ConfigError` that lists everything wrong with it.
+ *
+ * @example
+ * export default defineConfig({
+ *   sources: [evm({ id: "ethereum", chainId: 1, rpcUrlsVar: "ETH_RPC_URLS", series })],
+ * });
+ */
 export function defineConfig(config: Config): Config {
-  const problems = [...problemsOf(config)];
+  const problems = [...findProblems(config)];
   if (problems.length > 0) throw new ConfigError(problems.join("\n"));
   return config;
 }

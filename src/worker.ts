@@ -1,12 +1,13 @@
 import { env as globalEnv } from "cloudflare:workers";
-import { type Config, pluginsOf, publicGrids } from "./config.ts";
+import type { Config } from "./config.ts";
 import { duneStep } from "./exports/dune/step.ts";
 import { catalogueFiles } from "./exports/files/catalogue.ts";
 import { gridFiles } from "./exports/files/grid-files.ts";
 import { publishStep } from "./exports/files/publish.ts";
+import { allPlugins, publicGrids } from "./exports/plugin.ts";
 import { heartbeatStep, revalidateStep } from "./exports/webhooks.ts";
 import { CoordinatorBase, type CyclePlan } from "./runtime/coordinator.ts";
-import { healthStep } from "./runtime/cycle.ts";
+import { healthStep, indexStep } from "./runtime/cycle.ts";
 import { type Env, Runtime } from "./runtime/runtime.ts";
 import { SourceObjectBase } from "./runtime/source-object.ts";
 import { ReadMeter } from "./server/anonymous/read-meter.ts";
@@ -18,7 +19,7 @@ import { overrideInterval } from "./sync/grid/series.ts";
 export type { Env };
 
 export function cyclePlanOf(config: Config): CyclePlan {
-  const plugins = pluginsOf(config);
+  const plugins = allPlugins(config);
   const publish = publishStep([
     ...catalogueFiles(config),
     ...gridFiles(publicGrids(config)),
@@ -45,8 +46,9 @@ async function tick(runtime: Runtime): Promise<void> {
 /** What a Worker's entry exports: its handler, and the classes that `wrangler.toml` names. */
 export function createWorker(config: Config) {
   overrideInterval(config.sources, globalEnv);
-  const api = createApi(config);
   const plan = cyclePlanOf(config);
+  const stepNames = [indexStep, ...plan.steps].map(({ name }) => name);
+  const api = createApi(config, stepNames);
 
   const handler = {
     fetch: (request, env, context) => api.fetch(request, env, context),

@@ -42,6 +42,8 @@ export interface Checklist<Probe = unknown> {
 export interface Verifier {
   /** Those about one source, whose variables are known to be usable. */
   checklists(env: Variables, source: string): Checklist[];
+  /** What the report calls the things verified, such as "4 markets". By default it counts the sources. */
+  summary?(sources: readonly string[]): string | undefined;
 }
 
 type ScopedRemark = Remark & { scope: string; subject: string };

@@ -4,21 +4,21 @@ import { bodyLimit } from "hono/body-limit";
 import { except } from "hono/combine";
 import { cors } from "hono/cors";
 import { etag, RETAINED_304_HEADERS } from "hono/etag";
-import { type Config, pluginsOf, publicGrids } from "../config.ts";
 import { ConfigError } from "../core/errors.ts";
 import { readFlag } from "../core/settings.ts";
-import { Runtime } from "../runtime/runtime.ts";
+import { allPlugins, publicGrids } from "../exports/plugin.ts";
 import type { Source } from "../runtime/source.ts";
 import type { List } from "../sync/stream/list.ts";
 import { guardAnonymous } from "./anonymous/guard.ts";
 import { answerError } from "./answer-error.ts";
 import { bearsToken, READ_TOKENS, requireToken } from "./auth.ts";
-import { watchBindings } from "./bindings.ts";
 import type { Api, ApiEnv } from "./context.ts";
 import { ApiError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS, SIMULATED_HEADER, stateFreshness } from "./freshness.ts";
 import { listRoute } from "./list-route.ts";
 import { honoPath, refuseUnknownParameters } from "./parameters.ts";
+import type { ApiConfig } from "./plugin.ts";
+import { RequestRuntime } from "./request-runtime.ts";
 import { adminRoutes } from "./routes/admin.ts";
 import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
@@ -29,6 +29,7 @@ import { metricsRoutes } from "./routes/metrics.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
 import { statusRoutes } from "./routes/status.ts";
+import { storedRoutes } from "./routes/stored.ts";
 import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
@@ -44,12 +45,12 @@ const EXPOSED_HEADERS = [
 /** These report on the indexer, or steer it. Every other route, a user's own too, states the freshness of what it reads. */
 const WITHOUT_FRESHNESS = ["/health/*", "/metrics", "/admin/*", "/openapi.json", STREAM_PATH];
 
-/** The longest that any route takes is a command with its reason. */
+/** Far more than the longest body of a built-in route, which is a command with its reason. */
 const MAX_BODY_BYTES = 65_536;
 const TOO_LARGE = new ApiError(413, "too_large", `A request's body may hold ${MAX_BODY_BYTES} bytes.`);
 
-function listsWithSources(config: Config): { list: List; source: Source }[] {
-  const lists = pluginsOf(config).flatMap(({ lists = [] }) => lists);
+function listsWithSources(config: ApiConfig): { list: List; source: Source }[] {
+  const lists = allPlugins(config).flatMap(({ lists = [] }) => lists);
   return lists.map((list) => {
     const source = config.sources.find(({ id }) => id === list.source);
     if (!source)
@@ -58,10 +59,9 @@ function listsWithSources(config: Config): { list: List; source: Source }[] {
   });
 }
 
-function useMiddleware(api: Api, config: Config): void {
+function useMiddleware(api: Api, config: ApiConfig): void {
   api.use(async (c, next) => {
-    c.env = watchBindings(c.env, ["DB", "FILES"], () => c.set("usedStorage", true));
-    c.set("runtime", new Runtime(config.sources, c.env));
+    c.set("runtime", new RequestRuntime(config.sources, c.env));
     c.set("hasToken", await bearsToken(c.req.raw, c.env, READ_TOKENS));
     if (readFlag(c.env.SIMULATED)) c.header(SIMULATED_HEADER, "true");
     // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
@@ -73,7 +73,7 @@ function useMiddleware(api: Api, config: Config): void {
     });
   });
   api.use(cors({ exposeHeaders: EXPOSED_HEADERS, maxAge: 86_400 }));
-  api.use(guardAnonymous(config.sources));
+  api.use(guardAnonymous());
 
   // Not on /health: to a monitor, 304 is neither up nor down.
   const retainedHeaders = [
@@ -87,7 +87,7 @@ function useMiddleware(api: Api, config: Config): void {
 
   api.use("/admin/*", requireToken("ADMIN_TOKEN"));
   for (const { list, source } of listsWithSources(config)) {
-    if (source.private) api.use(honoPath(list.path), requireToken());
+    if (source.private) api.get(honoPath(list.path), requireToken());
   }
   api.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError: (c) => answerError(TOO_LARGE, c) }));
   // Not on /health, /data or /api, to which monitors add cache busters.
@@ -104,7 +104,8 @@ function describeApi(api: Api): void {
   api.get("/openapi.json", (c) => c.json(document(), 200, { "Cache-Control": "public, max-age=300" }));
 }
 
-export function createApi(config: Config): Api {
+/** `steps` are the names of the cycle's steps. */
+export function createApi(config: ApiConfig, steps: readonly string[] = []): Api {
   const api = new OpenAPIHono<ApiEnv>({
     defaultHook(result) {
       if (!result.success) throw invalidRequest(result.error);
@@ -121,12 +122,13 @@ export function createApi(config: Config): Api {
   statusRoutes(api);
   streamRoutes(api);
   fileRoutes(api);
-  adminRoutes(api);
+  adminRoutes(api, steps);
+  storedRoutes(api);
   verifyRoutes(api, config);
   duneRoutes(api, config);
   metricsRoutes(api);
   for (const { list, source } of listsWithSources(config)) listRoute(api, list, source);
-  for (const plugin of pluginsOf(config)) plugin.routes?.(api);
+  for (const plugin of [...allPlugins(config), config]) plugin.routes?.(api);
   describeApi(api);
 
   api.notFound((c) => answerError(notFound(`There is no route ${c.req.method} ${c.req.path}. See /openapi.json.`), c));

@@ -1,8 +1,9 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import type { Env, Runtime } from "../runtime/runtime.ts";
+import type { Env } from "../runtime/runtime.ts";
 import type { Database } from "../store/database.ts";
 import type { Reads } from "./reads.ts";
+import type { RequestRuntime } from "./request-runtime.ts";
 
 export interface ApiEnv {
   Bindings: Env;
@@ -10,11 +11,11 @@ export interface ApiEnv {
     /** A Drizzle handle that can only read. The answer gets the freshness of the sources whose tables it reads. */
     db: Database;
     reads: Reads;
-    runtime: Runtime;
+    runtime: RequestRuntime;
     /** Whether the request bears `READ_TOKEN` or `ADMIN_TOKEN`. */
     hasToken: boolean;
-    /** Whether the route has taken the database or the bucket from `env`. */
-    usedStorage: boolean;
+    /** Whether the request, having none, is kept within a daily quota. */
+    underQuota: boolean;
   };
 }
 

@@ -39,7 +39,8 @@ export const unknownNames: z.core.$ZodErrorMap = (issue) => {
 export function invalidRequest({ issues }: z.ZodError): ApiError {
   const lines = issues.map(({ code, path, message }) => {
     if (code === "unrecognized_keys") return [...path, message].join(".");
-    return `${path.join(".") || "body"}: ${message.replace(/^Invalid (input|option): /, "")}`;
+    const problem = message.replace(/^Invalid (input|option): /, "");
+    return path.length > 0 ? `${path.join(".")}: ${problem}` : problem;
   });
   return new ApiError(400, "bad_parameter", lines.join("; "));
 }

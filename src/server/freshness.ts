@@ -4,6 +4,7 @@ import { z } from "zod";
 import { type Freshness, freshnessAt, isTrusted, type Mark } from "../core/freshness.ts";
 import { readFlag } from "../core/settings.ts";
 import { delay, describeDuration, nowSeconds } from "../core/time.ts";
+import type { Env } from "../runtime/runtime.ts";
 import { answerError } from "./answer-error.ts";
 import type { ApiContext, ApiEnv } from "./context.ts";
 import { ApiError, parseInput } from "./errors.ts";
@@ -56,13 +57,32 @@ async function extendBody(c: ApiContext, fields: object): Promise<void> {
   c.res.headers.set("ETag", `W/"${await sha1(text.replace(AGES, ""))}"`);
 }
 
+/** The same `env`, but `onUse` hears whenever the database or the bucket is taken from it. */
+function watchStorageBindings(env: Env, onUse: () => void): Env {
+  const watched = { ...env };
+  for (const name of ["DB", "FILES"]) {
+    const get = () => {
+      onUse();
+      return env[name];
+    };
+    // Not enumerable, so that going through the variables does not count as a use.
+    Object.defineProperty(watched, name, { get, enumerable: false });
+  }
+  return watched;
+}
+
 /**
  * States the freshness of whatever the route has read: in headers, and in the body if that is a JSON object. It
  * enforces `maxLag`, and withholds an answer that was read from storage by some way that left no mark.
  */
 export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
   const { maxLag } = parseInput(freshnessQuery, { maxLag: c.req.query("maxLag") });
-  const reads = new Reads(c.var.runtime, c.var.hasToken);
+  const { runtime, hasToken } = c.var;
+  const reads = new Reads(runtime, hasToken);
+  let usedBinding = false;
+  c.env = watchStorageBindings(c.env, () => {
+    usedBinding = true;
+  });
   c.set("reads", reads);
   c.set("db", reads.database());
   await next();
@@ -72,7 +92,8 @@ export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
   const freshness = mark && freshnessAt(mark, nowSeconds());
   let refusal: ApiError | undefined;
   if (!freshness) {
-    if (status === 200 && c.var.usedStorage && ["GET", "HEAD"].includes(c.req.method)) refusal = NO_FRESHNESS;
+    const hasReadStorage = (usedBinding || runtime.usedStore) && ["GET", "HEAD"].includes(c.req.method);
+    if (status === 200 && hasReadStorage) refusal = NO_FRESHNESS;
   } else if (maxLag !== undefined && (c.res.ok || status === 404)) {
     // A source that is behind cannot know that something does not exist, so a 404 is refused too.
     refusal = maxLagRefusal(mark, freshness, maxLag);

@@ -1,4 +1,5 @@
-import { once } from "es-toolkit";
+import type { RouteConfig } from "@hono/zod-openapi";
+import { attempt, once } from "es-toolkit";
 import type { MiddlewareHandler } from "hono";
 import { TrieRouter } from "hono/router/trie-router";
 import { z } from "zod";
@@ -68,13 +69,25 @@ export function refuseUnknownParameters(api: Api): MiddlewareHandler<ApiEnv> {
   };
 }
 
-/** A JSON body, whatever content type comes with it. No body counts as `{}`. */
-export async function readBody<Schema extends z.ZodType>(c: ApiContext, schema: Schema): Promise<z.output<Schema>> {
-  if (!(await c.req.text()).trim()) return parseInput(schema, {});
-  const body = await c.req.json().catch(() => {
-    throw badParameter("body", "expected JSON");
+export const NO_BODY = z.strictObject({});
+
+/**
+ * Adds a POST route whose JSON body is checked by `schema`, and counts as `{}` if it is empty. Hono's validator would
+ * pass over a body without a JSON content type, as `curl -d` sends it, and the route would then act on the defaults.
+ */
+export function postRoute<Schema extends z.ZodType>(
+  api: Api,
+  route: RouteConfig,
+  schema: Schema,
+  handler: (c: ApiContext, body: z.output<Schema>) => Promise<Response>,
+): void {
+  api.openAPIRegistry.registerPath(route);
+  api.post(honoPath(route.path), async (c) => {
+    const text = (await c.req.text()).trim();
+    const [notJson, body] = attempt(() => JSON.parse(text || "{}"));
+    if (notJson) throw badParameter("body", "expected JSON");
+    return handler(c, parseInput(schema, body));
   });
-  return parseInput(schema, body);
 }
 
 /** Refuses a name that is not one of `known`, such as a step or a source. */

@@ -1,4 +1,5 @@
-import { type MarketSummary, marketsOf } from "../../config.ts";
+import type { Catalogue } from "../../exports/files/catalogue.ts";
+import { type ListedMarket, listMarkets } from "../../presets/loop/market-list.ts";
 import type { Finding, VerifyReport } from "../../server/routes/verify.ts";
 import { describeSeries, isGrid } from "../../sync/grid/series.ts";
 import { chooseSources, type SourceFlags } from "../flags.ts";
@@ -11,7 +12,7 @@ import { type TargetFlags, withWorker } from "../target.ts";
 
 interface Registry {
   sources: readonly { id: string }[];
-  markets: readonly MarketSummary[];
+  markets: readonly ListedMarket[];
   series: readonly ReturnType<typeof describeSeries>[];
 }
 
@@ -42,11 +43,12 @@ export async function show(flags: TargetFlags): Promise<void> {
     loadVariables();
     const config = await loadConfig(flags.config ?? DEFAULT_CONFIG);
     const series = config.sources.filter(isGrid).flatMap((source) => source.series.map(describeSeries));
-    return reportRegistry(flags, { sources: config.sources, markets: marketsOf(config), series });
+    return reportRegistry(flags, { sources: config.sources, markets: listMarkets(config), series });
   }
   return withWorker(flags, "reads", async ({ client }) => {
+    const { pages } = await client.get<Catalogue>("/v1/catalogue");
     const [{ markets }, { series }, { sources }] = await Promise.all([
-      client.get<Pick<Registry, "markets">>("/admin/markets"),
+      pages.includes("loop") ? client.get<Pick<Registry, "markets">>("/admin/markets") : { markets: [] },
       client.get<Pick<Registry, "series">>("/v1/series"),
       client.health(),
     ]);

@@ -1,4 +1,4 @@
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 export class RequestError extends Error {
   override name = "RequestError";
@@ -22,12 +22,17 @@ export interface Answer<Body> {
 }
 
 /** `path` has no leading slash, so that it is found beside the page under any sub-path. */
-export async function request<Body>(path: string, headers: Record<string, string> = {}): Promise<Answer<Body>> {
+export async function request<Body>(
+  path: string,
+  headers: Record<string, string> = {},
+  method = "GET",
+): Promise<Answer<Body>> {
   const response = await fetch(path, {
     // Always asks, so that the browser's cache adds nothing to the data's age. An unchanged answer is a 304.
     cache: "no-cache",
+    method,
     headers,
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
     throw new RequestError(0, null, "The server does not answer.");
   });

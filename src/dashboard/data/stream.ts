@@ -1,13 +1,21 @@
 import { type ClientFrame, type ServerFrame, subprotocols } from "../../server/websocket/protocol.ts";
+import { request } from "./http.ts";
 
 /** The server sends freshness every 15 s, so a socket that is silent for this long is dead. */
 const SILENCE_MS = 45_000;
 
-/** Tells of every commit that the token may see. It gives no data: pages read that from the REST API. */
-export function listenForCommits(token: string | null, onCommit: () => void): WebSocket {
+/** Undefined if the token is refused. The socket then tells of public sources only, and polling covers the rest. */
+export async function fetchTicket(token: string): Promise<string | undefined> {
+  const headers = { Authorization: `Bearer ${token}` };
+  const answer = await request<{ ticket: string }>("v1/stream/ticket", headers, "POST").catch(() => undefined);
+  return answer?.body.ticket;
+}
+
+/** Tells of every commit that the ticket may see. It gives no data: pages read that from the REST API. */
+export function listenForCommits(ticket: string | undefined, onCommit: () => void): WebSocket {
   const url = new URL("v1/stream", document.baseURI);
   url.protocol = url.protocol.replace("http", "ws");
-  const socket = new WebSocket(url, subprotocols(token));
+  const socket = new WebSocket(url, subprotocols(ticket));
   const send = (frame: ClientFrame) => socket.send(JSON.stringify(frame));
   let watchdog: ReturnType<typeof setTimeout> | undefined;
 

@@ -1,5 +1,5 @@
 import { checkSite, connection, type Site } from "./site.ts";
-import { listenForCommits } from "./stream.ts";
+import { fetchTicket, listenForCommits } from "./stream.ts";
 import { credentials } from "./token.ts";
 
 /** However busy a source is, pages read it again no more often than this. */
@@ -25,11 +25,15 @@ export function keepSiteCurrent(): void {
     timer = setTimeout(check, Math.min(pause, checkedAtMs + pause - Date.now()));
   }
 
-  function connect(): void {
+  async function connect(): Promise<void> {
     const isOpen = socket && socket.readyState <= WebSocket.OPEN;
     if (isOpen || connection.get().site?.mode !== "live" || Date.now() < connectedAtMs + RECONNECT_MS) return;
     connectedAtMs = Date.now();
-    socket = listenForCommits(credentials.get().token, () => {
+    const { token } = credentials.get();
+    const ticket = token ? await fetchTicket(token) : undefined;
+    // The reader may have signed in or out meanwhile, which leads to another call of this function.
+    if (token !== credentials.get().token) return;
+    socket = listenForCommits(ticket, () => {
       commits++;
       checkAfter(SOONEST_MS);
     });
@@ -41,7 +45,7 @@ export function keepSiteCurrent(): void {
     checking = true;
     await checkSite(heard);
     [checking, checkedAtMs] = [false, Date.now()];
-    connect();
+    void connect();
     checkAfter(commits > heard ? SOONEST_MS : pauseMs(connection.get().site, socket?.readyState === WebSocket.OPEN));
   }
 

@@ -7,13 +7,13 @@ import { useRoute } from "../route.ts";
 import { Badge, Page, type Tone } from "../ui/layout.tsx";
 import { Empty, Failure, Loading } from "../ui/states.tsx";
 import { Banners, isFirstSync } from "./banners.tsx";
-import { type Standing, useStanding } from "./freshness.ts";
+import { type FreshnessSummary, useFreshnessSummary } from "./freshness.ts";
 import { Header } from "./header.tsx";
 import { LazySection, sectionsOf } from "./pages.tsx";
 
-function summaryOf(site: Site, standing: Standing, reachable: boolean): [Tone, string] {
+function summaryOf(site: Site, freshness: FreshnessSummary, reachable: boolean): [Tone, string] {
   if (!reachable) return ["warn", "Offline"];
-  if (standing.behind) return ["warn", isFirstSync(site, standing) ? "Syncing" : "Behind"];
+  if (freshness.behind) return ["warn", isFirstSync(site, freshness) ? "Syncing" : "Behind"];
   if (site.mode === "live") return ["good", "Up to date"];
   return site.mode === "files" ? ["warn", "Files only"] : ["neutral", "Exported"];
 }
@@ -27,8 +27,8 @@ interface FrameProps {
 
 /** Apart from the page inside it, so that the clock's ticks do not draw the charts again. */
 function Frame({ site, error, current, children }: FrameProps) {
-  const standing = useStanding(site, !error);
-  const [tone, summary] = summaryOf(site, standing, !error);
+  const freshness = useFreshnessSummary(site, !error);
+  const [tone, summary] = summaryOf(site, freshness, !error);
   return (
     <>
       <Header sections={sectionsOf(site.catalogue).map(({ name }) => name)} current={current}>
@@ -38,12 +38,12 @@ function Frame({ site, error, current, children }: FrameProps) {
         </a>
       </Header>
       <main tabIndex={-1}>
-        <Banners site={site} error={error} standing={standing} />
+        <Banners site={site} error={error} freshness={freshness} />
         {children}
       </main>
       <footer>
         <span>
-          {standing.through && `Complete up to ${dateTime(standing.through)}. `}
+          {freshness.through && `Complete up to ${dateTime(freshness.through)}. `}
           {site.simulated && "The networks are simulated, and every value is made up."}
         </span>
         <a href="data/catalogue.json">Data files</a>

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { type Age, ageOf, agesShown, nowSeconds } from "../data/age.ts";
 import type { Site } from "../data/site.ts";
 
-export interface Standing {
+export interface FreshnessSummary {
   /** The worst of what is stale, or null if nothing is. */
   behind: { seconds: number | null; through: string | null; sources: string[] } | null;
   /** Something on screen has a hole in it. */
@@ -32,7 +32,7 @@ function agesOfSources({ status, stamp, checkedAtMs }: Site, reachable: boolean)
   });
 }
 
-export function useStanding(site: Site, reachable: boolean): Standing {
+export function useFreshnessSummary(site: Site, reachable: boolean): FreshnessSummary {
   const now = useNow();
   const ages = [...agesOfSources(site, reachable), ...agesShown.use()];
   const stale = ages.filter(({ staleAt }) => now > staleAt);

@@ -1,6 +1,6 @@
-import { type Config, pluginsOf, publicGrids } from "../../config.ts";
 import type { Variables } from "../../core/settings.ts";
 import type { GridSource } from "../../sync/grid/series.ts";
+import { allPlugins, type ExportConfig, publicGrids } from "../plugin.ts";
 import { fullName, readAccount } from "./account.ts";
 import type { DuneLayout } from "./layout.ts";
 
@@ -63,12 +63,12 @@ function generalLayout(sources: readonly GridSource[]): DuneLayout {
 }
 
 /** A plugin's tables, or else the general two. */
-export function duneLayout(config: Config): DuneLayout {
-  return (pluginsOf(config).find(({ dune }) => dune)?.dune ?? generalLayout)(publicGrids(config));
+export function duneLayout(config: ExportConfig): DuneLayout {
+  return (allPlugins(config).find(({ dune }) => dune)?.dune ?? generalLayout)(publicGrids(config));
 }
 
 /** The observations' table, as SQL names it. Throws a `ConfigError` unless Dune is set up. */
-export function duneTableName(config: Config, env: Variables): string {
+export function duneTableName(config: ExportConfig, env: Variables): string {
   const layout = duneLayout(config);
   return fullName(readAccount(layout.prefix, env), layout.observations);
 }

@@ -1,8 +1,8 @@
-import { type Config, publicGrids } from "../../config.ts";
 import { digest } from "../../core/digest.ts";
 import { type CycleContext, type CycleStep, isOnlyStep } from "../../runtime/cycle.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { GridSource } from "../../sync/grid/series.ts";
+import { type ExportConfig, publicGrids } from "../plugin.ts";
 import { isSetUp } from "../set-up.ts";
 import { readAccount } from "./account.ts";
 import { Batch } from "./batch.ts";
@@ -122,7 +122,7 @@ class ExportAlarm {
 }
 
 /** Sends Dune what it lacks of the public grids. Delivery is at least once. */
-export function duneStep(config: Config): CycleStep<Checkpoint> {
+export function duneStep(config: ExportConfig): CycleStep<Checkpoint> {
   const sources = publicGrids(config);
   return {
     name: "export-dune",

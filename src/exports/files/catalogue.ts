@@ -1,16 +1,16 @@
-import { type Config, pluginsOf } from "../../config.ts";
 import { worstMark } from "../../core/freshness.ts";
 import { formatDuration, isoTimeOrNull } from "../../core/time.ts";
 import { describeCoverage } from "../../sync/coverage.ts";
 import { describeSeries, isGrid } from "../../sync/grid/series.ts";
+import { allPlugins, type ExportConfig } from "../plugin.ts";
 import type { FileSet, Views } from "./file-set.ts";
 import { seriesFileName } from "./grid-files.ts";
 
 /** What a config holds, and which of the dashboard's pages go with it. Private sources are left out. */
-export function catalogueOf(config: Config) {
+export function catalogueOf(config: ExportConfig) {
   const sources = config.sources.filter((source) => !source.private);
   return {
-    pages: [...new Set(pluginsOf(config).flatMap((plugin) => ("page" in plugin ? [String(plugin.page)] : [])))],
+    pages: [...new Set(allPlugins(config).flatMap((plugin) => ("page" in plugin ? [String(plugin.page)] : [])))],
     sources: sources.map((source) => ({
       id: source.id,
       kind: source.kind,
@@ -41,7 +41,7 @@ function describeSourceCoverage({ sources }: Catalogue, views: Views) {
 export type CoverageFile = ReturnType<typeof describeSourceCoverage>;
 
 /** `catalogue.json` and `coverage.json`: with these a reader that has no database still knows what there is. */
-export function catalogueFiles(config: Config): FileSet[] {
+export function catalogueFiles(config: ExportConfig): FileSet[] {
   const catalogue = catalogueOf(config);
   const file = (name: string, content: (views: Views) => object): FileSet => ({
     files: [{ name, mark: (views) => worstMark(catalogue.sources.map(({ id }) => views.source(id).mark())) }],

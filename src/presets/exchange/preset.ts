@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { canton } from "../../chains/canton/source.ts";
 import { wal } from "../../chains/wal/source.ts";
-import type { Config } from "../../config.ts";
+import type { Preset } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import { checkManifests, witnessLog } from "./cross-check.ts";
@@ -36,7 +36,7 @@ const schema = z.strictObject({
 });
 
 /** An exchange: its Canton ledger and its engine's signed log, checked against each other, under `/v1/exchange/`. */
-export function exchange(options: ExchangeOptions = {}): Required<Config> {
+export function exchange(options: ExchangeOptions = {}): Preset {
   const config = parseConfig(schema, options, "exchange()");
   const sources = {
     canton: canton("canton", {

@@ -1,19 +1,22 @@
+import { createRoute } from "@hono/zod-openapi";
 import { mapValues, pick } from "es-toolkit";
 import { z } from "zod";
 import type { Range } from "../../core/ranges.ts";
 import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
 import type { Published } from "../../exports/files/manifest.ts";
+import { BEARER } from "../../server/auth.ts";
 import type { Api, ApiContext } from "../../server/context.ts";
 import { answerCsv, csvContent } from "../../server/csv.ts";
 import { dataRoute, withFreshness } from "../../server/data-route.ts";
 import { ApiError, badParameter, notFound } from "../../server/errors.ts";
 import { sourceNamed } from "../../server/lookup.ts";
 import { answerFile, fileSchema, openFile } from "../../server/published.ts";
-import { json, time } from "../../server/schemas.ts";
+import { errors, json, time } from "../../server/schemas.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { Dated, MarketDay } from "./days.ts";
 import { hourlyPage } from "./hourly.ts";
 import type { MarketFile } from "./market-file.ts";
+import { type ListedMarket, listedMarketSchema } from "./market-list.ts";
 import { DEFAULT_SPAN, MAX_HOURS, type MarketQuery, marketQuery } from "./market-query.ts";
 import { MarketView } from "./market-view.ts";
 import { MARKET_COLUMNS } from "./metrics.ts";
@@ -46,6 +49,14 @@ const marketRoute = dataRoute({
     },
     404: json("An unknown market, for which `error` is text, or an unknown vault", z.object({ error: z.unknown() })),
   },
+});
+
+const adminRoute = createRoute({
+  method: "get",
+  path: "/admin/markets",
+  summary: "Loop's markets, as the config has them",
+  security: BEARER,
+  responses: { 200: json("The markets", z.object({ markets: z.array(listedMarketSchema) })), ...errors(401) },
 });
 
 async function open(c: ApiContext, name: string): Promise<Published> {
@@ -129,7 +140,9 @@ async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
   return answerCsv(c, `loop-${id}-vaults-hourly`, ["ts", "block", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
 }
 
-export function loopRoutes(api: Api, { markets }: Registry): void {
+export function loopRoutes(api: Api, { markets }: Registry, listed: ListedMarket[]): void {
+  api.openapi(adminRoute, (c) => c.json({ markets: listed }, 200));
+
   api.openapi(marketsRoute, async (c) => answerFile(c, await open(c, "meta"), { source: "static" }));
 
   api.openapi(marketRoute, async (c) => {

@@ -1,14 +1,15 @@
-import { withTimeout } from "es-toolkit";
+import { attempt, withTimeout } from "es-toolkit";
 import { z } from "zod";
-import { parseVariables, wholeNumber } from "../../core/settings.ts";
+import { parseVariables, textVariables, wholeNumber } from "../../core/settings.ts";
 import { DAY, floorTo, nowSeconds } from "../../core/time.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import type { ReadMeter } from "./read-meter.ts";
+import { addSpending, NOTHING_SPENT, rowsLeft, type Spending } from "./spending.ts";
 
-/** Two fifths of the Free plan's 5 million, past which D1 fails every query; half of what the Paid plan includes. */
-const ROWS_PER_DAY = { free: 2_000_000, paid: 400_000_000 };
+/** Two fifths of the Free plan's 5 million, past which D1 fails every query. The Paid plan has no such quota. */
+const FREE_ROWS_PER_DAY = 2_000_000;
 
-/** The meter is told in this many parts, since each is a request to it and a write. */
+/** The meter is told in this many parts, since each report is a request to it and a write. */
 const REPORTS_PER_DAY = 10_000;
 
 /** A little more than the largest page reads. */
@@ -16,70 +17,89 @@ const MAX_ROWS_PER_REQUEST = 30_000;
 /** A request that its client abandons never says that it has ended. */
 const MAX_REQUEST_MS = 10_000;
 
-/** /health waits for the meter too. */
-const PATIENCE_MS = 1_500;
+/** Short, since /health waits for the meter too. */
+const METER_TIMEOUT_MS = 1_500;
 
 const variables = z.object({ ANONYMOUS_ROWS_PER_DAY: wholeNumber(0, 1e12).optional() });
 
-/** One isolate's view of the D1 rows that readers without a token may still read today. */
-export class Allowance {
-  #rowsPerDay: number | undefined;
-  #day = 0;
-  /** By all isolates, as the meter last said. */
-  #spent = 0;
-  #unreported = 0;
-  readonly #underWay = new Set<{ sinceMs: number }>();
+const today = (): number => floorTo(nowSeconds(), DAY);
 
-  charge(rows: number): void {
-    this.#unreported += rows;
+/** One isolate's view of the database rows that each reader without a token may still have read today. */
+export class Allowance {
+  /** Whether the operator has set one. */
+  readonly isSet: boolean;
+  /** False where there is no quota to keep. The meter is then never called. */
+  readonly applies: boolean;
+  readonly #runtime: Runtime;
+  #rowsPerDay: number | undefined;
+  /** By all isolates, as the meter last said, and by this one since. */
+  #spent = NOTHING_SPENT;
+  #unreported = NOTHING_SPENT;
+  /** The day for which the meter has been asked. */
+  #knownDay = 0;
+  readonly #underWay = new Set<{ client: string; sinceMs: number }>();
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.isSet = "ANONYMOUS_ROWS_PER_DAY" in textVariables(runtime.env);
+    // With a bad setting, every route that reads the database fails by itself.
+    const [, plan] = attempt(() => runtime.settings.CLOUDFLARE_PLAN);
+    this.applies = this.isSet || plan === "free";
   }
 
-  async rowsLeft(runtime: Runtime): Promise<number> {
-    const allowed = this.#allowed(runtime);
-    if (this.#day !== floorTo(nowSeconds(), DAY)) await this.#tellMeter(runtime);
-    return allowed - this.#spent - this.#unreported;
+  charge(client: string, rows: number): void {
+    if (rows === 0) return;
+    const more: Spending = { day: today(), rows, clients: new Map([[client, rows]]) };
+    this.#spent = addSpending(this.#spent, more);
+    this.#unreported = addSpending(this.#unreported, more);
+  }
+
+  /** Throws a `ConfigError` if the variable is wrong. */
+  async rowsLeft(client: string): Promise<number> {
+    this.#rowsPerDay ??= parseVariables(variables, this.#runtime.env).ANONYMOUS_ROWS_PER_DAY ?? FREE_ROWS_PER_DAY;
+    if (this.#knownDay !== today()) await this.#tellMeter();
+    return rowsLeft(this.#spent, this.#rowsPerDay, client);
   }
 
   /**
-   * Waits until what is left would cover this request and those under way, so that a burst cannot overdraw it.
-   * Gives what to call at the request's end, or null if nothing is left.
+   * Holds a client's request back while its others are under way, unless what is left would cover them all, so that a
+   * burst cannot overdraw its share. Gives what to call at the request's end, or null if nothing is left.
    */
-  async admit(runtime: Runtime): Promise<(() => void) | null> {
-    for (let left = await this.rowsLeft(runtime); left > 0; left = await this.rowsLeft(runtime)) {
+  async admit(client: string): Promise<(() => void) | null> {
+    for (let left = await this.rowsLeft(client); left > 0; left = await this.rowsLeft(client)) {
       for (const old of this.#underWay) if (Date.now() - old.sinceMs > MAX_REQUEST_MS) this.#underWay.delete(old);
-      if (this.#underWay.size * MAX_ROWS_PER_REQUEST < left) {
-        const request = { sinceMs: Date.now() };
+      const isOnlyRequest = !this.#underWay.values().some((other) => other.client === client);
+      if (isOnlyRequest || this.#underWay.size * MAX_ROWS_PER_REQUEST < left) {
+        const request = { client, sinceMs: Date.now() };
         this.#underWay.add(request);
         return () => this.#underWay.delete(request);
       }
+      // Polled, since a request that awaited a promise of an abandoned one would wait for ever.
       await scheduler.wait(10);
     }
     return null;
   }
 
-  async report(runtime: Runtime): Promise<void> {
-    const part = (this.#rowsPerDay ?? ROWS_PER_DAY.free) / REPORTS_PER_DAY;
-    if (this.#unreported > part) await this.#tellMeter(runtime);
-  }
-
-  #allowed({ env, settings }: Runtime): number {
-    this.#rowsPerDay ??=
-      parseVariables(variables, env).ANONYMOUS_ROWS_PER_DAY ?? ROWS_PER_DAY[settings.CLOUDFLARE_PLAN];
-    return this.#rowsPerDay;
+  async report(): Promise<void> {
+    if (this.#unreported.rows > (this.#rowsPerDay ?? FREE_ROWS_PER_DAY) / REPORTS_PER_DAY) await this.#tellMeter();
   }
 
   /** If the meter does not answer, this isolate goes on by its own count. */
-  async #tellMeter(runtime: Runtime): Promise<void> {
-    const [day, rows] = [floorTo(nowSeconds(), DAY), this.#unreported];
-    this.#spent = (day === this.#day ? this.#spent : 0) + rows;
-    this.#unreported = 0;
+  async #tellMeter(): Promise<void> {
+    const runtime = this.#runtime;
+    const newDay = { ...NOTHING_SPENT, day: today() };
+    const report = addSpending(this.#unreported, newDay);
+    this.#unreported = NOTHING_SPENT;
+    this.#spent = addSpending(this.#spent, newDay);
     try {
       const meter = (runtime.env.METER as DurableObjectNamespace<ReadMeter>).getByName("anonymous");
-      const total = await withTimeout(async () => meter.add(day, rows), PATIENCE_MS);
-      this.#spent = Math.max(this.#spent, total);
+      const total = await withTimeout(async () => meter.add(report), METER_TIMEOUT_MS);
+      const spent = addSpending(total as Spending, this.#unreported);
+      // The answer to an earlier report can arrive after that to a later one.
+      if (spent.rows >= this.#spent.rows) this.#spent = spent;
     } catch (error) {
       runtime.log.warn("The read meter does not answer", { error: runtime.describe(error) });
     }
-    this.#day = day;
+    this.#knownDay = newDay.day;
   }
 }

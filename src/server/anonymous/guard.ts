@@ -1,55 +1,63 @@
 import type { MiddlewareHandler } from "hono";
-import { textVariables } from "../../core/settings.ts";
-import { DAY, nowSeconds } from "../../core/time.ts";
-import type { Source } from "../../runtime/source.ts";
-import { answerError } from "../answer-error.ts";
-import type { ApiEnv } from "../context.ts";
+import { DAY, MINUTE, nowSeconds } from "../../core/time.ts";
+import type { ApiContext, ApiEnv } from "../context.ts";
 import { ApiError } from "../errors.ts";
-import { isLocal } from "./address.ts";
+import { type Payer, RequestRuntime } from "../request-runtime.ts";
+import { clientAddress, isLocal } from "./address.ts";
 import { Allowance } from "./allowance.ts";
-import { MeteredRuntime } from "./metered-runtime.ts";
-import { limitRate } from "./rate-limit.ts";
 
-/** A monitor must hear how the indexer is, whatever others have done. Its reads are counted all the same. */
-const NEVER_REFUSED = /^\/health(\/|$)/;
+const HEALTH = /^\/health(\/|$)/;
 
 const SPENT = new ApiError(
   429,
   "allowance_spent",
-  "Today's allowance for readers without a token is spent. Send READ_TOKEN, use /data, or wait until 00:00 UTC.",
+  "This address has used its share of today's allowance for readers without a token. " +
+    "Send READ_TOKEN, use /data, or wait until 00:00 UTC.",
 );
 
-/** Keeps readers without a token to a rate each, and all of them together to a share of D1's quota. */
-export function guardAnonymous(sources: readonly Source[]): MiddlewareHandler<ApiEnv> {
-  const allowance = new Allowance();
+/** The figure stands with the binding, in `wrangler.toml`. Taking the binding out lifts the limit. */
+async function limitRate(c: ApiContext, key: string): Promise<void> {
+  const outcome = await (c.env.RATE_LIMIT as RateLimit | undefined)?.limit({ key });
+  if (!outcome || outcome.success) return;
+  c.header("Retry-After", String(MINUTE));
+  throw new ApiError(429, "rate_limited", "Too many requests from this address. Slow down, or send READ_TOKEN.");
+}
+
+/** Keeps each reader without a token to a rate and, where the database has a daily quota, to a share of that. */
+export function guardAnonymous(): MiddlewareHandler<ApiEnv> {
+  let allowance: Allowance | undefined;
   return async (c, next) => {
     if (c.var.hasToken) return next();
-    // A local database has no quota to keep, unless its owner sets one.
-    if (isLocal(c) && !textVariables(c.env).ANONYMOUS_ROWS_PER_DAY) return next();
-    const unmetered = c.var.runtime;
-    const runtime = new MeteredRuntime(sources, c.env, allowance);
-    c.set("runtime", runtime);
+    const client = clientAddress(c);
+    const isHealth = HEALTH.test(c.req.path);
+    if (client && !isHealth) await limitRate(c, client);
 
+    const { runtime } = c.var;
+    allowance ??= new Allowance(runtime);
+    // A local database has no quota to keep, unless its owner sets one.
+    if (!allowance.applies || (isLocal(c) && !allowance.isSet)) return next();
+    c.set("underQuota", true);
+    // A scraper must not need a token that opens private data. The route bounds its own cost instead.
+    if (c.req.path === "/metrics") return next();
+
+    const payer: Payer = { charge: allowance.charge.bind(allowance, client) };
     let leave: (() => void) | null = null;
-    if (NEVER_REFUSED.test(c.req.path)) {
-      // A bad setting must not silence it either.
-      runtime.mayCallObjects = (await allowance.rowsLeft(unmetered).catch(() => 0)) > 0;
+    if (isHealth) {
+      // A monitor is never refused, even for a bad setting. Past its share it is answered from the database alone,
+      // and is not charged, or it could spend the others' share too.
+      runtime.mayCallObjects = (await allowance.rowsLeft(client).catch(() => 0)) > 0;
+      if (!runtime.mayCallObjects) return next();
     } else {
-      await limitRate(c);
       try {
-        leave = await allowance.admit(unmetered);
-        if (!leave) runtime.refusal = SPENT;
+        leave = await allowance.admit(client);
+        if (!leave) payer.refusal = SPENT;
       } catch (badSetting) {
-        runtime.refusal = badSetting;
+        payer.refusal = badSetting;
       }
     }
+    c.set("runtime", new RequestRuntime(runtime.sources, c.env, payer));
     await next().finally(leave);
-    await allowance.report(unmetered);
-
-    if (!runtime.refused || runtime.refusal !== SPENT) return;
-    // A route that bears with a failing database, as /metrics does, must not report this as one.
-    c.res = answerError(SPENT, c);
-    c.header("Content-Type", "application/json");
-    c.header("Retry-After", String(DAY - (nowSeconds() % DAY)));
+    await allowance.report();
+    if (c.error === SPENT) c.header("Retry-After", String(DAY - (nowSeconds() % DAY)));
   };
 }

@@ -1,4 +1,5 @@
 import { uniqBy, withTimeout } from "es-toolkit";
+import { readFlag } from "../../core/settings.ts";
 import type { Activity } from "../../runtime/activity.ts";
 import { healthOf } from "../../runtime/health.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
@@ -8,7 +9,7 @@ import { describeRanges } from "../../sync/coverage.ts";
 import { Exposition } from "./format.ts";
 
 /** Prometheus gives up after 10 s, and half an answer is worth more than none. */
-const PATIENCE_MS = 4_000;
+const TIMEOUT_MS = 4_000;
 
 const OK_HELP = "Whether the source passes /health";
 
@@ -20,6 +21,7 @@ async function addSyncStatus(out: Exposition, runtime: Runtime, view: SourceView
   out.gauge("ok", OK_HELP, health.ok, labels);
   out.gauge("state", "The source's state, as in /health", 1, { ...labels, state: health.state });
   out.gauge("lag_seconds", "How long the oldest undone work has been due", health.lagSeconds, labels);
+  out.gauge("age_seconds", "How long ago the tidemark is", health.ageSeconds, labels);
   out.gauge("max_lag_seconds", "The lag beyond which the source is stale", health.maxLagSeconds, labels);
   out.gauge("through_timestamp_seconds", "The time of the tidemark", syncStatus.through, labels);
   out.gauge("missing", "Points, ledgers or records that are due and not stored", syncStatus.missing, labels);
@@ -74,7 +76,7 @@ function addCycles(out: Exposition, scheduler: SchedulerState | null): void {
 /** Asks D1 and each object apart, so that whichever of them is down, the others are still heard. */
 export async function collectMetrics(runtime: Runtime): Promise<string> {
   const ask = <Answer>(question: () => Promise<Answer>) =>
-    withTimeout(question, PATIENCE_MS).catch((error: unknown) => {
+    withTimeout(question, TIMEOUT_MS).catch((error: unknown) => {
       runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
       return null;
     });
@@ -86,6 +88,7 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   ]);
 
   const out = new Exposition();
+  out.gauge("simulated", "Whether the data is made up by the simulated networks", readFlag(runtime.env.SIMULATED));
   out.gauge("database_up", "Whether the sources' progress can be read from D1", views !== null);
   out.gauge("database_size_bytes", "The size of the D1 database", views && runtime.databaseBytes);
   if (!views) for (const { id } of runtime.sources) out.gauge("ok", OK_HELP, false, { source: id });

@@ -4,8 +4,9 @@ import { commandSchema, cycleRequestSchema, runScopeSchema } from "../../core/co
 import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
-import { ApiError, badParameter, invalidRequest, notFound } from "../errors.ts";
+import { ApiError, notFound } from "../errors.ts";
 import { sourceNamed } from "../lookup.ts";
+import { checkNames, NO_BODY, postRoute } from "../parameters.ts";
 import { errors, json } from "../schemas.ts";
 import { describeRun, runSchema } from "./status.ts";
 
@@ -35,7 +36,7 @@ const runRoute = createRoute({
   request: { body: { ...json("Narrows the cycle", cycleRequestSchema), required: false } },
   responses: {
     202: json("The number that the cycle will have", z.object({ cycle: z.int() })),
-    ...errors(400, 401, 404),
+    ...errors(400, 401),
   },
 });
 
@@ -48,6 +49,8 @@ const cycleRoute = createRoute({
   responses: { 200: json("The cycle", cycleSchema), ...errors(400, 401, 404) },
 });
 
+const commandRequestSchema = z.strictObject({ command: commandSchema, scope: runScopeSchema.optional() });
+
 const commandRoute = createRoute({
   method: "post",
   path: "/admin/sources/{source}/commands",
@@ -55,10 +58,7 @@ const commandRoute = createRoute({
   security: BEARER,
   request: {
     params: source,
-    body: {
-      ...json("The command", z.strictObject({ command: commandSchema, scope: runScopeSchema.optional() })),
-      required: true,
-    },
+    body: { ...json("The command", commandRequestSchema), required: true },
   },
   responses: { 202: json("It is logged, and under way", z.object({ run: z.int() })), ...errors(400, 401, 404, 409) },
 });
@@ -88,21 +88,18 @@ const pauseRoute = createRoute({
   responses: { 204: { description: "No step is under way" }, ...errors(401) },
 });
 
-export function adminRoutes(api: Api): void {
-  // One of these may be the first call to an object, which decides where the object lives.
+export function adminRoutes(api: Api, steps: readonly string[]): void {
+  // One of these may be the first call to an object, which decides where the object lives. Verifying calls none.
   api.use("/admin/*", async (c, next) => {
-    await c.var.runtime.locateDatabase();
+    if (c.req.path !== "/admin/verify") await c.var.runtime.locateDatabase();
     await next();
   });
 
-  // Read by hand, so that it does not matter what content type comes with a body, or with none.
-  api.openAPIRegistry.registerPath(runRoute);
-  api.post(runRoute.path, async (c) => {
+  postRoute(api, runRoute, cycleRequestSchema, async (c, request) => {
     const { runtime } = c.var;
-    const body = (await c.req.text()).trim() ? await c.req.json().catch(() => null) : {};
-    const { data: request, error } = cycleRequestSchema.safeParse(body);
-    if (error) throw body === null ? badParameter("body", "expected JSON") : invalidRequest(error);
-    for (const id of request.sources ?? []) sourceNamed(runtime.sources, id);
+    const sourceIds = runtime.sources.map(({ id }) => id);
+    checkNames("steps", request.steps, steps);
+    checkNames("sources", request.sources, sourceIds);
     return c.json({ cycle: await runtime.coordinator.requestCycle(request) }, 202);
   });
 
@@ -118,10 +115,9 @@ export function adminRoutes(api: Api): void {
     return c.json({ state: "queued" as const, step: null, run: null }, 200);
   });
 
-  api.openapi(commandRoute, async (c) => {
+  postRoute(api, commandRoute, commandRequestSchema, async (c, { command, scope }) => {
     const { runtime } = c.var;
-    const named = sourceNamed(runtime.sources, c.req.valid("param").source);
-    const { command, scope } = c.req.valid("json");
+    const named = sourceNamed(runtime.sources, c.req.param("source") as string);
     const result = await runtime.objectOf(named).applyCommand(named.id, command, scope);
     if ("refused" in result) throw new ApiError(409, "refused", runtime.describe(result.refused));
     return c.json({ run: result.run }, 202);
@@ -134,9 +130,9 @@ export function adminRoutes(api: Api): void {
     return c.json({ runsSettled, problem, counters: Object.values(counters) }, 200);
   });
 
-  api.openapi(migrateRoute, async (c) => c.json({ applied: [...(await c.var.runtime.coordinator.migrate())] }, 200));
+  postRoute(api, migrateRoute, NO_BODY, async (c) => c.json({ applied: [...(await c.var.runtime.migrate())] }, 200));
 
-  api.openapi(pauseRoute, async (c) => {
+  postRoute(api, pauseRoute, NO_BODY, async (c) => {
     const { runtime } = c.var;
     // The coordinator first, since its index step would wake the sources again.
     await runtime.coordinator.pause();

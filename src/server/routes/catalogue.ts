@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import type { Config } from "../../config.ts";
 import { catalogueOf } from "../../exports/files/catalogue.ts";
+import type { ExportConfig } from "../../exports/plugin.ts";
 import type { Api } from "../context.ts";
 import { simulatedField } from "../data-route.ts";
 import { json } from "../schemas.ts";
@@ -27,7 +27,7 @@ const route = createRoute({
   responses: { 200: json("The catalogue", catalogueSchema) },
 });
 
-export function catalogueRoutes(api: Api, config: Config): void {
+export function catalogueRoutes(api: Api, config: ExportConfig): void {
   const catalogue = catalogueOf(config);
   api.openapi(route, (c) => c.json(catalogue, 200, { "Cache-Control": "public, max-age=60" }));
 }

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import type { Config } from "../../config.ts";
 import { duneTableName } from "../../exports/dune/config-layout.ts";
+import type { ExportConfig } from "../../exports/plugin.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { errors, json } from "../schemas.ts";
@@ -14,6 +14,6 @@ const route = createRoute({
   responses: { 200: json("As SQL names it", z.object({ table: z.string() })), ...errors(401, 503) },
 });
 
-export function duneRoutes(api: Api, config: Config): void {
+export function duneRoutes(api: Api, config: ExportConfig): void {
   api.openapi(route, (c) => c.json({ table: duneTableName(config, c.env) }, 200));
 }

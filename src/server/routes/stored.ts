@@ -18,6 +18,7 @@ import { SEGMENT_PREFIX } from "../../sync/grid/segments/build.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { notFound } from "../errors.ts";
+import { NO_BODY, postRoute } from "../parameters.ts";
 import { errors, json } from "../schemas.ts";
 
 const params = z.object({ source: z.string() });
@@ -116,8 +117,8 @@ export function storedRoutes(api: Api): void {
     return c.json({ ...summarize(runtime, stored), tables, kept: stored.kept, objects: objects.size }, 200);
   });
 
-  api.openapi(dropRoute, async (c) => {
-    const done = await dropSome(c.var.runtime, c.req.valid("param").source).catch((error: unknown) => {
+  postRoute(api, dropRoute, NO_BODY, async (c) => {
+    const done = await dropSome(c.var.runtime, c.req.param("source") as string).catch((error: unknown) => {
       // The source committed just then. The next call finds its new revision.
       if (isFenced(error)) return false;
       throw error;

@@ -1,11 +1,13 @@
 import { createRoute } from "@hono/zod-openapi";
+import { sumBy } from "es-toolkit";
 import { z } from "zod";
-import { type Config, marketsOf } from "../../config.ts";
 import { verifySome } from "../../runtime/verify.ts";
 import { isGrid } from "../../sync/grid/series.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { sourceNamed } from "../lookup.ts";
+import { checkNames, postRoute } from "../parameters.ts";
+import type { ApiConfig } from "../plugin.ts";
 import { errors, json } from "../schemas.ts";
 
 const findingSchema = z.object({
@@ -41,41 +43,23 @@ const verifyRoute = createRoute({
   summary: "Compare the config with the networks, as many checks as one request can afford",
   security: BEARER,
   request: { body: { ...json("Which sources, and from where", requestSchema), required: false } },
-  responses: { 200: json("What was found", reportSchema), ...errors(400, 401, 404) },
+  responses: { 200: json("What was found", reportSchema), ...errors(400, 401) },
 });
 
-const marketSchema = z.object({
-  id: z.string(),
-  name: z.string(),
-  source: z.string(),
-  vaults: z.int(),
-  series: z.int(),
-});
-
-const marketsRoute = createRoute({
-  method: "get",
-  path: "/admin/markets",
-  summary: "The markets of the config's protocols",
-  security: BEARER,
-  responses: { 200: json("The markets", z.object({ markets: z.array(marketSchema) })), ...errors(401) },
-});
-
-function summaryOf(config: Config, sources: Config["sources"]): string {
-  const markets = marketsOf(config).filter(({ source }) => sources.some(({ id }) => id === source)).length;
-  const series = sources.filter(isGrid).flatMap((source) => source.series).length;
-  const [count, noun] = markets > 0 ? [markets, "market"] : [sources.length, "source"];
-  return `${count} ${noun}${count === 1 ? "" : "s"}, ${series} series`;
-}
-
-export function verifyRoutes(api: Api, config: Config): void {
+export function verifyRoutes(api: Api, config: ApiConfig): void {
   const verifiers = (config.plugins ?? []).flatMap(({ verifier }) => verifier ?? []);
+  const allIds = config.sources.map(({ id }) => id);
 
-  api.openapi(verifyRoute, async (c) => {
-    const { sources: named, cursor } = c.req.valid("json");
-    const sources = named?.length ? [...new Set(named)].map((id) => sourceNamed(config.sources, id)) : config.sources;
+  postRoute(api, verifyRoute, requestSchema, async (c, { sources: named, cursor }) => {
+    checkNames("sources", named, allIds);
+    const ids = named?.length ? [...new Set(named)] : allIds;
+    const sources = ids.map((id) => sourceNamed(config.sources, id));
     const report = await verifySome(c.var.runtime, sources, verifiers, cursor);
-    return c.json({ summary: summaryOf(config, sources), ...report }, 200);
-  });
 
-  api.openapi(marketsRoute, (c) => c.json({ markets: marketsOf(config) }, 200));
+    const [subjects = `${ids.length} source${ids.length === 1 ? "" : "s"}`] = verifiers.flatMap(
+      (one) => one.summary?.(ids) ?? [],
+    );
+    const seriesCount = sumBy(sources.filter(isGrid), ({ series }) => series.length);
+    return c.json({ summary: `${subjects}, ${seriesCount} series`, ...report }, 200);
+  });
 }

@@ -4,11 +4,11 @@ import { floorTo, nowSeconds } from "../../core/time.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import type { Feed, Stored } from "../../runtime/source.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
-import { feedOf } from "./audience.ts";
+import { sourceFeed } from "./audience.ts";
 import { Page, type RecentPages } from "./page.ts";
 import type { Subscriber, Subscription } from "./subscriber.ts";
 
-export const BEAT_SECONDS = 15;
+export const HEARTBEAT_SECONDS = 15;
 
 const EVENTS_PER_PAGE = 500;
 
@@ -20,14 +20,15 @@ export interface Reader {
 /** False once it has been ended or replaced, which can happen during any read. */
 const isCurrent = ({ subscriber, subscription }: Reader) => subscriber.subscriptions.includes(subscription);
 
-const isBeatDue = ({ toldAt }: Subscription) => toldAt < floorTo(nowSeconds(), BEAT_SECONDS);
+const isHeartbeatDue = ({ freshnessSentAt }: Subscription) =>
+  freshnessSentAt < floorTo(nowSeconds(), HEARTBEAT_SECONDS);
 
 /** Stands in for the freshness frame, so that silence never passes for a quiet source. */
-export function tellUnavailable(runtime: Runtime, readers: readonly Reader[], error: unknown): void {
+export function sendUnavailable(runtime: Runtime, readers: readonly Reader[], error: unknown): void {
   runtime.log.warn("The stream could not be read", { error: runtime.describe(error) });
   for (const { subscriber, subscription } of readers.filter(isCurrent)) {
-    if (subscription.stage !== "asked" && !isBeatDue(subscription)) continue;
-    subscription.toldAt = nowSeconds();
+    if (subscription.stage !== "asked" && !isHeartbeatDue(subscription)) continue;
+    subscription.freshnessSentAt = nowSeconds();
     subscriber.sendError("unavailable", "The source cannot be read. /health gives the reason.", subscription.source);
   }
 }
@@ -49,8 +50,8 @@ export class Delivery {
     this.#revision = view.progress?.revision ?? "";
   }
 
-  /** Those who may lack something, and have room for it. */
-  get owed(): Reader[] {
+  /** The readers that may lack events, and have room for them. */
+  get pending(): Reader[] {
     if (this.#failed) return [];
     return this.#readers.filter(
       (reader) =>
@@ -58,48 +59,52 @@ export class Delivery {
     );
   }
 
-  /** Readers who keep up go first, and every other page is drawn by lot, so that neither kind holds up the other. */
+  /** Readers who keep up go first, and every other page is chosen at random, so that neither kind holds up the other. */
   async run(maxPages: number): Promise<void> {
     for (const page of this.#recent.of(this.#view.source.id)) {
-      for (const reader of this.owed) {
+      for (const reader of this.pending) {
         if (reader.subscription.stage !== "asked" && page.serves(reader.subscription)) send(reader, page);
       }
     }
     try {
-      for (let pages = 0, owed = this.owed; pages < maxPages && owed.length > 0; pages++, owed = this.owed) {
-        const keepingUp = pages % 2 === 0 ? owed.filter(({ subscription }) => subscription.caughtUpAt !== null) : [];
-        await this.#serve(sample(keepingUp.length > 0 ? keepingUp : owed).subscription.cursor, owed);
+      for (
+        let pages = 0, pending = this.pending;
+        pages < maxPages && pending.length > 0;
+        pages++, pending = this.pending
+      ) {
+        const keepingUp = pages % 2 === 0 ? pending.filter(({ subscription }) => subscription.caughtUpAt !== null) : [];
+        await this.#serve(sample(keepingUp.length > 0 ? keepingUp : pending).subscription.cursor, pending);
       }
     } catch (error) {
-      tellUnavailable(this.#runtime, this.#readers, error);
+      sendUnavailable(this.#runtime, this.#readers, error);
       this.#failed = true;
     }
   }
 
-  tellFreshness(): void {
+  sendFreshness(): void {
     const freshness = freshnessAt(this.#view.mark(), this.#view.moment.now);
     for (const { subscriber, subscription } of this.#readers.filter(isCurrent)) {
       const { source, cursor, stage } = subscription;
       const caughtUp = subscription.caughtUpAt === this.#revision;
       const arrived = caughtUp && stage === "confirmed";
-      if (stage === "asked" || cursor === null || !(arrived || isBeatDue(subscription))) continue;
-      Object.assign(subscription, { toldAt: nowSeconds(), stage: arrived ? "live" : stage });
+      if (stage === "asked" || cursor === null || !(arrived || isHeartbeatDue(subscription))) continue;
+      Object.assign(subscription, { freshnessSentAt: nowSeconds(), stage: arrived ? "live" : stage });
       subscriber.send({ type: "freshness", source, cursor, caughtUp, freshness });
     }
   }
 
   /** Reads one page, from the cursor or else from the end. */
-  async #serve(from: string | null, owed: readonly Reader[]): Promise<void> {
+  async #serve(from: string | null, pending: readonly Reader[]): Promise<void> {
     const { source, state, progress } = this.#view;
-    const feed = feedOf(source) as Feed;
+    const feed = sourceFeed(source) as Feed;
     const stored: Stored<unknown> = { db: this.#runtime.db, state, number: progress?.number ?? 0 };
     const start = from ?? (await feed.end(stored));
-    for (const { subscription } of owed) if (subscription.cursor === from) subscription.cursor = start;
+    for (const { subscription } of pending) if (subscription.cursor === from) subscription.cursor = start;
 
-    const topics = uniq(owed.flatMap(({ subscription }) => subscription.topics));
+    const topics = uniq(pending.flatMap(({ subscription }) => subscription.topics));
     const events = await feed.after(stored, start, EVENTS_PER_PAGE, topics);
     const page = new Page(source.id, topics, start, events ?? []);
-    const served = owed.filter((reader) => page.serves(reader.subscription) && isCurrent(reader));
+    const served = pending.filter((reader) => page.serves(reader.subscription) && isCurrent(reader));
     for (const reader of served) {
       if (events) send(reader, page);
       else refuse(reader);

@@ -1,24 +1,26 @@
 import { DurableObject } from "cloudflare:workers";
 import pLimit from "p-limit";
+import { readFlag } from "../../core/settings.ts";
 import { floorTo, nowSeconds } from "../../core/time.ts";
 import { setAlarm } from "../../runtime/alarm.ts";
 import { type Audience, mayRead } from "../../runtime/announcer.ts";
 import type { Env, Runtime } from "../../runtime/runtime.ts";
 import type { Source } from "../../runtime/source.ts";
 import { Allowance } from "../anonymous/allowance.ts";
-import { MeteredRuntime, ROWS_PER_OBJECT_CALL } from "../anonymous/metered-runtime.ts";
-import { AUDIENCE_HEADER, CLIENT_HEADER, feedOf } from "./audience.ts";
-import { BEAT_SECONDS } from "./delivery.ts";
+import { RequestRuntime, ROWS_PER_OBJECT_CALL } from "../request-runtime.ts";
+import { AUDIENCE_HEADER, CLIENT_HEADER, sourceFeed, TICKET_HEADER } from "./audience.ts";
+import { HEARTBEAT_SECONDS } from "./delivery.ts";
 import { RecentPages } from "./page.ts";
 import { receive } from "./requests.ts";
 import { deliver } from "./round.ts";
-import { CLOSE, Subscriber } from "./subscriber.ts";
+import { CLOSE, Subscriber, type Subscription } from "./subscriber.ts";
+import { issueTicket, redeemTicket } from "./tickets.ts";
 
 const MAX_SOCKETS = 2_000;
 const MAX_SOCKETS_PER_CLIENT = 500;
 /** What all sockets together may have unread, of the object's 128 MB, and what one may. */
 const SHARED_WINDOW = 32_000_000;
-const LARGEST_WINDOW = 1_000_000;
+const MAX_WINDOW = 1_000_000;
 /** As Cloudflare bills them. */
 const FRAMES_PER_CALL = 20;
 
@@ -26,9 +28,9 @@ const FRAMES_PER_CALL = 20;
 export class StreamHubBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #subscribers = new Map<WebSocket, Subscriber>();
-  readonly #allowance = new Allowance();
+  readonly #allowance: Allowance;
   readonly #recent = new RecentPages();
-  readonly #inTurn = pLimit(1);
+  readonly #oneAtATime = pLimit(1);
   /** The round that has yet to begin, which everyone who asks meanwhile shares. */
   #nextRound: Promise<void> | undefined;
   #alarmAtMs = Number.POSITIVE_INFINITY;
@@ -37,15 +39,22 @@ export class StreamHubBase extends DurableObject<Env> {
   constructor(ctx: DurableObjectState, runtime: Runtime) {
     super(ctx, runtime.env);
     this.#runtime = runtime;
+    this.#allowance = new Allowance(runtime);
     this.#audience = ctx.storage.kv.get<Audience>("audience") ?? "anonymous";
     ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
-    for (const socket of ctx.getWebSockets()) this.#adopt(socket);
+    for (const socket of ctx.getWebSockets()) this.#track(socket);
   }
 
-  /** Takes a socket that the Worker has let in. A refusal is the text of a 429. */
+  issueTicket(): string {
+    return issueTicket(this.ctx.storage.kv);
+  }
+
+  /** Takes a socket that the Worker has let in. A refusal is a 401 for a bad ticket, or the text of a 429. */
   override fetch({ headers }: Request): Response {
     const audience = headers.get(AUDIENCE_HEADER) as Audience;
     const client = headers.get(CLIENT_HEADER);
+    const ticket = headers.get(TICKET_HEADER);
+    if (ticket && !redeemTicket(this.ctx.storage.kv, ticket)) return new Response(null, { status: 401 });
     if (this.#subscribers.size >= MAX_SOCKETS) {
       return new Response(`The stream holds ${MAX_SOCKETS} sockets, and is full.`, { status: 429 });
     }
@@ -59,20 +68,20 @@ export class StreamHubBase extends DurableObject<Env> {
     this.ctx.acceptWebSocket(ours, client ? [client] : []);
     const readable = this.#runtime.sources.filter((source) => mayRead(audience, source));
     const sources = readable.flatMap((source) => {
-      const topics = feedOf(source)?.topics;
+      const topics = sourceFeed(source)?.topics;
       return topics ? [{ id: source.id, topics }] : [];
     });
-    this.#adopt(ours).send({ type: "hello", sources });
+    this.#track(ours).send({ type: "hello", sources });
     return new Response(null, { status: 101, webSocket: theirs });
   }
 
   override async webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): Promise<void> {
     const subscriber = this.#subscribers.get(socket);
     if (!subscriber || socket.readyState !== WebSocket.OPEN) return;
-    const mayBeOwed = receive(subscriber, message, this.#runtime.sources, this.#audience);
+    const needsRound = receive(subscriber, message, this.#runtime.sources, this.#audience);
     subscriber.save();
-    this.#chargeCalls(1 / FRAMES_PER_CALL);
-    await (mayBeOwed ? this.#goRound() : this.#withinAllowance());
+    this.#charge([subscriber.client], ROWS_PER_OBJECT_CALL / FRAMES_PER_CALL);
+    await (needsRound ? this.#requestRound() : this.#enforceAllowance([subscriber]));
   }
 
   override webSocketClose(socket: WebSocket): void {
@@ -84,11 +93,14 @@ export class StreamHubBase extends DurableObject<Env> {
     this.webSocketClose(socket);
   }
 
-  /** A source's call. Once it is told that nobody listens, it makes no more until it is asked to. */
+  /** A source calls this after a commit. If the answer is false, it makes no more calls until `announceAgain`. */
   async committed(source: string): Promise<boolean> {
     const listened = this.#listensTo(source);
-    this.#chargeCalls(1);
-    if (listened) await this.#goRound();
+    this.#charge(
+      this.#clientsWith((one) => one.source === source),
+      ROWS_PER_OBJECT_CALL,
+    );
+    if (listened) await this.#requestRound();
     else if (!this.#silenced.includes(source)) this.ctx.storage.kv.put("silenced", [...this.#silenced, source]);
     return listened;
   }
@@ -96,20 +108,42 @@ export class StreamHubBase extends DurableObject<Env> {
   /** Sends the freshness frames, and makes up for any call of a source that was lost. */
   override async alarm(): Promise<void> {
     this.#alarmAtMs = Number.POSITIVE_INFINITY;
-    this.#chargeCalls(1);
-    await this.#goRound();
+    this.#charge(
+      this.#clientsWith(() => true),
+      ROWS_PER_OBJECT_CALL,
+    );
+    await this.#requestRound();
   }
 
-  #chargeCalls(calls: number): void {
-    if (this.#audience === "anonymous") this.#allowance.charge(calls * ROWS_PER_OBJECT_CALL);
+  get #isMetered(): boolean {
+    return this.#audience === "anonymous" && this.#allowance.applies;
   }
 
+  /** The client of each subscription that matches. Empty where nothing is charged. */
+  #clientsWith(matches: (subscription: Subscription, subscriber: Subscriber) => boolean): string[] {
+    if (!this.#isMetered) return [];
+    return [...this.#subscribers.values()].flatMap((subscriber) =>
+      subscriber.subscriptions.filter((one) => matches(one, subscriber)).map(() => subscriber.client),
+    );
+  }
+
+  /** Splits a cost evenly. A client that is listed twice pays two parts. */
+  #charge(clients: readonly string[], rows: number): void {
+    if (!this.#isMetered) return;
+    for (const [client, parts] of Map.groupBy(clients, (client) => client)) {
+      this.#allowance.charge(client, (rows * parts.length) / clients.length);
+    }
+  }
+
+  /** The sources that were told that nobody listens. */
   get #silenced(): string[] {
     return this.ctx.storage.kv.get<string[]>("silenced") ?? [];
   }
 
-  #adopt(socket: WebSocket): Subscriber {
-    const subscriber = new Subscriber(socket, () => Math.min(LARGEST_WINDOW, SHARED_WINDOW / this.#subscribers.size));
+  #track(socket: WebSocket): Subscriber {
+    const [client = ""] = this.ctx.getTags(socket);
+    const windowSize = () => Math.min(MAX_WINDOW, SHARED_WINDOW / this.#subscribers.size);
+    const subscriber = new Subscriber(socket, client, readFlag(this.env.SIMULATED), windowSize);
     this.#subscribers.set(socket, subscriber);
     return subscriber;
   }
@@ -118,8 +152,8 @@ export class StreamHubBase extends DurableObject<Env> {
     return this.#subscribers.values().some(({ subscriptions }) => subscriptions.some((one) => one.source === source));
   }
 
-  #goRound(): Promise<void> {
-    this.#nextRound ??= this.#inTurn(async () => {
+  #requestRound(): Promise<void> {
+    this.#nextRound ??= this.#oneAtATime(async () => {
       this.#nextRound = undefined;
       const more = await this.#round().catch((error: unknown) => {
         this.#runtime.log.error("The stream failed", { error: this.#runtime.describe(error) });
@@ -131,34 +165,42 @@ export class StreamHubBase extends DurableObject<Env> {
   }
 
   async #round(): Promise<boolean> {
-    for (const subscriber of this.#subscribers.values()) subscriber.chaseAck();
+    for (const subscriber of this.#subscribers.values()) subscriber.enforceAck();
+    await this.#enforceAllowance([...this.#subscribers.values()]);
     const subscribers = [...this.#subscribers.values()].filter(({ subscriptions }) => subscriptions.length > 0);
-    if (!(await this.#withinAllowance()) || subscribers.length === 0) return false;
-    await this.#unsilence();
+    if (subscribers.length === 0) return false;
+    await this.#resumeAnnouncements();
 
-    const trusted = this.#audience === "trusted";
-    const runtime = trusted ? this.#runtime : new MeteredRuntime(this.#runtime.sources, this.env, this.#allowance);
+    // Catching up is what reads many rows, so clients that keep up do not pay for a round in which others do that.
+    const behind = this.#clientsWith(({ caughtUpAt }, { stalledAt }) => caughtUpAt === null && stalledAt === null);
+    const payers = behind.length > 0 ? behind : this.#clientsWith(() => true);
+    const payer = { charge: (rows: number) => this.#charge(payers, rows) };
+    const runtime = this.#isMetered ? new RequestRuntime(this.#runtime.sources, this.env, payer) : this.#runtime;
     try {
       return await deliver(runtime, subscribers, this.#recent);
     } finally {
       for (const subscriber of subscribers) subscriber.save();
-      await this.#allowance.report(this.#runtime);
+      await this.#allowance.report();
     }
   }
 
-  /** Closes every socket if not. */
-  async #withinAllowance(): Promise<boolean> {
-    if (this.#audience === "trusted") return true;
-    await this.#allowance.report(this.#runtime);
-    if ((await this.#allowance.rowsLeft(this.#runtime)) > 0) return true;
-    for (const subscriber of this.#subscribers.values()) {
-      subscriber.close(CLOSE.allowanceSpent, "Today's allowance for readers without a token is spent.");
+  /** Closes those of the sockets whose clients have used their share. */
+  async #enforceAllowance(subscribers: readonly Subscriber[]): Promise<void> {
+    if (!this.#isMetered) return;
+    await this.#allowance.report();
+    for (const [client, own] of Map.groupBy(subscribers, ({ client }) => client)) {
+      if ((await this.#allowance.rowsLeft(client)) > 0) continue;
+      for (const subscriber of own) {
+        subscriber.close(
+          CLOSE.allowanceSpent,
+          "This address has used its share of today's allowance for readers without a token.",
+        );
+      }
     }
-    return false;
   }
 
-  /** Before the round reads, so that every commit is either in that read or announced. */
-  async #unsilence(): Promise<void> {
+  /** Runs before the round reads, so that every commit is either in that read or announced afterwards. */
+  async #resumeAnnouncements(): Promise<void> {
     const wanted = this.#runtime.sources.filter(({ id }) => this.#silenced.includes(id) && this.#listensTo(id));
     const ask = async (source: Source) => {
       await this.#runtime.objectOf(source).announceAgain();
@@ -175,7 +217,7 @@ export class StreamHubBase extends DurableObject<Env> {
   /** No alarm is set without a subscriber, so an empty hub costs nothing. */
   async #arm(atOnce: boolean): Promise<void> {
     if (!this.#subscribers.values().some(({ subscriptions }) => subscriptions.length > 0)) return;
-    const atMs = atOnce ? Date.now() : (floorTo(nowSeconds(), BEAT_SECONDS) + BEAT_SECONDS) * 1000;
+    const atMs = atOnce ? Date.now() : (floorTo(nowSeconds(), HEARTBEAT_SECONDS) + HEARTBEAT_SECONDS) * 1000;
     if (atMs >= this.#alarmAtMs && this.#alarmAtMs > Date.now()) return;
     this.#alarmAtMs = atMs;
     await setAlarm(this.ctx.storage, atMs);

@@ -2,18 +2,15 @@
 import type { Freshness } from "../../core/freshness.ts";
 import type { FeedEvent } from "../../runtime/source.ts";
 
-/** Offered beside the token, since a browser insists that the server picks one of the subprotocols. */
+/** Offered beside a ticket, since a browser insists that the server picks one of the subprotocols. */
 export const SUBPROTOCOL = "tidemark";
 
-/** Followed by the token in base64url. Subprotocols are the only header that a browser's WebSocket can set. */
-export const TOKEN_PREFIX = "bearer.";
+/** Followed by a ticket from `POST /v1/stream/ticket`. */
+export const TICKET_PREFIX = "ticket.";
 
 /** The second argument of `new WebSocket`. */
-export function subprotocols(token?: string | null): string[] {
-  if (!token) return [SUBPROTOCOL];
-  const base64 = btoa(String.fromCharCode(...new TextEncoder().encode(token)));
-  return [SUBPROTOCOL, TOKEN_PREFIX + base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")];
-}
+export const subprotocols = (ticket?: string): string[] =>
+  ticket ? [SUBPROTOCOL, TICKET_PREFIX + ticket] : [SUBPROTOCOL];
 
 /** The server sends it, and the client sends it back unchanged, to show that it has read that far. */
 interface Ack {
@@ -29,6 +26,7 @@ export type ClientFrame =
 export type ErrorCode =
   "bad_frame" | "not_found" | "unauthorized" | "cursor_unknown" | "limit" | "unavailable" | "paused";
 
+/** On simulated networks each of these but `ack` also has `simulated: true`. */
 export type ServerFrame =
   | { type: "hello"; sources: { id: string; topics: readonly string[] }[] }
   | { type: "subscribed"; source: string; topics: readonly string[]; cursor: string }

@@ -3,14 +3,14 @@ import { z } from "zod";
 import { nowSeconds } from "../../core/time.ts";
 import { type Audience, mayRead } from "../../runtime/announcer.ts";
 import type { Source } from "../../runtime/source.ts";
-import { invalidRequest } from "../errors.ts";
-import { feedOf } from "./audience.ts";
+import { invalidRequest, unknownNames } from "../errors.ts";
+import { sourceFeed } from "./audience.ts";
 import type { ClientFrame } from "./protocol.ts";
 import { CLOSE, type Subscriber } from "./subscriber.ts";
 
 const MAX_FRAME_BYTES = 4_096;
 const MAX_FRAMES_A_MINUTE = 120;
-/** They have to fit the 16 KB that a hibernating socket can carry. */
+/** Subscriptions have to fit the 16 KB that a hibernating socket can carry. */
 const MAX_SUBSCRIPTIONS = 32;
 
 const frameSchema: z.ZodType<ClientFrame> = z.discriminatedUnion("type", [
@@ -35,13 +35,13 @@ function subscribe(
   audience: Audience,
 ): void {
   const source = sources.find((candidate) => candidate.id === id);
-  const offered = source && feedOf(source)?.topics;
+  const offered = source && sourceFeed(source)?.topics;
   const unknown = topics?.find((topic) => !offered?.includes(topic));
   const others = subscriber.subscriptions.filter((one) => one.source !== id);
 
   if (!source || !offered) subscriber.sendError("not_found", `There is no source ${id} here.`, id);
   else if (!mayRead(audience, source)) {
-    subscriber.sendError("unauthorized", `${id} is private: open the socket with READ_TOKEN or ADMIN_TOKEN.`, id);
+    subscriber.sendError("unauthorized", `${id} is private: open the socket with a token or a ticket.`, id);
   } else if (unknown !== undefined) {
     subscriber.sendError("not_found", `${id} has no topic ${unknown}. The choices: ${offered.join(", ")}.`, id);
   } else if (others.length >= MAX_SUBSCRIPTIONS) {
@@ -54,12 +54,12 @@ function subscribe(
       cursor,
       stage: "asked",
       caughtUpAt: null,
-      toldAt: nowSeconds(),
+      freshnessSentAt: nowSeconds(),
     });
   }
 }
 
-/** Acts on a client's frame at once, so that frames take effect in their order. Says whether events may now be owed. */
+/** Acts on a client's frame at once, so that frames take effect in their order. Says whether there may now be events to send. */
 export function receive(
   subscriber: Subscriber,
   message: string | ArrayBuffer,
@@ -71,7 +71,7 @@ export function receive(
     return false;
   }
   const [notJson, json] = attempt(() => JSON.parse(message as string));
-  const { data: frame, error } = frameSchema.safeParse(json);
+  const { data: frame, error } = frameSchema.safeParse(json, { error: unknownNames });
   const wasStalled = subscriber.stalledAt !== null;
   if (frame?.type === "ack" && subscriber.acknowledge(frame.id)) return wasStalled;
 

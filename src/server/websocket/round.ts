@@ -1,27 +1,27 @@
 import { shuffle } from "es-toolkit";
 import { stepBudget } from "../../runtime/budget.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
-import { Delivery, tellUnavailable } from "./delivery.ts";
+import { Delivery, sendUnavailable } from "./delivery.ts";
 import type { RecentPages } from "./page.ts";
 import type { Subscriber } from "./subscriber.ts";
 
-/** One with the news, an empty one that shows there is no more, and two for those who are behind. */
+/** One page of new events, an empty one that shows that there are no more, and two for readers who are behind. */
 const PAGES_PER_SOURCE = 4;
 const QUERIES_PER_PAGE = 3;
 /** Each holds a page in memory. */
 const MAX_SOURCES_AT_ONCE = 8;
 
-/** Sends what one invocation can afford of all that is owed. Says whether to go round again at once. */
+/** Sends what one invocation can afford of the pending events. Says whether another round is needed at once. */
 export async function deliver(
   runtime: Runtime,
   subscribers: readonly Subscriber[],
   recent: RecentPages,
 ): Promise<boolean> {
-  // Listed before the progress is read, so that no cursor among them is newer than it.
+  // The readers are listed before the progress is read, so that no reader's cursor is ahead of that progress.
   const readers = subscribers.flatMap((subscriber) =>
     subscriber.subscriptions.map((subscription) => ({ subscriber, subscription })),
   );
-  const views = await runtime.views().catch((error: unknown) => tellUnavailable(runtime, readers, error));
+  const views = await runtime.views().catch((error: unknown) => sendUnavailable(runtime, readers, error));
   if (!views) return false;
 
   const bySource = Map.groupBy(readers, ({ subscription }) => subscription.source);
@@ -29,11 +29,11 @@ export async function deliver(
     const own = bySource.get(view.source.id);
     return own ? [new Delivery(runtime, view, own, recent)] : [];
   });
-  const unfinished = () => deliveries.filter(({ owed }) => owed.length > 0);
+  const unfinished = () => deliveries.filter(({ pending }) => pending.length > 0);
 
   const affordable = Math.floor(stepBudget(runtime.settings).queries / (PAGES_PER_SOURCE * QUERIES_PER_PAGE));
   const served = shuffle(unfinished()).slice(0, Math.min(affordable, MAX_SOURCES_AT_ONCE));
   await Promise.all(served.map((delivery) => delivery.run(PAGES_PER_SOURCE)));
-  for (const delivery of deliveries) delivery.tellFreshness();
+  for (const delivery of deliveries) delivery.sendFreshness();
   return unfinished().length > 0;
 }

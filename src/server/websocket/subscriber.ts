@@ -10,7 +10,7 @@ export interface Subscription {
   /** The source's revision when nothing was last left to send. */
   caughtUpAt: string | null;
   /** When freshness was last sent. */
-  toldAt: number;
+  freshnessSentAt: number;
 }
 
 /** Travels with the socket, so it outlasts hibernation. */
@@ -31,18 +31,23 @@ export const CLOSE = { tooManyFrames: 1008, frameTooLarge: 1009, tooSlow: 4008, 
 
 /** A client that does answer fills its window in any burst, and need not hear of it. */
 const REMINDER_SECONDS = 5;
-const MAX_STALL = MINUTE;
+const MAX_STALL_SECONDS = MINUTE;
 
 /**
  * One socket. The runtime buffers whatever is sent, without limit and without saying how much, so a client has to
  * show that it reads: what it has not been sent waits in D1, not in memory.
  */
 export class Subscriber {
+  /** The address that pays for it. Empty for a socket with a token, and for loopback. */
+  readonly client: string;
+  readonly #isSimulated: boolean;
   readonly #socket: WebSocket;
   readonly #state: Attachment;
   readonly #windowSize: () => number;
 
-  constructor(socket: WebSocket, windowSize: () => number) {
+  constructor(socket: WebSocket, client: string, isSimulated: boolean, windowSize: () => number) {
+    this.client = client;
+    this.#isSimulated = isSimulated;
     this.#socket = socket;
     this.#windowSize = windowSize;
     const fresh = { subscriptions: [], unread: 0, ack: null, stalledAt: null, frames: { minute: 0, count: 0 } };
@@ -79,15 +84,15 @@ export class Subscriber {
     const state = this.#state;
     if (state.ack?.id !== id) return false;
     Object.assign(state, { unread: state.unread - state.ack.covers, ack: null, stalledAt: null, reminded: false });
-    this.#weigh(0);
+    this.#countUnread(0);
     return true;
   }
 
   /** Tells a client that has been stalled for a while why its events have stopped, and in the end closes it. */
-  chaseAck(): void {
+  enforceAck(): void {
     const { stalledAt, ack, reminded } = this.#state;
     const waited = stalledAt === null ? 0 : nowSeconds() - stalledAt;
-    if (waited >= MAX_STALL) {
+    if (waited >= MAX_STALL_SECONDS) {
       this.close(
         CLOSE.tooSlow,
         "An ack frame was not sent back in time. Subscribe with your last cursor: nothing is lost.",
@@ -107,9 +112,10 @@ export class Subscriber {
     this.send({ type: "error", source, error: { code, message } });
   }
 
+  /** Sends a frame that is already JSON. */
   sendText(text: string): void {
-    this.#write(text);
-    this.#weigh(text.length);
+    this.#write(this.#isSimulated ? `${text.slice(0, -1)},"simulated":true}` : text);
+    this.#countUnread(text.length);
   }
 
   close(code?: number, reason?: string): void {
@@ -127,7 +133,7 @@ export class Subscriber {
     if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(text);
   }
 
-  #weigh(sent: number): void {
+  #countUnread(sent: number): void {
     const state = this.#state;
     const windowSize = this.#windowSize();
     state.unread += sent;

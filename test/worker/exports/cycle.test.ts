@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { seconds } from "../support/clock.ts";
-import { advance, networks, until } from "../support/deployment.ts";
+import { ADMIN, advance, networks, until } from "../support/deployment.ts";
 import { DUNE_KEY, duneNode } from "../support/dune.ts";
 import { HOUR, hoursAgo, indexer, NEWEST } from "../support/evm.ts";
 
@@ -211,7 +211,7 @@ describe("/metrics", () => {
 
   /** The samples by name and labels. Fails on anything that Prometheus would refuse. */
   async function scrape(worker) {
-    const response = await worker.fetch("/metrics");
+    const response = await worker.fetch("/metrics", { headers: ADMIN });
     expect(response.status).toBe(200);
     expect(response.headers.get("Content-Type")).toMatch(/^text\/plain; version=0.0.4/);
     const [samples, families] = [{}, []];

@@ -155,6 +155,12 @@ describe("requests and answers", () => {
 describe("readers without a token", () => {
   const from = (address, more) => ({ headers: { "CF-Connecting-IP": address, ...more } });
 
+  /** As if many clients had each read a few rows. */
+  const spend = (rows) =>
+    env.METER.getByName("anonymous").add({ day: floorTo(nowSeconds(), DAY), rows, clients: new Map() });
+
+  const spentToday = async () => (await spend(0)).rows;
+
   test("get 3,000 requests a minute from one address; /health and tokens are not limited", async () => {
     const { worker } = await indexer({ hours: 2, variables: { READ_TOKEN } });
     await sync(worker);
@@ -184,7 +190,7 @@ describe("readers without a token", () => {
     const { worker } = await indexer({ hours: 2 });
     await sync(worker);
     const limit = async () => ({ success: false });
-    await env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 1e9);
+    await spend(1e9);
     await worker.redeploy(worker.config, { RATE_LIMIT: { limit } });
     const answer = async (address) => codeOf(await worker.fetch("/v1/coverage", from(address)));
     for (const address of ["127.0.0.1", "::1", "::ffff:127.0.0.1"])
@@ -212,8 +218,6 @@ describe("readers without a token", () => {
     expect(keys).toEqual(["192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.4"]);
   });
 
-  const spentToday = () => env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), 0);
-
   test("are charged at least the rows that D1 reads for them", async () => {
     const { worker } = await indexer({ hours: 300, variables: { ANONYMOUS_ROWS_PER_DAY: "9999" } });
     await sync(worker);
@@ -224,7 +228,7 @@ describe("readers without a token", () => {
       "/v1/coverage",
       "/v1/status",
     ];
-    for (const path of [...paths, "/health", "/metrics"]) {
+    for (const path of [...paths, "/health"]) {
       const before = await spentToday();
       worker.d1.reset();
       expect((await worker.fetch(path)).status).toBe(200);
@@ -233,7 +237,7 @@ describe("readers without a token", () => {
     }
   });
 
-  test("cannot read past the day's allowance, even all at once; indexing, /health and the files go on", async () => {
+  test("cannot read past their share of the day's allowance, even all at once; indexing, /health and the files go on", async () => {
     const { worker } = await indexer({ hours: 300, variables: { ANONYMOUS_ROWS_PER_DAY: "5000", READ_TOKEN } });
     await worker.cycle({ steps: ["index", "files"] });
     const listener = await connect(worker);
@@ -247,7 +251,7 @@ describe("readers without a token", () => {
     const config = worker.config;
     await worker.redeploy(config);
     worker.d1.reset();
-    for (const path of ["/v1/series/price", "/v1/status", "/metrics"]) {
+    for (const path of ["/v1/series/price", "/v1/status"]) {
       const refused = await worker.fetch(path);
       expect(Number(refused.headers.get("Retry-After"))).toBeGreaterThan(11 * HOUR);
       expect(await codeOf(refused)).toEqual([429, "allowance_spent"]);
@@ -257,7 +261,7 @@ describe("readers without a token", () => {
 
     await advance(HOUR);
     expect((await worker.cycle()).ok).toBe(true);
-    for (const path of ["/health", "/data/catalogue.json", "/v1/series"])
+    for (const path of ["/health", "/metrics", "/data/catalogue.json", "/v1/series"])
       expect((await worker.fetch(path)).status).toBe(200);
     expect((await worker.fetch("/v1/series/price", { headers: READER })).status).toBe(200);
     await advance(11 * HOUR);
@@ -294,14 +298,65 @@ describe("readers without a token", () => {
       return scheduler.wait(200).then(() => client.closed);
     });
     expect(client.closed.code).toBe(4029);
-    expect(await spentToday()).toBeGreaterThanOrEqual(4_000);
+    expect(await spentToday()).toBeGreaterThanOrEqual(2_000);
+  });
+
+  test.each([
+    ["requests", (worker, init) => Promise.all(range(40).map(() => worker.fetch("/v1/series/price", init)))],
+    ["/health", (worker, init) => Promise.all(range(40).map(() => worker.fetch("/health", init)))],
+    ["/metrics", (worker, init) => Promise.all(range(40).map(() => worker.fetch("/metrics", init)))],
+    [
+      "replays of the stream",
+      async (worker, init, cursor) => {
+        const client = await connect(worker, init).catch(() => ({ closed: true }));
+        await until(() => {
+          if (!client.closed) client.send({ type: "subscribe", source: "chain", cursor });
+          return scheduler.wait(50).then(() => client.closed);
+        });
+      },
+    ],
+  ])("cannot close the API for each other by %s", async (_, waste) => {
+    const { worker } = await indexer({ hours: 100, variables: { ANONYMOUS_ROWS_PER_DAY: "6000" } });
+    const [greedy, other] = [from("192.0.2.1"), from("192.0.2.2")];
+    const listener = await connect(worker, other);
+    const { cursor } = await listener.subscribe("chain", { topics: ["changes"] });
+    await sync(worker);
+    for (const _round of range(3)) await waste(worker, greedy, cursor);
+    await beat();
+    expect(listener.closed).toBeNull();
+    expect(await spentToday()).toBeLessThan(4_500);
+    await worker.redeploy(worker.config);
+    expect((await worker.fetch("/v1/series/price", other)).status).toBe(200);
+    await connect(worker, other);
+  });
+
+  test("may scrape /metrics whatever is spent, and under a quota share one collection for 30 s", async () => {
+    const { worker } = await indexer({ hours: 2, variables: { ANONYMOUS_ROWS_PER_DAY: "5000" } });
+    await sync(worker);
+    await spend(1e9);
+    expect(await (await worker.fetch("/metrics")).text()).toContain('tidemark_object_up{source="chain"} 1');
+    await advance(10);
+    worker.d1.reset();
+    const again = await worker.fetch("/metrics");
+    expect([again.status, worker.d1.queries]).toEqual([200, 0]);
+    expect(Number(again.headers.get("Age"))).toBeGreaterThanOrEqual(10);
+    await advance(20);
+    expect((await worker.fetch("/metrics")).headers.get("Age")).toBe("0");
+  });
+
+  test("meet no meter on the Paid plan, which has no daily quota", async () => {
+    const { worker } = await synced({ variables: { CLOUDFLARE_PLAN: "paid" } });
+    const asked = vi.spyOn(deployed.env.METER, "getByName");
+    expect((await worker.fetch("/v1/series/price", from("192.0.2.1"))).status).toBe(200);
+    await (await connect(worker, from("192.0.2.1"))).subscribe("chain");
+    expect(asked).not.toHaveBeenCalled();
   });
 
   test("on the Free plan the allowance is two million rows, and a bad setting is named", async () => {
     const { worker } = await indexer({ hours: 2, variables: { CLOUDFLARE_PLAN: "free" } });
     await worker.cycle();
     const statusAfter = async (rows) => {
-      await env.METER.getByName("anonymous").add(floorTo(nowSeconds(), DAY), rows);
+      await spend(rows);
       await worker.redeploy(worker.config);
       return (await worker.fetch("/v1/coverage")).status;
     };

@@ -3,10 +3,10 @@ import { range } from "es-toolkit";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
 import { seconds } from "../support/clock.ts";
-import { until } from "../support/deployment.ts";
+import { advance, until } from "../support/deployment.ts";
 import { blockHoursAgo, configOf, HOUR, hoursAgo, indexer, NEWEST, NO_AUDIT, tokenSeries } from "../support/evm.ts";
 import { deployExchange, READER, sync } from "../support/exchange.ts";
-import { connect, upgrade } from "../support/socket.ts";
+import { askForTicket, connect, upgrade } from "../support/socket.ts";
 import { beat, hub, nextHour, synced, TOKEN, timesOf } from "./stream-rig.ts";
 import "./stream-limits.ts";
 
@@ -69,7 +69,7 @@ describe("a grid", () => {
     const { worker } = await synced();
     const client = await connect(worker);
     await client.subscribe("chain");
-    worker.d1.before = (sql) => sql.includes('INTO "points"') && Promise.reject(new Error("D1 is down"));
+    worker.d1.before = (sql) => sql.includes('INTO "tidemark_points"') && Promise.reject(new Error("D1 is down"));
     await nextHour(worker);
     await beat();
     await client.next("freshness");
@@ -158,7 +158,7 @@ describe("the hub", () => {
     const clients = await Promise.all(range(100).map(() => connect(worker)));
     await Promise.all(clients.map((client) => client.subscribe("chain")));
     const reads = [];
-    worker.d1.before = (sql) => sql.includes('from "commits" where (') && reads.push(sql);
+    worker.d1.before = (sql) => sql.includes('from "tidemark_commits" where (') && reads.push(sql);
     await nextHour(worker);
     await until(() => clients.every(({ events }) => events.length === 2));
     await beat();
@@ -176,22 +176,49 @@ describe("the hub", () => {
 });
 
 describe("private streams", () => {
-  test("need a token, as a subprotocol or a header, and never take one from the URL", async () => {
+  test("need a token, in a header or exchanged for a ticket, and never take one from the URL", async () => {
     const { worker } = await deployExchange({ variables: { ADMIN_TOKEN: "ünusual/+= token" } });
     for (const options of [{ token: TOKEN }, { token: "ünusual/+= token" }, { headers: READER }]) {
       const client = await connect(worker, options);
       expect(client.response.headers.get("Sec-WebSocket-Protocol")).toBe("tidemark");
       expect((await client.subscribe("engine")).type).toBe("subscribed");
     }
-    for (const options of [{}, { query: `?token=${TOKEN}` }, { headers: { "Tidemark-Audience": "trusted" } }]) {
+    for (const options of [{}, { headers: { "Tidemark-Audience": "trusted" } }]) {
       const client = await connect(worker, options);
       expect((await client.next("hello")).sources).toEqual([]);
       expect((await client.subscribe("engine")).error.code).toBe("unauthorized");
     }
-    const garbled = { "Sec-WebSocket-Protocol": "tidemark, bearer.*" };
+    expect((await upgrade(worker, { query: `?token=${TOKEN}` })).status).toBe(400);
+    const garbled = { "Sec-WebSocket-Protocol": "tidemark, ticket.*" };
     for (const options of [{ token: "wrong" }, { headers: { Authorization: "Bearer wrong" } }, { headers: garbled }]) {
       expect((await upgrade(worker, options)).status).toBe(401);
     }
+  });
+
+  test("take no token as a subprotocol, and a ticket only once, for 30 s and for nothing else", async () => {
+    const { worker } = await deployExchange();
+    for (const offered of [
+      `bearer.${btoa(TOKEN).replaceAll("=", "")}`,
+      `ticket.${TOKEN}`,
+      `ticket.${crypto.randomUUID()}`,
+    ]) {
+      const headers = { "Sec-WebSocket-Protocol": `tidemark, ${offered}` };
+      const refused = await upgrade(worker, { headers });
+      expect([refused.status, (await refused.json()).error.message]).toEqual([
+        401,
+        expect.stringContaining("POST /v1/stream/ticket"),
+      ]);
+      expect((await worker.fetch("/v1/exchange/orders", { headers })).status).toBe(401);
+    }
+    const issue = async () => (await (await askForTicket(worker, TOKEN)).json()).ticket;
+    const [ticket, late] = [await issue(), await issue()];
+    expect((await askForTicket(worker, ticket)).status).toBe(401);
+    // A ticket outlasts the hub's memory, and opens a socket when readers without a token can open none.
+    await worker.redeploy(worker.config, { ANONYMOUS_ROWS_PER_DAY: "0" });
+    expect((await (await connect(worker, { ticket })).subscribe("engine")).type).toBe("subscribed");
+    expect((await upgrade(worker, { ticket })).status).toBe(401);
+    await advance(31);
+    expect((await upgrade(worker, { ticket: late })).status).toBe(401);
   });
 
   test("one socket follows several sources, by topic, and REST is never behind it", async () => {

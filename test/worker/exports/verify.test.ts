@@ -84,7 +84,7 @@ describe("any config", () => {
   test("a missing variable is a finding, and a wrong source or cursor a refusal", async () => {
     const worker = await deploy(configOf(tokenSeries(1)));
     expect((await verify(worker)).lines).toEqual(matching(/^fail \[chain\] variables: RPC_URLS is not set/));
-    expect((await worker.post("/admin/verify", { sources: ["other"] })).status).toBe(404);
+    expect((await worker.post("/admin/verify", { sources: ["other"] })).status).toBe(400);
     expect((await worker.post("/admin/verify", { cursor: "3.0" })).status).toBe(400);
     expect((await worker.fetch("/admin/verify", { method: "POST", headers: ADMIN })).status).toBe(200);
   });

@@ -1,9 +1,17 @@
 import { subprotocols } from "../../../src/server/websocket/protocol.ts";
 import { until } from "./deployment.ts";
 
-/** Asks for /v1/stream as a browser does. */
-export function upgrade(worker, { token, headers, query = "" } = {}) {
-  const offered = { Upgrade: "websocket", "Sec-WebSocket-Protocol": subprotocols(token).join(", ") };
+export const askForTicket = (worker, token) =>
+  worker.fetch("/v1/stream/ticket", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
+
+/** Asks for /v1/stream as a browser does: a token is first exchanged for a ticket. */
+export async function upgrade(worker, { token, ticket, headers, query = "" } = {}) {
+  if (token) {
+    const answer = await askForTicket(worker, token);
+    if (!answer.ok) return answer;
+    ({ ticket } = await answer.json());
+  }
+  const offered = { Upgrade: "websocket", "Sec-WebSocket-Protocol": subprotocols(ticket).join(", ") };
   return worker.fetch(`/v1/stream${query}`, { headers: { ...offered, ...headers } });
 }
 
