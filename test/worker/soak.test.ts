@@ -22,6 +22,9 @@ beforeAll(() => {
 
 afterAll(() => console.log(`${seeds.length} seeds:`, JSON.stringify(tally)));
 
-test.each(seeds.map((seed) => [seed, WORLDS[seed % WORLDS.length].name]))("seed %i, %s", (seed) =>
-  soak(seed, WORLDS[seed % WORLDS.length], tally),
-);
+for (const seed of seeds) {
+  const world = WORLDS[seed % WORLDS.length];
+  // The first seeds give each kind of source one turn.
+  const tags = seed <= WORLDS.length ? [] : ["slow"];
+  test(`seed ${seed}, ${world.name}`, { tags }, () => soak(seed, world, tally));
+}

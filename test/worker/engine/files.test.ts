@@ -78,7 +78,7 @@ describe("the end-of-day files", () => {
     expect([before.points[1].ts, (await worker.json(FILES[0])).points[1].ts]).toEqual([hoursAgo(62), hoursAgo(61)]);
   });
 
-  test("hold up no later step if the runtime keeps ending theirs", async () => {
+  test("hold up no later step if the runtime keeps ending theirs", { tags: "slow" }, async () => {
     const { worker } = await published();
     let reached = 0;
     worker.r2.before = async (method, key) => {

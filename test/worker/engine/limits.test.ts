@@ -12,7 +12,7 @@ function balances(count, hours) {
   return range(count).map((index) => ({ ...common, id: `held.${index}`, args: [address(index)] }));
 }
 
-test("on the Free plan a back-fill, its audit and its files hit no limit", async () => {
+test("on the Free plan a back-fill, its audit and its files hit no limit", { tags: "slow" }, async () => {
   const { worker, chain } = await indexer({ hours: 3_000, variables: { ...FREE, AUDIT_POINTS: "3" } });
   expect((await worker.cycle()).ok).toBe(true);
   await worker.command({ name: "audit" });
@@ -28,7 +28,7 @@ test("a Worker set for the Paid plan on a Free account gets smaller, and carries
   expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
 });
 
-test("a commit that D1 finds too heavy is followed by smaller ones", async () => {
+test("a commit that D1 finds too heavy is followed by smaller ones", { tags: "slow" }, async () => {
   const { worker, chain } = await indexer({ series: balances(150, 999), variables: FREE });
   let refused = 0;
   worker.d1.before = (sql) => {
@@ -101,12 +101,12 @@ describe("the file of failed calls, built from all history", () => {
     return worker.json("/data/failures.chain.json");
   }
 
-  test("fits the Free plan's queries with a million points", async () => {
+  test("fits the Free plan's queries with a million points", { tags: "slow" }, async () => {
     const file = await fileOf(1, 1_000_000, "iif(i % 400000 = 1, reverted, NULL)", "iif(i = 500000, 99, i % 12)");
     expect(file).toMatchObject({ maxBlockLagSeconds: 99, series: [{ id: "held.0", points: 3 }] });
   });
 
-  test("fits D1's results when every call has failed", async () => {
+  test("fits D1's results when every call has failed", { tags: "slow" }, async () => {
     const { series } = await fileOf(100, 4_000, "reverted", "0");
     expect(series.map(({ points }) => points)).toEqual(Array(100).fill(4_000));
   });

@@ -37,7 +37,7 @@ describe("a back-fill beyond a source's share of the day", () => {
     return { worker, run };
   }
 
-  test("keeps up with new points, and ends next day", async () => {
+  test("keeps up with new points, and ends next day", { tags: "slow" }, async () => {
     const { worker, run } = await heldBack();
     await advance(9 * HOUR);
     await run();
@@ -60,7 +60,9 @@ describe("a back-fill beyond a source's share of the day", () => {
     expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
   });
 
-  test("leaves its files to the cycles, and does not publish after each minute's few rows", async () => {
+  test("leaves its files to the cycles, and does not publish after each minute's few rows", {
+    tags: "slow",
+  }, async () => {
     const { worker, run } = await heldBack();
     await run("files");
     const [{ missing }, { etag }] = [await worker.health(), await env.FILES.head("manifest.json")];
@@ -101,7 +103,7 @@ describe("a stream that never rests", () => {
     return { worker, object: env.SOURCES.getByName("log-0") };
   }
 
-  test("is slowed to its share of what objects may store in a day", async () => {
+  test("is slowed to its share of what objects may store in a day", { tags: "slow" }, async () => {
     const { object } = await restless(async () => ({ status: "waiting", untilMs: Date.now() }));
     const alarmMs = () => runInDurableObject(object, (_, { storage }) => storage.getAlarm());
     for (const hours of [0, 11]) {

@@ -42,7 +42,7 @@ async function rowsAfter(years) {
   return { cycles, requests };
 }
 
-test("cycles and requests cost the same rows after ten years as after one", async () => {
+test("cycles and requests cost the same rows after ten years as after one", { tags: "slow" }, async () => {
   const [one, ten] = [await rowsAfter(1), await rowsAfter(10)];
   expect(ten).toEqual(one);
   for (const { read, written } of ten.cycles) {

@@ -150,7 +150,7 @@ describe("the series routes", () => {
     });
   });
 
-  test("give 10,000 points a page", async () => {
+  test("give 10,000 points a page", { tags: "slow" }, async () => {
     const { worker } = await indexer({ series: tokenSeries(blockHoursAgo(10_004)).slice(0, 1) });
     await worker.cycle();
     const pages = await pagesOf(worker, "");

@@ -71,7 +71,7 @@ test("a multicall that takes too long is split, and the split is remembered", as
   expect(stats[0].calls / 300).toBeLessThan(8);
 });
 
-test("1,500 series take eight multicalls a point, and one for a wrong guess", async () => {
+test("1,500 series take eight multicalls a point, and one for a wrong guess", { tags: "slow" }, async () => {
   const { stats } = await survives({ hours: 20, series: counters(1_500) });
   expect(stats[0].callsByMethod.eth_call / 20).toBeLessThan(9.5);
 });
