@@ -1,9 +1,22 @@
-// What a source of your own is made from: see docs/architecture.md.
-export { ConfigError, HaltError, RefusedError } from "./core/errors.ts";
-export { httpUrl, parseVariables } from "./core/settings.ts";
+// "tidemark/kit": what a source, a table or a route of your own is made from. See docs/own-source.md.
+export { ConfigError, HaltError } from "./core/errors.ts";
+export { httpUrl, parseVariables, readUrls } from "./core/settings.ts";
 export { nowSeconds } from "./core/time.ts";
-export { send } from "./net/http.ts";
-export type { Feed, Host, Indexer, Source, Step, StepResult, SyncStatus } from "./runtime/source.ts";
-export { insert, remove, update, upsert, type Write } from "./store/write.ts";
-export { type Follower, follow } from "./sync/stream/follow.ts";
-export { emptyStream, type Reach, type StreamState, streamStatus } from "./sync/stream/state.ts";
+export { AdaptiveLimit } from "./net/adaptive-limit.ts";
+export { Fault } from "./net/fault.ts";
+export { EndpointPool } from "./net/pool.ts";
+export { parseReply } from "./net/upstream.ts";
+export type { Host } from "./runtime/source.ts";
+export { inList } from "./store/database.ts";
+export type { RowCache } from "./store/row-cache.ts";
+export { defineStream } from "./sync/stream/define.ts";
+export {
+  type Driver,
+  EventError,
+  HistoryGoneError,
+  type Page,
+  type Projection,
+  type ReadRequest,
+  type StreamDefinition,
+} from "./sync/stream/definition.ts";
+export { defineList } from "./sync/stream/list.ts";

@@ -42,5 +42,5 @@ export function canton(id: string, options: CantonOptions): StreamSource<LedgerE
     },
     open: (host) => new CantonDriver(id, host, options),
   });
-  return { ...source, stateVersion: 2, upgradeState };
+  return { ...source, upgradeState };
 }

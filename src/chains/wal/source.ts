@@ -39,5 +39,5 @@ export function wal(id: string, options: WalOptions): StreamSource<WalRecord, Wa
     initialState: INITIAL_STATE,
     open: (host) => new WalDriver(id, host, options),
   });
-  return { ...source, stateVersion: 2, upgradeState };
+  return { ...source, upgradeState };
 }

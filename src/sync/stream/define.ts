@@ -11,8 +11,9 @@ import { logFeed } from "./feed.ts";
 import { tablesVersion } from "./rebuild.ts";
 import { streamStatus } from "./status.ts";
 import { type OpenStream, StreamRunner } from "./step.ts";
-import { emptyState, type StreamState } from "./stream-state.ts";
+import { emptyState, NO_PROJECTION, type StreamState } from "./stream-state.ts";
 import { undoLog } from "./undo-table.ts";
+import { type StreamStateV1, upgradeStreamState } from "./upgrade.ts";
 
 export interface StreamSource<Event, State extends StreamState = StreamState> extends Source<State> {
   readonly kind: "stream";
@@ -73,6 +74,12 @@ export function defineStream<Event, State extends StreamState = StreamState>(
       ...(definition.reorgs ? [undoLog] : []),
     ],
     derivedTables: projection?.tables,
+    formerId: definition.formerId,
+    stateVersion: 2,
+    upgradeState(old) {
+      const state = upgradeStreamState(old as StreamStateV1, wanted.filters, () => ({ kind: unit, number: 0 }));
+      return { ...state, ...definition.initialState, tablesVersion: NO_PROJECTION } as State;
+    },
     feed: logFeed(definition.feed ?? defaultFeed(definition), view),
     view,
 

@@ -17,6 +17,8 @@ import type { AuditJob, Checkpoint, StreamState } from "./stream-state.ts";
 
 export interface StreamDefinition<Event, State extends StreamState = StreamState> {
   id: string;
+  /** The id that it had before, whose rows and progress it takes over. */
+  formerId?: string;
   /** Names the network. Rows that were read under another identity halt the source. */
   identity: string;
   /** The lag at which `/health` fails. Default 60. */

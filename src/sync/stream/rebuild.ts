@@ -14,7 +14,7 @@ import type { StreamDefinition, StreamStep } from "./definition.ts";
 import { ingest, projectEvents, readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
 import { forgetUndo } from "./rollback.ts";
-import { newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./stream-state.ts";
+import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./stream-state.ts";
 
 /** The most that a usual event takes in memory: as text, decoded, and as rows. */
 const BYTES_PER_EVENT = 5_000;
@@ -23,7 +23,7 @@ export async function tablesVersion(
   { projection }: Pick<StreamDefinition<never>, "projection">,
   { filters }: Wanted,
 ): Promise<TablesVersion> {
-  if (!projection) return {};
+  if (!projection) return NO_PROJECTION;
   return {
     projection: await digest(JSON.stringify(projection.version ?? null)),
     schema: await digest(projection.tables.map(describeTable)),

@@ -1,10 +1,12 @@
-import { HaltError } from "../../core/errors.ts";
+import { getTableName } from "drizzle-orm";
+import { ConfigError, HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import type { Range } from "../../core/ranges.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
-import type { Database } from "../../store/database.ts";
+import { type Database, tablesWithRows } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import { RowCache } from "../../store/row-cache.ts";
+import { ownershipOf } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
 import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
@@ -95,6 +97,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   async #work(): Promise<StepResult> {
     if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
+    if (this.#step.state === null) await this.#checkTablesAreEmpty();
     await this.#checkVersion();
 
     const { state } = this;
@@ -116,11 +119,22 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     return this.#hasOtherWork() || this.state.rebuild ? { ...result, status: "more" } : result;
   }
 
+  /** A new source must not carry on from the rows of one that had another id. */
+  async #checkTablesAreEmpty(): Promise<void> {
+    const { id, log, projection } = this.definition;
+    const own = [log.table, ...(projection?.tables ?? [])].filter((table) => !ownershipOf(table));
+    const [filled] = await tablesWithRows(this.db, own);
+    if (!filled) return;
+    throw new ConfigError(
+      `${id} is new, but ${getTableName(filled)} holds another source's rows. ` +
+        "Name that source as `formerId`, or delete it with `tidemark drop`.",
+    );
+  }
+
   /** Tables that were made by another projection, in another shape or from other filters have to be rebuilt. */
   async #checkVersion(): Promise<void> {
-    const { state, definition } = this;
+    const { state } = this;
     const { version } = this.#stream;
-    if (!definition.projection) return;
     const matches = matchesVersion(state.tablesVersion ?? {}, version);
     if (matches) this.state = { ...state, tablesVersion: version };
     // While history is read so are new events, and those must not be projected onto tables of another version.

@@ -29,6 +29,8 @@ export interface TablesVersion {
   filters?: readonly string[];
 }
 
+export const NO_PROJECTION: TablesVersion = { projection: "none" };
+
 /** Staged tables are being filled, while the live ones go on answering. */
 export interface Rebuild {
   /** What the staged tables are made with. Null until they have been created. */

@@ -22,10 +22,12 @@ export function upgradeStreamState(
   filters: readonly string[],
   subjectOf: (text: string) => Omit<Mismatch, "text">,
 ): StreamState {
-  const { start, cursor, through, head, confirmedAt, chasing, lost, fault, notice, audit } = old;
+  // A source that was written with the kit had none of the last four.
+  const { start, cursor, through, head, confirmedAt, chasing, lost, audit } = old;
+  const { fault = null, notice = null, chores = [], audits = [] } = old;
   const stored = subtract(between(start, cursor + 1), union(lost.map(({ range }) => range)));
   const mismatches = audit?.mismatches.map((text) => ({ ...subjectOf(text), text }));
-  const wantsRebuild = old.rebuilding || old.chores.some(({ name }) => name === "rebuild");
+  const wantsRebuild = old.rebuilding || chores.some(({ name }) => name === "rebuild");
   return {
     ...emptyState(start),
     cursor,
@@ -40,7 +42,7 @@ export function upgradeStreamState(
     tables: old.rebuilding ? "partial" : "current",
     rebuild: wantsRebuild ? newRebuild() : null,
     // An audit under way starts over.
-    audits: old.audits.map(({ todo, whole }) => newAudit(whole ? stored : todo, whole)),
+    audits: audits.map(({ todo, whole }) => newAudit(whole ? stored : todo, whole)),
     audit: audit && { at: audit.at, ...addFindings(EMPTY_TALLY, { ...audit, mismatches }) },
   };
 }

@@ -248,7 +248,7 @@ describe("code that is ahead of its migrations", () => {
   }
 
   async function askEverything(worker) {
-    const paths = [...LISTS.map(({ name }) => `/v1/exchange/${name}`), "/health", "/v1/status", "/v1/coverage"];
+    const paths = [...LISTS.map(({ path }) => path), "/health", "/v1/status", "/v1/coverage"];
     const [answers] = await Promise.all([
       Promise.all(paths.map((path) => worker.fetch(path, { headers: READER }))),
       worker.cron(),

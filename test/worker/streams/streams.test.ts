@@ -128,7 +128,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
 
     // Each kind of read meets that revision once, and the step's own is back before it can commit.
     worker.d1.before = async (sql) => {
-      if (toOurs || disturbed.has(sql) || !sql.startsWith("SELECT revision")) return;
+      if (toOurs || disturbed.has(sql) || !sql.includes("SELECT revision FROM")) return;
       const { revision, state } = await loadProgress(openDatabase(d1Store(env.DB)), source);
       if (toOurs || state.audits.length === 0) return;
       disturbed.add(sql);
@@ -173,7 +173,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     const { worker, cursor } = await synced();
     const failed = new Set();
     worker.d1.before = async (sql) => {
-      if (failed.has(sql) || !sql.startsWith("SELECT revision")) return;
+      if (failed.has(sql) || !sql.includes("SELECT revision FROM")) return;
       if ((await storedOf(source)).state.audits.length === 0) return;
       failed.add(sql);
       throw new Error("D1_ERROR: Network connection lost.");

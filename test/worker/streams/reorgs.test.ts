@@ -1,0 +1,231 @@
+// Rollback and coverage for each filter, on a chain that lives in the test and is read by a driver of a few lines.
+import { env } from "cloudflare:workers";
+import { blob, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import { expect, test } from "vitest";
+import { defineConfig } from "../../../src/index.ts";
+import { defineStream, HistoryGoneError, nowSeconds } from "../../../src/kit.ts";
+import { d1Store } from "../../../src/store/d1/store.ts";
+import { openDatabase } from "../../../src/store/database.ts";
+import { loadProgress } from "../../../src/store/progress.ts";
+import { deploy } from "../support/deployment.ts";
+
+const transfers = sqliteTable("transfers", {
+  key: integer().primaryKey(),
+  block: integer().notNull(),
+  hash: text().notNull(),
+  place: integer().notNull(),
+  token: text().notNull(),
+  holder: text().notNull(),
+  amount: integer().notNull(),
+});
+
+const balances = sqliteTable(
+  "balances",
+  {
+    token: text().notNull(),
+    holder: text().notNull(),
+    amount: blob({ mode: "bigint" }).notNull(),
+    note: text({ mode: "json" }),
+  },
+  ({ token, holder }) => [primaryKey({ columns: [token, holder] })],
+);
+
+const FINAL_AFTER = 6;
+const BLOCKS_PER_PAGE = 3;
+
+class Chain {
+  blocks = [{ hash: "genesis", transfers: [] }];
+  /** The oldest block that is still served. */
+  oldest = 1;
+  requests = [];
+  #serial = 0;
+
+  /** Every fourth block is empty. Amounts of one holder can add up to nothing, which deletes the row. */
+  mine(count) {
+    for (let mined = 0; mined < count; mined++) {
+      const serial = ++this.#serial;
+      const places = Array.from({ length: serial % 4 }, (_, place) => place);
+      const transfers = places.map((place) => ({
+        place,
+        token: "AB"[(serial + place) % 2],
+        holder: `h${(serial * 7 + place) % 3}`,
+        amount: serial % 3 === 0 ? -1 : 1,
+      }));
+      this.blocks.push({ hash: `hash-${serial}`, transfers });
+    }
+  }
+
+  reorg(depth, length) {
+    this.blocks.splice(-depth);
+    this.ancestor = this.blocks.length - 1;
+    this.mine(length);
+  }
+
+  eventsIn(from, to, tokens) {
+    return this.blocks
+      .flatMap(({ hash, transfers }, block) => transfers.map((transfer) => ({ ...transfer, block, hash })))
+      .filter(({ block, token }) => block >= from && block <= to && tokens.includes(token));
+  }
+
+  async read({ after, hash, filters }) {
+    if (hash !== null && this.blocks[after]?.hash !== hash) return { ancestor: this.ancestor };
+    if (after + 1 < this.oldest) throw new HistoryGoneError(`Blocks before ${this.oldest} are gone.`, this.oldest);
+    const head = this.blocks.length - 1;
+    const cursor = Math.min(head, after + BLOCKS_PER_PAGE);
+    if (cursor > after) this.requests.push({ after, filters });
+    const events = this.eventsIn(after + 1, cursor, filters);
+    return {
+      events,
+      cursor,
+      hash: this.blocks[cursor].hash,
+      head,
+      finalized: head - FINAL_AFTER,
+      liveAt: nowSeconds(),
+    };
+  }
+}
+
+async function project(events, rows) {
+  const table = rows.table(balances);
+  for (const event of events) table.want({ token: event.token, holder: event.holder });
+  await rows.load();
+  for (const { token, holder, amount, block } of events) {
+    const before = table.get({ token, holder });
+    const after = { amount: (before?.amount ?? 0n) + BigInt(amount), note: { block } };
+    if (after.amount === 0n) table.delete({ token, holder });
+    else if (before) table.update(before, after);
+    else table.put({ token, holder, ...after });
+  }
+}
+
+const configFor = (chain, filters = ["A", "B"], start = 1) =>
+  defineConfig({
+    sources: [
+      defineStream({
+        id: "chain",
+        identity: "test",
+        endpointVariables: [],
+        unit: "block",
+        start,
+        filters,
+        reorgs: true,
+        log: {
+          table: transfers,
+          position: "block",
+          keysPerPosition: 10,
+          hash: "hash",
+          filter: "token",
+          order: "place",
+        },
+        projection: { version: 1, tables: [balances], project },
+        open: () => chain,
+      }),
+    ],
+  });
+
+const sync = (worker) => worker.cycle({ steps: ["index"] });
+const db = () => openDatabase(d1Store(env.DB));
+
+async function synced(blocks, filters, start) {
+  const chain = new Chain();
+  chain.mine(blocks);
+  const worker = await deploy(configFor(chain, filters, start), { AUDIT_POINTS: "0" });
+  await sync(worker);
+  return { chain, worker };
+}
+
+/** The log and the balances equal a plain replay of the chain as it is now. */
+async function expectMirrored(worker, chain, { logged = ["A", "B"], projected = logged, from = 1 } = {}) {
+  const log = await db().select().from(transfers).orderBy(transfers.key);
+  expect(log.map(({ key, ...event }) => event)).toEqual(chain.eventsIn(from, Infinity, logged));
+
+  const expected = new Map();
+  for (const { token, holder, amount, block } of chain.eventsIn(from, Infinity, projected)) {
+    const total = (expected.get(token + holder)?.amount ?? 0n) + BigInt(amount);
+    expected.set(token + holder, { token, holder, amount: total, note: { block } });
+  }
+  const stored = await db().select().from(balances);
+  expect(new Set(stored)).toEqual(new Set([...expected.values()].filter(({ amount }) => amount !== 0n)));
+  expect(await worker.health()).toMatchObject({ status: 200, cursor: chain.blocks.length - 1 });
+}
+
+async function counter(worker, name) {
+  const metrics = await (await worker.fetch("/metrics")).text();
+  return Number(new RegExp(`^tidemark_${name}_total\\S* (\\d+)`, "m").exec(metrics)?.[1] ?? 0);
+}
+
+test("reorgs of every depth above the final block are undone without a rebuild", async () => {
+  const { chain, worker } = await synced(20);
+  for (let depth = 1; depth <= FINAL_AFTER; depth++) {
+    chain.reorg(depth, depth + (depth % 2));
+    await sync(worker);
+    await expectMirrored(worker, chain);
+  }
+  expect([await counter(worker, "reorgs"), await counter(worker, "rebuilds")]).toEqual([FINAL_AFTER, 0]);
+  const [{ oldest }] = await worker.query("SELECT min(cursor) AS oldest FROM tidemark_undo");
+  expect(oldest).toBeGreaterThan(chain.blocks.length - 1 - FINAL_AFTER);
+});
+
+test("a reorg below the final block is repaired from the stored events", async () => {
+  const { chain, worker } = await synced(30);
+  chain.reorg(18, 20);
+  chain.requests = [];
+  await sync(worker);
+  await expectMirrored(worker, chain);
+  expect(chain.requests[0].after).toBeGreaterThanOrEqual(chain.ancestor - 1);
+  expect(await counter(worker, "rebuilds")).toBe(1);
+});
+
+test("the feed refuses a cursor from the branch that was left", async () => {
+  const { chain, worker } = await synced(10);
+  const { feed } = worker.config.sources[0];
+  const stored = async () => ({ db: db(), ...(await loadProgress(db(), "chain")) });
+  const [first] = await feed.after(await stored(), "0", 1);
+  const last = await feed.end(await stored());
+
+  chain.reorg(2, 4);
+  await sync(worker);
+  expect(await feed.after(await stored(), last, 100)).toBeNull();
+  expect(await feed.after(await stored(), first.cursor, 100)).toHaveLength(
+    chain.eventsIn(1, 99, ["A", "B"]).length - 1,
+  );
+});
+
+test("an added filter reads only its own history, and a removed one keeps its events", async () => {
+  const { chain, worker } = await synced(12, ["A"]);
+  chain.requests = [];
+  await worker.redeploy(configFor(chain, ["A", "B"]));
+  expect(await worker.health()).toMatchObject({ status: 503, missing: 12 });
+  await sync(worker);
+  await expectMirrored(worker, chain);
+  expect(new Set(chain.requests.map(({ filters }) => filters.join()))).toEqual(new Set(["B"]));
+
+  await worker.redeploy(configFor(chain, ["B"]));
+  await sync(worker);
+  await expectMirrored(worker, chain, { projected: ["B"] });
+
+  chain.mine(3);
+  await sync(worker);
+  chain.requests = [];
+  await worker.redeploy(configFor(chain, ["A", "B"]));
+  await sync(worker);
+  await expectMirrored(worker, chain);
+  expect(chain.requests).toEqual([{ after: 12, filters: ["A"] }]);
+});
+
+test("history that is gone never stops new blocks, and is missing until it is read or given up on", async () => {
+  const { chain, worker } = await synced(12, undefined, 9);
+  chain.oldest = 5;
+  chain.mine(2);
+  await worker.redeploy(configFor(chain));
+  await sync(worker);
+  const reason = expect.stringContaining("Blocks before 5 are gone");
+  expect(await worker.health()).toMatchObject({ status: 503, cursor: 14, missing: 4, reason });
+
+  await worker.command({ name: "accept", range: [1, 5], reason: "pruned" });
+  await expectMirrored(worker, chain, { from: 5 });
+
+  chain.oldest = 1;
+  await worker.command({ name: "unaccept", range: [1, 5] });
+  await expectMirrored(worker, chain);
+});
