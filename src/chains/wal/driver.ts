@@ -20,7 +20,7 @@ export interface WalOptions {
   pollMs: number | undefined;
   projection: WalProjection;
   /** What another input says of the log, in one query: what is wrong with it, and a record that is known to exist. */
-  witness(db: Database): Promise<{ fault: string | null; knownSeq: number }>;
+  crossCheck(db: Database): Promise<{ fault: string | null; knownSeq: number }>;
 }
 
 /** How long a step waits at the head. Commands wait for it, and each new step is billed. */
@@ -72,7 +72,7 @@ export class WalDriver implements Driver<WalRecord, WalState> {
 
   async follow(step: WalStep): Promise<StepResult> {
     const { settings, maxLagSeconds } = this.#host;
-    const { pollMs, witness: crossCheck } = this.#options;
+    const { pollMs, crossCheck } = this.#options;
     if (step.retry) this.#client.reset();
     this.#checkLogId(step.state);
     step.state = { ...step.state, logId: this.#logId };

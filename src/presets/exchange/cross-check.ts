@@ -64,7 +64,7 @@ export async function checkManifests(db: Database, waived: Ranges): Promise<{ fa
 }
 
 /** The engine source's side. A manifest also shows that the record that it names exists. */
-export async function witnessLog(db: Database): Promise<{ fault: string | null; knownSeq: number }> {
+export async function checkLog(db: Database): Promise<{ fault: string | null; knownSeq: number }> {
   const rows = (await compareOpenManifests(db)).filter((row) => row.walCheck !== "accepted");
   return { fault: describeMismatch(rows), knownSeq: Math.max(0, ...rows.map((row) => row.toSeq)) };
 }

@@ -4,7 +4,7 @@ import { wal } from "../../chains/wal/source.ts";
 import type { Preset } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
-import { checkManifests, witnessLog } from "./cross-check.ts";
+import { checkLog, checkManifests } from "./cross-check.ts";
 import { engineProjection } from "./engine/projection.ts";
 import { LEDGER_TABLES, type TablesConfig, tablesSchema } from "./ledger/mapping.ts";
 import { LISTS } from "./lists.ts";
@@ -50,7 +50,7 @@ export function exchange(options: ExchangeOptions = {}): Preset {
       maxLagSeconds: config.engine.maxLag,
       pollMs: config.engine.pollMs,
       projection: engineProjection,
-      witness: witnessLog,
+      crossCheck: checkLog,
     }),
   };
   return {
