@@ -28,6 +28,11 @@ export class RequestRuntime extends Runtime {
     return super.store;
   }
 
+  override get coordinator(): Runtime["coordinator"] {
+    this.#spend(ROWS_PER_OBJECT_CALL);
+    return super.coordinator;
+  }
+
   override objectOf(source: Source): ReturnType<Runtime["objectOf"]> {
     this.#spend(ROWS_PER_OBJECT_CALL);
     return super.objectOf(source);

@@ -32,7 +32,7 @@ export interface PageRequest {
   maxScanned: number;
 }
 
-const indexesOf = memoize((table: Table): Column[][] =>
+const tableIndexes = memoize((table: Table): Column[][] =>
   getTableConfig(table).indexes.map(({ config }) => config.columns as Column[]),
 );
 
@@ -65,7 +65,7 @@ export function chooseIndex(request: PageRequest): Column[] | undefined {
   const { table, sort, filters } = request;
   const [first] = filters.keys();
   if (!first && sort.length === 1) return [];
-  const usable = indexesOf(table)
+  const usable = tableIndexes(table)
     .filter((columns) => sort.slice(0, -1).every((column) => columns.includes(column)))
     .map((columns) => dropRightWhile(columns, (column) => sort.includes(column) && !filters.has(column)))
     .filter((columns) => !first || columns.includes(first))

@@ -5,9 +5,9 @@ const ESCAPES: Record<string, string> = { "\\": "\\\\", '"': '\\"', "\n": "\\n",
 const quoted = (text: string): string =>
   `"${text.toWellFormed().replace(/[\\"\n\r]/g, (found) => ESCAPES[found] ?? "")}"`;
 
-const nameOf = (text: string): string => text.replace(/\W/g, "_");
+const safeName = (text: string): string => text.replace(/\W/g, "_");
 
-/** Prometheus' text format, in which the samples of one metric have to stand together. */
+/** Prometheus' text format, in which the samples of one metric have to be listed together. */
 export class Exposition {
   readonly #families = new Map<string, string[]>();
 
@@ -25,9 +25,9 @@ export class Exposition {
   }
 
   #add(type: string, shortName: string, help: string, value: number, labels: Labels): void {
-    const name = `tidemark_${nameOf(shortName)}`;
+    const name = `tidemark_${safeName(shortName)}`;
     const lines = this.#families.get(name) ?? [`# HELP ${name} ${help}`, `# TYPE ${name} ${type}`];
-    const pairs = Object.entries(labels).map(([label, text]) => `${nameOf(label)}=${quoted(text)}`);
+    const pairs = Object.entries(labels).map(([label, text]) => `${safeName(label)}=${quoted(text)}`);
     lines.push(`${name}${pairs.length > 0 ? `{${pairs}}` : ""} ${value}`);
     this.#families.set(name, lines);
   }

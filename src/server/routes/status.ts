@@ -95,7 +95,7 @@ export function statusRoutes(api: Api): void {
       recentRuns(db, LISTED),
       db.select().from(commands).orderBy(desc(commands.seq)).limit(LISTED),
     ]);
-    // Whoever watches a back-fill asks again and again.
+    // Not cached, since the dashboard and the CLI poll this route to show progress.
     c.header("Cache-Control", "no-store");
     const status = {
       ok: sources.every(({ ok }) => ok),

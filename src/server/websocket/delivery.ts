@@ -17,7 +17,7 @@ export interface Reader {
   subscription: Subscription;
 }
 
-/** False once it has been ended or replaced, which can happen during any read. */
+/** False once the subscription has been ended or replaced, which can happen during any read. */
 const isCurrent = ({ subscriber, subscription }: Reader) => subscriber.subscriptions.includes(subscription);
 
 const isHeartbeatDue = ({ freshnessSentAt }: Subscription) =>

@@ -5,7 +5,7 @@ const FRAME_SIZE = 32_000;
 
 export interface Frame {
   text: string;
-  /** Where it brings a reader. */
+  /** A reader's cursor once it has been sent this frame. */
   cursor: string;
 }
 
@@ -14,7 +14,7 @@ export class Page {
   readonly end: string;
   readonly source: string;
   readonly readAtMs = Date.now();
-  /** Those that the feed was asked for. */
+  /** The topics that the feed was asked for. */
   readonly #topics: readonly string[];
   readonly #events: readonly FeedEvent[];
   /** By cursor, the index of the event that follows. */
@@ -65,7 +65,7 @@ const PAGES_KEPT = 6;
 /** Long enough for an `ack` to come back, and too short to outlive a restore or a rebuild unnoticed. */
 const KEPT_MS = 2_000;
 
-/** Pages in the middle of which some reader's window filled up, so that its `ack` does not cost another read. */
+/** Keeps the pages in which a reader's window filled up, so that sending the rest after its `ack` costs no read. */
 export class RecentPages {
   #pages: Page[] = [];
 

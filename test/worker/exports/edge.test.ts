@@ -161,7 +161,9 @@ describe("readers without a token", () => {
 
   const spentToday = async () => (await spend(0)).rows;
 
-  test("get 3,000 requests a minute from one address; /health and tokens are not limited", async () => {
+  test("get 3,000 requests a minute from one address; /health and tokens are not limited", {
+    tags: "slow",
+  }, async () => {
     const { worker } = await indexer({ hours: 2, variables: { READ_TOKEN } });
     await sync(worker);
     // The binding's minute follows the clock, and may turn.

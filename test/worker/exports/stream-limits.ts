@@ -48,7 +48,9 @@ describe("limits and bad input", () => {
     await until(() => client.frames.filter(({ type }) => type === "subscribed").length === 32);
   });
 
-  test("loopback may fill the hub, which takes 2,000 sockets and leaves room for those with a token", async () => {
+  test("loopback may fill the hub, which takes 2,000 sockets and leaves room for those with a token", {
+    tags: "slow",
+  }, async () => {
     const { worker } = await synced({ variables: { READ_TOKEN: TOKEN } });
     const local = { headers: { "CF-Connecting-IP": "127.0.0.1" } };
     for (const _ of range(20)) await Promise.all(range(100).map(() => connect(worker, local)));
@@ -57,7 +59,7 @@ describe("limits and bad input", () => {
     await connect(worker, { token: TOKEN });
   });
 
-  test("one address gets 500 sockets without a token, and a closed one makes room", async () => {
+  test("one address gets 500 sockets without a token, and a closed one makes room", { tags: "slow" }, async () => {
     const { worker } = await synced({ variables: { READ_TOKEN: TOKEN } });
     const from = (address) => ({ headers: { "CF-Connecting-IP": address } });
     const clients = await Promise.all(range(500).map(() => connect(worker, from("192.0.2.1"))));

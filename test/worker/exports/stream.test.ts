@@ -243,7 +243,9 @@ describe("private streams", () => {
     expect(new Set(await Promise.all(behind))).toEqual(new Set([false]));
   });
 
-  test("a slow client gets one window, holds up nobody, loses nothing, and is closed in the end", async () => {
+  test("a slow client gets one window, holds up nobody, loses nothing, and is closed in the end", {
+    tags: "slow",
+  }, async () => {
     // It takes more records to fill a window than the Free plan stores in a day.
     const { worker, node } = await deployExchange({ variables: { CLOUDFLARE_PLAN: "paid" } });
     const clients = await Promise.all([true, false, false].map((acks) => connect(worker, { token: TOKEN, acks })));

@@ -181,3 +181,17 @@ test.each([true, false])("with SIMULATED=%s, every answer says so if it is true"
       expect(text.match(/"simulated":true/g)?.length, path).toBe(isSimulated ? 1 : undefined);
   }
 });
+
+test("on simulated networks, every route of every preset says so", async () => {
+  const worker = await deploy(everything, { ...IDLE, SIMULATED: "true" });
+  const paths = routesOf(everything).filter((route) => /^GET \/(v1|api)\//.test(route));
+  let answered = 0;
+  for (const route of [...paths, "GET /api/markets/eth?interval=1h"]) {
+    const response = await call(worker, route, ADMIN);
+    expect(response.headers.get("Tidemark-Simulated"), route).toBe("true");
+    if (!response.ok) continue;
+    expect((await response.json()).simulated, route).toBe(true);
+    answered++;
+  }
+  expect(answered).toBeGreaterThan(20);
+});

@@ -1,8 +1,10 @@
 import { sumBy } from "es-toolkit";
+import type { StatusReport } from "../../../server/routes/status.ts";
 import { Swatch } from "../../chart/plot.tsx";
 import { count, date, dateTime, plural, toSeconds } from "../../format.ts";
 import { Table } from "../../ui/table.tsx";
-import type { Coverage } from "./source-card.tsx";
+
+type Coverage = StatusReport["sources"][number]["coverage"];
 
 type Position = string | number;
 

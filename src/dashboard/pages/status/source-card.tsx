@@ -4,7 +4,7 @@ import { Badge, Card, Meter, Notice, Tile, Tiles, type Tone } from "../../ui/lay
 import { CoverageTimeline, totalOf } from "./coverage.tsx";
 
 type SourceStatus = StatusReport["sources"][number];
-export type Coverage = SourceStatus["coverage"];
+type Coverage = SourceStatus["coverage"];
 
 const STATES: Record<SourceStatus["state"], [Tone, string]> = {
   live: ["good", "Live"],
