@@ -8,6 +8,7 @@ import type { Source } from "../runtime/source.ts";
 import { openProgress, SourceView } from "../runtime/source-view.ts";
 import { type Database, inList, openDatabase } from "../store/database.ts";
 import { observations } from "../store/grid.ts";
+import { unpackState } from "../store/large-state.ts";
 import { progress } from "../store/schema.ts";
 import type { Cells, Query } from "../store/store.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
@@ -115,7 +116,7 @@ export class Reads {
         return results.splice(0, own.length);
       });
       const rows = await db.select().from(progress).where(inList(progress.source, ids));
-      return { rows, results };
+      return { rows: await Promise.all(rows.map(unpackState)), results };
     });
 
     const views = sources.map((source) => {

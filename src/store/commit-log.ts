@@ -21,6 +21,11 @@ export const START_OF_LOG: LogPosition = { seq: 0, revision: "00000000" };
 
 const COMMITS_KEPT = 10_000;
 
+const MAX_REPEATED_CHARACTERS = 1_000;
+
+/** Stands, in a result, for the calls of the commit before. */
+const SAME_CALLS = ["="];
+
 const firstKey = sql`${progress.number} * ${KEYS_PER_SOURCE}`;
 
 function selectEnds(db: Database) {
@@ -48,12 +53,24 @@ const places = (cursor: LogCursor | null) =>
 function selectFrom(db: Database, source: number, { seq }: LogPosition, limit: number) {
   const { key, revision, ranges, calls } = commits;
   const base = source * KEYS_PER_SOURCE;
+  // While many series are filled in, each commit lists the same calls, and the lists together would not fit a result.
+  const before = sql`(SELECT b.calls FROM ${commits} b WHERE b.key = ${commits}.key - 1)`;
+  const repeats = sql`${key} > ${base + seq} AND length(${calls}) > ${MAX_REPEATED_CHARACTERS} AND ${calls} = ${before}`;
+  const unlessRepeated = sql`CASE WHEN ${repeats} THEN ${JSON.stringify(SAME_CALLS)} ELSE ${calls} END`.mapWith(calls);
   return db
-    .select({ seq: sql<number>`${key} - ${base}`.as("seq"), revision, ranges, calls })
+    .select({ seq: sql<number>`${key} - ${base}`.as("seq"), revision, ranges, calls: unlessRepeated.as("calls") })
     .from(commits)
     .where(and(gte(key, base + seq), lt(key, base + KEYS_PER_SOURCE)))
     .orderBy(key)
     .limit(limit + 1);
+}
+
+/** Commits that repeat a list of calls share one array. */
+function withRepeatedCalls(found: LoggedCommit[]): LoggedCommit[] {
+  for (const [index, commit] of found.entries()) {
+    if (commit.calls?.[0] === SAME_CALLS[0]) commit.calls = found[index - 1]?.calls ?? null;
+  }
+  return found;
 }
 
 function holds([first]: readonly LoggedCommit[], { seq, revision }: LogPosition): boolean {
@@ -66,7 +83,7 @@ function holds([first]: readonly LoggedCommit[], { seq, revision }: LogPosition)
  * because it was trimmed or the database was restored, so that the follower has to start over from the tables.
  */
 export async function commitsFrom(db: Database, source: number, position: LogPosition, limit: number) {
-  const found: LoggedCommit[] = await selectFrom(db, source, position, limit);
+  const found: LoggedCommit[] = withRepeatedCalls(await selectFrom(db, source, position, limit));
   return holds(found, position) ? found : null;
 }
 
@@ -83,7 +100,7 @@ export async function readLog(db: Database, cursor: LogCursor | null, limit: num
   ]);
   const bySource = new Map<number, LoggedCommit[]>();
   for (const [index, { source, at }] of known.entries()) {
-    const found = logs[index] ?? [];
+    const found = withRepeatedCalls(logs[index] ?? []);
     const later = found.filter(({ seq }) => seq > at.seq);
     if (holds(found, at) && later.length <= limit) bySource.set(source, later);
   }

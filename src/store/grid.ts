@@ -19,7 +19,24 @@ export const points = shared(
     readings: text({ mode: "json" }).notNull().$type<Record<string, string>>(),
     /** In ms. The engine sets it with every write, by which the triggers on this table know an edit made by hand. */
     writtenAt: integer("written_at"),
+    /** How many rows of `pointParts` hold the rest of the readings. Null if they all fit here, as they nearly always do. */
+    parts: integer(),
   }),
+  BY_KEY,
+);
+
+/** The readings that would make a point's row larger than a database allows. Only the first `points.parts` count. */
+export const pointParts = shared(
+  engineTable(
+    "point_parts",
+    {
+      key: integer().notNull(),
+      /** From 1. */
+      part: integer().notNull(),
+      readings: text({ mode: "json" }).notNull().$type<Record<string, string>>(),
+    },
+    ({ key, part }) => [primaryKey({ columns: [key, part] })],
+  ),
   BY_KEY,
 );
 

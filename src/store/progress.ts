@@ -2,6 +2,7 @@ import { eq } from "drizzle-orm";
 import { omit } from "es-toolkit";
 import { type Database, openDatabase } from "./database.ts";
 import { FencedError, storeFailure } from "./errors.ts";
+import { packState, unpackState } from "./large-state.ts";
 import { commits, KEYS_PER_SOURCE, progress } from "./schema.ts";
 import type { Store } from "./store.ts";
 import { insert, update, type Write } from "./write.ts";
@@ -18,13 +19,13 @@ export interface Commit extends Partial<Pick<Progress, "state" | "identity" | "p
 }
 
 export async function loadAllProgress(db: Database): Promise<Map<string, Progress>> {
-  const rows = await db.select().from(progress);
+  const rows = await Promise.all((await db.select().from(progress)).map(unpackState));
   return new Map(rows.map((row) => [row.source, row]));
 }
 
 export async function loadProgress(db: Database, source: string): Promise<Progress | undefined> {
   const [row] = await db.select().from(progress).where(eq(progress.source, source));
-  return row;
+  return row && unpackState(row);
 }
 
 export async function startProgress(store: Store, source: string, identity: string, now: number): Promise<Progress> {
@@ -46,7 +47,7 @@ export async function commit(store: Store, base: Progress, work: Commit, now: nu
     ? [{ ...change, key: base.number * KEYS_PER_SOURCE + lastCommit, revision: next.revision, at: now }]
     : [];
   // Setting `source`, even to the same value, would be billed as a write to its index.
-  const advance = update(progress, "number", [omit(next, ["source"])]);
+  const advance = update(progress, "number", [{ ...omit(next, ["source"]), state: await packState(next.state) }]);
   const { rowsWritten } = await store.write([advance, ...writes, insert(commits, log)], base);
   return { progress: next, rowsWritten };
 }

@@ -125,7 +125,9 @@ export async function addPending(
     const logged = commits.get(grid.table.sourceNumber);
     const own = logged ?? [];
     const ofAll = union(own.flatMap(({ calls, ranges }) => (calls ? [] : ranges)));
-    const ofSome = own.flatMap(({ calls, ranges }) => (calls ? [{ calls: new Set(calls), ranges }] : []));
+    const ofSome = [...Map.groupBy(own, ({ calls }) => calls)].flatMap(([calls, same]) =>
+      calls ? [{ calls: new Set(calls), ranges: union(same.flatMap(({ ranges }) => ranges)) }] : [],
+    );
 
     for (const series of source.series) {
       const { id, key, decimals, endBlock } = series;

@@ -1,5 +1,5 @@
 import { type SQL, sql } from "drizzle-orm";
-import { type GridKeys, type GridQueries, points, segments } from "../grid.ts";
+import { type GridKeys, type GridQueries, pointParts, points, segments } from "../grid.ts";
 import { KEYS_PER_SOURCE } from "../schema.ts";
 
 function onGrid({ base, interval }: GridKeys, low: SQL, high: SQL): SQL {
@@ -8,7 +8,9 @@ function onGrid({ base, interval }: GridKeys, low: SQL, high: SQL): SQL {
 
 /** Call keys are distinct hashes, in quotes and before a colon. A quote inside a revert's reason is escaped. */
 function holdsAny(keys: readonly string[]): SQL {
-  return sql.raw(`(${keys.map((key) => `instr(p.readings, '"${key}":') > 0`).join(" OR ")})`);
+  const holds = (row: string) => sql.raw(keys.map((key) => `instr(${row}.readings, '"${key}":') > 0`).join(" OR "));
+  const inParts = sql`SELECT 1 FROM ${pointParts} o WHERE o.key = p.key AND o.part <= p.parts AND (${holds("o")})`;
+  return sql`(${holds("p")} OR (p.parts IS NOT NULL AND EXISTS (${inParts})))`;
 }
 
 /** SQLite walks the left side of these joins in its order, which spares sorting rows that may be large. */
@@ -47,7 +49,10 @@ const OBSERVATIONS = `CREATE VIEW observations AS
     CASE WHEN reading < 'a' THEN CAST(reading || 'e-' || decimals AS REAL) END AS value
   FROM (
     SELECT s.id AS series_id, s.source, s.decimals, p.key % ${KEYS_PER_SOURCE} AS ts, p.block,
-      json_extract(p.readings, '$."' || s.call_key || '"') AS reading
+      coalesce(json_extract(p.readings, '$."' || s.call_key || '"'), CASE WHEN p.parts IS NOT NULL THEN (
+        SELECT max(json_extract(o.readings, '$."' || s.call_key || '"'))
+        FROM tidemark_point_parts o WHERE o.key = p.key AND o.part <= p.parts
+      ) END) AS reading
     FROM tidemark_series s
     JOIN tidemark_progress g ON g.source = s.source
     JOIN tidemark_points p ON p.key >= g.number * ${KEYS_PER_SOURCE} AND p.key < (g.number + 1) * ${KEYS_PER_SOURCE}

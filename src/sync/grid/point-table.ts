@@ -2,8 +2,8 @@ import { and, desc, gte, lt, type SQL, sql } from "drizzle-orm";
 import { chunk } from "es-toolkit";
 import type { Range, Ranges } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
-import type { Database } from "../../store/database.ts";
-import { type GridKeys, points, segments, series } from "../../store/grid.ts";
+import { type Database, inList } from "../../store/database.ts";
+import { type GridKeys, pointParts, points, segments, series } from "../../store/grid.ts";
 import { KEYS_PER_SOURCE } from "../../store/schema.ts";
 import { upsert, type Write } from "../../store/write.ts";
 import { rangesOf } from "./grid.ts";
@@ -11,7 +11,7 @@ import { isValue, type Reading, type Readings } from "./reading.ts";
 import { SegmentTable } from "./segments/segment-table.ts";
 
 /** What every grid source declares. */
-export const GRID_TABLES = [points, series, segments];
+export const GRID_TABLES = [pointParts, points, series, segments];
 
 export interface Point {
   ts: number;
@@ -31,6 +31,14 @@ const KEYS_PER_EXTRACT = 100;
 
 /** The database searches a row from its start for each key, so for more keys than this the whole row is quicker to take. */
 export const MAX_KEYS_TO_EXTRACT = 256;
+
+/** A row may have 2 MB. That is room for 20,000 values, but not for as many reverts with their reasons. */
+const MAX_ROW_BYTES = 1_900_000;
+
+/** A revert's reason has up to 120 characters, each of up to six bytes in JSON, and is stored twice. */
+const READINGS_THAT_ALWAYS_FIT = 1_000;
+
+const encoder = new TextEncoder();
 
 /** One source's rows of the `points` table, on its current grid. */
 export class PointTable {
@@ -82,12 +90,9 @@ export class PointTable {
    */
   async failedOrLate(times: Ranges, lag: number, limit: number): Promise<Point[]> {
     const condition = sql`p.failures IS NOT NULL OR p.key - p.block_time > ${this.#base + lag}`;
-    const rows = await this.#db.values<[number, number, number, string | null]>(
-      sql`SELECT p.key, p.block, p.block_time, p.failures ${this.#db.grid.fromRanges(this.#grid, times, { condition, limit })}`,
-    );
-    return rows.map(([key, block, blockTime, failures]) =>
-      this.#point(key, block, blockTime, JSON.parse(failures ?? "{}")),
-    );
+    const from = this.#db.grid.fromRanges(this.#grid, times, { condition, limit });
+    const found = await this.#select(null, from, sql`p.failures`);
+    return found.map((point) => ({ ...point, readings: failedReadings(point.readings) ?? {} }));
   }
 
   /** The blocks of the rows just before and after the range, on this grid or an earlier one. */
@@ -105,29 +110,71 @@ export class PointTable {
   /** The only way to change points, since it also takes back the segments that hold copies of them. */
   write(rows: readonly Point[]): Write[] {
     const writtenAt = Date.now();
-    const stored = rows.map(({ ts, block, blockTime, readings }) => {
-      return { key: this.#base + ts, block, blockTime, failures: failedReadings(readings), readings, writtenAt };
-    });
+    const stored: (typeof points.$inferInsert)[] = [];
+    const storedParts: (typeof pointParts.$inferInsert)[] = [];
+    for (const { ts, block, blockTime, readings: all } of rows) {
+      const key = this.#base + ts;
+      const [readings = {}, ...rest] = splitReadings(all);
+      // `failedOrLate` finds a point by its `failures`, which must be set even if only its further parts have any.
+      const failures = failedReadings(readings) ?? (rest.some(failedReadings) ? {} : null);
+      stored.push({ key, block, blockTime, failures, readings, writtenAt, parts: rest.length || null });
+      storedParts.push(...rest.map((readings, index) => ({ key, part: index + 1, readings })));
+    }
     const times = rows.map(({ ts }) => ts);
-    return [upsert(points, stored), this.segments.outdate(rangesOf(times, 1))];
-  }
-
-  #point(key: number, block: number, blockTime: number, readings: Readings): Point {
-    return { ts: key - this.#base, block, blockTime, readings };
+    return [upsert(points, stored), upsert(pointParts, storedParts), this.segments.outdate(rangesOf(times, 1))];
   }
 
   /** Takes only the readings of `keys` out of each row, in SQL, since a row can be a hundred times that size. */
-  async #select(wanted: readonly string[] | null, rest: SQL): Promise<Point[]> {
+  async #select(wanted: readonly string[] | null, from: SQL, column = sql`p.readings`): Promise<Point[]> {
     const keys = wanted && wanted.length <= MAX_KEYS_TO_EXTRACT ? wanted : null;
     const groups = chunk(keys ?? [], KEYS_PER_EXTRACT);
-    const columns = keys ? groups.map((group) => this.#db.grid.pick(sql`p.readings`, group)) : [sql`p.readings`];
-    const rows = await this.#db.values<[number, number, number, ...string[]]>(
-      sql`SELECT ${sql.join([sql`p.key, p.block, p.block_time`, ...columns], sql`, `)} ${rest}`,
+    const take = (json: SQL) => (keys ? groups.map((group) => this.#db.grid.pick(json, group)) : [json]);
+    const parse = (cells: string[]): Readings => (keys ? unpack(groups, cells) : JSON.parse(cells[0] ?? "{}"));
+    const rows = await this.#db.values<[number, number, number, number | null, ...string[]]>(
+      sql`SELECT ${sql.join([sql`p.key, p.block, p.block_time, p.parts`, ...take(column)], sql`, `)} ${from}`,
     );
-    return rows.map(([key, block, blockTime, ...cells]) =>
-      this.#point(key, block, blockTime, keys ? unpack(groups, cells) : JSON.parse(cells[0] ?? "{}")),
+
+    const split = new Map<number, { parts: number; readings: Readings }>();
+    const found = rows.map(([key, block, blockTime, parts, ...cells]) => {
+      const readings = parse(cells);
+      if (parts) split.set(key, { parts, readings });
+      return { ts: key - this.#base, block, blockTime, readings };
+    });
+    if (split.size === 0) return found;
+
+    const partRows = await this.#db.values<[number, number, ...string[]]>(
+      sql`SELECT ${sql.join([sql`p.key, p.part`, ...take(sql`p.readings`)], sql`, `)} FROM ${pointParts} p
+        WHERE ${inList(sql`p.key`, [...split.keys()])} ORDER BY p.key, p.part`,
     );
+    for (const [key, part, ...cells] of partRows) {
+      const point = split.get(key);
+      if (point && part <= point.parts) Object.assign(point.readings, parse(cells));
+    }
+    return found;
   }
+}
+
+/** Divides the readings among as many rows as they need. */
+function splitReadings(readings: Readings): Readings[] {
+  const keys = Object.keys(readings);
+  if (keys.length <= READINGS_THAT_ALWAYS_FIT) return [readings];
+  const parts: Readings[] = [];
+  let part: Readings = {};
+  let room = 0;
+  for (const key of keys) {
+    const reading = readings[key] as Reading;
+    const entry = `"${key}":${JSON.stringify(reading)},`;
+    // A failed call is in `failures` too, and its reason may have characters of several bytes.
+    const bytes = isValue(reading) ? entry.length : 2 * encoder.encode(entry).length;
+    if (bytes > room) {
+      part = {};
+      parts.push(part);
+      room = MAX_ROW_BYTES;
+    }
+    part[key] = reading;
+    room -= bytes;
+  }
+  return parts;
 }
 
 function unpack(groups: readonly string[][], cells: readonly (string | null)[]): Readings {
