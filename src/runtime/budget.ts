@@ -1,7 +1,7 @@
 import { PlatformLimitError } from "../core/errors.ts";
 import type { Budget } from "../core/meter.ts";
 import type { Settings } from "../core/settings.ts";
-import { storeLimits } from "../store/open.ts";
+import { storeLimits } from "../store/limits.ts";
 import type { Plan } from "./quotas.ts";
 
 // Each leaves room below the plan's limit for the runtime's own calls.

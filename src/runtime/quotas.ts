@@ -1,6 +1,6 @@
 import { type Settings, textVariables, type Variables } from "../core/settings.ts";
 import { DAY, floorTo, MINUTE } from "../core/time.ts";
-import { storeLimits } from "../store/open.ts";
+import { storeLimits } from "../store/limits.ts";
 import type { Source } from "./source.ts";
 
 // The limits of Cloudflare's plans that outlast a step: the daily quotas, and the size of the database.

@@ -1,8 +1,8 @@
-import { writeFileSync } from "node:fs";
+import { globSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { command } from "./support/in-process.ts";
-import { scratch } from "./support/process.ts";
+import { launch, scratch } from "./support/process.ts";
 
 const ADDRESS = "0x1000000000000000000000000000000000000001";
 
@@ -50,4 +50,12 @@ test("registry show lists Loop's markets and series as loop-indexer did", async 
   const series = JSON.parse(json.stdout);
   expect(series).toHaveLength(146);
   expect(Object.keys(series[0]).join()).toBe("series_id,chain,contract,call,args,decimals,unit,description");
+});
+
+// Vitest can import what plain Node cannot, such as a .sql file, so no test in this process would notice.
+test("every command and simulator loads in plain Node", async () => {
+  const files = globSync(["src/cli/commands/*.ts", "src/sim/*/demo.ts", "src/index.ts", "src/kit.ts"]);
+  const script = files.map((file) => `await import("./${file}");`).join("\n");
+  const { code, stderr } = await launch(process.execPath, ["--input-type=module", "-e", script]).ended;
+  expect(code, stderr).toBe(0);
 });
