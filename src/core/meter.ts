@@ -2,7 +2,7 @@
 export interface Budget {
   /** Requests to the outside. */
   requests: number;
-  /** D1 queries; a batch counts as one. */
+  /** Database queries; a batch counts as one. */
   queries: number;
   /** R2 operations. */
   objects: number;
@@ -10,7 +10,7 @@ export interface Budget {
   bytes: number;
   /** Requests in flight at once. Each holds its reply in memory. */
   connections: number;
-  /** Rows that D1 may still be given today. A commit past it throws a `QuotaError`. */
+  /** Rows that the database may still be given today. A commit past it throws a `QuotaError`. */
   rows: number;
   /** After this a step starts nothing new. */
   seconds: number;

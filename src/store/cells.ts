@@ -25,12 +25,14 @@ function refuse(column: SQLiteColumn, value: unknown, reason: string): never {
   throw new StoreError("constraint", `${getTableName(column.table)}.${column.name} cannot hold ${value}: ${reason}.`);
 }
 
-/** Drizzle is slow to ask about each cell, and leaves text and numbers as they are. */
 function toCell(column: SQLiteColumn, value: unknown): unknown {
+  // Drizzle is slow to ask about each cell, and leaves these as they are.
   if (value === null || (typeof value === "string" && column.columnType === "SQLiteText")) return value;
-  const isPlain = column.columnType === "SQLiteInteger" || column.columnType === "SQLiteReal";
-  const cell = isPlain ? value : column.mapToDriverValue(value);
-  if (is(value, SQL)) refuse(column, "an SQL expression", "a write takes values");
+  if (Number.isFinite(value) && (column.columnType === "SQLiteInteger" || column.columnType === "SQLiteReal"))
+    return value;
+
+  const cell = column.mapToDriverValue(value);
+  if (value instanceof SQL) refuse(column, "an SQL expression", "a write takes values");
   if (typeof cell === "number" && !Number.isFinite(cell)) refuse(column, cell, "it is not a finite number");
   if (typeof value === "bigint" && /^(int|numeric|real)/i.test(column.getSQLType())) {
     // The database would round it, or the driver would on the way back.
@@ -48,12 +50,17 @@ function distinctRows(write: WriteOfRows, columns: Record<string, SQLiteColumn>)
     throw new StoreError("schema", `${getTableName(table)} has no ${unknown ? `field ${unknown}` : "primary key"}.`);
   if (rows.length < 2) return rows;
 
+  const keyCell = (row: Row, field: string) => toCell(columns[field] as SQLiteColumn, row[field] ?? null);
+  function identify(row: Row): unknown {
+    const cells = key.map((field) => keyCell(row, field));
+    // As in SQL, a null equals nothing: such a row is yet to be given its key.
+    if (cells.includes(null)) return Symbol();
+    return cells.length === 1 && typeof cells[0] !== "object" ? cells[0] : JSON.stringify(cells);
+  }
+
   const byKey = new Map<unknown, Row>();
   for (const row of rows) {
-    const cells = key.map((field) => toCell(columns[field] as SQLiteColumn, row[field] ?? null));
-    const joined = cells.length === 1 && typeof cells[0] !== "object" ? cells[0] : JSON.stringify(cells);
-    // As in SQL, a null equals nothing: such a row is yet to be given its key.
-    const identity = cells.includes(null) ? Symbol() : joined;
+    const identity = identify(row);
     const earlier = type === "update" && byKey.get(identity);
     const given = earlier && Object.entries(row).filter(([, value]) => value !== undefined);
     byKey.set(identity, given ? { ...earlier, ...Object.fromEntries(given) } : row);
@@ -71,11 +78,9 @@ export function cellGroups(write: WriteOfRows): CellGroup[] {
       : is(column.default, SQL) || (column.primary && column.hasDefault && defaultValue(column) === null),
   );
   const omitted = (row: Row) => optional.filter(([field]) => row[field] === undefined);
-  const groups = Map.groupBy(distinctRows(write, byField), (row) =>
-    omitted(row)
-      .map(([field]) => field)
-      .join(),
-  );
+  const distinct = distinctRows(write, byField);
+  const varies = optional.some(([field]) => distinct.some((row) => row[field] === undefined));
+  const groups = Map.groupBy(distinct, (row) => varies && String(omitted(row).map(([field]) => field)));
 
   return [...groups.values()].map((rows) => {
     const left = omitted(rows[0] as Row);

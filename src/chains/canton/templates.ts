@@ -6,7 +6,7 @@ import { type ContractEvent, ledgerTime } from "./wire.ts";
 
 const int = z.union([z.string().regex(/^-?\d{1,19}$/), z.int().transform(String)]);
 
-/** How each kind of Daml value is stored. Numbers stay text, as D1 would round an Int beyond 2^53. */
+/** How each kind of Daml value is stored. Numbers stay text, as the database would round an Int beyond 2^53. */
 const DAML_TYPES = {
   Text: z.string(),
   "Optional Text": z.string().nullish(),

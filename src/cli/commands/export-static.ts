@@ -32,7 +32,7 @@ export function exportStatic(flags: TargetFlags & { out: string; site: boolean }
         "Nothing has been indexed here. Run `tidemark run` first, or add --simulated for the demo's data.",
       );
     }
-    // With D1 down, the files that were last published are still worth having: each states its own age.
+    // With the database down, the files that were last published are still worth having: each states its own age.
     const error = await publishFiles(target);
     const { files } = await client.get<{ files: string[] }>("/admin/files");
     if (files.length === 0) throw new Error(error ?? "This config publishes no files.");

@@ -26,7 +26,8 @@ export interface FailingSeries {
   reason: string | null;
 }
 
-// What one query may take on. D1 gives it 30 seconds and a result of 50 MB, and every call may have failed, at 150 bytes each.
+// What one query may take on. The database gives it 30 seconds and a result of 50 MB,
+// and every call may have failed, at 150 bytes each.
 const MAX_SCANNED = 200_000;
 const MAX_READINGS = 300_000;
 const MAX_ROWS = 20_000;

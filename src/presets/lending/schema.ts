@@ -166,7 +166,7 @@ export const watch = sqliteTable("lending_watch", {
 
 export type Watch = typeof watch.$inferSelect;
 
-/** D1 bills rows and not bytes, so a ranking that changes with every price is a few long rows. */
+/** The database bills rows and not bytes, so a ranking that changes with every price is a few long rows. */
 export const ACCOUNTS_PER_PART = 20_000;
 
 /** Every account with debt: the liquidatable, then those that cannot be valued, then the healthy, each worst first. */

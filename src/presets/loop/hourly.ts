@@ -15,7 +15,7 @@ function storedHours(grid: GridView, view: MarketView, [from, until]: Range, mos
   return [...hours];
 }
 
-/** A page of a market's rows, from D1. On a grid finer than an hour, each hour gives its last point. */
+/** A page of a market's rows, from the database. On a grid finer than an hour, each hour gives its last point. */
 export async function hourlyPage(grid: GridView, view: MarketView, times: Range, limit: number) {
   const hours = storedHours(grid, view, times, limit + 1);
   const rows = await view.rows(rangesOf(hours.slice(0, limit), HOUR), HOUR, ({ ts, block }) => ({

@@ -12,7 +12,10 @@ const wholeDay = (text: unknown) => (/^\d{4}-\d\d-\d\d$/.test(String(text)) ? `$
 export const DEFAULT_SPAN = 7 * DAY;
 
 export const marketQuery = z.object({
-  interval: z.enum(["1d", "1h"]).default("1d").meta({ description: "Days are read from R2 alone, and hours from D1." }),
+  interval: z
+    .enum(["1d", "1h"])
+    .default("1d")
+    .meta({ description: "Days are read from R2 alone, and hours from the database." }),
   from: timeParameter("The first day or hour. By default all days, or a week of hours."),
   to: z
     .preprocess(wholeDay, instant)

@@ -7,7 +7,7 @@ import { advanced, type Reach, type StreamState } from "./state.ts";
 export interface Follower<State extends StreamState, Page extends Reach> {
   /** Reads and checks what follows `previous`, or the stored cursor. It runs while the previous page commits. */
   read(previous: Page | null, state: State): Promise<Page>;
-  /** The page's rows. D1 holds every earlier page by now; `state` is `before`, advanced over this one. */
+  /** The page's rows. The database holds every earlier page by now; `state` is `before`, advanced over this one. */
   project(page: Page, state: State, before: State): Promise<Projected<State>>;
   /** The most requests and queries that one page takes, to keep a step within its budget. */
   costPerPage: { requests: number; queries: number };
