@@ -49,7 +49,10 @@ export class Runtime {
 
   /** Made on first use, since most requests have nothing to redact. */
   readonly redact: Redact = (text) => {
-    this.#redactor ??= redactor(this.#secrets());
+    this.#redactor ??= redactor(
+      this.#secrets(),
+      this.sources.map(({ id }) => id),
+    );
     return this.#redactor(text);
   };
 
