@@ -70,13 +70,15 @@ function cursorAfter(list: List, row: Row): string {
 }
 
 /** The source's mark, but complete if these positions are stored, whatever is missing elsewhere. */
-function markOfPositions(view: SourceView, { raw }: List, [from, to]: [number, number]): Mark {
-  const { coverage, rereading = [], dueAt, position } = view.syncStatus;
+function markOfPositions(view: SourceView, list: List, parameters: Parameters, [from, to]: [number, number]): Mark {
+  const { rereading = [], underway, dueAt, position } = view.syncStatus;
+  const coverage = list.coverage?.(view, parameters) ?? view.syncStatus.coverage;
   const holes = intersect(union(coverage.missing, coverage.lost, rereading), between(from, to + 1));
-  // Until a source has once caught up, it cannot know what follows its cursor.
-  const isEndKnown = dueAt !== null || to <= (position?.cursor ?? -1);
-  // Positions that are read again reach the derived tables only after the last of them.
-  const awaitsProjection = !raw && rereading.length > 0;
+  // Until a source has once caught up, it cannot know what follows its cursor. Work behind the cursor clears `dueAt` too.
+  const hasSeenHead = dueAt !== null || (underway !== undefined && position?.head != null);
+  const isEndKnown = hasSeenHead || to <= (position?.cursor ?? -1);
+  // Positions that are read behind the cursor reach the derived tables only after the last of them.
+  const awaitsProjection = !list.raw && (rereading.length > 0 || underway !== undefined);
   return { ...view.mark(), complete: holes.length === 0 && isEndKnown && !awaitsProjection };
 }
 
@@ -91,7 +93,7 @@ export async function readList(c: ApiContext, list: List, source: Source, parame
   });
   if (!list.raw) refuseIfPartial(view);
   const positions = list.range?.keysPerPosition && askedRange(list, parameters);
-  if (positions) c.var.reads.setMark(view, markOfPositions(view, list, positions));
+  if (positions) c.var.reads.setMark(view, markOfPositions(view, list, parameters, positions));
 
   const { found, lastScanned, related } = result;
   const rows = found.slice(0, request.limit);

@@ -104,26 +104,30 @@ export async function withinLimit<Reply>(
   }
 }
 
-/** The events that follow the cursor `after`. */
+/** The events that follow the cursor `after`. Past the ledger `through` it asks for as few as a node allows. */
 export async function getEvents(
   connection: StellarConnection,
   contracts: readonly string[],
   after: string,
   wanted: number,
+  through?: number,
 ): Promise<Stretch> {
   const { endpoint } = connection;
   const ledger = ledgerOf(after);
   const next = isLedgerEnd(after) ? ledger + 1 : ledger;
+  const isBounded = through !== undefined && next > ledger;
   const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
 
   for (let narrowed = endpoint.scan.value < MAX_SCAN; ; ) {
     const oldest = endpoint.window?.oldest ?? 0;
     if (next < oldest) throw prunedBefore(oldest);
-    // At the head only a cursor is taken. At the start of the window, or with an end to the scan, only a ledger is.
-    // So a ledger that was begun is asked for again, alone and whole.
+    // A node takes either a cursor or a range of ledgers. The head can be asked for only by cursor, and the start of
+    // the window, or a scan with an end, only by range. So a narrowed scan asks again for a ledger that was begun.
     const again = narrowed && next === ledger;
-    const endLedger = narrowed ? next + (again ? 1 : endpoint.scan.value) : undefined;
-    const byLedger = narrowed || ledger < oldest || ledger === 0;
+    const scanEnd = narrowed ? next + (again ? 1 : endpoint.scan.value) : Number.POSITIVE_INFINITY;
+    const end = Math.min(scanEnd, isBounded ? through + 1 : Number.POSITIVE_INFINITY);
+    const endLedger = Number.isFinite(end) ? end : undefined;
+    const byLedger = endLedger !== undefined || ledger < oldest || ledger === 0;
     const [start, cursor] = byLedger ? [{ startLedger: next, endLedger }, undefined] : [{}, after];
     try {
       const request = (limit: number) =>
@@ -138,7 +142,8 @@ export async function getEvents(
       if (!range) throw error;
       const window = { oldest: Number(range[1]), latest: Number(range[2]) };
       endpoint.window = window;
-      if (window.latest < ledger) throw new Fault("behind", `it lags at ledger ${window.latest}, and we need ${next}`);
+      if (window.latest < (isBounded ? next : ledger))
+        throw new Fault("behind", `it lags at ledger ${window.latest}, and we need ${next}`);
       if (narrowed && window.latest === ledger) narrowed = false;
       else if (window.oldest <= oldest) throw error;
     }

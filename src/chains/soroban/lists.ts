@@ -1,10 +1,15 @@
 import { z } from "zod";
+import { between, union } from "../../core/ranges.ts";
 import { wholeNumber } from "../../core/settings.ts";
 import { isoTime } from "../../core/time.ts";
+import type { SourceView } from "../../runtime/source-view.ts";
+import { filterCoverage } from "../../sync/stream/coverage.ts";
+import type { StreamSource } from "../../sync/stream/define.ts";
 import { defineList, type List, type RangeParameters } from "../../sync/stream/list.ts";
 import type { SorobanEvent } from "./event.ts";
-import { PLACES, POSITIONS_PER_SOURCE } from "./event-table.ts";
-import { sorobanEvents } from "./schema.ts";
+import type { LogEntry } from "./log.ts";
+import { KEYS_PER_LEDGER, KEYS_PER_SOURCE, sorobanEvents } from "./schema.ts";
+import type { SorobanState } from "./state.ts";
 import { encodeValue, plain } from "./value.ts";
 
 export const LAST_LEDGER = 999_999_999;
@@ -35,7 +40,13 @@ export const ledgerRange = (keysPerPosition: number): RangeParameters => ({
   keysPerPosition,
 });
 
-export function eventList(id: string, contracts: readonly string[]): List {
+export function eventList(
+  source: StreamSource<LogEntry, SorobanState>,
+  contracts: readonly string[],
+  startLedger: number,
+): List {
+  const { id } = source;
+  const stateIn = (view: SourceView) => source.view(view.state as SorobanState | null, 0).state;
   const isFollowed = (contract: string) => contracts.includes(contract);
   // An empty list would say that the contract has had no events.
   const contract = z
@@ -58,10 +69,22 @@ export function eventList(id: string, contracts: readonly string[]): List {
       },
       contract: { column: sorobanEvents.contract, schema: contract.optional() },
     },
-    range: ledgerRange(PLACES),
-    keysPerSource: POSITIONS_PER_SOURCE,
+    range: ledgerRange(KEYS_PER_LEDGER),
+    keysPerSource: KEYS_PER_SOURCE,
     item: eventSchema,
-    // The log keeps the events of contracts that the config no longer names.
-    present: (rows) => rows.filter((row) => isFollowed(row.contract)).map(describeEvent),
+    coverage(view, parameters) {
+      if (typeof parameters.contract !== "string") return view.syncStatus.coverage;
+      const state = stateIn(view);
+      const { missing, ...rest } = filterCoverage(state, startLedger, parameters.contract);
+      return { ...rest, missing: union(missing, between(state.cursor + 1, (state.head ?? 0) + 1)) };
+    },
+    // The log also keeps what earlier configs asked for: other contracts, and ledgers that no coverage vouches for.
+    present(rows, { view }) {
+      const { coverage } = stateIn(view);
+      const firstLedger = (contract: string) => Math.min(startLedger, coverage[contract]?.[0]?.[0] ?? startLedger);
+      return rows
+        .filter((row) => isFollowed(row.contract) && row.ledger >= firstLedger(row.contract))
+        .map(describeEvent);
+    },
   });
 }

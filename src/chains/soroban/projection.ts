@@ -1,45 +1,63 @@
-import type { SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { Ranges } from "../../core/ranges.ts";
 import type { Host } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
+import type { RowCache } from "../../store/row-cache.ts";
+import type { Table } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
+import { EventError, type Projection } from "../../sync/stream/definition.ts";
+import type { Subjects } from "../../sync/stream/findings.ts";
 import type { SorobanEvent } from "./event.ts";
+import type { LogEntry } from "./log.ts";
+import { ShapeError } from "./shape.ts";
 import type { SorobanState } from "./state.ts";
+import { plain } from "./value.ts";
 import type { Answer, View } from "./views.ts";
 
-/** What a protocol makes of a source's events. Its rows commit together with the events that they come from. */
-export interface Projection<Fact = unknown, Snapshot = unknown, BootstrapCarry = unknown, AuditCarry = unknown> {
-  /** Its own alone: a rebuild empties them. */
-  readonly tables: readonly SQLiteTable[];
+/** What a protocol makes of a source's events and of its contracts' views. */
+export interface Protocol<Fact = unknown, Snapshot = unknown, BootstrapNote = unknown, AuditNote = unknown> {
+  /** Raise it when stored events would now be projected differently. The tables are then rebuilt. */
+  readonly version: number;
+  /** Made from the events and snapshots. */
+  readonly tables: readonly Table[];
+  /** Written by the watcher. A rebuild leaves them alone. */
+  readonly watcherTables: readonly Table[];
   /** Null for an event that it does not know. Throws a `ShapeError` for one that it knows and cannot read. */
-  read(event: SorobanEvent): Fact | null;
-  /** The facts of whole ledgers, in order. The tables hold everything before them. `gaps` are ledgers never read. */
-  project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Write[]>;
+  decode(event: SorobanEvent): Fact | null;
+  /** Takes the facts of whole ledgers, in order. `gaps` are the ledgers that were never read. */
+  project(rows: RowCache, facts: readonly Fact[], gaps: Ranges): Promise<void>;
   /** Overwrites rows with what the views showed to hold at the end of the ledger. */
-  restore(db: Database, snapshot: Snapshot, ledger: number): Promise<Write[]>;
-  /** One slice of reading the contracts' state. It is called again with `carry` until that is null. */
-  bootstrap(visit: Visit, carry: BootstrapCarry | null): Promise<{ snapshot: Snapshot; carry: BootstrapCarry | null }>;
-  /** One slice of comparing the tables with the views, carried on in the same way. */
+  restore(rows: RowCache, snapshot: Snapshot, ledger: number): Promise<void>;
+  /** One slice of reading the contracts' state. It is called again with `checkpoint` until that is null. */
+  bootstrap(
+    chain: ChainContext,
+    checkpoint: BootstrapNote | null,
+  ): Promise<{ snapshot?: Snapshot; checkpoint: BootstrapNote | null }>;
+  /** One slice of comparing the tables with the views, continued in the same way. */
   audit(
-    visit: Visit,
-    order: AuditOrder,
-    carry: AuditCarry | null,
-  ): Promise<{ findings: Finding[]; writes?: Write[]; carry: AuditCarry | null }>;
+    chain: ChainContext,
+    request: AuditRequest,
+    checkpoint: AuditNote | null,
+  ): Promise<{ comparisons: Comparison[]; writes?: Write[]; checkpoint: AuditNote | null }>;
   /** Keeps up with what changes without an event. Made once in the life of the source's object. */
-  watcher(host: Host, maxLagSeconds: number): Watcher<Snapshot>;
+  watcher(host: Host): Watcher<Snapshot>;
 }
 
 export interface Watcher<Snapshot> {
-  /** Runs after every poll that reaches the head. `retry` marks the start of a cycle. */
-  look(visit: Visit, retry: boolean): Promise<{ writes: Write[]; snapshot?: Snapshot; problem: string | null }>;
+  /** Runs after every poll that reaches the head. */
+  refresh(
+    chain: ChainContext,
+    newCycle: boolean,
+  ): Promise<{ writes: Write[]; snapshot?: Snapshot; problem: string | null }>;
 }
 
-/** A projection's access to the chain. */
-export interface Visit {
+/** A protocol's access to the chain, for one step. */
+export interface ChainContext {
   readonly db: Database;
   readonly state: SorobanState;
+  /** The newest ledger whose events are not known, or the one before the start. */
+  readonly lastUnreadLedger: number;
   /** How many views it may still call. */
-  readonly calls: number;
+  readonly viewsLeft: number;
   /** New ledgers are stored while an answer is awaited, so the state and the tables may have moved on afterwards. */
   view<Output>(view: View<Output>): Promise<Answer<Output>>;
   /** Tries to bring the tables up to every answer so far. `state.cursor` then says how far they came. */
@@ -47,16 +65,52 @@ export interface Visit {
   closeTime(ledger: number): number | undefined;
 }
 
-export interface AuditOrder {
+export interface AuditRequest {
   /** How many things to sample, if an operator said. */
-  sample: number | null;
-  /** Goes up by one from cycle to cycle, for checks that take turns. Null unless the audit is a cycle's. */
-  turn: number | null;
-  /** The subjects of the last audit's mismatches, which must be looked at again. */
-  suspects: readonly string[];
+  sample?: number;
+  /** Goes up by one from cycle to cycle, for checks that take turns. Only a cycle's audit has one. */
+  turn?: number;
+  /** What earlier audits found wrong. Each mismatch stands until its subject is compared again. */
+  suspects: Subjects;
 }
 
-export type Finding = { subject: string } & (
+/** One thing that an audit compares. `kind` and `number` identify it, and `name` is for messages. */
+export interface Subject {
+  kind: string;
+  number: number;
+  name: string;
+}
+
+export type Comparison = { subject: Subject } & (
   | { outcome: "match" }
   | { outcome: "mismatch" | "unchecked"; detail: string }
 );
+
+/** Throws an `EventError` that ends with the advice, if the protocol knows the event and cannot read it. */
+export function decodeEvent(protocol: Protocol, event: SorobanEvent, advice: string): unknown {
+  try {
+    return protocol.decode(event);
+  } catch (error) {
+    if (!(error instanceof ShapeError)) throw error;
+    const name = event.topics.slice(0, 2).map(plain).join("/").slice(0, 100);
+    const problem = `Event ${event.id} (${name}) in ledger ${event.ledger} cannot be read: its ${error.description}.`;
+    throw new EventError(event, `${problem} Deploy a version that reads it, or ${advice}.`);
+  }
+}
+
+export function protocolProjection(protocol: Protocol): Projection<LogEntry> {
+  const advice = "have that ledger read again with `tidemark run --force`";
+  return {
+    version: protocol.version,
+    tables: protocol.tables,
+    async project(entries, rows, { gaps }) {
+      // A snapshot always comes alone.
+      const [first] = entries;
+      if (first?.snapshot) return protocol.restore(rows, first.snapshot, first.ledger);
+      const facts = entries
+        .map((entry) => (entry.fact === undefined ? decodeEvent(protocol, entry, advice) : entry.fact))
+        .filter((fact) => fact !== null);
+      if (facts.length > 0) await protocol.project(rows, facts, gaps);
+    },
+  };
+}

@@ -2,19 +2,15 @@ import { partition } from "es-toolkit";
 import { OutageError } from "../../core/errors.ts";
 import { isoTime, nowSeconds } from "../../core/time.ts";
 import { Fault } from "../../net/fault.ts";
-import type { Reach } from "../../sync/stream/state.ts";
+import type { Page } from "../../sync/stream/definition.ts";
 import type { StellarConnection } from "./endpoint.ts";
 import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
 import { DroppedError, prunedBefore, type StellarPool } from "./failover.ts";
 import { getEvents, type Stretch } from "./get-events.ts";
 import { getLedgers } from "./get-ledgers.ts";
 
-/** Whole ledgers, so that nobody ever sees half of a transaction. */
-export interface Page extends Reach {
-  events: SorobanEvent[];
-}
-
 export interface ReadOptions {
+  contracts: readonly string[];
   /** How much memory the page may take. */
   bytes: number;
   /** The last ledger wanted. */
@@ -39,15 +35,13 @@ const ifServed = (read: (connection: StellarConnection) => Promise<Stretch>) => 
 
 /** Reads history from wherever it still is: the nodes, then an archive's events, then an archive's ledgers. */
 export class Reader {
-  readonly #contracts: readonly string[];
   readonly #nodes: StellarPool;
   readonly #archives: StellarPool;
   readonly #closeTimes = new Map<number, number>();
   /** The start of the ledger that follows `after`, from a reply that ended inside it. */
-  #begun: { after: number; events: SorobanEvent[]; cursor: string } | null = null;
+  #begun: { after: number; contracts: string; events: SorobanEvent[]; cursor: string } | null = null;
 
-  constructor(contracts: readonly string[], nodes: StellarPool, archives: StellarPool) {
-    this.#contracts = contracts;
+  constructor(nodes: StellarPool, archives: StellarPool) {
     this.#nodes = nodes;
     this.#archives = archives;
   }
@@ -76,16 +70,21 @@ export class Reader {
     return this.#closeTimes.get(ledger);
   }
 
-  /** At least one ledger that follows `after`, unless that is the head. Throws `DroppedError` if nobody has it. */
-  async read(after: number, options: ReadOptions): Promise<Page> {
+  /**
+   * One or more ledgers that follow `after`, unless that is the head. They are whole, so that nobody ever sees half of
+   * a transaction. Throws `DroppedError` if no endpoint has the first.
+   */
+  async read(after: number, options: ReadOptions): Promise<Omit<Page<SorobanEvent>, "changes">> {
     const { through: last = Number.POSITIVE_INFINITY } = options;
+    const contracts = options.contracts.join();
     for (;;) {
-      const begun = this.#begun?.after === after ? this.#begun : { events: [], cursor: endOf(after) };
+      const resumable = this.#begun?.after === after && this.#begun.contracts === contracts ? this.#begun : null;
+      const begun = resumable ?? { events: [], cursor: endOf(after) };
       const { cursor, closedAt, head, live, ...stretch } = await this.#fetch(after, begun.cursor, options);
       const whole = isLedgerEnd(cursor) ? ledgerOf(cursor) : ledgerOf(cursor) - 1;
       const all = stretch.resumed ? [...begun.events, ...stretch.events] : stretch.events;
       const [done, rest] = partition(all, ({ ledger }) => ledger <= whole);
-      if (!isLedgerEnd(cursor)) this.#begun = { after: whole, events: rest, cursor };
+      if (!isLedgerEnd(cursor)) this.#begun = { after: whole, contracts, events: rest, cursor };
       else if (begun === this.#begun) this.#begun = null;
       if (whole === after && !isLedgerEnd(cursor)) continue;
 
@@ -105,12 +104,17 @@ export class Reader {
     }
   }
 
-  async #fetch(after: number, cursor: string, { bytes, eventsOnly }: ReadOptions) {
-    const contracts = this.#contracts;
+  async #fetch(after: number, cursor: string, { contracts, bytes, through, eventsOnly }: ReadOptions) {
     const count = (each: number) => Math.ceil(bytes / each);
-    const events = (connection: StellarConnection) => this.#events(connection, cursor, count(BYTES_PER_EVENT));
+    const events = async (connection: StellarConnection) =>
+      this.#noteHead(await getEvents(connection, contracts, cursor, count(BYTES_PER_EVENT), through), cursor);
     const ledgers = (connection: StellarConnection) =>
-      getLedgers(connection, contracts, after, count(BYTES_PER_LEDGER));
+      getLedgers(
+        connection,
+        contracts,
+        after,
+        Math.min(count(BYTES_PER_LEDGER), (through ?? Number.POSITIVE_INFINITY) - after),
+      );
     const routes = [
       { via: this.#nodes, lane: "events", work: events, live: true, resumed: true },
       { via: this.#archives, lane: "events", work: ifServed(events), live: false, resumed: true },
@@ -135,8 +139,7 @@ export class Reader {
     throw outage ?? new DroppedError(oldest);
   }
 
-  async #events(connection: StellarConnection, cursor: string, limit: number): Promise<Stretch> {
-    const stretch = await getEvents(connection, this.#contracts, cursor, limit);
+  #noteHead(stretch: Stretch, cursor: string): Stretch {
     const { ledger, closedAt } = stretch.head;
     this.#closeTimes.set(ledger, closedAt);
     for (const old of [...this.#closeTimes.keys()].slice(0, -HEADS_KEPT)) this.#closeTimes.delete(old);

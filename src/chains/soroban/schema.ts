@@ -1,7 +1,11 @@
 import { index, integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import { shared } from "../../store/table.ts";
 import type { Value } from "./value.ts";
 
-/** Every event of the followed contracts, understood or not. Only whole ledgers are stored. */
+export const KEYS_PER_LEDGER = 100_000;
+export const KEYS_PER_SOURCE = 1_000_000_000 * KEYS_PER_LEDGER;
+
+/** Every event of the contracts that are or were followed, understood or not. Only whole ledgers are stored. */
 export const sorobanEvents = sqliteTable(
   "soroban_events",
   {
@@ -31,3 +35,7 @@ export const sorobanSnapshots = sqliteTable("soroban_snapshots", {
   key: integer().primaryKey(),
   data: text({ mode: "json" }).notNull(),
 });
+
+for (const table of [sorobanEvents, sorobanSnapshots]) {
+  shared(table, { column: "key", holds: "key", keysPerSource: KEYS_PER_SOURCE });
+}

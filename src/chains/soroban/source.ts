@@ -2,23 +2,26 @@ import { z } from "zod";
 import { ConfigError, parseConfig } from "../../core/errors.ts";
 import { readUrls, type Variables } from "../../core/settings.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
-import type { Source } from "../../runtime/source.ts";
+import { defineStream, type StreamSource } from "../../sync/stream/define.ts";
 import type { List } from "../../sync/stream/list.ts";
-import { applySorobanCommand } from "./commands.ts";
-import { eventFeed } from "./feed.ts";
+import { planSorobanAudit } from "./audit.ts";
+import { SorobanDriver } from "./driver.ts";
 import { CONTRACTS_PER_FILTER, MAX_FILTERS } from "./get-events.ts";
-import { identityOf } from "./identity.ts";
-import { SorobanIndexer } from "./indexer.ts";
-import { eventList, LAST_LEDGER } from "./lists.ts";
+import { networkIdentity } from "./identity.ts";
+import { describeEvent, eventList, LAST_LEDGER } from "./lists.ts";
+import { type LogEntry, sorobanLog } from "./log.ts";
 import { warnOfMissingArchive } from "./preflight.ts";
-import type { Projection } from "./projection.ts";
-import { sorobanEvents, sorobanSnapshots } from "./schema.ts";
-import { currentState, type SorobanState, sorobanStatus, type Wanted } from "./state.ts";
+import { type Protocol, protocolProjection } from "./projection.ts";
+import { sorobanSnapshots } from "./schema.ts";
+import { applySorobanCommand, INITIAL_STATE, type SorobanState, sorobanStatus } from "./state.ts";
+import { upgradeSorobanState } from "./upgrade.ts";
 import { isAddress } from "./value.ts";
 
 export interface StellarConfig {
   /** Default `"stellar"`. */
   id?: string;
+  /** The id under which its data was stored, after a rename. */
+  formerId?: string;
   network: "mainnet" | "testnet" | { passphrase: string };
   /** The first ledger wanted: the one in which the contracts were deployed. */
   startLedger: number;
@@ -35,13 +38,12 @@ export interface SorobanConfig extends StellarConfig {
   contracts: readonly string[];
 }
 
-export interface SorobanSource extends Source<SorobanState>, Wanted {
+export interface SorobanSource extends StreamSource<LogEntry, SorobanState> {
   readonly lists: readonly List[];
   readonly passphrase: string;
+  readonly contracts: readonly string[];
+  readonly startLedger: number;
   readonly rpcUrlsVar: string;
-  readonly archiveUrlsVar: string;
-  readonly projection: Projection | undefined;
-  urls(env: Variables): { nodes: string[]; archives: string[] };
 }
 
 const PASSPHRASES = {
@@ -62,12 +64,13 @@ export function contractId(hint = "expected a contract id: 56 characters that be
 
 export const stellarFields = {
   id: z.string().default("stellar"),
+  formerId: z.string().optional(),
   network: z.union(
     [z.enum(["mainnet", "testnet"]), z.strictObject({ passphrase: z.string().min(1) })],
     'expected "mainnet", "testnet" or { passphrase }',
   ),
   startLedger: z.int(LEDGER_HINT).min(1, LEDGER_HINT).max(LAST_LEDGER, LEDGER_HINT),
-  // Checked apart, where a refusal does not repeat the value.
+  // Checked in `sorobanSource`, since zod's message would repeat the value, which may be a URL with a key.
   rpcUrlsVar: z.string().default("STELLAR_RPC_URLS"),
   archiveUrlsVar: z.string().default("STELLAR_ARCHIVE_RPC_URLS"),
   maxLag: duration.default(MINUTE),
@@ -82,35 +85,58 @@ const schema = z.strictObject({
 });
 
 /** The source behind `soroban`, for protocols that project its events. */
-export function sorobanSource(config: z.output<typeof schema>, projection?: Projection): SorobanSource {
+export function sorobanSource(config: z.output<typeof schema>, protocol?: Protocol): SorobanSource {
   const { id, network, startLedger, rpcUrlsVar, archiveUrlsVar } = config;
   if (![rpcUrlsVar, archiveUrlsVar].every((name) => /^[A-Za-z_]\w*$/.test(name))) {
     throw new ConfigError(`rpcUrlsVar and archiveUrlsVar of ${id} must be names of variables: put the URLs in .env`);
   }
   const passphrase = typeof network === "string" ? PASSPHRASES[network] : network.passphrase;
-  const wanted = { contracts: [...new Set(config.contracts)], startLedger, projected: projection !== undefined };
+  const contracts = [...new Set(config.contracts)];
+  const readEndpoints = (env: Variables) => ({
+    nodes: readUrls(rpcUrlsVar, env, "Stellar RPC"),
+    archives: readUrls(archiveUrlsVar, env),
+  });
 
-  const source: SorobanSource = {
-    ...{ id, passphrase, rpcUrlsVar, archiveUrlsVar, projection, ...wanted },
-    kind: "stream",
-    identity: identityOf(passphrase),
+  const stream = defineStream<LogEntry, SorobanState>({
+    id,
+    identity: networkIdentity(passphrase),
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
-    tables: [sorobanEvents, sorobanSnapshots, ...(projection?.tables ?? [])],
-    derivedTables: projection?.tables,
-    feed: eventFeed(wanted),
-    urls: (env) => ({ nodes: readUrls(rpcUrlsVar, env, "Stellar RPC"), archives: readUrls(archiveUrlsVar, env) }),
-    checkVariables: (env) => void source.urls(env),
+    checkVariables: readEndpoints,
+    unit: "ledger",
+    start: startLedger,
+    filters: contracts,
+    log: sorobanLog,
+    projection: protocol && protocolProjection(protocol),
+    tables: [sorobanSnapshots, ...(protocol?.watcherTables ?? [])],
+    exported: protocol !== undefined,
+    feed: { topics: ["events"], present: (event) => ({ topic: "events", data: describeEvent(event) }) },
+    initialState: INITIAL_STATE,
+    syncStatus: sorobanStatus,
+    applyCommand: applySorobanCommand,
+    planAudit: planSorobanAudit,
+    open: (host) => new SorobanDriver(host, { passphrase, urls: readEndpoints(host.env), archiveUrlsVar, protocol }),
+  });
+  return {
+    ...stream,
+    formerId: config.formerId,
+    stateVersion: 2,
+    upgradeState: (old) => upgradeSorobanState(old, protocol !== undefined),
     preflight: (env) => warnOfMissingArchive(config, env),
-    syncStatus: (state) => sorobanStatus(currentState(state, wanted)),
-    applyCommand: (state, command, { now }) => applySorobanCommand(currentState(state, wanted), command, now, wanted),
-    open: (host) => new SorobanIndexer(source, host),
-    lists: [eventList(id, wanted.contracts)],
+    lists: [eventList(stream, contracts, startLedger)],
+    passphrase,
+    contracts,
+    startLedger,
+    rpcUrlsVar,
   };
-  return source;
 }
 
-/** Follows the events of any Soroban contracts. */
+/**
+ * Follows the events of any Soroban contracts, and serves them at `/v1/soroban/{id}/events`.
+ *
+ * @example
+ * defineConfig({ sources: [soroban({ network: "mainnet", startLedger: 66_000_000, contracts: ["CAS3…"] })] });
+ */
 export function soroban(input: SorobanConfig): SorobanSource {
   return sorobanSource(parseConfig(schema, input, "soroban()"));
 }

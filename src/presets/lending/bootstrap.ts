@@ -1,12 +1,10 @@
 import { and, eq, gt } from "drizzle-orm";
 import { range } from "es-toolkit";
-import type { Visit } from "../../chains/soroban/projection.ts";
-import { gapsOf } from "../../chains/soroban/state.ts";
+import type { ChainContext } from "../../chains/soroban/projection.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
-import type { Database } from "../../store/database.ts";
-import type { Write } from "../../store/write.ts";
-import { Draft } from "./draft.ts";
-import { allMarkets, lastAccountId, someAccounts } from "./queries.ts";
+import type { RowCache } from "../../store/row-cache.ts";
+import { accountsById, allMarkets, lastAccountId } from "./queries.ts";
+import { LendingRows } from "./rows.ts";
 import { type Account, activity, keyAfter } from "./schema.ts";
 import type { MarketState, Params } from "./shapes.ts";
 import { countShares } from "./share-sums.ts";
@@ -21,7 +19,7 @@ export interface Snapshot {
   accounts: { id: number; held: Pick<Account, "owner" | "spoke" | "mode" | "supply" | "debt"> | null }[];
 }
 
-export interface BootstrapCarry {
+export interface BootstrapCheckpoint {
   /** The next account id to ask for, and the highest that is known to have existed. */
   next: number;
   lastFound: number;
@@ -45,19 +43,19 @@ function requireSome(answers: readonly (readonly [subject: string, answer: Answe
   if (failures.length > 0 && failures.length === answers.length) throw new Error(failures[0]);
 }
 
-const stillHolds = (visit: Visit, ledgers: readonly number[], changedAt = 0): boolean =>
-  changedAt <= Math.min(...ledgers) && Math.max(...ledgers) <= visit.state.cursor;
+const stillHolds = (chain: ChainContext, ledgers: readonly number[], changedAt = 0): boolean =>
+  changedAt <= Math.min(...ledgers) && Math.max(...ledgers) <= chain.state.cursor;
 
 type Reading = Snapshot["accounts"][number] & { ledgers: number[]; failure?: Answer<unknown> };
 
-async function readAccount(visit: Visit, views: Views, id: number): Promise<Reading> {
+async function readAccount(chain: ChainContext, views: Views, id: number): Promise<Reading> {
   const failed = (failure: Answer<unknown>) => ({ id, held: null, ledgers: [], failure });
-  const attributes = await visit.view(views.attributes(id));
+  const attributes = await chain.view(views.attributes(id));
   if (attributes.kind === "failed" && attributes.code === NO_SUCH_ACCOUNT) {
     return { id, held: null, ledgers: [attributes.ledger] };
   }
   if (attributes.kind !== "value") return failed(attributes);
-  const [holdings, owner] = await Promise.all([visit.view(views.holdings(id)), visit.view(views.owner(id))]);
+  const [holdings, owner] = await Promise.all([chain.view(views.holdings(id)), chain.view(views.owner(id))]);
   if (holdings.kind !== "value") return failed(holdings);
   if (owner.kind !== "value") return failed(owner);
   const held = { owner: owner.value, spoke: attributes.value.spokeId, mode: attributes.value.mode, ...holdings.value };
@@ -65,12 +63,12 @@ async function readAccount(visit: Visit, views: Views, id: number): Promise<Read
 }
 
 /** The snapshot has those of the markets that could be read. */
-export async function readMarkets(visit: Visit, views: Views, ids: readonly string[]) {
-  const answers = await Promise.all(ids.map(async (id) => ({ id, answer: await visit.view(views.stored(id)) })));
-  await visit.catchUp();
-  const ours = await allMarkets(visit.db);
+export async function readMarkets(chain: ChainContext, views: Views, ids: readonly string[]) {
+  const answers = await Promise.all(ids.map(async (id) => ({ id, answer: await chain.view(views.stored(id)) })));
+  await chain.catchUp();
+  const ours = await allMarkets(chain.db);
   const markets = answers.flatMap(({ id, answer }) =>
-    answer.kind === "value" && stillHolds(visit, [answer.ledger], ours.get(id)?.ledger)
+    answer.kind === "value" && stillHolds(chain, [answer.ledger], ours.get(id)?.ledger)
       ? [{ id, ...answer.value }]
       : [],
   );
@@ -78,9 +76,9 @@ export async function readMarkets(visit: Visit, views: Views, ids: readonly stri
 }
 
 /** Whether accounts may exist past the ids that were asked for. */
-async function mayLackAccounts({ db, state }: Visit): Promise<boolean> {
+async function mayLackAccounts({ db, lastUnreadLedger }: ChainContext): Promise<boolean> {
   // Ids count up, so if an account was opened after the last unread ledger, the highest id is known.
-  const afterGaps = gt(activity.key, keyAfter((gapsOf(state).at(-1)?.[1] ?? state.start) - 1));
+  const afterGaps = gt(activity.key, keyAfter(lastUnreadLedger));
   const opened = and(eq(activity.kind, "Open"), afterGaps);
   if ((await db.select({ key: activity.key }).from(activity).where(opened).limit(1)).length > 0) return false;
 
@@ -98,63 +96,61 @@ async function mayLackAccounts({ db, state }: Visit): Promise<boolean> {
  * do not exist. Then it reads the markets. While they have shares that no account holds, it looks twice as far.
  */
 export async function bootstrap(
-  visit: Visit,
+  chain: ChainContext,
   views: Views,
   minIdGap: number,
-  carried: BootstrapCarry | null,
-): Promise<{ snapshot: Snapshot; carry: BootstrapCarry | null }> {
-  const nothing = { markets: [], accounts: [] };
-  const carry = carried ?? { next: 1, lastFound: 0, again: [] };
-  const { markets: unread, idGap = minIdGap, ...search } = carry;
+  saved: BootstrapCheckpoint | null,
+): Promise<{ snapshot?: Snapshot; checkpoint: BootstrapCheckpoint | null }> {
+  const checkpoint: BootstrapCheckpoint = { next: 1, lastFound: 0, again: [], ...saved };
+  const { markets: unread, idGap = minIdGap, ...search } = checkpoint;
   if (unread?.length === 0) {
-    const goOn = idGap < MAX_ID_GAP && (await mayLackAccounts(visit));
-    return { snapshot: nothing, carry: goOn ? { ...search, idGap: Math.min(2 * idGap, MAX_ID_GAP) } : null };
+    const goOn = idGap < MAX_ID_GAP && (await mayLackAccounts(chain));
+    return { checkpoint: goOn ? { ...search, idGap: Math.min(2 * idGap, MAX_ID_GAP) } : null };
   }
   if (unread) {
-    const { snapshot, answers } = await readMarkets(visit, views, unread.slice(0, Math.max(1, visit.calls)));
+    const { snapshot, answers } = await readMarkets(chain, views, unread.slice(0, Math.max(1, chain.viewsLeft)));
     requireSome(answers.map(({ id, answer }) => [`market ${id}`, answer]));
     const markets = unread.filter((id) => !snapshot.markets.some((read) => read.id === id));
-    return { snapshot, carry: { ...carry, markets } };
+    return { snapshot, checkpoint: { ...checkpoint, markets } };
   }
 
-  const lastFound = Math.max(carry.lastFound, await lastAccountId(visit.db));
-  const room = Math.max(1, Math.floor(visit.calls / CALLS_PER_ACCOUNT));
-  const repeated = carry.again.slice(0, room);
-  const next = Math.min(carry.next + room - repeated.length, Math.max(carry.next, lastFound + idGap + 1));
-  const ids = [...repeated, ...range(carry.next, next)];
+  const lastFound = Math.max(checkpoint.lastFound, await lastAccountId(chain.db));
+  const room = Math.max(1, Math.floor(chain.viewsLeft / CALLS_PER_ACCOUNT));
+  const repeated = checkpoint.again.slice(0, room);
+  const next = Math.min(checkpoint.next + room - repeated.length, Math.max(checkpoint.next, lastFound + idGap + 1));
+  const ids = [...repeated, ...range(checkpoint.next, next)];
   if (ids.length === 0) {
-    return { snapshot: nothing, carry: { ...carry, markets: [...(await allMarkets(visit.db)).keys()] } };
+    return { checkpoint: { ...checkpoint, markets: [...(await allMarkets(chain.db)).keys()] } };
   }
 
-  const readings = await Promise.all(ids.map((id) => readAccount(visit, views, id)));
+  const readings = await Promise.all(ids.map((id) => readAccount(chain, views, id)));
   requireSome(readings.map(({ id, failure }) => [`account ${id}`, failure]));
-  await visit.catchUp();
-  const ours = await someAccounts(visit.db, ids);
+  await chain.catchUp();
+  const ours = await accountsById(chain.db, ids);
   const holding = readings.filter(
-    ({ id, ledgers, failure }) => !failure && stillHolds(visit, ledgers, ours.get(id)?.ledger),
+    ({ id, ledgers, failure }) => !failure && stillHolds(chain, ledgers, ours.get(id)?.ledger),
   );
   return {
     snapshot: { markets: [], accounts: holding.map(({ id, held }) => ({ id, held })) },
-    carry: {
+    checkpoint: {
       next,
       idGap,
       lastFound: Math.max(lastFound, ...readings.map(({ id, held }) => (held ? id : 0))),
-      again: [...carry.again.slice(room), ...readings.filter((one) => !holding.includes(one)).map(({ id }) => id)],
+      again: [...checkpoint.again.slice(room), ...readings.filter((one) => !holding.includes(one)).map(({ id }) => id)],
     },
   };
 }
 
-export async function restore(db: Database, { markets, accounts }: Snapshot, ledger: number): Promise<Write[]> {
-  const draft = await Draft.over(
-    db,
-    accounts.map(({ id }) => id),
-  );
-  for (const { id, params, state } of markets)
-    Object.assign(draft.market(id), { params, state, ledger, paramsLedger: ledger });
-  for (const { id, held } of accounts) {
-    const account = held ? draft.account(id, held.owner, ledger) : draft.find(id, ledger);
-    if (account) Object.assign(account, held ?? { supply: [], debt: [] }, { closed: !held, wholeAt: ledger });
-    for (const { market } of held ? [...held.supply, ...held.debt] : []) draft.mention(market);
-  }
-  return draft.writes();
+export function restore(cache: RowCache, { markets, accounts }: Snapshot, ledger: number): Promise<void> {
+  const ids = accounts.map(({ id }) => id);
+  return LendingRows.edit(cache, ids, (rows) => {
+    for (const { id, params, state } of markets) {
+      Object.assign(rows.market(id), { params, state, ledger, paramsLedger: ledger });
+    }
+    for (const { id, held } of accounts) {
+      const account = held ? rows.account(id, held.owner, ledger) : rows.existingAccount(id, ledger);
+      if (account) Object.assign(account, held ?? { supply: [], debt: [] }, { closed: !held, wholeAt: ledger });
+      for (const { market } of held ? [...held.supply, ...held.debt] : []) rows.ensureMarket(market);
+    }
+  });
 }

@@ -1,6 +1,6 @@
 import { between, gt, inArray } from "drizzle-orm";
 import { memoize, range } from "es-toolkit";
-import type { Visit } from "../../chains/soroban/projection.ts";
+import type { ChainContext } from "../../chains/soroban/projection.ts";
 import type { Host } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { Holdings } from "./health.ts";
@@ -22,7 +22,7 @@ interface Checkpoint {
   pages: number;
 }
 
-const pageOf = (id: number): number => Math.floor(id / IDS_PER_PAGE);
+const pageNumber = (id: number): number => Math.floor(id / IDS_PER_PAGE);
 const pageKey = (page: number): string => `borrowers:${page}`;
 
 /**
@@ -65,7 +65,7 @@ export class Borrowers {
   }
 
   /** Catches up with the tables, and says whether any account has changed. */
-  async refresh({ db, state: { epoch, cursor } }: Visit): Promise<boolean> {
+  async refresh({ db, state: { epoch, cursor } }: ChainContext): Promise<boolean> {
     const known = this.#asOf;
     this.#asOf = undefined;
     // A cursor that has gone back is a restored database's.
@@ -90,7 +90,7 @@ export class Borrowers {
 
   /** Writes that no `await` separates are stored together, so the pages always match the checkpoint. */
   #save(epoch: string, ledger: number): void {
-    const byPage = Map.groupBy(this.all, ([id]) => pageOf(id));
+    const byPage = Map.groupBy(this.all, ([id]) => pageNumber(id));
     const pages = Math.max(-1, ...byPage.keys()) + 1;
     // A page past the saved ones may hold what an earlier copy left.
     for (let page = this.#saved?.pages ?? 0; page < pages; page++) this.#changedPages.add(page);
@@ -102,7 +102,7 @@ export class Borrowers {
 
   #update(rows: readonly Pick<Account, "id" | "supply" | "debt" | "ledger">[]): void {
     for (const row of rows) {
-      this.#changedPages.add(pageOf(row.id));
+      this.#changedPages.add(pageNumber(row.id));
       if (row.debt.length > 0) this.#set(row.id, row);
       else this.all.delete(row.id);
     }

@@ -1,14 +1,14 @@
 import { inArray, sql } from "drizzle-orm";
 import { range } from "es-toolkit";
 import type { SorobanSource } from "../../chains/soroban/source.ts";
-import { currentState, type SorobanState, underway } from "../../chains/soroban/state.ts";
+import type { SorobanState } from "../../chains/soroban/state.ts";
 import type { Mark } from "../../core/freshness.ts";
 import { between, intersect, type Ranges } from "../../core/ranges.ts";
 import { DAY, floorTo, isoDay } from "../../core/time.ts";
 import { mergeDays } from "../../exports/files/daily.ts";
 import type { FileSet, Views } from "../../exports/files/file-set.ts";
-import type { SourceView } from "../../runtime/source-view.ts";
-import type { Database } from "../../store/database.ts";
+import { openProgress, type SourceView } from "../../runtime/source-view.ts";
+import { type Database, ValueList } from "../../store/database.ts";
 import { loadProgress } from "../../store/progress.ts";
 import { bucketsTouching } from "../../sync/grid/grid.ts";
 import { Catalogue } from "./routes/catalogue.ts";
@@ -35,9 +35,15 @@ function describeDay(row: HistoryRow, catalogue: Catalogue) {
   return {
     day: isoDay(row.at),
     ledger,
-    ...{ supplied: value("supplied"), borrowed: value("borrowed"), cash: value("cash"), revenue: value("revenue") },
-    ...{ supplyIndex: value("supplyIndex"), borrowIndex: value("borrowIndex"), utilization: value("utilization") },
-    ...{ borrowRate: value("borrowRate"), depositRate: value("depositRate") },
+    supplied: value("supplied"),
+    borrowed: value("borrowed"),
+    cash: value("cash"),
+    revenue: value("revenue"),
+    supplyIndex: value("supplyIndex"),
+    borrowIndex: value("borrowIndex"),
+    utilization: value("utilization"),
+    borrowRate: value("borrowRate"),
+    depositRate: value("depositRate"),
   };
 }
 
@@ -49,15 +55,15 @@ async function closingRows(db: Database, days: Ranges, now: number): Promise<His
     range(from, to, DAY),
   );
   const closing = sql`(SELECT (
-      SELECT h.key FROM ${history} h WHERE h.market = m.id AND h.at >= day.value AND h.at < day.value + ${sql.raw(String(DAY))}
+      SELECT h.key FROM ${history} AS h WHERE h.market = m.id AND h.at >= days.value AND h.at < days.value + ${DAY}
       ORDER BY h.at DESC, h.key DESC LIMIT 1
-    ) FROM ${markets} m, json_each(${JSON.stringify(starts)}) day)`;
+    ) FROM ${markets} AS m, ${sql.param(new ValueList(starts))} AS days)`;
   return db.select().from(history).where(inArray(history.key, closing));
 }
 
 export function lendingFiles(source: SorobanSource): FileSet {
-  const stateOf = (stored: unknown) => currentState((stored ?? null) as SorobanState | null, source);
-  /** Views under which the tables turned out to be partial, so that the files are not what they vouch for. */
+  const isPartial = (state: SorobanState | null) => Boolean(state?.bootstrap) || state?.tables === "partial";
+  /** The views during whose build the tables were partial or replaced. Their freshness is not true of the files. */
   const overtaken = new WeakSet<SourceView>();
   function mark(views: Views): Mark {
     const view = views.source(source.id);
@@ -77,14 +83,16 @@ export function lendingFiles(source: SorobanSource): FileSet {
       const [catalogue, previous] = await Promise.all([Catalogue.load(db), context.previous<DaysFile>(DAYS)]);
       const fresh = Map.groupBy(await closingRows(db, days, view.moment.now), ({ market }) => market);
 
-      // What is published stays, marked stale. The commit that makes the tables whole has it all built again.
-      const [before, after] = [stateOf(view.state), stateOf((await loadProgress(db, source.id))?.state)];
-      if (underway(before) || underway(after) || after.epoch !== before.epoch) {
+      // What is published stays, marked stale. The commit that makes the tables whole has the files built again.
+      const progress = await loadProgress(db, source.id);
+      const before = view.state as SorobanState | null;
+      const after = (progress ? openProgress(source, progress).progress.state : null) as SorobanState | null;
+      if (isPartial(before) || isPartial(after) || (after?.epoch ?? "") !== (before?.epoch ?? "")) {
         overtaken.add(view);
         return context.isPublished ? {} : NOTHING_YET;
       }
 
-      const daysOf = (id: string) =>
+      const mergedDays = (id: string) =>
         mergeDays(
           previous?.days[id] ?? [],
           days,
@@ -94,7 +102,7 @@ export function lendingFiles(source: SorobanSource): FileSet {
       const usePrices = hasCurrentPrices({ view, catalogue });
       return {
         [MARKETS]: { markets: all.map((market) => describeMarket(market, catalogue, usePrices)) } satisfies MarketsFile,
-        [DAYS]: { days: Object.fromEntries(all.map(({ id }) => [id, daysOf(id)])) } satisfies DaysFile,
+        [DAYS]: { days: Object.fromEntries(all.map(({ id }) => [id, mergedDays(id)])) } satisfies DaysFile,
       };
     },
   };

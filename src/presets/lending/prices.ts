@@ -1,5 +1,5 @@
 import { chunk, uniqBy } from "es-toolkit";
-import type { Visit } from "../../chains/soroban/projection.ts";
+import type { ChainContext } from "../../chains/soroban/projection.ts";
 import type { Market, Price } from "./schema.ts";
 import type { Detail, Views } from "./views.ts";
 
@@ -8,7 +8,7 @@ export const MAX_MARKETS_PER_CALL = 256;
 
 const refused = (problem: string, at: number | null = null): Price => ({ usd: null, problem, at });
 
-function priceOf({ valid, stale, deviation, priceWad, priceTimestamp }: Detail): Price {
+function toPrice({ valid, stale, deviation, priceWad, priceTimestamp }: Detail): Price {
   if (valid && priceWad !== "0") return { usd: priceWad, problem: null, at: priceTimestamp };
   return refused(
     stale ? "the price is stale" : deviation ? "its feeds disagree" : "the price is not valid",
@@ -24,7 +24,7 @@ export type Poll =
 
 /** No event carries a price, so an account can go under without one. */
 export async function pollPrices(
-  visit: Visit,
+  chain: ChainContext,
   views: Views,
   markets: Iterable<Market>,
   perCall: number,
@@ -34,9 +34,10 @@ export async function pollPrices(
     uniqBy([...markets], ({ asset }) => asset),
     perCall,
   );
-  if (groups.length > visit.calls) return { failure: `they take ${groups.length} calls, more than the step has left` };
+  if (groups.length > chain.viewsLeft)
+    return { failure: `they take ${groups.length} calls, more than the step has left` };
   const answers = await Promise.all(
-    groups.map(async (group) => ({ group, answer: await visit.view(views.details(group.map(({ id }) => id))) })),
+    groups.map(async (group) => ({ group, answer: await chain.view(views.details(group.map(({ id }) => id))) })),
   );
 
   const prices: Record<string, Price> = {};
@@ -44,7 +45,7 @@ export async function pollPrices(
     if (answer.kind === "unanswered") return { failure: answer.reason };
     if (answer.kind === "failed" && group.length > 1) return { perCall: Math.ceil(group.length / 2) };
     for (const [index, { asset }] of group.entries()) {
-      prices[asset] = answer.kind === "failed" ? refused(answer.reason) : priceOf(answer.value[index] as Detail);
+      prices[asset] = answer.kind === "failed" ? refused(answer.reason) : toPrice(answer.value[index] as Detail);
     }
   }
   // A view that never works says nothing of the prices.

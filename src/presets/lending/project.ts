@@ -1,11 +1,10 @@
 import type { SorobanEvent } from "../../chains/soroban/event.ts";
 import type { Ranges } from "../../core/ranges.ts";
-import type { Database } from "../../store/database.ts";
-import type { Write } from "../../store/write.ts";
-import { Draft } from "./draft.ts";
+import type { RowCache } from "../../store/row-cache.ts";
 import { ACTIONS, type Fact, type FactOf } from "./events.ts";
 import { type Movement, OpenLiquidation } from "./liquidation.ts";
 import { RAY, ratesOf, totalsOf } from "./math.ts";
+import { LendingRows } from "./rows.ts";
 import type { Account, Market, Side } from "./schema.ts";
 import { type Leg, type MarketState, marketId, type Position } from "./shapes.ts";
 
@@ -19,52 +18,52 @@ const NEW_MARKET = {
   revenue: "0",
 };
 
-/** Applies facts in the chain's order. Events carry totals and not differences, so each overwrites. */
+/** Applies facts in the chain's order. Events checkpoint totals and not differences, so each overwrites. */
 class Projector {
-  readonly #draft: Draft;
+  readonly #rows: LendingRows;
   readonly #gaps: Ranges;
   #liquidation: OpenLiquidation | undefined;
 
-  constructor(draft: Draft, gaps: Ranges) {
-    this.#draft = draft;
+  constructor(rows: LendingRows, gaps: Ranges) {
+    this.#rows = rows;
     this.#gaps = gaps;
   }
 
   apply({ type, event, data }: Fact): void {
-    const draft = this.#draft;
+    const rows = this.#rows;
     const { ledger } = event;
     switch (type) {
       case "states":
         for (const { hubId, asset, ...state } of data)
-          this.#setState(event, draft.market(marketId({ hubId, asset })), state);
+          this.#setState(event, rows.market(marketId({ hubId, asset })), state);
         break;
       case "params":
         for (const { params, ...key } of data) {
-          const market = Object.assign(draft.market(marketId(key)), { params, paramsLedger: ledger });
+          const market = Object.assign(rows.market(marketId(key)), { params, paramsLedger: ledger });
           this.#setState(event, market, market.state ?? { lastTimestamp: event.closedAt * 1000, ...NEW_MARKET });
         }
         break;
       case "created":
-        draft.log(event, { kind: "MarketCreated", market: marketId({ hubId: data.hubId, asset: data.baseAsset }) });
+        rows.log(event, { kind: "MarketCreated", market: marketId({ hubId: data.hubId, asset: data.baseAsset }) });
         break;
       case "listed":
-        draft.market(marketId(data)).listings[data.spokeId] = data.config;
+        rows.market(marketId(data)).listings[data.spokeId] = data.config;
         break;
       case "delisted":
-        delete draft.market(marketId(data)).listings[data.spokeId];
+        delete rows.market(marketId(data)).listings[data.spokeId];
         break;
       case "mint":
-        draft.account(data.accountId, data.owner, ledger).wholeAt = ledger;
-        draft.log(event, { kind: "Open", account: data.accountId, detail: { owner: data.owner } });
+        rows.account(data.accountId, data.owner, ledger).wholeAt = ledger;
+        rows.log(event, { kind: "Open", account: data.accountId, detail: { owner: data.owner } });
         break;
       case "transfer":
-        draft.account(data.accountId, data.owner, ledger);
-        draft.log(event, { kind: "Transfer", account: data.accountId, detail: { owner: data.owner } });
+        rows.account(data.accountId, data.owner, ledger);
+        rows.log(event, { kind: "Transfer", account: data.accountId, detail: { owner: data.owner } });
         break;
       case "burn":
-        // Its positions are left for the last batch, which may follow. Ids are not reused, so nothing reopens it.
-        draft.account(data.accountId, data.owner, ledger).closed = true;
-        draft.log(event, { kind: "Close", account: data.accountId });
+        // The account keeps its positions, since its last batch may follow. Ids are not reused, so it stays closed.
+        rows.account(data.accountId, data.owner, ledger).closed = true;
+        rows.log(event, { kind: "Close", account: data.accountId });
         break;
       case "batch":
         this.#applyBatch(event, data);
@@ -72,8 +71,8 @@ class Projector {
       case "liquidation": {
         const { accountId: account, liquidator, repaidUsdWad: repaidUsd, bonusBps } = data;
         const terms = { account, liquidator, repaidUsd, bonusBps: Number(bonusBps) };
-        this.#liquidation = new OpenLiquidation({ ...draft.origin(event), ...terms });
-        draft.liquidations.push(this.#liquidation.row);
+        this.#liquidation = new OpenLiquidation({ ...rows.origin(event), ...terms });
+        rows.addLiquidation(this.#liquidation.row);
         break;
       }
       case "badDebt":
@@ -82,7 +81,7 @@ class Projector {
       case "note": {
         const { kind, accountId: account, hubId, asset, amount, ...detail } = data;
         const market = hubId === undefined || asset === undefined ? null : marketId({ hubId, asset });
-        draft.log(event, { kind, account, market, amount, detail });
+        rows.log(event, { kind, account, market, amount, detail });
         break;
       }
     }
@@ -94,13 +93,10 @@ class Projector {
   }
 
   #setState(event: SorobanEvent, market: Market, state: MarketState): void {
-    const { history } = this.#draft;
     Object.assign(market, { state, ledger: event.ledger });
     const params = this.#isUnbroken(market.paramsLedger, event.ledger) ? market.params : null;
     const rates = params && ratesOf(totalsOf(state), params);
-    const slot = `${event.ledger} ${market.id}`;
-    history.set(slot, {
-      ...(history.get(slot) ?? this.#draft.place(event)),
+    this.#rows.recordState(event, {
       market: market.id,
       state,
       borrowRate: rates && `${rates.borrowRate}`,
@@ -109,7 +105,7 @@ class Projector {
   }
 
   #applyBatch(event: SorobanEvent, { accountId, attributes, deposits, borrows }: FactOf<"batch">["data"]): void {
-    const account = Object.assign(this.#draft.account(accountId, attributes.owner, event.ledger), attributes);
+    const account = Object.assign(this.#rows.account(accountId, attributes.owner, event.ledger), attributes);
     const movements = [
       ...deposits.map(({ liquidationThreshold, liquidationBonus, loanToValue, liquidationFees, ...leg }) =>
         this.#applyLeg(event, account, "supply", leg, {
@@ -135,8 +131,8 @@ class Projector {
 
     const change = this.#isUnbroken(account.wholeAt, event.ledger) ? BigInt(shares) - before : null;
     const kind = ACTIONS[action] ?? `Action${action}`;
-    this.#draft.mention(market);
-    this.#draft.log(event, {
+    this.#rows.ensureMarket(market);
+    this.#rows.log(event, {
       kind,
       account: account.id,
       market,
@@ -150,14 +146,14 @@ class Projector {
 
   /** A cleanup publishes no batch: this event alone says that the positions are gone. */
   #writeOff(event: SorobanEvent, { accountId, ...totals }: FactOf<"badDebt">["data"]): void {
-    const draft = this.#draft;
-    draft.log(event, { kind: "BadDebt", account: accountId, detail: totals });
-    const account = draft.find(accountId, event.ledger);
+    const rows = this.#rows;
+    rows.log(event, { kind: "BadDebt", account: accountId, detail: totals });
+    const account = rows.existingAccount(accountId, event.ledger);
     if (!account) return;
     const known = this.#isUnbroken(account.wholeAt, event.ledger);
     for (const side of ["supply", "debt"] as const) {
       for (const { market, shares } of known ? account[side] : []) {
-        draft.log(event, {
+        rows.log(event, {
           kind: "WriteOff",
           account: accountId,
           market,
@@ -171,10 +167,10 @@ class Projector {
   }
 }
 
-export async function project(db: Database, facts: readonly Fact[], gaps: Ranges): Promise<Write[]> {
+export async function project(cache: RowCache, facts: readonly Fact[], gaps: Ranges): Promise<void> {
   const ids = facts.flatMap(({ data }) => ("accountId" in data ? (data.accountId ?? []) : []));
-  const draft = await Draft.over(db, ids);
-  const projector = new Projector(draft, gaps);
-  for (const fact of facts) projector.apply(fact);
-  return draft.writes();
+  await LendingRows.edit(cache, ids, (rows) => {
+    const projector = new Projector(rows, gaps);
+    for (const fact of facts) projector.apply(fact);
+  });
 }

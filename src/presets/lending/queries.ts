@@ -9,7 +9,7 @@ export const byId = <Row extends { id: unknown }>(rows: readonly Row[]): Map<Row
 
 export const allMarkets = async (db: Database): Promise<Map<string, Market>> => byId(await db.select().from(markets));
 
-export const someAccounts = async (db: Database, ids: Iterable<number>): Promise<Map<number, Account>> =>
+export const accountsById = async (db: Database, ids: Iterable<number>): Promise<Map<number, Account>> =>
   byId(await db.select().from(accounts).where(inList(accounts.id, ids)));
 
 export async function lastAccountId(db: Database): Promise<number> {

@@ -1,18 +1,33 @@
 import { randomInt, range } from "es-toolkit";
-import type { AuditOrder, Finding, Visit } from "../../chains/soroban/projection.ts";
+import type { AuditRequest, ChainContext, Comparison, Subject } from "../../chains/soroban/projection.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
+import { between, size, subtract, union } from "../../core/ranges.ts";
 import type { Holdings } from "./health.ts";
-import { allMarkets, lastAccountId, someAccounts } from "./queries.ts";
-import { CALLS_PER_MARKET, compared, flawOf, reconcileMarkets, unchecked } from "./reconcile-markets.ts";
+import { accountsById, allMarkets, lastAccountId } from "./queries.ts";
+import {
+  CALLS_PER_MARKET,
+  compared,
+  marketSubject,
+  reconcileMarkets,
+  unchecked,
+  whyNotComparable,
+} from "./reconcile-markets.ts";
 import { reconcileShares } from "./reconcile-shares.ts";
 import type { Views } from "./views.ts";
 
 /** What is left to compare. The sample is every `stride`th account id from `next` to `last`. */
-export interface AuditCarry {
+export interface AuditCheckpoint {
   markets: string[];
-  suspects: number[];
+  /** The accounts that were wrong before are compared from this id on. */
+  nextSuspect: number;
   sample: { next: number; stride: number; last: number };
 }
+
+const accountSubject = (id: number, part: "positions" | "owner"): Subject => ({
+  kind: `account ${part}`,
+  number: id,
+  name: `account ${id} ${part}`,
+});
 
 const SAMPLED_ACCOUNTS = 20;
 const CALLS_PER_ACCOUNT = 2;
@@ -26,58 +41,79 @@ function describe({ supply, debt }: Holdings): string {
   return positions.sort().join(", ") || "no position";
 }
 
-async function reconcileAccounts(visit: Visit, views: Views, ids: readonly number[]): Promise<Finding[]> {
-  const ask = (id: number) => Promise.all([id, visit.view(views.holdings(id)), visit.view(views.owner(id))]);
+async function reconcileAccounts(chain: ChainContext, views: Views, ids: readonly number[]): Promise<Comparison[]> {
+  const ask = (id: number) => Promise.all([id, chain.view(views.holdings(id)), chain.view(views.owner(id))]);
   const answers = await Promise.all(ids.map(ask));
-  await visit.catchUp();
-  const ours = await someAccounts(visit.db, ids);
+  await chain.catchUp();
+  const ours = await accountsById(chain.db, ids);
 
   return answers.flatMap(([id, holdings, owner]) => {
     const account = ours.get(id);
-    function check<Output>(what: string, answer: Answer<Output>, own: Output, show: (value: Output) => string) {
-      const subject = `account ${id} ${what}`;
-      const flaw = flawOf(visit, answer);
-      if (flaw !== null || answer.kind !== "value") return unchecked(subject, `${flaw}`);
+    function check<Output>(
+      part: "positions" | "owner",
+      answer: Answer<Output>,
+      own: Output,
+      show: (value: Output) => string,
+    ) {
+      const subject = accountSubject(id, part);
+      const obstacle = whyNotComparable(chain, answer);
+      if (obstacle !== null || answer.kind !== "value") return unchecked(subject, `${obstacle}`);
       if (account && account.ledger > answer.ledger) return unchecked(subject, "it changed while it was being read");
       return compared(subject, show(own), show(answer.value), answer.ledger);
     }
     const positions = check<Holdings>("positions", holdings, account ?? { supply: [], debt: [] }, describe);
-    // The NFT refuses to name the owner of an account that is gone, and that is how we see it too.
+    // The NFT refuses to name the owner of a closed account, so its refusal agrees with a closed or absent row.
     const open = account?.closed === false;
-    if (!open && owner.kind === "failed" && owner.code !== null) return [positions];
-    return [positions, check("owner", owner, open ? account.owner : "none", String)];
+    const refused = owner.kind === "failed" && owner.code !== null;
+    const named: Answer<string> = refused && !open ? { kind: "value", ledger: owner.ledger, value: "none" } : owner;
+    return [positions, check("owner", named, open ? account.owner : "none", String)];
   });
 }
 
-async function plan({ db }: Visit, { sample, suspects }: AuditOrder): Promise<AuditCarry> {
+/** The first slice: the share sums, and a plan for the rest. */
+async function begin(chain: ChainContext, request: AuditRequest) {
+  const { comparisons, writes } = await reconcileShares(chain, request);
+  const markets = [...(await allMarkets(chain.db)).keys()];
+  // A market that a rebuild has removed is never compared again, so its mismatches are cleared here.
+  for (const kind of Object.keys(request.suspects)) {
+    const [what = "", market] = kind.split(" of ");
+    if (market && !markets.includes(market))
+      comparisons.push({ subject: marketSubject(what, market), outcome: "match" });
+  }
   // One id more than we know of, in case it is the newest account that is missing.
-  const last = (await lastAccountId(db)) + 1;
-  const stride = Math.ceil(last / (sample ?? SAMPLED_ACCOUNTS));
-  return {
-    markets: [...(await allMarkets(db)).keys()],
-    suspects: [...new Set(suspects.flatMap((subject) => /^account (\d+)/.exec(subject)?.[1] ?? []).map(Number))],
-    sample: { next: randomInt(1, stride + 1), stride, last },
-  };
+  const last = (await lastAccountId(chain.db)) + 1;
+  const stride = Math.ceil(last / (request.sample ?? SAMPLED_ACCOUNTS));
+  const sample = { next: randomInt(1, stride + 1), stride, last };
+  return { comparisons, writes, checkpoint: { markets, nextSuspect: 0, sample } };
 }
 
 /** The share sums, then the markets, then some accounts: as much of that as one step can call. */
-export async function reconcile(visit: Visit, views: Views, order: AuditOrder, carry: AuditCarry | null) {
-  if (!carry) return { ...(await reconcileShares(visit, order)), carry: await plan(visit, order) };
+export async function reconcile(
+  chain: ChainContext,
+  views: Views,
+  request: AuditRequest,
+  checkpoint: AuditCheckpoint | null,
+) {
+  if (!checkpoint) return begin(chain, request);
 
-  if (carry.markets.length > 0) {
-    const room = Math.floor(visit.calls / CALLS_PER_MARKET);
-    const findings = await reconcileMarkets(visit, views, carry.markets.slice(0, room));
-    return { findings, carry: { ...carry, markets: carry.markets.slice(room) } };
+  if (checkpoint.markets.length > 0) {
+    const room = Math.floor(chain.viewsLeft / CALLS_PER_MARKET);
+    const comparisons = await reconcileMarkets(chain, views, checkpoint.markets.slice(0, room));
+    return { comparisons, checkpoint: { ...checkpoint, markets: checkpoint.markets.slice(room) } };
   }
 
-  const room = Math.floor(visit.calls / CALLS_PER_ACCOUNT);
-  const suspects = carry.suspects.slice(0, room);
-  const { stride, last, next: first } = carry.sample;
+  const room = Math.floor(chain.viewsLeft / CALLS_PER_ACCOUNT);
+  const wrong = union(request.suspects["account positions"] ?? [], request.suspects["account owner"] ?? []);
+  const waiting = subtract(wrong, between(0, checkpoint.nextSuspect));
+  const suspects = waiting.flatMap(([from, to]) => range(from, Math.min(to, from + room))).slice(0, room);
+  const nextSuspect = Math.max(checkpoint.nextSuspect, ...suspects.map((id) => id + 1));
+
+  const { stride, last, next: first } = checkpoint.sample;
   const next = first + stride * (room - suspects.length);
   const ids = new Set([...suspects, ...range(first, Math.min(next, last + 1), stride)]);
-  const rest = { markets: [], suspects: carry.suspects.slice(room), sample: { next, stride, last } };
+  const isDone = size(waiting) === suspects.length && next > last;
   return {
-    findings: await reconcileAccounts(visit, views, [...ids]),
-    carry: rest.suspects.length > 0 || next <= last ? rest : null,
+    comparisons: await reconcileAccounts(chain, views, [...ids]),
+    checkpoint: isDone ? null : { markets: [], nextSuspect, sample: { next, stride, last } },
   };
 }

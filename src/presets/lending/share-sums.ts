@@ -1,17 +1,9 @@
 import { isEqual, uniq } from "es-toolkit";
-import { type Database, inList } from "../../store/database.ts";
-import { upsert, type Write } from "../../store/write.ts";
+import type { Database } from "../../store/database.ts";
 import { openAccounts } from "./queries.ts";
-import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type Side, type SumsRow, shareSums } from "./schema.ts";
+import { ACCOUNTS_PER_SUM, type Account, EVERY_ACCOUNT, type Side, type SumsRow } from "./schema.ts";
 
-export const partOf = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
-
-/** The rows that a change to these accounts touches. */
-export const sumsOver = (db: Database, accounts: readonly number[]) =>
-  db
-    .select()
-    .from(shareSums)
-    .where(inList(shareSums.part, [EVERY_ACCOUNT, ...uniq(accounts.map(partOf))]));
+export const sumsPart = (account: number): number => Math.floor(account / ACCOUNTS_PER_SUM);
 
 /** Rows of `lending_shares`, while accounts are added to them or taken out. */
 export class ShareSums {
@@ -24,7 +16,7 @@ export class ShareSums {
   }
 
   add(account: Pick<Account, "id" | Side>, sign = 1n): void {
-    const both = [EVERY_ACCOUNT, partOf(account.id)].map((part) => this.#sumsOf(part));
+    const both = [EVERY_ACCOUNT, sumsPart(account.id)].map((part) => this.#part(part));
     for (const side of ["supply", "debt"] as const) {
       for (const { market, shares } of account[side]) {
         const [key, change] = [`${side} ${market}`, sign * BigInt(shares)];
@@ -34,28 +26,23 @@ export class ShareSums {
   }
 
   total(side: Side, market: string): bigint {
-    return this.#sumsOf(EVERY_ACCOUNT).get(`${side} ${market}`) ?? 0n;
+    return this.#part(EVERY_ACCOUNT).get(`${side} ${market}`) ?? 0n;
   }
 
   /** As it is stored: in order, and without zeros, so that equal sums are equal text. */
   row(part: number): SumsRow {
-    const sums = [...this.#sumsOf(part)].filter(([, sum]) => sum !== 0n).sort(([a], [b]) => (a < b ? -1 : 1));
+    const sums = [...this.#part(part)].filter(([, sum]) => sum !== 0n).sort(([a], [b]) => (a < b ? -1 : 1));
     return { part, sums: Object.fromEntries(sums.map(([key, sum]) => [key, `${sum}`])) };
   }
 
-  /** Makes the table hold these sums, where it held those rows. */
-  replacing(stored: readonly SumsRow[]): Write[] {
+  /** The rows that differ from those that are stored. */
+  changedRows(stored: readonly SumsRow[]): SumsRow[] {
     const before = new Map(stored.map(({ part, sums }) => [part, sums]));
     const rows = uniq([...before.keys(), ...this.#parts.keys()]).map((part) => this.row(part));
-    return [
-      upsert(
-        shareSums,
-        rows.filter(({ part, sums }) => !isEqual(sums, before.get(part) ?? {})),
-      ),
-    ];
+    return rows.filter(({ part, sums }) => !isEqual(sums, before.get(part) ?? {}));
   }
 
-  #sumsOf(part: number): Map<string, bigint> {
+  #part(part: number): Map<string, bigint> {
     const sums = this.#parts.get(part) ?? new Map();
     this.#parts.set(part, sums);
     return sums;

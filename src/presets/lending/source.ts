@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Projection } from "../../chains/soroban/projection.ts";
+import type { Protocol } from "../../chains/soroban/projection.ts";
 import {
   contractId,
   type SorobanSource,
@@ -10,19 +10,19 @@ import {
 import type { Plugin } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration } from "../../core/time.ts";
-import { type BootstrapCarry, bootstrap, restore, type Snapshot } from "./bootstrap.ts";
+import { type BootstrapCheckpoint, bootstrap, restore, type Snapshot } from "./bootstrap.ts";
 import { type Fact, readEvent } from "./events.ts";
 import { lendingFeed } from "./feed.ts";
 import { lendingFiles } from "./files.ts";
 import { project } from "./project.ts";
-import { type AuditCarry, reconcile } from "./reconcile.ts";
+import { type AuditCheckpoint, reconcile } from "./reconcile.ts";
 import { accountList, accountRoute } from "./routes/accounts.ts";
 import { activityList, liquidationList } from "./routes/activity.ts";
 import { candidateRoute } from "./routes/candidates.ts";
 import { historyList, marketList } from "./routes/markets.ts";
 import { accounts, activity, history, liquidations, markets, ranking, shareSums, watch } from "./schema.ts";
 import type { Contracts } from "./shapes.ts";
-import { viewsOf } from "./views.ts";
+import { lendingViews } from "./views.ts";
 import { LendingWatcher } from "./watcher.ts";
 
 export interface LendingConfig extends StellarConfig, Contracts {
@@ -30,7 +30,7 @@ export interface LendingConfig extends StellarConfig, Contracts {
   priceInterval?: Duration;
   /** How many of the worst accounts are put to `is_liquidatable` with each poll. Default 20. */
   confirm?: number;
-  /** A bootstrap stops looking after this many account ids in a row that do not exist. Default 500. */
+  /** How many unused account ids in a row a bootstrap asks for, before it checks the share sums. Default 500. */
   bootstrapIdGap?: number;
 }
 
@@ -53,30 +53,39 @@ const schema = z
     error: "expected the position NFT, which is a contract of its own",
   });
 
-function projectionOf(config: z.output<typeof schema>): Projection<Fact, Snapshot, BootstrapCarry, AuditCarry> {
-  const views = viewsOf(config);
+function lendingProtocol(
+  config: z.output<typeof schema>,
+): Protocol<Fact, Snapshot, BootstrapCheckpoint, AuditCheckpoint> {
+  const views = lendingViews(config);
   const { priceInterval: priceSeconds, confirm, bootstrapIdGap } = config;
   return {
-    tables: [markets, accounts, shareSums, history, activity, liquidations, watch, ranking],
-    read: (event) => readEvent(config, event),
+    version: 1,
+    tables: [markets, accounts, shareSums, history, activity, liquidations],
+    watcherTables: [watch, ranking],
+    decode: (event) => readEvent(config, event),
     project,
     restore,
-    bootstrap: (visit, carry) => bootstrap(visit, views, bootstrapIdGap, carry),
-    audit: (visit, order, carry) => reconcile(visit, views, order, carry),
-    watcher: (host, maxLagSeconds) => new LendingWatcher(host, views, { priceSeconds, confirm, maxLagSeconds }),
+    bootstrap: (chain, checkpoint) => bootstrap(chain, views, bootstrapIdGap, checkpoint),
+    audit: (chain, request, checkpoint) => reconcile(chain, views, request, checkpoint),
+    watcher: (host) => new LendingWatcher(host, views, { priceSeconds, confirm }),
   };
 }
 
-/** The XOXNO lending protocol on Soroban: its three contracts as one stream, and everything under `/v1/lending`. */
+/**
+ * The XOXNO lending protocol on Soroban: its three contracts as one stream, and everything under `/v1/lending`.
+ *
+ * @example
+ * lending({ network: "mainnet", startLedger: 64_140_891, controller: "CAUC…", pool: "CBXR…", nft: "CAWC…" });
+ */
 export function lending(input: LendingConfig): SorobanSource & Plugin {
   const config = parseConfig(schema, input, "lending()");
   const { controller, pool, nft } = config;
-  const events = sorobanSource({ ...config, contracts: [controller, pool, nft] }, projectionOf(config));
+  const stream = sorobanSource({ ...config, contracts: [controller, pool, nft] }, lendingProtocol(config));
+  const events = { ...stream, identity: `${stream.identity}:${controller}` };
 
   const lists = [marketList, historyList, accountList, activityList, liquidationList].map((list) => list(events.id));
   const source: SorobanSource & Plugin = {
     ...events,
-    identity: `${events.identity}:${controller}`,
     feed: lendingFeed(events),
     files: [lendingFiles(events)],
     page: "lending",

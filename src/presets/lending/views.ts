@@ -49,7 +49,7 @@ const detail = struct({
 export type Detail = ReturnType<typeof detail>;
 
 /** The rows name no hub, so only their order and their tokens say which market each is of. */
-const detailsOf =
+const marketDetails =
   (markets: readonly string[]): Shape<Detail[]> =>
   (value) => {
     const rows = list(detail)(value);
@@ -80,7 +80,7 @@ const view = <Output>(contract: string, name: string, args: Value[], returns: Sh
   returns,
 });
 
-export function viewsOf({ controller, pool, nft }: Contracts) {
+export function lendingViews({ controller, pool, nft }: Contracts) {
   const ofAccount =
     <Output>(name: string, returns: Shape<Output>) =>
     (id: number) =>
@@ -89,7 +89,7 @@ export function viewsOf({ controller, pool, nft }: Contracts) {
     total: (name: keyof typeof TOTALS, market: string) => view(pool, TOTALS[name], [hubAsset(market)], amount),
     stored: (market: string) => view(pool, "get_sync_data", [hubAsset(market)], struct({ params, state })),
     details: (markets: readonly string[]) =>
-      view(controller, "get_market_indexes_detailed", [{ vec: markets.map(hubAsset) }], detailsOf(markets)),
+      view(controller, "get_market_indexes_detailed", [{ vec: markets.map(hubAsset) }], marketDetails(markets)),
     holdings: ofAccount("get_account_positions", holdings),
     attributes: ofAccount("get_account_attributes", struct({ spokeId: u32, mode: u32 })),
     isLiquidatable: ofAccount("is_liquidatable", bool),
@@ -98,4 +98,4 @@ export function viewsOf({ controller, pool, nft }: Contracts) {
   };
 }
 
-export type Views = ReturnType<typeof viewsOf>;
+export type Views = ReturnType<typeof lendingViews>;

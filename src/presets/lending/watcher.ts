@@ -1,6 +1,6 @@
 import { gte } from "drizzle-orm";
 import { chunk, pickBy } from "es-toolkit";
-import type { Visit, Watcher } from "../../chains/soroban/projection.ts";
+import type { ChainContext, Watcher } from "../../chains/soroban/projection.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Host } from "../../runtime/source.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
@@ -17,7 +17,6 @@ export interface WatchOptions {
   priceSeconds: number;
   /** How many of the worst accounts to ask the contract about. */
   confirm: number;
-  maxLagSeconds: number;
 }
 
 const MAX_SYMBOL_LENGTH = 32;
@@ -38,7 +37,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
   /** When prices were last asked for, with or without success. */
   #askedAt = 0;
   #failure: string | null = null;
-  /** Undefined until the first look. */
+  /** Undefined until the first refresh. */
   #epoch: string | undefined;
 
   constructor(host: Host, views: Views, options: WatchOptions) {
@@ -48,36 +47,36 @@ export class LendingWatcher implements Watcher<Snapshot> {
     this.#borrowers = new Borrowers(host.memory);
   }
 
-  async look(visit: Visit, retry: boolean) {
-    if (this.#epoch === undefined) await this.#resume(visit);
-    else if (this.#epoch !== visit.state.epoch) this.#askedAt = 0;
-    this.#epoch = visit.state.epoch;
-    if (retry) {
-      await this.#borrowers.recheck(visit.db, Math.floor(nowSeconds() / this.#host.settings.CYCLE_EVERY));
+  async refresh(chain: ChainContext, newCycle: boolean) {
+    if (this.#epoch === undefined) await this.#resume(chain);
+    else if (this.#epoch !== chain.state.epoch) this.#askedAt = 0;
+    this.#epoch = chain.state.epoch;
+    if (newCycle) {
+      await this.#borrowers.recheck(chain.db, Math.floor(nowSeconds() / this.#host.settings.CYCLE_EVERY));
       this.#askedAt = 0;
       this.#host.memory.put(PER_CALL_KEY, MAX_MARKETS_PER_CALL);
       this.#symbols = pickBy(this.#symbols, (symbol) => symbol !== null) as Watch["symbols"];
     }
 
-    const { priceSeconds, maxLagSeconds } = this.#options;
-    const due = nowSeconds() >= this.#askedAt + Math.min(priceSeconds, maxLagSeconds / 3);
-    const rankedLedger = visit.state.cursor;
-    const changed = await this.#borrowers.refresh(visit);
+    const pollSeconds = Math.min(this.#options.priceSeconds, this.#host.maxLagSeconds / 3);
+    const due = nowSeconds() >= this.#askedAt + pollSeconds;
+    const rankedLedger = chain.state.cursor;
+    const changed = await this.#borrowers.refresh(chain);
     if (!due && !changed) return { writes: [], problem: this.#problem };
 
-    const markets = [...(await allMarkets(visit.db)).values()];
-    if (due) await this.#poll(visit, markets);
-    const writes = await this.#rank(visit, markets, { ...this.#polled, rankedLedger });
-    return { writes, snapshot: due ? await this.#fillIn(visit, markets) : undefined, problem: this.#problem };
+    const markets = [...(await allMarkets(chain.db)).values()];
+    if (due) await this.#poll(chain, markets);
+    const writes = await this.#rank(chain, markets, { ...this.#polled, rankedLedger });
+    return { writes, snapshot: due ? await this.#fillIn(chain, markets) : undefined, problem: this.#problem };
   }
 
   get #problem(): string | null {
-    const overdue = nowSeconds() - this.#polled.polledAt > this.#options.maxLagSeconds;
+    const overdue = nowSeconds() - this.#polled.polledAt > this.#host.maxLagSeconds;
     return this.#failure && overdue ? `Prices cannot be polled, so candidates are stale: ${this.#failure}` : null;
   }
 
   /** Goes on from what was stored. With no stored poll the database is new, and any saved borrowers are another's. */
-  async #resume({ db }: Visit): Promise<void> {
+  async #resume({ db }: ChainContext): Promise<void> {
     const [stored] = await db.select().from(watch);
     if (!stored) return;
     this.#polled = { polledAt: stored.polledAt, prices: stored.prices };
@@ -87,13 +86,13 @@ export class LendingWatcher implements Watcher<Snapshot> {
     this.#borrowers.load();
   }
 
-  async #poll(visit: Visit, markets: readonly Market[]): Promise<void> {
+  async #poll(chain: ChainContext, markets: readonly Market[]): Promise<void> {
     const { memory } = this.#host;
     const polledAt = nowSeconds();
-    const poll = await pollPrices(visit, this.#views, markets, memory.get(PER_CALL_KEY) ?? MAX_MARKETS_PER_CALL);
+    const poll = await pollPrices(chain, this.#views, markets, memory.get(PER_CALL_KEY) ?? MAX_MARKETS_PER_CALL);
     if ("perCall" in poll) {
       memory.put(PER_CALL_KEY, poll.perCall);
-      return this.#poll(visit, markets);
+      return this.#poll(chain, markets);
     }
     this.#askedAt = polledAt;
     this.#failure = "failure" in poll ? poll.failure : null;
@@ -103,14 +102,14 @@ export class LendingWatcher implements Watcher<Snapshot> {
   }
 
   async #rank(
-    visit: Visit,
+    chain: ChainContext,
     markets: readonly Market[],
     polled: Pick<Watch, "polledAt" | "prices" | "rankedLedger">,
   ): Promise<Write[]> {
     const quotes = quotesAt(markets, polled.prices, nowSeconds());
     const { liquidatable, unknown, healthy, close } = rank(this.#borrowers.all, quotes);
-    await this.#confirm(visit, liquidatable.concat(healthy.slice(0, close)).slice(0, this.#options.confirm));
-    if (!this.#failure) await this.#askSymbols(visit, markets);
+    await this.#confirm(chain, liquidatable.concat(healthy.slice(0, close)).slice(0, this.#options.confirm));
+    if (!this.#failure) await this.#askSymbols(chain, markets);
 
     const parts = chunk(liquidatable.concat(unknown, healthy), ACCOUNTS_PER_PART);
     const counts = { liquidatable: liquidatable.length, unknown: unknown.length, healthy: healthy.length };
@@ -126,35 +125,35 @@ export class LendingWatcher implements Watcher<Snapshot> {
   }
 
   /** A verdict lasts until the next prices, or until its account changes. */
-  async #confirm(visit: Visit, worst: readonly number[]): Promise<void> {
+  async #confirm(chain: ChainContext, worst: readonly number[]): Promise<void> {
     const isCurrent = (id: number, verdict?: Verdict) =>
       verdict && ("reason" in verdict || verdict.ledger >= (this.#borrowers.all.get(id)?.ledger ?? 0));
-    const unasked = worst.filter((id) => !isCurrent(id, this.#verdicts[id])).slice(0, visit.calls);
+    const unasked = worst.filter((id) => !isCurrent(id, this.#verdicts[id])).slice(0, chain.viewsLeft);
     await Promise.all(
       unasked.map(async (id) => {
-        const answer = await visit.view(this.#views.isLiquidatable(id));
+        const answer = await chain.view(this.#views.isLiquidatable(id));
         this.#verdicts[id] =
           answer.kind === "value" ? { ledger: answer.ledger, liquidatable: answer.value } : { reason: answer.reason };
       }),
     );
   }
 
-  async #askSymbols(visit: Visit, markets: readonly Market[]): Promise<void> {
+  async #askSymbols(chain: ChainContext, markets: readonly Market[]): Promise<void> {
     const unasked = new Set(markets.map(({ asset }) => asset).filter((asset) => !(asset in this.#symbols)));
     await Promise.all(
-      [...unasked].slice(0, visit.calls).map(async (asset) => {
-        const answer = await visit.view(this.#views.symbol(asset));
+      [...unasked].slice(0, chain.viewsLeft).map(async (asset) => {
+        const answer = await chain.view(this.#views.symbol(asset));
         this.#symbols[asset] = answer.kind === "value" ? answer.value.slice(0, MAX_SYMBOL_LENGTH) : null;
       }),
     );
   }
 
   /** No view lists markets, so one that lay idle through a bootstrap is first heard of without its params. */
-  async #fillIn(visit: Visit, markets: readonly Market[]): Promise<Snapshot | undefined> {
-    const lacking = markets.filter(({ params }) => !params).slice(0, visit.calls);
+  async #fillIn(chain: ChainContext, markets: readonly Market[]): Promise<Snapshot | undefined> {
+    const lacking = markets.filter(({ params }) => !params).slice(0, chain.viewsLeft);
     if (lacking.length === 0) return undefined;
     const { snapshot } = await readMarkets(
-      visit,
+      chain,
       this.#views,
       lacking.map(({ id }) => id),
     );

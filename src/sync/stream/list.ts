@@ -1,6 +1,7 @@
 import type { BatchItem } from "drizzle-orm/batch";
 import type { SQLiteColumn as Column } from "drizzle-orm/sqlite-core";
 import type { z } from "zod";
+import type { Coverage } from "../../runtime/source.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import type { Database } from "../../store/database.ts";
 import type { PageRequest, Value } from "../../store/page.ts";
@@ -51,6 +52,8 @@ export interface List<T extends Table = Table, Related extends Queries = Queries
   maxScanned?: number;
   /** The table is the raw log, which stays whole while the tables derived from it are partial. */
   raw?: boolean;
+  /** The coverage that an answer depends on, if the parameters ask for only part of the source's. */
+  coverage?(view: SourceView, parameters: Record<string, unknown>): Coverage;
   /** Describes an item. */
   item: z.ZodType;
   /** Replaces the query for a page's rows, where a filter has to look in a second table. */

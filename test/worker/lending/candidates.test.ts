@@ -115,7 +115,9 @@ describe("candidates", () => {
     });
   });
 
-  it("goes back to the ledgers after one view that hangs, and does not ask again at once", async () => {
+  it("goes back to the ledgers after one view that hangs, and does not ask again at once", {
+    tags: "slow",
+  }, async () => {
     const options = { viewLatencyMs: 5_000 };
     const { node, worker } = await deployLending({
       spec: { history: 5 },

@@ -46,14 +46,14 @@ describe("endpoints", () => {
     ["events", 1, { pageLimit: 15 }],
     ["events", 2, { pageLimit: 15 }],
     ["ledgers", 3, { retention: 25, at: { lake: { dataLake: true, blocked: ["getEvents"] } } }],
-  ])("stores nothing of damaged %s (seed %i)", async (_, seed, options) => {
+  ])("stores nothing of damaged %s (seed %i)", { tags: "slow" }, async (_, seed, options) => {
     const { node, worker, stored } = await start({ spec: { seed, history: 40 }, options, archives: ["lake"] });
     await sync(worker);
     const sound = await stored();
     expect(sound.length).toBe((await node.act("books")).events);
 
     await worker.query("DELETE FROM soroban_events");
-    await worker.query("DELETE FROM progress");
+    await worker.query("DELETE FROM tidemark_progress");
     await node.set({ mutationRate: 0.25 });
     await worker.kill();
     await worker.cycleUntilHealthy();
@@ -65,7 +65,7 @@ describe("endpoints", () => {
     ["events", { history: 40 }, { overloadedBeyond: { events: 150 } }],
     ["ledgers", SPARSE, { overloadedBeyond: { ledgers: 2_000 } }],
     ["ledgers, from inside one,", SPARSE, { overloadedBeyond: { ledgers: 2_000 }, pageLimit: 200 }],
-  ])("asks for fewer %s of a node that runs out of time", async (_, spec, options) => {
+  ])("asks for fewer %s of a node that runs out of time", { tags: "slow" }, async (_, spec, options) => {
     const { worker, expectAll } = await start({ spec, options });
     await worker.cron();
     await until(async () => (await worker.health()).state === "live", 40);

@@ -23,7 +23,7 @@ async function expectRanked({ node, worker }) {
 }
 
 describe("an object that has lost its memory", () => {
-  it("ranks 700 accounts without reading them, and asks for no symbol again", async () => {
+  it("ranks 700 accounts without reading them, and asks for no symbol again", { tags: "slow" }, async () => {
     const rig = await deployLending({
       spec: { history: 30, traffic: { perLedger: 40, accounts: 700, swingLedgers: 2_000 } },
       variables: () => ({ AUDIT_POINTS: "0", CLOUDFLARE_PLAN: "paid" }),

@@ -25,40 +25,30 @@ describe("rebuilding", () => {
     expect(await projectedRows(worker)).toEqual(before);
   });
 
-  it("serves nothing partial meanwhile, and keeps the published files", async () => {
+  it("goes on answering from the old tables meanwhile, and says that they are being rebuilt", async () => {
     const { node, worker } = await deployLending();
     await worker.cycle();
     const published = await worker.json("/data/lending.days.json");
     await node.act("trade", 10);
     await sync(worker);
+    const routes = ["markets", "accounts?status=closed", "activity", "liquidations"].map((one) => `/v1/lending/${one}`);
+    const ids = async (route) => (await worker.json(route)).items.map((item) => item.id ?? item.eventId);
+    const before = await Promise.all(routes.map(ids));
 
-    const gate = { open: false };
-    let emptying = false;
+    const gate = { open: false, reached: false };
     worker.d1.after = async (sql) => {
-      emptying ||= sql.includes('DELETE FROM "lending_accounts"');
-      if (sql.includes('DELETE FROM "lending_accounts"')) await until(() => gate.open);
+      if (!/INTO "tidemark_staged_lending_accounts"/i.test(sql)) return;
+      gate.reached = true;
+      await until(() => gate.open);
     };
     await worker.post("/admin/sources/stellar/commands", { command: { name: "rebuild" } });
-    await until(() => emptying);
-    for (const route of [
-      "markets",
-      "accounts",
-      "accounts/1",
-      "activity",
-      "liquidations",
-      "candidates?allowStale=true",
-    ]) {
-      const response = await worker.fetch(`/v1/lending/${route}`);
-      expect([response.status, (await response.json()).error.code]).toEqual([503, "rebuilding"]);
+    await until(() => gate.reached);
+    expect(await Promise.all(routes.map(ids))).toEqual(before);
+    for (const route of [...routes, "/v1/lending/accounts/1", "/v1/lending/candidates"]) {
+      const response = await worker.fetch(route);
+      expect([route, response.status, (await response.json()).freshness.rebuilding]).toEqual([route, 200, true]);
     }
-    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("Rebuilding") });
-    // Without its place in the commit log, a publication starts from nothing.
-    for (const before of ["SELECT 1", "DELETE FROM commits"]) {
-      await worker.query(before);
-      expect((await worker.cycle({ steps: ["files"] })).ok).toBe(true);
-      const { days, freshness } = await worker.json("/data/lending.days.json");
-      expect([days, freshness]).toEqual([published.days, expect.objectContaining({ stale: true, complete: false })]);
-    }
+    expect(await worker.health()).toMatchObject({ status: 200 });
 
     gate.open = true;
     await worker.cycleUntilHealthy();
@@ -110,7 +100,7 @@ describe("rebuilding", () => {
     await worker.command({ name: "reread" });
     expect(await worker.health()).toMatchObject({
       status: 200,
-      reason: expect.stringMatching(/^Ledgers 1000 to .* not read again/),
+      reason: expect.stringMatching(/nothing was deleted. Ledgers 1000 to \d+ are older than/),
     });
     await expectBooks(worker, node);
   });
@@ -143,7 +133,46 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
-  it("comes out right while accounts change under it", async () => {
+  it("serves nothing partial meanwhile, and keeps the published files", async () => {
+    const { node, worker } = await deployLending({ spec: { history: 5 }, config: { bootstrapIdGap: 5 } });
+    await worker.cycle();
+    const published = await worker.json("/data/lending.days.json");
+    await node.set({ brokenViews: ["get_account_attributes"] });
+    await worker.command({ name: "bootstrap", reason: "which cannot end" });
+    for (const route of [
+      "markets",
+      "accounts",
+      "accounts/1",
+      "activity",
+      "liquidations",
+      "candidates?allowStale=true",
+    ]) {
+      const response = await worker.fetch(`/v1/lending/${route}`);
+      expect([response.status, (await response.json()).error.code]).toEqual([503, "rebuilding"]);
+    }
+    // Without its place in the commit log, a publication starts from nothing.
+    for (const before of ["SELECT 1", "DELETE FROM tidemark_commits"]) {
+      await worker.query(before);
+      expect((await worker.cycle({ steps: ["files"] })).ok).toBe(true);
+      const { days, freshness } = await worker.json("/data/lending.days.json");
+      expect([days, freshness]).toEqual([published.days, expect.objectContaining({ stale: true, complete: false })]);
+    }
+  });
+
+  it("gives up on older ledgers that a lowered startLedger asks for, if nobody has them", {
+    tags: "slow",
+  }, async () => {
+    const { node, worker } = await deployLending({ ...beyondRetention, config: { startLedger: START + 240 } });
+    await sync(worker);
+    await worker.redeploy(lendingConfig({ bootstrapIdGap: 30 }));
+    await sync(worker);
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("still to be read") });
+    await worker.command({ name: "bootstrap", reason: "no archive" });
+    expect(await worker.health()).toMatchObject({ status: 200, reason: null });
+    await expectState(worker, node);
+  });
+
+  it("comes out right while accounts change under it", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending({ ...beyondRetention, options: { retention: 200, latencyMs: 5 } });
     let reading = true;
     const trading = until(() => node.act("trade", 8).then(() => scheduler.wait(60).then(() => !reading)));
@@ -177,7 +206,9 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
-  it("does not call activity complete whose events are back, until they have been projected", async () => {
+  it("does not call activity complete whose events are back, until they have been projected", {
+    tags: "slow",
+  }, async () => {
     const { node, worker } = await deployLending(beyondRetention);
     await worker.command({ name: "bootstrap", reason: "no archive" });
     await node.set({ retention: 10_000, pageLimit: 300 });
@@ -199,11 +230,14 @@ describe("bootstrap", () => {
     expect([items.length > 0, freshness.complete]).toEqual([true, true]);
   });
 
-  it("gets the history back once the loss is withdrawn and an archive has it", async () => {
+  it("gets the history back once the loss is withdrawn and an archive has it", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending(beyondRetention);
     await worker.command({ name: "bootstrap", reason: "no archive" });
     await worker.command({ name: "unaccept", range: [0, START + 1_000] });
-    expect(await worker.health()).toMatchObject({ status: 503, state: "halted" });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      reason: expect.stringMatching(/still to be read.*are older than/),
+    });
 
     await node.set({ at: { archive: { retention: 10_000 } } });
     await worker.redeploy(worker.config, { STELLAR_ARCHIVE_RPC_URLS: `${node.url}/archive` });

@@ -15,7 +15,7 @@ describe("reconciliation", () => {
     expect(audit.checked).toBeGreaterThan(8 * 7 + 20);
   });
 
-  it("compares at the view's own ledger while the chain moves", async () => {
+  it("compares at the view's own ledger while the chain moves", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending({ options: { latencyMs: 15 } });
     let auditing = true;
     const trading = until(() => node.act("trade", 2).then(() => scheduler.wait(150).then(() => !auditing)));
@@ -139,7 +139,9 @@ describe("the share sums of many accounts", () => {
     return worker.d1.rowsRead;
   }
 
-  it("cost a cycle at most 1,000 rows, and a sum that events put wrong shows in the next", async () => {
+  it("cost a cycle at most 1,000 rows, and a sum that events put wrong shows in the next", {
+    tags: "slow",
+  }, async () => {
     const { node, worker } = await crowded();
     expect(await rowsReadByCycle({ node, worker })).toBeLessThanOrEqual(1_000);
 
@@ -149,7 +151,9 @@ describe("the share sums of many accounts", () => {
     expect(await wrongSums(worker)).toEqual([expect.stringContaining(`supply shares of 1:${asset}`)]);
   });
 
-  it("show a row that was edited within a cycle for every 250 accounts, and until it is put right", async () => {
+  it("show a row that was edited within a cycle for every 250 accounts, and until it is put right", {
+    tags: "slow",
+  }, async () => {
     const { worker } = await crowded();
     await worker.query(
       "UPDATE lending_accounts SET supply = '[]' WHERE id = (SELECT max(id) FROM lending_accounts WHERE supply != '[]')",
@@ -164,7 +168,7 @@ describe("the share sums of many accounts", () => {
     expect(await worker.health()).toMatchObject({ status: 200 });
   });
 
-  it("are counted anew when it is the running sums that are wrong", async () => {
+  it("are counted anew when it is the running sums that are wrong", { tags: "slow" }, async () => {
     const { node, worker } = await crowded();
     await worker.query("DELETE FROM lending_shares");
     expect(await rowsReadByCycle({ node, worker })).toBeGreaterThan(1_000);

@@ -5,7 +5,7 @@ import { clock } from "../support/clock.ts";
 import { until } from "../support/deployment.ts";
 import { CONTRACTS, everyItem, START, sync } from "../support/stellar.ts";
 
-import { ALL, configFor, EVENTS, start } from "./rig.ts";
+import { EVENTS, start } from "./rig.ts";
 
 describe("reading", () => {
   it("serves any contracts' events by contract, topic and ledger", async () => {
@@ -83,42 +83,6 @@ describe("reading", () => {
     );
     // A poll sets an alarm and notes its step.
     expect(pause).toBeGreaterThan((2 * 86_400) / 25_000);
-  });
-
-  it("reads history again for a contract that is added", async () => {
-    const { worker, expectAll } = await start({ contracts: [CONTRACTS.pool] });
-    await sync(worker);
-    await worker.redeploy(configFor(ALL));
-    expect((await worker.health()).status).toBe(503);
-    await sync(worker);
-    await expectAll();
-  });
-
-  it("forgets a contract that is taken out, and serves nothing as if it were still followed", async () => {
-    const { worker, stored } = await start();
-    await sync(worker);
-    const kept = (await stored()).filter(({ contract }) => contract === CONTRACTS.pool);
-    await worker.redeploy(configFor([CONTRACTS.pool]));
-    await worker.command({ name: "audit", range: [START, START + 40] });
-    expect(await worker.health()).toMatchObject({ status: 200 });
-    expect(await stored()).toEqual(kept);
-    expect((await worker.json(`${EVENTS}?contract=${CONTRACTS.nft}`)).error.message).toMatch(/^contract: .*follows/);
-  });
-
-  it("serves no event from before the start that an earlier config left", async () => {
-    const { worker } = await start({ contracts: [CONTRACTS.pool] });
-    await sync(worker);
-    await worker.redeploy(configFor(ALL, START + 20));
-    await sync(worker);
-    expect((await worker.json(EVENTS)).items[0].ledger).toBeGreaterThanOrEqual(START + 20);
-  });
-
-  it("leaves no event of a contract that another has replaced", async () => {
-    const { worker, stored } = await start({ contracts: [CONTRACTS.pool] });
-    await sync(worker);
-    await worker.redeploy(configFor([CONTRACTS.nft]));
-    await sync(worker);
-    expect(new Set((await stored()).map(({ contract }) => contract))).toEqual(new Set([CONTRACTS.nft]));
   });
 });
 

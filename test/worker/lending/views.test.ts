@@ -10,7 +10,7 @@ it("calls no more views at once than the step has connections", async () => {
   expect((await node.stats()).viewsAtOnce).toBe(2);
 });
 
-it("stores a new ledger while views hang on every connection that they can get", async () => {
+it("stores a new ledger while views hang on every connection that they can get", { tags: "slow" }, async () => {
   const { node, worker } = await deployLending({ spec: { history: 5 }, options: { marketsPerView: 1 } });
   await sync(worker);
   await node.set({ viewLatencyMs: 20_000 });
@@ -27,7 +27,7 @@ it("stores a new ledger while views hang on every connection that they can get",
   ).not.toContain("rpc_errors");
 });
 
-it.each([1, 2])("stores nothing of damaged answers (seed %i)", async (seed) => {
+it.each([1, 2])("stores nothing of damaged answers (seed %i)", { tags: "slow" }, async (seed) => {
   const { node, worker } = await deployLending({
     spec: { ...BUSY, history: 60, seed },
     config: { bootstrapIdGap: 30, confirm: 3 },
@@ -43,7 +43,7 @@ it.each([1, 2])("stores nothing of damaged answers (seed %i)", async (seed) => {
   const seen = { watches: [], mismatches: [] };
   worker.d1.after = async (sql) => {
     if (sql.includes('INTO "lending_watch"')) seen.watches.push(await watched());
-    if (sql.includes('into "progress"')) seen.mismatches.push(...(await auditOf(worker)).mismatches);
+    if (sql.includes('into "tidemark_progress"')) seen.mismatches.push(...(await auditOf(worker)).mismatches);
   };
   await node.set({ mutationRate: 0.2 });
   await worker.query("UPDATE lending_accounts SET owner = 'lost', supply = '[]'");
@@ -60,7 +60,7 @@ it.each([1, 2])("stores nothing of damaged answers (seed %i)", async (seed) => {
   }
 });
 
-it("ends an audit on the Free plan though some views are refused again and again", async () => {
+it("ends an audit on the Free plan though some views are refused again and again", { tags: "slow" }, async () => {
   const { worker } = await deployLending({
     options: { refusedViews: ["get_revenue", "get_reserves"], latencyMs: 100 },
     variables: () => ({ CLOUDFLARE_PLAN: "free" }),

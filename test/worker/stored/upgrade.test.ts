@@ -1,6 +1,6 @@
 // Opens what each release stored, as `record.test.ts` recorded it from that release's own code. Recordings never change.
 import { brotliDecompressSync } from "node:zlib";
-import { omit, pick } from "es-toolkit";
+import { mapValues, omit, pick } from "es-toolkit";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { clock } from "../support/clock.ts";
 import { deploy, untilByAlarm } from "../support/deployment.ts";
@@ -38,6 +38,19 @@ const dataIn = (answers) =>
     ["freshness", "generatedAt", "nextAt"].includes(key) ? undefined : value,
   );
 
+/** In the release a rebuild also emptied lending's polled prices and symbols. They are now kept, so need not be null. */
+function afterRebuild({ answers, ...state }) {
+  const wasEmptied = (key, value) =>
+    value === null && /^(symbol|price|pricesPolledAt|healthFactor|(collateral|weightedCollateral|debt)Usd)$/.test(key);
+  const withoutEmptied = (answer) =>
+    JSON.parse(JSON.stringify(answer), (key, value) => (wasEmptied(key, value) ? undefined : value));
+  const isLending = (route) => route.startsWith("/v1/lending/");
+  return {
+    ...state,
+    answers: mapValues(answers, (answer, route) => (isLending(route) ? withoutEmptied(answer) : answer)),
+  };
+}
+
 async function expectData(worker, { answers, atMs }, routes = Object.keys(answers)) {
   expect(await answersAt(worker, routes, atMs)).toMatchObject(dataIn(pick(answers, routes)));
 }
@@ -53,7 +66,9 @@ async function duneRowsAfter(writes) {
 
 describe.each(recordings.map(([path, packed]) => [path.match(/^\.\/(\d+\/[\w-]+)/)[1], packed]))("%s", (id, packed) => {
   const { config, routes, upstreams } = SCENARIOS[id.split("/")[1]];
-  const { atRest, underWay } = JSON.parse(brotliDecompressSync(Buffer.from(packed, "base64")));
+  const recording = JSON.parse(brotliDecompressSync(Buffer.from(packed, "base64")));
+  const { atRest } = recording;
+  const underWay = recording.underWay.map(afterRebuild);
   const rebuilt = upstreams ? undefined : underWay.at(-1);
 
   const named = atRest.map((state) => [state.name, state]);

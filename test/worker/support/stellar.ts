@@ -3,6 +3,7 @@ import { defineConfig } from "../../../src/config.ts";
 import { nowSeconds } from "../../../src/core/time.ts";
 import { lending } from "../../../src/presets/lending/index.ts";
 import * as projected from "../../../src/presets/lending/schema.ts";
+import { describeTally } from "../../../src/sync/stream/findings.ts";
 import { dumpTables } from "./columns.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
 
@@ -58,8 +59,9 @@ export async function projectedRows(worker) {
 }
 
 export async function auditOf(worker) {
-  const [{ state }] = await worker.query("SELECT state FROM progress");
-  return JSON.parse(state).audit;
+  const [{ state }] = await worker.query("SELECT state FROM tidemark_progress");
+  const { audit } = JSON.parse(state);
+  return audit && describeTally(audit);
 }
 
 /** What the routes say of markets and accounts is what the simulated contracts hold. */
