@@ -113,6 +113,12 @@ test("a series without a start block begins at its deployment", async () => {
   expect(points.map(({ ts }) => ts)).toEqual(HOURS.slice(6).map(({ ts }) => ts));
 });
 
+test("a precompile without a start block has its whole history", async () => {
+  const sha256 = { id: "hash", address: `0x${"2".padStart(40, "0")}`, call: "f() view returns (uint256)", decimals: 0 };
+  const { points } = await (await index([sha256])).json("/v1/series/hash");
+  expect(points).toMatchObject(HOURS.map(({ ts, block }) => ({ ts, block, status: "ok" })));
+});
+
 test("a chain with no Multicall3 at all is read call by call", async () => {
   const ids = ["level", "sometimes", "burner", "noCode"];
   const worker = await index(ids.map(seriesOf), { multicall: undefined });

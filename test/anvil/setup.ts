@@ -1,7 +1,10 @@
-import { startAnvil } from "./start.ts";
+import { launch, startAnvil } from "./start.ts";
 
 export default async function setup(project) {
   const anvil = await startAnvil();
   project.provide("anvil", anvil.chain);
-  return anvil.stop;
+  // Tests write this chain themselves. Its rules are from before Cancun, so that a contract can still be destroyed.
+  const blank = await launch("shanghai");
+  project.provide("blankAnvil", blank.url);
+  return () => Promise.all([anvil.stop(), blank.stop()]);
 }

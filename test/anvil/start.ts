@@ -23,7 +23,7 @@ function compile() {
   return { abi, bytecode: `0x${evm.bytecode.object}` };
 }
 
-async function launch() {
+export async function launch(hardfork = "cancun") {
   // The binary itself: its npm wrapper would be one more process between us and ending it.
   const platform = `${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
   const binary = createRequire(import.meta.url).resolve(
@@ -38,20 +38,24 @@ async function launch() {
     "--gas-limit",
     50_000_000,
     "--hardfork",
-    "cancun",
+    hardfork,
   ];
   const child = spawn(binary, flags.map(String), { stdio: ["ignore", "pipe", "inherit"] });
   for await (const line of createInterface(child.stdout)) {
     const [, host] = /Listening on (\S+)/.exec(line) ?? [];
     if (!host) continue;
     setImmediate(() => child.stdout.resume());
-    return { child, url: `http://${host}` };
+    const stop = () => {
+      child.kill();
+      return once(child, "exit");
+    };
+    return { url: `http://${host}`, stop };
   }
   throw new Error("anvil did not start.");
 }
 
 export async function startAnvil() {
-  const { child, url } = await launch();
+  const { url, stop } = await launch();
   const { abi, bytecode } = compile();
 
   async function rpc(method, ...params) {
@@ -89,11 +93,5 @@ export async function startAnvil() {
   }
   await raise(GENESIS + HOURS * HOUR + 1_500);
 
-  return {
-    chain: { url, contracts, blocks },
-    async stop() {
-      child.kill();
-      await once(child, "exit");
-    },
-  };
+  return { chain: { url, contracts, blocks }, stop };
 }

@@ -126,7 +126,7 @@ export function createMethods(
 
   function call(transaction: unknown, tag: unknown, view: View): Answer {
     const { to, input, data = input ?? "0x", gas } = (transaction ?? {}) as Record<string, string | undefined>;
-    if (to === undefined && data === CLOCK_CODE)
+    if (to === undefined && data === CLOCK_CODE && !view.options.noCreationCalls)
       return state(tag, view, { blank: EMPTY, read: (block, branch) => clock(block, branch, view) });
     if (!isAddress(to)) return ERRORS.invalidParams;
     const [target, calldata] = [bare(to), data.slice(2)];
@@ -137,12 +137,14 @@ export function createMethods(
         if (view.strikes("emptyResult")) return EMPTY;
         const relayed = isMulticall(target, calldata);
         const seen = environment(relayed ? perhapsWrong(asked, view) : asked, branch, Number(gas ?? Infinity), view);
-        const { multicallLies, revertsAsResults, maxResultBytes = Infinity } = view.options;
+        const { multicallLies, revertsAsResults, resultLimit } = view.options;
         const answer = execute(target, calldata, relayed && multicallLies ? { ...seen, lying: true } : seen);
         if (typeof answer !== "string") return revertsAsResults && answer.data ? `"${answer.data}"` : answer;
         const bytes = (answer.length - EMPTY.toString().length) / 2;
-        const message = `call returned result on length ${bytes} exceeding limit ${maxResultBytes}`;
-        return bytes > maxResultBytes ? { code: -32000, message } : answer;
+        if (!resultLimit || bytes <= resultLimit.bytes) return answer;
+        if (resultLimit.style === "http-502") throw new RequestFailure(textReply(502, "Bad Gateway"));
+        const message = `call returned result on length ${bytes} exceeding limit ${resultLimit.bytes}`;
+        return resultLimit.style === "erigon" ? { code: -32000, message } : UNHEARD_OF;
       },
     });
   }

@@ -22,8 +22,10 @@ export interface NodeOptions {
   callsByHash?: "refused" | "ignored";
   /** A plain call's revert data comes as its result, as from old geth and Ganache. */
   revertsAsResults?: boolean;
-  /** A call with a longer result fails, in Erigon's words. */
-  maxResultBytes?: number;
+  /** A call with a longer result fails: in Erigon's words, in words that no client can know, or with HTTP 502. */
+  resultLimit?: { bytes: number; style: "erigon" | "unheard-of" | "http-502" };
+  /** A call without a target is refused, as on zkSync. */
+  noCreationCalls?: boolean;
   /** Reading state fails at every block whose number is a multiple of this. */
   prunedEvery?: number;
   /** The `finalized` and `safe` tags fail in one of two wordings, or stop at a block. */

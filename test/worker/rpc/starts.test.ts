@@ -90,6 +90,18 @@ describe.each([
   });
 });
 
+test("scattered unreadable points leave every other point stored, and are filled later", { tags: "slow" }, async () => {
+  const { worker, node, chain } = await indexed({
+    hours: 1_500,
+    nodes: [{ prunedEvery: 7 }],
+    variables: { RPC_MAX_RETRIES: "0" },
+  });
+  expect(await expectTruth(worker, chain)).toEqual(lastHours(1_500).filter((ts) => chain.blockAt(ts) % 7 !== 0));
+  await node.set({ prunedEvery: null });
+  await worker.cycle(INDEX_ONLY);
+  expect(await expectTruth(worker, chain)).toEqual(lastHours(1_500));
+});
+
 test("moving a start block past missing points records them as lost, until it is moved back", async () => {
   const { worker, node, chain } = await indexed({ hours: 20, ...withHole(16, 14) });
   const coverage = async () => (await worker.json("/v1/coverage")).sources[0];

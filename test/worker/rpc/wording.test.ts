@@ -2,7 +2,7 @@ import { range } from "es-toolkit";
 import { beforeAll, describe, expect, test } from "vitest";
 import { blockHoursAgo, lateSeries, tokenSeries } from "../support/evm.ts";
 import { hastenTimers } from "../support/timers.ts";
-import { survives } from "./support.ts";
+import { indexed, survives } from "./support.ts";
 
 beforeAll(() => hastenTimers(1_000));
 
@@ -24,8 +24,14 @@ describe("a failure in unknown words", () => {
   }));
   const chain = { overrides: { s1: { reverts: [{ from: 0 }] } } };
 
-  test.each([900, 400])("of results over %d bytes is met with smaller calls", (maxResultBytes) =>
-    survives({ hours, series, chain, nodes: [{ maxResultBytes }] }),
+  test.each([
+    [900, "erigon"],
+    [400, "erigon"],
+    [900, "unheard-of"],
+    [400, "unheard-of"],
+    [1_400, "http-502"],
+  ])("of results over %d bytes, as %s, is met with smaller calls", (bytes, style) =>
+    survives({ hours, series, chain, nodes: [{ resultLimit: { bytes, style } }] }, 2),
   );
 
   test("of old blocks is learned to be missing history", async () => {
@@ -38,6 +44,11 @@ describe("a failure in unknown words", () => {
     const nodes = [{ prunedBelow: { block: blockHoursAgo(200), style: "unheard-of" } }];
     return survives({ hours, series: tokenSeries(undefined), chain: UNDATED, nodes });
   });
+});
+
+test("a chain whose Multicall3 lies elsewhere is told of the option", async () => {
+  const { worker } = await indexed({ hours: 2, chain: { multicallBlock: null }, nodes: [{ noCreationCalls: true }] });
+  expect((await worker.health()).reason).toContain("set `multicall` to its address");
 });
 
 describe("heights without a block", () => {

@@ -16,6 +16,8 @@ import { evmChecklists } from "./verify.ts";
 
 export interface EvmConfig<Signatures extends readonly string[] = readonly string[]> {
   id: string;
+  /** The id that the source had before. It takes over what is stored under that id. */
+  formerId?: string;
   chainId: number;
   /** The name of the variable that lists the archive nodes, such as `"BASE_RPC_URLS"`. Never the URLs themselves. */
   rpcUrlsVar: string;
@@ -46,6 +48,7 @@ const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks
 
 const schema = z.strictObject({
   id: z.string(),
+  formerId: z.string().optional(),
   chainId: z.int("expected a chain id, such as 1").positive("expected a chain id, such as 1"),
   // Checked apart, where a refusal does not repeat the value.
   rpcUrlsVar: z.custom<string>().default(""),
@@ -84,6 +87,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
 
   const source: EvmSource = {
     id: config.id,
+    formerId: config.formerId,
     kind: "grid",
     identity: `evm:${config.chainId}`,
     maxLagSeconds: config.maxLag,
