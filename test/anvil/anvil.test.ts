@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, inject, test } from "vitest";
 import { clock } from "../worker/support/clock.ts";
 import { deploy } from "../worker/support/deployment.ts";

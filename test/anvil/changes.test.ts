@@ -1,3 +1,4 @@
+// @module-tag slow
 import { getContractAddress, zeroHash } from "viem";
 import { afterEach, beforeEach, expect, inject, test } from "vitest";
 import { clock, seconds } from "../worker/support/clock.ts";

@@ -8,8 +8,8 @@ const POOLED_HASHES = 1024;
 /** A hash in JSON, with its quotes and comma. */
 const LISTED_HASH_LENGTH = 69;
 
-/** Which version of a block: the chain's own, that of the branch after a reorg, or an abandoned one. */
-export const BRANCHES = { first: 0, reorged: 1, stray: 2 };
+/** Which version of a block: the chain's own, that of the branch after a reorg, an abandoned one, or none. */
+export const BRANCHES = { first: 0, reorged: 1, stray: 2, unknown: 3 };
 
 /** A hash ends in its branch and block, so that a node can look it up without storing anything. */
 export const parseHash = (text: string) => ({ branch: Number(text.at(-13)), block: Number(`0x${text.slice(-12)}`) });

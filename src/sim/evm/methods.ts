@@ -48,6 +48,7 @@ export function createMethods(
   const { finalityDepth } = networkOf(spec.chainId);
 
   function blockOf(tag: unknown, { head, options: { finality, callsByHash } }: View): number | RpcError {
+    if (isByHash(tag) && parseHash(tag.blockHash).branch === BRANCHES.unknown) return ERRORS.headerNotFound;
     if (isByHash(tag) && callsByHash === "refused") return ERRORS.invalidParams;
     if (isByHash(tag)) return callsByHash === "ignored" ? head : parseHash(tag.blockHash).block;
     if (tag === undefined || tag === "latest" || tag === "pending") return head;
@@ -75,7 +76,7 @@ export function createMethods(
     const [branch, parent] = [branchServed(tag, block, view), chain.blockUpTo(block - 1)];
     return writeHeader(momentOn(perhapsWrong(block, view), branch, view), {
       branch,
-      parent: { block: parent, branch: canonicalBranch(parent, view) },
+      parent: { block: parent, branch: view.options.unlinkedHashes ? BRANCHES.unknown : canonicalBranch(parent, view) },
       omitMilliTimestamp,
       millisecondTimestamps,
       wholeTransactions,

@@ -18,6 +18,8 @@ export interface NodeOptions {
   reorgedFrom?: number;
   /** Asked for by number, this block is one of an abandoned branch, with lower integers and perhaps another time. */
   stray?: { block: number; shiftSeconds?: number };
+  /** No `parentHash` is the `hash` of any block. */
+  unlinkedHashes?: boolean;
   /** A block hash in place of a number (EIP-1898) is refused, or taken to mean the head. */
   callsByHash?: "refused" | "ignored";
   /** A plain call's revert data comes as its result, as from old geth and Ganache. */

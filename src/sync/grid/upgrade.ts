@@ -17,6 +17,8 @@ export function upgradeGridState(old: unknown): GridState {
     stored: held,
     lost,
     spans: mapValues(spans, (span) => {
+      // No code was found up to the end block. Placing the series again reports that.
+      if (span?.firstBlock === null && span.until !== null && span.until <= span.from) return null;
       if (!span?.doubt) return span;
       return { firstBlock: span.firstBlock, from: span.from, until: span.until, provisional: span.doubt };
     }),

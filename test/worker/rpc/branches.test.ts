@@ -30,6 +30,9 @@ describe("a block of another branch", () => {
   test("is passed over where there is no Multicall3", () =>
     survives({ hours: 10, chain: { multicallBlock: null }, nodes: [{ stray: { block } }], variables: NO_AUDIT }));
 
+  test("is not seen everywhere on a chain whose hashes do not link", () =>
+    survives({ hours: 10, nodes: [{ unlinkedHashes: true }] }));
+
   test.each(["refused", "ignored"])("leaves its point missing where calls by hash are %s", async (callsByHash) => {
     const nodes = [{ stray: { block }, callsByHash }];
     const { worker, node, chain } = await indexed({ hours: 10, nodes, variables: NO_AUDIT });

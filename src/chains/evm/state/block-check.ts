@@ -18,6 +18,9 @@ const NEAR_HEAD_SECONDS = 600;
 /** On some chains a call sees a time that is slightly off. This many matches with a header rule that out. */
 const CHECKS_TO_TRUST = 3;
 
+/** How many blocks away from a doubtful one to look for a pair that has nothing to do with it. */
+const FAR_ENOUGH = 8;
+
 const otherBranch = (block: number): Fault =>
   new Fault("flaky", `its block ${block} does not fit the blocks around it: a reorg, or a node on another branch`);
 
@@ -34,6 +37,7 @@ export class BlockCheck {
     this.#mode = mode;
     this.#timeline = timeline;
     this.#head = head;
+    timeline.usesHashes = mode !== "none";
   }
 
   /** Whether a call's own clock can stand in for a header. */
@@ -50,17 +54,12 @@ export class BlockCheck {
     return this.#timeline.successor(block) ?? this.#fetch(this.#rpc, block + 1);
   }
 
-  /** The block's hash according to its successor, if that has been fetched. */
-  knownHash(block: number): BlockRef["hash"] {
-    return this.#timeline.successor(block)?.parentHash ?? undefined;
-  }
-
   /**
    * Sends a call by the block's hash where that is known, since by number a node may answer from an abandoned branch.
    * A node that does not take hashes (EIP-1898) is asked by number, and must show a header with that hash.
    */
   async send<T>(block: number, callAt: (at: BlockRef) => Call<T>): Promise<T> {
-    const hash = this.knownHash(block);
+    const hash = this.#timeline.knownHash(block);
     if (!hash) return this.#rpc.call(callAt({ block }));
 
     const attempt = (byHash: boolean) => {
@@ -115,34 +114,45 @@ export class BlockCheck {
   }
 
   async #confirmHash(endpoint: Endpoint, block: number, hash: string): Promise<void> {
-    const header = await fetchHeader(this.#rpc.via(endpoint), { block });
-    if (header.hash !== hash || !this.#add(header)) throw otherBranch(block);
+    const node = this.#rpc.via(endpoint);
+    const header = await fetchHeader(node, { block });
+    const fits = header.hash === hash || (await this.#giveUpOnHashes(node, block));
+    if (!fits || !this.#timeline.add(header)) throw otherBranch(block);
   }
 
   async #fetch(rpc: RpcClient, height: number): Promise<Header> {
     try {
       return await fetchHeader(rpc, { block: height }, (header, node) =>
-        this.#add(header) ? header : asOneAttempt(this.#replaceStray(header, node)),
+        this.#timeline.add(header) ? header : asOneAttempt(this.#replaceStray(header, node)),
       );
     } catch (error) {
       const [below, above] = await fetchAroundEmptyHeight(rpc, height, error);
-      if (this.#add(above) && this.#add(below)) return above;
+      if (this.#timeline.add(above) && this.#timeline.add(below)) return above;
       throw error;
     }
   }
 
   /** The chain's own block in place of one that does not fit: the one that the successor names as its parent. */
-  async #replaceStray({ block, hash }: Header, node: RpcClient): Promise<Header> {
+  async #replaceStray(stray: Header, node: RpcClient): Promise<Header> {
+    const { block, hash } = stray;
     const child =
       this.#timeline.successor(block) ?? (await fetchHeader(node, { block: block + 1 }).catch(nullIfFailed));
-    if (child?.parentHash && child.parentHash !== hash && this.#add(child)) {
+    if (child?.parentHash && child.parentHash !== hash && this.#timeline.add(child)) {
       const header = await fetchHeader(node, { block, hash: child.parentHash }).catch(nullIfFailed);
-      if (header && this.#add(header)) return header;
+      if (header && this.#timeline.add(header)) return header;
     }
+    if ((await this.#giveUpOnHashes(node, block)) && this.#timeline.add(stray)) return stray;
     throw otherBranch(block);
   }
 
-  #add(header: Header): boolean {
-    return this.#timeline.add(this.#mode === "none" ? { ...header, parentHash: null } : header);
+  /** Stops using hashes, and says so, if an unrelated pair of blocks does not link either: the chain is made that way. */
+  async #giveUpOnHashes(node: RpcClient, near: number): Promise<boolean> {
+    const block = near > FAR_ENOUGH ? near - FAR_ENOUGH : near + FAR_ENOUGH;
+    if (this.#timeline.usesHashes && block < this.#head.block) {
+      const fetches = [block, block + 1].map((block) => fetchHeader(node, { block }).catch(nullIfFailed));
+      const [parent, child] = await Promise.all(fetches);
+      if (parent && child && parent.hash !== child.parentHash) this.#timeline.usesHashes = false;
+    }
+    return !this.#timeline.usesHashes;
   }
 }

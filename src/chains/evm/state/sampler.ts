@@ -19,7 +19,7 @@ import type { EvmSeries } from "./series.ts";
 import { Timeline } from "./timeline.ts";
 
 /** Nodes serve abandoned blocks mostly near the head, so this close to it a point is worth one more header. */
-const RECENT_BLOCKS = 20_000;
+const RECENT_BLOCKS = 16_000;
 
 /** Reads grid points below one head. A sampler, and all that it learns of the chain, lasts for one step. */
 export class Sampler {
@@ -51,7 +51,7 @@ export class Sampler {
     const { blocks } = this.#caller;
     // A read that was made by number does not count once the block's hash is known.
     const opened = new Map<string | number, OpenRead>();
-    const identify = (block: number) => blocks.knownHash(block) ?? block;
+    const identify = (block: number) => this.#timeline.knownHash(block) ?? block;
     const open = async (block: number): Promise<OpenRead> => {
       const id = identify(block);
       const read = opened.get(id) ?? (await this.#reader.open(block, this.#activeAt(block)));

@@ -80,11 +80,12 @@ export class GridStep {
 
   async run(maxPoints: number): Promise<void> {
     const { retry } = this.#step;
-    const { head: known, anchors, clockFault } = this.#state;
+    const { head: known, anchors, rereads, clockFault } = this.#state;
     const isFinalized = (anchors.at(-1)?.block ?? 0) <= (known?.finalizedBlock ?? 0);
     const isCheckDue = retry && (!isFinalized || this.#host.settings.AUDIT_POINTS > 0);
-    // New points bring new anchors, which would hide a reorg of the older ones.
-    if (isCheckDue || (this.#hasWork() && !this.#knownHeadServes())) await this.#checkForReorg();
+    // New anchors would hide a reorg under the older ones, so those are checked first.
+    const mayAddAnchors = this.#hasWork() && (!this.#knownHeadServes() || rereads.length > 0);
+    if (isCheckDue || mayAddAnchors) await this.#checkForReorg();
     if (!this.#hasWork() && !(retry && clockFault)) return;
 
     if (!this.#knownHeadServes()) this.#state = await withNewHead(this.#rpc, this.#source, this.#host, this.#state);

@@ -12,6 +12,8 @@ const differ = (a?: string | null, b?: string | null): boolean => Boolean(a && b
 
 /** The blocks whose times are known. Many searches share one, so that each probe sharpens every other's guess. */
 export class Timeline {
+  /** False on a chain whose `parentHash` is not the `hash` of the block before, and where the node is simply trusted. */
+  usesHashes = true;
   readonly #known: Header[] = [];
   #spacing: Spacing | null;
 
@@ -30,20 +32,26 @@ export class Timeline {
    */
   add(header: Header): boolean {
     const same = this.get(header.block);
-    const child = this.successor(header.block);
-    if (differ(child?.parentHash, header.hash)) return false;
+    const knownHash = this.knownHash(header.block);
+    if (differ(knownHash, header.hash)) return false;
     const agrees = same?.time === header.time && !differ(same.hash, header.hash);
-    if (same && !agrees && !(header.hash && child?.parentHash)) return false;
+    if (same && !agrees && !(header.hash && knownHash)) return false;
 
     const end = this.#firstIndex(({ block }) => block > header.block);
     let start = same ? end - 1 : end;
     const previous = this.#known[start - 1];
-    if (previous && isParent(previous.block, header) && differ(previous.hash, header.parentHash)) start--;
+    if (this.usesHashes && previous && isParent(previous.block, header) && differ(previous.hash, header.parentHash))
+      start--;
     const [before, after] = [this.#known[start - 1], this.#known[end]];
     if ((before && before.time > header.time) || (after && after.time < header.time)) return false;
     if (this.#tooClose(before, header) || this.#tooClose(header, after)) this.#spacing = null;
     this.#known.splice(start, end - start, agrees ? { ...same, ...header, hash: header.hash ?? same.hash } : header);
     return true;
+  }
+
+  /** The block's hash according to its successor, if that has been fetched. */
+  knownHash(block: number): Header["hash"] {
+    return (this.usesHashes && this.successor(block)?.parentHash) || undefined;
   }
 
   /** The header of the block that follows this one, if it has been fetched. */
