@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
-import { encodeAbiParameters, parseAbi, stringToHex, toFunctionSelector } from "viem";
+import { encodeAbiParameters, parseAbi, parseAbiParameters, stringToHex, toFunctionSelector } from "viem";
 import { beforeAll, expect, test } from "vitest";
 import { readAbi } from "../../src/cli/add/abi.ts";
 import { toSnakeCase } from "../../src/cli/add/draft.ts";
@@ -179,6 +179,44 @@ test.each(["", "contract Vault {}", '{"bytecode":"0x"}', '[{"type":"function"}]'
     expect(() => readViews(file(content))).toThrow(/--abi names .* which is not an ABI/);
   },
 );
+
+test("--abi drafts each element of an array, and keeps the contract's names readable", async () => {
+  const returns = {
+    get_balances: ["uint256[2]", [[11n, 12n]]],
+    rates: ["uint256[]", [[21n, 22n, 23n]]],
+    none: ["uint256[]", [[]]],
+    grid: [
+      "uint8[2][2]",
+      [
+        [
+          [1, 2],
+          [3, 4],
+        ],
+      ],
+    ],
+    slot0: ["uint160 sqrtPriceX96, int24[2] _ticks", [31n, [-32, 33]]],
+    pools: ["(address at, uint256 weight)[]", [[{ at: ASSET, weight: 41n }]]],
+    long: ["uint8[40]", [Array(40).fill(5)]],
+  };
+  const abi = Object.entries(returns).map(([name, [outputs]]) => `function ${name}() view returns (${outputs})`);
+  const replies = Object.entries(returns).map(([name, [outputs, values]]) => [
+    toFunctionSelector(`${name}()`),
+    encodeAbiParameters(parseAbiParameters(outputs), values),
+  ]);
+  const contracts = [{ address: VAULT, answers: Object.fromEntries(replies) }];
+  const { url } = await networks.evmNode({ chainId: 1, series: [], contracts });
+
+  const { stdout } = await add(`${VAULT} --abi ${file(abi)} --name p --rpc-url ${url}`);
+  const drafted = [...stdout.matchAll(/Now (-?\d+)\..*\n.*\n +id: "(.*)"/g)].map(([, now, id]) => `${id} ${now}`);
+  expect(drafted).toEqual([
+    ...["p.get_balances.0 11", "p.get_balances.1 12", "p.rates.0 21", "p.rates.1 22", "p.rates.2 23"],
+    ...["p.grid.0.0 1", "p.grid.0.1 2", "p.grid.1.0 3", "p.grid.1.1 4"],
+    ...["p.slot0.sqrt_price_x96 31", "p.slot0.ticks.0 -32", "p.slot0.ticks.1 33", "p.pools.0.weight 41"],
+    ...Array.from({ length: 32 }, (_, index) => `p.long.${index} 5`),
+  ]);
+  expect(stdout).toMatch(/Left out, as its list is empty now.*function none/);
+  expect(stdout).toMatch(/Left out, as only a list's first 32 elements.*function long/);
+});
 
 test.each([
   ["feeGrowthGlobal0X128", "fee_growth_global0_x128"],
