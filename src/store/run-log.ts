@@ -8,7 +8,7 @@ export type Run = typeof runs.$inferSelect;
 const RUNS_KEPT = 1_000;
 
 export function logRun(run: Omit<Run, "number">): Write[] {
-  return [insert(runs, [run]), remove(runs, lte(runs.number, sql`(SELECT max(number) FROM runs) - ${RUNS_KEPT}`))];
+  return [insert(runs, [run]), remove(runs, lte(runs.number, sql`(SELECT max(number) FROM ${runs}) - ${RUNS_KEPT}`))];
 }
 
 export function recentRuns(db: Database, limit: number): Promise<Run[]> {
