@@ -17,7 +17,8 @@ interface Registry {
 }
 
 function reportRegistry(flags: TargetFlags, { sources, markets, series }: Registry): void {
-  const listed = series.map(({ id, source, ...rest }) => ({ series_id: id, chain: source, ...rest }));
+  // The JSON has exactly the fields that loop-indexer printed.
+  const listed = series.map(({ id, source, output: _, ...rest }) => ({ series_id: id, chain: source, ...rest }));
   const marketRows = markets.map((one) => [
     one.id,
     one.name,
