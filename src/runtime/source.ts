@@ -120,6 +120,8 @@ export interface Host {
   count: Count;
   /** What the step under way has left of its budget. */
   meter: Meter;
+  /** For what is too large for the database. Name an object by its content, since a put is not part of a commit. */
+  bucket: R2Bucket;
 }
 
 /** Adds to a counter that `/metrics` shows as `tidemark_<name>_total`, labelled with the source too. */

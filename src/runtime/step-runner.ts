@@ -118,6 +118,7 @@ export class StepRunner {
       count: this.#activity.count,
       memory: this.#memory,
       meter: this.#meter,
+      bucket: env.FILES,
     };
   }
 

@@ -62,7 +62,7 @@ async function plan({ participant, tables, scope }: Ledger, reason: string, { st
 async function append(step: CantonStep, events: LedgerEvent[], rows?: RowCache) {
   step.log.assignKeys(events, step.state.lastKey);
   const changes = { lastKey: step.state.lastKey + events.length };
-  return { changes, writes: [step.log.append(events), ...(await step.project(events, rows))] };
+  return { changes, writes: [...(await step.log.append(events)), ...(await step.project(events, rows))] };
 }
 
 async function snapshot(

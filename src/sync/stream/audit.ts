@@ -3,7 +3,6 @@ import { BudgetSpentError, messageOf, OutageError, PlatformLimitError, RefusedEr
 import { between, intersect, type Range, type Ranges, size, subtract, union } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
-import { sameEvents } from "./backfill.ts";
 import { coverageBehindCursor, type Wanted } from "./coverage.ts";
 import {
   type AuditPiece,
@@ -22,6 +21,7 @@ import {
   unionSubjects,
   withoutSubjects,
 } from "./findings.ts";
+import { LostEventsError } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
 import type { AuditJob, StreamState } from "./stream-state.ts";
@@ -110,7 +110,7 @@ export async function compareLog<Event, State extends StreamState>(
     const theirs = Map.groupBy(events, (event) => log.position(event));
     const positions = uniq([...ours.keys(), ...theirs.keys()]);
     const mismatches = positions
-      .filter((number) => !sameEvents(log, ours.get(number) ?? [], theirs.get(number) ?? []))
+      .filter((number) => !log.same(ours.get(number) ?? [], theirs.get(number) ?? []))
       .map((number) => ({ kind, number, text: `${kind} ${number}: its stored events differ from the network's` }));
     const compared = { [kind]: between(from, cursor + 1) };
     return { findings: { checked: Math.max(1, positions.length), compared, mismatches }, until: cursor + 1 };
@@ -133,7 +133,7 @@ async function auditLog<Event, State extends StreamState>(
 
 /** A failure of our own side says nothing of upstream. It ends the step, and the next one repeats the piece. */
 const isOurFailure = (error: unknown): boolean =>
-  [BudgetSpentError, PlatformLimitError, FencedError, StoreError].some((type) => error instanceof type);
+  [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError].some((type) => error instanceof type);
 
 async function auditPiece<Event, State extends StreamState>(step: StreamStep<Event, State>, queued: AuditJob) {
   const { driver, definition, host } = step;

@@ -1,12 +1,9 @@
 // Reading behind the cursor: the history of an added filter or an earlier start, and what an operator wants read again.
-import { getTableColumns } from "drizzle-orm";
-import { isEqual, sortBy } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
-import { between, type Range, subtract, union } from "../../core/ranges.ts";
-import type { Row } from "../../store/table.ts";
+import { between, contains, type Range, subtract, union } from "../../core/ranges.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
-import { HistoryGoneError, type StreamStep } from "./definition.ts";
-import type { EventLog } from "./event-log.ts";
+import { HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
+import { readLimit } from "./event-log.ts";
 import { withoutSubjects } from "./findings.ts";
 import { readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
@@ -15,41 +12,44 @@ import { newRebuild, outdated, type StreamState } from "./stream-state.ts";
 /** New positions wait while old ones are read, so a turn is short. */
 const TURN_MS = 2_000;
 
-/** Whether two lists hold the same events in every stored field but the key. */
-export function sameEvents<Event>(log: EventLog<Event>, a: readonly Event[], b: readonly Event[]): boolean {
-  const { table, position } = log.definition;
-  const fields = Object.keys(getTableColumns(table)).filter((field) => field === position || field !== log.keyField);
-  const cells = (events: readonly Event[]) =>
-    events.map((event) => fields.map((field) => (event as Row)[field] ?? null));
-  return isEqual(cells(a), cells(b));
-}
-
-/** Replaces the filters' stored events in the first part of the range by upstream's. Other filters keep theirs. */
-async function replaceSome<Event, State extends StreamState>(
+/** Commits the part of the page from `from` on that one read of the stored events covers. Gives where it ends. */
+async function replaceSlice<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
-  { range: [from, to], filters, reread }: Backfill,
-): Promise<void> {
-  const { log, definition } = step;
-  const page = await readRange(step, { cursor: from - 1, hash: null }, to - 1, filters);
-  const done: Range = [from, page.cursor + 1];
-  const stored = await log.readPositions(step.db, done);
-
-  const { filter, position, order = position } = log.definition;
-  const others = filter ? stored.filter((event) => !filters.includes(event[filter] as string)) : [];
-  const events = sortBy([...others, ...page.events] as Row[], [position, order]) as Event[];
-  const differs = !sameEvents(log, stored, events);
+  { filters, reread }: Backfill,
+  page: Page<Event, State>,
+  from: number,
+): Promise<number> {
+  const { db, log, definition, driver } = step;
+  const { events: stored, until } = await log.readPositions(db, [from, page.cursor + 1], readLimit(step.budget));
+  const done: Range = [from, until];
+  const fresh = page.events.filter((event) => contains([done], log.position(event)));
+  const events = log.merge(stored, fresh, filters);
+  const differs = !log.same(stored, events);
   log.assignKeys(events, log.keyAfter(from - 1));
+  const writes = differs ? await log.replace(db, log.keyAfter(from - 1), log.keyAfter(until - 1), events) : [];
 
   const { state } = step;
   const changes: Partial<StreamState> = {
-    coverage: withCoverage(state, filters, done),
+    coverage: withCoverage(state, step.wanted, filters, done),
     rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
   };
   if (state.audit && reread) {
     changes.audit = withoutSubjects(state.audit, { [definition.unit ?? "position"]: [done] });
   }
-  await step.commit(changes, differs ? [log.removePositions(done), log.append(events)] : []);
+  await step.commit(changes, [...writes, ...(driver.writesFor?.(fresh, step) ?? [])]);
+  return until;
+}
+
+/** Replaces the filters' stored events in the first part of the range by upstream's. Other filters keep theirs. */
+async function replaceSome<Event, State extends StreamState>(step: StreamStep<Event, State>, next: Backfill) {
+  let [from, to] = next.range;
+  const page = await readRange(step, { cursor: from - 1, hash: null }, to - 1, next.filters);
+  // A page of a quiet filter can span more events of the others than fit in memory.
+  for (const _ of affordablePieces(step.host.meter)) {
+    from = await replaceSlice(step, next, page, from);
+    if (from > page.cursor) return;
+  }
 }
 
 /** Stored events are worth more than none, so they stay. What was never read stays missing, and is tried again. */

@@ -2,7 +2,15 @@ import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
 import { intersect, type Range, subtract, union } from "../../core/ranges.ts";
 import { planAudit, storedPart } from "./audit.ts";
-import { coverageBehindCursor, filterCoverage, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
+import {
+  boundsOf,
+  coverageBehindCursor,
+  filterCoverage,
+  lossesWithin,
+  skipTo,
+  type Wanted,
+  withLoss,
+} from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
 import { ALL_NUMBERS, withoutSubjects } from "./findings.ts";
 import { newRebuild, type StreamState } from "./stream-state.ts";
@@ -18,7 +26,7 @@ function accept<State extends StreamState>(
   const disputed = intersect(before.audit?.wrong[unit] ?? [], [range]);
   let state = before;
   for (const filter of wanted.filters) {
-    const missing = intersect(filterCoverage(before, wanted.start, filter).missing, [range]);
+    const missing = intersect(filterCoverage(before, boundsOf(wanted, filter), filter).missing, [range]);
     for (const gap of union(missing, disputed)) state = withLoss(state, { range: gap, reason, at, filters: [filter] });
   }
   const next = Math.min(range[1], (state.head ?? 0) + 1);
@@ -35,7 +43,7 @@ function accept<State extends StreamState>(
 }
 
 function unaccept<State extends StreamState>(state: State, wanted: Wanted, range: Range): State {
-  const lost = wanted.filters.flatMap((filter) => filterCoverage(state, wanted.start, filter).lost);
+  const lost = wanted.filters.flatMap((filter) => filterCoverage(state, boundsOf(wanted, filter), filter).lost);
   if (intersect(union(lost), [range]).length === 0)
     throw new RefusedError("Nothing in that range was accepted as lost.");
   return { ...state, lost: lossesWithin(state.lost, subtract(ALL_NUMBERS, [range])) };

@@ -10,6 +10,8 @@ export interface Wanted {
   start: number;
   /** Parts of upstream that can be read apart, such as contracts. */
   filters: readonly string[];
+  /** The positions wanted of each filter, where they are not all from `start` on. */
+  bounds?: Record<string, Range>;
 }
 
 /** The one filter of a stream that cannot be read in parts. */
@@ -19,17 +21,20 @@ function lostRanges({ lost }: StreamState, filter: string): Ranges {
   return union(lost.filter(({ filters }) => filters?.includes(filter) ?? true).map(({ range }) => range));
 }
 
-/** One filter's coverage up to the cursor. A later `start` gives up nothing that was read, and hides no hole in it. */
-export function filterCoverage(state: StreamState, start: number, filter: string): Coverage {
+/** One filter's coverage up to the cursor, within its bounds. A later bare `start` hides no hole in what was read. */
+export function filterCoverage(state: StreamState, start: number | Range, filter: string): Coverage {
   const stored = state.coverage[filter] ?? [];
-  const wanted = between(Math.min(start, stored[0]?.[0] ?? start), state.cursor + 1);
+  const [from, to] = typeof start === "number" ? [Math.min(start, stored[0]?.[0] ?? start), Infinity] : start;
+  const wanted = between(from, Math.min(to, state.cursor + 1));
   const lost = intersect(subtract(lostRanges(state, filter), stored), wanted);
   return { stored, lost, missing: subtract(wanted, union(stored, lost)) };
 }
 
+export const boundsOf = ({ start, bounds }: Wanted, filter: string): number | Range => bounds?.[filter] ?? start;
+
 /** Coverage up to the cursor. A position counts as stored only if no wanted filter lacks it. */
-export function coverageBehindCursor(state: StreamState, { start, filters }: Wanted): Coverage {
-  const each = filters.map((filter) => filterCoverage(state, start, filter));
+export function coverageBehindCursor(state: StreamState, wanted: Wanted): Coverage {
+  const each = wanted.filters.map((filter) => filterCoverage(state, boundsOf(wanted, filter), filter));
   const missing = union(...each.map((coverage) => coverage.missing));
   const lost = subtract(union(...each.map((coverage) => coverage.lost)), missing);
   const stored = subtract(union(...each.map((coverage) => coverage.stored)), union(missing, lost));
@@ -52,7 +57,7 @@ export interface Backfill {
 /** The oldest range behind the cursor that is still to read. What is missing comes before any reread. */
 export function nextBackfill(state: StreamState, wanted: Wanted): Backfill | null {
   const gaps = wanted.filters.flatMap((filter) => {
-    const [range] = subtract(filterCoverage(state, wanted.start, filter).missing, state.postponed);
+    const [range] = subtract(filterCoverage(state, boundsOf(wanted, filter), filter).missing, state.postponed);
     return range ? [{ filter, range }] : [];
   });
   // Oldest first, since upstream drops its history from that end.
@@ -65,8 +70,16 @@ export function nextBackfill(state: StreamState, wanted: Wanted): Backfill | nul
 }
 
 /** The coverage once the range has been read for the filters. */
-export function withCoverage(state: StreamState, filters: readonly string[], range: Range): StreamState["coverage"] {
-  const added = filters.map((filter) => [filter, union(state.coverage[filter] ?? [], [range])]);
+export function withCoverage(
+  state: StreamState,
+  { bounds }: Wanted,
+  filters: readonly string[],
+  range: Range,
+): StreamState["coverage"] {
+  const added = filters.map((filter) => {
+    const read = intersect([range], [bounds?.[filter] ?? range]);
+    return [filter, union(state.coverage[filter] ?? [], read)];
+  });
   return { ...state.coverage, ...Object.fromEntries(added) };
 }
 

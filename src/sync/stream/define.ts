@@ -6,12 +6,13 @@ import type { Source } from "../../runtime/source.ts";
 import { applyStreamCommand } from "./commands.ts";
 import { EVERYTHING, type Wanted } from "./coverage.ts";
 import type { FeedDefinition, StreamDefinition } from "./definition.ts";
-import { EventLog } from "./event-log.ts";
+import type { EventLog } from "./event-log.ts";
 import { logFeed } from "./feed.ts";
 import { tablesVersion } from "./rebuild.ts";
 import { streamStatus } from "./status.ts";
 import { type OpenStream, StreamRunner } from "./step.ts";
 import { emptyState, NO_PROJECTION, type StreamState } from "./stream-state.ts";
+import { TableLog } from "./table-log.ts";
 import { undoLog } from "./undo-table.ts";
 import { type StreamStateV1, upgradeStreamState } from "./upgrade.ts";
 
@@ -46,18 +47,26 @@ export function defineStream<Event, State extends StreamState = StreamState>(
   definition: StreamDefinition<Event, State>,
 ): StreamSource<Event, State> {
   const { id, identity, endpointVariables, projection, unit = "position" } = definition;
-  const wanted: Wanted = { start: definition.start ?? 1, filters: uniq(definition.filters ?? [EVERYTHING]) };
-  if (definition.filters && !(definition.log.filter && definition.log.order)) {
+  const filters = uniq(definition.filters ?? [EVERYTHING]);
+  if (definition.filters && !definition.log.merge && !(definition.log.filter && definition.log.order)) {
     throw new ConfigError(`${id} has filters, so its log must name a filter field and an order field.`);
   }
 
-  function view(stored: State | null, sourceNumber: number) {
-    const fresh = { ...emptyState(wanted.start), ...definition.initialState } as State;
+  /** The stored state under today's config, and what that config wants. */
+  function current(stored: State | null): { state: State; wanted: Wanted } {
+    const state = { ...emptyState(1), ...definition.initialState, ...stored } as State;
+    const bounds = definition.bounds?.(state);
+    const start = bounds ? Math.min(...Object.values(bounds).map(([from]) => from)) : (definition.start ?? 1);
     // Until something has been read or given up on, the cursor only stands for the start, which may have been corrected.
-    const hasBegun = stored && (stored.lost.length > 0 || Object.values(stored.coverage).flat().length > 0);
-    const state = { ...fresh, ...stored, ...(!hasBegun && { cursor: fresh.cursor }) };
-    const unwanted = difference(Object.keys(state.coverage), wanted.filters);
-    return { state, log: new EventLog(definition.log, sourceNumber, unwanted) };
+    const hasBegun = state.lost.length > 0 || Object.values(state.coverage).flat().length > 0;
+    return { state: hasBegun ? state : { ...state, cursor: start - 1 }, wanted: { start, filters, bounds } };
+  }
+
+  function view(stored: State | null, sourceNumber: number, bucket?: R2Bucket) {
+    const { state, wanted } = current(stored);
+    const unwanted = difference(Object.keys(state.coverage), filters);
+    const log = definition.log.open?.(sourceNumber, bucket) ?? new TableLog(definition.log, sourceNumber, unwanted);
+    return { state, wanted, log };
   }
 
   return {
@@ -77,7 +86,7 @@ export function defineStream<Event, State extends StreamState = StreamState>(
     formerId: definition.formerId,
     stateVersion: 2,
     upgradeState(old) {
-      const state = upgradeStreamState(old as StreamStateV1, wanted.filters, () => ({ kind: unit, number: 0 }));
+      const state = upgradeStreamState(old as StreamStateV1, filters, () => ({ kind: unit, number: 0 }));
       return { ...state, ...definition.initialState, tablesVersion: NO_PROJECTION } as State;
     },
     feed: logFeed(definition.feed ?? defaultFeed(definition), view),
@@ -89,13 +98,14 @@ export function defineStream<Event, State extends StreamState = StreamState>(
     },
 
     syncStatus(stored) {
-      const { state } = view(stored, 0);
+      const { state, wanted } = current(stored);
       const status = streamStatus(state, wanted, unit);
       return definition.syncStatus?.(status, state) ?? status;
     },
 
     applyCommand(stored, command, { now }) {
-      const state = { ...view(stored, 0).state, notice: null, postponed: [] };
+      const { state: before, wanted } = current(stored);
+      const state = { ...before, notice: null, postponed: [] };
       const standard = () => applyStreamCommand(definition, wanted, state, command, now);
       return definition.applyCommand?.(state, command, standard, now) ?? standard();
     },
@@ -109,12 +119,11 @@ export function defineStream<Event, State extends StreamState = StreamState>(
             definition,
             driver,
             host,
-            wanted,
-            version: await tablesVersion(definition, wanted),
+            version: await tablesVersion(definition, filters),
             wasRebuilding: false,
+            commitsSinceCompaction: 0,
           };
-          const { state, log } = view(step.state, step.number);
-          return new StreamRunner(stream, step, state, log).run();
+          return new StreamRunner(stream, step, view(step.state, step.number, host.bucket)).run();
         },
       };
     },

@@ -9,7 +9,7 @@ import type { Database } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import type { Table } from "../../store/table.ts";
-import type { Write } from "../../store/write.ts";
+import type { RowWrite, Write } from "../../store/write.ts";
 import type { Wanted } from "./coverage.ts";
 import type { EventLog, LogDefinition } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
@@ -36,6 +36,8 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
   start?: number;
   /** Parts of upstream that can be read apart, such as contracts. One that is added has only its own history read. */
   filters?: readonly string[];
+  /** Pure: the positions wanted of each filter, where they are not all from `start` on. */
+  bounds?(state: State): Record<string, Range>;
   log: LogDefinition<Event>;
   projection?: Projection<Event>;
   /** Further tables that the driver writes. A rebuild leaves them alone. */
@@ -46,6 +48,9 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
   exported?: boolean;
   /** What `/v1/stream` sends of each event. By default its row, under the topic `events`. */
   feed?: FeedDefinition<Event>;
+
+  /** Pure: further writes for a commit that changes the live tables, such as an entry in a log of changes. */
+  recordChange?(change: TablesChange, step: StreamStep<Event, State>): Write[];
 
   /** The fields that the driver adds to the state, as they are at first. */
   initialState?: Omit<State, keyof StreamState>;
@@ -58,6 +63,16 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
 
   /** Called once in the life of the source's object. */
   open(host: Host): Driver<Event, State>;
+}
+
+export interface TablesChange {
+  cause: "page" | "rollback" | "rebuild";
+  /** The cursor before the commit, and after it. */
+  from: number;
+  to: number;
+  head: number | null;
+  /** The changes to rows, or null if the tables are, or will be, replaced whole. */
+  writes: readonly RowWrite[] | null;
 }
 
 export type AuditTrigger = { cause: "cycle" | "rebuild" } | { cause: "command"; range?: Range; sample?: number };
@@ -77,6 +92,10 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   admit?(events: Event[], rows: RowCache): Promise<Event[]>;
   /** The stored events that a rebuild projects next, if they need checking or adding to. None means that it is done. */
   readStored?(after: Checkpoint, throughKey: number, step: StreamStep<Event, State>): Promise<Event[]>;
+  /** The writes that take the driver's own tables back to the checkpoint, after a reorg. */
+  rollBack?(to: Checkpoint, step: StreamStep<Event, State>): Write[];
+  /** The writes to the driver's own tables that go with these events, at the head or behind the cursor. */
+  writesFor?(events: readonly Event[], step: StreamStep<Event, State>): Write[];
   /** Wraps `step.follow`, to poll in another way or to do work of its own before or after. */
   follow?(step: StreamStep<Event, State>): Promise<StepResult>;
   /** Does one piece of an audit. By default, `step.compareLog` over the job's positions. */
@@ -130,13 +149,24 @@ export interface Projection<Event> {
   version: unknown;
   /** Its own alone. */
   tables: readonly Table[];
-  /** Takes whole batches, in order, and may be given the same events again. Throws `EventError` for a bad one. */
-  project(events: readonly Event[], rows: RowCache, context: ProjectionContext): void | Promise<void>;
+  /**
+   * Takes whole batches, in order, and may be given the same events again. Throws `EventError` for a bad one.
+   * If the step's budget runs low, it may stop at the end of a batch and return how many events it has applied.
+   */
+  project(events: readonly Event[], rows: RowCache, context: ProjectionContext): Applied | Promise<Applied>;
 }
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a projection that always applies every event returns nothing
+type Applied = number | void;
 
 export interface ProjectionContext {
   /** The positions whose events were not all read. */
   gaps: Ranges;
+  host: Host;
+  /** The source's number in the database. */
+  number: number;
+  /** Add to it what is to be committed with the rows but outlasts a rebuild, such as answers from upstream. */
+  writes: Write[];
 }
 
 /** The event cannot be stored. The batches before it are committed, and the source then halts. */

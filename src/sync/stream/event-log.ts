@@ -1,10 +1,10 @@
-import { and, between, desc, getTableColumns, gt, isNotNull, lte, max, not, type SQL, sql } from "drizzle-orm";
-import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
-import { ConfigError, HaltError } from "../../core/errors.ts";
+import { isEqual, sortBy } from "es-toolkit";
+import { HaltError } from "../../core/errors.ts";
+import type { Budget } from "../../core/meter.ts";
 import type { Range } from "../../core/ranges.ts";
-import { type Database, inList } from "../../store/database.ts";
-import { primaryKeyFields, type Row, type Table } from "../../store/table.ts";
-import { type RowWrite, remove, upsert } from "../../store/write.ts";
+import type { Database } from "../../store/database.ts";
+import type { Row, Table } from "../../store/table.ts";
+import type { Write } from "../../store/write.ts";
 import type { Checkpoint } from "./stream-state.ts";
 
 type Field<Event> = keyof Event & string;
@@ -36,6 +36,13 @@ export interface LogDefinition<Event> {
   text?: Field<Event>;
   /** In Unix seconds. */
   time?(event: Event): number | null;
+  /**
+   * In place of `filter` and `order`, for events that can belong to several filters: the events of some positions,
+   * in order, once `fresh` has replaced what was stored for `filters`.
+   */
+  merge?(stored: readonly Event[], fresh: readonly Event[], filters: readonly string[]): Event[];
+  /** Keeps the events in some other way than a row each. See `segmentLog`. */
+  open?(sourceNumber: number, bucket: R2Bucket | undefined): EventLog<Event>;
 }
 
 export interface ReadLimit {
@@ -44,34 +51,90 @@ export interface ReadLimit {
   bytes: number;
 }
 
-/** One source's rows of its log. Keys here leave out the source's own part. */
-export class EventLog<Event> {
+/** The store no longer has events that the log lists. Once `writes` have struck them off, they can be read again. */
+export class LostEventsError extends Error {
+  override name = "LostEventsError";
+  readonly range: Range;
+  readonly writes: Write[];
+
+  constructor(range: Range, writes: Write[]) {
+    super(`The stored events from ${range[0]} to ${range[1] - 1} are gone, and are being read again.`);
+    this.range = range;
+    this.writes = writes;
+  }
+}
+
+/** The most that a usual event takes in memory: as text, decoded, and as rows. */
+const BYTES_PER_EVENT = 5_000;
+
+export function readLimit({ bytes }: Budget): ReadLimit {
+  return { events: Math.ceil(bytes / BYTES_PER_EVENT), bytes: bytes / 4 };
+}
+
+/** One source's events, in the order of their keys. Keys here leave out the source's own part. */
+export abstract class EventLog<Event> {
   readonly definition: LogDefinition<Event>;
   readonly keyField: string;
-  readonly #columns: Record<string, SQLiteColumn>;
-  readonly #keysPerPosition: number;
-  readonly #base: number;
-  readonly #unwanted: readonly string[];
+  protected readonly keysPerPosition: number;
+  /** What the source adds to its keys. */
+  protected readonly base: number;
 
-  /** @param unwanted Filters that have left the config. Their events are kept, and no read returns them. */
-  constructor(definition: LogDefinition<Event>, sourceNumber: number, unwanted: readonly string[] = []) {
-    const { table, keysPerPosition = 1, keysPerSource = 0 } = definition;
-    const [keyField, ...more] = primaryKeyFields(table);
-    if (!keyField || more.length > 0) throw new ConfigError("The table of a log needs one integer as its primary key.");
+  constructor(definition: LogDefinition<Event>, keyField: string, base = 0) {
     this.definition = definition;
     this.keyField = keyField;
-    this.#columns = getTableColumns(table);
-    this.#keysPerPosition = keysPerPosition;
-    this.#base = sourceNumber * keysPerSource;
-    this.#unwanted = unwanted;
-    if (!Number.isSafeInteger(this.#base + keysPerSource)) {
-      const most = Math.floor(Number.MAX_SAFE_INTEGER / keysPerSource) - 1;
-      throw new HaltError(`A source of this kind has to be among the first ${most} sources of its database.`);
-    }
+    this.keysPerPosition = definition.keysPerPosition ?? 1;
+    this.base = base;
+  }
+
+  /** Oldest first, after one key and up to another. */
+  abstract read(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]>;
+
+  /** As `read`, but it ends with a whole batch, and goes past the limit for one that is larger. */
+  abstract readBatches(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]>;
+
+  /** Every event, whatever its filter, of the range's positions before `until`. Not for keys that count up. */
+  abstract readPositions(db: Database, range: Range, limit: ReadLimit): Promise<{ events: Event[]; until: number }>;
+
+  /** The last event of the newest batch that ends at or before the position. */
+  abstract lastAt(db: Database, position: number): Promise<Event | undefined>;
+
+  /** The newest event with that key or a lower one. */
+  abstract lastUpTo(db: Database, key: number): Promise<Event | undefined>;
+
+  /** Adds events that follow all that are stored. */
+  abstract append(events: readonly Event[]): Promise<Write[]>;
+
+  /** Puts the events in the place of those stored after one key and up to another. */
+  abstract replace(db: Database, after: number, through: number, events: readonly Event[]): Promise<Write[]>;
+
+  /** Some writes that make the events up to a final position cheaper to keep. None if there is nothing to gain. */
+  async compact(_db: Database, _finalized: number): Promise<Write[]> {
+    return [];
+  }
+
+  /** The fields of the event that are stored. */
+  protected abstract storedFields(event: Event): string[];
+
+  /** Whether two lists hold the same events, whatever their keys. */
+  same(a: readonly Event[], b: readonly Event[]): boolean {
+    const isKey = (field: string) => field === this.keyField && field !== this.definition.position;
+    const agree = (one: Row, other: Row) =>
+      this.storedFields(one as Event).every(
+        (field) => isKey(field) || isEqual(one[field] ?? null, other[field] ?? null),
+      );
+    return a.length === b.length && a.every((event, index) => agree(event as Row, b[index] as Row));
+  }
+
+  /** The events of some positions, in order, once `fresh` has replaced what was stored for the filters. */
+  merge(stored: readonly Event[], fresh: readonly Event[], filters: readonly string[]): Event[] {
+    const { merge, filter, position, order = position } = this.definition;
+    if (merge) return merge(stored, fresh, filters);
+    const others = filter ? stored.filter((event) => !filters.includes(event[filter] as string)) : [];
+    return sortBy([...others, ...fresh] as Row[], [position, order]) as Event[];
   }
 
   key(event: Event): number {
-    return ((event as Row)[this.keyField] as number) - this.#base;
+    return ((event as Row)[this.keyField] as number) - this.base;
   }
 
   position(event: Event): number {
@@ -80,12 +143,12 @@ export class EventLog<Event> {
 
   /** No event up to the checkpoint has a higher key, and no later one has a key so low. */
   endKey({ cursor, lastKey }: Checkpoint): number {
-    return this.#keysPerPosition === 0 ? lastKey : this.keyAfter(cursor);
+    return this.keysPerPosition === 0 ? lastKey : this.keyAfter(cursor);
   }
 
   /** The highest key that an event of the position can have. */
   keyAfter(position: number): number {
-    return (position + 1) * this.#keysPerPosition - 1;
+    return (position + 1) * this.keysPerPosition - 1;
   }
 
   /** The checkpoint just after the event. What the event does not tell is taken from `before`. */
@@ -106,11 +169,11 @@ export class EventLog<Event> {
     let key = lastKey;
     for (const event of events) {
       const position = this.position(event);
-      key = Math.max(key + 1, position * this.#keysPerPosition);
-      if (this.#keysPerPosition > 0 && key > this.keyAfter(position)) {
-        throw new HaltError(`Position ${position} is out of order, or has over ${this.#keysPerPosition} events.`);
+      key = Math.max(key + 1, position * this.keysPerPosition);
+      if (this.keysPerPosition > 0 && key > this.keyAfter(position)) {
+        throw new HaltError(`Position ${position} is out of order, or has over ${this.keysPerPosition} events.`);
       }
-      (event as Row)[this.keyField] = this.#base + key;
+      (event as Row)[this.keyField] = this.base + key;
     }
   }
 
@@ -120,100 +183,5 @@ export class EventLog<Event> {
     const position = this.position(events[index] as Event);
     const endsBatch = (event: Event) => (batchEnd ? event[batchEnd] !== null : this.position(event) !== position);
     return events.slice(0, events.slice(0, index).findLastIndex(endsBatch) + 1);
-  }
-
-  /** Oldest first, after one key and up to another. */
-  async read(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
-    const { table, text } = this.definition;
-    const key = this.#column(this.keyField);
-    const wanted = and(this.#keys(after, through), this.#isWanted());
-    const select = (where: SQL | undefined) => db.select().from(table).where(where).orderBy(key).limit(limit.events);
-    if (!text) return (await select(wanted)) as Event[];
-
-    const bytes = sql<number>`sum(length(${this.#column(text)})) OVER (ORDER BY ${key})`;
-    const bytesBefore = sql<number>`${bytes} - length(${this.#column(text)})`.as("bytes_before");
-    const sizes = db
-      .select({ key, bytesBefore })
-      .from(table)
-      .where(wanted)
-      .orderBy(key)
-      .limit(limit.events)
-      .as("sizes");
-    const lastFitting = db
-      .select({ key: max(sizes.key) })
-      .from(sizes)
-      .where(lte(sizes.bytesBefore, limit.bytes));
-    return (await select(and(gt(key, this.#base + after), lte(key, lastFitting), this.#isWanted()))) as Event[];
-  }
-
-  /** As `read`, but it ends with a whole batch, and goes past the limit for one that is larger. */
-  async readBatches(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
-    const events = await this.read(db, after, through, limit);
-    const last = events.at(-1);
-    if (!last || this.key(last) === through) return events;
-    const whole = this.batchesBefore(events, events.length - 1);
-    if (whole.length > 0) return whole;
-
-    const larger = { events: limit.events * 2, bytes: limit.bytes * 2 };
-    const mayBeCut = events.length === limit.events || this.definition.text;
-    const [next] = mayBeCut ? await this.read(db, this.key(last), through, { events: 1, bytes: 0 }) : [];
-    return next ? this.readBatches(db, after, through, larger) : events;
-  }
-
-  /** Every event of the positions, whatever its filter. Not for a log whose keys count up. */
-  async readPositions(db: Database, range: Range): Promise<Event[]> {
-    const rows = db.select().from(this.definition.table).where(this.#positions(range));
-    return (await rows.orderBy(this.#column(this.keyField))) as Event[];
-  }
-
-  /** The last event of the newest batch that ends at or before the position. */
-  lastAt(db: Database, position: number): Promise<Event | undefined> {
-    const { batchEnd } = this.definition;
-    const inTime =
-      this.#keysPerPosition > 0
-        ? this.#positions([0, position + 1])
-        : lte(this.#column(this.definition.position), position);
-    return this.#last(db, and(inTime, batchEnd && isNotNull(this.#column(batchEnd))));
-  }
-
-  /** The newest event with that key or a lower one. */
-  lastUpTo(db: Database, key: number): Promise<Event | undefined> {
-    return this.#last(db, this.#keys(-1, key));
-  }
-
-  append(events: readonly Event[]): RowWrite {
-    return upsert(this.definition.table, events as Row[]);
-  }
-
-  removePositions(range: Range): RowWrite {
-    return remove(this.definition.table, this.#positions(range));
-  }
-
-  /** Deletes the events after one key and up to another. */
-  removeKeys(after: number, through: number): RowWrite {
-    return remove(this.definition.table, this.#keys(after, through));
-  }
-
-  async #last(db: Database, where: SQL | undefined): Promise<Event | undefined> {
-    const rows = db.select().from(this.definition.table).where(and(where, this.#isWanted()));
-    const [event] = await rows.orderBy(desc(this.#column(this.keyField))).limit(1);
-    return event as Event | undefined;
-  }
-
-  #column(field: string): SQLiteColumn {
-    return this.#columns[field] as SQLiteColumn;
-  }
-
-  #keys(after: number, through: number): SQL {
-    return between(this.#column(this.keyField), this.#base + after + 1, this.#base + through);
-  }
-
-  #positions([from, to]: Range): SQL {
-    return this.#keys(this.keyAfter(from - 1), this.keyAfter(to - 1));
-  }
-
-  #isWanted(): SQL | undefined {
-    const { filter } = this.definition;
-    return filter && this.#unwanted.length > 0 ? not(inList(this.#column(filter), this.#unwanted)) : undefined;
   }
 }

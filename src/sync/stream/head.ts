@@ -1,7 +1,7 @@
 import { HaltError } from "../../core/errors.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { StepResult } from "../../runtime/source.ts";
-import { hasEffect, type Write } from "../../store/write.ts";
+import { hasEffect } from "../../store/write.ts";
 import { withCoverage } from "./coverage.ts";
 import type { FollowOptions, Page, Reorg, StreamStep } from "./definition.ts";
 import { ingest } from "./ingest.ts";
@@ -35,24 +35,25 @@ async function commitPage<Event, State extends StreamState>(
   confirmEverySeconds: number,
 ): Promise<string | undefined> {
   const { state: before, definition, log, wanted } = step;
-  const { events, rows, checkpoint, halt } = await ingest(
-    step,
-    page,
-    before,
-    before.tables === "current" ? step.db : null,
-  );
+  const projected = before.tables === "current";
+  const { events, rows, writes, checkpoint, halt } = await ingest(step, page, before, projected ? step.db : null);
   const confirmed = confirmation(before, checkpoint.cursor, page);
-
-  const rowWrites = rows.writes();
-  const writes: Write[] = [log.append(events), ...rowWrites];
-  if (definition.reorgs) writes.push(...(await undoWrites(step, rows, checkpoint.cursor, page.finalized ?? -1)));
-
   const moved = checkpoint.cursor !== before.cursor || page.head !== before.head;
   const reconfirmed = (confirmed.confirmedAt ?? 0) - (before.confirmedAt ?? 0) >= confirmEverySeconds;
-  if (!moved && !reconfirmed && !halt) return undefined;
+  if (!moved && !reconfirmed && !halt && !hasEffect(writes)) return undefined;
 
-  const coverage = withCoverage(before, wanted.filters, [before.cursor + 1, checkpoint.cursor + 1]);
-  const changes = { ...checkpoint, ...confirmed, coverage, ...(!halt && page.changes) };
+  const rowWrites = rows.writes();
+  const finalized = definition.reorgs ? (page.finalized ?? before.finalized ?? -1) : null;
+  writes.push(...(await log.append(events)), ...rowWrites);
+  if (finalized !== null) writes.push(...(await undoWrites(step, rows, checkpoint.cursor, finalized)));
+  if (rowWrites.length > 0) {
+    const change = { from: before.cursor, to: checkpoint.cursor, head: page.head, writes: rowWrites };
+    writes.push(...(definition.recordChange?.({ cause: "page", ...change }, step) ?? []));
+  }
+
+  const coverage = withCoverage(before, wanted, wanted.filters, [before.cursor + 1, checkpoint.cursor + 1]);
+  const whole = !halt && checkpoint.cursor === page.cursor;
+  const changes = { ...checkpoint, ...confirmed, finalized, coverage, ...(whole && page.changes) };
   const firstTime = log.checkpointAt(events[0], before).through ?? 0;
   const times =
     definition.exported && hasEffect(rowWrites) ? ([firstTime, (checkpoint.through ?? 0) + 1] as const) : null;
@@ -94,6 +95,8 @@ export async function follow<Event, State extends StreamState>(
 
     const halt = await commitPage(step, page, Math.min(CONFIRM_EVERY_SECONDS, maxWaitSeconds));
     if (halt) throw new HaltError(halt);
+    // The projection has run out of budget, so the page that was read ahead does not follow the cursor.
+    if (step.state.cursor < page.cursor) break;
     if (reading || behind) continue;
     const problem = page.head < page.cursor ? `Upstream ends at ${page.head}, before ${page.cursor + 1}.` : null;
     return { status: "waiting", untilMs: Date.now() + pollMs, problem };

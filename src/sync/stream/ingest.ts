@@ -1,6 +1,7 @@
 import { HaltError } from "../../core/errors.ts";
 import type { Database } from "../../store/database.ts";
 import { RowCache } from "../../store/row-cache.ts";
+import type { Write } from "../../store/write.ts";
 import { gapsBehindCursor } from "./coverage.ts";
 import { EventError, type Page, type StreamStep } from "./definition.ts";
 import type { Checkpoint, StreamState } from "./stream-state.ts";
@@ -10,16 +11,23 @@ export interface Ingested<Event> {
   /** With their keys. */
   events: Event[];
   rows: RowCache;
+  /** Those of the projection and the driver, apart from `rows`. */
+  writes: Write[];
   checkpoint: Checkpoint;
   halt: string | undefined;
 }
 
+/** Gives the events that the projection has applied, and what it wants committed besides its rows. */
 export async function projectEvents<Event, State extends StreamState>(
-  { definition, state, wanted }: StreamStep<Event, State>,
+  { definition, state, wanted, host, number }: StreamStep<Event, State>,
   events: readonly Event[],
   rows: RowCache,
-): Promise<void> {
-  if (events.length > 0) await definition.projection?.project(events, rows, { gaps: gapsBehindCursor(state, wanted) });
+): Promise<{ applied: Event[]; writes: Write[] }> {
+  const writes: Write[] = [];
+  if (events.length === 0) return { applied: [], writes };
+  const context = { gaps: gapsBehindCursor(state, wanted), host, number, writes };
+  const count = await definition.projection?.project(events, rows, context);
+  return { applied: events.slice(0, typeof count === "number" ? count : undefined), writes };
 }
 
 /** Reads a range behind the cursor, or the start of it. It throws rather than make no progress. */
@@ -43,7 +51,7 @@ export async function readRange<Event, State extends StreamState>(
 }
 
 /**
- * Keys and projects the events of a page that follows `before`. A bad event cuts the page short before its batch.
+ * Keys and projects the events of a page that follows `before`. A bad event, or the end of the budget, cuts it short.
  *
  * @param db Reads the tables that the rows are for. Null leaves the events unprojected.
  */
@@ -56,16 +64,22 @@ export async function ingest<Event, State extends StreamState>(
   const { log, driver } = step;
   const rows = new RowCache(db ?? step.db);
   try {
-    const events = (await driver.admit?.(page.events, rows)) ?? page.events;
-    log.assignKeys(events, log.endKey(before));
-    const last = log.checkpointAt(events.at(-1), before);
-    if (last.cursor > page.cursor) throw new HaltError(`A page that ends at ${page.cursor} has a later event.`);
-    if (db) await projectEvents(step, events, rows);
+    const admitted = (await driver.admit?.(page.events, rows)) ?? page.events;
+    log.assignKeys(admitted, log.endKey(before));
+    if (log.checkpointAt(admitted.at(-1), before).cursor > page.cursor) {
+      throw new HaltError(`A page that ends at ${page.cursor} has a later event.`);
+    }
+    const { applied: events, writes } = db
+      ? await projectEvents(step, admitted, rows)
+      : { applied: admitted, writes: [] };
+    writes.push(...(driver.writesFor?.(events, step) ?? []));
 
+    const last = log.checkpointAt(events.at(-1), before);
+    if (events.length < admitted.length) return { events, rows, writes, checkpoint: last, halt: undefined };
     // A hash is of one position, and says nothing of a later cursor.
     const hash = page.hash ?? (last.cursor === page.cursor ? last.hash : null);
     const checkpoint = { cursor: page.cursor, hash, through: page.through ?? last.through, lastKey: last.lastKey };
-    return { events, rows, checkpoint, halt: page.halt };
+    return { events, rows, writes, checkpoint, halt: page.halt };
   } catch (error) {
     const index = error instanceof EventError ? page.events.indexOf(error.event as Event) : -1;
     if (index < 0) throw error;

@@ -9,19 +9,16 @@ import { describeTable } from "../../store/shape.ts";
 import type { Table } from "../../store/table.ts";
 import { stage, staged, swap, unstage } from "../../store/write.ts";
 import { auditsAfterRebuild } from "./audit.ts";
-import type { Wanted } from "./coverage.ts";
 import type { StreamDefinition, StreamStep } from "./definition.ts";
+import { readLimit } from "./event-log.ts";
 import { ingest, projectEvents, readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
 import { forgetUndo } from "./rollback.ts";
 import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./stream-state.ts";
 
-/** The most that a usual event takes in memory: as text, decoded, and as rows. */
-const BYTES_PER_EVENT = 5_000;
-
 export async function tablesVersion(
   { projection }: Pick<StreamDefinition<never>, "projection">,
-  { filters }: Wanted,
+  filters: readonly string[],
 ): Promise<TablesVersion> {
   if (!projection) return NO_PROJECTION;
   return {
@@ -41,8 +38,7 @@ export function readStored<Event, State extends StreamState>(
   afterKey: number,
   throughKey: number,
 ): Promise<Event[]> {
-  const limit = { events: Math.ceil(budget.bytes / BYTES_PER_EVENT), bytes: budget.bytes / 4 };
-  return log.readBatches(db, afterKey, throughKey, limit);
+  return log.readBatches(db, afterKey, throughKey, readLimit(budget));
 }
 
 class Rebuilder<Event, State extends StreamState> {
@@ -88,10 +84,10 @@ class Rebuilder<Event, State extends StreamState> {
     if (events.length === 0) return false;
 
     const rows = new RowCache(step.host.stagedDb(this.#tables));
-    await projectEvents(step, events, rows);
-    const writes = this.#rereadFrom === null ? rows.writes() : [step.log.append(events), ...rows.writes()];
-    const next = { ...rebuild, checkpoint: step.log.checkpointAt(events.at(-1), checkpoint) };
-    await step.commit({ rebuild: next }, staged(writes));
+    const { applied, writes } = await projectEvents(step, events, rows);
+    const copied = this.#rereadFrom === null ? [] : await step.log.append(applied);
+    const next = { ...rebuild, checkpoint: step.log.checkpointAt(applied.at(-1), checkpoint) };
+    await step.commit({ rebuild: next }, [...staged([...copied, ...rows.writes()]), ...writes]);
     return true;
   }
 
@@ -106,7 +102,12 @@ class Rebuilder<Event, State extends StreamState> {
     if (cursor >= state.cursor) return false;
     try {
       const page = await readRange(step, before, state.cursor);
-      const { events, rows, checkpoint, halt } = await ingest(step, page, before, step.host.stagedDb(this.#tables));
+      const { events, rows, writes, checkpoint, halt } = await ingest(
+        step,
+        page,
+        before,
+        step.host.stagedDb(this.#tables),
+      );
       if (halt) throw new HaltError(halt);
       if (
         checkpoint.cursor === state.cursor &&
@@ -115,7 +116,8 @@ class Rebuilder<Event, State extends StreamState> {
         const drop = `tidemark drop ${step.definition.id}`;
         throw new HaltError(`Upstream's history is not the one that is stored. To replace ours, run \`${drop}\`.`);
       }
-      await step.commit({ rebuild: { ...rebuild, checkpoint } }, staged([log.append(events), ...rows.writes()]));
+      const stagedWrites = staged([...(await log.append(events)), ...rows.writes()]);
+      await step.commit({ rebuild: { ...rebuild, checkpoint } }, [...stagedWrites, ...writes]);
     } catch (error) {
       if (!(error instanceof HaltError)) throw error;
       const notice = `The reread was given up, and nothing was deleted. ${step.host.redact(error.message)}`;
@@ -137,6 +139,8 @@ class Rebuilder<Event, State extends StreamState> {
     };
     // The undo log holds rows of the old tables.
     const writes = [...swap(this.#tables), ...(definition.reorgs ? [forgetUndo(step.number)] : [])];
+    const change = { cause: "rebuild", from: state.cursor, to: state.cursor, head: state.head, writes: null } as const;
+    writes.push(...(definition.recordChange?.(change, step) ?? []));
     await step.commit(changes, writes, definition.exported ? { ranges: between(0, NEVER) } : undefined);
     step.host.count("rebuilds", 1);
   }

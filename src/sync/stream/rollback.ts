@@ -4,7 +4,7 @@ import { between, intersect } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import type { Row, Table } from "../../store/table.ts";
-import { insert, remove, type Write } from "../../store/write.ts";
+import { insert, type RowWrite, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
 import { checkpointBefore, outdated, type StreamState } from "./stream-state.ts";
@@ -57,7 +57,7 @@ export const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.
 function restoringWrites<Event, State extends StreamState>(
   { db, definition }: StreamStep<Event, State>,
   entries: readonly (typeof undoLog.$inferSelect)[],
-): Write[] {
+): RowWrite[] {
   const rows = new RowCache(db);
   for (const { images } of entries.toSorted((a, b) => b.cursor - a.cursor || a.part - b.part)) {
     const table = definition.projection?.tables.find((one) => getTableName(one) === images?.table);
@@ -87,20 +87,33 @@ export async function rollBack<Event, State extends StreamState>(
   const canUndo = oldest !== undefined && oldest.cursor <= ancestor;
   const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
 
-  const writes = [log.removeKeys(log.endKey(to), log.endKey(state))];
-  const tableWrites = canUndo ? [remove(undoLog, undone), ...restoringWrites(step, entries)] : [forgetUndo(number)];
+  const restored = canUndo ? restoringWrites(step, entries) : null;
+  const tablesChange = {
+    cause: "rollback",
+    from: state.cursor,
+    to: to.cursor,
+    head: state.head,
+    writes: restored,
+  } as const;
+  const writes = [
+    ...(await log.replace(db, log.endKey(to), log.endKey(state), [])),
+    ...(restored ? [remove(undoLog, undone), ...restored] : [forgetUndo(number)]),
+    ...(step.driver.rollBack?.(to, step) ?? []),
+    ...(definition.recordChange?.(tablesChange, step) ?? []),
+  ];
   const kept = between(0, to.cursor + 1);
   const changes: Partial<StreamState> = {
     ...to,
     ...(!canUndo && definition.projection && outdated(state)),
     chasing: null,
+    finalized: Math.min(state.finalized ?? -1, ancestor),
     coverage: mapValues(state.coverage, (ranges) => intersect(ranges, kept)),
     lost: lossesWithin(state.lost, kept),
     rereads: intersect(state.rereads, kept),
     epoch: crypto.randomUUID(),
   };
   const change = definition.exported ? { ranges: between(to.through ?? 0, NEVER) } : undefined;
-  await step.commit(changes, [...writes, ...tableWrites], change);
+  await step.commit(changes, writes, change);
   host.count("reorgs", 1);
   host.log.warn("Rolled back after a reorg", { source: definition.id, from: state.cursor, to: to.cursor });
 }

@@ -1,7 +1,8 @@
 import { getTableName } from "drizzle-orm";
+import { mapValues } from "es-toolkit";
 import { ConfigError, HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
-import type { Range } from "../../core/ranges.ts";
+import { type Range, subtract } from "../../core/ranges.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
 import { type Database, tablesWithRows } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
@@ -12,7 +13,7 @@ import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
 import { nextBackfill, type Wanted } from "./coverage.ts";
 import type { Driver, FollowOptions, StreamDefinition, StreamStep } from "./definition.ts";
-import type { EventLog } from "./event-log.ts";
+import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
 import { follow } from "./head.ts";
 import { projectEvents } from "./ingest.ts";
@@ -24,11 +25,13 @@ export interface OpenStream<Event, State extends StreamState> {
   definition: StreamDefinition<Event, State>;
   driver: Driver<Event, State>;
   host: Host;
-  wanted: Wanted;
   version: TablesVersion;
   /** The last step worked on a rebuild, whose end an operator may be waiting for. */
   wasRebuilding: boolean;
+  commitsSinceCompaction: number;
 }
+
+const COMMITS_PER_COMPACTION = 500;
 
 /** One step of a stream: a rebuild if one is due, or else new events, then history, then some auditing. */
 export class StreamRunner<Event, State extends StreamState> implements StreamStep<Event, State> {
@@ -45,14 +48,18 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   readonly #stream: OpenStream<Event, State>;
   readonly #step: Step<State>;
 
-  constructor(stream: OpenStream<Event, State>, step: Step<State>, state: State, log: EventLog<Event>) {
+  constructor(
+    stream: OpenStream<Event, State>,
+    step: Step<State>,
+    { state, wanted, log }: Pick<StreamStep<Event, State>, "state" | "wanted" | "log">,
+  ) {
     this.definition = stream.definition;
     this.driver = stream.driver;
     this.host = stream.host;
     this.db = stream.host.db;
     this.budget = step.budget;
     this.log = log;
-    this.wanted = stream.wanted;
+    this.wanted = wanted;
     this.number = step.number;
     this.retry = step.retry;
     this.state = state;
@@ -68,6 +75,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     const state = { ...this.state, ...changes };
     await this.#step.commit({ state, writes, change });
     this.state = state;
+    this.#stream.commitsSinceCompaction += 1;
   }
 
   follow(options: FollowOptions = {}): Promise<StepResult> {
@@ -75,8 +83,9 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   }
 
   async project(events: readonly Event[], rows = new RowCache(this.db)): Promise<Write[]> {
-    if (this.state.tables !== "outdated") await projectEvents(this, events, rows);
-    return rows.writes();
+    if (this.state.tables === "outdated") return [];
+    const { writes } = await projectEvents(this, events, rows);
+    return [...rows.writes(), ...writes];
   }
 
   compareLog(range: Range, maxEvents?: number): Promise<{ findings: Findings; until: number }> {
@@ -85,10 +94,17 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   async run(): Promise<StepResult> {
     const { confirmedAt, epoch } = this.state;
-    const result = await this.#work();
+    const result = await this.#work().catch((error: unknown) => this.#readLostEventsAgain(error));
     const caughtUp = confirmedAt === null && this.state.confirmedAt !== null;
     const backfilled = this.definition.exported === true && (caughtUp || epoch !== this.state.epoch);
     return { ...result, backfilled, problem: result.problem ?? this.state.notice };
+  }
+
+  async #readLostEventsAgain(error: unknown): Promise<StepResult> {
+    if (!(error instanceof LostEventsError)) throw error;
+    const coverage = mapValues(this.state.coverage, (ranges) => subtract(ranges, [error.range]));
+    await this.commit({ coverage }, error.writes);
+    return { status: "more", problem: error.message };
   }
 
   #hasOtherWork(): boolean {
@@ -97,7 +113,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   async #work(): Promise<StepResult> {
     if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
-    if (this.#step.state === null) await this.#checkTablesAreEmpty();
+    if (this.state.head === null && this.state.cursor < this.wanted.start && this.state.lastKey === 0) await this.#checkTablesAreEmpty();
     await this.#checkVersion();
 
     const { state } = this;
@@ -115,8 +131,18 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     }
     if (result.status === "more" && !result.halted) return result;
 
+    await this.#compact();
     await (nextBackfill(this.state, this.wanted) ? backfill(this) : audit(this));
     return this.#hasOtherWork() || this.state.rebuild ? { ...result, status: "more" } : result;
+  }
+
+  async #compact(): Promise<void> {
+    const stream = this.#stream;
+    if (!this.retry && stream.commitsSinceCompaction < COMMITS_PER_COMPACTION) return;
+    const writes = await this.log.compact(this.db, Math.min(this.state.finalized ?? Infinity, this.state.cursor));
+    // While there is something to gain, the next step goes on.
+    stream.commitsSinceCompaction = writes.length > 0 ? COMMITS_PER_COMPACTION : 0;
+    if (writes.length > 0) await this.commit({}, writes);
   }
 
   /** A new source must not carry on from the rows of one that had another id. */

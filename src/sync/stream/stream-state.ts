@@ -57,6 +57,8 @@ export interface AuditJob {
 /** What every stream's state holds. A driver may add fields of its own. */
 export interface StreamState extends Checkpoint {
   head: number | null;
+  /** The newest position that upstream will not take back. Null for one that takes none back. */
+  finalized: number | null;
   /** When the source was last known to hold everything up to a live head. */
   confirmedAt: number | null;
   /** A head that the cursor has yet to reach, and when it was live. */
@@ -102,6 +104,7 @@ export function emptyState(start: number): StreamState {
   return {
     ...checkpointBefore(start),
     head: null,
+    finalized: null,
     confirmedAt: null,
     chasing: null,
     coverage: {},
