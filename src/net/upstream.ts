@@ -1,8 +1,5 @@
 import { z } from "zod";
-import { PlatformLimitError } from "../core/errors.ts";
 import { Fault } from "./fault.ts";
-
-export const isCloudLimit = (error: unknown): boolean => error instanceof PlatformLimitError;
 
 /** Says where a value departs from its schema, without the value: what a stream reads may be private. */
 export function firstIssue({ issues: [issue] }: z.ZodError): string {

@@ -11,6 +11,7 @@ import {
   type StreamDefinition,
   type StreamStep,
 } from "./definition.ts";
+import { LostEventsError } from "./event-log.ts";
 import {
   addFindings,
   addTallies,
@@ -21,7 +22,6 @@ import {
   unionSubjects,
   withoutSubjects,
 } from "./findings.ts";
-import { LostEventsError } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
 import type { AuditJob, StreamState } from "./stream-state.ts";
@@ -133,7 +133,9 @@ async function auditLog<Event, State extends StreamState>(
 
 /** A failure of our own side says nothing of upstream. It ends the step, and the next one repeats the piece. */
 const isOurFailure = (error: unknown): boolean =>
-  [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError].some((type) => error instanceof type);
+  [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError].some(
+    (type) => error instanceof type,
+  );
 
 async function auditPiece<Event, State extends StreamState>(step: StreamStep<Event, State>, queued: AuditJob) {
   const { driver, definition, host } = step;

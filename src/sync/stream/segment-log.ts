@@ -166,7 +166,10 @@ class SegmentLog<Event> extends EventLog<Event> {
     const body = await this.#bucket.get(object);
     const events = body ? await this.#format.decode(await body.arrayBuffer()) : [];
     if (events.length !== count) {
-      const range = [Math.floor(firstKey / this.keysPerPosition), Math.floor(lastKey / this.keysPerPosition) + 1] as const;
+      const range = [
+        Math.floor(firstKey / this.keysPerPosition),
+        Math.floor(lastKey / this.keysPerPosition) + 1,
+      ] as const;
       throw new LostEventsError(range, [remove(logSegments, this.#own(eq(logSegments.lastKey, lastKey)))]);
     }
     this.assignKeys(events, firstKey - 1);

@@ -113,7 +113,8 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   async #work(): Promise<StepResult> {
     if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
-    if (this.state.head === null && this.state.cursor < this.wanted.start && this.state.lastKey === 0) await this.#checkTablesAreEmpty();
+    if (this.state.head === null && this.state.cursor < this.wanted.start && this.state.lastKey === 0)
+      await this.#checkTablesAreEmpty();
     await this.#checkVersion();
 
     const { state } = this;

@@ -1,12 +1,13 @@
 // Rollback and coverage for each filter, on a chain that lives in the test and is read by a driver of a few lines.
 import { env } from "cloudflare:workers";
 import { blob, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { defineStream, HistoryGoneError, nowSeconds } from "../../../src/kit.ts";
 import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { loadProgress } from "../../../src/store/progress.ts";
+import { segmentLog } from "../../../src/sync/stream/segment-log.ts";
 import { deploy } from "../support/deployment.ts";
 
 const transfers = sqliteTable("transfers", {
@@ -32,6 +33,18 @@ const balances = sqliteTable(
 
 const FINAL_AFTER = 6;
 const BLOCKS_PER_PAGE = 3;
+
+const FIELDS = { position: "block", keysPerPosition: 10, hash: "hash", filter: "token", order: "place" };
+
+const LOGS = {
+  rows: { ...FIELDS, table: transfers },
+  segments: segmentLog(FIELDS, {
+    prefix: "archive/transfers/",
+    extension: "json",
+    encode: (events) => new TextEncoder().encode(JSON.stringify(events.map((event) => ({ ...event, key: 0 })))),
+    decode: (bytes) => new Response(bytes).json(),
+  }),
+};
 
 class Chain {
   blocks = [{ hash: "genesis", transfers: [] }];
@@ -109,15 +122,8 @@ const configFor = (chain, filters = ["A", "B"], start = 1) =>
         start,
         filters,
         reorgs: true,
-        log: {
-          table: transfers,
-          position: "block",
-          keysPerPosition: 10,
-          hash: "hash",
-          filter: "token",
-          order: "place",
-        },
-        projection: { version: 1, tables: [balances], project },
+        log: chain.log,
+        projection: { version: 1, tables: [balances], project: chain.project ?? project },
         open: () => chain,
       }),
     ],
@@ -126,8 +132,9 @@ const configFor = (chain, filters = ["A", "B"], start = 1) =>
 const sync = (worker) => worker.cycle({ steps: ["index"] });
 const db = () => openDatabase(d1Store(env.DB));
 
-async function synced(blocks, filters, start) {
+async function synced(kind, blocks, filters, start) {
   const chain = new Chain();
+  chain.log = LOGS[kind];
   chain.mine(blocks);
   const worker = await deploy(configFor(chain, filters, start), { AUDIT_POINTS: "0" });
   await sync(worker);
@@ -136,8 +143,9 @@ async function synced(blocks, filters, start) {
 
 /** The log and the balances equal a plain replay of the chain as it is now. */
 async function expectMirrored(worker, chain, { logged = ["A", "B"], projected = logged, from = 1 } = {}) {
-  const log = await db().select().from(transfers).orderBy(transfers.key);
-  expect(log.map(({ key, ...event }) => event)).toEqual(chain.eventsIn(from, Infinity, logged));
+  const { log } = worker.config.sources[0].view(null, 1, env.FILES);
+  const { events } = await log.readPositions(db(), [0, 1e6], { events: 1e6, bytes: 1e9 });
+  expect(events.map(({ key, ...event }) => event)).toEqual(chain.eventsIn(from, Infinity, logged));
 
   const expected = new Map();
   for (const { token, holder, amount, block } of chain.eventsIn(from, Infinity, projected)) {
@@ -154,30 +162,71 @@ async function counter(worker, name) {
   return Number(new RegExp(`^tidemark_${name}_total\\S* (\\d+)`, "m").exec(metrics)?.[1] ?? 0);
 }
 
-test("reorgs of every depth above the final block are undone without a rebuild", async () => {
-  const { chain, worker } = await synced(20);
-  for (let depth = 1; depth <= FINAL_AFTER; depth++) {
-    chain.reorg(depth, depth + (depth % 2));
+describe.each(Object.keys(LOGS))("with a log of %s", (kind) => {
+  test("reorgs of every depth above the final block are undone without a rebuild", async () => {
+    const { chain, worker } = await synced(kind, 20);
+    for (let depth = 1; depth <= FINAL_AFTER; depth++) {
+      chain.reorg(depth, depth + (depth % 2));
+      await sync(worker);
+      await expectMirrored(worker, chain);
+    }
+    expect([await counter(worker, "reorgs"), await counter(worker, "rebuilds")]).toEqual([FINAL_AFTER, 0]);
+    const [{ oldest }] = await worker.query("SELECT min(cursor) AS oldest FROM tidemark_undo");
+    expect(oldest).toBeGreaterThan(chain.blocks.length - 1 - FINAL_AFTER);
+  });
+
+  test("a reorg below the final block is repaired from the stored events", async () => {
+    const { chain, worker } = await synced(kind, 30);
+    chain.reorg(18, 20);
+    chain.requests = [];
     await sync(worker);
     await expectMirrored(worker, chain);
-  }
-  expect([await counter(worker, "reorgs"), await counter(worker, "rebuilds")]).toEqual([FINAL_AFTER, 0]);
-  const [{ oldest }] = await worker.query("SELECT min(cursor) AS oldest FROM tidemark_undo");
-  expect(oldest).toBeGreaterThan(chain.blocks.length - 1 - FINAL_AFTER);
-});
+    expect(chain.requests[0].after).toBeGreaterThanOrEqual(chain.ancestor - 1);
+    expect(await counter(worker, "rebuilds")).toBe(1);
+  });
 
-test("a reorg below the final block is repaired from the stored events", async () => {
-  const { chain, worker } = await synced(30);
-  chain.reorg(18, 20);
-  chain.requests = [];
-  await sync(worker);
-  await expectMirrored(worker, chain);
-  expect(chain.requests[0].after).toBeGreaterThanOrEqual(chain.ancestor - 1);
-  expect(await counter(worker, "rebuilds")).toBe(1);
+  test("an added filter reads only its own history, and a removed one keeps its events", async () => {
+    const { chain, worker } = await synced(kind, 12, ["A"]);
+    chain.requests = [];
+    await worker.redeploy(configFor(chain, ["A", "B"]));
+    expect(await worker.health()).toMatchObject({ status: 503, missing: 12 });
+    await sync(worker);
+    await expectMirrored(worker, chain);
+    expect(new Set(chain.requests.map(({ filters }) => filters.join()))).toEqual(new Set(["B"]));
+
+    await worker.redeploy(configFor(chain, ["B"]));
+    await sync(worker);
+    await expectMirrored(worker, chain, { projected: ["B"] });
+
+    chain.mine(3);
+    await sync(worker);
+    chain.requests = [];
+    await worker.redeploy(configFor(chain, ["A", "B"]));
+    await sync(worker);
+    await expectMirrored(worker, chain);
+    expect(chain.requests).toEqual([{ after: 12, filters: ["A"] }]);
+  });
+
+  test("history that is gone never stops new blocks, and is missing until it is read or given up on", async () => {
+    const { chain, worker } = await synced(kind, 12, undefined, 9);
+    chain.oldest = 5;
+    chain.mine(2);
+    await worker.redeploy(configFor(chain));
+    await sync(worker);
+    const reason = expect.stringContaining("Blocks before 5 are gone");
+    expect(await worker.health()).toMatchObject({ status: 503, cursor: 14, missing: 4, reason });
+
+    await worker.command({ name: "accept", range: [1, 5], reason: "pruned" });
+    await expectMirrored(worker, chain, { from: 5 });
+
+    chain.oldest = 1;
+    await worker.command({ name: "unaccept", range: [1, 5] });
+    await expectMirrored(worker, chain);
+  });
 });
 
 test("the feed refuses a cursor from the branch that was left", async () => {
-  const { chain, worker } = await synced(10);
+  const { chain, worker } = await synced("rows", 10);
   const { feed } = worker.config.sources[0];
   const stored = async () => ({ db: db(), ...(await loadProgress(db(), "chain")) });
   const [first] = await feed.after(await stored(), "0", 1);
@@ -191,41 +240,30 @@ test("the feed refuses a cursor from the branch that was left", async () => {
   );
 });
 
-test("an added filter reads only its own history, and a removed one keeps its events", async () => {
-  const { chain, worker } = await synced(12, ["A"]);
-  chain.requests = [];
-  await worker.redeploy(configFor(chain, ["A", "B"]));
-  expect(await worker.health()).toMatchObject({ status: 503, missing: 12 });
+test("final segments move to R2, and one that R2 has lost is read again unaided", async () => {
+  const { chain, worker } = await synced("segments", 60);
   await sync(worker);
+  const segments = await worker.query("SELECT object, last_key FROM tidemark_log_segments ORDER BY last_key");
+  expect(segments.length).toBeLessThan(FINAL_AFTER);
+  expect(segments[0].object).toMatch(/^archive\/transfers\/1-5\d-\w+\.json$/);
   await expectMirrored(worker, chain);
-  expect(new Set(chain.requests.map(({ filters }) => filters.join()))).toEqual(new Set(["B"]));
 
-  await worker.redeploy(configFor(chain, ["B"]));
-  await sync(worker);
-  await expectMirrored(worker, chain, { projected: ["B"] });
-
-  chain.mine(3);
-  await sync(worker);
-  chain.requests = [];
-  await worker.redeploy(configFor(chain, ["A", "B"]));
-  await sync(worker);
+  await env.FILES.delete(segments[0].object);
+  await worker.command({ name: "rebuild" });
   await expectMirrored(worker, chain);
-  expect(chain.requests).toEqual([{ after: 12, filters: ["A"] }]);
 });
 
-test("history that is gone never stops new blocks, and is missing until it is read or given up on", async () => {
-  const { chain, worker } = await synced(12, undefined, 9);
-  chain.oldest = 5;
-  chain.mine(2);
+test("a projection that stops at the end of its budget carries on in the next commit", async () => {
+  const { chain, worker } = await synced("rows", 0);
+  chain.project = async (events, rows) => {
+    const firstBlock = events.filter(({ block }) => block === events[0].block);
+    await project(firstBlock, rows);
+    return firstBlock.length;
+  };
   await worker.redeploy(configFor(chain));
+  chain.mine(9);
   await sync(worker);
-  const reason = expect.stringContaining("Blocks before 5 are gone");
-  expect(await worker.health()).toMatchObject({ status: 503, cursor: 14, missing: 4, reason });
-
-  await worker.command({ name: "accept", range: [1, 5], reason: "pruned" });
-  await expectMirrored(worker, chain, { from: 5 });
-
-  chain.oldest = 1;
-  await worker.command({ name: "unaccept", range: [1, 5] });
+  await expectMirrored(worker, chain);
+  await worker.command({ name: "rebuild" });
   await expectMirrored(worker, chain);
 });
