@@ -59,10 +59,6 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
     return loadSchedulerState(this.ctx.storage.kv);
   }
 
-  agenda(): SchedulerState {
-    return this.schedulerState();
-  }
-
   async tick(): Promise<void> {
     this.#paused = false;
     const { lastScheduledAt, firstScheduledAt, cycle, publish } = this.schedulerState();

@@ -4,7 +4,18 @@ import type { StepRecord } from "../store/schema.ts";
 import { checkHealth } from "./health.ts";
 import type { Runtime } from "./runtime.ts";
 
-/** One step of the cycle. It fails by throwing, which stops neither the next step nor the next cycle. */
+/**
+ * One step of the cycle. It fails by throwing, which stops neither the next step nor the next cycle.
+ *
+ * @example
+ * const notify: CycleStep = {
+ *   name: "notify",
+ *   skip: ({ env }) => !env.NOTIFY_URL,
+ *   async run({ runtime }) {
+ *     await fetch(String(runtime.env.NOTIFY_URL), { method: "POST" });
+ *   },
+ * };
+ */
 export interface CycleStep<Checkpoint = unknown> {
   readonly name: string;
   /** Leaves the step out, as when the service that it feeds is not set up. */

@@ -75,7 +75,7 @@ function describeLag({ syncStatus, moment, maxLagSeconds }: SourceView): string 
   return `${describeDuration(lag)} behind${missing}; the limit is ${describeDuration(maxLagSeconds)}.`;
 }
 
-export async function healthOf(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
+export async function checkSource(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
   const { through, lagSeconds, ageSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
   const full = fullnessProblem(runtime.settings.CLOUDFLARE_PLAN, runtime.env, runtime.databaseBytes);
   const [state, cause]: Diagnosis = full ? ["full", full] : await diagnose(runtime, view, stale);
@@ -116,7 +116,7 @@ export async function checkHealth(runtime: Runtime, sources: readonly Source[]):
     void runtime.settings;
     const views = await withTimeout(() => runtime.views(), TIMEOUT_MS);
     const asked = views.filter((view) => sources.includes(view.source));
-    return await Promise.all(asked.map((view) => healthOf(runtime, view)));
+    return await Promise.all(asked.map((view) => checkSource(runtime, view)));
   } catch (error) {
     return sources.map((source) => unavailable(runtime, source, error));
   }

@@ -7,7 +7,7 @@ import type { FileSet, Views } from "./file-set.ts";
 import { seriesFileName } from "./grid-files.ts";
 
 /** What a config holds, and which of the dashboard's pages go with it. Private sources are left out. */
-export function catalogueOf(config: ExportConfig) {
+export function describeConfig(config: ExportConfig) {
   const sources = config.sources.filter((source) => !source.private);
   return {
     pages: [...new Set(allPlugins(config).flatMap((plugin) => ("page" in plugin ? [String(plugin.page)] : [])))],
@@ -23,7 +23,7 @@ export function catalogueOf(config: ExportConfig) {
   };
 }
 
-export type Catalogue = ReturnType<typeof catalogueOf>;
+export type Catalogue = ReturnType<typeof describeConfig>;
 
 function describeSourceCoverage({ sources }: Catalogue, views: Views) {
   return {
@@ -42,7 +42,7 @@ export type CoverageFile = ReturnType<typeof describeSourceCoverage>;
 
 /** `catalogue.json` and `coverage.json`: with these a reader that has no database still knows what there is. */
 export function catalogueFiles(config: ExportConfig): FileSet[] {
-  const catalogue = catalogueOf(config);
+  const catalogue = describeConfig(config);
   const file = (name: string, content: (views: Views) => object): FileSet => ({
     files: [{ name, mark: (views) => worstMark(catalogue.sources.map(({ id }) => views.source(id).mark())) }],
     sources: [],

@@ -146,7 +146,7 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
     });
     objects -= 1;
     if (!built) continue;
-    // Locally D1 and R2 run on this thread, so requests would wait for the whole step.
+    // Locally the database and R2 run on this thread, so requests would wait for the whole step.
     await scheduler.wait(1);
     queries -= QUERIES_PER_SET;
     objects -= 3 * set.files.length;

@@ -1,7 +1,8 @@
 import { uniqBy, withTimeout } from "es-toolkit";
 import { readFlag } from "../../core/settings.ts";
+import { checkFiles } from "../../exports/files/health.ts";
 import type { Activity } from "../../runtime/activity.ts";
-import { healthOf } from "../../runtime/health.ts";
+import { checkSource } from "../../runtime/health.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
@@ -16,7 +17,7 @@ const OK_HELP = "Whether the source passes /health";
 async function addSyncStatus(out: Exposition, runtime: Runtime, view: SourceView): Promise<void> {
   const { source, syncStatus } = view;
   const labels = { source: source.id };
-  const health = await healthOf(runtime, view);
+  const health = await checkSource(runtime, view);
   const lost = describeRanges(source, syncStatus.coverage.lost).reduce((sum, { count }) => sum + count, 0);
   out.gauge("ok", OK_HELP, health.ok, labels);
   out.gauge("state", "The source's state, as in /health", 1, { ...labels, state: health.state });
@@ -81,10 +82,11 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
       return null;
     });
   await runtime.locateDatabase();
-  const [views, scheduler, activities] = await Promise.all([
+  const [views, scheduler, activities, filesProblem] = await Promise.all([
     ask(() => runtime.views()),
     ask<SchedulerState>(async () => runtime.coordinator.schedulerState()),
     Promise.all(runtime.sources.map((source) => ask(async () => runtime.objectOf(source).activity()))),
+    checkFiles(runtime),
   ]);
 
   const out = new Exposition();
@@ -95,6 +97,7 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   await Promise.all((views ?? []).map((view) => addSyncStatus(out, runtime, view)));
   for (const view of views ?? []) addAudit(out, view);
   for (const [index, { id }] of runtime.sources.entries()) addActivity(out, id, activities[index] ?? null);
+  out.gauge("files_ok", "Whether the published files pass /health", filesProblem === null);
   addCycles(out, scheduler);
   return String(out);
 }

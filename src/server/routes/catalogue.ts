@@ -1,6 +1,6 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { catalogueOf } from "../../exports/files/catalogue.ts";
+import { describeConfig } from "../../exports/files/catalogue.ts";
 import type { ExportConfig } from "../../exports/plugin.ts";
 import type { Api } from "../context.ts";
 import { simulatedField } from "../data-route.ts";
@@ -28,6 +28,6 @@ const route = createRoute({
 });
 
 export function catalogueRoutes(api: Api, config: ExportConfig): void {
-  const catalogue = catalogueOf(config);
+  const catalogue = describeConfig(config);
   api.openapi(route, (c) => c.json(catalogue, 200, { "Cache-Control": "public, max-age=60" }));
 }

@@ -1,7 +1,7 @@
 import { desc } from "drizzle-orm";
 import { z } from "zod";
 import { isoTime } from "../../core/time.ts";
-import { healthOf } from "../../runtime/health.ts";
+import { checkSource } from "../../runtime/health.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import { type Run, recentRuns } from "../../store/run-log.ts";
@@ -74,7 +74,7 @@ async function describeSource(runtime: Runtime, view: SourceView): Promise<z.inf
   const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
   const head = grid?.state.head;
   return {
-    ...(await healthOf(runtime, view)),
+    ...(await checkSource(runtime, view)),
     kind: source.kind,
     network: source.identity,
     private: source.private ?? false,

@@ -1,9 +1,9 @@
 import { describe, expect, test, vi } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
+import { bareSource } from "../support/bare-source.ts";
 import { ADMIN, advance, deploy, until } from "../support/deployment.ts";
 import { deployed } from "../support/entry.ts";
 import { indexer } from "../support/evm.ts";
-import { log } from "./own-source.ts";
 
 const LIMIT_WORDINGS = ["HTTP 429: Too many API requests", "too many subrequests", "query exceeded its timeout"];
 
@@ -16,10 +16,9 @@ describe("an upstream that words an error as the platform does", () => {
       if (budgets.push(budgetOnly(step)) === 1) throw new Error(words);
       return { status: "idle", problem: words };
     }
-    const config = defineConfig({ sources: [{ ...log, open: () => ({ step }) }] });
+    const config = defineConfig({ sources: [bareSource("log", step)] });
     const worker = await deploy(config, {
       CLOUDFLARE_PLAN: "paid",
-      LOG_URL: "http://127.0.0.1/log",
       LOG_LEVEL: "critical",
     });
     await until(async () => {

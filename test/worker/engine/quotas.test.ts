@@ -4,12 +4,11 @@ import { env } from "cloudflare:workers";
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
-import { emptyStream } from "../../../src/kit.ts";
+import { bareSource } from "../support/bare-source.ts";
 import { clock } from "../support/clock.ts";
 import { cloud, PER_DAY } from "../support/cloud.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import { blockHoursAgo, HOUR, hoursAgo, indexer, sourceOf, tokenSeries, withHole } from "../support/evm.ts";
-import { log } from "./own-source.ts";
 
 const FREE = { CLOUDFLARE_PLAN: "free" };
 const HELD_BACK = { status: 503, reason: expect.stringMatching(/Free plan's 100,000/) };
@@ -97,8 +96,8 @@ describe("a stream that never rests", () => {
   const SOURCES = 100;
 
   async function restless(step) {
-    const sources = range(SOURCES).map((index) => ({ ...log, id: `log-${index}`, open: () => ({ step }) }));
-    const worker = await deploy(defineConfig({ sources }), { ...FREE, LOG_URL: "http://127.0.0.1/log" });
+    const sources = range(SOURCES).map((index) => bareSource(`log-${index}`, step));
+    const worker = await deploy(defineConfig({ sources }), FREE);
     await worker.post("/admin/migrate");
     return { worker, object: env.SOURCES.getByName("log-0") };
   }
@@ -118,7 +117,7 @@ describe("a stream that never rests", () => {
 
   test("pays for trimming the commit log out of its share of rows", async () => {
     const { worker, object } = await restless(async ({ commit }) => {
-      for (const _ of range(30)) await commit({ state: emptyStream(1), change: { ranges: [] } });
+      for (const _ of range(30)) await commit({ state: {}, change: { ranges: [] } });
       return { status: "more" };
     });
     await worker.query(

@@ -1,7 +1,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { advance, until } from "../support/deployment.ts";
+import { ADMIN, advance, until } from "../support/deployment.ts";
 import { deployed } from "../support/entry.ts";
 import { HOUR, indexer } from "../support/evm.ts";
 
@@ -103,6 +103,7 @@ describe("/health", () => {
       files: { ok: false, reason: expect.stringMatching(/times in a row.*R2 refuses writes/) },
     });
     expect((await worker.health("chain")).status).toBe(200);
+    expect(await (await worker.fetch("/metrics", { headers: ADMIN })).text()).toContain("tidemark_files_ok 0");
 
     worker.r2.before = null;
     await retryPublication(worker);
