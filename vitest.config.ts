@@ -61,8 +61,8 @@ const inNode = {
 export default defineConfig({
   test: {
     projects: [inNode, inWorkerd("worker"), inWorkerd("anvil", ["test/anvil/setup.ts"])],
-    // Tests spend much of their time waiting, so they get every core and not all but one.
-    maxWorkers: Math.min(8, availableParallelism() + 1),
+    // Tests spend much of their time waiting, so two files run for each core.
+    maxWorkers: Math.min(8, 2 * availableParallelism()),
     coverage: {
       provider: "istanbul",
       include: ["src/**/*.ts"],

@@ -24,7 +24,7 @@ afterAll(() => console.log(`${seeds.length} seeds:`, JSON.stringify(tally)));
 
 for (const seed of seeds) {
   const world = WORLDS[seed % WORLDS.length];
-  // The first seeds give each kind of source one turn.
-  const tags = seed <= WORLDS.length ? [] : ["slow"];
+  // The first seeds give each kind of source one turn. Seeds that are asked for by name always run.
+  const tags = seed <= WORLDS.length || inject("soakSeeds") ? [] : ["slow"];
   test(`seed ${seed}, ${world.name}`, { tags }, () => soak(seed, world, tally));
 }

@@ -111,7 +111,7 @@ test("a D1 that cannot be read, or is not bound, is 503 with the reason", async 
 test("a D1 that takes no writes is 503 with the reason, which only the object can tell", async () => {
   const { worker } = await indexer();
   await worker.cycle();
-  worker.d1.before = (sql) => (/^insert/i.test(sql) ? fail("D1_ERROR: disk I/O error")() : undefined);
+  worker.store.before = fail("D1_ERROR: disk I/O error");
   await advance(5 * HOUR);
   await worker.cycle();
   expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringMatching(/disk I\/O error/) });
@@ -191,7 +191,7 @@ test("a source that a gradual rollout keeps on old code cannot hide a new series
 test("a cycle that waits for a back-fill goes on as soon as that ends", async () => {
   const { worker } = await indexer();
   let released = false;
-  worker.d1.before = (sql) => /INTO "tidemark_points"/.test(sql) && until(() => released);
+  worker.store.before = ({ tables }) => tables.includes("tidemark_points") && until(() => released);
   await worker.cron();
   await until(async () => (await worker.schedulerState()).cycle?.current?.checkpoint);
 

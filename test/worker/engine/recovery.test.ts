@@ -26,21 +26,21 @@ import {
   storedPoints,
 } from "../support/evm.ts";
 
-const writesPoints = (sql) => /INTO "tidemark_points"/.test(sql);
+const writesPoints = ({ tables }) => tables.includes("tidemark_points");
 
 describe("ends with the rows of a clean run", () => {
   test("after kills in mid-backfill, before and after a commit", async () => {
     const { worker, chain } = await indexer({ hours: 3_000 });
     for (const moment of ["after", "before", "after", "before", "after"]) {
       let reached = false;
-      worker.d1[moment] = (sql) => {
-        reached ||= writesPoints(sql);
+      worker.store[moment] = (commit) => {
+        reached ||= writesPoints(commit);
         return reached ? scheduler.wait(60_000) : undefined;
       };
       await worker.cron();
       await until(() => reached);
       await worker.kill();
-      worker.d1[moment] = null;
+      worker.store[moment] = null;
       const { missing, status } = await worker.health();
       expect([status, missing + (await storedPoints(worker)).length]).toEqual([503, 3_000]);
     }
@@ -51,8 +51,8 @@ describe("ends with the rows of a clean run", () => {
   test("after commits that took effect and then threw", async () => {
     const { worker, chain } = await indexer({ hours: 1_000 });
     let faults = 2;
-    worker.d1.after = (sql) => {
-      if (writesPoints(sql) && faults-- > 0) throw new Error("D1_ERROR: Network connection lost.");
+    worker.store.after = (commit) => {
+      if (writesPoints(commit) && faults-- > 0) throw new Error("Network connection lost.");
     };
     await worker.cycleUntilHealthy();
     expect(faults).toBeLessThan(0);
@@ -80,7 +80,7 @@ describe("ends with the rows of a clean run", () => {
     await worker.cycle({ steps: ["index"], scope: { maxPoints: 10 } });
     const restore = await worker.backUp();
     let commits = 0;
-    worker.d1.before = (sql) => (writesPoints(sql) && ++commits === 2 ? restore() : undefined);
+    worker.store.before = (commit) => (writesPoints(commit) && ++commits === 2 ? restore() : undefined);
     await worker.cycleUntilHealthy();
     await expectWhole(worker, chain, 2_000);
   });

@@ -146,12 +146,12 @@ describe("when our side fails", () => {
 
   test("a crash between Dune's confirmation and our note of it only repeats rows", async () => {
     const { worker, dune, expectLevel } = await setUp();
-    worker.d1.before = async (sql) => {
-      if (sql.includes('INTO "tidemark_dune_exports"') && (await dune.rows())?.length)
+    worker.store.before = async ({ tables }) => {
+      if (tables.includes("tidemark_dune_exports") && (await dune.rows())?.length)
         throw new Error("Network connection lost");
     };
     expect((await cycle(worker, { batchSize: 30 })).ok).toBe(false);
-    worker.d1.before = null;
+    worker.store.before = null;
     await worker.kill();
     await cycle(worker);
     expect(await dune.rows()).toHaveLength(90);

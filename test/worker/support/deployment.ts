@@ -15,6 +15,7 @@ import { alarms } from "./alarms.ts";
 import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
 import { deployed } from "./entry.ts";
+import { storeHooks } from "./store.ts";
 import { watchedD1, watchedNamespace, watchedR2 } from "./watched.ts";
 
 export const ADMIN = { Authorization: "Bearer the-admin-token" };
@@ -35,6 +36,7 @@ export async function endTest() {
   testsEnded += 1;
   followers.length = 0;
   hasDeployed = false;
+  Object.assign(storeHooks, { before: null, after: null });
   await wipe();
   cloud.begin(inject("plan"));
 }
@@ -78,8 +80,8 @@ export function untilByAlarm(check) {
   let seen = alarms.ended;
   const test = testsEnded;
   return until(check, 100, async () => {
-    for (let turn = 0; turn < 50 && alarms.ended === seen; turn++) {
-      await scheduler.wait(5);
+    for (let turn = 0; turn < 40 && alarms.ended === seen; turn++) {
+      await scheduler.wait(Math.min(4 + turn, 20));
       const seconds = test === testsEnded && alarms.ended === seen ? alarms.idleSeconds() : 0;
       if (seconds === 0) continue;
       await advance(seconds);
@@ -102,6 +104,7 @@ export async function deploy(config, variables = {}) {
 class Deployment {
   d1 = watchedD1(env.DB);
   r2 = watchedR2(env.FILES);
+  store = Object.assign(storeHooks, { before: null, after: null });
   variables = {
     ADMIN_TOKEN: "the-admin-token",
     LOG_LEVEL: "error",
