@@ -3,6 +3,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
+import { NOTHING_SPENT } from "../../src/server/anonymous/spending.ts";
 import { cloud, PER_DAY } from "./support/cloud.ts";
 import { advance, until } from "./support/deployment.ts";
 import { deployed } from "./support/entry.ts";
@@ -50,7 +51,7 @@ describe("an invocation", () => {
     const { DB, FILES, METER } = await account(plan);
     const batch = () => DB.batch([DB.prepare("SELECT 1"), DB.prepare("SELECT 2")]);
     await expectMost(queries, () => cloud.query([]), batch, /Too many API requests/);
-    for (const last of [batch, () => FILES.head("any"), () => METER.getByName("any").add(0, 0)]) {
+    for (const last of [batch, () => FILES.head("any"), () => METER.getByName("any").add(NOTHING_SPENT)]) {
       await expectMost(calls, () => METER.getByName("any"), last, /Too many API requests/);
     }
   });
@@ -139,7 +140,7 @@ describe("a day of the Free plan", () => {
   const USES = [
     ["rowsRead", /daily row read/, ({ DB }) => DB.prepare("SELECT * FROM t").raw()],
     ["rowsWritten", /daily row write/, ({ run }) => run("INSERT INTO t VALUES (2)")],
-    ["objectCalls", /volume of requests/, ({ METER }) => METER.getByName("any").add(0, 0)],
+    ["objectCalls", /volume of requests/, ({ METER }) => METER.getByName("any").add(NOTHING_SPENT)],
     ["objectWrites", /rows written in Durable/, () => inMeter(({ kv }) => kv.put("a", 1))],
     ["objectWrites", /rows written in Durable/, () => inMeter((storage) => storage.setAlarm(Date.now() + 1e9))],
   ];

@@ -53,7 +53,7 @@ describe("a gap that no node can serve", () => {
     await expectWhole(worker, chain);
   });
 
-  test("does not excuse later points, or a later series", async () => {
+  test("does not excuse later points, or a later series", { tags: "slow" }, async () => {
     const late = lateSeries(blockHoursAgo(99));
     const { worker, node, series } = await indexer({ ...broken, onChain: [late] });
     await worker.cycle();
@@ -200,7 +200,7 @@ test("a Worker started for one command leaves alone what an earlier one was in t
   expect(await storedPoints(worker)).toHaveLength(before + 5);
 });
 
-test("a pause lets the step under way commit, and begins no other before the next tick", async () => {
+test("a pause lets the step under way commit, and begins no other before the next tick", { tags: "slow" }, async () => {
   const { worker, node, chain } = await indexer({ hours: 1_500, nodes: [{ latencyMs: 50 }] });
   await worker.cron();
   await until(async () => (await node.stats()).calls > 100);

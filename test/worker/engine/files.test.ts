@@ -33,7 +33,7 @@ describe("the end-of-day files", () => {
     });
   });
 
-  test("are updated from what changed, and end as if built from all history", async () => {
+  test("are updated from what changed, and end as if built from all history", { tags: "slow" }, async () => {
     const { worker } = await published({ hours: 3_000 });
     await advance(14 * HOUR);
     await worker.cycle({ steps: ["index"] });

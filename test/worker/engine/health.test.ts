@@ -77,7 +77,7 @@ test("a frozen node is 503 with the reason once the limit has passed, and not be
   expect(health.reason).toMatch(/3h 15m behind.*the node is frozen or the chain has halted/);
 });
 
-test("a stopped cron is 503 with the reason, and one tick repairs it", async () => {
+test("a stopped cron is 503 with the reason, and one tick repairs it", { tags: "slow" }, async () => {
   const { worker } = await indexer();
   await worker.cycle();
   await advance(3 * HOUR + 44 * 60);
@@ -147,7 +147,7 @@ test("MAX_LAG sets the limit for every source", async () => {
 
 const late = lateSeries(blockHoursAgo(99));
 
-test("adding a series pages nobody, and a back-fill of it that stalls does", async () => {
+test("adding a series pages nobody, and a back-fill of it that stalls does", { tags: "slow" }, async () => {
   const { worker, node, series } = await indexer({ onChain: [late] });
   await worker.cycle();
   await node.set({ prunedBelow: { block: blockHoursAgo(20), style: "missing-trie-node" } });
@@ -164,7 +164,7 @@ test("adding a series pages nobody, and a back-fill of it that stalls does", asy
   expect(await worker.health()).toMatchObject({ status: 503, through: hoursAgo(-3), missing: 79 });
 });
 
-test("a source that a gradual rollout keeps on old code cannot hide a new series", async () => {
+test("a source that a gradual rollout keeps on old code cannot hide a new series", { tags: "slow" }, async () => {
   const { worker, node, chain, series } = await indexer({ onChain: [late] });
   await worker.cycle();
   await worker.redeploy(configOf([...series, late]), {}, { restart: false });

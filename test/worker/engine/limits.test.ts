@@ -20,7 +20,7 @@ test("on the Free plan a back-fill, its audit and its files hit no limit", { tag
   await expectWhole(worker, chain, 3_000);
 });
 
-test("a Worker set for the Paid plan on a Free account gets smaller, and carries on", async () => {
+test("a Worker set for the Paid plan on a Free account gets smaller, and carries on", { tags: "slow" }, async () => {
   const { worker, chain } = await indexer({ hours: 3_000, variables: { CLOUDFLARE_PLAN: "paid" } });
   cloud.plan = "free";
   await worker.cycleUntilHealthy(2);

@@ -79,7 +79,7 @@ describe("a step of the cycle is not blamed on CPU or memory", () => {
     expect(steps).toMatchObject([{ name: "own", ok: false, error: expect.stringMatching(cause) }]);
   });
 
-  test("for deploys that end it", async () => {
+  test("for deploys that end it", { tags: "slow" }, async () => {
     let begun = 0;
     const worker = await withStep({ run: async () => void (++begun <= 6 && (await scheduler.wait(600_000))) });
     await worker.post("/admin/run", { steps: ["own"] });

@@ -51,7 +51,9 @@ describe("a back-fill beyond a source's share of the day", () => {
     await until(async () => (await worker.json("/data/series.supply.json")).freshness?.through >= hoursAgo(-12));
   });
 
-  test("is not held back in a Worker set for Paid, even if the cloud refuses its number of requests", async () => {
+  test("is not held back in a Worker set for Paid, even if the cloud refuses its number of requests", {
+    tags: "slow",
+  }, async () => {
     const { worker, run } = await beyondShare({ CLOUDFLARE_PLAN: "paid" });
     await run();
     expect(await worker.health()).toMatchObject({ status: 200, missing: 0 });
@@ -79,7 +81,7 @@ describe("a back-fill beyond a source's share of the day", () => {
   });
 });
 
-test("the files read no rows between an old change and a new one", async () => {
+test("the files read no rows between an old change and a new one", { tags: "slow" }, async () => {
   const { worker, node } = await indexer({ hours: 3_000, ...withHole(2_900, 2_900, { ...FREE, ON_DEMAND: "yes" }) });
   await worker.cycle({ steps: ["index", "files"] });
   await node.set({ brokenBlocks: null });

@@ -29,7 +29,7 @@ import {
 const writesPoints = ({ tables }) => tables.includes("tidemark_points");
 
 describe("ends with the rows of a clean run", () => {
-  test("after kills in mid-backfill, before and after a commit", async () => {
+  test("after kills in mid-backfill, before and after a commit", { tags: "slow" }, async () => {
     const { worker, chain } = await indexer({ hours: 3_000 });
     for (const moment of ["after", "before", "after", "before", "after"]) {
       let reached = false;

@@ -151,7 +151,9 @@ describe("the lists", () => {
     expect([...files, ...open].join()).not.toMatch(/trader-|operator::/);
   });
 
-  it("filter by any mix of account, market and status, in pages that read no more as history grows", async () => {
+  it("filter by any mix of account, market and status, in pages that read no more as history grows", {
+    tags: "slow",
+  }, async () => {
     const { node, worker } = await busy();
     await node.act("trade", { records: 6_000, movesPerBatch: 50 });
     await node.act("moveMoney", { events: 2_000 });

@@ -59,7 +59,7 @@ const SUBJECTS = [
   },
 ];
 
-it.each(SUBJECTS)("$source stores nothing of a mutated reply, and then recovers", async (subject) => {
+it.each(SUBJECTS)("$source stores nothing of a mutated reply, and then recovers", { tags: "slow" }, async (subject) => {
   const { source, path, work, fields, wrong, expectMirrored } = subject;
   const { node, worker } = await deployExchange();
   for (const [place, value] of await fc.sample(fc.tuple(fc.nat(), fc.constantFrom(...wrong)), {

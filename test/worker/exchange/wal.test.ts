@@ -243,7 +243,7 @@ it("keeps text as it came, spells each quantity one way, and stores unknown type
   expect(await listAll(worker, "events", { type: "constructor" })).toMatchObject([{ seq: 2, payload: {} }]);
 });
 
-it("hears of a record without polling, and stays healthy while the engine is quiet", async () => {
+it("hears of a record without polling, and stays healthy while the engine is quiet", { tags: "slow" }, async () => {
   const { node, worker } = await mirrored(10, { config: schema.exchange({ canton: { pollMs: 60_000 } }) });
   await worker.cron();
   const { seq } = await node.act("trade", { records: 10 });
@@ -348,7 +348,7 @@ describe("rebuild and audit", () => {
   });
 });
 
-it("keeps to the Free plan's limits, and writes under 8.5 rows a record", async () => {
+it("keeps to the Free plan's limits, and writes under 8.5 rows a record", { tags: "slow" }, async () => {
   const { node, worker, seq } = await mirrored(2_500, { variables: { CLOUDFLARE_PLAN: "free", AUDIT_POINTS: "3" } });
   expect(worker.d1.rowsWritten / seq).toBeLessThan(8.5);
   await worker.command({ name: "audit" }, "engine");

@@ -267,7 +267,9 @@ describe("Loop's tables", () => {
     });
   });
 
-  test("a value that a re-read turns into a revert does not stay; a revert read again costs no refill", async () => {
+  test("a value that a re-read turns into a revert does not stay; a revert read again costs no refill", {
+    tags: "slow",
+  }, async () => {
     const { config, worker, dune, scope, expectLevel } = await loopSetUp();
     const rereadFrom = async (overrides) => {
       const node = await nodeFor(chainFor(config.sources[0], { overrides }), { lying: true });

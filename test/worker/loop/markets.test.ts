@@ -143,7 +143,7 @@ test("on a finer grid an hour is its last point", async () => {
   expect(hourly.map(({ ts }) => ts.slice(11, 16))).toEqual(["09:40", "10:40", "11:40", "12:00"]);
 });
 
-test("a CSV is never cut short unasked, and bad parameters are named", async () => {
+test("a CSV is never cut short unasked, and bad parameters are named", { tags: "slow" }, async () => {
   const worker = await usdMarket({ since: "2025-08-01" });
   const refusal = async (query) => (await market(worker, query)).error.message;
   expect(await refusal("interval=1h&from=2025-08-01&format=csv")).toMatch(/^to: a CSV holds 2208 hours/);

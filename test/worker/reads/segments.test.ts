@@ -129,7 +129,7 @@ describe("settled history", () => {
     expect(await expectFromSegments(worker)).toBe(100);
   });
 
-  test("of many series is read in parts", async () => {
+  test("of many series is read in parts", { tags: "slow" }, async () => {
     const [, held] = tokenSeries(blockHoursAgo(299));
     const series = Array.from({ length: 400 }, (_, index) => ({ ...held, id: `n${index}`, args: [address(index)] }));
     const { worker } = await deployed({ series });
@@ -137,7 +137,7 @@ describe("settled history", () => {
     for (const id of ["n0", "n399"]) expect(await expectFromSegments(worker, id)).toBe(300);
   });
 
-  test("is copied over several alarms on the Free plan", async () => {
+  test("is copied over several alarms on the Free plan", { tags: "slow" }, async () => {
     const { worker, series } = await deployed({ series: tokenSeries(blockHoursAgo(4_999)).slice(0, 1) });
     await worker.cycle({ steps: ["index"] });
     await worker.redeploy(configOf(series), { CLOUDFLARE_PLAN: "free" });

@@ -23,13 +23,17 @@ describe("an endpoint that is down", () => {
     ["monthly-quota", /Monthly capacity/],
     ["redirect", /HTTP 307/],
     ["drop", /No RPC endpoint can be used\. 127\.0\.0\.1/],
-  ])("with %s, and is the only one, is named by health and tried in the next cycle", async (down, reason) => {
-    const run = await indexed({ nodes: [{ down }] });
-    await expectPartial(run, reason, none);
-    await run.node.set({ down: null });
-    await run.worker.cycle(INDEX_ONLY);
-    await expectWhole(run.worker, run.chain);
-  });
+  ])(
+    "with %s, and is the only one, is named by health and tried in the next cycle",
+    { tags: "slow" },
+    async (down, reason) => {
+      const run = await indexed({ nodes: [{ down }] });
+      await expectPartial(run, reason, none);
+      await run.node.set({ down: null });
+      await run.worker.cycle(INDEX_ONLY);
+      await expectWhole(run.worker, run.chain);
+    },
+  );
 
   test("in the middle of a back-fill costs no point", async () => {
     const { worker, chain, nodes } = await indexer({ nodes: [{}, { latencyMs: 20 }] });
@@ -133,12 +137,16 @@ describe("batches", () => {
 });
 
 describe("a rate limit", () => {
-  test.each(["http-429", "http-429-retry-after", "per-item-429", "code-32007"])("told by %s is met", async (style) => {
-    const { stats } = await survives({ hours: 120, nodes: [{ rateLimit: { callsPerSecond: 50, style } }] });
-    expect(stats[0].refusedCalls).toBeGreaterThan(0);
-    // What got through was not asked for again, but for the searches under way when a Free step's requests ran out.
-    expect((stats[0].calls - stats[0].refusedCalls) / 120).toBeLessThan({ paid: 3, free: 3.6 }[cloud.plan]);
-  });
+  test.each(["http-429", "http-429-retry-after", "per-item-429", "code-32007"])(
+    "told by %s is met",
+    { tags: "slow" },
+    async (style) => {
+      const { stats } = await survives({ hours: 120, nodes: [{ rateLimit: { callsPerSecond: 50, style } }] });
+      expect(stats[0].refusedCalls).toBeGreaterThan(0);
+      // What got through was not asked for again, but for the searches under way when a Free step's requests ran out.
+      expect((stats[0].calls - stats[0].refusedCalls) / 120).toBeLessThan({ paid: 3, free: 3.6 }[cloud.plan]);
+    },
+  );
 
   test("on one endpoint sends the excess to the next", async () => {
     const rateLimit = { callsPerSecond: 5, style: "http-429" };
@@ -146,8 +154,9 @@ describe("a rate limit", () => {
     expect(stats[1].calls).toBeGreaterThan(100);
   });
 
-  test("that is really a disabled method leads to the next endpoint", () =>
-    survives({ nodes: [{ disabledMethods: ["eth_call"] }, { latencyMs: 20 }] }));
+  test("that is really a disabled method leads to the next endpoint", { tags: "slow" }, () =>
+    survives({ nodes: [{ disabledMethods: ["eth_call"] }, { latencyMs: 20 }] }),
+  );
 
   test("that is really a disabled method is named when there is no other", async () => {
     const run = await indexed({ nodes: [{ disabledMethods: ["eth_call"] }] });

@@ -27,20 +27,24 @@ const withChain = (options, chain) => ({ ...options, chain: { ...options.chain, 
 beforeAll(() => hastenTimers(1_000));
 
 describe("a pruned node", () => {
-  test.each(PRUNED)("that says %s is soon asked only for what it has", async (style) => {
+  test.each(PRUNED)("that says %s is soon asked only for what it has", { tags: "slow" }, async (style) => {
     const { stats } = await survives({ hours: 1_000, nodes: [prunedAt(10, style), { latencyMs: 5 }] });
     expect(stats[0].callsByMethod.eth_call).toBeLessThan(500);
   });
 
-  test.each(PRUNED)("that says %s, alone, leaves old hours missing until it is replaced", async (style) => {
-    const run = await indexed({ nodes: [prunedAt(40, style)] });
-    // Without the header of the start block, even the length of the history is unknown.
-    const oldest = style === "history-unavailable" ? hour(0) : hour(40);
-    await expectPartial(run, /could not be (read|found)/, (ts) => ts >= oldest);
-    await run.node.set({ prunedBelow: null });
-    await run.worker.cycle(INDEX_ONLY);
-    await expectWhole(run.worker, run.chain);
-  });
+  test.each(PRUNED)(
+    "that says %s, alone, leaves old hours missing until it is replaced",
+    { tags: "slow" },
+    async (style) => {
+      const run = await indexed({ nodes: [prunedAt(40, style)] });
+      // Without the header of the start block, even the length of the history is unknown.
+      const oldest = style === "history-unavailable" ? hour(0) : hour(40);
+      await expectPartial(run, /could not be (read|found)/, (ts) => ts >= oldest);
+      await run.node.set({ prunedBelow: null });
+      await run.worker.cycle(INDEX_ONLY);
+      await expectWhole(run.worker, run.chain);
+    },
+  );
 });
 
 describe("unreadable hours", () => {
@@ -51,19 +55,23 @@ describe("unreadable hours", () => {
     ["missing-trie-node", 60, 0],
     ["http-500", 50, 50],
     ["hang", 50, 50],
-  ])("with %s from %d to %d hours ago hold back no others, and are filled later", async (style, from, to) => {
-    const variables = { RPC_TIMEOUT: "1", RPC_MAX_RETRIES: "3" };
-    const run = await indexed({ nodes: [{ brokenBlocks: broken(style, from, to) }], variables });
-    await advance(4 * HOUR);
-    await run.worker.cycle(INDEX_ONLY);
-    const readable = lastHours(104, hour(-4)).filter((ts) => ts < hour(from) || ts > hour(to));
-    expect(await expectTruth(run.worker, run.chain)).toEqual(readable);
-    expect(await run.worker.health()).toMatchObject({ status: 503, missing: from - to + 1 });
+  ])(
+    "with %s from %d to %d hours ago hold back no others, and are filled later",
+    { tags: "slow" },
+    async (style, from, to) => {
+      const variables = { RPC_TIMEOUT: "1", RPC_MAX_RETRIES: "3" };
+      const run = await indexed({ nodes: [{ brokenBlocks: broken(style, from, to) }], variables });
+      await advance(4 * HOUR);
+      await run.worker.cycle(INDEX_ONLY);
+      const readable = lastHours(104, hour(-4)).filter((ts) => ts < hour(from) || ts > hour(to));
+      expect(await expectTruth(run.worker, run.chain)).toEqual(readable);
+      expect(await run.worker.health()).toMatchObject({ status: 503, missing: from - to + 1 });
 
-    await run.node.set({ brokenBlocks: null });
-    await run.worker.cycle(INDEX_ONLY);
-    expect(await expectTruth(run.worker, run.chain)).toEqual(lastHours(104, hour(-4)));
-  });
+      await run.node.set({ brokenBlocks: null });
+      await run.worker.cycle(INDEX_ONLY);
+      expect(await expectTruth(run.worker, run.chain)).toEqual(lastHours(104, hour(-4)));
+    },
+  );
 
   test("on one endpoint are read from another", () =>
     survives({ nodes: [{ brokenBlocks: broken("http-500", 60, 50) }, { latencyMs: 20 }] }));
@@ -200,7 +208,7 @@ describe("a series without a start block", () => {
     await expectWhole(run.worker, run.chain);
   });
 
-  test("is found on the Free plan, where two searches do not fit into a step", () => {
+  test("is found on the Free plan, where two searches do not fit into a step", { tags: "slow" }, () => {
     const nodes = [prunedAt(40, "empty-result"), { latencyMs: 20 }];
     return survives({ ...UNDATED, nodes, variables: { CLOUDFLARE_PLAN: "free" } }, 3);
   });

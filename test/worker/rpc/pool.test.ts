@@ -46,7 +46,7 @@ const SOURCES = [
 describe.each(SOURCES)("%s", (source, variable, deploy) => {
   const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
 
-  test("obeys Retry-After through cycles and evictions, and counts its requests", async () => {
+  test("obeys Retry-After through cycles and evictions, and counts its requests", { tags: "slow" }, async () => {
     const { worker, node } = await deploy();
     let requests = 0;
     const spy = intercept(

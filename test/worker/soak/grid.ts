@@ -58,14 +58,18 @@ async function deployed(plan, variables) {
   return indexer({ hours: HOURS, chain: CHAIN, onChain: [LATE], nodes: [{}, {}], variables: all });
 }
 
-/** The tables and files, without what tells when they were written. */
+const OF_THE_MOMENT = ["generatedAt", "nextAt", "ageSeconds"];
+
+/** The tables and files, without what tells when they were written or asked for. */
 async function contentsOf(worker) {
   const names = ["catalogue", "failures.chain", ...worker.config.sources[0].series.map(({ id }) => `series.${id}`)];
   const files = await Promise.all(names.map((name) => worker.json(`/data/${name}.json`)));
   return {
     points: await storedPoints(worker),
     series: await worker.query("SELECT * FROM tidemark_series ORDER BY id"),
-    files: files.map(({ generatedAt, nextAt, ...file }) => file),
+    files: files.map((file) =>
+      JSON.parse(JSON.stringify(file), (key, value) => (OF_THE_MOMENT.includes(key) ? undefined : value)),
+    ),
   };
 }
 

@@ -237,19 +237,23 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted" });
   });
 
-  it.each(["before", "after"])("loses and repeats nothing when it is restarted just %s a commit", async (moment) => {
-    const { worker, produce, expectMirrored } = await synced();
-    await produce("pages");
-    let pages = 0;
-    worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
-    await worker.cron();
-    await until(() => pages >= 2);
-    await worker.kill();
-    expect((await worker.health(source)).missing).toBeGreaterThan(0);
+  it.each(["before", "after"])(
+    "loses and repeats nothing when it is restarted just %s a commit",
+    { tags: "slow" },
+    async (moment) => {
+      const { worker, produce, expectMirrored } = await synced();
+      await produce("pages");
+      let pages = 0;
+      worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
+      await worker.cron();
+      await until(() => pages >= 2);
+      await worker.kill();
+      expect((await worker.health(source)).missing).toBeGreaterThan(0);
 
-    await worker.cycleUntilHealthy();
-    await expectMirrored();
-  });
+      await worker.cycleUntilHealthy();
+      await expectMirrored();
+    },
+  );
 
   it("carries on after a commit that took effect but reported failure", async () => {
     const { worker, produce, expectMirrored } = await synced();
