@@ -9,13 +9,13 @@ const MAY_IMPORT = {
   store: ["core"],
   runtime: ["store", "net", "core"],
   sync: ["runtime", "store", "net", "core"],
-  exports: ["sync", "runtime", "store", "net", "core", "config.ts"],
-  server: ["exports", "sync", "runtime", "store", "core", "config.ts"],
-  chains: ["server", "sync", "runtime", "store", "net", "core", "config.ts"],
+  exports: ["sync", "runtime", "store", "net", "core"],
+  server: ["exports", "sync", "runtime", "store", "core"],
+  chains: ["sync", "runtime", "store", "net", "core"],
   presets: ["dashboard", "chains", "server", "exports", "sync", "runtime", "store", "net", "core", "config.ts"],
   dashboard: ["server", "exports", "sync", "runtime", "core"],
   sim: ["presets", "chains", "sync", "runtime", "net", "core"],
-  cli: ["sim", "dashboard", "chains", "server", "sync", "runtime", "net", "core", "config.ts"],
+  cli: ["sim", "dashboard", "presets", "chains", "server", "sync", "runtime", "net", "core", "config.ts"],
 };
 
 const imports = globSync("src/**/*.{ts,tsx}").flatMap((file) =>

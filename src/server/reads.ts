@@ -5,7 +5,7 @@ import { type Mark, worstMark } from "../core/freshness.ts";
 import { nowSeconds } from "../core/time.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Source } from "../runtime/source.ts";
-import { openProgress, SourceView } from "../runtime/source-view.ts";
+import { SourceView } from "../runtime/source-view.ts";
 import { type Database, inList, openDatabase } from "../store/database.ts";
 import { observations } from "../store/grid.ts";
 import { unpackState } from "../store/large-state.ts";
@@ -121,9 +121,10 @@ export class Reads {
 
     const views = sources.map((source) => {
       const stored = rows.find((row) => row.source === source.id);
-      const conflict = stored && openProgress(source, stored).conflict;
-      if (conflict) throw new ConfigError(conflict);
-      return this.#note(new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds()));
+      const view = new SourceView(source, stored, runtime.env, runtime.settings, nowSeconds());
+      // The rows are those of another network, or of another version of the source.
+      if (view.conflict) throw new ConfigError(view.conflict);
+      return this.#note(view);
     });
     return { views, results };
   }

@@ -1,4 +1,3 @@
-import type { Catalogue } from "../../exports/files/catalogue.ts";
 import { type ListedMarket, listMarkets } from "../../presets/loop/market-list.ts";
 import type { Finding, VerifyReport } from "../../server/routes/verify.ts";
 import { describeSeries, isGrid } from "../../sync/grid/series.ts";
@@ -47,7 +46,7 @@ export async function show(flags: TargetFlags): Promise<void> {
     return reportRegistry(flags, { sources: config.sources, markets: listMarkets(config), series });
   }
   return withWorker(flags, "reads", async ({ client }) => {
-    const { pages } = await client.get<Catalogue>("/v1/catalogue");
+    const { pages } = await client.get<{ pages: string[] }>("/v1/catalogue");
     const [{ markets }, { series }, { sources }] = await Promise.all([
       pages.includes("loop") ? client.get<Pick<Registry, "markets">>("/admin/markets") : { markets: [] },
       client.get<Pick<Registry, "series">>("/v1/series"),
