@@ -187,6 +187,7 @@ class SegmentLog<Event> extends EventLog<Event> {
 
 /**
  * A log in segments, for events that are too many to keep a row each. They must survive JSON, and have a field `key`.
+ * A read gives the events of filters that have left the config too, so the projection must pass over those.
  *
  * @example segmentLog({ position: "block", keysPerPosition: 1e6 }, { prefix, extension: "parquet", encode, decode })
  */

@@ -123,7 +123,17 @@ const configFor = (chain, filters = ["A", "B"], start = 1) =>
         filters,
         reorgs: true,
         log: chain.log,
-        projection: { version: 1, tables: [balances], project: chain.project ?? project },
+        projection: {
+          version: 1,
+          tables: [balances],
+          project:
+            chain.project ??
+            ((events, rows) =>
+              project(
+                events.filter(({ token }) => filters.includes(token)),
+                rows,
+              )),
+        },
         open: () => chain,
       }),
     ],
