@@ -41,7 +41,9 @@ export async function inspect(batch: Batch): Promise<Inspection> {
   );
   const fingerprint = answer?.results[0]?.fingerprint ?? null;
   const pending = fingerprint ? [] : await pendingFiles(batch);
-  return { pending, fingerprint, bytes: answer?.meta.size_after ?? 0, region: answer?.meta.served_by_region };
+  // A failed query tells no region, and a new database's is wanted most, since no object has been created yet.
+  const { meta } = answer ?? (await tryRead(batch, "SELECT 1")) ?? {};
+  return { pending, fingerprint, bytes: meta?.size_after ?? 0, region: meta?.served_by_region };
 }
 
 export async function migrate(batch: Batch): Promise<string[]> {
