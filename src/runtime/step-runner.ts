@@ -55,7 +55,7 @@ export class StepRunner {
     this.#indexer = undefined;
   }
 
-  async #step(source: Source, progress: Progress, asked: Activity): Promise<StepResult> {
+  async #step(source: Source, progress: Progress, asked: Activity): Promise<StepOutcome> {
     const { settings, log } = this.#runtime;
     if (progress.halted && asked.runsSettled >= asked.runsAsked) {
       this.#activity.note({ problem: progress.problem });
@@ -79,7 +79,8 @@ export class StepRunner {
       if (problem && problem !== this.#activity.current.problem) log.warn(problem, { source: source.id });
       await this.#writer.report(source, problem, result.halted === true);
       this.#activity.note({ failuresInARow: 0, problem, budgetScale: recover(this.#activity.current.budgetScale) });
-      return result;
+      // A source may turn a wait into "more" to do other work first, which must not be put off until the wait ends.
+      return result.status === "more" ? { ...result, untilMs: undefined } : result;
     } catch (error) {
       if (error instanceof BudgetSpentError) return { status: "more" };
       // The database may be what failed. Then only the object's activity has the problem, and health asks for it there.
