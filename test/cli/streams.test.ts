@@ -1,5 +1,6 @@
 // The commands on stream sources, against one Worker that mirrors a simulated exchange.
-import { expect, test } from "vitest";
+import { PassThrough } from "node:stream";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { variablesFor } from "../../src/sim/exchange/demo.ts";
 import { networks } from "./support/chain.ts";
 import { command } from "./support/in-process.ts";
@@ -56,4 +57,35 @@ test.each([
   ["gaps accept --source canton --from 1 --to 2 --reason old", /Nothing has been found wrong/],
 ])("%s is refused", async (line, message) => {
   expect(await run(line)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test("drop says what it would delete, and does so only when told to", async () => {
+  const cursors = async () => (await json("status")).sources.map(({ cursor }) => cursor);
+  const before = await cursors();
+  expect((await run("drop")).stdout).toBe("The config names every stored source.\n");
+  expect((await run("drop engin --yes")).stderr).toContain("Nothing is stored under engin. Did you mean engine?");
+  expect(await run("drop engine")).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/\d+ rows of engine_events[\s\S]*will start over[\s\S]*no terminal.*--yes/),
+  });
+
+  async function answering(answer, line) {
+    const stdin = Object.assign(new PassThrough(), { isTTY: true });
+    const spy = vi.spyOn(process, "stdin", "get").mockReturnValue(stdin);
+    onTestFinished(() => spy.mockRestore());
+    stdin.write(`${answer}\n`);
+    return run(line);
+  }
+  expect(await answering("y", "drop engine")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Nothing was deleted."),
+  });
+  expect(await cursors()).toEqual(before);
+
+  // With its upstream still there, the source starts over.
+  expect(await answering("engine", "drop engine")).toMatchObject({ code: 0, stdout: "engine: dropped\n" });
+  expect((await json("status")).commands.filter(({ source }) => source === "engine")).toEqual([]);
+  expect((await run("run --source engine")).code).toBe(0);
+  expect(await cursors()).toEqual(before);
+  expect(await json("drop canton --yes")).toMatchObject({ ok: true, dropped: "canton" });
 });

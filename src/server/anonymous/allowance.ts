@@ -6,7 +6,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import type { ReadMeter } from "./read-meter.ts";
 import { addSpending, NOTHING_SPENT, rowsLeft, type Spending } from "./spending.ts";
 
-/** Two fifths of the Free plan's 5 million, past which D1 fails every query. The Paid plan has no such quota. */
+/** Two fifths of the Free plan's 5 million, past which every query fails. The Paid plan has no such quota. */
 const FREE_ROWS_PER_DAY = 2_000_000;
 
 /** The meter is told in this many parts, since each report is a request to it and a write. */

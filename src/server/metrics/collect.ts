@@ -56,7 +56,7 @@ function addActivity(
   }
 }
 
-/** The coordinator's copy of the run log, which can be read while D1 cannot. */
+/** The coordinator's copy of the run log, which can be read while the database cannot. */
 function addCycles(out: Exposition, scheduler: SchedulerState | null): void {
   out.gauge("coordinator_up", "Whether the coordinator answers", scheduler !== null);
   if (!scheduler) return;
@@ -74,7 +74,7 @@ function addCycles(out: Exposition, scheduler: SchedulerState | null): void {
   }
 }
 
-/** Asks D1 and each object apart, so that whichever of them is down, the others are still heard. */
+/** Asks the database and each object apart, so that whichever of them is down, the others are still heard. */
 export async function collectMetrics(runtime: Runtime): Promise<string> {
   const ask = <Answer>(question: () => Promise<Answer>) =>
     withTimeout(question, TIMEOUT_MS).catch((error: unknown) => {
@@ -91,8 +91,8 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
 
   const out = new Exposition();
   out.gauge("simulated", "Whether the data is made up by the simulated networks", readFlag(runtime.env.SIMULATED));
-  out.gauge("database_up", "Whether the sources' progress can be read from D1", views !== null);
-  out.gauge("database_size_bytes", "The size of the D1 database", views && runtime.databaseBytes);
+  out.gauge("database_up", "Whether the sources' progress can be read from the database", views !== null);
+  out.gauge("database_size_bytes", "The size of the database", views && runtime.databaseBytes);
   if (!views) for (const { id } of runtime.sources) out.gauge("ok", OK_HELP, false, { source: id });
   await Promise.all((views ?? []).map((view) => addSyncStatus(out, runtime, view)));
   for (const view of views ?? []) addAudit(out, view);

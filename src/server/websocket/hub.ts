@@ -24,7 +24,7 @@ const MAX_WINDOW = 1_000_000;
 /** As Cloudflare bills them. */
 const FRAMES_PER_CALL = 20;
 
-/** Holds one audience's sockets. It reads what it sends from D1, so that no source ever waits for it. */
+/** Holds one audience's sockets. It reads what it sends from the database, so that no source ever waits for it. */
 export class StreamHubBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #subscribers = new Map<WebSocket, Subscriber>();

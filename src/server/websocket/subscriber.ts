@@ -35,7 +35,7 @@ const MAX_STALL_SECONDS = MINUTE;
 
 /**
  * One socket. The runtime buffers whatever is sent, without limit and without saying how much, so a client has to
- * show that it reads: what it has not been sent waits in D1, not in memory.
+ * show that it reads: what it has not been sent waits in the database, not in memory.
  */
 export class Subscriber {
   /** The address that pays for it. Empty for a socket with a token, and for loopback. */
