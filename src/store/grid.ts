@@ -13,6 +13,8 @@ export const points = shared(
     key: integer().primaryKey(),
     block: integer().notNull(),
     blockTime: integer("block_time").notNull(),
+    /** Where the point was read by it, so that a series added later is read from the same block. */
+    blockHash: text("block_hash"),
     /** The readings that are not values, again, so that finding them needs no scan of the rest. */
     failures: text({ mode: "json" }).$type<Record<string, string>>(),
     /** Call key to a decimal integer, `reverted[:reason]`, `no-code` or `undecodable`. */

@@ -17,6 +17,8 @@ export interface Point {
   ts: number;
   block: number;
   blockTime: number;
+  /** Only on a whole row, and only if the point was read by it. */
+  blockHash?: `0x${string}`;
   readings: Readings;
 }
 
@@ -112,12 +114,12 @@ export class PointTable {
     const writtenAt = Date.now();
     const stored: (typeof points.$inferInsert)[] = [];
     const storedParts: (typeof pointParts.$inferInsert)[] = [];
-    for (const { ts, block, blockTime, readings: all } of rows) {
+    for (const { ts, block, blockTime, blockHash = null, readings: all } of rows) {
       const key = this.#base + ts;
       const [readings = {}, ...rest] = splitReadings(all);
       // `failedOrLate` finds a point by its `failures`, which must be set even if only its further parts have any.
       const failures = failedReadings(readings) ?? (rest.some(failedReadings) ? {} : null);
-      stored.push({ key, block, blockTime, failures, readings, writtenAt, parts: rest.length || null });
+      stored.push({ key, block, blockTime, blockHash, failures, readings, writtenAt, parts: rest.length || null });
       storedParts.push(...rest.map((readings, index) => ({ key, part: index + 1, readings })));
     }
     const times = rows.map(({ ts }) => ts);
@@ -130,15 +132,16 @@ export class PointTable {
     const groups = chunk(keys ?? [], KEYS_PER_EXTRACT);
     const take = (json: SQL) => (keys ? groups.map((group) => this.#db.grid.pick(json, group)) : [json]);
     const parse = (cells: string[]): Readings => (keys ? unpack(groups, cells) : JSON.parse(cells[0] ?? "{}"));
-    const rows = await this.#db.values<[number, number, number, number | null, ...string[]]>(
-      sql`SELECT ${sql.join([sql`p.key, p.block, p.block_time, p.parts`, ...take(column)], sql`, `)} ${from}`,
+    const hash = wanted ? sql`NULL` : sql`p.block_hash`;
+    const rows = await this.#db.values<[number, number, number, number | null, Point["blockHash"], ...string[]]>(
+      sql`SELECT ${sql.join([sql`p.key, p.block, p.block_time, p.parts`, hash, ...take(column)], sql`, `)} ${from}`,
     );
 
     const split = new Map<number, { parts: number; readings: Readings }>();
-    const found = rows.map(([key, block, blockTime, parts, ...cells]) => {
+    const found = rows.map(([key, block, blockTime, parts, blockHash, ...cells]) => {
       const readings = parse(cells);
       if (parts) split.set(key, { parts, readings });
-      return { ts: key - this.#base, block, blockTime, readings };
+      return { ts: key - this.#base, block, blockTime, blockHash: blockHash ?? undefined, readings };
     });
     if (split.size === 0) return found;
 

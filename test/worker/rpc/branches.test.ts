@@ -3,11 +3,13 @@ import { seconds } from "../support/clock.ts";
 import { advance } from "../support/deployment.ts";
 import {
   blockHoursAgo,
+  configOf,
   expectTruth,
   expectWhole,
   HOUR,
   hoursAgo,
   lastHours,
+  lateSeries,
   NO_AUDIT,
   storedPoints,
 } from "../support/evm.ts";
@@ -29,6 +31,19 @@ describe("a block of another branch", () => {
 
   test("is passed over where there is no Multicall3", () =>
     survives({ hours: 10, chain: { multicallBlock: null }, nodes: [{ stray: { block } }], variables: NO_AUDIT }));
+
+  test("is passed over for a series that is added later", async () => {
+    const late = lateSeries(blockHoursAgo(9));
+    const { worker, chain, series } = await survives({
+      hours: 10,
+      onChain: [late],
+      nodes: [{ stray: { block } }],
+      variables: NO_AUDIT,
+    });
+    await worker.redeploy(configOf([...series, late]));
+    await worker.cycle(INDEX_ONLY);
+    await expectWhole(worker, chain, 10);
+  });
 
   test("is not seen everywhere on a chain whose hashes do not link", () =>
     survives({ hours: 10, nodes: [{ unlinkedHashes: true }] }));
@@ -140,7 +155,7 @@ test("an audit outlasts a passing error of the database", async () => {
   const { worker } = await survives({ hours: 10, variables: NO_AUDIT });
   let failures = 1;
   worker.d1.before = (sql) =>
-    /\bpoints\b/.test(sql) && failures-- > 0 ? Promise.reject(new Error("D1_ERROR: lost")) : undefined;
+    /tidemark_points/.test(sql) && failures-- > 0 ? Promise.reject(new Error("D1_ERROR: lost")) : undefined;
   await worker.command({ name: "audit", range: [seconds(hoursAgo(9)), seconds(hoursAgo(0)) + 1] });
   expect(failures).toBeLessThan(1);
   expect((await worker.json("/v1/status")).sources[0].audit).toMatchObject({ checked: 10, unchecked: [] });

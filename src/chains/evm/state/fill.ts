@@ -54,7 +54,8 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
       const row = stored.get(ts);
       const read =
         row && !isReread(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
-      return read && !isEqual(read.point, row) ? { ts, kind: "read", ...read } : { ts, kind: "unchanged" };
+      const isChanged = read && !isEqual({ ...read.point, blockHash: row?.blockHash }, row);
+      return isChanged ? { ts, kind: "read", ...read } : { ts, kind: "unchanged" };
     } catch (error) {
       if (!(error instanceof OutageError || error instanceof BudgetSpentError)) return { ts, kind: "failed", error };
       interruption = error;

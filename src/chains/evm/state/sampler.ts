@@ -86,7 +86,8 @@ export class Sampler {
           if (!stillHolds() || !this.#timeline.successor(block)) continue;
         }
         const finish = await open(block);
-        if (stillHolds()) return { ts, block, blockTime: time, readings: await finish() };
+        const blockHash = this.#timeline.knownHash(block);
+        if (stillHolds()) return { ts, block, blockTime: time, blockHash, readings: await finish() };
       }
     } catch (error) {
       // A read that hung until the step was over has failed. If it were only postponed, it would block every step.
@@ -98,6 +99,7 @@ export class Sampler {
   async complete(point: Point): Promise<{ point: Point; added: string[] } | null> {
     const lacking = this.#activeAt(point.block).filter(({ key }) => !(key in point.readings));
     if (lacking.length === 0) return null;
+    this.#timeline.addStoredHash(point.block, point.blockHash);
     const added = await this.#reader.read(point.block, lacking);
     return { point: { ...point, readings: { ...point.readings, ...added } }, added: Object.keys(added) };
   }

@@ -15,6 +15,7 @@ export class Timeline {
   /** False on a chain whose `parentHash` is not the `hash` of the block before, and where the node is simply trusted. */
   usesHashes = true;
   readonly #known: Header[] = [];
+  readonly #storedHashes = new Map<number, Header["hash"]>();
   #spacing: Spacing | null;
 
   constructor(spacing: Spacing | null) {
@@ -49,9 +50,13 @@ export class Timeline {
     return true;
   }
 
-  /** The block's hash according to its successor, if that has been fetched. */
+  /** The block's hash according to its successor, or to the stored point that was read from it. */
   knownHash(block: number): Header["hash"] {
-    return (this.usesHashes && this.successor(block)?.parentHash) || undefined;
+    return this.usesHashes ? (this.successor(block)?.parentHash ?? this.#storedHashes.get(block)) : undefined;
+  }
+
+  addStoredHash(block: number, hash: Header["hash"]): void {
+    this.#storedHashes.set(block, hash);
   }
 
   /** The header of the block that follows this one, if it has been fetched. */
