@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { endOf } from "../../src/chains/soroban/event.ts";
-import { stretchOf } from "../../src/chains/soroban/get-events.ts";
+import { ledgerEnd } from "../../src/chains/soroban/event.ts";
+import { checkReply } from "../../src/chains/soroban/get-events.ts";
 import { readLedger } from "../../src/chains/soroban/get-ledgers.ts";
 import { plain } from "../../src/chains/soroban/value.ts";
 import { Chain } from "../../src/sim/stellar/chain.ts";
@@ -28,7 +28,7 @@ describe("the fee events of native XLM", () => {
 
   function fromEvents() {
     const reply = JSON.parse(getEvents(chain, { startLedger: 7, filters: [{ contractIds: [XLM] }] }, {}));
-    return stretchOf(reply, endOf(6), [XLM]).events;
+    return checkReply(reply, ledgerEnd(6), [XLM]).events;
   }
 
   it("come at every stage and for failed transactions too, under the ids that a node gives them", () => {

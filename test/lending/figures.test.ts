@@ -2,24 +2,24 @@ import { existsSync, readFileSync } from "node:fs";
 import { DiagnosticEvent, TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { endOf, eventId, ledgerOf } from "../../src/chains/soroban/event.ts";
-import { stretchOf } from "../../src/chains/soroban/get-events.ts";
+import { cursorLedger, eventId, ledgerEnd } from "../../src/chains/soroban/event.ts";
+import { checkReply } from "../../src/chains/soroban/get-events.ts";
 import { readLedger } from "../../src/chains/soroban/get-ledgers.ts";
 import { u32 } from "../../src/chains/soroban/shape.ts";
 import { decodeValue, encodeValue, plain } from "../../src/chains/soroban/value.ts";
-import { answerOf, envelopeOf } from "../../src/chains/soroban/views.ts";
+import { toAnswer, viewEnvelope } from "../../src/chains/soroban/views.ts";
 import { readEvent } from "../../src/presets/lending/events.ts";
-import { healthOf } from "../../src/presets/lending/health.ts";
+import { accountHealth } from "../../src/presets/lending/health.ts";
 import {
   accrued,
-  amountsOf,
   ceil,
   floor,
   half,
+  interestRates,
+  parseTotals,
   RAY,
-  ratesOf,
-  tokensOf,
-  totalsOf,
+  sharesToTokens,
+  tokenAmounts,
   WAD,
 } from "../../src/presets/lending/math.ts";
 import { rank } from "../../src/presets/lending/rank.ts";
@@ -28,8 +28,14 @@ import { Market, TOKENS } from "../../src/sim/stellar/lending/market.ts";
 const percent = (number) => `${(RAY * BigInt(number)) / 100n}`;
 
 const PARAMS = {
-  ...{ baseBorrowRate: percent(1), slope1: percent(4), slope2: percent(10), slope3: percent(150) },
-  ...{ midUtilization: percent(50), optimalUtilization: percent(80), maxBorrowRate: percent(120), reserveFactor: 1000 },
+  baseBorrowRate: percent(1),
+  slope1: percent(4),
+  slope2: percent(10),
+  slope3: percent(150),
+  midUtilization: percent(50),
+  optimalUtilization: percent(80),
+  maxBorrowRate: percent(120),
+  reserveFactor: 1000,
 };
 
 const marketWith = (supplied, borrowed) => ({
@@ -45,14 +51,14 @@ const marketWith = (supplied, borrowed) => ({
 describe("the contracts' arithmetic", () => {
   it("accrues a day to the last digit", () => {
     const state = marketWith(1000n * RAY, 600n * RAY);
-    expect(ratesOf(totalsOf(state), PARAMS).borrowRate).toBe(83333333333333333333333333n);
+    expect(interestRates(parseTotals(state), PARAMS).borrowRate).toBe(83333333333333333333333333n);
     const later = accrued(state, PARAMS, 86_400_000);
     expect(later).toMatchObject({
       borrowIndex: 1000228185135499265296912977n,
       supplyIndex: 1000123219973169603260333007n,
       revenue: 13689421319828181191440236n,
     });
-    expect(amountsOf(later, 7)).toMatchObject({ supplied: 10001369111n, borrowed: 6001369111n, revenue: 136911n });
+    expect(tokenAmounts(later, 7)).toMatchObject({ supplied: 10001369111n, borrowed: 6001369111n, revenue: 136911n });
   });
 
   it("accrues as the simulated pool does, at any utilisation and over years", () => {
@@ -74,7 +80,7 @@ describe("the contracts' arithmetic", () => {
     const shares = fc.bigInt({ min: 0n, max: 2n ** 127n - 1n });
     fc.assert(
       fc.property(shares, index, fc.integer({ min: 3, max: 18 }), (held, at, decimals) => {
-        const [down, near, up] = [floor, half, ceil].map((round) => tokensOf(held, at, decimals, round));
+        const [down, near, up] = [floor, half, ceil].map((round) => sharesToTokens(held, at, decimals, round));
         const [exact, unit] = [held * at, 10n ** BigInt(54 - decimals)];
         expect(down).toBe(exact / unit);
         expect(up).toBe(exact % unit === 0n ? down : down + 1n);
@@ -112,8 +118,8 @@ describe("the contracts' arithmetic", () => {
   });
 
   it("gives the health factor before and after a liquidation", () => {
-    expect(healthOf(holding(8000n * RAY, 800n * RAY), quotes).factor).toBe(975n * 10n ** 15n);
-    expect(healthOf(holding(7064n * RAY, 700n * RAY), quotes).factor).toBe(983914285714285714n);
+    expect(accountHealth(holding(8000n * RAY, 800n * RAY), quotes).factor).toBe(975n * 10n ** 15n);
+    expect(accountHealth(holding(7064n * RAY, 700n * RAY), quotes).factor).toBe(983914285714285714n);
   });
 
   it("ranks as the exact factors do, for dust and for ties that floats cannot see", () => {
@@ -127,7 +133,7 @@ describe("the contracts' arithmetic", () => {
       .map((off) => holding(8000n * RAY, 780n * RAY + off * 10n ** 11n));
     fc.assert(
       fc.property(fc.array(fc.oneof(anyone, onTheLine), { minLength: 20, maxLength: 60 }), (all) => {
-        const factors = all.map((one, id) => ({ id, factor: healthOf(one, quotes).factor }));
+        const factors = all.map((one, id) => ({ id, factor: accountHealth(one, quotes).factor }));
         factors.sort((a, b) => Number(a.factor - b.factor) || a.id - b.id);
         const ids = (unsafe) => factors.filter(({ factor }) => factor < WAD === unsafe).map(({ id }) => id);
         expect(rank(new Map(all.entries()), quotes)).toMatchObject({ liquidatable: ids(true), healthy: ids(false) });
@@ -139,8 +145,8 @@ describe("the contracts' arithmetic", () => {
 
 it("numbers events as a node does", () => {
   expect(eventId(3727845, 5, 0, 8)).toBe("0016010972359577600-0000000008");
-  expect(endOf(3730843)).toBe("0016023852966477823-4294967295");
-  expect(ledgerOf(endOf(3730843))).toBe(3730843);
+  expect(ledgerEnd(3730843)).toBe("0016023852966477823-4294967295");
+  expect(cursorLedger(ledgerEnd(3730843))).toBe(3730843);
 });
 
 const SAMPLES = new URL("../../../shared/data/soroban/", import.meta.url);
@@ -160,7 +166,7 @@ describe.skipIf(!existsSync(SAMPLES))("samples from the network", () => {
       decodeValue(expected.value),
     );
     const [row] = read("pool", expected).data;
-    expect(amountsOf(totalsOf(row), 7)).toEqual({
+    expect(tokenAmounts(parseTotals(row), 7)).toEqual({
       supplied: 7778915246n,
       borrowed: 100000000n,
       cash: 7678915246n,
@@ -187,7 +193,7 @@ describe.skipIf(!existsSync(SAMPLES))("samples from the network", () => {
 
   describe("a page of getEvents", () => {
     const page = () => sample("getEvents.testnet").result;
-    const check = (reply) => stretchOf(reply, endOf(3727800), [page().events[0].contractId]);
+    const check = (reply) => checkReply(reply, ledgerEnd(3727800), [page().events[0].contractId]);
 
     it("decodes, and drops an event only if it is marked as failed", () => {
       const decoded = ({ id, topics, value }) => ({ id, decodedTopics: topics.map(plain), decodedValue: plain(value) });
@@ -199,9 +205,9 @@ describe.skipIf(!existsSync(SAMPLES))("samples from the network", () => {
     });
 
     it.each([
-      ["out of order", (reply) => Object.assign(reply, { cursor: endOf(3727900) }).events.reverse()],
+      ["out of order", (reply) => Object.assign(reply, { cursor: ledgerEnd(3727900) }).events.reverse()],
       ["with a cursor past its events", (reply) => reply.events.pop()],
-      ["with a cursor past the head", (reply) => Object.assign(reply, { cursor: endOf(9999999) })],
+      ["with a cursor past the head", (reply) => Object.assign(reply, { cursor: ledgerEnd(9999999) })],
       ["with another ledger's event", (reply) => Object.assign(reply.events[0], { ledger: 1 })],
       ["with another contract's event", (reply) => Object.assign(reply.events[0], { contractId: "C" })],
       ["with broken XDR", (reply) => Object.assign(reply.events[0], { value: "AAAACg==" })],
@@ -227,8 +233,8 @@ describe.skipIf(!existsSync(SAMPLES))("samples from the network", () => {
     const { transaction, result, expected } = sample("simulateTransaction.testnet");
     const operationsOf = (xdr) => TransactionEnvelope.fromXdr(xdr, "base64").toJson().tx.tx.operations;
     const call = operationsOf(transaction)[0].body.invoke_host_function.host_function.invoke_contract;
-    const ours = envelopeOf({ contract: call.contract_address, name: call.function_name, args: call.args });
+    const ours = viewEnvelope({ contract: call.contract_address, name: call.function_name, args: call.args });
     expect(operationsOf(ours)).toEqual(operationsOf(transaction));
-    expect(answerOf(result, u32)).toEqual({ kind: "value", ledger: result.latestLedger, value: expected.returnValue });
+    expect(toAnswer(result, u32)).toEqual({ kind: "value", ledger: result.latestLedger, value: expected.returnValue });
   });
 });

@@ -17,7 +17,7 @@ import {
 import type { AuditJob, Checkpoint } from "../../sync/stream/stream-state.ts";
 import { audit } from "./audit.ts";
 import { POLL_MS, StepContext } from "./context.ts";
-import { DroppedError, StellarPool } from "./failover.ts";
+import { PrunedError, StellarPool } from "./failover.ts";
 import { type LogEntry, logEntry, readEventsOrSnapshot, type SorobanStep, saveSnapshot, snapshotEntry } from "./log.ts";
 import { decodeEvent, type Protocol, type Watcher } from "./projection.ts";
 import { BYTES_PER_EVENT, LEDGER_SECONDS, Reader } from "./reader.ts";
@@ -72,7 +72,7 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
     const bytes = Math.min(budget.bytes, maxEvents * BYTES_PER_EVENT);
     const options = { contracts, bytes, through, eventsOnly: state.bootstrap !== null };
     const page = await this.#reader.read(after, options).catch((error) => {
-      throw error instanceof DroppedError ? this.#historyGone(request, error.oldest, step) : error;
+      throw error instanceof PrunedError ? this.#historyGone(request, error.oldest, step) : error;
     });
     return this.#decode(asFirstSeen({ ...page, events: page.events.map(logEntry) }, request.previous ?? state));
   }
@@ -172,7 +172,7 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
       const problem = `startLedger is ${wanted.start}, but the network is at ledger ${head}. Correct it in the config.`;
       throw new OutageError(problem, Date.now() + MINUTE * 1000);
     } catch (error) {
-      if (!(error instanceof DroppedError)) throw error;
+      if (!(error instanceof PrunedError)) throw error;
       return { ...nothing, head: this.#reader.window.latest };
     }
   }

@@ -21,7 +21,7 @@ export function eventId(ledger: number, transaction: number, operation: number, 
   return `${String(toid).padStart(19, "0")}-${String(index).padStart(10, "0")}`;
 }
 
-export const ledgerOf = (id: string): number => Number(BigInt(id.slice(0, 19)) >> 32n);
+export const cursorLedger = (id: string): number => Number(BigInt(id.slice(0, 19)) >> 32n);
 
 /** Whether the event is a fee or a refund. Those belong to no operation, and stand even if the transaction fails. */
 export function isFeeEvent(id: string): boolean {
@@ -32,6 +32,6 @@ export function isFeeEvent(id: string): boolean {
 }
 
 /** The cursor that follows every event of the ledger. */
-export const endOf = (ledger: number): string => eventId(ledger, LAST_TRANSACTION, LAST_OPERATION, LAST_INDEX);
+export const ledgerEnd = (ledger: number): string => eventId(ledger, LAST_TRANSACTION, LAST_OPERATION, LAST_INDEX);
 
 export const isLedgerEnd = (cursor: string): boolean => cursor.endsWith(`-${LAST_INDEX}`);

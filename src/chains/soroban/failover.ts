@@ -5,8 +5,8 @@ import { EndpointPool } from "../../net/pool.ts";
 import { checkNetwork, type StellarConnection, StellarEndpoint } from "./endpoint.ts";
 
 /** Every endpoint answered, and none has that part of history. */
-export class DroppedError extends Error {
-  override name = "DroppedError";
+export class PrunedError extends Error {
+  override name = "PrunedError";
   /** The first later ledger that one of them has. */
   readonly oldest: number;
 
@@ -27,9 +27,9 @@ export class StellarPool extends EndpointPool<StellarEndpoint> {
     super(urls, host, { Endpoint: StellarEndpoint, identity: { expected: passphrase, check } });
   }
 
-  /** As `request`. Throws a `DroppedError` if no endpoint has the history, and halts if all are on another network. */
+  /** As `request`. Throws a `PrunedError` if no endpoint has the history, and halts if all are on another network. */
   async ask<Result>(lane: string, work: (connection: StellarConnection) => Promise<Result>): Promise<Result> {
-    if (this.endpoints.length === 0) throw new DroppedError(Number.POSITIVE_INFINITY);
+    if (this.endpoints.length === 0) throw new PrunedError(Number.POSITIVE_INFINITY);
     const oldest = new Map<StellarEndpoint, number>();
     const attempt = (connection: StellarConnection) =>
       work(connection).catch((error: unknown) => {
@@ -41,7 +41,7 @@ export class StellarPool extends EndpointPool<StellarEndpoint> {
     } catch (error) {
       const isHopeless = this.endpoints.every((endpoint) => oldest.has(endpoint) || endpoint.isOnWrongNetwork);
       if (!(isHopeless && (error instanceof OutageError || error instanceof RpcError))) throw error;
-      throw oldest.size > 0 ? new DroppedError(Math.min(...oldest.values())) : new HaltError(error.message);
+      throw oldest.size > 0 ? new PrunedError(Math.min(...oldest.values())) : new HaltError(error.message);
     }
   }
 }

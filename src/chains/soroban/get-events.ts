@@ -3,12 +3,12 @@ import { z } from "zod";
 import { DAY, nowSeconds } from "../../core/time.ts";
 import { Fault } from "../../net/fault.ts";
 import { call, MAX_SCAN, type StellarConnection, type StellarEndpoint } from "./endpoint.ts";
-import { isFeeEvent, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
+import { cursorLedger, isFeeEvent, isLedgerEnd, type SorobanEvent } from "./event.ts";
 import { prunedBefore } from "./failover.ts";
 import { decodeValue } from "./value.ts";
 
-/** One reply's worth of history. */
-export interface Stretch {
+/** The events of one reply, and how far the reply reached. */
+export interface EventBatch {
   events: SorobanEvent[];
   /** Every event up to here is among them. It may lie inside a transaction. */
   cursor: string;
@@ -22,7 +22,10 @@ export const MAX_FILTERS = 5;
 
 const id = z.string().regex(/^\d{19}-\d{10}$/);
 
-/** `getEvents` sends times as strings, and `getLedgers` some of them as numbers. One in ms would never grow stale. */
+/**
+ * `getEvents` sends times as strings, and `getLedgers` some as numbers. A time far ahead, such as one in milliseconds,
+ * is refused: the source would count as fresh for ever.
+ */
 export const seconds = z
   .union([z.int(), z.string().regex(/^\d+$/).transform(Number)])
   .refine((time) => time < nowSeconds() + 365 * DAY);
@@ -49,10 +52,14 @@ const replySchema = z.object({
 const untrue = (what: string) => new Fault("flaky", `its getEvents reply ${what}`);
 
 /** Checks a reply to a request for what follows `after`, and decodes it. */
-export function stretchOf(reply: z.output<typeof replySchema>, after: string, contracts: readonly string[]): Stretch {
+export function checkReply(
+  reply: z.output<typeof replySchema>,
+  after: string,
+  contracts: readonly string[],
+): EventBatch {
   const { cursor, latestLedger, latestLedgerCloseTime } = reply;
-  if (cursor < after || (cursor === after && ledgerOf(cursor) < latestLedger)) throw untrue("makes no progress");
-  if (ledgerOf(cursor) > latestLedger) throw untrue("has a cursor past its latest ledger");
+  if (cursor < after || (cursor === after && cursorLedger(cursor) < latestLedger)) throw untrue("makes no progress");
+  if (cursorLedger(cursor) > latestLedger) throw untrue("has a cursor past its latest ledger");
 
   const decodeTopic = memoize(decodeValue);
   const fresh = uniqBy(reply.events, (event) => event.id).filter((event) => event.id > after);
@@ -60,9 +67,9 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
   const events = fresh.flatMap((event, index) => {
     const { id, ledger, txHash, contractId: contract } = event;
     const closedAt = Math.floor(Date.parse(event.ledgerClosedAt) / 1000);
-    if (id > (fresh[index + 1]?.id ?? cursor) || ledgerOf(id) !== ledger) throw untrue(`has ${id} out of order`);
+    if (id > (fresh[index + 1]?.id ?? cursor) || cursorLedger(id) !== ledger) throw untrue(`has ${id} out of order`);
     if (!contracts.includes(contract)) throw untrue(`has ${id} from a contract that was not asked for`);
-    // Newer nodes leave the field out, and that means success.
+    // Newer nodes leave the field out, which means success. A failed transaction is still charged its fee.
     if (event.inSuccessfulContractCall === false && !isFeeEvent(id)) return [];
     try {
       const topics = (event.topic ?? []).map((topic) => decodeTopic(topic));
@@ -71,7 +78,7 @@ export function stretchOf(reply: z.output<typeof replySchema>, after: string, co
       throw untrue(`has ${id} in something other than XDR`);
     }
   });
-  const closedAt = ledgerOf(cursor) === latestLedger ? latestLedgerCloseTime : null;
+  const closedAt = cursorLedger(cursor) === latestLedger ? latestLedgerCloseTime : null;
   return { events, cursor, closedAt, head: { ledger: latestLedger, closedAt: latestLedgerCloseTime } };
 }
 
@@ -111,9 +118,9 @@ export async function getEvents(
   after: string,
   wanted: number,
   through?: number,
-): Promise<Stretch> {
+): Promise<EventBatch> {
   const { endpoint } = connection;
-  const ledger = ledgerOf(after);
+  const ledger = cursorLedger(after);
   const next = isLedgerEnd(after) ? ledger + 1 : ledger;
   const isBounded = through !== undefined && next > ledger;
   const filters = chunk(contracts, CONTRACTS_PER_FILTER).map((contractIds) => ({ type: "contract", contractIds }));
@@ -135,7 +142,7 @@ export async function getEvents(
       const reply = await withinLimit(endpoint, "getEvents", wanted, request, again ? 1 : undefined);
       endpoint.window = { oldest: reply.oldestLedger, latest: reply.latestLedger };
       if (again && reply.cursor <= after) narrowed = false;
-      else if (next >= reply.oldestLedger) return stretchOf(reply, after, contracts);
+      else if (next >= reply.oldestLedger) return checkReply(reply, after, contracts);
     } catch (error) {
       // One code stands for too old, too new and a broken database. Only the numbers tell them apart.
       const range = error instanceof Fault && /ledger range: (\d+) - (\d+)/.exec(error.message);

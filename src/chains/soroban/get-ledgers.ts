@@ -3,9 +3,9 @@ import { sortBy } from "es-toolkit";
 import { z } from "zod";
 import { Fault } from "../../net/fault.ts";
 import { call, type StellarConnection } from "./endpoint.ts";
-import { endOf, eventId, LAST_OPERATION, LAST_TRANSACTION, type SorobanEvent } from "./event.ts";
+import { eventId, LAST_OPERATION, LAST_TRANSACTION, ledgerEnd, type SorobanEvent } from "./event.ts";
 import { prunedBefore } from "./failover.ts";
-import { type Stretch, seconds, withinLimit } from "./get-events.ts";
+import { type EventBatch, seconds, withinLimit } from "./get-events.ts";
 
 const replySchema = z.object({
   ledgers: z.array(z.object({ metadataXdr: z.string() })).min(1),
@@ -13,7 +13,7 @@ const replySchema = z.object({
   latestLedgerCloseTime: seconds,
 });
 
-/** Never the diagnostic events: those of a call that was rolled back look like any other. */
+/** Leaves out the diagnostic events, since they include events of calls that were rolled back. */
 function eventsByOperation(meta: TransactionMeta): readonly (readonly ContractEvent[])[] {
   if (meta.type === "v4") return meta.v4.operations.map(({ events }) => events);
   return meta.type === "v3" ? [meta.v3.sorobanMeta?.events ?? []] : [];
@@ -63,7 +63,7 @@ export async function getLedgers(
   contracts: readonly string[],
   after: number,
   wanted: number,
-): Promise<Stretch> {
+): Promise<EventBatch> {
   const reply = await withinLimit(connection.endpoint, "getLedgers", wanted, (limit) =>
     call(connection, "getLedgers", { startLedger: after + 1, pagination: { limit } }, replySchema),
   ).catch((error) => {
@@ -81,7 +81,7 @@ export async function getLedgers(
   });
   return {
     events: ledgers.flatMap(({ events }) => events),
-    cursor: endOf(after + ledgers.length),
+    cursor: ledgerEnd(after + ledgers.length),
     closedAt: ledgers.at(-1)?.closedAt ?? null,
     head: { ledger: reply.latestLedger, closedAt: reply.latestLedgerCloseTime },
   };

@@ -4,9 +4,9 @@ import { isoTime, nowSeconds } from "../../core/time.ts";
 import { Fault } from "../../net/fault.ts";
 import type { Page } from "../../sync/stream/definition.ts";
 import type { StellarConnection } from "./endpoint.ts";
-import { endOf, isLedgerEnd, ledgerOf, type SorobanEvent } from "./event.ts";
-import { DroppedError, prunedBefore, type StellarPool } from "./failover.ts";
-import { getEvents, type Stretch } from "./get-events.ts";
+import { cursorLedger, isLedgerEnd, ledgerEnd, type SorobanEvent } from "./event.ts";
+import { PrunedError, prunedBefore, type StellarPool } from "./failover.ts";
+import { type EventBatch, getEvents } from "./get-events.ts";
 import { getLedgers } from "./get-ledgers.ts";
 
 export interface ReadOptions {
@@ -22,13 +22,13 @@ export interface ReadOptions {
 export const LEDGER_SECONDS = 5;
 /** The age at which a node's own `getHealth` fails. */
 const STALLED_SECONDS = 30;
-/** As text, decoded and as rows. */
+/** The memory that a usual event takes: as text, decoded, and as rows. */
 export const BYTES_PER_EVENT = 5_000;
 const BYTES_PER_LEDGER = 4_000_000;
 const HEADS_KEPT = 50;
 
-/** An archive may serve only one of the two methods. By the other it has nothing, which no waiting will change. */
-const ifServed = (read: (connection: StellarConnection) => Promise<Stretch>) => (connection: StellarConnection) =>
+/** An archive may serve only one of the two methods. The other counts as having no history, and is not retried. */
+const ifServed = (read: (connection: StellarConnection) => Promise<EventBatch>) => (connection: StellarConnection) =>
   read(connection).catch((error) => {
     throw error instanceof Fault && error.kind === "unsupported" ? prunedBefore(Number.POSITIVE_INFINITY) : error;
   });
@@ -46,7 +46,7 @@ export class Reader {
     this.#archives = archives;
   }
 
-  /** For a new cycle. It covers the views too, which share the nodes. */
+  /** Ends the endpoints' cooldowns for a new cycle, also those of the views, which share the nodes. */
   reset(): void {
     this.#nodes.reset();
     this.#archives.reset();
@@ -72,17 +72,17 @@ export class Reader {
 
   /**
    * One or more ledgers that follow `after`, unless that is the head. They are whole, so that nobody ever sees half of
-   * a transaction. Throws `DroppedError` if no endpoint has the first.
+   * a transaction. Throws `PrunedError` if no endpoint has the first.
    */
   async read(after: number, options: ReadOptions): Promise<Omit<Page<SorobanEvent>, "changes">> {
     const { through: last = Number.POSITIVE_INFINITY } = options;
     const contracts = options.contracts.join();
     for (;;) {
       const resumable = this.#begun?.after === after && this.#begun.contracts === contracts ? this.#begun : null;
-      const begun = resumable ?? { events: [], cursor: endOf(after) };
-      const { cursor, closedAt, head, live, ...stretch } = await this.#fetch(after, begun.cursor, options);
-      const whole = isLedgerEnd(cursor) ? ledgerOf(cursor) : ledgerOf(cursor) - 1;
-      const all = stretch.resumed ? [...begun.events, ...stretch.events] : stretch.events;
+      const begun = resumable ?? { events: [], cursor: ledgerEnd(after) };
+      const { cursor, closedAt, head, live, ...batch } = await this.#fetch(after, begun.cursor, options);
+      const whole = isLedgerEnd(cursor) ? cursorLedger(cursor) : cursorLedger(cursor) - 1;
+      const all = batch.resumed ? [...begun.events, ...batch.events] : batch.events;
       const [done, rest] = partition(all, ({ ledger }) => ledger <= whole);
       if (!isLedgerEnd(cursor)) this.#begun = { after: whole, contracts, events: rest, cursor };
       else if (begun === this.#begun) this.#begun = null;
@@ -98,7 +98,7 @@ export class Reader {
         // Whatever a node says, a ledger has closed by the time that it is read.
         through: through === undefined ? null : Math.min(through, now),
         head: live ? head.ledger : Math.max(head.ledger, this.window.latest),
-        // A ledger is the head until the next one is due, whatever the node that showed it does afterwards.
+        // A ledger proves the head only until the next ledger is due, since the node may have stalled after it.
         liveAt: live && head.closedAt <= now + STALLED_SECONDS ? Math.min(now, head.closedAt + LEDGER_SECONDS) : null,
       };
     }
@@ -130,23 +130,23 @@ export class Reader {
         return { ...(await via.ask(lane, work)), ...traits };
       } catch (error) {
         if (error instanceof OutageError) outage ??= error;
-        else if (error instanceof DroppedError) oldest = Math.min(oldest, error.oldest);
+        else if (error instanceof PrunedError) oldest = Math.min(oldest, error.oldest);
         else throw error;
         // An archive is no stand-in for nodes that are merely down: it cannot vouch for the head.
         if (outage && !this.#nodes.endpoints.some(({ window }) => window && window.oldest > after + 1)) break;
       }
     }
-    throw outage ?? new DroppedError(oldest);
+    throw outage ?? new PrunedError(oldest);
   }
 
-  #noteHead(stretch: Stretch, cursor: string): Stretch {
-    const { ledger, closedAt } = stretch.head;
+  #noteHead(batch: EventBatch, cursor: string): EventBatch {
+    const { ledger, closedAt } = batch.head;
     this.#closeTimes.set(ledger, closedAt);
     for (const old of [...this.#closeTimes.keys()].slice(0, -HEADS_KEPT)) this.#closeTimes.delete(old);
-    // What a stalled node has is still true, so it is passed over only once it has nothing more to give.
-    if (stretch.cursor === cursor && Math.abs(nowSeconds() - closedAt) > STALLED_SECONDS) {
+    // A stalled node's history is still true, so the node is passed over only when it has no later ledger.
+    if (batch.cursor === cursor && Math.abs(nowSeconds() - closedAt) > STALLED_SECONDS) {
       throw new Fault("behind", `it has stalled at ledger ${ledger}, which closed at ${isoTime(closedAt)}`);
     }
-    return stretch;
+    return batch;
   }
 }

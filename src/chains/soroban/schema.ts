@@ -31,7 +31,7 @@ export const sorobanEvents = sqliteTable(
 
 /** What a projection took from the contracts' views, kept so that a rebuild needs no network. */
 export const sorobanSnapshots = sqliteTable("soroban_snapshots", {
-  /** Like an event's, and after every event of the ledger at whose end it held. */
+  /** Made like an event's key. It sorts after every event of the ledger at whose end the snapshot held. */
   key: integer().primaryKey(),
   data: text({ mode: "json" }).notNull(),
 });

@@ -16,7 +16,7 @@ export interface View<Output> {
   name: string;
   args: Value[];
   returns: Shape<Output>;
-  /** Nothing depends on it, so a node that refuses it is still asked for the others. */
+  /** Called in a lane of its own, so that a node which refuses this view is still asked for the others. */
   optional?: boolean;
 }
 
@@ -30,7 +30,7 @@ export type Answer<Output> =
 /** A simulation checks neither the source account nor its signature. This is the key of 32 zero bytes. */
 const NOBODY = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
 
-/** Repeated views must leave enough to catch up with the answers, or the same step would begin again for ever. */
+/** Requests that views may not spend. An answer is useless until its ledger's events have been read as well. */
 export const RESERVED_REQUESTS = 3;
 
 const replySchema = z.union([
@@ -42,7 +42,7 @@ const replySchema = z.union([
   z.object({ latestLedger: z.int(), error: z.string().min(1), results: z.tuple([]).nullish() }),
 ]);
 
-export function envelopeOf({ contract, name, args }: Omit<View<unknown>, "returns">): string {
+export function viewEnvelope({ contract, name, args }: Omit<View<unknown>, "returns">): string {
   const call = { invoke_contract: { contract_address: contract, function_name: name, args } };
   const operation = { source_account: null, body: { invoke_host_function: { host_function: call, auth: [] } } };
   const tx = { source_account: NOBODY, fee: 100, seq_num: "0", cond: "none", memo: "none", ext: "v0" };
@@ -51,7 +51,7 @@ export function envelopeOf({ contract, name, args }: Omit<View<unknown>, "return
   );
 }
 
-function resultOf<Output>(xdr: string, returns: Shape<Output>): Output {
+function decodeResult<Output>(xdr: string, returns: Shape<Output>): Output {
   try {
     return returns(decodeValue(xdr));
   } catch (error) {
@@ -62,12 +62,12 @@ function resultOf<Output>(xdr: string, returns: Shape<Output>): Output {
   }
 }
 
-export function answerOf<Output>(
+export function toAnswer<Output>(
   reply: z.output<typeof replySchema>,
   returns: Shape<Output>,
 ): Answer<Output> & { ledger: number } {
   const { latestLedger: ledger, error = "", results } = reply;
-  if (results?.[0]) return { kind: "value", ledger, value: resultOf(results[0].xdr, returns) };
+  if (results?.[0]) return { kind: "value", ledger, value: decodeResult(results[0].xdr, returns) };
   // The lines after that one are a log, which may name errors that the contract recovered from.
   const reason = /^\s*(HostError\b.*)/m.exec(error)?.[1]?.slice(0, 200);
   // Any other error, such as a full queue, is the node's own, and so is an internal error of its host.
@@ -90,12 +90,12 @@ export class Viewer {
   /** An answer that is damaged, or not of a ledger in that range, is asked for again, of the next node. */
   async call<Output>(view: View<Output>, [from, to]: Range): Promise<Answer<Output>> {
     const { redact, meter } = this.#host;
-    const params = { transaction: envelopeOf(view) };
+    const params = { transaction: viewEnvelope(view) };
     const simulate = async (connection: StellarConnection) => {
       if (meter.requestsLeft <= RESERVED_REQUESTS) throw new BudgetSpentError("the step has no requests left for it");
       const reply = await call(connection, "simulateTransaction", params, replySchema);
       reply.error &&= redact(reply.error);
-      const answer = answerOf(reply, view.returns);
+      const answer = toAnswer(reply, view.returns);
       if (answer.ledger < from) throw new Fault("behind", `it lags at ledger ${answer.ledger}`);
       if (answer.ledger >= to) throw new Fault("flaky", `it answers for ledger ${answer.ledger}, far past the head`);
       return answer;

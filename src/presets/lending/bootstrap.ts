@@ -62,7 +62,7 @@ async function readAccount(chain: ChainContext, views: Views, id: number): Promi
   return { id, held, ledgers: [attributes.ledger, holdings.ledger, owner.ledger] };
 }
 
-/** The snapshot has those of the markets that could be read. */
+/** Reads markets from the views. The snapshot leaves out those that failed, or changed meanwhile. */
 export async function readMarkets(chain: ChainContext, views: Views, ids: readonly string[]) {
   const answers = await Promise.all(ids.map(async (id) => ({ id, answer: await chain.view(views.stored(id)) })));
   await chain.catchUp();

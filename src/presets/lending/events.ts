@@ -109,7 +109,7 @@ export type Fact = ReturnType<Readers[keyof Readers]>;
 
 export type FactOf<Type extends Fact["type"]> = Extract<Fact, { type: Type }>;
 
-/** The same topics mean different things on different contracts, so both decide. */
+/** The same topics mean different things on different contracts, so the contract and the topics choose the decoder. */
 export function readEvent({ pool, controller, nft }: Contracts, event: SorobanEvent): Fact | null {
   const [first, second] = event.topics.map((topic) => unwrap(topic)[1]);
   const name = event.contract === nft ? String(first) : `${first}/${second}`;

@@ -8,7 +8,7 @@ import { DAY, floorTo, isoDay } from "../../core/time.ts";
 import { mergeDays } from "../../exports/files/daily.ts";
 import type { FileSet, Views } from "../../exports/files/file-set.ts";
 import { openProgress, type SourceView } from "../../runtime/source-view.ts";
-import { type Database, ValueList } from "../../store/database.ts";
+import { type Database, valueRows } from "../../store/database.ts";
 import { loadProgress } from "../../store/progress.ts";
 import { bucketsTouching } from "../../sync/grid/grid.ts";
 import { Catalogue } from "./routes/catalogue.ts";
@@ -57,7 +57,7 @@ async function closingRows(db: Database, days: Ranges, now: number): Promise<His
   const closing = sql`(SELECT (
       SELECT h.key FROM ${history} AS h WHERE h.market = m.id AND h.at >= days.value AND h.at < days.value + ${DAY}
       ORDER BY h.at DESC, h.key DESC LIMIT 1
-    ) FROM ${markets} AS m, ${sql.param(new ValueList(starts))} AS days)`;
+    ) FROM ${markets} AS m, ${valueRows(starts)} AS days)`;
   return db.select().from(history).where(inArray(history.key, closing));
 }
 

@@ -39,24 +39,24 @@ export function quotesAt(markets: Iterable<Market>, prices: Record<string, Price
   return quotes;
 }
 
-function usdOf(shares: string, index: bigint, price: bigint, round: Round): bigint {
+function usdValue(shares: string, index: bigint, price: bigint, round: Round): bigint {
   return round(round(round(BigInt(shares) * index, RAY), RAY / WAD) * price, WAD);
 }
 
 /** Null if any position cannot be valued. Everything rounds against the account, as it does on chain. */
-export function healthOf({ supply, debt: loans }: Holdings, quotes: Quotes): Health | null {
+export function accountHealth({ supply, debt: loans }: Holdings, quotes: Quotes): Health | null {
   let [collateral, weighted, debt] = [0n, 0n, 0n];
   for (const { market, shares, liquidationThreshold } of supply) {
     const quote = quotes.get(market);
     if (quote?.price == null) return null;
-    const usd = usdOf(shares, quote.supplyIndex, quote.price, floor);
+    const usd = usdValue(shares, quote.supplyIndex, quote.price, floor);
     collateral += usd;
     weighted += floor(usd * BigInt(liquidationThreshold), BPS);
   }
   for (const { market, shares } of loans) {
     const quote = quotes.get(market);
     if (quote?.price == null) return null;
-    debt += usdOf(shares, quote.borrowIndex, quote.price, ceil);
+    debt += usdValue(shares, quote.borrowIndex, quote.price, ceil);
   }
   return {
     collateral,

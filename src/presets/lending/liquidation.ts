@@ -34,11 +34,11 @@ export class OpenLiquidation {
         row.receiver = account;
       }
     }
-    row.seized = [...new Set(this.#seized.map(({ market }) => market))].map((market) => this.#seizureOf(market));
+    row.seized = [...new Set(this.#seized.map(({ market }) => market))].map((market) => this.#seizure(market));
   }
 
   /** What is seized is gross and what is credited is net. They are one seizure, and the fee lies between them. */
-  #seizureOf(market: string): Seizure {
+  #seizure(market: string): Seizure {
     const own = (movements: Movement[]) => movements.filter((movement) => movement.market === market);
     const [seized, credited] = [own(this.#seized), own(this.#credited)];
     const gross = sum(seized.map(({ amount }) => amount));

@@ -23,7 +23,7 @@ const div = (a: bigint, b: bigint): bigint => (b === 0n ? 0n : half(a * RAY, b))
 
 export type Totals = Record<Exclude<keyof MarketState, "lastTimestamp">, bigint>;
 
-export function totalsOf({ supplyIndex, borrowIndex, cash, supplied, borrowed, revenue }: MarketState): Totals {
+export function parseTotals({ supplyIndex, borrowIndex, cash, supplied, borrowed, revenue }: MarketState): Totals {
   return {
     supplyIndex: BigInt(supplyIndex),
     borrowIndex: BigInt(borrowIndex),
@@ -35,21 +35,24 @@ export function totalsOf({ supplyIndex, borrowIndex, cash, supplied, borrowed, r
 }
 
 /** Shares have 27 decimals whatever the token's are, and the contracts round twice on the way. */
-export function tokensOf(shares: bigint, index: bigint, decimals: number, round: Round): bigint {
+export function sharesToTokens(shares: bigint, index: bigint, decimals: number, round: Round): bigint {
   return round(round(shares * index, RAY), 10n ** BigInt(27 - decimals));
 }
 
 /** In tokens, as the pool's four views give them. */
-export function amountsOf({ supplied, borrowed, revenue, cash, supplyIndex, borrowIndex }: Totals, decimals: number) {
+export function tokenAmounts(
+  { supplied, borrowed, revenue, cash, supplyIndex, borrowIndex }: Totals,
+  decimals: number,
+) {
   return {
-    supplied: tokensOf(supplied, supplyIndex, decimals, half),
-    borrowed: tokensOf(borrowed, borrowIndex, decimals, half),
+    supplied: sharesToTokens(supplied, supplyIndex, decimals, half),
+    borrowed: sharesToTokens(borrowed, borrowIndex, decimals, half),
     cash,
-    revenue: tokensOf(revenue, supplyIndex, decimals, floor),
+    revenue: sharesToTokens(revenue, supplyIndex, decimals, floor),
   };
 }
 
-export const utilizationOf = ({ borrowed, borrowIndex, supplied, supplyIndex }: Totals): bigint =>
+export const utilizationRate = ({ borrowed, borrowIndex, supplied, supplyIndex }: Totals): bigint =>
   div(mul(borrowed, borrowIndex), mul(supplied, supplyIndex));
 
 function borrowRateAt(utilization: bigint, params: Params): bigint {
@@ -64,8 +67,8 @@ function borrowRateAt(utilization: bigint, params: Params): bigint {
 }
 
 /** Yearly, before compounding. */
-export function ratesOf(totals: Totals, params: Params): { borrowRate: bigint; depositRate: bigint } {
-  const utilization = utilizationOf(totals);
+export function interestRates(totals: Totals, params: Params): { borrowRate: bigint; depositRate: bigint } {
+  const utilization = utilizationRate(totals);
   const borrowRate = borrowRateAt(utilization, params);
   return { borrowRate, depositRate: half(mul(utilization, borrowRate) * (BPS - BigInt(params.reserveFactor)), BPS) };
 }
@@ -83,7 +86,7 @@ function growthOver(x: bigint): bigint {
 
 function accrueOnce(totals: Totals, params: Params, elapsedMs: number): Totals {
   const { supplied, borrowed } = totals;
-  const perMs = half(borrowRateAt(utilizationOf(totals), params), BigInt(YEAR_MS));
+  const perMs = half(borrowRateAt(utilizationRate(totals), params), BigInt(YEAR_MS));
   const borrowIndex = min(mul(totals.borrowIndex, growthOver(perMs * BigInt(elapsedMs))), MAX_INDEX);
 
   const interest = mul(borrowed, borrowIndex) - mul(borrowed, totals.borrowIndex);
@@ -99,7 +102,7 @@ function accrueOnce(totals: Totals, params: Params, elapsedMs: number): Totals {
 
 /** The market as it would be stored if somebody touched it at that time. */
 export function accrued(state: MarketState, params: Params, timeMs: number): Totals {
-  let totals = totalsOf(state);
+  let totals = parseTotals(state);
   for (let leftMs = timeMs - state.lastTimestamp; leftMs > 0; leftMs -= YEAR_MS) {
     totals = accrueOnce(totals, params, Math.min(leftMs, YEAR_MS));
   }

@@ -22,7 +22,7 @@ export type Poll =
   | { perCall: number }
   | { failure: string };
 
-/** No event carries a price, so an account can go under without one. */
+/** No event carries a price, so an account can become liquidatable with no event. Prices have to be polled. */
 export async function pollPrices(
   chain: ChainContext,
   views: Views,
@@ -48,7 +48,7 @@ export async function pollPrices(
       prices[asset] = answer.kind === "failed" ? refused(answer.reason) : toPrice(answer.value[index] as Detail);
     }
   }
-  // A view that never works says nothing of the prices.
+  // If every call failed, the view is broken. That must not be stored as every price being refused.
   const failure = answers.some(({ answer }) => answer.kind === "value") ? null : Object.values(prices)[0]?.problem;
   return failure ? { failure } : { prices };
 }

@@ -3,7 +3,7 @@ import type { Ranges } from "../../core/ranges.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import { ACTIONS, type Fact, type FactOf } from "./events.ts";
 import { type Movement, OpenLiquidation } from "./liquidation.ts";
-import { RAY, ratesOf, totalsOf } from "./math.ts";
+import { interestRates, parseTotals, RAY } from "./math.ts";
 import { LendingRows } from "./rows.ts";
 import type { Account, Market, Side } from "./schema.ts";
 import { type Leg, type MarketState, marketId, type Position } from "./shapes.ts";
@@ -18,7 +18,7 @@ const NEW_MARKET = {
   revenue: "0",
 };
 
-/** Applies facts in the chain's order. Events checkpoint totals and not differences, so each overwrites. */
+/** Applies facts in the chain's order. Events hold totals and not differences, so each overwrites. */
 class Projector {
   readonly #rows: LendingRows;
   readonly #gaps: Ranges;
@@ -95,7 +95,7 @@ class Projector {
   #setState(event: SorobanEvent, market: Market, state: MarketState): void {
     Object.assign(market, { state, ledger: event.ledger });
     const params = this.#isUnbroken(market.paramsLedger, event.ledger) ? market.params : null;
-    const rates = params && ratesOf(totalsOf(state), params);
+    const rates = params && interestRates(parseTotals(state), params);
     this.#rows.recordState(event, {
       market: market.id,
       state,
@@ -120,7 +120,7 @@ class Projector {
     if (this.#liquidation?.row.txHash === event.txHash) this.#liquidation.add(accountId, movements);
   }
 
-  /** A leg's index is not the market's: it can be a projection that the pool never stored. */
+  /** The leg's index is ignored, since it can be an accrued figure that the pool never stored. */
   #applyLeg(event: SorobanEvent, account: Account, side: Side, leg: Leg, risk: object): Movement {
     const { action, scaledAmount: shares, amount } = leg;
     const market = marketId(leg);

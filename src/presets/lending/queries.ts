@@ -17,7 +17,7 @@ export async function lastAccountId(db: Database): Promise<number> {
   return row?.id ?? 0;
 }
 
-/** The positions of every open account. Only the source's own object gets them all as of one ledger. */
+/** The positions of every open account, in pages. Call it only from a step, or a commit may fall between two pages. */
 export async function* openAccounts(
   db: Database,
 ): AsyncGenerator<Pick<Account, "id" | "supply" | "debt" | "ledger">[]> {

@@ -1,4 +1,4 @@
-import { type Holdings, healthOf, type Quotes } from "./health.ts";
+import { accountHealth, type Holdings, type Quotes } from "./health.ts";
 import { WAD } from "./math.ts";
 
 export interface Ranked {
@@ -28,7 +28,7 @@ const UNIT = 1e-18;
 type Rates = Map<string, { supply: number; debt: number; rounding: number }>;
 
 /** USD for one share, and the most by which the contracts' rounding can move a position's worth. */
-function ratesOf(quotes: Quotes): Rates {
+function usdPerShare(quotes: Quotes): Rates {
   const rates: Rates = new Map();
   for (const [market, { supplyIndex, borrowIndex, price }] of quotes) {
     if (price === null) continue;
@@ -63,7 +63,7 @@ function estimate(id: number, holdings: Holdings, rates: Rates): Estimate | null
  * protocol, so floats decide wherever their error bounds do not overlap, and integers wherever they do.
  */
 export function rank(borrowers: ReadonlyMap<number, Holdings>, quotes: Quotes): Ranked {
-  const rates = ratesOf(quotes);
+  const rates = usdPerShare(quotes);
   const estimates: Estimate[] = [];
   const unknown: number[] = [];
   for (const [id, holdings] of borrowers) {
@@ -73,7 +73,7 @@ export function rank(borrowers: ReadonlyMap<number, Holdings>, quotes: Quotes): 
   }
 
   const exact = (one: Estimate): bigint => {
-    one.exact ??= healthOf(one.holdings, quotes)?.factor ?? 0n;
+    one.exact ??= accountHealth(one.holdings, quotes)?.factor ?? 0n;
     return one.exact;
   };
   estimates.sort((a, b) => {

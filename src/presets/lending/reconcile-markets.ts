@@ -2,7 +2,7 @@ import { and, desc, eq, lte } from "drizzle-orm";
 import { memoize, range } from "es-toolkit";
 import type { ChainContext, Comparison, Subject } from "../../chains/soroban/projection.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
-import { accrued, amountsOf, totalsOf } from "./math.ts";
+import { accrued, parseTotals, tokenAmounts } from "./math.ts";
 import { allMarkets } from "./queries.ts";
 import { history, type Market } from "./schema.ts";
 import type { MarketState, Params } from "./shapes.ts";
@@ -10,7 +10,7 @@ import { type Detail, TOTALS, type Views } from "./views.ts";
 
 export const CALLS_PER_MARKET = 5;
 
-/** How far the clock of a node that accrues by its own may be from the ledger's. */
+/** Older nodes accrue interest by their own clock, which may be this far from the ledger's close time. */
 const CLOCK_SECONDS = 30;
 /** Keeps an audit's queries within the smallest budget. */
 const MAX_LOOKUPS = 10;
@@ -71,7 +71,7 @@ function compareIndexes(
   return byOwnClock ? unchecked(subject, "the node accrues by its own clock, as those before v27.1 do") : comparison;
 }
 
-/** Each view against our state as of the very ledger that it ran on. */
+/** Compares each view's answer with our state as of the ledger that the view ran on. */
 export async function reconcileMarkets(
   chain: ChainContext,
   views: Views,
@@ -108,7 +108,7 @@ export async function reconcileMarkets(
     ...totals.map(({ id, name, answer }) => {
       const subject = marketSubject(TOTALS[name], id);
       return check(id, subject, answer, (state, { assetDecimals }, value, ledger) =>
-        compared(subject, `${amountsOf(totalsOf(state), assetDecimals)[name]}`, value, ledger),
+        compared(subject, `${tokenAmounts(parseTotals(state), assetDecimals)[name]}`, value, ledger),
       );
     }),
     ...details.map(({ id, answer }) => {

@@ -8,7 +8,7 @@ import { compared, marketSubject, unchecked } from "./reconcile-markets.ts";
 import { ACCOUNTS_PER_SUM, accounts, EVERY_ACCOUNT, shareSums } from "./schema.ts";
 import { countShares, ShareSums, sumsPart } from "./share-sums.ts";
 
-/** The running sums, provided that the accounts whose turn it is add up to their part of them. */
+/** The running sums, or null if the slice of accounts whose turn it is does not add up to its own row of sums. */
 async function runningSums(db: Database, turn: number): Promise<ShareSums | null> {
   const [highest] = await db.select({ part: max(shareSums.part) }).from(shareSums);
   const part = turn % (Math.max(sumsPart(await lastAccountId(db)), highest?.part ?? 0) + 1);

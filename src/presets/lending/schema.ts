@@ -32,7 +32,7 @@ export const accounts = sqliteTable(
     /** An account has at most ten positions and they are read together, so they share its row. */
     supply: text({ mode: "json" }).notNull().$type<SupplyPosition[]>(),
     debt: text({ mode: "json" }).notNull().$type<Position[]>(),
-    /** Of its last change. */
+    /** The ledger of the account's last change. */
     ledger: integer().notNull(),
     /** The last ledger at which all its positions were known, by its creation or by a snapshot. */
     wholeAt: integer("whole_at").notNull(),

@@ -27,7 +27,7 @@ export const TOTALS = {
 /** The controller's error for an account that does not exist. */
 export const NO_SUCH_ACCOUNT = 13;
 
-/** The host insists on a struct's keys being in order. */
+/** Soroban refuses a struct whose keys are not in sorted order. */
 function hubAsset(market: string): Value {
   const { hubId, asset } = marketKey(market);
   const field = (symbol: string, val: Value) => ({ key: { symbol }, val });

@@ -23,8 +23,8 @@ const MAX_SYMBOL_LENGTH = 32;
 const PER_CALL_KEY = "marketsPerCall";
 
 /**
- * Polls prices, ranks the borrowers and has the worst confirmed. Requests only read what it stores, so no number of
- * them adds a call to the nodes.
+ * Polls prices, ranks the borrowers and has the worst confirmed. API requests only read what the watcher has stored,
+ * so they never call a node.
  */
 export class LendingWatcher implements Watcher<Snapshot> {
   readonly #host: Host;
@@ -75,7 +75,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
     return this.#failure && overdue ? `Prices cannot be polled, so candidates are stale: ${this.#failure}` : null;
   }
 
-  /** Goes on from what was stored. With no stored poll the database is new, and any saved borrowers are another's. */
+  /** Goes on from what was stored. With no stored poll the database is new, so saved borrowers are not of this one. */
   async #resume({ db }: ChainContext): Promise<void> {
     const [stored] = await db.select().from(watch);
     if (!stored) return;
@@ -148,7 +148,7 @@ export class LendingWatcher implements Watcher<Snapshot> {
     );
   }
 
-  /** No view lists markets, so one that lay idle through a bootstrap is first heard of without its params. */
+  /** Reads the params of markets that lack them. No view lists markets, so a bootstrap misses those with no position. */
   async #fillIn(chain: ChainContext, markets: readonly Market[]): Promise<Snapshot | undefined> {
     const lacking = markets.filter(({ params }) => !params).slice(0, chain.viewsLeft);
     if (lacking.length === 0) return undefined;

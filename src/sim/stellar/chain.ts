@@ -1,4 +1,4 @@
-import { hashOf, type Json, toXdr } from "./scval.ts";
+import { type Json, sha256, toXdr } from "./scval.ts";
 
 export interface Emitted {
   contract: string;
@@ -74,7 +74,7 @@ export class Chain {
     if (transactions.length === 0) return;
     const ledger = this.latest;
     const closed = transactions.map(({ events, failed = false, fees = [] }, place) => ({
-      hash: hashOf(`${ledger}/${place}`).toString("hex"),
+      hash: sha256(`${ledger}/${place}`).toString("hex"),
       failed,
       events: events.map(encode),
       fees: fees.map((fee) => ({ ...encode(fee), stage: fee.stage })),

@@ -1,7 +1,7 @@
 import { ContractEvent, type JsonValue, LedgerCloseMeta, ScVal } from "@stellar/stellar-sdk/xdr";
 import { sortedIndexBy } from "es-toolkit/compat";
 import { type Chain, type ClosedTransaction, type EncodedEvent, eventId } from "./chain.ts";
-import { hashOf } from "./scval.ts";
+import { sha256 } from "./scval.ts";
 import type { EndpointOptions, StellarStats } from "./spec.ts";
 
 // The two methods that serve history, with a real node's limits and its exact refusals.
@@ -24,7 +24,7 @@ export interface HistoryParams {
   pagination?: { cursor?: string; limit?: number };
 }
 
-export function windowOf(chain: Chain, { stalledAt = Infinity, retention = Infinity }: EndpointOptions) {
+export function ledgerWindow(chain: Chain, { stalledAt = Infinity, retention = Infinity }: EndpointOptions) {
   const latestLedger = Math.min(chain.latest, stalledAt);
   return { latestLedger, oldestLedger: Math.max(chain.first, latestLedger - retention + 1) };
 }
@@ -49,7 +49,7 @@ export function getEvents(
   const crowded = filters.findIndex(({ contractIds = [] }) => contractIds.length > 5);
   refuseUnless(crowded < 0, `filter ${crowded + 1} invalid: maximum 5 contract IDs per filter`);
 
-  const { latestLedger, oldestLedger } = windowOf(chain, options);
+  const { latestLedger, oldestLedger } = ledgerWindow(chain, options);
   const start = startLedger ?? Number(BigInt(cursor?.slice(0, 19) ?? 0) >> 32n);
   const inRange = start >= oldestLedger && start <= latestLedger;
   refuseUnless(inRange, `startLedger must be within the ledger range: ${oldestLedger} - ${latestLedger}`, -32600);
@@ -85,7 +85,7 @@ function contractEvent({ contract, topic, value }: EncodedEvent): JsonValue {
   return ContractEvent.fromJson({ ext: "v0", contract_id: contract, type: "contract", body }).toJson();
 }
 
-function processingOf({ hash, failed, events: emitted, fees }: ClosedTransaction): JsonValue {
+function transactionMeta({ hash, failed, events: emitted, fees }: ClosedTransaction): JsonValue {
   const events = emitted.map(contractEvent);
   const meta = {
     ext: "v0",
@@ -106,25 +106,36 @@ function processingOf({ hash, failed, events: emitted, fees }: ClosedTransaction
   };
 }
 
-function ledgerOf(chain: Chain, sequence: number) {
-  const hash = hashOf(`ledger ${sequence}`).toString("hex");
-  const previous = hashOf(`ledger ${sequence - 1}`).toString("hex");
+function encodeLedger(chain: Chain, sequence: number) {
+  const hash = sha256(`ledger ${sequence}`).toString("hex");
+  const previous = sha256(`ledger ${sequence - 1}`).toString("hex");
   const ledgerCloseTime = String(chain.closeTime(sequence));
   const header = {
     ledger_version: 25,
     ledger_seq: sequence,
     previous_ledger_hash: previous,
     scp_value: { tx_set_hash: hash, close_time: ledgerCloseTime, upgrades: [], ext: "basic" },
-    ...{ tx_set_result_hash: hash, bucket_list_hash: hash, skip_list: [hash, hash, hash, hash], ext: "v0" },
-    ...{ total_coins: "0", fee_pool: "0", id_pool: "0", inflation_seq: 0 },
-    ...{ base_fee: 100, base_reserve: 5_000_000, max_tx_set_size: 200 },
+    tx_set_result_hash: hash,
+    bucket_list_hash: hash,
+    skip_list: [hash, hash, hash, hash],
+    ext: "v0",
+    total_coins: "0",
+    fee_pool: "0",
+    id_pool: "0",
+    inflation_seq: 0,
+    base_fee: 100,
+    base_reserve: 5_000_000,
+    max_tx_set_size: 200,
   };
   const meta = LedgerCloseMeta.fromJson({
     v2: {
       ledger_header: { hash, header, ext: "v0" },
       tx_set: { v1: { previous_ledger_hash: previous, phases: [] } },
-      tx_processing: chain.transactions(sequence).map(processingOf),
-      ...{ ext: "v0", upgrades_processing: [], scp_info: [], evicted_keys: [] },
+      tx_processing: chain.transactions(sequence).map(transactionMeta),
+      ext: "v0",
+      upgrades_processing: [],
+      scp_info: [],
+      evicted_keys: [],
       total_byte_size_of_live_soroban_state: "0",
     },
   });
@@ -133,7 +144,7 @@ function ledgerOf(chain: Chain, sequence: number) {
 }
 
 export function getLedgers(chain: Chain, { startLedger = 0, pagination }: HistoryParams, options: EndpointOptions) {
-  const { latestLedger, oldestLedger } = windowOf(chain, options);
+  const { latestLedger, oldestLedger } = ledgerWindow(chain, options);
   const { cursor, limit = 50 } = pagination ?? {};
   const start = cursor ? Number(cursor) + 1 : startLedger;
   refuseUnless(limit <= 200, "limit must not exceed 200");
@@ -144,7 +155,7 @@ export function getLedgers(chain: Chain, { startLedger = 0, pagination }: Histor
   );
   const length = Math.min(limit, latestLedger - start + 1);
   return {
-    ledgers: Array.from({ length }, (_, index) => ledgerOf(chain, start + index)),
+    ledgers: Array.from({ length }, (_, index) => encodeLedger(chain, start + index)),
     cursor: String(start + length - 1),
     latestLedger,
     oldestLedger,

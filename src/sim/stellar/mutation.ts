@@ -51,7 +51,7 @@ const OF_VALUES = [
   },
 ];
 
-function mutationsOf({ events, ledgers }: Fields) {
+function mutationsFor({ events, ledgers }: Fields) {
   if (events) return { whole: [...OF_REPLIES, ...OF_PAGES], part: OF_EVENTS };
   return ledgers ? { whole: OF_REPLIES, part: OF_LEDGERS } : { whole: OF_ANSWERS, part: OF_VALUES };
 }
@@ -60,7 +60,7 @@ export function mutated(result: string, luck: () => number): string {
   const pick: Pick = (items) => items[Math.floor(luck() * items.length)] as never;
   const reply = JSON.parse(result);
   const item = pick<Fields>(reply.events ?? reply.ledgers ?? reply.results ?? []);
-  const { whole, part } = mutationsOf(reply);
+  const { whole, part } = mutationsFor(reply);
   const [target, mutations] = item && luck() < 0.6 ? [item, part] : [reply, whole];
   Object.assign(target, pick<(fields: Fields, pick: Pick) => object>(mutations)(target, pick));
   return JSON.stringify(reply);

@@ -3,7 +3,7 @@ import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
 import { applyPatch, jsonReply, type SimNode, type SimReply, textReply } from "../kind.ts";
 import { derive, sequence } from "../random.ts";
 import { Chain, type Transaction } from "./chain.ts";
-import { getEvents, getLedgers, type HistoryParams, OVERLOADED, RpcRefusal, windowOf } from "./history.ts";
+import { getEvents, getLedgers, type HistoryParams, ledgerWindow, OVERLOADED, RpcRefusal } from "./history.ts";
 import { openJournal } from "./journal.ts";
 import { Books } from "./lending/books.ts";
 import { Traffic } from "./lending/traffic.ts";
@@ -71,7 +71,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     const call = tx.tx.operations[0].body.invoke_host_function.host_function.invoke_contract;
     stats.views[call.function_name] = (stats.views[call.function_name] ?? 0) + 1;
     if (endpoint.refusedViews?.includes(call.function_name)) throw new RpcRefusal(-32603, "internal error");
-    if (windowOf(chain, endpoint).latestLedger < chain.latest)
+    if (ledgerWindow(chain, endpoint).latestLedger < chain.latest)
       throw new RpcRefusal(-32603, "ledger state is not ready");
     try {
       return { latestLedger: chain.latest, results: [{ auth: [], xdr: toXdr(callView(books, call, endpoint)) }] };
@@ -82,13 +82,13 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   }
 
   function getHealth(endpoint: EndpointOptions) {
-    const window = windowOf(chain, endpoint);
+    const window = ledgerWindow(chain, endpoint);
     const age = now() - chain.closeTime(window.latestLedger);
     if (age > 30) throw new RpcRefusal(-32603, `latency (${age}s) since last known ledger closed is too high (>30s)`);
     return { status: "healthy", ...window, ledgerRetentionWindow: endpoint.retention ?? 2 ** 31 };
   }
 
-  function resultOf(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
+  function runMethod(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
     if (method === "getEvents") return getEvents(chain, params, endpoint, stats.eventsSent);
     if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
     if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));
@@ -121,7 +121,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
       }
       keepUp(now(), true);
       try {
-        const sound = resultOf(method, params, endpoint);
+        const sound = runMethod(method, params, endpoint);
         const { mutationRate } = endpoint;
         const damaged =
           mutationRate && ["getEvents", "getLedgers", "simulateTransaction"].includes(method) && luck() < mutationRate;

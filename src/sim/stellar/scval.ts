@@ -22,9 +22,9 @@ export function struct(fields: Record<string, Json>): Json {
 
 export const toXdr = (value: Json): string => ScVal.fromJson(value).toXdr("base64");
 
-export const hashOf = (text: string): Buffer => createHash("sha256").update(text).digest();
+export const sha256 = (text: string): Buffer => createHash("sha256").update(text).digest();
 
-export const contractNamed = (name: string): string => new ContractId(hashOf(name)).toJson() as string;
+export const contractNamed = (name: string): string => new ContractId(sha256(name)).toJson() as string;
 
 export const accountNamed = (name: string): string =>
-  PublicKey.fromXdr(Buffer.concat([Buffer.alloc(4), hashOf(name)])).toJson() as string;
+  PublicKey.fromXdr(Buffer.concat([Buffer.alloc(4), sha256(name)])).toJson() as string;

@@ -74,7 +74,11 @@ describe("the four traps", () => {
     const { get } = await publish(CREDIT_ZERO);
     expect((await get("liquidations")).items).toMatchObject([
       {
-        ...{ account: "7", receiver: "12", mode: "credit", bonusBps: 1700, repaidUsd: value("100") },
+        account: "7",
+        receiver: "12",
+        mode: "credit",
+        bonusBps: 1700,
+        repaidUsd: value("100"),
         repaid: [{ market: `1:${USDC}`, amount: value("100") }],
         seized: [{ gross: value("1170"), net: value("1153"), fee: value("17"), feeShares: { raw: `${ray(13.6)}` } }],
       },
@@ -144,7 +148,9 @@ describe("events that it does not understand", () => {
     );
     await sync(worker);
     expect(await worker.health()).toMatchObject({
-      ...{ status: 503, state: "halted", cursor: ledger - 1 },
+      status: 503,
+      state: "halted",
+      cursor: ledger - 1,
       reason: expect.stringMatching(/market\/batch_state_update.*data\[0\]\[0\] is address where u32 was expected/),
     });
     expect(await get("accounts/7")).toMatchObject({ owner: ALICE, freshness: { stale: true } });

@@ -34,7 +34,7 @@ it.each([1, 2])("stores nothing of damaged answers (seed %i)", { tags: "slow" },
   });
   await sync(worker);
   const watched = async () => (await worker.query("SELECT * FROM lending_watch"))[0];
-  const usdOf = ({ prices }) =>
+  const pricesIn = ({ prices }) =>
     Object.entries(JSON.parse(prices))
       .map(([asset, { usd }]) => [asset, usd])
       .sort();
@@ -54,7 +54,7 @@ it.each([1, 2])("stores nothing of damaged answers (seed %i)", { tags: "slow" },
   const { ledger } = await expectState(worker, node);
   expect(seen.mismatches).toEqual([]);
   for (const watch of seen.watches) {
-    expect(usdOf(watch)).toEqual(usdOf(sound));
+    expect(pricesIn(watch)).toEqual(pricesIn(sound));
     for (const verdict of Object.values(JSON.parse(watch.verdicts)))
       expect(verdict.ledger ?? 0).toBeLessThan(ledger + 1);
   }

@@ -24,8 +24,11 @@ export function listed(asset) {
   const curve = Object.entries({ ...rates, mid_utilization: 0.5, optimal_utilization: 0.8, max_utilization: 0.95 });
   const params = struct({
     ...Object.fromEntries(curve.map(([name, value]) => [name, i128(ray(value))])),
-    ...{ asset_decimals: u32(7), asset_id: address(asset), reserve_factor: u32(1000) },
-    ...{ flashloan_fee: u32(9), is_flashloanable: bool(true) },
+    asset_decimals: u32(7),
+    asset_id: address(asset),
+    reserve_factor: u32(1000),
+    flashloan_fee: u32(9),
+    is_flashloanable: bool(true),
   });
   return event(
     "pool",

@@ -8,8 +8,8 @@ import { dataJson, dataRoute } from "../../../server/data-route.ts";
 import { notFound } from "../../../server/errors.ts";
 import { errors, time } from "../../../server/schemas.ts";
 import { defineList, type List } from "../../../sync/stream/list.ts";
-import { type Health, healthOf, type Quotes, quotesAt } from "../health.ts";
-import { half, tokensOf } from "../math.ts";
+import { accountHealth, type Health, type Quotes, quotesAt } from "../health.ts";
+import { half, sharesToTokens } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
 import type { Position } from "../shapes.ts";
 import { Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
@@ -59,7 +59,7 @@ export class Valuer {
   }
 
   health(account: Account): Health | null {
-    return healthOf(account, this.#quotes);
+    return accountHealth(account, this.#quotes);
   }
 
   describe(account: Account, health = this.health(account)): AccountReport {
@@ -85,7 +85,9 @@ export class Valuer {
   #describePosition({ market, shares }: Position, side: "supplyIndex" | "borrowIndex") {
     const catalogue = this.#catalogue;
     const index = this.#quotes.get(market)?.[side];
-    const tokens = orNull(index, (known) => tokensOf(BigInt(shares), known, catalogue.decimals(market) ?? 0, half));
+    const tokens = orNull(index, (known) =>
+      sharesToTokens(BigInt(shares), known, catalogue.decimals(market) ?? 0, half),
+    );
     return { ...catalogue.label(market), shares: ray(shares), amount: catalogue.tokens(market, tokens) };
   }
 }

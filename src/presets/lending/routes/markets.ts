@@ -3,7 +3,7 @@ import { isoTime, isoTimeOrNull } from "../../../core/time.ts";
 import { notFound } from "../../../server/errors.ts";
 import { time, timeParameter } from "../../../server/schemas.ts";
 import { defineList, type List } from "../../../sync/stream/list.ts";
-import { amountsOf, ratesOf, totalsOf, utilizationOf } from "../math.ts";
+import { interestRates, parseTotals, tokenAmounts, utilizationRate } from "../math.ts";
 import { type HistoryRow, history, type Market, markets } from "../schema.ts";
 import type { MarketState } from "../shapes.ts";
 import { Catalogue, orNull, quantity, ray, scaled, wad } from "./catalogue.ts";
@@ -52,8 +52,8 @@ function describeState(
   decimals: number | undefined,
   rates: Rates | null,
 ): StateReport {
-  const totals = totalsOf(state);
-  const amounts = orNull(decimals, (known) => amountsOf(totals, known));
+  const totals = parseTotals(state);
+  const amounts = orNull(decimals, (known) => tokenAmounts(totals, known));
   return {
     ledger,
     accruedTo: isoTime(state.lastTimestamp / 1000),
@@ -66,7 +66,7 @@ function describeState(
     revenueShares: ray(state.revenue),
     supplyIndex: ray(state.supplyIndex),
     borrowIndex: ray(state.borrowIndex),
-    utilization: ray(utilizationOf(totals)),
+    utilization: ray(utilizationRate(totals)),
     borrowRate: orNull(rates?.borrowRate, ray),
     depositRate: orNull(rates?.depositRate, ray),
   };
@@ -87,7 +87,8 @@ export function describeMarket(
     asset,
     symbol: catalogue.symbol(id),
     decimals: params?.assetDecimals ?? null,
-    state: state && describeState(ledger, state, params?.assetDecimals, params && ratesOf(totalsOf(state), params)),
+    state:
+      state && describeState(ledger, state, params?.assetDecimals, params && interestRates(parseTotals(state), params)),
     params,
     listings,
     price: orNull(prices?.[asset], ({ usd, problem, at }) => ({

@@ -5,8 +5,16 @@ import { down, least, Market, RAY, type Token, times, up, WAD } from "./market.t
 // What users and governance do to the protocol. Each publishes its events in the order that the contracts do.
 
 export const ACTION = {
-  ...{ Supply: 0, Borrow: 1, Withdraw: 2, Repay: 3, LiqRepay: 4, LiqSeize: 5, Multiply: 6, ParamUpd: 7 },
-  ...{ SwDebtR: 8, LiqCredit: 15 },
+  Supply: 0,
+  Borrow: 1,
+  Withdraw: 2,
+  Repay: 3,
+  LiqRepay: 4,
+  LiqSeize: 5,
+  Multiply: 6,
+  ParamUpd: 7,
+  SwDebtR: 8,
+  LiqCredit: 15,
 };
 
 function publishParams(books: Books, market: Market): void {
@@ -26,9 +34,14 @@ export function list(books: Books, hub: number, token: Token): void {
   books.emit(controller, ["market", "create"], struct({ ...created, ...market.curveFields }));
   const config = struct({
     ...Object.fromEntries(Object.entries(RISK).map(([name, bps]) => [name, u32(bps)])),
-    ...{ liquidation_threshold: u32(token.threshold), borrow_cap: i128(10n ** 30n), supply_cap: i128(10n ** 30n) },
-    ...{ frozen: bool(false), paused: bool(false), no_seize: bool(false) },
-    ...{ is_borrowable: bool(true), is_collateralizable: bool(true) },
+    liquidation_threshold: u32(token.threshold),
+    borrow_cap: i128(10n ** 30n),
+    supply_cap: i128(10n ** 30n),
+    frozen: bool(false),
+    paused: bool(false),
+    no_seize: bool(false),
+    is_borrowable: bool(true),
+    is_collateralizable: bool(true),
   });
   for (const spoke of [1, 2]) {
     books.emit(controller, ["config", "spoke_asset"], struct({ ...market.key, spoke_id: u32(spoke), config }));

@@ -25,7 +25,7 @@ function fail(reason: string): never {
 }
 
 /** The host refuses a struct whose keys are not symbols in order, or whose fields have another type. */
-function marketOf(books: Books, { map: [asset, hub] = [] }: Argument = {}): Market {
+function findMarket(books: Books, { map: [asset, hub] = [] }: Argument = {}): Market {
   if (asset?.key.symbol !== "asset" || hub?.key.symbol !== "hub_id") fail("Object, InvalidInput");
   return books.markets.find(({ id }) => id === `${hub.val.u32}:${asset.val.address}`) ?? fail("Contract, #1");
 }
@@ -38,26 +38,37 @@ function poolView(name: string, market: Market): Json | undefined {
   if (name === "get_revenue") return i128(market.tokens(revenue, supplyIndex, down));
   if (name !== "get_sync_data") return undefined;
   const state = struct({
-    ...{ last_timestamp: u64(timeMs), supply_index: i128(supplyIndex), borrow_index: i128(borrowIndex) },
-    ...{ cash: i128(cash), supplied: i128(supplied), borrowed: i128(borrowed), revenue: i128(revenue) },
+    last_timestamp: u64(timeMs),
+    supply_index: i128(supplyIndex),
+    borrow_index: i128(borrowIndex),
+    cash: i128(cash),
+    supplied: i128(supplied),
+    borrowed: i128(borrowed),
+    revenue: i128(revenue),
   });
   return struct({ params: market.params, state });
 }
 
-function detailsOf(books: Books, market: Market, aheadSeconds: number): Json {
+function marketDetails(books: Books, market: Market, aheadSeconds: number): Json {
   const { supplyIndex, borrowIndex } = market.at(books.timeMs + BigInt(aheadSeconds * 1000));
   const price = i128(books.price(market.token));
   const stale = books.prices.get(market.token)?.stale ?? false;
   return struct({
-    ...{ asset: market.key.asset, supply_index: i128(supplyIndex), borrow_index: i128(borrowIndex) },
-    ...{ price_wad: price, anchor_price_wad: price, primary_price_wad: price },
-    ...{ stale: bool(stale), deviation: bool(false), valid: bool(!stale) },
+    asset: market.key.asset,
+    supply_index: i128(supplyIndex),
+    borrow_index: i128(borrowIndex),
+    price_wad: price,
+    anchor_price_wad: price,
+    primary_price_wad: price,
+    stale: bool(stale),
+    deviation: bool(false),
+    valid: bool(!stale),
     // Feeds publish once a minute.
     price_timestamp: u64((books.timeMs / 60_000n) * 60n - (stale ? 7_200n : 0n)),
   });
 }
 
-function positionsOf(account: Account | undefined): Json {
+function heldPositions(account: Account | undefined): Json {
   const risk = Object.fromEntries(Object.entries(RISK).map(([name, bps]) => [name, u32(bps)]));
   const supply = [...(account?.supply ?? [])].map(([market, { shares, threshold }]): [Json, Json] => [
     struct(market.key),
@@ -78,7 +89,7 @@ function accountView(books: Books, name: string, account: Account | undefined): 
   if (name === "is_liquidatable") return bool(health() < WAD);
   if (name === "get_health_factor") return i128(health());
   if (name === "account_exists") return bool(account !== undefined);
-  if (name === "get_account_positions") return positionsOf(account);
+  if (name === "get_account_positions") return heldPositions(account);
   if (name !== "get_account_attributes") return undefined;
   return account ? struct({ mode: u32(account.mode), spoke_id: u32(account.spoke) }) : fail("Contract, #13");
 }
@@ -92,7 +103,7 @@ function answer(books: Books, call: Invocation, options: EndpointOptions): Json 
   const { controller, pool, nft } = books.contracts;
   const token = TOKENS.find(({ asset }) => asset === contract);
   if (token && name === "symbol") return { string: token.symbol };
-  if (contract === pool) return poolView(name, marketOf(books, argument));
+  if (contract === pool) return poolView(name, findMarket(books, argument));
   if (contract === nft && name === "owner_of") {
     return address(books.accounts.get(argument?.u32 ?? fail("Value, InvalidInput"))?.owner ?? fail("Contract, #200"));
   }
@@ -100,7 +111,7 @@ function answer(books: Books, call: Invocation, options: EndpointOptions): Json 
   if (name === "get_market_indexes_detailed") {
     const keys = argument?.vec ?? [];
     if (keys.length > (options.marketsPerView ?? 256)) fail("Budget, ExceededLimit");
-    return vec(...keys.map((key) => detailsOf(books, marketOf(books, key), options.viewClockAhead ?? 0)));
+    return vec(...keys.map((key) => marketDetails(books, findMarket(books, key), options.viewClockAhead ?? 0)));
   }
   return accountView(books, name, books.accounts.get(Number(argument?.u64 ?? fail("Value, InvalidInput"))));
 }
