@@ -180,6 +180,7 @@ client(
   "delete all that is stored of a source; without one, list those that the config no longer names",
 )
   .argument("[source]", "the id under which it is stored")
+  .option("--contract <ids...>", "delete only the events of these contracts, which the config no longer follows")
   .option("--yes", "do not ask first")
   .action(async (source, options) => (await import("./commands/drop.ts")).drop(source, options));
 

@@ -23,6 +23,8 @@ export const commandSchema = z.discriminatedUnion("name", [
   z.strictObject({ name: z.literal("rebuild") }),
   /** Start from upstream's current state, giving up on the history that cannot be read. */
   z.strictObject({ name: z.literal("bootstrap"), reason }),
+  /** Delete the events of these filters of a stream, such as contracts, which the config no longer names. */
+  z.strictObject({ name: z.literal("drop"), filters: z.array(z.string().trim().max(200)).min(1).max(100) }),
 ]);
 
 export type Command = z.infer<typeof commandSchema>;

@@ -1,9 +1,8 @@
 import { between as betweenKeys } from "drizzle-orm";
-import { ConfigError, OutageError } from "../../core/errors.ts";
+import { OutageError } from "../../core/errors.ts";
 import { between, contains } from "../../core/ranges.ts";
 import { HOUR, MINUTE, NEVER, nowSeconds } from "../../core/time.ts";
 import type { Host, StepResult } from "../../runtime/source.ts";
-import { tablesWithRows } from "../../store/database.ts";
 import { auditsAfterRebuild } from "../../sync/stream/audit.ts";
 import { backfill } from "../../sync/stream/backfill.ts";
 import { filterCoverage, nextBackfill, skipTo, withLoss } from "../../sync/stream/coverage.ts";
@@ -14,7 +13,7 @@ import {
   type Page,
   type ReadRequest,
 } from "../../sync/stream/definition.ts";
-import type { AuditJob, Checkpoint } from "../../sync/stream/stream-state.ts";
+import { type AuditJob, type Checkpoint, hasBegun } from "../../sync/stream/stream-state.ts";
 import { audit } from "./audit.ts";
 import { POLL_MS, StepContext } from "./context.ts";
 import { PrunedError, StellarPool } from "./failover.ts";
@@ -85,7 +84,6 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
     if (step.retry) this.#reader.reset();
     this.#newCycle ||= step.retry;
     this.#pagesRead = 0;
-    if (step.state.head === null) await this.#refuseFilledTables(step);
     if (step.state.hasUnlistedEvents) await listStoredContracts(step);
 
     const pollMs = POLL_MS[step.host.settings.CLOUDFLARE_PLAN];
@@ -177,13 +175,6 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
     }
   }
 
-  async #refuseFilledTables({ db, definition }: SorobanStep): Promise<void> {
-    if ((await tablesWithRows(db, this.#options.protocol?.tables ?? [])).length === 0) return;
-    throw new ConfigError(
-      `The tables that ${definition.id} would fill hold another source's rows. Give it its own database.`,
-    );
-  }
-
   async #bootstrap(step: SorobanStep, { reason, checkpoint }: Bootstrap): Promise<void> {
     const { wanted, definition } = step;
     for (const contract of wanted.filters) {
@@ -218,8 +209,8 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
 }
 
 /** Nothing has been read, and the network had not reached the start when it was last seen. */
-function isBeforeStart({ head, cursor, coverage, lost }: SorobanState): boolean {
-  return head !== null && head < cursor && lost.length + Object.values(coverage).flat().length === 0;
+function isBeforeStart(state: SorobanState): boolean {
+  return state.head !== null && state.head < state.cursor && !hasBegun(state);
 }
 
 /** A ledger keeps the time at which it was first read, so a frozen node cannot renew it by dating it later. */

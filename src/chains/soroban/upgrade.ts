@@ -2,6 +2,7 @@ import { between, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { newRebuild } from "../../sync/stream/stream-state.ts";
 import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrade.ts";
 import { sorobanAudit } from "./audit.ts";
+import { KEYS_PER_LEDGER } from "./schema.ts";
 import type { SorobanState } from "./state.ts";
 
 interface SorobanStateV1 extends StreamStateV1<{ name: string; contracts?: string[] }> {
@@ -46,6 +47,7 @@ export function upgradeSorobanState(stored: unknown, projected: boolean): Soroba
   return {
     ...state,
     cursor: Math.max(old.cursor, old.rewoundFrom),
+    lastKey: rewound ? (old.rewoundFrom + 1) * KEYS_PER_LEDGER - 1 : 0,
     coverage: Object.fromEntries(coverage),
     rereads: subtract(old.rereads, old.holes),
     tablesVersion: projected ? { filters: old.contracts.toSorted() } : null,

@@ -1,10 +1,12 @@
 import type { Holdings, StoredSummary } from "../../server/routes/stored.ts";
 import { confirm } from "../confirm.ts";
-import { publishFiles } from "../jobs.ts";
+import { UsageError } from "../errors.ts";
+import { chooseSources } from "../flags.ts";
+import { publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
 import { columns, count, counted, print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 
-type Flags = TargetFlags & { yes?: boolean };
+type Flags = TargetFlags & { yes?: boolean; contract?: string[] };
 
 async function listLeftOver({ client }: Target, flags: Flags): Promise<void> {
   const stored = await client.get<{ sources: StoredSummary[] }>("/admin/stored");
@@ -48,7 +50,26 @@ async function dropSource(target: Target, id: string, flags: Flags): Promise<voi
   });
 }
 
+async function dropContracts(target: Target, id: string, typed: readonly string[], flags: Flags): Promise<void> {
+  const contracts = typed.flatMap((list) => list.toUpperCase().match(/[^\s,]+/g) ?? []);
+  // A source without endpoints would store the command, and carry it out by surprise once they are set.
+  requireEndpoints(chooseSources((await target.client.status()).sources, { source: [id] }));
+  printError(`This deletes for good the events that ${id} has stored of ${contracts.join(", ")}.`);
+  printError("What its upstream no longer has cannot be read again.");
+  await confirm(flags, id);
+  const [problem = null] = await runCommands(target, [{ id, command: { name: "drop", filters: contracts } }]);
+  report(flags, { ok: !problem, source: id, contracts, problem }, () => {
+    if (problem) printError(`FAIL [${id}] ${problem}`);
+    else print(`${id}: dropped ${counted(contracts.length, "contract")}`);
+  });
+}
+
 export function drop(source: string | undefined, flags: Flags): Promise<void> {
+  const { contract } = flags;
+  if (contract) {
+    if (source === undefined) throw new UsageError("Name the source first: `tidemark drop SOURCE --contract C…`.");
+    return withWorker(flags, "writes", (target) => dropContracts(target, source, contract, flags));
+  }
   if (source === undefined) return withWorker(flags, "reads", (target) => listLeftOver(target, flags));
   return withWorker(flags, "writes", (target) => dropSource(target, source, flags));
 }

@@ -14,6 +14,7 @@ export function applyGridCommand(state: GridState, command: Command, moment: Mom
   if (command.name === "rebuild" || command.name === "bootstrap") {
     throw new RefusedError(`A sampled source has no events to ${command.name} from. \`run --force\` reads it again.`);
   }
+  if (command.name === "drop") throw new RefusedError("A sampled source can only be dropped whole.");
   const points = pointsWithin([command.range ?? [0, NEVER]], state.interval);
   const stored = intersect(storedPoints(state), points);
 

@@ -12,6 +12,7 @@ import {
   withLoss,
 } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
+import { beginDrop } from "./drop.ts";
 import { ALL_NUMBERS, withoutSubjects } from "./findings.ts";
 import { newRebuild, type StreamState } from "./stream-state.ts";
 
@@ -80,6 +81,9 @@ export function applyStreamCommand<Event, State extends StreamState>(
       if (!isChained(definition)) return { ...state, rereads: union(state.rereads, stored) };
       return { ...state, rebuild: newRebuild(Math.min(from, state.rebuild?.rereadFrom ?? from)) };
     }
+    case "drop":
+      if (!definition.filters || definition.log.open) throw new RefusedError("This source can only be dropped whole.");
+      return beginDrop(state, wanted, command.filters);
     case "accept":
     case "unaccept":
       if (isChained(definition)) {

@@ -11,7 +11,7 @@ import { logFeed } from "./feed.ts";
 import { tablesVersion } from "./rebuild.ts";
 import { streamStatus } from "./status.ts";
 import { type OpenStream, StreamRunner } from "./step.ts";
-import { emptyState, NO_PROJECTION, type StreamState } from "./stream-state.ts";
+import { emptyState, hasBegun, NO_PROJECTION, type StreamState } from "./stream-state.ts";
 import { TableLog } from "./table-log.ts";
 import { undoLog } from "./undo-table.ts";
 import { type StreamStateV1, upgradeStreamState } from "./upgrade.ts";
@@ -57,9 +57,8 @@ export function defineStream<Event, State extends StreamState = StreamState>(
     const state = { ...emptyState(1), ...definition.initialState, ...stored } as State;
     const bounds = definition.bounds?.(state);
     const start = bounds ? Math.min(...Object.values(bounds).map(([from]) => from)) : (definition.start ?? 1);
-    // Until something has been read or given up on, the cursor only stands for the start, which may have been corrected.
-    const hasBegun = state.lost.length > 0 || Object.values(state.coverage).flat().length > 0;
-    return { state: hasBegun ? state : { ...state, cursor: start - 1 }, wanted: { start, filters, bounds } };
+    // The start may have been corrected since the state was stored.
+    return { state: hasBegun(state) ? state : { ...state, cursor: start - 1 }, wanted: { start, filters, bounds } };
   }
 
   function view(stored: State | null, sourceNumber: number, bucket?: R2Bucket) {

@@ -13,6 +13,7 @@ import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
 import { nextBackfill, type Wanted } from "./coverage.ts";
 import type { Driver, FollowOptions, StreamDefinition, StreamStep } from "./definition.ts";
+import { drop } from "./drop.ts";
 import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
 import { follow } from "./head.ts";
@@ -115,6 +116,10 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
     if (this.state.head === null && this.state.cursor < this.wanted.start && this.state.lastKey === 0)
       await this.#checkTablesAreEmpty();
+    if (this.state.dropping.length > 0) {
+      await drop(this);
+      return { status: "more" };
+    }
     await this.#checkVersion();
 
     const { state } = this;

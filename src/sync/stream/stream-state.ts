@@ -69,6 +69,8 @@ export interface StreamState extends Checkpoint {
   lost: Loss[];
   /** Stored positions that an operator wants read again. */
   rereads: Ranges;
+  /** Filters whose events an operator wants deleted. */
+  dropping: string[];
   /** Missing positions behind the cursor that could not be read. They wait for the next cycle or command. */
   postponed: Ranges;
 
@@ -110,6 +112,7 @@ export function emptyState(start: number): StreamState {
     coverage: {},
     lost: [],
     rereads: [],
+    dropping: [],
     postponed: [],
     tablesVersion: null,
     tables: "current",
@@ -125,4 +128,9 @@ export function emptyState(start: number): StreamState {
 /** The tables no longer agree with the log. They stay as they are until a rebuild replaces them. */
 export function outdated({ tables }: StreamState): Pick<StreamState, "tables" | "rebuild"> {
   return { tables: tables === "partial" ? tables : "outdated", rebuild: newRebuild() };
+}
+
+/** Whether anything has been read or given up on. Until then the cursor only stands for the start. */
+export function hasBegun({ lastKey, lost, coverage }: StreamState): boolean {
+  return lastKey > 0 || lost.length > 0 || Object.values(coverage).flat().length > 0;
 }

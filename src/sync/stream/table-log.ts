@@ -7,6 +7,8 @@ import { primaryKeyFields, type Row } from "../../store/table.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
 import { EventLog, type LogDefinition, type ReadLimit } from "./event-log.ts";
 
+const ROWS_PER_DELETE = 5_000;
+
 /** A log that keeps each event as a row of its table. */
 export class TableLog<Event> extends EventLog<Event> {
   readonly #columns: Record<string, SQLiteColumn>;
@@ -90,6 +92,22 @@ export class TableLog<Event> extends EventLog<Event> {
 
   async replace(_db: Database, after: number, through: number, events: readonly Event[]): Promise<Write[]> {
     return [remove(this.definition.table, this.#keys(after, through)), ...(await this.append(events))];
+  }
+
+  /** Deletes some of the events of these filters. No writes mean that none is left. */
+  async removeSome(db: Database, filters: readonly string[]): Promise<Write[]> {
+    const { table, filter, keysPerSource } = this.definition;
+    if (!filter) return [];
+    const theirs = and(
+      keysPerSource ? this.#keys(-1, keysPerSource - 1) : undefined,
+      inList(this.#column(filter), filters),
+    );
+    const left = await db
+      .select({ key: this.#column(this.keyField) })
+      .from(table)
+      .where(theirs)
+      .limit(1);
+    return left.length > 0 ? [remove(table, theirs, ROWS_PER_DELETE)] : [];
   }
 
   protected storedFields(): string[] {

@@ -1,5 +1,7 @@
 import { countBy } from "es-toolkit";
 import { describe, expect, it } from "vitest";
+import { soroban } from "../../../src/chains/soroban/index.ts";
+import { defineConfig } from "../../../src/config.ts";
 import { CONTRACTS, deployLending, everyItem, expectBooks, lendingConfig, START, sync } from "../support/stellar.ts";
 import { ALL, configFor, EVENTS, start } from "./rig.ts";
 
@@ -132,5 +134,40 @@ describe("an edit of the config", () => {
     await rig.worker.cycleUntilHealthy();
     await sync(rig.worker);
     expect((await served(rig.worker))[0].ledger).toBe(START + 40);
+  });
+});
+
+describe("dropping a contract", () => {
+  it("deletes its events and its coverage, once the config no longer follows it", async () => {
+    const rig = await start({ spec: SHORT });
+    const { worker, stored } = rig;
+    await sync(worker);
+    const before = await stored();
+    await expect(worker.command({ name: "drop", filters: [nft] })).rejects.toThrow("still follows");
+
+    await edit(rig, configFor([pool, controller]));
+    await expect(worker.command({ name: "drop", filters: ["CTYPO"] })).rejects.toThrow(`can be dropped: ${nft}`);
+    await worker.command({ name: "drop", filters: [nft] });
+    expect(await stored()).toEqual(before.filter(({ contract }) => contract !== nft));
+    expect(await edit(rig, configFor(ALL))).toEqual({ [nft]: perContract(before)[nft] });
+    await rig.expectAll();
+  });
+
+  it("leaves another source's events of it alone", async () => {
+    const { worker, stored } = await start({ spec: SHORT });
+    const both = (contracts) =>
+      defineConfig({
+        sources: [
+          soroban({ network: "testnet", startLedger: START, contracts }),
+          soroban({ id: "other", network: "testnet", startLedger: START, contracts: [nft] }),
+        ],
+      });
+    await worker.redeploy(both(ALL));
+    await sync(worker);
+    const before = perContract(await stored())[nft];
+    await worker.redeploy(both([pool]));
+    await worker.command({ name: "drop", filters: [nft] });
+    expect(perContract(await stored())[nft]).toBe(before / 2);
+    expect(await everyItem(worker, "/v1/soroban/other/events")).toHaveLength(before / 2);
   });
 });

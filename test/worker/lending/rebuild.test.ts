@@ -62,7 +62,10 @@ describe("rebuilding", () => {
     const before = await projectedRows(worker);
     await worker.redeploy(lendingConfig({ id: "second" }));
     await worker.command({ name: "audit" });
-    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining("own database") });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      reason: expect.stringContaining("another source's rows"),
+    });
     expect(await projectedRows(worker)).toEqual(before);
   });
 
