@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 /** What each folder of `src` may import, besides itself. The files at the top wire the rest together. */
 const MAY_IMPORT = {
   core: [],
-  net: ["core", "runtime"],
+  net: ["core"],
   store: ["core"],
   runtime: ["store", "net", "core"],
   sync: ["runtime", "store", "net", "core"],
