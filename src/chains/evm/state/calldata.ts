@@ -1,11 +1,14 @@
+import { memoize } from "es-toolkit";
 import {
   type AbiFunction,
   type AbiParameter,
   BaseError,
-  encodeFunctionData,
+  concatHex,
+  encodeAbiParameters,
   type Hex,
   isHex,
   parseAbiItem,
+  toFunctionSelector,
 } from "viem";
 
 /** Null unless it is a function with outputs. Takes it as pasted from Solidity too, with or without `function`. */
@@ -48,6 +51,8 @@ function* misfits(parameter: AbiParameter, value: unknown): Generator<string> {
   }
 }
 
+const selector = memoize((item: AbiFunction) => toFunctionSelector(item));
+
 /** Throws an error whose message is the fix. */
 export function encodeCall(item: AbiFunction, args: readonly unknown[]): Hex {
   const types = item.inputs.map(({ type }) => type).join(", ");
@@ -56,7 +61,7 @@ export function encodeCall(item: AbiFunction, args: readonly unknown[]): Hex {
   const [misfit] = misfits({ type: "tuple", components: item.inputs }, args);
   if (misfit) throw new Error(`${takes}. ${misfit}`);
   try {
-    return encodeFunctionData({ abi: [item], args });
+    return concatHex([selector(item), encodeAbiParameters(item.inputs, args)]);
   } catch (error) {
     throw new Error(`${takes}. ${error instanceof BaseError ? error.shortMessage : error}`);
   }

@@ -1,4 +1,6 @@
+import { memoize } from "es-toolkit";
 import {
+  type AbiFunction,
   type Address,
   type ContractFunctionArgs,
   getAddress,
@@ -75,8 +77,15 @@ export const blockNumber = z.int(BLOCK_HINT).min(0, BLOCK_HINT);
 const SIGNATURE_HINT = 'expected a signature with outputs, such as "function totalSupply() view returns (uint256)"';
 const DECIMALS_HINT = "expected a whole number from 0 to 77, such as 18; use 0 for a count";
 
+// A Worker has one second to start, in which it may have to load 20,000 series. Most of them share a few signatures.
+const parseOnce = memoize(parseSignature);
+const signatures = memoize((item: AbiFunction) => ({
+  byInputs: toFunctionSignature(item),
+  byOutputs: toFunctionSignature({ ...item, inputs: item.outputs }),
+}));
+
 const signature = z.string(SIGNATURE_HINT).transform((text, context) => {
-  const parsed = parseSignature(text);
+  const parsed = parseOnce(text);
   if (!parsed) context.addIssue(SIGNATURE_HINT);
   return parsed ?? z.NEVER;
 });
@@ -117,18 +126,13 @@ export const seriesSchema = fields.transform((config, context): Omit<EvmSeries, 
   try {
     const output = selectOutput(call.item.outputs, config.output);
     const data = encodeCall(call.item, args);
-    const key = callKey(
-      config.address,
-      data,
-      toFunctionSignature({ ...call.item, inputs: call.item.outputs }),
-      output.path,
-    );
+    const key = callKey(config.address, data, signatures(call.item).byOutputs, output.path);
     return {
       id: config.id,
       key,
       coverageKey: `${key}:${startBlock ?? ""}:${endBlock ?? ""}`,
       contract: config.address,
-      call: toFunctionSignature(call.item),
+      call: signatures(call.item).byInputs,
       signature: call.text,
       args: args.map(argumentText),
       output: output.path.join("."),
