@@ -51,3 +51,21 @@ test("dev says before a first sync that the start ledger needs an archive", asyn
   expect(dev.output.stdout + dev.output.stderr).toMatch(/The nodes keep ledgers from \d+ on.*STELLAR_ARCHIVE_RPC_URLS/);
   await dev.killGroup();
 });
+
+test("a bare run --force keeps both mirrors when their upstreams have lost everything", async () => {
+  const [node, emptied] = await Promise.all([networks.mount("exchange", {}), networks.mount("exchange", {})]);
+  await node.act("run", { ticks: 10 });
+  const flags = [...CONFIG, "--state", scratch(), "--json"];
+  const stored = async (command, upstream) => {
+    const { stdout } = await tidemark([...command, ...flags], { env: await variablesFor(upstream) });
+    return JSON.parse(stdout);
+  };
+  const cursors = ({ sources }) => sources.map(({ cursor }) => cursor);
+  const before = cursors(await stored(["run"], node));
+  expect(Math.min(...before)).toBeGreaterThan(0);
+
+  const forced = await stored(["run", "--force"], emptied);
+  expect(forced.ok).toBe(false);
+  expect(cursors(forced)).toEqual(before);
+  expect((await stored(["audit"], node)).sources).toMatchObject([{ mismatches: [] }, { mismatches: [] }]);
+});
