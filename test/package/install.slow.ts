@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { networks, SUPPLY, supplyNode } from "../cli/support/chain.ts";
+import { SUPPLY, supplyNode } from "../cli/support/chain.ts";
 import { launch, ROOT, scratch, URL_PRINTED, until } from "../cli/support/process.ts";
 
 // npm put the checkout's own Node on the PATH, and its own settings in the environment.
@@ -68,7 +68,7 @@ describe("the tarball", () => {
 
   test("passes wrangler's dry run, and deploy adds only the Worker's own secrets", async () => {
     expect(await sh(cwd, "npx wrangler deploy --dry-run")).toContain("env.DB");
-    const { url } = await networks.mount("webhook", {});
+    const url = "https://rpc.example";
     writeFileSync(join(cwd, ".env"), `BASE_RPC_URLS=${url}\nADMIN_TOKEN='s3cret$#'\nPRIVATE_KEY=s3cret\n`);
     const output = await sh(cwd, "npm run deploy -- --dry-run");
     expect(output).toMatch(/Secrets to upload: ADMIN_TOKEN, BASE_RPC_URLS\nLeft out.*: PRIVATE_KEY/);
