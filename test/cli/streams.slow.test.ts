@@ -1,11 +1,9 @@
 // @module-tag slow
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import lending from "../../examples/lending.config.ts";
 import { variablesFor } from "../../src/sim/exchange/demo.ts";
 import { networks } from "./support/chain.ts";
-import { project, scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
+import { scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
 
 const CONFIG = ["--config", "examples/exchange.config.ts"];
 
