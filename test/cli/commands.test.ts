@@ -106,7 +106,7 @@ test("a gap can be accepted, with a reason, and wanted again", async () => {
   expect(await healthStatus()).toBe(200);
 });
 
-test("audit finds what a lying node stored, and run --force repairs it", async () => {
+test("audit finds what a lying node stored, and run --force repairs it", { tags: "slow" }, async () => {
   const range = "--from 2026-06-11 --to 2026-06-25";
   await node.set({ lying: true });
   await run(`run --force ${range}`);

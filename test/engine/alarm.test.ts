@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 // In a Worker of its own, because the test pool's objects are too slow for a turn to end within its millisecond.
 const contents = `
   import { DurableObject } from "cloudflare:workers";
-  import { setAlarm } from "./src/engine/alarm.ts";
+  import { setAlarm } from "./src/runtime/alarm.ts";
   export class Quick extends DurableObject {
     turns = 0;
     async count() {
@@ -18,7 +18,7 @@ const contents = `
   }
   export default { fetch: async (_, env) => Response.json(await env.QUICK.getByName("one").count()) };`;
 
-test("an object that sets its next alarm at once never loses it", async () => {
+test("an object that sets its next alarm at once never loses it", { tags: "slow" }, async () => {
   const bundle = { stdin: { contents, resolveDir: "." }, bundle: true, format: "esm", external: ["cloudflare:*"] };
   const miniflare = new Miniflare(
     convertV4MiniflareOptions({

@@ -75,7 +75,7 @@ describe("ends with the rows of a clean run", () => {
     expect((await worker.json("/data/series.supply.json")).points).toEqual(file.points);
   });
 
-  test("after D1 is restored in the middle of a step", async () => {
+  test("after D1 is restored in the middle of a step", { tags: "slow" }, async () => {
     const { worker, chain } = await indexer({ hours: 2_000 });
     await worker.cycle({ steps: ["index"], scope: { maxPoints: 10 } });
     const restore = await worker.backUp();

@@ -191,7 +191,7 @@ describe("an endpoint that has fallen behind", () => {
     expect(await worker.health("engine")).toMatchObject({ status: 503, cursor: seq, head: seq + 2, missing: 2 });
   });
 
-  it("is held to the end that it once gave, even after a restart", async () => {
+  it("is held to the end that it once gave, even after a restart", { tags: "slow" }, async () => {
     const { node, worker } = await deployExchange({ variables: { CLOUDFLARE_PLAN: "paid" } });
     const { seq: head } = await node.act("trade", { records: 7_500 });
     const frozenAt = (await node.act("batchOf", { seq: 7_000 })).last_seq;
@@ -287,7 +287,7 @@ describe("rebuild and audit", () => {
       "INSERT INTO engine_positions SELECT 1, 'x', market, status, size, cost, entry_price, realized_pnl, fees, funding, updated_seq, updated_at FROM engine_positions LIMIT 1",
       /engine_positions has \d+ rows, but the log makes/,
     ],
-  ])("finds %s, and a rebuild cures it", async (damage, mismatch) => {
+  ])("finds %s, and a rebuild cures it", { tags: "slow" }, async (damage, mismatch) => {
     const { node, worker, seq } = await mirrored(1_200);
     await worker.command({ name: "audit" }, "engine");
     expect(await auditOf(worker)).toMatchObject({ mismatches: [], unchecked: [] });

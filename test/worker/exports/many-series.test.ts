@@ -41,7 +41,7 @@ test("a source's state may be larger than a row", async () => {
   expect(JSON.stringify((await loadAllProgress(db)).get("chain").state)).toBe(JSON.stringify(state));
 });
 
-test("a point may be larger than a row, as when every call reverts with a long reason", async () => {
+test("a point may be larger than a row, as when every call reverts with a long reason", { tags: "slow" }, async () => {
   const { worker, store, db, progress } = await emptySource();
   const table = new PointTable(db, progress.number, HOUR);
   const reverts = range(MAX_SERIES).map((index) => [callKey(index), `reverted:${index} ${"残高".repeat(20)}`]);

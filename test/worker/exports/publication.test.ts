@@ -45,7 +45,7 @@ describe("a bucket that lists objects whose content is gone", () => {
     expect((await worker.json(FILES[1])).points).toHaveLength(2);
   });
 
-  test("has its segments built again", async () => {
+  test("has its segments built again", { tags: "slow" }, async () => {
     const { worker } = await indexer({ hours: 2_500, variables: { ON_DEMAND: "yes" } });
     await worker.cycle();
     const lost = await loseContent(worker, (key) => key.startsWith("pieces/"));

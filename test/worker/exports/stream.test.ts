@@ -32,7 +32,9 @@ describe("a grid", () => {
     ]);
   });
 
-  test("a whole back-fill arrives, each point once, and resuming from any cursor gives exactly the rest", async () => {
+  test("a whole back-fill arrives, each point once, and resuming from any cursor gives exactly the rest", {
+    tags: "slow",
+  }, async () => {
     const { worker } = await indexer({ hours: 1_200 });
     const [all, summaries] = await Promise.all([connect(worker), connect(worker)]);
     const start = await all.subscribe("chain");

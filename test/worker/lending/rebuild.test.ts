@@ -80,7 +80,7 @@ describe("rebuilding", () => {
     await expectBooks(worker, node);
   });
 
-  it("says that a range is incomplete while it is being read again", async () => {
+  it("says that a range is incomplete while it is being read again", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending();
     await sync(worker);
     await node.set({ status: 503 });
@@ -186,7 +186,7 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
-  it("does not end while an account cannot be read, and says which", async () => {
+  it("does not end while an account cannot be read, and says which", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending({ ...beyondRetention, options: { brokenViews: ["owner_of"] } });
     await worker.command({ name: "bootstrap", reason: "no archive" });
     const reason = expect.stringMatching(/^Bootstrapping.*account \d+ cannot be read: HostError/);
@@ -197,7 +197,7 @@ describe("bootstrap", () => {
     await expectState(worker, node);
   });
 
-  it("looks on past bootstrapIdGap until the accounts hold all the pool's shares", async () => {
+  it("looks on past bootstrapIdGap until the accounts hold all the pool's shares", { tags: "slow" }, async () => {
     const { node, worker } = await deployLending({
       ...beyondRetention,
       options: { retention: 2 },

@@ -88,7 +88,7 @@ describe("settled history", () => {
     for (const id of ["supply", "held", "price"]) expect(await expectFromSegments(worker, id)).toBe(HOURS);
   });
 
-  test("grows by the new day alone, and leaves no old object behind", async () => {
+  test("grows by the new day alone, and leaves no old object behind", { tags: "slow" }, async () => {
     const { worker } = await settled();
     for (let day = 1; day <= 3; day++) {
       await advance(DAY);
@@ -192,7 +192,7 @@ describe("shows at once", () => {
     expect((await expectAsStored(worker)).count).toBe(HOURS);
   });
 
-  test("a series that is added", async () => {
+  test("a series that is added", { tags: "slow" }, async () => {
     const late = { ...tokenSeries(blockHoursAgo(HOURS - 1))[0], id: "late", address: address(3) };
     const { worker, series } = await settled({ onChain: [late] });
     await worker.redeploy(configOf([late, ...series]));

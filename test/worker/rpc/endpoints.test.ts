@@ -10,6 +10,7 @@ const QUICK = { RPC_TIMEOUT: "2" };
 describe("an endpoint that is down", () => {
   test.each(["http-503", "http-401", "http-402", "monthly-quota", "hang", "drop", "redirect"])(
     "with %s leaves the work to the next",
+    { tags: "slow" },
     async (down) => {
       const { stats } = await survives({ nodes: [{ down }, {}] });
       expect(Object.keys(stats[0].callsByMethod)).toEqual(["eth_chainId"]);

@@ -114,7 +114,7 @@ describe("passing faults", () => {
   const KINDS = ["http503", "http429", "truncatedJson", "missingItem", "nullHeader", "headerNotFound"];
   const MORE = ["missingTrieNode", "emptyResult", "wrongBlock"];
 
-  test.each([...KINDS, ...MORE])("of the kind %s change no row", (kind) =>
+  test.each([...KINDS, ...MORE])("of the kind %s change no row", { tags: "slow" }, (kind) =>
     survives({ ...BSC, nodes: [{ flaky: { [kind]: 0.15 } }] }, 3),
   );
 
@@ -176,6 +176,7 @@ describe("blocks before Multicall3", () => {
 
   test.each(["empty-result", "execution-reverted"])(
     "are not invented by a node that hides pruning as %s",
+    { tags: "slow" },
     async (style) => {
       const run = await indexed({ chain: late, nodes: [prunedAt(40, style)] });
       await expectPartial(run, /could not be read/, (ts) => ts >= hour(40));
@@ -200,7 +201,7 @@ describe("a series without a start block", () => {
     ["missing-trie-node", {}],
     ["empty-result", {}],
     ["empty-result", { multicallBlock: null }],
-  ])("is unhealthy, not short, on a node pruned as %s with %o", async (style, chain) => {
+  ])("is unhealthy, not short, on a node pruned as %s with %o", { tags: "slow" }, async (style, chain) => {
     const run = await indexed({ ...withChain(UNDATED, chain), nodes: [prunedAt(40, style)] });
     await expectPartial(run, /The start of \w+ could not be found/, (ts) => ts === hour(0));
     await run.node.set({ prunedBelow: null });

@@ -255,7 +255,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     },
   );
 
-  it("carries on after a commit that took effect but reported failure", async () => {
+  it("carries on after a commit that took effect but reported failure", { tags: "slow" }, async () => {
     const { worker, produce, expectMirrored } = await synced();
     await produce("pages");
     let pages = 0;
@@ -267,7 +267,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (sourc
     await expectMirrored();
   });
 
-  it("goes stale on a stalled upstream, and recovers by itself", async () => {
+  it("goes stale on a stalled upstream, and recovers by itself", { tags: "slow" }, async () => {
     const { worker, produce, stall, expectMirrored } = await synced({ RPC_TIMEOUT: "2", RPC_MAX_RETRIES: "0" });
     await stall(true);
     await advance(120);
