@@ -93,3 +93,11 @@ export function analyticsOf(daily: readonly MarketDay[], vaults: VaultDays) {
 }
 
 export type Analytics = ReturnType<typeof analyticsOf>;
+
+/** What a market's published file holds. */
+export interface MarketFile {
+  market: string;
+  daily: MarketDay[];
+  vaults: VaultDays;
+  analytics: Analytics;
+}

@@ -1,8 +1,7 @@
 // A market's days column by column, for the dashboard: the same figures without their names on every row.
 import { mapValues } from "es-toolkit";
-import { analyticsOf } from "./analytics.ts";
+import { analyticsOf, type MarketFile } from "./analytics.ts";
 import type { Dated, MarketDay, VaultDay } from "./days.ts";
-import type { MarketFile } from "./market-file.ts";
 
 /** Empty when there are no rows. */
 type Columns<Row> = { [Name in keyof Row]?: Row[Name][] };

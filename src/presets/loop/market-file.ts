@@ -3,19 +3,11 @@ import { DAY, isoDay } from "../../core/time.ts";
 import { mergeDays } from "../../exports/files/daily.ts";
 import type { FileSet, Views } from "../../exports/files/file-set.ts";
 import { bucketsTouching } from "../../sync/grid/grid.ts";
-import { type Analytics, analyticsOf } from "./analytics.ts";
+import { analyticsOf, type MarketFile } from "./analytics.ts";
 import { columnsFileOf, toColumns } from "./columns.ts";
-import type { MarketDay, VaultDays } from "./days.ts";
 import { MarketView } from "./market-view.ts";
 import { MARKET_COLUMNS, VAULT_COLUMNS } from "./metrics.ts";
 import type { Market } from "./registry.ts";
-
-export interface MarketFile {
-  market: string;
-  daily: MarketDay[];
-  vaults: VaultDays;
-  analytics: Analytics;
-}
 
 const seriesIn = (market: Market, views: Views) => new MarketView(views.grid(market.chain), market).series;
 

@@ -6,8 +6,9 @@ import { type FailuresFile, failuresFileName } from "../../exports/files/failure
 import type { FileSet, Views } from "../../exports/files/file-set.ts";
 import { bucketsTouching, countPoints } from "../../sync/grid/grid.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
-import { type MarketFile, marketRecipe } from "./market-file.ts";
-import { OVERVIEW_FILE, summarise } from "./overview.ts";
+import type { MarketFile } from "./analytics.ts";
+import { marketRecipe } from "./market-file.ts";
+import { describeMarket, OVERVIEW_FILE, summarise } from "./overview.ts";
 import type { Chain, Market, Registry } from "./registry.ts";
 import { seriesOf } from "./series.ts";
 
@@ -15,32 +16,6 @@ import { seriesOf } from "./series.ts";
 const LAYOUT = { indent: 1, utc: "+00:00" };
 
 const instantOf = (time: number): string => isoTime(time).replace("Z", LAYOUT.utc);
-
-function describeMarket({ id, name, underlying, pool, staking, vaults }: Market, chain: Chain) {
-  const token = ({ address, symbol, decimals }: Market["underlying"]) => ({ address, symbol, decimals });
-  const share = ({ address, symbol }: Market["pool"]) => ({ address, symbol });
-  return {
-    id,
-    name,
-    chain: chain.id,
-    chainName: chain.name,
-    chainId: chain.chainId,
-    explorer: chain.explorer,
-    underlying: token(underlying),
-    pool: share(pool),
-    staking: staking ? share(staking) : null,
-    vaults: vaults.map((vault) => ({
-      id: vault.id,
-      name: vault.name,
-      address: vault.address,
-      collateral: token(vault.collateral),
-      registered: vault.creditManager,
-      notes: vault.note,
-    })),
-  };
-}
-
-export type MarketDescription = ReturnType<typeof describeMarket>;
 
 function describeSeries(market: Market, grid: GridView) {
   const calls = new Map(grid.source.series.map(({ id, call }) => [id, call]));

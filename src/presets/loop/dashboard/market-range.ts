@@ -1,6 +1,6 @@
 import { mapValues } from "es-toolkit";
+import type { MarketFile } from "../analytics.ts";
 import { addDays, type Dated } from "../days.ts";
-import type { MarketFile } from "../market-file.ts";
 import type { MarketSummary } from "../overview.ts";
 import { meaningfulYields } from "../trends.ts";
 
