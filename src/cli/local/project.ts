@@ -19,7 +19,7 @@ export function wranglerFile(): string {
 }
 
 /** Wrangler as a library: quiet, and off the network. */
-export function importWrangler() {
+export function importWrangler(): Promise<typeof import("wrangler")> {
   Object.assign(process.env, {
     WRANGLER_LOG: "error",
     WRANGLER_SEND_METRICS: "false",
