@@ -2,17 +2,18 @@ import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { cloud } from "../support/cloud.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
-import { expectWhole, HOUR, indexer } from "../support/evm.ts";
+import { expectWhole, HOUR, indexer, NO_AUDIT } from "../support/evm.ts";
 import { expectPartial, hour, INDEX_ONLY, indexed, none, survives } from "./support.ts";
 
-const QUICK = { RPC_TIMEOUT: "2" };
+// An audit would wait for the endpoint that hangs, and add to its requests.
+const QUICK = { ...NO_AUDIT, RPC_TIMEOUT: "2" };
 
 describe("an endpoint that is down", () => {
   test.each(["http-503", "http-401", "http-402", "monthly-quota", "hang", "drop", "redirect"])(
     "with %s leaves the work to the next",
     { tags: "slow" },
     async (down) => {
-      const { stats } = await survives({ nodes: [{ down }, {}] });
+      const { stats } = await survives({ nodes: [{ down }, {}], variables: NO_AUDIT });
       expect(Object.keys(stats[0].callsByMethod)).toEqual(["eth_chainId"]);
     },
   );

@@ -163,7 +163,7 @@ export class Caller {
   }
 
   async #runsEmptyBundle(rpc: RpcClient, at: BlockRef): Promise<boolean> {
-    const recover = ({ kind }: Fault) => (kind === "unknown" ? null : undefined);
+    const recover = ({ kind }: Fault) => (["unknown", "unreachable", "timed-out"].includes(kind) ? null : undefined);
     const answers = rpc.call<Answer[] | null>({ ...this.#multicall(at, this.#emptyBundle()), recover });
     return (await answers.catch(nullIfFailed)) !== null;
   }

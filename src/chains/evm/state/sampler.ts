@@ -21,6 +21,9 @@ import { Timeline } from "./timeline.ts";
 /** Nodes serve abandoned blocks mostly near the head, so this close to it a point is worth one more header. */
 const RECENT_BLOCKS = 16_000;
 
+/** This close to the head, the block after a point is checked against its own successor too. */
+const NEWEST_BLOCKS = 6_000;
+
 /** Reads grid points below one head. A sampler, and all that it learns of the chain, lasts for one step. */
 export class Sampler {
   readonly #timeline: Timeline;
@@ -113,16 +116,13 @@ export class Sampler {
 
   /** A block is read by the hash that its successor gives it. Only old blocks of a chain with a spacing go without. */
   #needsSuccessor(block: number): boolean {
-    return this.#timeline.spacing === null || this.#isRecent(block);
+    return this.#timeline.spacing === null || block > this.#head.block - RECENT_BLOCKS;
   }
 
   /** Where blocks have no fixed slots, an abandoned one can be later than the chain's own, and end the search early. */
   #mayBeStray(successor: number): boolean {
-    return this.#timeline.spacing === null && this.#isRecent(successor) && successor < this.#head.block;
-  }
-
-  #isRecent(block: number): boolean {
-    return block > this.#head.block - RECENT_BLOCKS;
+    const depth = this.#head.block - successor;
+    return this.#timeline.spacing === null && depth > 0 && depth < NEWEST_BLOCKS;
   }
 
   #activeAt(block: number): EvmSeries[] {
