@@ -30,7 +30,7 @@ describe("a failure in unknown words", () => {
     [900, "unheard-of"],
     [400, "unheard-of"],
     [1_400, "http-502"],
-  ])("of results over %d bytes, as %s, is met with smaller calls", (bytes, style) =>
+  ])("of results over %d bytes, as %s, is met with smaller calls", { tags: "slow" }, (bytes, style) =>
     survives({ hours, series, chain, nodes: [{ resultLimit: { bytes, style } }] }, 2),
   );
 
