@@ -2,6 +2,8 @@ import { globSync, readdirSync, readFileSync } from "node:fs";
 import { posix } from "node:path";
 import { expect, test } from "vitest";
 
+const ENGINE = ["sync", "runtime", "store", "net", "core"];
+
 /** What each folder of `src` may import, besides itself. The files at the top wire the rest together. */
 const MAY_IMPORT = {
   core: [],
@@ -9,38 +11,69 @@ const MAY_IMPORT = {
   store: ["core"],
   runtime: ["store", "net", "core"],
   sync: ["runtime", "store", "net", "core"],
-  exports: ["sync", "runtime", "store", "net", "core"],
-  server: ["exports", "sync", "runtime", "store", "core"],
-  chains: ["sync", "runtime", "store", "net", "core"],
-  presets: ["dashboard", "chains", "server", "exports", "sync", "runtime", "store", "net", "core", "config.ts"],
+  chains: ENGINE,
+  exports: ENGINE,
+  server: ["exports", ...ENGINE],
+  presets: ["dashboard", "chains", "server", "exports", "config.ts", ...ENGINE],
   dashboard: ["server", "exports", "sync", "runtime", "core"],
-  sim: ["presets", "chains", "sync", "runtime", "net", "core"],
-  cli: ["sim", "dashboard", "presets", "chains", "server", "sync", "runtime", "net", "core", "config.ts"],
+  sim: ["presets", "chains", ...ENGINE],
+  cli: [
+    "chains/evm/inspect.ts",
+    "presets/loop/market-list.ts",
+    "sim",
+    "dashboard",
+    "server",
+    "exports",
+    "config.ts",
+    ...ENGINE,
+  ],
 };
 
+/** Type imports included, as paths within `src`. */
 const imports = globSync("src/**/*.{ts,tsx}").flatMap((file) =>
   [...readFileSync(file, "utf8").matchAll(/(?:from |import\()"(\.[^"]+)"/g)].map(([, path]) => ({
-    from: file.split("/").slice(1),
-    to: posix.join(posix.dirname(file), path).split("/").slice(1),
+    from: posix.relative("src", file),
+    to: posix.relative("src", posix.join(posix.dirname(file), path)),
   })),
 );
 
-const listed = (some) => some.map(({ from, to }) => `${from.join("/")} imports ${to.join("/")}`);
+const listed = (some) => some.map(({ from, to }) => `${from} imports ${to}`);
+const folder = (path, depth = 1) => path.split("/").slice(0, depth).join("/");
 
 test("imports point one way", () => {
   expect(imports.length).toBeGreaterThan(500);
-  const crossing = imports.filter(({ from: [from], to: [to] }) => to && from !== to && !to.endsWith(".sql"));
-  expect(listed(crossing.filter(({ from: [from], to: [to] }) => MAY_IMPORT[from]?.includes(to) === false))).toEqual([]);
+  const folders = readdirSync("src", { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  expect(new Set(Object.keys(MAY_IMPORT))).toEqual(new Set(folders.map(({ name }) => name)));
+
+  const crossing = imports.filter(({ from, to }) => folder(from) !== folder(to) && !to.endsWith(".sql"));
+  const isAllowed = ({ from, to }) => MAY_IMPORT[folder(from)]?.some((one) => one === folder(to) || one === to) ?? true;
+  expect(listed(crossing.filter((one) => !isAllowed(one)))).toEqual([]);
 });
 
 test("no chain knows another, and no preset another", () => {
-  const siblings = imports.filter(({ from, to }) => ["chains", "presets"].includes(from[0]) && from[0] === to[0]);
-  expect(listed(siblings.filter(({ from, to }) => from[1] !== to[1]))).toEqual([]);
+  const siblings = imports.filter(({ from, to }) => /^(chains|presets)\//.test(from) && folder(from) === folder(to));
+  expect(listed(siblings.filter(({ from, to }) => folder(from, 2) !== folder(to, 2)))).toEqual([]);
 });
 
-test("the command line reaches the chains through one file", () => {
-  const reached = imports.filter(({ from, to }) => from[0] === "cli" && to[0] === "chains");
-  expect(new Set(reached.map(({ to }) => to.join("/")))).toEqual(new Set(["chains/evm/inspect.ts"]));
+test("no file imports itself through others", () => {
+  const importsOf = Map.groupBy(imports, ({ from }) => from);
+  const finished = new Set();
+  const cycles = [];
+  function visit(file, path) {
+    if (path.includes(file)) cycles.push([...path.slice(path.indexOf(file)), file].join(" > "));
+    if (path.includes(file) || finished.has(file)) return;
+    for (const { to } of importsOf.get(file) ?? []) visit(to, [...path, file]);
+    finished.add(file);
+  }
+  for (const file of importsOf.keys()) visit(file, []);
+  expect(cycles).toEqual([]);
+});
+
+test("only the store names D1's binding or writes its dialect", () => {
+  const D1 =
+    /D1Database|D1Result|drizzle-orm\/d1|json_each|json_extract|->>|REPLACE INTO|INDEXED BY|\browid\b|sqlite_schema/;
+  const files = globSync("src/**/*.ts", { exclude: ["src/store/d1/**", "src/store/open.ts"] });
+  expect(files.filter((file) => D1.test(readFileSync(file, "utf8")))).toEqual([]);
 });
 
 test("the Worker carries every migration", () => {

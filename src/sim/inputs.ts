@@ -1,6 +1,6 @@
-import { isSoroban } from "../chains/soroban/identity.ts";
 import type { Source } from "../runtime/source.ts";
 import { isGrid } from "../sync/grid/series.ts";
+import { isSoroban } from "./stellar/is-soroban.ts";
 
 /** The parts of a config from which the simulated values are made. Data stays valid while none of them is removed. */
 export function simulationInputs(sources: readonly Source[]): string[] {

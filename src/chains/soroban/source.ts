@@ -7,7 +7,6 @@ import type { List } from "../../sync/stream/list.ts";
 import { planSorobanAudit } from "./audit.ts";
 import { SorobanDriver } from "./driver.ts";
 import { CONTRACTS_PER_FILTER, MAX_FILTERS } from "./get-events.ts";
-import { networkIdentity } from "./identity.ts";
 import { describeEvent, eventList, LAST_LEDGER } from "./lists.ts";
 import { type LogEntry, sorobanLog } from "./log.ts";
 import { warnOfMissingArchive } from "./preflight.ts";
@@ -99,7 +98,7 @@ export function sorobanSource(config: z.output<typeof schema>, protocol?: Protoc
 
   const stream = defineStream<LogEntry, SorobanState>({
     id,
-    identity: networkIdentity(passphrase),
+    identity: `stellar:${passphrase}`,
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
     checkVariables: readEndpoints,

@@ -1,8 +1,8 @@
 import { maxBy } from "es-toolkit";
-import { isSoroban } from "../../chains/soroban/identity.ts";
 import type { SorobanSource } from "../../chains/soroban/source.ts";
 import { DAY } from "../../core/time.ts";
 import type { Demo } from "../client.ts";
+import { isSoroban } from "./is-soroban.ts";
 import { LEDGER_SECONDS, type StellarSpec } from "./spec.ts";
 
 /** Sources that share their endpoints share a network, which reaches from the earliest start to the latest. */

@@ -1,6 +1,5 @@
 import { formatUnits } from "viem";
 import { isoTime } from "../../core/time.ts";
-import type { Point } from "./point-table.ts";
 import type { Series } from "./series.ts";
 
 /**
@@ -38,7 +37,10 @@ export function scaled(reading: Reading | undefined, decimals: number): string |
 }
 
 /** A point that holds a reading of the series, as the API and the files give it. */
-export function describePoint({ ts, block, readings }: Omit<Point, "blockTime">, { key, decimals }: Series) {
+export function describePoint(
+  { ts, block, readings }: { ts: number; block: number; readings: Readings },
+  { key, decimals }: Series,
+) {
   const reading = readings[key] as Reading;
   return { ts: isoTime(ts), block, status: statusOf(reading), raw: rawOf(reading), value: scaled(reading, decimals) };
 }

@@ -1,7 +1,6 @@
 import { mapValues } from "es-toolkit";
 import { contains, intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { rangesOf } from "./grid.ts";
-import type { Series } from "./series.ts";
 
 /** A block and its timestamp. */
 export interface BlockTime {
@@ -131,7 +130,7 @@ export const storedPoints = (state: GridState): Ranges => union(...state.groups.
 export const isUnplaced = (span: Span | null): boolean =>
   !span || span.provisional === "unknown" || span.provisional === "impossible";
 
-export function spanOf(state: GridState | null, { coverageKey }: Series): Span | null {
+export function spanOf(state: GridState | null, { coverageKey }: { coverageKey: string }): Span | null {
   return state?.groups.find(({ spans }) => coverageKey in spans)?.spans[coverageKey] ?? null;
 }
 
@@ -166,6 +165,10 @@ export function withOutcomes(state: GridState, stored: readonly number[], failed
   };
 }
 
-export function isActive(series: Series, span: Span | null, block: number): boolean {
+export function isActive(
+  series: Record<"startBlock" | "endBlock", number | null>,
+  span: Span | null,
+  block: number,
+): boolean {
   return block >= (span?.firstBlock ?? series.startBlock ?? 0) && block <= (series.endBlock ?? block);
 }
