@@ -72,7 +72,7 @@ function show(value: unknown): string {
   return text.length > 120 ? `${text.slice(0, 120)}…` : text;
 }
 
-const unknownOptions = unknownKeyErrors((key, suggestion) => `has no option ${key}. ${suggestion}`);
+export const unknownOptions = unknownKeyErrors((key, suggestion) => `has no option ${key}. ${suggestion}`);
 
 /** Parses part of a config, or refuses it with the path, the value and the fix of everything that is wrong. */
 export function parseConfig<Schema extends z.ZodType>(schema: Schema, input: unknown, root: string): z.output<Schema> {
