@@ -11,4 +11,6 @@ export type { Api, ApiContext, ApiEnv } from "./server/context.ts";
 export { ApiError } from "./server/errors.ts";
 export { paginate } from "./server/paging.ts";
 export { readSeries } from "./server/read-series.ts";
+export { index, primaryKey } from "./store/user-tables/indexes.ts";
+export { type TableInsert, type TableKey, type TableRow, table } from "./store/user-tables/table.ts";
 export { defineList } from "./sync/stream/list.ts";

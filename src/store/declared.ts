@@ -4,7 +4,7 @@ import { isEqual, memoize } from "es-toolkit";
 import { digest } from "../core/digest.ts";
 import { CORE_TABLES } from "./schema.ts";
 import { describeTable } from "./shape.ts";
-import { isEngineTable, ownershipOf, RESERVED_PREFIX, type Table } from "./table.ts";
+import { isEngineTable, ownershipOf, RESERVED_NAME, type Table } from "./table.ts";
 
 /** What the store needs to know of a source. */
 export interface TableOwner {
@@ -16,8 +16,6 @@ export interface TableOwner {
   /** Those of `tables` that a rebuild can fill anew, so that their shape may change in any way. */
   readonly derivedTables?: readonly Table[];
 }
-
-const RESERVED_NAME = new RegExp(`^(${RESERVED_PREFIX}|sqlite_|_cf_|d1_migrations$|observations$)`, "i");
 
 function* tableProblems(id: string, table: Table): Generator<string> {
   const { name, foreignKeys } = getTableConfig(table);

@@ -19,6 +19,8 @@ export const primaryKeyFields: (table: Table) => string[] = memoize((table: Tabl
 /** Begins the name of every table of the engine's own, and of no other. */
 export const RESERVED_PREFIX = "tidemark_";
 
+export const RESERVED_NAME = new RegExp(`^(${RESERVED_PREFIX}|sqlite_|_cf_|d1_migrations$|observations$)`, "i");
+
 /** `sqliteTable` for a table of the engine's own. */
 export const engineTable = sqliteTableCreator((name) => RESERVED_PREFIX + name);
 
@@ -49,3 +51,19 @@ export function shared<T extends Table>(table: T, ownership: Ownership): T {
 }
 
 export const ownershipOf = (table: Table): Ownership | null => ownerships.get(table) ?? null;
+
+/** A table that holds one source's rows of a view, which joins the parts of all sources under the name that users know. */
+export interface Part {
+  view: string;
+  /** The same table, as a source with another id has it. */
+  underId(source: string): Table;
+}
+
+const parts = new WeakMap<Table, Part>();
+
+export function markPart(table: Table, part: Part): Table {
+  parts.set(table, part);
+  return table;
+}
+
+export const asPart = (table: Table): Part | undefined => parts.get(table);
