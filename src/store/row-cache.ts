@@ -9,6 +9,8 @@ type Key<T extends Table> = Partial<InferSelectModel<T>>;
 
 function defaultValue(column: SQLiteColumn): unknown {
   const value = column.defaultFn?.() ?? column.default ?? null;
+  // A call of `structuredClone` is slow in workerd, and only an object needs one.
+  if (value === null || typeof value !== "object") return value;
   // Only the database can work out a default that is written in SQL.
   return is(value, SQL) ? undefined : structuredClone(value);
 }
