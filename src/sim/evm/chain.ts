@@ -2,6 +2,8 @@
 import { groupBy } from "es-toolkit";
 import { derive, uniform } from "../random.ts";
 import { bare, parseCall } from "./abi.ts";
+import { callView } from "./logs/contracts.ts";
+import type { State } from "./logs/state.ts";
 import { loopModels } from "./loop/series.ts";
 import type { Model, Moment, Truth } from "./model.ts";
 import { networkOf } from "./networks.ts";
@@ -35,7 +37,8 @@ export interface Chain extends Timeline {
   resolve(address: string, calldata: string): Callable;
 }
 
-export function createChain(spec: ChainSpec): Chain {
+/** `state` is that of the contracts which the chain's transactions have made. */
+export function createChain(spec: ChainSpec, state?: State): Chain {
   const timeline = createTimeline(spec);
   const seed = derive(spec.seed ?? 0, `state ${spec.chainId}`);
   const deployBlocks = planDeployments(spec, timeline, seed);
@@ -43,7 +46,9 @@ export function createChain(spec: ChainSpec): Chain {
   const contracts = new Map(spec.contracts?.map((contract) => [bare(contract.address), contract]));
   const existence = (address: string) => {
     const [deployBlock, destroyed] = [deployBlockOf(address), contracts.get(address)?.destroyed];
-    return (block: number) => block >= deployBlock && !destroyed?.some((range) => covers(range, block));
+    const isDeployed = (block: number) =>
+      block >= deployBlock || state?.find(`0x${address}`, "deployed", block) !== undefined;
+    return (block: number) => isDeployed(block) && !destroyed?.some((range) => covers(range, block));
   };
   const emptyHeights = new Set(spec.emptyHeights);
   const blockUpTo = (height: number): number => (emptyHeights.has(height) ? blockUpTo(height - 1) : height);
@@ -89,7 +94,10 @@ export function createChain(spec: ChainSpec): Chain {
     resolve: (address, calldata) =>
       callables.get(address + calldata) ?? {
         gas: DEFAULT_GAS,
-        at: whileExists(existence(address), (): Truth => ({ status: "reverted", reason: null })),
+        at: whileExists(existence(address), ({ block }) => {
+          const data = state && callView(state, `0x${address}`, calldata, block);
+          return data ? { status: "fixed", data } : { status: "reverted", reason: null };
+        }),
       },
   };
 }

@@ -6,6 +6,9 @@ import type { Chain } from "./chain.ts";
 import { createExecutor, type Environment, isMulticall } from "./executor.ts";
 import { ERRORS, missingStateError } from "./faults.ts";
 import { BRANCHES, headerWriter, parseHash } from "./header.ts";
+import { bloom } from "./logs/bloom.ts";
+import type { Ledger, MinedTransaction } from "./logs/ledger.ts";
+import { findLogs, hasReceipts, type LogQuery, transactionFields, writeReceipt } from "./logs/methods.ts";
 import type { Moment } from "./model.ts";
 import { networkOf } from "./networks.ts";
 import type { FlakyKind, NodeOptions, PrunedStyle } from "./options.ts";
@@ -30,6 +33,8 @@ interface StateReader {
 const EMPTY = hexResult("");
 const NULL_ROUND = { code: 12, message: "requested epoch was a null round" };
 const UNHEARD_OF = { code: -32077, message: "the shard has left the building" };
+const UNKNOWN_BLOCK = { code: -32000, message: "unknown block" };
+const HASH_LENGTH = 66;
 const GAS_CAP = 50_000_000;
 /** Far enough that the timestamp differs even on the fastest chain. */
 const WRONG_BLOCK_DISTANCE = 7;
@@ -41,13 +46,18 @@ const BEACON_GENESIS = 1_606_824_023;
 export function createMethods(
   spec: ChainSpec,
   chain: Chain,
+  ledger: Ledger | undefined,
   onSubCalls: (count: number) => void,
 ): (call: RpcCall, view: View) => Answer {
   const execute = createExecutor(chain, onSubCalls);
-  const writeHeader = headerWriter(spec);
+  const writeHeader = headerWriter(spec, ledger?.seedAt.bind(ledger));
   const { finalityDepth } = networkOf(spec.chainId);
 
+  const isAbandoned = (tag: unknown): boolean =>
+    ledger !== undefined && isByHash(tag) && ledger.hashOf(parseHash(tag.blockHash).block) !== tag.blockHash;
+
   function blockOf(tag: unknown, { head, options: { finality, callsByHash } }: View): number | RpcError {
+    if (isAbandoned(tag)) return ERRORS.headerNotFound;
     if (isByHash(tag) && parseHash(tag.blockHash).branch === BRANCHES.unknown) return ERRORS.headerNotFound;
     if (isByHash(tag) && callsByHash === "refused") return ERRORS.invalidParams;
     if (isByHash(tag)) return callsByHash === "ignored" ? head : parseHash(tag.blockHash).block;
@@ -67,6 +77,7 @@ export function createMethods(
   }
 
   function header(tag: unknown, wholeTransactions: boolean, view: View): Answer {
+    if (isAbandoned(tag)) return "null";
     const block = blockOf(tag, view);
     if (typeof block !== "number") return block;
     if (block > view.head || view.strikes("nullHeader")) return "null";
@@ -80,7 +91,46 @@ export function createMethods(
       omitMilliTimestamp,
       millisecondTimestamps,
       wholeTransactions,
+      contents: ledger && contents(ledger.transactionsIn(block), wholeTransactions, view),
     });
+  }
+
+  function contents(transactions: MinedTransaction[], whole: boolean, { options }: View) {
+    return {
+      logsBloom: bloom(
+        transactions.flatMap(({ logs }) => logs),
+        options.blooms,
+      ),
+      transactions: transactions.map((one) => (whole ? transactionFields(one, spec.chainId) : one.hash)),
+    };
+  }
+
+  function logs(query: LogQuery, view: View): Answer {
+    const { blockHash, fromBlock, toBlock } = query;
+    const { head, options } = view;
+    const named = blockHash === undefined ? undefined : parseHash(blockHash).block;
+    if (named !== undefined && (named > head || isAbandoned(query))) return UNKNOWN_BLOCK;
+    const [from, to] = [named ?? blockOf(fromBlock, view), named ?? blockOf(toBlock, view)];
+    if (typeof from !== "number") return from;
+    if (typeof to !== "number") return to;
+    if (prunedStyle(from, view) === "history-unavailable") return ERRORS.historyUnavailable;
+    return !ledger || view.strikes("emptyLogs") ? "[]" : findLogs(ledger, query, { from, to, head }, options);
+  }
+
+  function blockReceipts(given: unknown, view: View): Answer {
+    const tag = typeof given === "string" && given.length === HASH_LENGTH ? { blockHash: given } : given;
+    if (isAbandoned(tag)) return "null";
+    const block = isByHash(tag) ? parseHash(tag.blockHash).block : blockOf(tag, view);
+    if (typeof block !== "number") return block;
+    if (prunedStyle(block, view) === "history-unavailable") return ERRORS.historyUnavailable;
+    if (block > view.head || !hasReceipts(block, view.options)) return "null";
+    return `[${(ledger?.transactionsIn(block) ?? []).map((one) => writeReceipt(one, view.options)).join(",")}]`;
+  }
+
+  function transaction(hash: unknown, view: View, write: (found: MinedTransaction) => string): Answer {
+    const { block } = parseHash(String(hash));
+    const found = ledger?.transactionsIn(block).find((one) => one.hash === hash);
+    return found && block <= view.head && hasReceipts(block, view.options) ? write(found) : "null";
   }
 
   function state(tag: unknown, view: View, { read, blank, reverted = blank }: StateReader): Answer {
@@ -168,7 +218,7 @@ export function createMethods(
   }
 
   return ({ method, params: [first, second] = [] }, view) => {
-    switch (method) {
+    switch (view.options.missingMethods?.includes(method) ? undefined : method) {
       case "eth_chainId":
         return quantity(view.options.chainId ?? spec.chainId);
       case "eth_blockNumber":
@@ -180,6 +230,14 @@ export function createMethods(
           ...view,
           options: { ...view.options, callsByHash: undefined },
         });
+      case "eth_getLogs":
+        return logs(first as LogQuery, view);
+      case "eth_getBlockReceipts":
+        return blockReceipts(first, view);
+      case "eth_getTransactionReceipt":
+        return transaction(first, view, (found) => writeReceipt(found, view.options));
+      case "eth_getTransactionByHash":
+        return transaction(first, view, (found) => JSON.stringify(transactionFields(found, spec.chainId)));
       case "eth_call":
         return call(first, second, view);
       case "eth_getCode":

@@ -5,14 +5,27 @@ import { derive, sequence } from "../random.ts";
 import { TokenBucket } from "../token-bucket.ts";
 import { createChain } from "./chain.ts";
 import { batchCapReply, ERRORS, errorReply, outageReply, rateLimitError, tooManyRequests } from "./faults.ts";
+import { ledgerActions } from "./logs/actions.ts";
+import { Ledger } from "./logs/ledger.ts";
 import { createMethods, type View } from "./methods.ts";
 import { mutate } from "./mutation.ts";
 import type { FlakyKind, NodeOptions, NodeStats } from "./options.ts";
 import { type Answer, envelope, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
 import type { ChainSpec } from "./spec.ts";
 
+const namedLedgers = new Map<string, Ledger>();
+
+function ledgerFor(spec: ChainSpec): Ledger | undefined {
+  const { activity } = spec;
+  if (activity?.name === undefined) return activity && new Ledger(spec, activity);
+  const ledger = namedLedgers.get(activity.name) ?? new Ledger(spec, activity);
+  namedLedgers.set(activity.name, ledger);
+  return ledger;
+}
+
 export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
-  const chain = createChain(spec);
+  const ledger = ledgerFor(spec);
+  const chain = createChain(spec, ledger?.state);
   const dice = (seed = spec.seed ?? 0): (() => number) => sequence(derive(seed, "faults"));
   let options: NodeOptions = {};
   let stats = emptyStats();
@@ -20,7 +33,7 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   let bucket: Pick<TokenBucket, "take"> | undefined;
   let inFlight = 0;
 
-  const dispatch = createMethods(spec, chain, (count) => {
+  const dispatch = createMethods(spec, chain, ledger, (count) => {
     stats.subCalls += count;
   });
 
@@ -30,10 +43,13 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   }
 
   function currentView(): View {
-    const { clockOffsetSeconds = 0, frozenAt = Infinity, headJitterBlocks } = options;
+    const { clockOffsetSeconds = 0, frozenAt = Infinity, headJitterBlocks, lagBlocks = 0 } = options;
     const now = Math.min(Date.now() / 1000 + clockOffsetSeconds, frozenAt);
     const behind = headJitterBlocks ? Math.floor(random() * (headJitterBlocks + 1)) : 0;
-    return { options, strikes, head: Math.max(0, chain.blockAt(now) - behind) };
+    if (!ledger) return { options, strikes, head: Math.max(0, chain.blockAt(now) - behind - lagBlocks) };
+    ledger.follow(now);
+    const newest = now === frozenAt ? Math.min(ledger.head, chain.blockAt(now)) : ledger.head;
+    return { options, strikes, head: Math.max(0, newest - behind - lagBlocks) };
   }
 
   function refuseRequest(calls: RpcCall[], isBatch: boolean, url: string): SimReply | "hang" | undefined {
@@ -134,6 +150,7 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
       if ("seed" in patch) random = dice(options.seed);
       if ("rateLimit" in patch) bucket = limiterFor(options);
     },
+    actions: ledger && ledgerActions(ledger, chain.timeOf),
     stats: () => stats,
     resetStats() {
       stats = emptyStats();

@@ -1,13 +1,16 @@
+import type { LogOptions } from "./logs/options.ts";
 import type { BlockRange } from "./spec.ts";
 
 /** How one node departs from a perfect archive node. Everything can be switched while it runs. */
-export interface NodeOptions {
+export interface NodeOptions extends LogOptions {
   /** The least time from a request's arrival to its reply. */
   latencyMs?: number;
   /** Added to the wall clock, which the head follows. */
   clockOffsetSeconds?: number;
   /** The head stops at this Unix time. */
   frozenAt?: number;
+  /** The head is this many blocks behind the chain's. */
+  lagBlocks?: number;
   /** Each request sees a head up to this many blocks old, so it can step backwards. */
   headJitterBlocks?: number;
   /** The newest blocks have a header but no state yet, and calls there give `0x`. */
@@ -42,6 +45,8 @@ export interface NodeOptions {
   batchCap?: { size: number; style: BatchCapStyle };
   /** These answer -32005 "limit exceeded", though no waiting helps. */
   disabledMethods?: string[];
+  /** These answer that the method does not exist. */
+  missingMethods?: string[];
   /** Items after the reply has passed this size fail with -32003 "response too large". */
   maxResponseBytes?: number;
   /** Items of a batch beyond this many fail with -32002 "request timed out". */
@@ -119,6 +124,8 @@ export type FlakyKind =
   | "missingTrieNode"
   // Of `eth_getCode`:
   | "emptyCode"
+  // Of `eth_getLogs`:
+  | "emptyLogs"
   // Of `eth_call`:
   | "emptyResult"
   // Of headers and multicalls, the answers that can show which block they came from:

@@ -26,6 +26,10 @@ export class RequestFailure extends Error {
   }
 }
 
+export function hex(value: number): string {
+  return `0x${value.toString(16)}`;
+}
+
 export function hexResult(digits: string): string {
   return `"0x${digits}"`;
 }

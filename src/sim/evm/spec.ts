@@ -1,3 +1,5 @@
+import type { ActivitySpec } from "./logs/spec.ts";
+
 /** What a simulated chain is. Plain JSON; times are Unix seconds. Equal specs give equal chains. */
 export interface ChainSpec {
   chainId: number;
@@ -16,6 +18,8 @@ export interface ChainSpec {
   anchors?: Anchor[];
   /** Heights that have no block, like Filecoin's null rounds. */
   emptyHeights?: number[];
+  /** Transactions with logs, and the contracts that they change. */
+  activity?: ActivitySpec;
 }
 
 export interface SimSeries {

@@ -8,6 +8,8 @@ export interface Timeline {
   /** A block's timestamp, in whole seconds. */
   timeOf(block: number): number;
   millisOf(block: number): number;
+  /** The highest block made by a time in milliseconds. */
+  blockAtMillis(ms: number): number;
   /** The highest block with timestamp <= `time`; -1 before block 0. */
   blockAt(time: number): number;
 }
@@ -28,6 +30,7 @@ export function createTimeline(spec: ChainSpec): Timeline {
   return {
     millisOf,
     timeOf: (block) => Math.floor(millisOf(block) / 1000),
+    blockAtMillis: (limit) => last((_, ms) => ms <= limit).block,
     blockAt: (time) => last((_, ms) => Math.floor(ms / 1000) <= time).block,
   };
 }
