@@ -1,12 +1,10 @@
-import { is } from "drizzle-orm";
-import { SQLiteTable } from "drizzle-orm/sqlite-core";
 import { uniq } from "es-toolkit";
 import type { AbiEvent, Address } from "viem";
 import { z } from "zod";
 import { ConfigError, messageOf, parseConfig, unknownOptions } from "../../../core/errors.ts";
 import { suggest } from "../../../core/nearest.ts";
 import { type Duration, delay, duration } from "../../../core/time.ts";
-import type { Table } from "../../../store/table.ts";
+import { isUserTable, type UserTable } from "../../../store/user-tables/table.ts";
 import { address, blockNumber } from "../state/series.ts";
 import { abiSchema, eventsByName, findEvent, isEvent } from "./abi.ts";
 import { resolveParameter } from "./factory.ts";
@@ -17,7 +15,7 @@ import type { CheckedContracts, Contracts, Handler, Handlers } from "./types.ts"
 
 export interface EvmEventsConfig<
   All extends Contracts = Contracts,
-  Tables extends Record<string, Table> = Record<string, Table>,
+  Tables extends Record<string, UserTable> = Record<string, UserTable>,
 > {
   id: string;
   /** The id that the source had before. It takes over what is stored under that id. */
@@ -54,7 +52,7 @@ export interface EventsConfig {
   private: boolean;
   /** As the config gave them. */
   contracts: Contracts;
-  tables: Table[];
+  tables: UserTable[];
   /** By the subscription's name. Null if each event is to get a table of its own. */
   handlers: Record<string, Handler> | null;
   checks: unknown[];
@@ -183,7 +181,7 @@ const schema = z.strictObject({
   tables: z
     .record(
       z.string(),
-      z.custom<Table>((table) => is(table, SQLiteTable), "expected what table() gives"),
+      z.custom<UserTable>(isUserTable, "expected what table() gives"),
       "expected tables by name, such as { account }",
     )
     .default({}),

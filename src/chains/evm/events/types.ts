@@ -1,5 +1,4 @@
 // What a config's author sees: handlers' names, events, rows and keys, all inferred from the ABIs and the tables.
-import type { InferInsertModel, InferSelectModel } from "drizzle-orm";
 import type {
   Abi,
   AbiEvent,
@@ -15,7 +14,7 @@ import type {
   MulticallResults,
   Narrow,
 } from "viem";
-import type { Table } from "../../../store/table.ts";
+import type { TableInsert, TableKey, TableRow, TableUpdate, UserTable } from "../../../store/user-tables/table.ts";
 import type { Factory } from "./factory.ts";
 import type { Includable } from "./included.ts";
 
@@ -144,17 +143,9 @@ export type EvmEvent<Name = string, Args = unknown, Contract = unknown> = {
   Contract extends { includeTransactionReceipts: true } ? keyof Includable["receipt"] : Included<Contract, "receipt">
 >;
 
-export type Row<T extends Table> = InferSelectModel<T>;
+type Patch<T extends UserTable> = TableUpdate<T> | ((row: TableRow<T>) => TableUpdate<T>);
 
-type KeyFields<T extends Table> = {
-  [Field in keyof T["_"]["columns"]]: T["_"]["columns"][Field]["_"]["isPrimaryKey"] extends true ? Field : never;
-}[keyof T["_"]["columns"]];
-
-export type Key<T extends Table> = Flatten<Pick<Row<T>, KeyFields<T> & keyof Row<T>>>;
-
-type Patch<T extends Table> = Partial<Row<T>> | ((row: Row<T>) => Partial<Row<T>>);
-
-interface Insertion<T extends Table, Result, ResultOrNull> extends Promise<Result> {
+interface Insertion<T extends UserTable, Result, ResultOrNull> extends Promise<Result> {
   /** Leaves a row that exists as it is, and gives null for it. */
   onConflictDoNothing(): Promise<ResultOrNull>;
   /** Changes a row that exists instead. */
@@ -162,18 +153,18 @@ interface Insertion<T extends Table, Result, ResultOrNull> extends Promise<Resul
 }
 
 /** Each call sees every earlier write. The rows that it gives are copies. */
-export interface Db<Tables extends Table = Table> {
-  find<T extends Tables>(table: T, key: NoInfer<Key<T>>): Promise<Row<T> | null>;
+export interface Db<Tables extends UserTable = UserTable> {
+  find<T extends Tables>(table: T, key: NoInfer<TableKey<T>>): Promise<TableRow<T> | null>;
   insert<T extends Tables>(
     table: T,
   ): {
-    values(rows: readonly InferInsertModel<T>[]): Insertion<T, Row<T>[], (Row<T> | null)[]>;
-    values(row: InferInsertModel<T>): Insertion<T, Row<T>, Row<T> | null>;
+    values(rows: readonly TableInsert<T>[]): Insertion<T, TableRow<T>[], (TableRow<T> | null)[]>;
+    values(row: TableInsert<T>): Insertion<T, TableRow<T>, TableRow<T> | null>;
   };
   /** The row must exist. */
-  update<T extends Tables>(table: T, key: NoInfer<Key<T>>): { set(patch: Patch<T>): Promise<Row<T>> };
+  update<T extends Tables>(table: T, key: NoInfer<TableKey<T>>): { set(patch: Patch<T>): Promise<TableRow<T>> };
   /** Gives whether there was such a row. */
-  delete<T extends Tables>(table: T, key: NoInfer<Key<T>>): Promise<boolean>;
+  delete<T extends Tables>(table: T, key: NoInfer<TableKey<T>>): Promise<boolean>;
 }
 
 type Mutability = "pure" | "view" | "nonpayable" | "payable";
@@ -194,7 +185,7 @@ export interface Client {
   }): Promise<MulticallResults<Calls, AllowFailure, { error: Error; mutability: Mutability }>>;
 }
 
-export interface Context<Tables extends Table = Table, All extends Contracts = Contracts> {
+export interface Context<Tables extends UserTable = UserTable, All extends Contracts = Contracts> {
   db: Db<Tables>;
   client: Client;
   chain: { id: number };
@@ -223,6 +214,6 @@ export type Events<All extends Contracts> = {
   }[keyof All & string] as Entry["name"]]: Entry["event"];
 };
 
-export type Handlers<All extends Contracts, Tables extends Record<string, Table>> = {
+export type Handlers<All extends Contracts, Tables extends Record<string, UserTable>> = {
   [Name in keyof Events<All>]?: Handler<Events<All>[Name], Context<Tables[keyof Tables], All>>;
 };

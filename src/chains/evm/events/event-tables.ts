@@ -1,0 +1,114 @@
+// For a source without handlers: a table for each event, with a row for each log.
+import type { AbiEvent, AbiParameter } from "viem";
+import type { RowCache } from "../../../store/row-cache.ts";
+import type { Row, Table } from "../../../store/table.ts";
+import type { ColumnTypeName } from "../../../store/user-tables/column-types.ts";
+import { snakeCase } from "../../../store/user-tables/definition.ts";
+import { type ColumnRef, index, primaryKey } from "../../../store/user-tables/indexes.ts";
+import { storedTable, table, type UserTable } from "../../../store/user-tables/table.ts";
+import { areNamed, isHashed } from "./abi.ts";
+import type { Delivery } from "./handlers/deliveries.ts";
+import type { Subscription } from "./model.ts";
+
+/** `repeat` is 0, but for a log whose index the node has given to an earlier one of its block too. */
+const LOG_COLUMNS = {
+  block: "integer",
+  logIndex: "integer",
+  repeat: "integer",
+  ts: "integer",
+  transactionHash: "hex",
+  address: "hex",
+} as const;
+
+/** Beside those: what `/v1/tables` takes as parameters, and what no column may be called. */
+const RESERVED = ["source", "order", "limit", "cursor", "format", "_", "get_sql", "constructor", "__proto__", "rowid"];
+
+/** Leaves room within a name's 63 characters for what sets it apart from another. */
+const MAX_NAME = 56;
+const MAX_ARGUMENT_NAME = 36;
+
+function columnType(input: AbiParameter): ColumnTypeName {
+  const { type } = input;
+  if (isHashed(input)) return "hex";
+  if (type.endsWith("]") || type === "tuple") return "json";
+  if (type.includes("int")) return Number(/\d+/.exec(type)?.[0] ?? 256) > 48 ? "bigint" : "integer";
+  return type === "string" ? "text" : type === "bool" ? "boolean" : "hex";
+}
+
+/** The name, or else the first of `name_2`, `name_3`, … that is free. It is then taken. */
+function claimName(wanted: string, taken: Set<string>): string {
+  let name = wanted;
+  for (let count = 2; taken.has(snakeCase(name)); count++) name = `${wanted}_${count}`;
+  taken.add(snakeCase(name));
+  return name;
+}
+
+function argumentColumns({ inputs }: AbiEvent) {
+  const reserved = [...Object.keys(LOG_COLUMNS).map(snakeCase), ...RESERVED];
+  const taken = new Set(reserved);
+  return inputs.map((input, place) => {
+    const name = (input.name ?? "").replace(/\W/g, "_").slice(0, MAX_ARGUMENT_NAME);
+    const prefixed = `arg${name.charAt(0).toUpperCase() + name.slice(1) || place}`;
+    const field = claimName(/^[a-z_]/i.test(name) && !reserved.includes(snakeCase(name)) ? name : prefixed, taken);
+    return { field, type: columnType(input), key: areNamed(inputs) ? (input.name as string) : place, input };
+  });
+}
+
+function eventTable(name: string, { event, filters }: Subscription) {
+  const columns = argumentColumns(event);
+  const types = [...Object.entries(LOG_COLUMNS), ...columns.map(({ field, type }) => [field, type] as const)];
+  const { addresses } = filters[0] ?? {};
+  const hasOneAddress = Array.isArray(addresses) && filters.every((one) => String(one.addresses) === String(addresses));
+  const indexed = [
+    ...(hasOneAddress ? [] : ["address"]),
+    "ts",
+    ...columns.filter(({ input }) => input.indexed).map(({ field }) => field),
+  ];
+  const declared = table(
+    name,
+    (t) => Object.fromEntries(types.map(([field, type]) => [field, t[type]().notNull()])),
+    (c) => [
+      primaryKey({ columns: [c.block, c.logIndex, c.repeat] as [ColumnRef, ColumnRef, ColumnRef] }),
+      ...indexed.map((field) => index().on(c[field] as ColumnRef)),
+    ],
+  );
+  return { declared: declared as UserTable, columns };
+}
+
+/** Overloads are told apart by their order in the ABI: `token_transfer`, `token_transfer_2`. */
+export function eventTables(source: string, subscriptions: readonly Subscription[]) {
+  const taken = new Set<string>();
+  const all = new Map(
+    subscriptions.map((subscription) => {
+      const name = snakeCase(`${subscription.contract}_${subscription.event.name}`).replace(/\W/g, "_");
+      return [subscription, eventTable(claimName(name.slice(0, MAX_NAME), taken), subscription)];
+    }),
+  );
+
+  /** The batch has whole blocks that the tables lack, so no row has to be read. */
+  function write(parts: Iterable<Delivery[]>, rows: RowCache): void {
+    const targets = new Map(
+      [...all].map(([subscription, { declared, columns }]) => {
+        const cached = rows.table<Table>(storedTable(declared, source));
+        return [subscription, { cached, columns, block: -1, repeats: new Map<number, number>() }];
+      }),
+    );
+    for (const part of parts) {
+      for (const { log, subscription, event } of part) {
+        const target = targets.get(subscription);
+        if (!target) continue;
+        const { block, logIndex, address, transactionHash } = log;
+        if (target.block !== block) target.repeats.clear();
+        target.block = block;
+        const repeat = target.repeats.get(logIndex) ?? 0;
+        target.repeats.set(logIndex, repeat + 1);
+
+        const row: Row = { block, logIndex, repeat, ts: log.timestamp, transactionHash, address };
+        for (const { field, key } of target.columns) row[field] = (event.args as Row)[key];
+        target.cached.put(row);
+      }
+    }
+  }
+
+  return { tables: [...all.values()].map(({ declared }) => declared), write };
+}

@@ -1,0 +1,119 @@
+// `context.db`.
+import type { Row, Table } from "../../../../store/table.ts";
+import type { Db } from "../types.ts";
+import type { RowRules } from "./row-rules.ts";
+import { MisuseError, type Turn } from "./turn.ts";
+
+/** Where a handler's rows are. A stored row is never changed, only replaced. */
+export interface Rows {
+  /** Throws for a table that the source does not list. */
+  rules(table: Table): RowRules;
+  /** Undefined if the rows with these keys are all at hand already. */
+  fetch(rules: RowRules, keys: readonly Row[]): Promise<void> | undefined;
+  get(rules: RowRules, key: Row): Row | undefined;
+  /** @param row Undefined deletes it. */
+  set(rules: RowRules, key: Row, row: Row | undefined, before: Row | undefined): void;
+}
+
+type Patch = Row | ((row: Row) => Row);
+
+/** Takes an object's values as they are now, since the write comes later. */
+const capture = (rules: RowRules, patch: Patch): Patch => (typeof patch === "function" ? patch : rules.patch(patch));
+
+function applyPatch(rows: Rows, rules: RowRules, before: Row, patch: Patch): Row {
+  const fields = typeof patch === "function" ? rules.patch(patch(rules.copy(before))) : patch;
+  for (const field of rules.keyFields) {
+    if (field in fields && fields[field] !== before[field]) {
+      throw new MisuseError(`${rules.name}.${field} is part of the key, and cannot be changed`);
+    }
+  }
+  const row = { ...before, ...fields };
+  rows.set(rules, row, row, before);
+  return rules.copy(row);
+}
+
+function queue<T>(turn: Turn, rows: Rows, rules: RowRules, keys: readonly Row[], work: () => T) {
+  return turn.queue(() => rows.fetch(rules, keys)?.then(work) ?? work());
+}
+
+/** Before any row is written, so that a handler that catches the error finds none of them. */
+function refuseConflicts(rows: Rows, rules: RowRules, given: readonly Row[]): void {
+  const taken = given.find((row) => rows.get(rules, row));
+  if (taken) {
+    const fix = "add onConflictDoUpdate or onConflictDoNothing";
+    throw new MisuseError(`${rules.name} has a row with ${rules.describeKey(taken)} already: ${fix}`);
+  }
+  if (given.length < 2) return;
+  for (const [key, alike] of Map.groupBy(given, rules.describeKey)) {
+    if (alike.length > 1) throw new MisuseError(`${rules.name} was given two rows with ${key}`);
+  }
+}
+
+function insertValues(turn: Turn, rows: Rows, rules: RowRules, values: Row | Row[]) {
+  const many = Array.isArray(values);
+  const given = many ? values.map(rules.row) : [rules.row(values)];
+  let onConflict: Patch | "fail" | "nothing" = "fail";
+
+  function insertOne(row: Row): Row | null {
+    const before = rows.get(rules, row);
+    if (before) return typeof onConflict === "string" ? null : applyPatch(rows, rules, before, onConflict);
+    rows.set(rules, row, row, undefined);
+    return rules.copy(row);
+  }
+
+  const operation = queue(turn, rows, rules, given, () => {
+    if (onConflict === "fail") refuseConflicts(rows, rules, given);
+    return many ? given.map(insertOne) : insertOne(given[0] as Row);
+  });
+  return Object.assign(operation, {
+    onConflictDoNothing() {
+      onConflict = "nothing";
+      return operation;
+    },
+    onConflictDoUpdate(patch: Patch) {
+      onConflict = capture(rules, patch);
+      return operation;
+    },
+  });
+}
+
+export function openDb(turn: Turn, rows: Rows): Db {
+  const db = {
+    find(table: Table, given: Row) {
+      const rules = rows.rules(table);
+      const key = rules.key(given);
+      return queue(turn, rows, rules, [key], () => {
+        const row = rows.get(rules, key);
+        return row ? rules.copy(row) : null;
+      });
+    },
+
+    insert: (table: Table) => ({
+      values: (values: Row | Row[]) => insertValues(turn, rows, rows.rules(table), values),
+    }),
+
+    update: (table: Table, given: Row) => ({
+      set(patch: Patch) {
+        const rules = rows.rules(table);
+        const key = rules.key(given);
+        const captured = capture(rules, patch);
+        return queue(turn, rows, rules, [key], () => {
+          const before = rows.get(rules, key);
+          if (!before) throw new MisuseError(`${rules.name} has no row with ${rules.describeKey(key)} to update`);
+          return applyPatch(rows, rules, before, captured);
+        });
+      },
+    }),
+
+    delete(table: Table, given: Row) {
+      const rules = rows.rules(table);
+      const key = rules.key(given);
+      return queue(turn, rows, rules, [key], () => {
+        const before = rows.get(rules, key);
+        if (before) rows.set(rules, key, undefined, before);
+        return before !== undefined;
+      });
+    },
+  };
+  return db as unknown as Db;
+}

@@ -1,0 +1,41 @@
+import { messageOf } from "../../../../core/errors.ts";
+import { sourceLine } from "../../../../core/source-line.ts";
+import type { EventsConfig } from "../config.ts";
+import type { Context, Handler } from "../types.ts";
+import { type AnswerCalls, contractClient } from "./client.ts";
+import { openDb, type Rows } from "./db.ts";
+import type { Delivery } from "./deliveries.ts";
+import type { Turn } from "./turn.ts";
+
+/** Resolves once the handler and all that it asked for are done. Rejects with the handler's error. */
+export async function runHandler(
+  config: EventsConfig,
+  { subscription, event }: Pick<Delivery, "subscription" | "event">,
+  turn: Turn,
+  rows: Rows,
+  answer: AnswerCalls,
+): Promise<void> {
+  const context: Context = {
+    db: openDb(turn, rows),
+    client: contractClient(answer, (action) => turn.start(action)),
+    chain: { id: config.chainId },
+    contracts: config.contracts,
+  };
+  const handler = config.handlers?.[subscription.name] as Handler;
+  try {
+    await handler({ event, context });
+  } finally {
+    await turn.end();
+  }
+  turn.check();
+}
+
+const MAX_MESSAGE = 400;
+
+export function describeFailure({ subscription, log }: Pick<Delivery, "subscription" | "log">, error: unknown): string {
+  const line = error instanceof Error ? sourceLine(error, subscription.name) : undefined;
+  // viem's full message runs to many lines.
+  const message = String(Reflect.get(Object(error), "shortMessage") ?? messageOf(error)).replace(/\s+/g, " ");
+  const where = `block ${log.block}, log ${log.logIndex} (transaction ${log.transactionHash})`;
+  return `The handler ${subscription.name} failed at ${where}${line ? `, in ${line}` : ""}: ${message.slice(0, MAX_MESSAGE)}`;
+}

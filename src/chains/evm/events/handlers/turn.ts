@@ -1,0 +1,122 @@
+// One call of a handler. Its database calls run in the order in which they were made, awaited or not, and whatever it
+// leaves running cannot touch the rows of a later event.
+
+/** The handler's own mistake, found by the library. */
+export class MisuseError extends Error {}
+
+export class ForgottenAwaitError extends MisuseError {
+  constructor() {
+    super("it returned while work that it had begun was still going on. Look for a missing `await`");
+  }
+}
+
+/** For a handler that is not to go on. Each is new, so that what waits for it can be collected. */
+export const never = <T>(): Promise<T> => new Promise(() => {});
+
+/** A promise that knows whether anyone has asked for its outcome. */
+export class Operation<T> implements Promise<T> {
+  readonly done: Promise<unknown>;
+  awaited = false;
+  error: unknown;
+  readonly #turn: Turn;
+  #failed = false;
+  #value: T | undefined;
+
+  constructor(turn: Turn, after: Promise<unknown>, work: () => T | Promise<T>) {
+    this.#turn = turn;
+    this.done = after.then(() => {
+      try {
+        const result = work();
+        if (result instanceof Promise) return result.then(this.#succeed.bind(this), this.#fail.bind(this));
+        return this.#succeed(result);
+      } catch (error) {
+        return this.#fail(error);
+      }
+    });
+  }
+
+  get [Symbol.toStringTag](): string {
+    return "Operation";
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: it stands in for a promise
+  then<A = T, B = never>(
+    onValue?: ((value: T) => A | PromiseLike<A>) | null,
+    onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.awaited = true;
+    return this.done.then(() => this.#outcome()).then(onValue, onError);
+  }
+
+  catch<B = never>(onError?: ((reason: unknown) => B | PromiseLike<B>) | null): Promise<T | B> {
+    return this.then(null, onError);
+  }
+
+  finally(onEnd?: (() => void) | null): Promise<T> {
+    return this.then().finally(onEnd);
+  }
+
+  #succeed(value: T): void {
+    this.#value = value;
+  }
+
+  #fail(error: unknown): void {
+    this.#failed = true;
+    this.error = error;
+    this.#turn.failures.push(this);
+  }
+
+  #outcome(): T | Promise<T> {
+    if (!this.#failed) return this.#value as T;
+    if (this.#turn.ended) return this.#turn.reportLate(this.error);
+    // Only from here does the stack lead to the line that awaits the operation.
+    if (this.error instanceof Error) this.error.stack += `\n${new Error().stack}`;
+    throw this.error;
+  }
+}
+
+const NOW = Promise.resolve();
+
+export class Turn {
+  ended = false;
+  readonly failures: Operation<unknown>[] = [];
+  readonly #onLate: (error: unknown) => void;
+  #last: Promise<unknown> = NOW;
+  #calls: Promise<unknown>[] | undefined;
+
+  /** @param onLate Told of what the handler's leftovers do once it has returned. */
+  constructor(onLate: (error: unknown) => void) {
+    this.#onLate = onLate;
+  }
+
+  /** Runs the work after all that was queued before it, and never at once. */
+  queue<T>(work: () => T | Promise<T>): Operation<T> {
+    const operation = new Operation(this, this.ended ? this.reportLate() : this.#last, work);
+    if (!this.ended) this.#last = operation.done;
+    return operation;
+  }
+
+  /** For work whose order does not matter. */
+  start<T>(work: () => Promise<T>): Operation<T> {
+    const operation = new Operation(this, this.ended ? this.reportLate() : NOW, work);
+    this.#calls ??= [];
+    if (!this.ended) this.#calls.push(operation.done);
+    return operation;
+  }
+
+  reportLate<T>(error: unknown = new ForgottenAwaitError()): Promise<T> {
+    this.#onLate(error);
+    return never();
+  }
+
+  /** Call it when the handler has returned. Resolves once its operations are done. */
+  end(): Promise<unknown> {
+    this.ended = true;
+    return this.#calls ? Promise.all([this.#last, ...this.#calls]) : this.#last;
+  }
+
+  /** Throws the error of an operation that the handler cannot have caught. */
+  check(): void {
+    for (const { awaited, error } of this.failures) if (!awaited) throw error;
+  }
+}

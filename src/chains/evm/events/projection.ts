@@ -1,0 +1,76 @@
+import { mapValues, once } from "es-toolkit";
+import { HaltError } from "../../../core/errors.ts";
+import type { Host } from "../../../runtime/source.ts";
+import { storedTable, type UserTable } from "../../../store/user-tables/table.ts";
+import type { Projection } from "../../../sync/stream/definition.ts";
+import { fullSignature } from "./abi.ts";
+import type { EventsConfig } from "./config.ts";
+import { eventTables } from "./event-tables.ts";
+import { HandlerBatch, type HandlerMemory } from "./handlers/batch.ts";
+import { BlockCaller } from "./handlers/block-caller.ts";
+import { prepareDeliveries, type Undecoded } from "./handlers/deliveries.ts";
+import { rulesAmong } from "./handlers/row-rules.ts";
+import type { RawLog } from "./model.ts";
+import { sharedRpc } from "./rpc.ts";
+import { countUndecoded, undecodedTable } from "./undecoded.ts";
+
+export interface EventsProjection extends Projection<RawLog> {
+  /** The tables as readers know them: the config's, or else one for each event. */
+  declared: readonly UserTable[];
+}
+
+function handlersVersion({ handlers }: EventsConfig): unknown {
+  return handlers && mapValues(handlers, String);
+}
+
+/** What decides which events there are, and what they hold. */
+function subscriptionsVersion({ subscriptions }: EventsConfig): unknown {
+  return subscriptions.map(({ name, event, filters }) => [
+    name,
+    fullSignature(event),
+    filters.map(({ id, startBlock, endBlock }) => [id, startBlock, endBlock]),
+  ]);
+}
+
+/** Its source has to list `callTable` among its further tables. */
+export function eventsProjection(config: EventsConfig): EventsProjection {
+  const automatic = config.handlers ? null : eventTables(config.id, config.subscriptions);
+  const declared = automatic?.tables ?? config.tables;
+  // The Worker loads its config for every request that finds it cold, and most of those project nothing.
+  const prepared = once(() => ({ deliver: prepareDeliveries(config), rules: rulesAmong(config.tables) }));
+  const memories = new WeakMap<Host, HandlerMemory>();
+
+  function memoryFor(host: Host): HandlerMemory {
+    const memory = memories.get(host) ?? {
+      rows: { patterns: new Map(), large: new Set() },
+      calls: { patterns: new Map(), recent: new Map(), caller: once(() => new BlockCaller(sharedRpc(host, config))) },
+    };
+    memories.set(host, memory);
+    return memory;
+  }
+
+  return {
+    declared,
+    version: [subscriptionsVersion(config), handlersVersion(config)],
+    tables: [...declared.map((table) => storedTable(table, config.id)), undecodedTable(config.id)],
+
+    async project(logs, cache, context) {
+      const { deliver, rules } = prepared();
+      const memory = memoryFor(context.host);
+      if (memory.late) throw new HaltError(memory.late);
+
+      const undecoded: Undecoded[] = [];
+      const parts = deliver(logs, undecoded);
+      automatic?.write(parts, cache);
+      const applied = automatic
+        ? logs.length
+        : await new HandlerBatch(config, rules, memory, { logs, cache, context }).run(parts);
+      await countUndecoded(
+        config.id,
+        cache,
+        undecoded.filter(({ blockStart }) => blockStart < applied),
+      );
+      return applied;
+    },
+  };
+}
