@@ -6,6 +6,7 @@ import { Participant } from "../../src/chains/canton/participant.ts";
 import { snapshotPage } from "../../src/chains/canton/snapshot.ts";
 import { readCantonVariables } from "../../src/chains/canton/variables.ts";
 import { isCreated, updatesSchema } from "../../src/chains/canton/wire.ts";
+import { Meter } from "../../src/core/meter.ts";
 import { readSettings } from "../../src/core/settings.ts";
 import { tablesSchema } from "../../src/presets/exchange/ledger/mapping.ts";
 import { simulator } from "../../src/sim/client.ts";
@@ -48,7 +49,8 @@ async function conversation(version) {
     await node.act("prune", { upTo: 1 });
     const variables = readCantonVariables(await variablesFor(node));
     const ids = tablesSchema.parse({}).all.map(({ id }) => id);
-    const participant = new Participant({ settings: readSettings({}), count() {} }, variables, ids);
+    const host = { settings: readSettings({}), log: console, redact: String, meter: new Meter() };
+    const participant = new Participant(host, variables, ids);
 
     globalThis.fetch = async (url, { method, body, ...init }) => {
       const response = await realFetch(url, { method, body, ...init });
@@ -63,7 +65,7 @@ async function conversation(version) {
       });
       return response;
     };
-    await Promise.all([participant.ledgerEnd(), participant.prunedUpTo(), participant.isCutOff()]);
+    await Promise.all([participant.ledgerEnd(), participant.prunedUpTo(), participant.isCutOff(), participant.id()]);
     await expect(participant.updates(0, offset)).rejects.toThrow("pruned");
     for (let after = 1; after < offset; ) after = (await participant.updates(after, offset)).reached;
     const contracts = [];
@@ -94,7 +96,7 @@ describe.skipIf(absent)("Canton's specs", () => {
         if (body) expect(errorsOf(schemaOf(requestBody), body), pathname).toEqual([]);
         expect(errorsOf(schemaOf(responses[status === 200 ? 200 : "default"]), text), pathname).toEqual([]);
       }
-      expect(new Set(exchanges.map(({ pathname }) => pathname)).size).toBe(5);
+      expect(new Set(exchanges.map(({ pathname }) => pathname)).size).toBe(6);
       expect(new Set(exchanges.map(({ status }) => status))).toEqual(new Set([200, 400, 413]));
       const all = exchanges.map(({ text }) => text).join();
       for (const kind of ["ArchivedEvent", "JsAssignmentEvent", "JsUnassignedEvent", "JsActiveContract"])
