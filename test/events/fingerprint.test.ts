@@ -111,7 +111,7 @@ const NO_CHANGES = {
   },
 };
 
-describe.each(Object.entries(BUILDS))("in a bundle built %s", (_, options) => {
+describe.each(Object.entries(BUILDS))("in a bundle built %s", { tags: "slow" }, (_, options) => {
   test.each(Object.entries(CHANGES))("a change to %s is noticed", async (_, project) => {
     const [first, again, second] = await Promise.all([1, 1, 2].map((n) => print(project(n), options)));
     expect(again).toBe(first);
@@ -143,13 +143,10 @@ test("wrangler's build and a plain one agree", async () => {
   expect(await print(project, { keepNames: true })).toBe(await print(project));
 });
 
-test("a handler that reaches another file of the Worker depends on every file", () => {
-  const main = `import { f } from "./f.js"; export default { on: { A: () => f() } };`;
-  const withHelper = (helper) =>
-    fingerprint(
-      new Map(Object.entries({ "main.js": main, "f.js": helper })),
-      { A: "() => f()" },
-      { property: "on", library: new Map() },
-    );
-  expect(withHelper("export const f = () => 1")).not.toBe(withHelper("export const f = () => 2"));
+test.each([
+  ["reaches another file", `import { f } from "./f.js"; export default { on: { A: () => f() } };`],
+  ["is in no file", "export default {};"],
+])("a handler that %s has no fingerprint", (_, main) => {
+  const files = new Map(Object.entries({ "main.js": main, "f.js": "export const f = 1" }));
+  expect(fingerprint(files, { A: "() => f()" }, { property: "on", library: new Map() })).toBeNull();
 });

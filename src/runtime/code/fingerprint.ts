@@ -5,18 +5,17 @@ import { findFunctions, Reach, type ReachOptions } from "./reach.ts";
 /** The files of a built Worker, by their paths. */
 export type Files = ReadonlyMap<string, string>;
 
-export const isScript = (path: string): boolean => !/\.(map|wasm|bin|txt|html|sql|json)$/.test(path);
+const isScript = (path: string): boolean => !/\.(map|wasm|bin|txt|html|sql|json)$/.test(path);
 
 /**
  * Text that changes whenever the behaviour of the functions may have, and otherwise seldom.
- * Null if a function is in none of the files.
+ * Null if that cannot be told: a function is in none of the files, as a bound one is, or reaches beyond its own file.
  *
  * @param functions The text of each, by its name.
  */
 export function fingerprint(files: Files, functions: Record<string, string>, options: ReachOptions): string | null {
   const scripts = [...files].filter(([path]) => isScript(path)).map(([, text]) => text);
   const modules = new Map<string, ModuleIndex>();
-  const everything = () => JSON.stringify([functions, ...[...files.values()].sort()]);
   const entries: string[] = [];
   let hasClosure = false;
 
@@ -32,7 +31,7 @@ export function fingerprint(files: Files, functions: Record<string, string>, opt
         // Names are not followed from one file to another.
         const imports = reach.imports.some((from) => !/^(node|cloudflare):/.test(from));
         const exports = reach.isClosure || [...reach.names.keys()].some((used) => module.exported.has(used));
-        if (imports || (exports && scripts.length > 1)) return everything();
+        if (imports || (exports && scripts.length > 1)) return null;
         hasClosure ||= reach.isClosure;
         variants.push(reach.pieces.join());
       }

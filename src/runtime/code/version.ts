@@ -1,4 +1,6 @@
-import { mapValues } from "es-toolkit";
+import { mapValues, pick, pickBy } from "es-toolkit";
+import { digest } from "../../core/digest.ts";
+import type { Host } from "../source.ts";
 import { type Files, fingerprint } from "./fingerprint.ts";
 
 type AnyFunction = (...args: never[]) => unknown;
@@ -24,6 +26,8 @@ function readBundle(): Files | null {
   }
 }
 
+const MEMORY_KEY = "code-version";
+
 const identities = new WeakMap<AnyFunction, string>();
 
 function identify(code: AnyFunction): string {
@@ -36,32 +40,59 @@ export interface CodeVersionOptions {
   property: string;
   /** The library's functions that they may reach. A new release of those is no change. */
   library: Record<string, AnyFunction>;
-  /** The id of the Worker's version, if it is known. */
-  deployment: string | undefined;
+  /** JSON that the functions are handed, by the name of its property. Each counts only if they name it. */
+  given: Record<string, unknown>;
+}
+
+interface Analysis {
+  /** Of all that the analysis was made from. */
+  input: string;
+  code: string;
+  /** Those of the variables and given values that the code names. */
+  uses: string[];
+}
+
+function analyse(files: Files, texts: Record<string, string>, options: CodeVersionOptions): string | null {
+  const library = new Map(Object.entries(options.library).map(([label, code]) => [String(code), label]));
+  try {
+    return fingerprint(files, texts, { property: options.property, library });
+  } catch (error) {
+    // The runtime may know newer syntax than the parser does, or deeper nesting.
+    if (error instanceof SyntaxError || error instanceof RangeError) return null;
+    throw error;
+  }
 }
 
 /**
- * Changes when the functions do, or any code that they reach. Where that cannot be told it changes more often, never
- * less: with the whole bundle, with each deploy, or with each new function object.
+ * JSON that changes when the functions do, or any code or variable that they reach. Where that cannot be told, it
+ * changes more often: with the whole bundle, with each deploy, or with each new function object.
  */
-export function codeVersion(functions: Record<string, AnyFunction>, options: CodeVersionOptions): unknown {
-  if (Object.keys(functions).length === 0) return null;
-  const texts = mapValues(functions, (code) => Function.prototype.toString.call(code));
+export async function codeVersion(
+  functions: Record<string, AnyFunction>,
+  { env, memory }: Pick<Host, "env" | "memory">,
+  options: CodeVersionOptions,
+): Promise<unknown> {
+  const texts = mapValues(functions, String);
   const files = readBundle();
-  if (!files) return options.deployment ? [texts, options.deployment] : mapValues(functions, identify);
-
-  const library = new Map(Object.entries(options.library).map(([label, code]) => [String(code), label]));
-  const whole = () => [texts, ...[...files.values()].sort()];
-  const scripts = [...files.values()];
-  const isBundled = (text: string) => scripts.some((script) => script.includes(text));
+  const deployment = (env.CF_VERSION_METADATA as WorkerVersionMetadata | undefined)?.id;
+  if (!files && deployment) return [texts, options.given, deployment];
+  const contents = [...(files?.values() ?? [])];
   // Vitest loads each module by itself, outside the bundle.
-  if (!isBundled(String(codeVersion))) return mapValues(functions, identify);
-  try {
-    // A bound function has no text to find.
-    return fingerprint(files, texts, { property: options.property, library }) ?? whole();
-  } catch (error) {
-    // The runtime may know newer syntax than the parser does.
-    if (error instanceof SyntaxError) return whole();
-    throw error;
+  if (!files || !contents.some((text) => text.includes(String(identify)))) {
+    return [mapValues(functions, identify), options.given];
   }
+
+  const values = { ...pickBy(env, (value) => typeof value === "string"), ...options.given };
+  const bundle = await digest([texts, (await Promise.all(contents.map(digest))).sort()]);
+  const input = await digest([bundle, Object.keys(values).sort()]);
+  // Parsing the bundle takes a while, so it is done once for each deploy.
+  let analysis = memory.get<Analysis>(MEMORY_KEY);
+  if (analysis?.input !== input) {
+    const reached = analyse(files, texts, options);
+    const isNamed = (name: string) =>
+      reached === null ? name in options.given : reached.includes(`"name":${JSON.stringify(name)}`);
+    analysis = { input, code: await digest(reached ?? bundle), uses: Object.keys(values).filter(isNamed).sort() };
+    memory.put(MEMORY_KEY, analysis);
+  }
+  return [analysis.code, pick(values, analysis.uses)];
 }
