@@ -194,6 +194,8 @@ export function createMethods(
         const bytes = (answer.length - EMPTY.toString().length) / 2;
         if (!resultLimit || bytes <= resultLimit.bytes) return answer;
         if (resultLimit.style === "http-502") throw new RequestFailure(textReply(502, "Bad Gateway"));
+        if (resultLimit.style === "reverted") return ERRORS.reverted;
+        if (resultLimit.style === "null") return "null";
         const message = `call returned result on length ${bytes} exceeding limit ${resultLimit.bytes}`;
         return resultLimit.style === "erigon" ? { code: -32000, message } : UNHEARD_OF;
       },

@@ -28,7 +28,7 @@ export interface NodeOptions extends LogOptions {
   /** A plain call's revert data comes as its result, as from old geth and Ganache. */
   revertsAsResults?: boolean;
   /** A call with a longer result fails: in Erigon's words, in words that no client can know, or with HTTP 502. */
-  resultLimit?: { bytes: number; style: "erigon" | "unheard-of" | "http-502" };
+  resultLimit?: { bytes: number; style: "erigon" | "unheard-of" | "http-502" | "reverted" | "null" };
   /** A call without a target is refused, as on zkSync. */
   noCreationCalls?: boolean;
   /** Reading state fails at every block whose number is a multiple of this. */

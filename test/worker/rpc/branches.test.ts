@@ -29,6 +29,18 @@ describe("a block of another branch", () => {
     (stray, source) => survives({ hours: 10, source, nodes: [{ stray }], variables: NO_AUDIT }),
   );
 
+  const old = blockHoursAgo(70);
+  test.each([
+    [{ block: old }, {}],
+    [{ block: old + 1, shiftSeconds: -24 }, {}],
+    [{ block: old + 1, shiftSeconds: -24 }, SPACED],
+    [{ block: old, shiftSeconds: 12 }, {}],
+    [{ block: old, shiftSeconds: 12 }, SPACED],
+    [{ block, shiftSeconds: 12 }, SPACED],
+  ])("as %o is passed over in a longer history, with %o", (stray, source) =>
+    survives({ hours: 72, source, nodes: [{ stray }], variables: NO_AUDIT }),
+  );
+
   test("is passed over where there is no Multicall3", () =>
     survives({ hours: 10, chain: { multicallBlock: null }, nodes: [{ stray: { block } }], variables: NO_AUDIT }));
 

@@ -30,6 +30,8 @@ describe("a failure in unknown words", () => {
     [900, "unheard-of"],
     [400, "unheard-of"],
     [1_400, "http-502"],
+    [1_400, "reverted"],
+    [1_400, "null"],
   ])("of results over %d bytes, as %s, is met with smaller calls", { tags: "slow" }, (bytes, style) =>
     survives({ hours, series, chain, nodes: [{ resultLimit: { bytes, style } }] }, 2),
   );

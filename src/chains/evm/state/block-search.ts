@@ -1,3 +1,4 @@
+import { floorTo } from "../../../core/time.ts";
 import type { Header } from "./chain.ts";
 import { isParent, type Timeline } from "./timeline.ts";
 
@@ -18,8 +19,12 @@ const BLOCKS_WORTH_A_READ = 3_000;
 const exactTime = ({ time, timeMs }: Header): number => (timeMs === undefined ? time + 0.5 : (timeMs + 0.5) / 1000);
 
 /** The likeliest last block of the instant's second, from `low` up to just below `high`. */
-function interpolate(low: Header, high: Header, instant: number): number {
-  const share = (instant + 1 - exactTime(low)) / (exactTime(high) - exactTime(low));
+function interpolate(low: Header, high: Header, instant: number, slotSeconds?: number): number {
+  // Where blocks come in slots, the middle of the instant's slot rounds the guess to the nearest block.
+  const elapsed = slotSeconds
+    ? floorTo(instant - low.time, slotSeconds) + slotSeconds / 2
+    : instant + 1 - exactTime(low);
+  const share = elapsed / (exactTime(high) - exactTime(low));
   return Math.min(high.block - 1, low.block + Math.floor(share * (high.block - low.block)));
 }
 
@@ -42,7 +47,7 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
       await probes.header(Math.floor((low.block + high.block) / 2));
       continue;
     }
-    const guess = interpolate(low, high, instant);
+    const guess = interpolate(low, high, instant, timeline.spacing?.seconds);
     const distance = Math.min(guess - low.block, high.block - guess);
     const promising = distance <= BLOCKS_WORTH_A_READ || timeline.isRegular(low, high);
     const provableAlone =

@@ -139,9 +139,8 @@ export class Caller {
     try {
       return await this.blocks.send(block, callAt);
     } catch (error) {
-      // A gateway that chokes on a large multicall may give no error of the call's own: a 502, or no reply at all.
-      const isMute = error instanceof RpcError && ["unreachable", "stalled", "timed-out"].includes(error.fault.kind);
-      const mayBeTooLarge = isMute && !bundle.fits && new Set(calls).size > 1;
+      // A multicall that is too large can fail in any way: with a 502, a null, a revert, or no reply at all.
+      const mayBeTooLarge = error instanceof RpcError && !bundle.fits && new Set(calls).size > 1;
       if (mayBeTooLarge && (await this.#runsEmptyBundle(this.#rpc, { block }).catch(() => false))) return null;
       throw error;
     }

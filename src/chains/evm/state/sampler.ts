@@ -13,6 +13,7 @@ import {
 import type { RpcClient } from "../rpc/client.ts";
 import { findBlock } from "./block-search.ts";
 import { Caller } from "./caller.ts";
+import type { Header } from "./chain.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { type OpenRead, Reader } from "./reader.ts";
 import type { EvmSeries } from "./series.ts";
@@ -21,8 +22,11 @@ import { Timeline } from "./timeline.ts";
 /** Nodes serve abandoned blocks mostly near the head, so this close to it a point is worth one more header. */
 const RECENT_BLOCKS = 16_000;
 
-/** This close to the head, the block after a point is checked against its own successor too. */
+/** This close to the head of a chain without a spacing, every point's successor is checked, whatever its gap. */
 const NEWEST_BLOCKS = 6_000;
+
+/** In usual block times. */
+const LONG_GAP = 1.5;
 
 /** Reads grid points below one head. A sampler, and all that it learns of the chain, lasts for one step. */
 export class Sampler {
@@ -85,7 +89,7 @@ export class Sampler {
           this.#timeline.around(ts)[0]?.block === block && this.#timeline.get(block)?.time === time;
         if (this.#needsSuccessor(block) || !this.#timeline.rulesOutSuccessor({ block, time }, ts)) {
           const successor = await blocks.successor(block);
-          if (block !== storedBlock && this.#mayBeStray(successor.block)) await blocks.successor(successor.block);
+          if (this.#mayBeStray(successor, time, block === storedBlock)) await blocks.successor(successor.block);
           if (!stillHolds() || !this.#timeline.successor(block)) continue;
         }
         const finish = await open(block);
@@ -119,10 +123,15 @@ export class Sampler {
     return this.#timeline.spacing === null || block > this.#head.block - RECENT_BLOCKS;
   }
 
-  /** Where blocks have no fixed slots, an abandoned one can be later than the chain's own, and end the search early. */
-  #mayBeStray(successor: number): boolean {
-    const depth = this.#head.block - successor;
-    return this.#timeline.spacing === null && depth > 0 && depth < NEWEST_BLOCKS;
+  /**
+   * Whether to check a point's successor against the next block too. An abandoned block can be later than the chain's
+   * own, and so end the search one block early. It then follows its parent by an unusually long gap.
+   */
+  #mayBeStray(successor: Header, parentTime: number, isStored: boolean): boolean {
+    const depth = this.#head.block - successor.block;
+    if (depth <= 0) return false;
+    const isLate = successor.time - parentTime > Math.max(1, LONG_GAP * this.#timeline.secondsPerBlock(successor));
+    return isLate || (!isStored && this.#timeline.spacing === null && depth < NEWEST_BLOCKS);
   }
 
   #activeAt(block: number): EvmSeries[] {

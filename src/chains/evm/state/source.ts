@@ -30,7 +30,10 @@ export interface EvmConfig<Signatures extends readonly string[] = readonly strin
    * By default `FINALITY_SECONDS`.
    */
   finality?: Duration | "finalized";
-  /** Where the protocol rules out closer blocks, saying so saves a call for each point. */
+  /**
+   * Where the protocol rules out closer blocks, saying so saves a call for each point over 16,000 blocks old. Such a
+   * point is read by number, so the node is trusted not to serve an abandoned block that far back.
+   */
   minBlockSpacing?: { seconds: number; fromBlock?: number };
   /** Where Multicall3 is, if not at its usual address. */
   multicall?: Address;

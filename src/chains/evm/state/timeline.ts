@@ -6,6 +6,8 @@ export interface Spacing {
   fromBlock: number;
 }
 
+const BLOCKS_FOR_A_MEAN = 32;
+
 export const isParent = (block: number, child: Header): boolean => (child.parentBlock ?? child.block - 1) === block;
 
 const differ = (a?: string | null, b?: string | null): boolean => Boolean(a && b && a !== b);
@@ -84,6 +86,12 @@ export class Timeline {
   /** Whether the blocks between these two must all be exactly the spacing apart, so that a guess there is exact. */
   isRegular(low: Header, high: Header): boolean {
     return this.#spacing !== null && high.time - low.time === (high.block - low.block) * this.#spacing.seconds;
+  }
+
+  /** The usual time between blocks after this one: the spacing, or else the mean up to a known block some way on. */
+  secondsPerBlock({ block, time }: Header): number {
+    const later = this.#known[this.#firstIndex((header) => header.block >= block + BLOCKS_FOR_A_MEAN)];
+    return this.#spacing?.seconds ?? (later ? (later.time - time) / (later.block - block) : 0);
   }
 
   #tooClose(a: Header | undefined, b: Header | undefined): boolean {
