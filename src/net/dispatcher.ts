@@ -87,8 +87,11 @@ export class Dispatcher<E extends Endpoint> {
   deliver<Item, Result>(item: Item, transport: Transport<E, Item, Result>, route: Route<E>) {
     const waiting = { ...Promise.withResolvers<Delivery<E, unknown>>(), item, transport, route };
     this.#waiting.push(waiting);
-    // Through a timer, so that calls that are made in the same moment share a request.
-    this.#pumpAt(Date.now());
+    // A timer lets calls of the same moment share a request. A lone one that cannot be batched is sent at once,
+    // so that a stream's next page is under way while the last is being projected.
+    const isAlone = this.#waiting.length === 1 && route.among.every((one) => transport.batchSize(one) === 1);
+    if (isAlone) this.#pump();
+    else this.#pumpAt(Date.now());
     return waiting.promise as Promise<Delivery<E, Result>>;
   }
 
@@ -180,7 +183,11 @@ export class Dispatcher<E extends Endpoint> {
       endpoint.count("rpc_errors");
       endpoint.failedChecks += 1;
       endpoint.isOnWrongNetwork = error.kind === "wrong-network";
-      endpoint.overall.coolDown(backoff(endpoint.failedChecks, ENDPOINT_BACKOFF), endpoint.redact(error.message));
+      // While another endpoint works, one that hangs gets a cooldown that no request waits for.
+      const hangs = error.kind === "stalled" || error.kind === "timed-out";
+      const isSpare = hangs && this.#endpoints.some((other) => this.isVerified(other));
+      const cooldownMs = isSpare ? ENDPOINT_BACKOFF.maxMs : backoff(endpoint.failedChecks, ENDPOINT_BACKOFF);
+      endpoint.overall.coolDown(cooldownMs, endpoint.redact(error.message));
     } finally {
       this.#connections -= 1;
       this.#checking.delete(endpoint);

@@ -87,7 +87,7 @@ export class Endpoint {
       this.overall.coolDown(rest.untilMs - Date.now(), rest.reason);
       this.overall.askedUntilMs = rest.askedUntilMs;
     }
-    for (const [lane, untilMs] of Object.entries(retryAt)) this.#obeyRetryAfter(this.lane(lane), untilMs);
+    for (const [lane, untilMs] of Object.entries(retryAt)) this.#applyRetryAfter(this.lane(lane), untilMs);
   }
 
   lane(name: string | undefined): Lane {
@@ -99,7 +99,7 @@ export class Endpoint {
 
   /** Takes over a `Retry-After` that another source was given for this URL. */
   syncRetryAfter(): void {
-    if (this.pace.askedUntilMs > this.overall.askedUntilMs) this.#obeyRetryAfter(this.overall, this.pace.askedUntilMs);
+    if (this.pace.askedUntilMs > this.overall.askedUntilMs) this.#applyRetryAfter(this.overall, this.pace.askedUntilMs);
   }
 
   count(name: string, amount = 1): void {
@@ -180,7 +180,7 @@ export class Endpoint {
     };
   }
 
-  #obeyRetryAfter(lane: Lane, untilMs: number, reason = "it asked for a wait with Retry-After"): void {
+  #applyRetryAfter(lane: Lane, untilMs: number, reason = "it asked for a wait with Retry-After"): void {
     lane.askedUntilMs = Math.max(lane.askedUntilMs, untilMs);
     lane.coolDown(untilMs - Date.now(), reason);
   }
@@ -191,7 +191,7 @@ export class Endpoint {
       const untilMs = nowMs + Math.min(retryAfterMs, DAY_MS);
       // With the error of one method inside an HTTP 200, the header says nothing of other methods.
       const isForAll = status !== 200 || kind === "throttled";
-      this.#obeyRetryAfter(isForAll ? this.overall : lane, untilMs, this.redact(message));
+      this.#applyRetryAfter(isForAll ? this.overall : lane, untilMs, this.redact(message));
       if (isForAll) this.pace.askedUntilMs = Math.max(this.pace.askedUntilMs, untilMs);
     }
 

@@ -2,18 +2,17 @@ import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { cloud } from "../support/cloud.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
-import { expectWhole, HOUR, indexer, NO_AUDIT } from "../support/evm.ts";
+import { expectWhole, HOUR, indexer } from "../support/evm.ts";
 import { expectPartial, hour, INDEX_ONLY, indexed, none, survives } from "./support.ts";
 
-// An audit would wait for the endpoint that hangs, and add to its requests.
-const QUICK = { ...NO_AUDIT, RPC_TIMEOUT: "2" };
+const QUICK = { RPC_TIMEOUT: "2" };
 
 describe("an endpoint that is down", () => {
   test.each(["http-503", "http-401", "http-402", "monthly-quota", "hang", "drop", "redirect"])(
     "with %s leaves the work to the next",
     { tags: "slow" },
     async (down) => {
-      const { stats } = await survives({ nodes: [{ down }, {}], variables: NO_AUDIT });
+      const { stats } = await survives({ nodes: [{ down }, {}] });
       expect(Object.keys(stats[0].callsByMethod)).toEqual(["eth_chainId"]);
     },
   );
@@ -50,6 +49,12 @@ describe("an endpoint that is down", () => {
   test("and hangs does not take the only connection again and again", async () => {
     const { stats } = await survives({ nodes: [{ down: "hang" }, {}], variables: { ...QUICK, RPC_CONCURRENCY: "1" } });
     expect(stats[0].requests).toBeLessThanOrEqual(2);
+  });
+
+  test("and hangs does not hold up the audit, though nothing else has asked it", { tags: "slow" }, async () => {
+    const { worker, stats } = await survives({ nodes: [{}, { down: "hang" }] });
+    expect((await worker.json("/v1/status")).sources[0].audit).toMatchObject({ checked: 3, mismatches: [] });
+    expect(stats[1].requests).toBe(1);
   });
 
   test("for all but its chain id is passed over", async () => {

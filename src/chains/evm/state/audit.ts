@@ -1,4 +1,4 @@
-import { maxBy, omitBy, once, sampleSize, uniqBy } from "es-toolkit";
+import { maxBy, omitBy, once, shuffle, uniqBy } from "es-toolkit";
 import pLimit from "p-limit";
 import { BudgetSpentError, messageOf } from "../../../core/errors.ts";
 import { contains } from "../../../core/ranges.ts";
@@ -58,7 +58,10 @@ export async function compare(
         }),
       );
   };
-  const askSome = poll(sampleSize(rpc.endpoints, Math.min(ENDPOINTS_ASKED_FIRST, rpc.endpoints.length)), false);
+  // A cycle waits for its audit, so that one leaves out the endpoints that have just failed to reply.
+  const responsive = rpc.endpoints.filter(({ deprioritizedUntilMs }) => deprioritizedUntilMs <= Date.now());
+  const candidates = state.audit?.reportOnly || responsive.length === 0 ? rpc.endpoints : responsive;
+  const askSome = poll(shuffle(candidates).slice(0, ENDPOINTS_ASKED_FIRST), false);
   const askAll = poll(rpc.endpoints, true);
 
   const compared = await pLimit(rpc.capacity).map(points, async (stored): Promise<Comparison[]> => {
