@@ -40,12 +40,20 @@ function mayBeKey(part: string): boolean {
 
 const looksRandom = (part: string): boolean => /[^-_]{20}/.test(part) || /(\d\D+){2}/.test(part);
 
+const isShortKey = (part: string): boolean => /^[a-z\d]{6,}$/i.test(part) && looksRandom(part);
+
+/** A provider echoes a key without what is attached to it, as in `eth-KEY`, `KEY.json` or `Bearer KEY`. */
+const innerKeys = (part: string): string[] =>
+  part.split(/[^a-z\d]+/i).filter((word) => mayBeKey(word) && looksRandom(word));
+
 /** The labels of the host name that may be keys. A registered domain is public, unless it looks random. */
 function keysInHost({ hostname }: URL): string[] {
   if (hostname.startsWith("[")) return [];
   const labels = hostname.split(".");
   const firstPublic = labels.length - (PRIVATE_DOMAIN.test(labels.at(-1) ?? "") ? 1 : 2);
-  return labels.filter((label, index) => mayBeKey(label) && (index < firstPublic || looksRandom(label)));
+  return labels.filter((label, index) =>
+    index < firstPublic ? mayBeKey(label) || isShortKey(label) : mayBeKey(label) && looksRandom(label),
+  );
 }
 
 /**
@@ -78,7 +86,8 @@ function secretParts(secret: string): string[] {
     ...[url.password].filter((password) => password.length >= MIN_NAMED_KEY_LENGTH),
   ];
   const decoded = keys.map((key) => new URLSearchParams(`key=${key}`).get("key") || key);
-  return [secret, url.href, ...keys, ...decoded, ...keys.map(encodeURIComponent), ...keys.map(withPlusSigns)];
+  const encoded = [...keys.map(encodeURIComponent), ...keys.map(withPlusSigns)];
+  return [secret, url.href, ...keys, ...decoded, ...encoded, ...decoded.flatMap(innerKeys)];
 }
 
 /** A `+` in a query is read as a space, but is echoed as it was sent. */

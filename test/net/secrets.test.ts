@@ -16,6 +16,11 @@ test.each([
   ["https://example.com/?network=ethereum&dkey=abc123", "abc123"],
   ["https://example.com/?k=ab+cd/ef12==", "ab+cd/ef12=="],
   ["https://example.com/#0f3a9c1be27d", "0f3a9c1be27d"],
+  ["https://k9x2m4.rpc.example.com/", "k9x2m4"],
+  ["https://eth-mainnet-0f3a9c1be27d.example.com/", "0f3a9c1be27d"],
+  ["https://example.com/v2/eth_0f3a9c1be27d.json", "0f3a9c1be27d"],
+  ["https://example.com/?to=https%3A%2F%2Fnode.example%2F0f3a9c1be27d", "0f3a9c1be27d"],
+  ["https://example.com/?authorization=Bearer%200f3a9c1be27d", "0f3a9c1be27d"],
   ["https://user:open%20sesame@example.com", "open sesame"],
 ])("the key of %s is in no name and no text", (url, key) => {
   expect(redactor([url])(`bad key ${key}, or ${key.toLowerCase()}`)).toBe("bad key [redacted], or [redacted]");
