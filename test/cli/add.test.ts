@@ -38,7 +38,8 @@ const answers = (values) =>
   );
 
 function file(content, folder = scratch()) {
-  writeFileSync(join(folder, "abi.json"), typeof content === "string" ? content : JSON.stringify(content));
+  const isText = typeof content === "string" || Buffer.isBuffer(content);
+  writeFileSync(join(folder, "abi.json"), isText ? content : JSON.stringify(content));
   return join(folder, "abi.json");
 }
 
@@ -156,6 +157,16 @@ test.each([
     "lines copied from Solidity",
     `// The vault\r\n${SIGNATURES.map((line) => `  ${line.replace(" view", " external view override")};`).join("\r\n\r\n")}`,
   ],
+  [
+    "a Solidity interface",
+    `// SPDX-License-Identifier: MIT\npragma solidity ^0.8.4;\n\ninterface IVault is IERC20 {
+      struct Settings {\n uint128 floor;\n address owner;\n bool paused;\n }
+      function totalSupply () view external returns(uint256);
+      function totalAssets()\n external\n view\n returns (\n uint256\n );
+      function config() external view returns (Settings memory settings);
+      ${SIGNATURES.slice(3).join(";\n")};\n}`,
+  ],
+  ["what Windows PowerShell's > writes", Buffer.from(`\uFEFF${JSON.stringify(ABI)}\r\n`, "utf16le")],
   ["lines without the keyword", SIGNATURES.join("\n").replaceAll("function ", "")],
   ["a list of signatures", SIGNATURES],
   ["signatures pasted with stray spaces", SIGNATURES.map((signature) => ` ${signature.replace(" ", "\u00A0")} `)],

@@ -25,6 +25,8 @@ describe(".env", () => {
     'URLS="\n  https://a.test/k1,\n  https://b.test/k2,\n"',
     "URLS='https://a.test/k1,https://b.test/k2'\u00A0\n  # URLS=it's old",
     "export  URLS\t=\thttps://a.test/k1,https://b.test/k2",
+    Buffer.from("\uFEFFURLS=https://a.test/k1,https://b.test/k2\r\n", "utf16le"),
+    Buffer.from("\uFEFFURLS=https://a.test/k1,https://b.test/k2\r\n", "utf16le").swap16(),
     "URLS=old\nURLS=https://a.test/k1,https://b.test/k2",
   ])("%j gives the same list", (content) => {
     expect(splitList(saved(content).URLS)).toEqual(["https://a.test/k1", "https://b.test/k2"]);
@@ -55,7 +57,7 @@ describe(".env", () => {
     [`PART=s3cret\nKEY=https://a.test/$\{PART}`, /line 2: KEY refers to PART/],
     [`KEY=https://a.test/$\{UNSET:-s3cret}`, /line 1: KEY refers to UNSET/],
     ["URLS=https://a.test,\nhttps://b.test/s3cret", /line 2: expected NAME=value/],
-    [Buffer.from("\uFEFFKEY=s3cret", "utf16le"), /not UTF-8/],
+    [Buffer.from("KEY=s3cret", "utf16le"), /not UTF-8/],
     [Buffer.from("KEY=s3creté", "latin1"), /KEY is not UTF-8/],
   ])("%j is refused, and not repeated", (content, message) => {
     expect(() => saved(content)).toThrow(message);

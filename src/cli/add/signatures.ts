@@ -7,7 +7,8 @@ function normalize(signature: string): string {
   const bare = signature
     .replace(/^[\s"']+|[\s"',;]+$/g, "")
     .replace(/\s+/g, " ")
-    .replace(/ (virtual|override(\([^)]*\))?)(?= |$)/g, "");
+    .replace(/ (external|public|virtual|override(\([^)]*\))?)(?= |$)/g, "")
+    .replace(/^((?:function )?[\w$]+) \(/, "$1(");
   return /^[\w$]+\(/.test(bare) && !KEYWORD.test(bare) ? `function ${bare}` : bare;
 }
 
@@ -15,9 +16,10 @@ function normalize(signature: string): string {
 export const parseSignatures = (signatures: readonly string[]): readonly unknown[] =>
   parseAbi(signatures.map(normalize));
 
-/** The signatures of a text that has one to a line. Comments and blank lines are skipped. */
-export const splitSignatures = (text: string): string[] =>
-  text
-    .replace(/\/\*.*?\*\/|(\/\/|#)[^\r\n]*/gs, "")
-    .split(/[\r\n]+/)
-    .filter((line) => line.trim());
+/** The signatures of a Solidity interface, or of a text that has one to a line. Comments and blank lines are skipped. */
+export function splitSignatures(text: string): string[] {
+  const code = text.replace(/\/\*.*?\*\/|(\/\/|#)[^\r\n]*/gs, "");
+  const [, body] = /^\s*interface\s[^{]*\{(.*\bexternal\b.*)\}/ms.exec(code) ?? [];
+  const signatures = body?.match(/\s*struct\s[^}]*\}|[^;]+/g) ?? code.split(/[\r\n]+/);
+  return signatures.filter((signature) => signature.trim());
+}
