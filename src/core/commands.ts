@@ -10,7 +10,7 @@ const range = z
 
 const reason = z.string().trim().min(1, "expected a reason, which is logged").max(500);
 
-/** What an operator can tell a source. Each one that is obeyed leaves a row in the `commands` table. */
+/** What an operator can tell a source. Each one that is accepted leaves a row in `tidemark_commands`. */
 export const commandSchema = z.discriminatedUnion("name", [
   /** Read the range again, or everything, and replace what is stored. */
   z.strictObject({ name: z.literal("reread"), range: range.optional() }),

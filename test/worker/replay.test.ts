@@ -1,14 +1,21 @@
 import { csvParse } from "d3-dsv";
 import { formatUnits } from "viem";
 import { expect, inject, test } from "vitest";
+import { defineConfig, LOOP_REGISTRY, loop } from "../../src/index.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
-import config from "../../tidemark.config.ts";
 import { clock, seconds } from "./support/clock.ts";
 import { deploy } from "./support/deployment.ts";
 import { HOUR, nodeFor } from "./support/evm.ts";
 
 // Real mainnet readings, collected by the authors of github.com/guilyx/loop-dune. They are not part of this project.
 const files = inject("loopReadings");
+
+/** Loop as it was when the readings end. A vault that starts weeks after the head would fail health as a typo. */
+const markets = LOOP_REGISTRY.markets.map((market) => ({
+  ...market,
+  vaults: market.vaults.filter(({ deployBlock }) => market.chain !== "ethereum" || deployBlock < 22_627_000),
+}));
+const config = defineConfig(loop({ registry: { ...LOOP_REGISTRY, markets } }));
 
 /** File, column, series and decimals. */
 const COLUMNS = [

@@ -133,12 +133,15 @@ describe.each([
 describe("the series routes", () => {
   test("list the config, before anything is indexed", async () => {
     const { worker } = await indexer();
-    expect((await worker.json("/v1/series")).series[1]).toEqual({
+    const { series } = await worker.json("/v1/series");
+    expect(series[2]).toMatchObject({ id: "price", output: "1" });
+    expect(series[1]).toEqual({
       id: "held",
       source: "chain",
       contract: address(1),
       call: "balanceOf(address)",
       args: [address(9)],
+      output: "0",
       decimals: 18,
       unit: "TKN",
       description: null,
