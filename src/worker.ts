@@ -43,7 +43,14 @@ async function tick(runtime: Runtime): Promise<void> {
   if (failure) throw new Error(runtime.describe(failure.reason));
 }
 
-/** What a Worker's entry exports: its handler, and the classes that `wrangler.toml` names. */
+/**
+ * What a Worker's entry exports: its handler, and the classes that `wrangler.toml` names.
+ *
+ * @example
+ * const worker = createWorker(config);
+ * export const { SourceObject, Coordinator, StreamHub, ReadMeter } = worker;
+ * export default worker.handler;
+ */
 export function createWorker(config: Config) {
   overrideInterval(config.sources, globalEnv);
   const plan = cyclePlanOf(config);

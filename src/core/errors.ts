@@ -1,12 +1,22 @@
 import type { z } from "zod";
 import { unknownKeyErrors } from "./nearest.ts";
 
-/** The config or a setting is wrong. Only the operator can fix it. */
+/**
+ * The config or a setting is wrong. Only the operator can fix it.
+ *
+ * @example
+ * throw new ConfigError("PRICES_URLS is not set.");
+ */
 export class ConfigError extends Error {
   override name = "ConfigError";
 }
 
-/** Carrying on would store something wrong. The source is unhealthy at once, and only a cycle tries it again. */
+/**
+ * Carrying on would store something wrong. The source is unhealthy at once, and only a cycle tries it again.
+ *
+ * @example
+ * throw new HaltError(`Record ${seq} does not follow the one before it.`);
+ */
 export class HaltError extends Error {
   override name = "HaltError";
 }

@@ -61,7 +61,12 @@ export function textVariables(env: Variables): Record<string, string> {
   return Object.fromEntries(entries.filter(([, value]) => value));
 }
 
-/** Reads variables by a schema. A refusal names each bad one, and shows its value unless that may be a secret. */
+/**
+ * Reads variables by a schema. A refusal names each bad one, and shows its value unless that may be a secret.
+ *
+ * @example
+ * const { PRICES_URL } = parseVariables(z.object({ PRICES_URL: httpUrl }), host.env);
+ */
 export function parseVariables<Schema extends z.ZodType>(variablesSchema: Schema, env: Variables): z.output<Schema> {
   const variables = textVariables(env);
   const result = variablesSchema.safeParse(variables);
@@ -75,7 +80,12 @@ export function parseVariables<Schema extends z.ZodType>(variablesSchema: Schema
   throw new ConfigError(lines.join(" "));
 }
 
-/** The endpoints that a variable lists. With `required`, which says what they are, it must list one. */
+/**
+ * The endpoints that a variable lists. With `required`, which says what they are, it must list one.
+ *
+ * @example
+ * const urls = readUrls("PRICES_URLS", host.env, "price server");
+ */
 export function readUrls(name: string, env: Variables, required?: string): string[] {
   const urls = splitList(env[name]);
   if (required && urls.length === 0) throw new ConfigError(`${name} is not set. Give it one or more ${required} URLs.`);

@@ -12,6 +12,12 @@ export type Duration = `${number}${"s" | "m" | "h" | "d"}`;
 
 const UNITS: Record<string, number> = { d: DAY, h: HOUR, m: MINUTE, s: 1 };
 
+/**
+ * The present, in whole Unix seconds.
+ *
+ * @example
+ * const ageSeconds = nowSeconds() - event.ts;
+ */
 export const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 
 export const floorTo = (time: number, step: number): number => Math.floor(time / step) * step;

@@ -47,7 +47,12 @@ export interface FaultDetails {
   retryAfterMs?: number;
 }
 
-/** One attempt failed on one endpoint. Another attempt, or another endpoint, may succeed. */
+/**
+ * One attempt failed on one endpoint. Another attempt, or another endpoint, may succeed.
+ *
+ * @example
+ * if (page.head < cursor) throw new Fault("behind", `its head is ${page.head}`);
+ */
 export class Fault extends Error implements FaultDetails {
   override name = "Fault";
   readonly kind: FaultKind;

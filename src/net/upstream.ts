@@ -17,7 +17,12 @@ export function jsonOf(text: string): unknown {
   }
 }
 
-/** Throws a `Fault` unless the text is JSON that fits the schema. */
+/**
+ * Throws a `Fault` unless the text is JSON that fits the schema.
+ *
+ * @example
+ * const { head } = parseReply(z.object({ head: z.int() }), reply.text);
+ */
 export function parseReply<Schema extends z.ZodType>(schema: Schema, text: string): z.output<Schema> {
   const json = jsonOf(text);
   const result = schema.safeParse(json);

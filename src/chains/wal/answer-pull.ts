@@ -24,7 +24,12 @@ const querySchema = z.object({
   wait_ms: upTo(MAX_WAIT_MS).default(0),
 });
 
-/** The engine's answer to `GET /v1/wal`. Checking the bearer token is left to its server. */
+/**
+ * The engine's answer to `GET /v1/wal`. Checking the bearer token is left to its server.
+ *
+ * @example
+ * const { status, body } = await answerPull(store, new URL(request.url).searchParams);
+ */
 export async function answerPull(store: WalStore, parameters: URLSearchParams): Promise<PullAnswer> {
   const bounds = () => {
     const { minSeq, maxSeq } = store.bounds();

@@ -39,7 +39,12 @@ const signerSchema = z.object({
   privateKey: z.string().regex(/^[0-9a-f]{64}$/i, "expected a 32-byte seed in hex"),
 });
 
-/** A new private key, in hex. */
+/**
+ * A new private key, in hex.
+ *
+ * @example
+ * const privateKey = generateWalKey(); // once; keep it secret
+ */
 export const generateWalKey = (): string => toHex(crypto.getRandomValues(new Uint8Array(32)).buffer);
 
 const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
@@ -55,6 +60,13 @@ function recordText({ type, payload, ts = Date.now() * 1000 }: WalEntry, after: 
   return text;
 }
 
+/**
+ * Makes the signer of one log.
+ *
+ * @example
+ * const signer = await createWalSigner({ logId: "production", keyId: "k1", privateKey });
+ * const { batch, tip } = await signer.seal(EMPTY_LOG, [{ type: "funding", payload }]);
+ */
 export async function createWalSigner(options: z.input<typeof signerSchema>): Promise<WalSigner> {
   const { logId, keyId, privateKey } = signerSchema.parse(options);
   const key = await crypto.subtle.importKey("pkcs8", fromHex(PKCS8_PREFIX + privateKey), "Ed25519", true, ["sign"]);

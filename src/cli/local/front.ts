@@ -5,7 +5,7 @@ import { omitBy } from "es-toolkit";
 import { createProxyServer } from "httpxy";
 import { isLoopback } from "../../server/anonymous/address.ts";
 
-// Miniflare is made for its owner's machine: it obeys `MF-` headers, and believes any address that a client claims.
+// Miniflare is made for its owner's machine: it acts on `MF-` headers, and believes any address that a client claims.
 // So it stays on loopback, and other machines reach it through this proxy.
 
 export interface Front {

@@ -35,7 +35,12 @@ const schema = z.strictObject({
   engine: z.strictObject(pace).prefault({}),
 });
 
-/** An exchange: its Canton ledger and its engine's signed log, checked against each other, under `/v1/exchange/`. */
+/**
+ * An exchange: its Canton ledger and its engine's signed log, checked against each other, under `/v1/exchange/`.
+ *
+ * @example
+ * export default defineConfig(exchange({ engine: { maxLag: "30s" } }));
+ */
 export function exchange(options: ExchangeOptions = {}): Preset {
   const config = parseConfig(schema, options, "exchange()");
   const sources = {

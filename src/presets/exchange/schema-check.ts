@@ -19,6 +19,9 @@ export class SchemaVersionError extends Error {
 /**
  * For another Worker that reads the same database: throws unless every column of the exported tables exists, and their last
  * migration, which may have changed only rows, is applied. Later migrations and those of other tables do not matter.
+ *
+ * @example
+ * await assertSchemaVersion(env.DB);
  */
 export async function assertSchemaVersion(db: Parameters<typeof findMissing>[0]): Promise<void> {
   const missing = await findMissing(

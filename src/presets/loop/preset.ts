@@ -20,7 +20,12 @@ function listed(market: Market): ListedMarket {
   return { id, name, source: chain, vaults: vaults.length, series: seriesOf(market).length };
 }
 
-/** Loop Protocol: one EVM source for each chain with a market, the market files, and `/api/markets`. */
+/**
+ * Loop Protocol: one EVM source for each chain with a market, the market files, and `/api/markets`.
+ *
+ * @example
+ * export default defineConfig(loop({ maxLag: "2h" }));
+ */
 export function loop({ registry: input = LOOP_REGISTRY, ...sampling }: LoopOptions = {}): Preset {
   const { chains, markets } = parseRegistry(input);
   const registry = { markets, chains: chains.filter(({ id }) => markets.some((market) => market.chain === id)) };

@@ -43,7 +43,7 @@ const ARB_BLOCK_NUMBER = `${"64".padStart(40, "0")}a3b1b31d`;
 const GAS_PER_SUB_CALL = 5000;
 const MAX_CACHED_PLANS = 500;
 const NO_CODE: Result = { success: true, data: "" };
-const STARVED: Result = { success: false, data: "" };
+const OUT_OF_GAS: Result = { success: false, data: "" };
 
 const revertData = memoize(encodeRevert);
 const cachedWord = memoize((value: number) => word(value));
@@ -132,7 +132,7 @@ function aggregate3(plan: Step[], environment: Environment): Answer {
     const offered = gasLeft - Math.floor(gasLeft / 64);
     const unhindered = step.run(environment);
     const needed = unhindered === NO_CODE ? 0 : step.gas;
-    const result = needed > offered ? STARVED : unhindered;
+    const result = needed > offered ? OUT_OF_GAS : unhindered;
     gasLeft -= Math.min(needed, offered) + GAS_PER_SUB_CALL;
     if (gasLeft < 0) return ERRORS.outOfGas;
     if (!result.success && !step.allowFailure) return revertError("Multicall3: call failed");

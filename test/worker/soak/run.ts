@@ -114,8 +114,8 @@ async function recover(worker, run, watch) {
       expect(ticks, "ticks until a cycle ends").toBeLessThan(70);
       await worker.cron();
       await watch();
-      const agenda = await worker.schedulerState();
-      if (!agenda.cycle && agenda.queued.length === 0) cycle = agenda.recent[0];
+      const scheduled = await worker.schedulerState();
+      if (!scheduled.cycle && scheduled.queued.length === 0) cycle = scheduled.recent[0];
       else await advance(2 + ticks);
       // After a reset workerd retries the alarm by the real clock, seconds later.
       await scheduler.wait(Math.max(0, ticks - 10) * 10);
