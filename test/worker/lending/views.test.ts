@@ -76,6 +76,8 @@ it("gets smaller, and leaves nothing unchecked, on a Free account that is taken 
   const { node, worker } = await deployLending({ variables: () => ({ CLOUDFLARE_PLAN: "paid" }) });
   cloud.begin("free");
   await sync(worker);
+  // Comparing every account takes more requests in one step than the Free plan allows.
+  await worker.command({ name: "audit", sample: 1_000 });
   expect(cloud.refusals.splice(0)).not.toEqual([]);
   expect(await auditOf(worker)).toMatchObject({ mismatches: [], unchecked: [] });
   await expectBooks(worker, node);
