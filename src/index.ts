@@ -1,5 +1,8 @@
 // What a config file imports. It loads in Node as well as in a Worker.
 
+export type { EvmEventsConfig } from "./chains/evm/events/config.ts";
+export { factory } from "./chains/evm/events/factory.ts";
+export { type EvmEventsSource, evmEvents } from "./chains/evm/events/source.ts";
 export type { SeriesConfig } from "./chains/evm/state/series.ts";
 export { type EvmConfig, evm } from "./chains/evm/state/source.ts";
 export { type Config, defineConfig, type Plugin } from "./config.ts";

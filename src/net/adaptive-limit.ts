@@ -45,8 +45,8 @@ export class AdaptiveLimit {
   }
 
   /** After a success. */
-  grow(): void {
-    this.#value = this.#bounded(this.#value * this.#options.growth);
+  grow(factor = this.#options.growth): void {
+    this.#value = this.#bounded(this.#value * factor);
   }
 
   reset(): void {

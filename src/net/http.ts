@@ -12,6 +12,8 @@ export interface HttpRequest {
   maxSilenceMs?: number;
   /** A longer reply is cut off, since an isolate has 128 MB for all its sources. */
   maxBytes?: number;
+  /** Takes the text so far each time that more arrives, and gives what is to be kept of it. */
+  sift?(text: string): string;
 }
 
 export interface HttpReply {
@@ -49,7 +51,7 @@ export async function send(target: string, request: HttpRequest): Promise<HttpRe
     const headers = { ...login, ...request.headers };
     // Following a redirect would hand the key to another host.
     const response = await fetch(url, { method, headers, body, redirect: "manual", signal: abort.signal });
-    const text = await readText(response, maxBytes, watchForSilence);
+    const text = await readText(response, maxBytes, watchForSilence, request.sift);
     return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
   } catch (error) {
     if (error instanceof Fault) throw error;
@@ -76,7 +78,14 @@ function withoutLogin(target: string): { url: string; login?: { authorization: s
 /** Left to itself workerd hands a body over 4 kB at a time, which took a quarter of a back-fill's CPU. */
 const READ_BYTES = 128 * 1024;
 
-async function readText({ body }: Response, maxBytes: number, onProgress: () => void): Promise<string> {
+async function readText(
+  { body }: Response,
+  maxBytes: number,
+  onProgress: () => void,
+  sift: HttpRequest["sift"],
+): Promise<string> {
+  const decoder = new TextDecoder();
+  let sifted = "";
   const reader = body?.getReader({ mode: "byob" });
   const chunks: Uint8Array<ArrayBuffer>[] = [];
   let buffer = new ArrayBuffer(READ_BYTES);
@@ -84,15 +93,19 @@ async function readText({ body }: Response, maxBytes: number, onProgress: () => 
     onProgress();
     const { value, done } = await reader.read(new Uint8Array(buffer));
     if (done) break;
-    chunks.push(value.slice());
     buffer = value.buffer;
     bytes += value.length;
-    if (bytes > maxBytes) {
+    try {
+      if (sift) sifted = sift(sifted + decoder.decode(value, { stream: true }));
+      else chunks.push(value.slice());
+      if (bytes > maxBytes) throw new Fault("oversized", `the reply is larger than ${maxBytes / 1e6} MB`);
+      if (sifted.length > MAX_REPLY_BYTES) throw new Fault("oversized", "too much of the reply has to be kept");
+    } catch (error) {
       await reader.cancel();
-      throw new Fault("oversized", `the reply is larger than ${maxBytes / 1e6} MB`);
+      throw error;
     }
   }
-  return new Blob(chunks).text();
+  return sift ? sifted : new Blob(chunks).text();
 }
 
 function retryAfter(response: Response): number | undefined {

@@ -1,4 +1,5 @@
 // Reading behind the cursor: the history of an added filter or an earlier start, and what an operator wants read again.
+import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
 import { between, contains, type Range, subtract, union } from "../../core/ranges.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
@@ -29,8 +30,12 @@ async function replaceSlice<Event, State extends StreamState>(
   const writes = differs ? await log.replace(db, log.keyAfter(from - 1), log.keyAfter(until - 1), events) : [];
 
   const { state } = step;
+  const invalid = driver.invalidates?.(fresh) ?? {};
+  const coverage = mapValues(state.coverage, (ranges, filter) =>
+    subtract(ranges, between(invalid[filter] ?? Infinity, Infinity)),
+  );
   const changes: Partial<StreamState> = {
-    coverage: withCoverage(state, step.wanted, filters, done),
+    coverage: withCoverage({ ...state, coverage }, step.wanted, filters, done),
     rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
   };

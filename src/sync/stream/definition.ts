@@ -96,6 +96,8 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   rollBack?(to: Checkpoint, step: StreamStep<Event, State>): Write[];
   /** The writes to the driver's own tables that go with these events, at the head or behind the cursor. */
   writesFor?(events: readonly Event[], step: StreamStep<Event, State>): Write[];
+  /** By filter, the position from which it must be read again once these events are stored behind the cursor. */
+  invalidates?(events: readonly Event[]): Record<string, number>;
   /** Wraps `step.follow`, to poll in another way or to do work of its own before or after. */
   follow?(step: StreamStep<Event, State>): Promise<StepResult>;
   /** Does one piece of an audit. By default, `step.compareLog` over the job's positions. */

@@ -84,7 +84,7 @@ function addressGroups(addresses: readonly Address[]): Address[][] {
 }
 
 export const isChildren = (addresses: LogFilter["addresses"]): addresses is Children =>
-  addresses !== null && "filter" in addresses;
+  addresses !== null && "event" in addresses;
 
 function logFilter(filter: Omit<LogFilter, "id">, addressesKey: unknown = filter.addresses): LogFilter {
   const content = JSON.stringify([addressesKey, filter.topics, filter.include]);

@@ -33,6 +33,8 @@ const BATCHES: Transport<Endpoint, Message, { result: unknown }> = {
     connection.endpoint.learnFromBatch(messages, await exchange(connection, messages, release)),
 };
 
+const ALONE: typeof BATCHES = { ...BATCHES, batchSize: () => 1 };
+
 /** Throws a `Fault` unless the node gives one. */
 export async function fetchChainId(connection: Pick<Connection, "send">): Promise<number> {
   const [outcome] = [await exchange(connection, [{ method: "eth_chainId", params: [] }])].flat();
@@ -112,7 +114,7 @@ export class RpcClient {
     return this.#pool.run({
       purpose: call.purpose ?? (block === undefined ? method : `${method} at block ${block}`),
       item: call,
-      transport: BATCHES,
+      transport: call.alone ? ALONE : BATCHES,
       among: this.endpoints,
       isUnlikely: ({ reach }) => reach.lacks(block),
       accept: (delivery) =>

@@ -8,6 +8,7 @@ import type { Message, Outcome } from "./transport.ts";
 interface Saved extends SavedEndpoint {
   batchCap: number | null;
   clockChecks: number;
+  logCaps?: { blocks: number | null; values: number | null };
 }
 
 /** For each full batch that gets through. It is slow, since a batch that is too large fails many calls. */
@@ -19,16 +20,20 @@ export class Endpoint extends BaseEndpoint {
   reach = new HistoryDepth();
   /** How often in a row the time inside a call has matched the block's header. */
   clockChecks: number;
+  /** For `eth_getLogs`: the blocks in a range, and the addresses or topics in a list. */
+  readonly logLimits = { blocks: new AdaptiveLimit({ max: 100_000_000 }), values: new AdaptiveLimit({ max: 1_000 }) };
   readonly #batch: AdaptiveLimit;
   readonly #blockedMethods = new BlockedMethodDetector();
   #largestAnswered = 1;
 
   constructor(url: string, name: string, host: NetHost) {
     super(url, name, host);
-    const { batchCap = null, clockChecks = 0 } = this.restored as Partial<Saved>;
+    const { batchCap = null, clockChecks = 0, logCaps } = this.restored as Partial<Saved>;
     this.#batch = new AdaptiveLimit({ max: host.settings.RPC_MAX_BATCH_SIZE, growth: BATCH_GROWTH });
     this.#batch.cap = batchCap;
     this.clockChecks = clockChecks;
+    this.logLimits.blocks.cap = logCaps?.blocks ?? null;
+    this.logLimits.values.cap = logCaps?.values ?? null;
   }
 
   get batchSize(): number {
@@ -73,11 +78,12 @@ export class Endpoint extends BaseEndpoint {
 
   protected override forgetLimits(): void {
     super.forgetLimits();
-    this.#batch.reset();
+    for (const limit of [this.#batch, this.logLimits.blocks, this.logLimits.values]) limit.reset();
     this.clockChecks = 0;
   }
 
   protected override toSaved(): Saved {
-    return { ...super.toSaved(), batchCap: this.#batch.cap, clockChecks: this.clockChecks };
+    const logCaps = { blocks: this.logLimits.blocks.cap, values: this.logLimits.values.cap };
+    return { ...super.toSaved(), batchCap: this.#batch.cap, clockChecks: this.clockChecks, logCaps };
   }
 }

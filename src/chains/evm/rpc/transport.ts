@@ -8,6 +8,12 @@ import { RULES } from "./faults.ts";
 export interface Message {
   method: string;
   params: readonly unknown[];
+  /**
+   * For a long list of logs or receipts. It gets a request to itself, and its reply is never held whole: each log, and
+   * each receipt without its logs, goes to `keep` as it arrives. The result is `{ taken, rest }`: what `keep` gave,
+   * unless that was undefined, and the result without those objects.
+   */
+  alone?: { maxBytes: number; keep(item: Record<string, unknown>): unknown };
 }
 
 export type Outcome = { result: unknown } | Fault;
@@ -41,14 +47,40 @@ export async function exchange(
   const calls = messages.map(({ method, params }) => ({ jsonrpc: "2.0", id: ++lastId, method, params }));
   const body = JSON.stringify(calls.length === 1 ? calls[0] : calls);
   try {
-    const reply = await connection.send({ headers: HEADERS, body }, calls.length);
+    const alone = messages[0]?.alone;
+    const taken: unknown[] = [];
+    const reading = alone && { maxBytes: alone.maxBytes, sift: sifter(alone.keep, taken) };
+    const reply = await connection.send({ headers: HEADERS, body, ...reading }, calls.length);
     if (reply.status === 200) onSuccess?.();
     const ids = calls.map(({ id }) => id);
-    return match(reply, ids);
+    const outcomes = match(reply, ids);
+    if (!alone || outcomes instanceof Fault) return outcomes;
+    return outcomes.map((outcome) =>
+      outcome instanceof Fault ? outcome : { result: { taken, rest: outcome.result } },
+    );
   } catch (error) {
     if (error instanceof Fault) return error;
     throw error;
   }
+}
+
+/** An object with no other inside it, and the comma before it. Logs and receipts hold only hex, so no brace is text. */
+const FLAT_OBJECT = /,?\s*(\{[^{}]*\})/g;
+
+function sifter(keep: (item: Record<string, unknown>) => unknown, taken: unknown[]): (text: string) => string {
+  const take = (whole: string, object: string) => {
+    const item = object.includes('"transactionHash"') && object.includes('"blockNumber"') && jsonOf(object);
+    if (!item) return whole;
+    const kept = keep(item as Record<string, unknown>);
+    if (kept !== undefined) taken.push(kept);
+    return "";
+  };
+  // A receipt is flat once its logs are gone. A comma is left where the object before it could not be taken.
+  return (text) =>
+    text
+      .replace(FLAT_OBJECT, take)
+      .replace(FLAT_OBJECT, take)
+      .replace(/\[\s*,/g, "[");
 }
 
 /** Infura throttles inside a batch with items that are bare errors, with no envelope around them. */
@@ -79,6 +111,9 @@ function match(reply: HttpReply, ids: readonly number[]): Outcome[] | Fault {
     const text = reply.text.trimStart().startsWith("<") ? "" : reply.text;
     const fault = sharedFault(lone?.error ?? text, reply, lone || reply.status < 500 ? otherwise : "unreachable");
     if (fault) return fault;
+    // A refusal of a range of logs may come with no id, or as plain text, and can only be about the one call.
+    const own = readError(lone?.error ?? text, reply, RULES, otherwise);
+    if (ids.length === 1 && own.kind === "too-heavy" && /range|logs|results/i.test(own.message)) return [own];
   }
   const unanswered = nameless ? sharedFault(nameless, reply, otherwise) : undefined;
   if (answered === 0) return unanswered ?? new Fault("unreachable", "the reply answers none of the calls");

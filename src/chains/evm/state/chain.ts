@@ -41,7 +41,7 @@ function parseHash(value: unknown): Hex | undefined {
   return isHash ? (value.toLowerCase() as Hex) : undefined;
 }
 
-function parseHeader(result: unknown): Header {
+export function parseHeader(result: unknown): Header {
   const { number, timestamp, mixHash, hash, parentHash } = result as Record<string, unknown>;
   const time = parseQuantity(timestamp);
   const milliseconds = Number(mixHash);

@@ -1,0 +1,185 @@
+import { chunk, mapValues } from "es-toolkit";
+import type { Address } from "viem";
+import { contains, intersect, type Range } from "../../../core/ranges.ts";
+import { nowSeconds } from "../../../core/time.ts";
+import { RpcError } from "../../../net/fault.ts";
+import type { Host, StepResult } from "../../../runtime/source.ts";
+import type { Write } from "../../../store/write.ts";
+import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
+import { type Driver, HistoryGoneError, type ReadRequest, type Reorg } from "../../../sync/stream/definition.ts";
+import type { Checkpoint } from "../../../sync/stream/stream-state.ts";
+import type { RpcClient } from "../rpc/client.ts";
+import { fetchHead } from "../state/chain.ts";
+import { findDeployment } from "../state/deployment.ts";
+import { clearNotes } from "../state/endpoint-notes.ts";
+import { MULTICALL3 } from "../state/multicall.ts";
+import { announcements, KnownChildren, removeChildrenAfter, storeChildren } from "./children.ts";
+import type { EventsConfig } from "./config.ts";
+import { bound, type Filter, lastBlock, undated } from "./filters.ts";
+import { type EventsPage, Follower } from "./follower.ts";
+import { PrunedFault } from "./index-check.ts";
+import { clearLogNotes } from "./log-notes.ts";
+import type { RawLog } from "./model.ts";
+import { ReadAhead } from "./read-ahead.ts";
+import { sharedRpc } from "./rpc.ts";
+import type { EventsState, EventsStep, ReadVia } from "./state.ts";
+
+/** Searches that run at once share their requests. */
+const SEARCHES_AT_ONCE = 20;
+
+export class EventsDriver implements Driver<RawLog, EventsState> {
+  readonly rpc: RpcClient;
+  readonly #filters: readonly Filter[];
+  readonly #follower: Follower;
+  readonly #history = new ReadAhead();
+  readonly #checks = new ReadAhead();
+  /** The children, and the history that they are those of: its epoch, and how far it has been read. */
+  #known: { children: KnownChildren; epoch: string; through: number } | undefined;
+  /** Children that were found behind the cursor. Later blocks were read without them. */
+  readonly #lateChildren = new Set<Address>();
+
+  constructor(config: EventsConfig, filters: readonly Filter[], host: Host) {
+    this.rpc = sharedRpc(host, config);
+    this.#filters = filters;
+    this.#follower = new Follower(this.rpc, config.finality, lastBlock(filters));
+  }
+
+  async follow(step: EventsStep): Promise<StepResult> {
+    if (step.retry) {
+      this.rpc.reset();
+      clearNotes(this.rpc.endpoints);
+      clearLogNotes(this.rpc.endpoints);
+      this.#forgetReads();
+    }
+    if (undated(this.#filters, step.state).length > 0) return this.#findDeployments(step);
+    if (hasEnded(this.#filters, step.state)) return { status: "idle" };
+    return step.follow();
+  }
+
+  async read(request: ReadRequest<RawLog, EventsState>, step: EventsStep): Promise<EventsPage | Reorg> {
+    const { after, through, filters: ids } = request;
+    const filters = bound(this.#filters, step.state).filter(({ filter }) => ids.includes(filter.id));
+    try {
+      if (through !== undefined) return await this.#readHistory([after + 1, through + 1], step, filters);
+      const known = await this.#children(step);
+      const isWhole = gapsBehindCursor(step.state, step.wanted).length === 0;
+      const page = await this.#follower.read(request, step, { filters, children: known.children }, isWhole);
+      if ("cursor" in page) known.through = Math.max(known.through, page.cursor);
+      return page;
+    } catch (error) {
+      if (!(error instanceof RpcError && error.fault.kind === "pruned")) throw error;
+      throw new HistoryGoneError(
+        error.message,
+        (error.fault instanceof PrunedFault ? error.fault.block : after + 1) + 1,
+      );
+    }
+  }
+
+  /** The logs of the range's first blocks, those before `until`, as they would be stored. Nothing is stored. */
+  async readBlocks(range: Range, step: EventsStep, via?: ReadVia): Promise<{ logs: RawLog[]; until: number }> {
+    const page = await this.#readHistory(range, step, bound(this.#filters, step.state), via ?? {});
+    const until = Math.min(range[1], page.cursor + 1);
+    return { logs: page.events.filter(({ block }) => block < until), until };
+  }
+
+  writesFor(logs: readonly RawLog[], step: EventsStep): Write[] {
+    return storeChildren(step.number, announcements(this.#filters, logs));
+  }
+
+  /** A child that is found behind the cursor may have logs in the later blocks that were read without it. */
+  invalidates(logs: readonly RawLog[]): Record<string, number> {
+    const late = announcements(this.#filters, logs).filter(({ address }) => this.#lateChildren.has(address));
+    const since = mapValues(
+      Object.groupBy(late, ({ filter }) => filter),
+      (children) => children?.[0]?.block,
+    );
+    const stale = this.#filters.map(({ id, parent }) => [id, parent && since[parent.filter.id]] as const);
+    const found = stale.filter((entry): entry is [string, number] => typeof entry[1] === "number");
+    if (found.length > 0) this.#follower.forget();
+    return Object.fromEntries(found);
+  }
+
+  rollBack({ cursor }: Checkpoint, step: EventsStep): Write[] {
+    this.#forgetReads();
+    return this.#hasFactories ? [removeChildrenAfter(step.number, cursor)] : [];
+  }
+
+  get #hasFactories(): boolean {
+    return this.#filters.some(({ announced }) => announced);
+  }
+
+  #forgetReads(): void {
+    this.#follower.forget();
+    this.#history.clear();
+  }
+
+  /** Loaded again after a rollback, and if the database has been restored to a time that this object has not seen. */
+  async #children({ state, db, number }: EventsStep) {
+    const { epoch, cursor } = state;
+    if (this.#known?.epoch === epoch && this.#known.through >= cursor) return this.#known;
+    const children = this.#hasFactories ? await KnownChildren.load(db, number) : new KnownChildren();
+    this.#forgetReads();
+    this.#lateChildren.clear();
+    this.#known = { children, epoch, through: cursor };
+    return this.#known;
+  }
+
+  /** Reads behind the cursor, in the way that is given, or else as the repairs of those blocks say. */
+  async #readHistory(
+    [from, until]: Range,
+    step: EventsStep,
+    filters: ReturnType<typeof bound>,
+    given?: ReadVia,
+  ): Promise<EventsPage> {
+    const { state, budget } = step;
+    const repairs = given ? [] : state.repairs.filter(({ range }) => intersect([range], [[from, until]]).length > 0);
+    const repair = repairs.find(({ range }) => contains([range], from));
+    const edges = repairs.flatMap(({ range }) => range).filter((edge) => edge > from);
+    const via = given ?? repair;
+    const named = this.rpc.endpoints.filter(({ name }) => name === via?.endpoint);
+
+    const finalized = state.finalized ?? -1;
+    const isFinal = from <= finalized;
+    const to = Math.min(until, ...edges, isFinal ? finalized + 1 : until) - 1;
+    const { children } = await this.#children(step);
+    const { logs, last } = await (via ? this.#checks : this.#history).next(
+      named.length > 0 ? this.rpc.via(...named) : this.rpc,
+      {
+        from,
+        to,
+        filters,
+        children,
+        isFinal,
+        receipts: via?.receipts,
+        onChildren: (news) => news.map(({ address }) => this.#lateChildren.add(address)),
+      },
+      budget,
+      isFinal && !via,
+    );
+    if (last.block < from) throw new Error(`No node's log index has reached block ${from}.`);
+    return { events: logs, cursor: last.block, head: state.head ?? last.block, liveAt: nowSeconds() };
+  }
+
+  async #findDeployments(step: EventsStep): Promise<StepResult> {
+    const { block: head } = await fetchHead(this.rpc);
+    const [addresses = []] = chunk(undated(this.#filters, step.state), SEARCHES_AT_ONCE);
+    const search = async (address: Address) => {
+      const query = { address, calls: [], endBlock: null, head, multicall: MULTICALL3, prove: async () => {} };
+      const block = await findDeployment(this.rpc, query).catch((error: unknown) => {
+        throw error instanceof RpcError ? new Error(`${error.message}. With a startBlock there is no search.`) : error;
+      });
+      if (block !== null) return [address, block];
+      clearNotes(this.rpc.endpoints);
+      throw new Error(`There is no contract at ${address}. Correct the address, or give it a startBlock.`);
+    };
+    const found = Object.fromEntries(await Promise.all(addresses.map(search)));
+    await step.commit({ deployments: { ...step.state.deployments, ...found } });
+    return { status: "more" };
+  }
+}
+
+/** Every contract's last block has been read, and is final. */
+export function hasEnded(filters: readonly Filter[], { cursor, finalized, head }: EventsState): boolean {
+  const last = lastBlock(filters);
+  return head !== null && cursor >= last && (finalized ?? -1) >= last;
+}

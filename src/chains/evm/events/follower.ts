@@ -1,0 +1,168 @@
+// Reads on from the cursor, and notices when the chain no longer has what was read.
+import { nowSeconds } from "../../../core/time.ts";
+import { RpcError } from "../../../net/fault.ts";
+import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
+import type { RpcClient } from "../rpc/client.ts";
+import { findAncestor, isOnChain } from "./ancestor.ts";
+import { ChainHead, type Sighting } from "./chain-head.ts";
+import type { EventsConfig } from "./config.ts";
+import type { RawLog } from "./model.ts";
+import type { RangeResult } from "./range-reader.ts";
+import { ReadAhead, type Reading } from "./read-ahead.ts";
+import type { EventsState, EventsStep } from "./state.ts";
+
+export type EventsPage = Page<RawLog, EventsState>;
+
+type Request = ReadRequest<RawLog, EventsState>;
+
+/** The newest block with stored logs. While the node still gives that block's hash, all before it stands too. */
+interface Anchor {
+  block: number;
+  hash: string;
+  count: number;
+}
+
+/** Each poll fetches up to this many blocks again, from the anchor on, in the same call as the new ones. */
+const MAX_OVERLAP = 256;
+
+/** A larger anchor costs more to fetch again than a header does. */
+const MAX_ANCHOR_LOGS = 200;
+
+/** A start up to this far past the head is waited for. One that is further is taken for a mistake. */
+export const MAX_BLOCKS_TO_START = 1_000;
+
+export class Follower {
+  readonly #rpc: RpcClient;
+  readonly #chain: ChainHead;
+  readonly #lastBlock: number;
+  readonly #ahead = new ReadAhead();
+  #sighting: Sighting | undefined;
+  /** The anchor of the blocks up to a cursor. */
+  #tip: { cursor: number; hash: string | null; anchor: Anchor | null } | undefined;
+  /** Polls in a row that have found more than a block a second. */
+  #fastPolls = 0;
+
+  constructor(rpc: RpcClient, finality: EventsConfig["finality"], lastBlock: number) {
+    this.#rpc = rpc;
+    this.#chain = new ChainHead(rpc, finality);
+    this.#lastBlock = lastBlock;
+  }
+
+  forget(): void {
+    this.#ahead.clear();
+    this.#tip = undefined;
+  }
+
+  /** @param isWhole No filter lacks a block behind the cursor, so a log there that is not stored was missed. */
+  async read(
+    request: Request,
+    step: EventsStep,
+    what: Pick<Reading, "filters" | "children">,
+    isWhole: boolean,
+  ): Promise<EventsPage | Reorg> {
+    const { after, hash, previous } = request;
+    // In the midst of history, where the head is makes no difference from one page to the next.
+    const isMidway = previous !== null && this.#sighting !== undefined && after < this.#sighting.finalized;
+    if (!isMidway) this.#sighting = await this.#chain.look(after);
+    const sighting = this.#sighting as Sighting;
+    const { latest, finalized } = sighting;
+    const target = Math.min(sighting.readable, this.#lastBlock);
+    const isFinal = after < finalized;
+    const isPoll = previous === null && !isFinal;
+    if (isPoll) this.#notePace(after, step.state.through, sighting);
+
+    const page = (result?: RangeResult): EventsPage => this.#page(request, step, sighting, target, result);
+    // A node that has not reached the cursor says nothing about it.
+    if (latest.block.block < after) return page();
+    if (target <= after) return (await this.#checkCursor(request, step, sighting)) ?? page();
+
+    if (!this.#ahead.has(after + 1)) what.children.forgetAfter(after);
+    const anchor = isPoll && isWhole && hash ? await this.#anchor(request, step) : null;
+    const overlapFrom = isPoll && isWhole && hash ? this.#overlapFrom(after, target, anchor, sighting) : after + 1;
+    const to = isFinal ? Math.min(target, finalized) : target;
+    const reading = {
+      ...what,
+      from: after + 1,
+      to,
+      isFinal,
+      overlapFrom,
+      isRushed: this.#fastPolls > 2,
+      known: latest,
+    };
+    const result = await this.#ahead.next(this.#rpc, reading, step.budget, isFinal);
+
+    const atAnchor = result.overlap.filter(({ block }) => block === anchor?.block);
+    const late = result.overlap.filter(({ block }) => block > (anchor?.block ?? -1));
+    const isAnchored = atAnchor.length > 0 && atAnchor.every((log) => log.blockHash === anchor?.hash);
+    const reorg = isAnchored || isMidway ? null : await this.#checkCursor(request, step, sighting, result);
+    if (reorg) return "ancestor" in reorg ? reorg : page();
+    const missed = atAnchor.length > (anchor?.count ?? 0) ? atAnchor[0] : late[0];
+    if (missed) return { ancestor: missed.block - 1 };
+
+    const newest = result.logs.at(-1);
+    const count = result.logs.length - result.logs.findIndex(({ block }) => block === newest?.block);
+    const next = page(result);
+    const kept = this.#tip?.cursor === after && this.#tip.hash === hash ? this.#tip.anchor : undefined;
+    const nextAnchor = newest ? { block: newest.block, hash: newest.blockHash, count } : kept;
+    this.#tip =
+      nextAnchor === undefined ? undefined : { cursor: next.cursor, hash: next.hash ?? null, anchor: nextAnchor };
+    return next;
+  }
+
+  #page({ after, hash }: Request, { state }: EventsStep, sighting: Sighting, target: number, result?: RangeResult) {
+    const { block: chainHead } = sighting.latest.block;
+    const last = result && result.last.block > after ? result.last : null;
+    const cursor = last?.block ?? after;
+    // What `finality` holds back, or what lies before a start that is near, is not missing.
+    const isWaiting = cursor <= chainHead || (state.hash === null && cursor - chainHead <= MAX_BLOCKS_TO_START);
+    const page: EventsPage = {
+      events: result?.logs ?? [],
+      cursor,
+      hash: last ? (last.hash ?? null) : hash,
+      through: last?.time,
+      head: isWaiting ? Math.max(target, cursor) : chainHead,
+      liveAt: cursor >= this.#lastBlock ? nowSeconds() : sighting.liveAt,
+      finalized: sighting.finalized,
+      changes: { chainHead },
+    };
+    return page;
+  }
+
+  #notePace(after: number, time: number | null, { latest: { block } }: Sighting): void {
+    const isFast = time !== null && block.block - after > Math.max(1, block.time - time);
+    this.#fastPolls = isFast ? this.#fastPolls + 1 : 0;
+  }
+
+  async #anchor({ after, hash }: Request, { log, db }: EventsStep): Promise<Anchor | null> {
+    if (this.#tip?.cursor === after && this.#tip.hash === hash) return this.#tip.anchor;
+    const newest = await log.lastAt(db, after);
+    const count = newest ? newest.key - log.keyAfter(newest.block - 1) : 0;
+    this.#tip = { cursor: after, hash, anchor: newest ? { block: newest.block, hash: newest.blockHash, count } : null };
+    return this.#tip.anchor;
+  }
+
+  /** It takes no further call, and reaches no block that is final. */
+  #overlapFrom(after: number, target: number, anchor: Anchor | null, { latest, finalized }: Sighting): number {
+    const fitting = target - latest.endpoint.logLimits.blocks.value + 1;
+    const fromAnchor = anchor ? anchor.block + (anchor.count > MAX_ANCHOR_LOGS ? 1 : 0) : 0;
+    return Math.min(after + 1, Math.max(fromAnchor, after - MAX_OVERLAP + 1, finalized + 1, fitting));
+  }
+
+  /** Null if the chain still has the block that is to be followed. */
+  async #checkCursor(request: Request, step: EventsStep, sighting: Sighting, result?: RangeResult) {
+    const { after, hash, previous } = request;
+    const { block, endpoint } = sighting.latest;
+    const shown = block.block === after ? block.hash : block.block === after + 1 ? block.parentHash : undefined;
+    if (hash === null || (shown === hash && (!result || result.last === block))) return null;
+
+    const node = this.#rpc.via(result?.endpoint ?? endpoint);
+    const stands = await isOnChain(node, { block: after, hash }).catch((error: unknown) => {
+      if (error instanceof RpcError && !result) return true;
+      throw error;
+    });
+    if (stands) return null;
+    this.forget();
+    // The page before is still being committed, and the search needs what it stores. The next poll comes here again.
+    return previous ? this.#page(request, step, sighting, block.block) : { ancestor: await findAncestor(node, step) };
+  }
+}

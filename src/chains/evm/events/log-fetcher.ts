@@ -1,0 +1,298 @@
+// Every log of a query from one endpoint, whatever its caps, and whether or not it admits to them.
+import { chunk, range } from "es-toolkit";
+import { numberToHex } from "viem";
+import { Fault, RpcError } from "../../../net/fault.ts";
+import type { RpcClient } from "../rpc/client.ts";
+import type { Endpoint } from "../rpc/endpoint.ts";
+import { nullIfFailed } from "../state/chain.ts";
+import { fetchReceiptLogs, MAX_STREAMED_BYTES } from "./blocks.ts";
+import { type LogNotes, logNotes } from "./log-notes.ts";
+import type { RawLog } from "./model.ts";
+import { identify, logParser } from "./order.ts";
+import { type Query, queryTest } from "./queries.ts";
+import { type Refusal, readRefusal, statedCap } from "./refusal.ts";
+
+/** The blocks hold more logs than there is room for, or take too many calls. Fewer are to be read at once. */
+export class TooMuchError extends Error {
+  override name = "TooMuchError";
+  /** The block whose logs there was no room for, if that is the cause. */
+  readonly block: number | null;
+
+  constructor(block: number | null) {
+    super(block === null ? "The blocks take too many calls." : `Block ${block} has more logs than fit into memory.`);
+    this.block = block;
+  }
+}
+
+/** The endpoint has just refused a query without an address, so the queries have to be planned anew. */
+export class AddressNeededError extends Error {}
+
+/** What a log takes in memory, apart from its data. */
+export const BYTES_PER_LOG = 500;
+
+/** A range is planned to take up to this many calls for each query, and is given up at four times as many. */
+export const CALLS_PER_RANGE = 16;
+
+/** A query that is expected to give more logs than this has a request to itself. */
+const MAX_BATCHED_LOGS = 200;
+
+/** No node is taken to cut a list that is shorter than this. */
+const MIN_CUT = 10;
+
+/** After a refusal that may be of a fixed cap, the range is widened this slowly. */
+const CAUTIOUS_GROWTH = 1.05;
+
+/** An answer. Logs that are marked as removed count towards its length only. */
+interface List {
+  logs: RawLog[];
+  length: number;
+}
+
+const blocksIn = ({ from, to }: Query) => to - from + 1;
+const widthOf = ({ lists }: Query) => Math.max(...lists.map((list) => list?.length ?? 0));
+const isRound = (length: number) => length % 50 === 0 || (length >= 64 && Number.isInteger(Math.log2(length)));
+
+export class LogFetcher {
+  readonly node: RpcClient;
+  readonly notes: LogNotes;
+  /** Of all the logs that it has fetched, wanted or not. */
+  bytes = 0;
+  readonly #limits: Endpoint["logLimits"];
+  readonly #maxBytes: number;
+  readonly #logsPerBlock: number;
+
+  /** One for each range that is read. `logsPerBlock` is a guess. */
+  constructor(rpc: RpcClient, endpoint: Endpoint, maxBytes: number, logsPerBlock: number) {
+    this.node = rpc.via(endpoint);
+    this.notes = logNotes(endpoint);
+    this.#limits = endpoint.logLimits;
+    this.#maxBytes = maxBytes;
+    this.#logsPerBlock = logsPerBlock;
+  }
+
+  get maxChildren(): number {
+    return this.notes.needsAddress ? Number.POSITIVE_INFINITY : Math.max(100, 5 * this.#limits.values.value);
+  }
+
+  /** The answers to as many queries as it takes. Each is in the node's order, and no log belongs to two. */
+  async fetch(query: Query, splits = 0): Promise<RawLog[][]> {
+    const { blocks, values } = this.#limits;
+    if (widthOf(query) > values.value) {
+      const place = query.lists.findIndex((list) => list?.length === widthOf(query));
+      const parts = chunk(query.lists[place] ?? [], values.value);
+      return this.#fetchAll(
+        parts.map((part) => ({ ...query, lists: query.lists.with(place, part) })),
+        splits,
+      );
+    }
+    // The halves of a dense range are tried as they are, since the logs may all be in one of them.
+    const most = splits > 0 ? (blocks.cap ?? Number.POSITIVE_INFINITY) : blocks.value;
+    if (blocksIn(query) > most) {
+      if (blocksIn(query) > 4 * CALLS_PER_RANGE * most) throw new TooMuchError(null);
+      return this.#fetchCut(query, range(query.from + most, query.to + 1, most), splits);
+    }
+
+    const answer = await this.#ask(query);
+    if ("of" in answer) return this.#afterRefusal(query, answer, splits);
+    return this.#confirmed(query, answer, splits);
+  }
+
+  /** One call, with nothing checked. Null if the node refuses it. */
+  async peek(query: Query): Promise<RawLog[] | null> {
+    const answer = await this.#ask(query, false).catch(nullIfFailed);
+    return answer && "logs" in answer ? answer.logs : null;
+  }
+
+  /** The logs of one block that `wanted` accepts, from its receipts. */
+  fromReceipts(block: number, wanted: (log: RawLog) => boolean): Promise<RawLog[]> {
+    return fetchReceiptLogs(this.node, block, wanted).then((logs) => this.#admit(logs));
+  }
+
+  #admit(logs: RawLog[]): RawLog[] {
+    for (const log of logs) {
+      this.bytes += BYTES_PER_LOG + log.data.length;
+      if (this.bytes > this.#maxBytes) throw new TooMuchError(log.block);
+    }
+    return logs;
+  }
+
+  async #fetchAll(queries: readonly Query[], splits: number): Promise<RawLog[][]> {
+    return (await Promise.all(queries.map((query) => this.fetch(query, splits)))).flat();
+  }
+
+  /** Fetches the range in parts, a new one beginning at each of the blocks. */
+  #fetchCut(query: Query, starts: readonly number[], splits: number): Promise<RawLog[][]> {
+    const edges = [query.from, ...starts.filter((block) => block > query.from && block <= query.to), query.to + 1];
+    const parts = edges.slice(1).map((end, index) => ({ ...query, from: edges[index] as number, to: end - 1 }));
+    return this.#fetchAll(parts, splits);
+  }
+
+  async #ask(query: Query, counts = true): Promise<List | (Refusal & { fault: Fault })> {
+    const { from, to, lists } = query;
+    const [address, ...topics] = lists.map((list) => (list?.length === 1 ? list[0] : list));
+    const { answered } = this.notes;
+    const parse = logParser();
+    let [bytes, overflow] = [0, null as number | null];
+
+    const keep = (given: Record<string, unknown>): RawLog | null => {
+      if (given?.removed === true) return null;
+      const log = parse(given);
+      if (log.block < from || log.block > to) throw new Fault("flaky", `it gave a log of block ${log.block}`);
+      bytes += BYTES_PER_LOG + log.data.length;
+      if ((counts ? this.bytes : 0) + bytes <= this.#maxBytes) return log;
+      overflow = log.block;
+      throw new Fault("oversized", "the reply is too large");
+    };
+    // A refusal of one call can sink its whole batch, so a size that is new to the endpoint goes alone too.
+    const isKnown = blocksIn(query) <= answered.blocks && widthOf(query) <= answered.values;
+    const alone = !isKnown || blocksIn(query) * this.#logsPerBlock > MAX_BATCHED_LOGS;
+    let unknownFaults = 0;
+
+    return this.node.call<List | (Refusal & { fault: Fault })>({
+      method: "eth_getLogs",
+      params: [
+        {
+          fromBlock: numberToHex(from),
+          toBlock: numberToHex(to),
+          address: address ?? undefined,
+          topics: topics.slice(0, topics.findLastIndex(Boolean) + 1),
+        },
+      ],
+      purpose: `eth_getLogs for blocks ${from} to ${to}`,
+      alone: alone ? { maxBytes: MAX_STREAMED_BYTES, keep } : undefined,
+      accept: (result) => {
+        const { taken, rest } = (alone ? result : { taken: [], rest: result }) as {
+          taken: List["logs"];
+          rest: unknown;
+        };
+        if (!Array.isArray(rest)) throw new Fault("flaky", "the answer is no list of logs");
+        try {
+          const all = [...taken, ...rest.map(keep)];
+          return { logs: all.filter((log) => log !== null), length: all.length };
+        } catch (error) {
+          throw overflow === null ? error : new TooMuchError(overflow);
+        } finally {
+          bytes = 0;
+        }
+      },
+      recover(fault) {
+        bytes = 0;
+        if (overflow !== null) throw new TooMuchError(overflow);
+        const refusal = readRefusal(fault);
+        // Of a size that has been answered before, an error in unknown words may well pass.
+        if (!refusal || (refusal.of === "unknown" && isKnown && unknownFaults++ === 0)) return undefined;
+        return { ...refusal, fault };
+      },
+    });
+  }
+
+  async #afterRefusal(query: Query, refusal: Refusal & { fault: Fault }, splits: number): Promise<RawLog[][]> {
+    const { blocks, values } = this.#limits;
+    const { answered } = this.notes;
+    const [size, width] = [blocksIn(query), widthOf(query)];
+    if (refusal.of === "history") throw new Fault("pruned", refusal.fault.message);
+    if (refusal.of === "no-address") {
+      if (this.notes.needsAddress || query.lists[0]) throw refusal.fault;
+      this.notes.needsAddress = true;
+      throw new AddressNeededError();
+    }
+
+    if (refusal.of === "values" && width > 1) {
+      values.refused(width, statedCap(refusal, width));
+    } else if (refusal.of === "blocks" && size > 1 && (size > answered.blocks || statedCap(refusal, size))) {
+      // Other parts of the range were refused at the same time, and must not each halve the cap again.
+      blocks.refused(size, statedCap(refusal, size) ?? answered.blocks);
+    } else if (refusal.of === "size" && size > 1) {
+      const { suggestedTo: to } = refusal;
+      const half = to !== null && to >= query.from && to < query.to ? to - query.from + 1 : Math.ceil(size / 2);
+      if (splits < 2) blocks.shrink(half);
+      const step = Math.max(half, Math.ceil(size / CALLS_PER_RANGE));
+      return this.#fetchCut(query, range(query.from + step, query.to + 1, step), splits + 1);
+    } else if (width > Math.max(1, answered.values) && size <= Math.max(1, answered.blocks) && refusal.of !== "size") {
+      values.shrink(Math.max(answered.values, width / 2));
+    } else if (size > 1) {
+      blocks.shrink(size > answered.blocks ? Math.max(answered.blocks, size / 2) : size / 2);
+    } else if (refusal.of === "size" || answered.blocks > 0) {
+      return [await this.fromReceipts(query.from, queryTest(query))];
+    } else {
+      // It has answered no query at all, so its refusals say nothing about its caps.
+      blocks.reset();
+      values.reset();
+      throw refusal.fault;
+    }
+    return this.fetch(query);
+  }
+
+  /**
+   * A node that cuts lists short does so at some length, so one that is clearly shorter than its longest is whole.
+   * Any other is put to the test.
+   */
+  async #confirmed(query: Query, { logs, length }: List, splits: number): Promise<RawLog[][]> {
+    const { notes } = this;
+    const size = blocksIn(query);
+    const first = logs.reduce((least, { block }) => Math.min(least, block), query.to);
+    const last = logs.reduce((most, { block }) => Math.max(most, block), first);
+    const isLong = length >= (first < last ? 0.8 : 1) * notes.longest;
+    const isSuspect = length >= MIN_CUT && (isLong || isRound(length) || length >= notes.cutAt);
+    notes.longest = Math.max(notes.longest, length);
+    this.#learnFromAnswer(query, length);
+    if (!isSuspect) return [this.#admit(logs)];
+
+    if (size === 1) return [await this.#wholeBlock(query, logs, length)];
+    // Asked again, a list that is all of one block would be cut at the same place.
+    if (first === last) return this.#fetchCut(query, [first, first + 1], splits + 1);
+    this.#admit(logs);
+    if (length !== notes.cutAt && !(await this.#lacksAnEnd(query, logs, first, last))) return [logs];
+
+    this.bytes -= logs.reduce((sum, log) => sum + BYTES_PER_LOG + log.data.length, 0);
+    notes.cutAt = length;
+    const covered = last - first + 1;
+    if (splits < 2) this.#limits.blocks.shrink(0.7 * covered);
+    return this.#fetchCut(query, [query.from + Math.ceil(size / 2)], splits + 1);
+  }
+
+  /** A node may keep either end of a list, so both ends of the range are asked for again. */
+  async #lacksAnEnd(query: Query, logs: readonly RawLog[], first: number, last: number): Promise<boolean> {
+    const lacks = async (block: number, end: Query) => {
+      const again = await this.peek(end);
+      const known = new Set(logs.filter((log) => log.block === block).map(identify));
+      const atBlock = logs.filter((log) => log.block === block).length;
+      return (
+        !again || again.some((log) => !known.has(identify(log))) || (known.size < atBlock && again.length > atBlock)
+      );
+    };
+    const ends = [lacks(first, { ...query, to: first }), lacks(last, { ...query, from: last })];
+    return (await Promise.all(ends)).includes(true);
+  }
+
+  /** The logs that the node has listed for one block, or those of its receipts if these have more. */
+  async #wholeBlock(query: Query, logs: RawLog[], length: number): Promise<RawLog[]> {
+    const isWanted = queryTest(query);
+    const listed = new Set(logs.length < length || length < 1_000 ? logs.map(identify) : []).size || logs.length;
+    let count = 0;
+    this.#admit(logs);
+    try {
+      // They are only counted at first, since a huge block does not fit into memory twice.
+      await fetchReceiptLogs(this.node, query.from, (log) => isWanted(log) && ++count < 0);
+    } catch (error) {
+      if (!(error instanceof RpcError) || length === this.notes.cutAt) throw error;
+    }
+    if (count <= listed) return logs;
+
+    this.notes.cutAt = length;
+    this.bytes -= logs.splice(0).reduce((sum, log) => sum + BYTES_PER_LOG + log.data.length, 0);
+    return this.fromReceipts(query.from, isWanted);
+  }
+
+  #learnFromAnswer(query: Query, length: number): void {
+    const { blocks, values } = this.#limits;
+    const { answered, longest, cutAt } = this.notes;
+    const size = blocksIn(query);
+    // A range that was narrowed for its dense logs widens quickly where they thin out.
+    const isSparse = 3 * length <= longest && 2 * size <= answered.blocks;
+    if (size >= blocks.value && length < 0.7 * cutAt) blocks.grow(isSparse ? 2 : CAUTIOUS_GROWTH);
+    if (widthOf(query) >= values.value) values.grow(1.01);
+    answered.blocks = Math.max(answered.blocks, size);
+    answered.values = Math.max(answered.values, widthOf(query));
+  }
+}

@@ -1,0 +1,37 @@
+import type { Address } from "viem";
+import { type Range, union } from "../../../core/ranges.ts";
+import type { StreamStep } from "../../../sync/stream/definition.ts";
+import type { StreamState } from "../../../sync/stream/stream-state.ts";
+import type { RawLog } from "./model.ts";
+
+/** How to read blocks, where the usual way is not to be trusted. */
+export interface ReadVia {
+  /** The name of the one endpoint to ask. */
+  endpoint?: string;
+  /** Take the logs from the blocks' receipts, and not from `eth_getLogs`. */
+  receipts?: boolean;
+}
+
+export interface Repair extends ReadVia {
+  range: Range;
+}
+
+export interface EventsState extends StreamState {
+  /** The first block of each contract that has no `startBlock`. */
+  deployments: Record<Address, number>;
+  /** The node's newest block. With `finality` or an `endBlock`, `head` is an earlier one. */
+  chainHead: number | null;
+  /** Blocks that the usual way of reading got wrong, newest repair first. They stay, so that no reread undoes one. */
+  repairs: Repair[];
+}
+
+export type EventsStep = StreamStep<RawLog, EventsState>;
+
+export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = { deployments: {}, chainHead: null, repairs: [] };
+
+const MAX_REPAIRS = 200;
+
+/** The changes to the state that have the engine read a range again in this way, store it, and rebuild the tables. */
+export function withRepair(state: EventsState, repair: Repair): Pick<EventsState, "rereads" | "repairs"> {
+  return { rereads: union(state.rereads, [repair.range]), repairs: [repair, ...state.repairs].slice(0, MAX_REPAIRS) };
+}
