@@ -12,6 +12,7 @@ import type { List } from "../sync/stream/list.ts";
 import { guardAnonymous } from "./anonymous/guard.ts";
 import { answerError } from "./answer-error.ts";
 import { bearsToken, READ_TOKENS, requireToken } from "./auth.ts";
+import { answerBigintsAsText } from "./bigints.ts";
 import type { Api, ApiEnv } from "./context.ts";
 import { ApiError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS, SIMULATED_HEADER, stateFreshness } from "./freshness.ts";
@@ -32,6 +33,7 @@ import { statusRoutes } from "./routes/status.ts";
 import { storedRoutes } from "./routes/stored.ts";
 import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
 import { verifyRoutes } from "./routes/verify.ts";
+import { tableRoutes } from "./tables/routes.ts";
 
 const EXPOSED_HEADERS = [
   ...Object.values(FRESHNESS_HEADERS),
@@ -67,6 +69,7 @@ function useMiddleware(api: Api, config: ApiConfig): void {
     // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
     c.header("Cache-Control", "no-store");
     c.header("X-Content-Type-Options", "nosniff");
+    answerBigintsAsText(c);
     // Hono hands `onError` only what is an Error. Anything else would reach the runtime's own error page.
     await next().catch((thrown: unknown) => {
       c.res = answerError(thrown, c);
@@ -118,6 +121,7 @@ export function createApi(config: ApiConfig, steps: readonly string[] = []): Api
   seriesRoutes(api, grids);
   snapshotRoutes(api, grids);
   catalogueRoutes(api, config);
+  tableRoutes(api, config.sources);
   coverageRoutes(api);
   statusRoutes(api);
   streamRoutes(api);

@@ -39,7 +39,7 @@ const headers = Object.fromEntries(
 /** A cached answer states a freshness that is this much out of date at most. */
 const MAX_AGE_SECONDS = 30;
 
-const allowCaching: MiddlewareHandler = async (c, next) => {
+export const allowCaching: MiddlewareHandler = async (c, next) => {
   c.header("Cache-Control", `public, max-age=${MAX_AGE_SECONDS}`);
   await next();
   if (!c.res.ok) c.header("Cache-Control", "no-store");

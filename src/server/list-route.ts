@@ -9,7 +9,8 @@ import { NEVER } from "../core/time.ts";
 import type { Source } from "../runtime/source.ts";
 import type { SourceView } from "../runtime/source-view.ts";
 import { readAll } from "../store/database.ts";
-import { chooseIndex, type PageRequest, pageQueries, type Value } from "../store/page.ts";
+import { chooseIndex, MAX_SCANNED, type PageRequest, pageQueries, type Value } from "../store/page.ts";
+import { mergePage } from "../store/page-merge.ts";
 import { progress } from "../store/schema.ts";
 import { primaryKeyFields, type Row } from "../store/table.ts";
 import type { List } from "../sync/stream/list.ts";
@@ -20,9 +21,6 @@ import { badParameter } from "./errors.ts";
 import { cursorValue, fieldName, pageQuery, pageSchema, readCursor, writeCursor } from "./paging.ts";
 import { refuseIfPartial } from "./reads.ts";
 import { errors } from "./schemas.ts";
-
-/** Two filters that rarely hold together must not let one request read a whole table. */
-const MAX_SCANNED = 2_000;
 
 /** A list's parameters, from the path and the query, as its schemas have parsed them. */
 type Parameters = z.output<typeof pageQuery> & { order?: List["order"] } & Record<string, unknown>;
@@ -96,8 +94,7 @@ export async function readList(c: ApiContext, list: List, source: Source, parame
   if (positions) c.var.reads.setMark(view, markOfPositions(view, list, parameters, positions));
 
   const { found, lastScanned, related } = result;
-  const rows = found.slice(0, request.limit);
-  const last = found.length > request.limit ? rows.at(-1) : lastScanned;
+  const { rows, last } = mergePage([{ rows: found, lastScanned }], request.limit);
   const items = list.present?.(rows, { view, related, parameters }) ?? rows;
   return { items, next: last ? cursorAfter(list, last) : null };
 }

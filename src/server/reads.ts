@@ -11,6 +11,7 @@ import { observations } from "../store/grid.ts";
 import { unpackState } from "../store/large-state.ts";
 import { progress } from "../store/schema.ts";
 import type { Cells, Query } from "../store/store.ts";
+import { asPart, type Table } from "../store/table.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
 import { ApiError } from "./errors.ts";
 
@@ -18,11 +19,15 @@ import { ApiError } from "./errors.ts";
 function possibleTableNames({ sql }: Query): string[] {
   const text = sql.toLowerCase();
   const afterFrom = text.slice(Math.max(0, text.search(/\bfrom\b/)));
-  return afterFrom.replace(/"\."[^"]+"/g, '"').match(/\w+/g) ?? [];
+  // A quoted name can have a hyphen.
+  const words = afterFrom.replace(/"\."[^"]+"/g, '"').match(/[\w-]+/g) ?? [];
+  return words.flatMap((word) => [word, ...word.split("-")]);
 }
 
+const tableNames = (table: Table): string[] => [getTableName(table), asPart(table)?.view ?? []].flat();
+
 function readableNames({ tables, kind }: Source): string[] {
-  const names = [...tables.map(getTableName), ...(kind === "grid" ? [getViewName(observations)] : [])];
+  const names = [...tables.flatMap(tableNames), ...(kind === "grid" ? [getViewName(observations)] : [])];
   return names.map((name) => name.toLowerCase());
 }
 
@@ -70,16 +75,16 @@ export class Reads {
     return this.#note(await this.#runtime.view(source));
   }
 
-  /** Runs one query or batch on the same snapshot as the source's progress, so that the mark is that of its rows. */
-  async snapshot<Result>(source: Source, read: (db: Database) => PromiseLike<Result>) {
+  /** Runs one query or batch on the same snapshot as the sources' progress, so that the mark is that of its rows. */
+  async snapshot<Result>(source: Source | readonly Source[], read: (db: Database) => PromiseLike<Result>) {
     let views: SourceView[] = [];
     const db = this.#open(async (queries) => {
-      const snapshot = await this.#readWithProgress([source], queries);
+      const snapshot = await this.#readWithProgress([source].flat(), queries);
       views = snapshot.views;
       return snapshot.results;
     });
     const result = await read(db);
-    return { result, view: views[0] as SourceView };
+    return { result, views, view: views[0] as SourceView };
   }
 
   /** A handle that finds the sources of each query by the tables that it names. With none, all public sources count. */
@@ -91,7 +96,7 @@ export class Reads {
       const counted = owners.length > 0 ? owners : sources.filter((source) => !source.private);
       const { views, results } = await this.#readWithProgress(counted, queries);
       for (const view of views) {
-        if (view.source.derivedTables?.some((table) => named.has(getTableName(table)))) refuseIfPartial(view);
+        if (view.source.derivedTables?.flatMap(tableNames).some((name) => named.has(name))) refuseIfPartial(view);
       }
       return results;
     };

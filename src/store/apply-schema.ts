@@ -8,8 +8,9 @@ import { loadAllProgress, type Progress } from "./progress.ts";
 import { CORE_TABLES, declarations, progress, schemaVersion } from "./schema.ts";
 import { describeTable } from "./shape.ts";
 import type { Store, StoredTable } from "./store.ts";
-import { ownershipOf, primaryKeyFields, type Row, type Table, tableNamed } from "./table.ts";
+import { asPart, ownershipOf, primaryKeyFields, type Row, type Table, tableNamed } from "./table.ts";
 import { tableChanges } from "./table-changes.ts";
+import { createViews, viewNames } from "./views.ts";
 import { insert, remove, unstage, update, upsert, type Write } from "./write.ts";
 
 interface Found {
@@ -25,7 +26,11 @@ const declaredTables = (sources: readonly TableOwner[]): Table[] =>
 async function look(store: Store, sources: readonly TableOwner[]): Promise<Found> {
   const db = openDatabase(store);
   const [rows, known] = await Promise.all([loadAllProgress(db), db.select().from(declarations)]);
-  const names = uniq([...declaredTables(sources).map(getTableName), ...known.map(({ name }) => name)]);
+  const names = uniq([
+    ...declaredTables(sources).map(getTableName),
+    ...known.map(({ name }) => name),
+    ...viewNames(sources, known),
+  ]);
   const tables = new Map((await store.storedTables(names)).map((table) => [table.name, table]));
   return { sources, progress: rows, declarations: known, tables };
 }
@@ -40,8 +45,18 @@ async function takeOver(db: Database, { id, formerId = "", tables }: TableOwner,
         `of ${formerId}, or \`tidemark drop ${formerId}\` to keep that of ${id}.`,
     );
   }
-  const own = found.declarations.filter(({ source }) => source === formerId).map((row) => ({ ...row, source: id }));
+  // The part of a view is named after its source.
+  const moved = tables.flatMap((table) => {
+    const from = asPart(table)?.underId(formerId);
+    return from && found.tables.has(getTableName(from)) ? [{ type: "take-over" as const, table, from }] : [];
+  });
+  const newNames = new Map<string, string>(moved.map(({ from, table }) => [getTableName(from), getTableName(table)]));
+  const own = found.declarations
+    .filter(({ source }) => source === formerId)
+    .map((row) => ({ ...row, source: id, name: newNames.get(row.name) ?? row.name }));
   const writes = [
+    ...moved,
+    ...unstage(moved.map(({ from }) => from)),
     remove(progress, eq(progress.source, id)),
     update(progress, "number", [{ number: former.number, source: id, revision: crypto.randomUUID() }]),
     remove(declarations, eq(declarations.source, formerId)),
@@ -151,9 +166,14 @@ export async function applySchema(
   }
 
   const tables = declaredTables(sources);
+  const unused = dropUnused(found);
+  const isDropped = (name: string) => unused.some(({ table }) => getTableName(table) === name);
+  const oldViews = viewNames(sources, found.declarations).filter((name) => !found.tables.has(name));
   const writes = [
-    ...dropUnused(found),
+    ...oldViews.map((name) => ({ type: "drop-view" as const, table: tableNamed(name) })),
+    ...unused,
     ...tables.flatMap((table) => fitTable(table, found)),
+    ...createViews(sources, (name) => found.tables.has(name) && !isDropped(name)),
     ...tables.map((table) => ({ type: "attach" as const, table })),
     ...record(found),
     remove(schemaVersion),

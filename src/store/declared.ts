@@ -5,6 +5,7 @@ import { digest } from "../core/digest.ts";
 import { CORE_TABLES } from "./schema.ts";
 import { describeTable } from "./shape.ts";
 import { isEngineTable, ownershipOf, RESERVED_NAME, type Table } from "./table.ts";
+import { viewProblems } from "./views.ts";
 
 /** What the store needs to know of a source. */
 export interface TableOwner {
@@ -52,6 +53,9 @@ export function* declarationProblems(sources: readonly TableOwner[]): Generator<
       }
     }
   }
+  yield* viewProblems(
+    sources.filter(({ tables }) => Array.isArray(tables) && tables.every((one) => is(one, SQLiteTable))),
+  );
 }
 
 /** Changes whenever the database has to be looked at again. Computed once for each config. */

@@ -1,17 +1,30 @@
 // Keyset paging through a table's indexes, in standard SQL. A cursor holds the sort values of the last row sent, so a
 // page costs the same however deep it lies.
-import { aliasedTableColumn, and, asc, desc, eq, inArray, isNull, type SQL, sql } from "drizzle-orm";
+import { aliasedTableColumn, and, asc, desc, eq, inArray, isNotNull, isNull, type SQL, sql } from "drizzle-orm";
 import { type SQLiteColumn as Column, getTableConfig } from "drizzle-orm/sqlite-core";
 import { dropRightWhile, memoize, sortBy } from "es-toolkit";
-import type { Database } from "./database.ts";
+import { type Database, inList } from "./database.ts";
+import { compareValues, type SortValue } from "./page-merge.ts";
 import type { Table } from "./table.ts";
 
 export type Value = string | number | boolean;
 
+export interface Comparison {
+  column: Column;
+  operator: ">" | ">=" | "<" | "<=";
+  value: string | number;
+}
+
+/** Two filters that rarely hold together must not let one request read a whole table. */
+export const MAX_SCANNED = 2_000;
+
+/** A longer list is sent as one parameter, since a query may have only 100. */
+const MAX_LISTED_VALUES = 16;
+
 /** One page of a table. */
 export interface PageRequest {
   table: Table;
-  /** The columns that order the rows. The last is the primary key. */
+  /** The columns that order the rows. No two rows have the same values in them all. */
   sort: readonly Column[];
   order: "asc" | "desc";
   /** The values that each filtered column may have, or null for NULL. The first filter chooses the index. */
@@ -23,8 +36,14 @@ export interface PageRequest {
   allValues?: ReadonlyMap<Column, readonly Value[] | "distinct">;
   /** Bounds on the first sort column, both included. */
   range?: readonly [min: number, max: number];
+  /** Further bounds. Only those on the first sort column narrow the search. */
+  comparisons?: readonly Comparison[];
+  /** The filtered columns to seek by. By default `chooseIndex` finds them. */
+  index?: readonly Column[];
   /** The sort values of the last row of the page before. */
-  after?: readonly (string | number)[];
+  after?: readonly SortValue[];
+  /** A row with just those values belongs to the page, as the page before ended with a row of another table. */
+  includeAfter?: boolean;
   /** Added to `range` and `after`, where the first sort column counts from a base that is stored in the database. */
   base?: SQL;
   limit: number;
@@ -32,7 +51,7 @@ export interface PageRequest {
   maxScanned: number;
 }
 
-const tableIndexes = memoize((table: Table): Column[][] =>
+export const tableIndexes = memoize((table: Table): Column[][] =>
   getTableConfig(table).indexes.map(({ config }) => config.columns as Column[]),
 );
 
@@ -46,6 +65,7 @@ function distinctValues(table: Table, column: Column): SQL {
 
 function matches(column: Column, values: readonly Value[] | null): SQL {
   if (values === null) return isNull(column);
+  if (values.length > MAX_LISTED_VALUES) return inList(column, values as (string | number)[]);
   return values.length === 1 ? eq(column, values[0]) : inArray(column, [...values]);
 }
 
@@ -74,27 +94,50 @@ export function chooseIndex(request: PageRequest): Column[] | undefined {
   return sortBy(usable, [uncovered, (columns) => columns.length])[0];
 }
 
-/** A database seeks by only one bound on each side, so the cursor replaces the bound that it has passed. */
-function bounds({ sort, order, range, after, base }: PageRequest): (SQL | undefined)[] {
-  const stored = (value: string | number) => (base ? sql`${base} + ${value}` : sql`${value}`);
-  const [start, end] = (order === "asc" ? range : range?.toReversed()) ?? [];
-  const [beyond, before] = (order === "asc" ? [">", "<"] : ["<", ">"]).map((operator) => sql.raw(operator));
-  const last = end === undefined ? undefined : sql`${sort[0]} ${before}= ${stored(end)}`;
-  const first = start === undefined ? undefined : sql`${sort[0]} ${beyond}= ${stored(start)}`;
+const compare = (left: unknown, operator: string, right: unknown): SQL => sql`${left} ${sql.raw(operator)} ${right}`;
 
-  const [leading, ...rest] = after ?? [];
-  if (leading === undefined) return [first, last];
-  const isBeforeStart = start !== undefined && (order === "asc" ? Number(leading) < start : Number(leading) > start);
-  return [isBeforeStart ? first : sql`${[...sort]} ${beyond} ${[stored(leading), ...rest]}`, last];
+const beyond = ({ order }: PageRequest, orEqual = false): string =>
+  (order === "asc" ? ">" : "<") + (orEqual ? "=" : "");
+
+/** Positive if `a` comes after `b` in the page. */
+const distance = ({ order }: PageRequest, a: SortValue, b: SortValue): number =>
+  order === "asc" ? compareValues(a, b) : compareValues(b, a);
+
+/**
+ * The bounds on the first sort column, and the cursor. A database seeks by only one bound on each side, so the cursor
+ * replaces a bound that it has passed, and is replaced by one that it has not.
+ */
+function startAndEnd(request: PageRequest) {
+  const { sort, range, comparisons = [], after } = request;
+  const all = [
+    ...(range?.map((value, end) => ({ operator: end ? "<=" : ">=", value })) ?? []),
+    ...comparisons.filter(({ column }) => column === sort[0]),
+  ];
+  const leading = after?.[0] ?? null;
+  const starts = all.filter(({ operator }) => operator.startsWith(beyond(request)));
+  const isPassed = starts.every(({ operator, value }) => {
+    const past = distance(request, leading, value);
+    return past > 0 || (past === 0 && operator.endsWith("="));
+  });
+  if (!after || !isPassed || (leading === null && all.length > 0)) return { limits: all };
+  return { after, limits: all.filter((bound) => !starts.includes(bound)) };
+}
+
+function bounds(request: PageRequest, afterCursor: SQL | undefined): (SQL | undefined)[] {
+  const { sort, base, includeAfter } = request;
+  const { after, limits } = startAndEnd(request);
+  const stored = (value: SortValue = null) => (base ? sql`${base} + ${value}` : sql`${value}`);
+  const cursor = after && compare([...sort], beyond(request, includeAfter), [stored(after[0]), ...after.slice(1)]);
+  return [afterCursor ?? cursor, ...limits.map(({ operator, value }) => compare(sort[0], operator, stored(value)))];
 }
 
 /**
  * The queries of a page, to be run on one snapshot. `rows` gives up to `limit + 1`. If the index does not cover every
  * filter, `lastScanned` gives the row at which the search stopped, or none if it reached the end.
  */
-export function pageQueries(db: Database, request: PageRequest) {
+export function pageQueries(db: Database, request: PageRequest, afterCursor?: SQL) {
   const { table, sort, filters, limit, maxScanned } = request;
-  const index = chooseIndex(request);
+  const index = request.index ?? chooseIndex(request);
   if (!index) throw new Error(`No index serves a filter on ${filters.keys().next().value?.name}.`);
 
   const direction = request.order === "asc" ? asc : desc;
@@ -106,21 +149,58 @@ export function pageQueries(db: Database, request: PageRequest) {
     db
       .select()
       .from(table)
-      .where(and(...seeks, ...bounds(request)))
+      .where(and(...seeks, ...bounds(request, afterCursor)))
       .orderBy(...sort.map(direction));
   const others = [...filters].filter(([column]) => !index.includes(column));
-  if (others.length === 0) return { rows: inOrder().limit(limit + 1) };
+  const otherBounds = request.comparisons?.filter(({ column }) => column !== sort[0]) ?? [];
+  if (others.length + otherBounds.length === 0) return { rows: inOrder().limit(limit + 1) };
 
   // The other filters stand outside the subquery, where its limit keeps the database from using their indexes instead.
   const scanned = (column: Column) => aliasedTableColumn(column, "scanned");
   const rows = db
     .select()
     .from(inOrder().limit(maxScanned).as("scanned"))
-    .where(and(...others.map(([column, values]) => matches(scanned(column), values))))
+    .where(
+      and(
+        ...others.map(([column, values]) => matches(scanned(column), values)),
+        ...otherBounds.map(({ column, operator, value }) => compare(scanned(column), operator, value)),
+      ),
+    )
     .orderBy(...sort.map(scanned).map(direction))
     .limit(limit + 1);
   const lastScanned = inOrder()
     .limit(1)
     .offset(maxScanned - 1);
   return { rows, lastScanned };
+}
+
+/**
+ * As `pageQueries`, for any sort columns. Where one can be null, or the first has a list of values, no one seek finds
+ * what follows the cursor. There is then one for each column in which a row can first differ, for `mergePage` to join.
+ */
+export function pageSearches(db: Database, request: PageRequest) {
+  const { sort, filters, comparisons = [] } = request;
+  const { after } = startAndEnd(request);
+  const [first] = sort as [Column];
+  const listed = filters.get(first) as readonly SortValue[] | undefined;
+  const isBounded = (column: Column) => column === first && comparisons.some((bound) => bound.column === first);
+  // Null comes before every value.
+  const endsWithNulls = (column: Column) => request.order === "desc" && !column.notNull && !isBounded(column);
+  if (!after || !(listed || after.includes(null) || sort.some(endsWithNulls))) return [pageQueries(db, request)];
+
+  return sort.flatMap((column, place) => {
+    const value = after[place] ?? null;
+    const orEqual = place === sort.length - 1 && request.includeAfter;
+    const ends = [
+      value === null ? request.order === "asc" && isNotNull(column) : compare(column, beyond(request, orEqual), value),
+      (value === null ? orEqual : endsWithNulls(column)) && isNull(column),
+    ];
+    const same = after.slice(0, place).map((one, at) => matches(sort[at] as Column, one === null ? null : [one]));
+    const possible = listed?.filter((one) => {
+      const past = distance(request, one, after[0] ?? null);
+      return past === 0 ? place > 0 || orEqual : place === 0 && past > 0;
+    });
+    const narrowed = possible ? { ...request, filters: new Map(filters).set(first, possible as Value[]) } : request;
+    return ends.flatMap((end) => (end ? pageQueries(db, narrowed, and(...same, end)) : []));
+  });
 }

@@ -132,6 +132,11 @@ export class CachedTable<T extends Table = Table> {
     return [...this.#changes.values()].map(({ row }) => pick(row, this.keyFields));
   }
 
+  /** @internal The last change to each row. That of a deleted row has at least the key's fields. */
+  get changes(): ReadonlyMap<unknown, { type: "put" | "update" | "delete"; row: Row }> {
+    return this.#changes;
+  }
+
   /** @internal */
   writes(): RowWrite[] {
     const table: Table = this.table;
@@ -211,6 +216,11 @@ export class RowCache {
   /** @internal */
   writes(): RowWrite[] {
     return [...this.#tables.values()].flatMap((cached) => cached.writes());
+  }
+
+  /** @internal */
+  changedTables(): CachedTable[] {
+    return [...this.#tables.values()].filter(({ changes }) => changes.size > 0);
   }
 
   /** @internal Read from the database, which holds the old rows until the commit. */

@@ -3,7 +3,7 @@ import { getTableConfig, type SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { memoize, sortBy } from "es-toolkit";
 import { bytesToHex } from "viem";
 import { BaseDialect } from "./dialect.ts";
-import { primaryKeyFields, type Table } from "./table.ts";
+import { asPart, primaryKeyFields, type Table } from "./table.ts";
 
 export interface ColumnShape {
   name: string;
@@ -31,6 +31,8 @@ export interface TableShape {
   primaryKey: string[];
   indexes: IndexShape[];
   checks: string[];
+  /** The view that the table is a part of, if any. */
+  view?: string;
 }
 
 const dialect = new BaseDialect();
@@ -67,6 +69,7 @@ function describeIndex(name: string, unique: boolean, on: (SQLiteColumn | SQL)[]
 export const describeTable: (table: Table) => TableShape = memoize((table: Table) => {
   const { name, columns, indexes, uniqueConstraints, checks } = getTableConfig(table);
   const byField = getTableColumns(table);
+  const view = asPart(table)?.view;
   const allIndexes = [
     ...indexes.map(({ config }) => describeIndex(config.name, config.unique, config.columns, config.where)),
     ...uniqueConstraints.map((unique) => describeIndex(unique.getName() ?? name, true, unique.columns)),
@@ -80,6 +83,7 @@ export const describeTable: (table: Table) => TableShape = memoize((table: Table
     primaryKey: primaryKeyFields(table).map((field) => `${byField[field]?.name}`),
     indexes: sortBy(allIndexes, ["name"]),
     checks: checks.map(({ value }) => print(value)),
+    ...(view && { view }),
   };
 });
 

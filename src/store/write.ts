@@ -11,11 +11,21 @@ export type RowWrite = { table: Table; staged?: boolean } & (
   | { type: "remove"; where?: SQL; limit?: number }
 );
 
+export interface SourcePart {
+  source: string;
+  table: Table;
+}
+
 /** A change to a table itself. Sources only stage and swap; the rest is for `applySchema`. */
 export type TableWrite = { table: Table } & (
   | { type: "stage" | "unstage" | "swap" | "create" }
   /** Makes the views and triggers that the store keeps on this table, if any. */
   | { type: "attach" }
+  /** The view has the rows of all the parts, and the column `source` unless they have one. */
+  | { type: "create-view"; parts: readonly SourcePart[] }
+  | { type: "drop-view" }
+  /** Gives this table's name to another, which replaces it. */
+  | { type: "take-over"; from: Table }
   /** Fails if the table has a row. */
   | { type: "drop-empty" }
   | { type: "add-column"; column: ColumnShape }

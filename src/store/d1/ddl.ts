@@ -1,8 +1,9 @@
 import { getTableName } from "drizzle-orm";
+import { chunk } from "es-toolkit";
 import { points } from "../grid.ts";
 import { type ColumnShape, describeTable, type IndexShape, type TableShape } from "../shape.ts";
 import { RESERVED_PREFIX, stagedName } from "../table.ts";
-import type { TableWrite } from "../write.ts";
+import type { SourcePart, TableWrite } from "../write.ts";
 import { quote } from "./dialect.ts";
 import { DROP_GRID_VIEW, GRID_VIEW_AND_TRIGGERS } from "./grid.ts";
 
@@ -41,6 +42,22 @@ const replaceTable = (name: string, successor: string): string[] => [
   "PRAGMA legacy_alter_table = OFF",
 ];
 
+/** D1 refuses a compound SELECT of more terms. */
+const MAX_UNION_TERMS = 5;
+
+function unionAll(selects: string[]): string {
+  if (selects.length <= MAX_UNION_TERMS) return selects.join(" UNION ALL ");
+  return unionAll(chunk(selects, MAX_UNION_TERMS).map((some) => `SELECT * FROM (${unionAll(some)})`));
+}
+
+function selectPart({ source, table }: SourcePart): string {
+  const { name, columns } = describeTable(table);
+  const selected = columns.map((column) => quote(column.name));
+  if (!selected.some((column) => /^"source"$/i.test(column)))
+    selected.push(`'${source.replaceAll("'", "''")}' AS source`);
+  return `SELECT ${selected.join(", ")} FROM ${quote(name)}`;
+}
+
 export function compileTableWrite(write: TableWrite): string[] {
   const name = getTableName(write.table);
   switch (write.type) {
@@ -48,6 +65,12 @@ export function compileTableWrite(write: TableWrite): string[] {
       return createTable(describeTable(write.table));
     case "attach":
       return name === getTableName(points) ? GRID_VIEW_AND_TRIGGERS : [];
+    case "create-view":
+      return [`CREATE VIEW ${quote(name)} AS ${unionAll(write.parts.map(selectPart))}`];
+    case "drop-view":
+      return [`DROP VIEW IF EXISTS ${quote(name)}`];
+    case "take-over":
+      return replaceTable(name, getTableName(write.from));
     case "drop-empty":
       return [
         // `abs` overflows, which fails the batch, if a row has come since the table was found empty.

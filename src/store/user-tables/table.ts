@@ -72,15 +72,17 @@ function buildColumn({ type, sqlName, notNull, default: fallback }: ColumnDefini
   return builder;
 }
 
+/** Each index ends with the key, so that it gives the rows of a page in one order. The key's own needs no twin. */
+export function storedIndexes({ key, indexes }: TableDefinition): string[][] {
+  return uniqBy([key, ...indexes.map((fields) => uniq([...fields, ...key]))], String).slice(1);
+}
+
 function build(create: typeof engineTable, name: string, definition: TableDefinition): Table {
-  const { key } = definition;
-  // Each index ends with the key, so that it gives the rows of a page in one order. The key's own needs no twin.
-  const indexes = uniqBy([key, ...definition.indexes.map((fields) => uniq([...fields, ...key]))], String).slice(1);
   const built: Table = create(name, mapValues(definition.columns, buildColumn), (columns) => {
     const on = (fields: string[]) => fields.map((field) => columns[field]) as unknown as [sqlite.SQLiteColumn];
     return [
-      sqlite.primaryKey({ columns: on(key) }),
-      ...indexes.map((fields) => sqlite.index([name, ...fields].join("_")).on(...on(fields))),
+      sqlite.primaryKey({ columns: on(definition.key) }),
+      ...storedIndexes(definition).map((fields) => sqlite.index([name, ...fields].join("_")).on(...on(fields))),
     ];
   });
   definitions.set(built, definition);

@@ -132,6 +132,7 @@ class Rebuilder<Event, State extends StreamState> {
     const changes: Partial<StreamState> = {
       rebuild: null,
       tables: "current",
+      outdatedAt: undefined,
       tablesVersion: this.#version,
       epoch: crypto.randomUUID(),
       audits: auditsAfterRebuild(definition, state, step.wanted),

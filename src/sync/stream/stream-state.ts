@@ -77,9 +77,13 @@ export interface StreamState extends Checkpoint {
   tablesVersion: TablesVersion | null;
   /** `outdated` tables lack some change to the log, but may be served. `partial` ones are half made, and may not. */
   tables: "current" | "outdated" | "partial";
+  /** While the tables are outdated: the cursor when they last were current. It may have moved on since. */
+  outdatedAt?: number;
   rebuild: Rebuild | null;
   /** Changes whenever projected rows do for any reason but a new event. */
   epoch: string;
+  /** The number of the newest entry that `recordChange` has written, if it numbers them. */
+  lastChange?: number;
 
   /** Done in order, beside the reading. */
   audits: AuditJob[];
@@ -126,8 +130,8 @@ export function emptyState(start: number): StreamState {
 }
 
 /** The tables no longer agree with the log. They stay as they are until a rebuild replaces them. */
-export function outdated({ tables }: StreamState): Pick<StreamState, "tables" | "rebuild"> {
-  return { tables: tables === "partial" ? tables : "outdated", rebuild: newRebuild() };
+export function outdated({ tables, cursor }: StreamState): Pick<StreamState, "tables" | "outdatedAt" | "rebuild"> {
+  return { rebuild: newRebuild(), ...(tables === "current" ? { tables: "outdated", outdatedAt: cursor } : { tables }) };
 }
 
 /** Whether anything has been read or given up on. Until then the cursor only stands for the start. */
