@@ -9,7 +9,7 @@ import type { Database } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import type { Table } from "../../store/table.ts";
-import type { RowWrite, Write } from "../../store/write.ts";
+import type { Write } from "../../store/write.ts";
 import type { Wanted } from "./coverage.ts";
 import type { EventLog, LogDefinition } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
@@ -49,7 +49,7 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
   /** What `/v1/stream` sends of each event. By default its row, under the topic `events`. */
   feed?: FeedDefinition<Event>;
 
-  /** Pure: further writes for a commit that changes the live tables, such as an entry in a log of changes. */
+  /** Further writes for a commit that changes the live tables, such as an entry in a log of changes. */
   recordChange?(change: TablesChange, step: StreamStep<Event, State>): Write[];
 
   /** The fields that the driver adds to the state, as they are at first. */
@@ -72,7 +72,7 @@ export interface TablesChange {
   to: number;
   head: number | null;
   /** The changes to rows, or null if the tables are, or will be, replaced whole. */
-  writes: readonly RowWrite[] | null;
+  rows: RowCache | null;
 }
 
 export type AuditTrigger = { cause: "cycle" | "rebuild" } | { cause: "command"; range?: Range; sample?: number };

@@ -47,7 +47,7 @@ async function commitPage<Event, State extends StreamState>(
   writes.push(...(await log.append(events)), ...rowWrites);
   if (finalized !== null) writes.push(...(await undoWrites(step, rows, checkpoint.cursor, finalized)));
   if (rowWrites.length > 0) {
-    const change = { from: before.cursor, to: checkpoint.cursor, head: page.head, writes: rowWrites };
+    const change = { from: before.cursor, to: checkpoint.cursor, head: page.head, rows };
     writes.push(...(definition.recordChange?.({ cause: "page", ...change }, step) ?? []));
   }
 

@@ -140,7 +140,7 @@ class Rebuilder<Event, State extends StreamState> {
     };
     // The undo log holds rows of the old tables.
     const writes = [...swap(this.#tables), ...(definition.reorgs ? [forgetUndo(step.number)] : [])];
-    const change = { cause: "rebuild", from: state.cursor, to: state.cursor, head: state.head, writes: null } as const;
+    const change = { cause: "rebuild", from: state.cursor, to: state.cursor, head: state.head, rows: null } as const;
     writes.push(...(definition.recordChange?.(change, step) ?? []));
     await step.commit(changes, writes, definition.exported ? { ranges: between(0, NEVER) } : undefined);
     step.host.count("rebuilds", 1);

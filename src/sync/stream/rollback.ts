@@ -4,7 +4,7 @@ import { between, intersect } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import type { Row, Table } from "../../store/table.ts";
-import { insert, type RowWrite, remove, type Write } from "../../store/write.ts";
+import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
 import { checkpointBefore, outdated, type StreamState } from "./stream-state.ts";
@@ -53,11 +53,11 @@ export async function undoWrites<Event, State extends StreamState>(
 
 export const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.source, source));
 
-/** The writes that put the tables back as they were before the oldest of these commits. */
-function restoringWrites<Event, State extends StreamState>(
+/** The changes that put the tables back as they were before the oldest of these commits. */
+function restoredRows<Event, State extends StreamState>(
   { db, definition }: StreamStep<Event, State>,
   entries: readonly (typeof undoLog.$inferSelect)[],
-): RowWrite[] {
+): RowCache {
   const rows = new RowCache(db);
   for (const { images } of entries.toSorted((a, b) => b.cursor - a.cursor || a.part - b.part)) {
     const table = definition.projection?.tables.find((one) => getTableName(one) === images?.table);
@@ -66,7 +66,7 @@ function restoringWrites<Event, State extends StreamState>(
     for (const key of images.keys) cached.delete(decodeRow(table, key));
     for (const row of images.rows) cached.put(decodeRow(table, row));
   }
-  return rows.writes();
+  return rows;
 }
 
 /**
@@ -87,17 +87,17 @@ export async function rollBack<Event, State extends StreamState>(
   const canUndo = oldest !== undefined && oldest.cursor <= ancestor;
   const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
 
-  const restored = canUndo ? restoringWrites(step, entries) : null;
+  const restored = canUndo ? restoredRows(step, entries) : null;
   const tablesChange = {
     cause: "rollback",
     from: state.cursor,
     to: to.cursor,
     head: state.head,
-    writes: restored,
+    rows: restored,
   } as const;
   const writes = [
     ...(await log.replace(db, log.endKey(to), log.endKey(state), [])),
-    ...(restored ? [remove(undoLog, undone), ...restored] : [forgetUndo(number)]),
+    ...(restored ? [remove(undoLog, undone), ...restored.writes()] : [forgetUndo(number)]),
     ...(step.driver.rollBack?.(to, step) ?? []),
     ...(definition.recordChange?.(tablesChange, step) ?? []),
   ];

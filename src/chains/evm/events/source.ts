@@ -2,8 +2,9 @@ import { readUrls } from "../../../core/settings.ts";
 import { MINUTE, NEVER } from "../../../core/time.ts";
 import type { SyncStatus } from "../../../runtime/source.ts";
 import type { UserTable } from "../../../store/user-tables/table.ts";
-import { defineStream, type StreamSource } from "../../../sync/stream/define.ts";
+import type { StreamSource } from "../../../sync/stream/define.ts";
 import { segmentLog } from "../../../sync/stream/segment-log.ts";
+import { defineTableStream } from "../../../sync/tables/define.ts";
 import { callTable } from "./call-table.ts";
 import { childTable } from "./children.ts";
 import { type EventsConfig, type EvmEventsConfig, parseEventsConfig } from "./config.ts";
@@ -72,7 +73,7 @@ export function evmEvents<
 >(input: EvmEventsConfig<All, Tables>): EvmEventsSource<All, Tables> {
   const config = parseEventsConfig(input);
   const filters = planFilters(config.subscriptions);
-  const stream = defineStream<RawLog, EventsState>({
+  const stream = defineTableStream<RawLog, EventsState>({
     id: config.id,
     formerId: config.formerId,
     identity: `evm:${config.chainId}`,
