@@ -18,7 +18,7 @@ import { BEARER } from "./auth.ts";
 import type { Api, ApiContext } from "./context.ts";
 import { dataJson, dataRoute } from "./data-route.ts";
 import { badParameter } from "./errors.ts";
-import { cursorValue, fieldName, pageQuery, pageSchema, readCursor, writeCursor } from "./paging.ts";
+import { fieldName, pageQuery, pageSchema, readSortValues, writeSortValues } from "./paging.ts";
 import { refuseIfPartial } from "./reads.ts";
 import { errors } from "./schemas.ts";
 
@@ -44,8 +44,6 @@ function pageRequest(c: ApiContext, list: List, parameters: Parameters): PageReq
   const given = Object.entries(list.filters).filter(([name]) => parameters[name] !== undefined);
   const asked = askedRange(list, parameters);
   const scale = list.range?.keysPerPosition ?? 1;
-  const values = sort.map(cursorValue) as [z.ZodNumber];
-  const cursorSchema = sort.length > 1 ? z.tuple(values) : values[0].transform((value) => [value]);
   const number = keysPerSource && c.var.db.select({ number: progress.number }).from(progress);
   return {
     table,
@@ -54,7 +52,7 @@ function pageRequest(c: ApiContext, list: List, parameters: Parameters): PageReq
     filters: new Map(given.map(([name, { column }]) => [column, [parameters[name]].flat() as Value[]])),
     allValues,
     range: asked && [asked[0] * scale, (asked[1] + 1) * scale - 1],
-    after: readCursor(parameters.cursor, cursorSchema),
+    after: readSortValues(parameters.cursor, sort),
     base: number ? sql`${number.where(eq(progress.source, list.source))} * ${keysPerSource}` : undefined,
     limit: parameters.limit,
     maxScanned,
@@ -62,9 +60,11 @@ function pageRequest(c: ApiContext, list: List, parameters: Parameters): PageReq
 }
 
 function cursorAfter(list: List, row: Row): string {
-  const values = sortColumns(list).map((column) => row[fieldName(getTableColumns(list.table), column)]);
+  const values = sortColumns(list).map((column) =>
+    column.mapToDriverValue(row[fieldName(getTableColumns(list.table), column)]),
+  );
   if (list.keysPerSource) values[0] = Number(values[0]) % list.keysPerSource;
-  return writeCursor(values.length > 1 ? values : values[0]);
+  return writeSortValues(values);
 }
 
 /** The source's mark, but complete if these positions are stored, whatever is missing elsewhere. */

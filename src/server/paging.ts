@@ -1,10 +1,11 @@
 // Keyset paging: a cursor is the sort key of the last item sent, so a page costs the same however deep it lies.
-import { and, asc, desc, gt, lt, type SQL, sql } from "drizzle-orm";
+import { and, asc, desc, type SQL, sql } from "drizzle-orm";
 import type { SQLiteColumn, SQLiteSelect } from "drizzle-orm/sqlite-core";
 import { z } from "zod";
 import { wholeNumber } from "../core/settings.ts";
 import type { ApiContext } from "./context.ts";
 import { badParameter, parseInput } from "./errors.ts";
+import { uniqueOrder } from "./tables/own-routes.ts";
 
 /** The query parameters that every list takes. */
 export const pageQuery = z.object({
@@ -27,8 +28,17 @@ export function readCursor<Key extends z.ZodType>(cursor: string | undefined, ke
   }
 }
 
-/** What a cursor may hold for this column. */
-export const cursorValue = (column: SQLiteColumn) => (column.dataType === "number" ? z.number() : z.string());
+/** A cursor holds the stored value of each sort column: a list of them, or the only one by itself. */
+export function readSortValues(cursor: string | undefined, sort: readonly SQLiteColumn[]) {
+  const values: z.ZodType<string | number>[] = sort.map((column) =>
+    /^(int|real)/i.test(column.getSQLType()) ? z.number() : z.string(),
+  );
+  const [first] = values as [z.ZodType<string | number>];
+  return readCursor(cursor, sort.length > 1 ? z.tuple(values as [typeof first]) : first.transform((value) => [value]));
+}
+
+export const writeSortValues = (values: readonly unknown[]): string =>
+  writeCursor(values.length > 1 ? values : values[0]);
 
 /** The name that a column has in the rows of a selection, or of a table. */
 export function fieldName(fields: Record<string, unknown>, column: SQLiteColumn): string {
@@ -38,7 +48,10 @@ export function fieldName(fields: Record<string, unknown>, column: SQLiteColumn)
 }
 
 export interface PageOptions {
-  /** A column of text or numbers that is unique and among those selected, such as the primary key. */
+  /**
+   * A column of text or numbers that is unique and among those selected, such as the primary key. One of a table that
+   * `table` declares need not be unique: its primary key, and `source` if it is shared, must then be selected too.
+   */
   key: SQLiteColumn;
   /** Default `"asc"`. */
   order?: "asc" | "desc";
@@ -58,16 +71,17 @@ export async function paginate<Row>(
   { key, order = "asc", where }: PageOptions,
 ): Promise<{ items: Row[]; next: string | null }> {
   const { limit, cursor } = parseInput(pageQuery, { limit: c.req.query("limit"), cursor: c.req.query("cursor") });
-  const after = readCursor(cursor, cursorValue(key));
-  const [direction, beyond] = order === "asc" ? [asc, gt] : [desc, lt];
+  const sort = uniqueOrder(key, c.var.runtime.sources);
+  const after = readSortValues(cursor, sort);
   const select = query.$dynamic() as SQLiteSelect;
-  const field = fieldName(select._.selectedFields, key);
+  const fields = sort.map((column) => ({ column, field: fieldName(select._.selectedFields, column) }));
   // Drizzle's `where` replaces an earlier one, which would widen the answer.
   const conditions = [select._.config.where, where].map((condition) => condition && sql`(${condition})`);
   const rows = await select
-    .where(and(...conditions, after === undefined ? undefined : beyond(key, after)))
-    .orderBy(direction(key))
+    .where(and(...conditions, after && sql`${sort} ${sql.raw(order === "asc" ? ">" : "<")} ${after}`))
+    .orderBy(...sort.map(order === "asc" ? asc : desc))
     .limit(limit + 1);
-  const next = rows.length > limit ? writeCursor(rows[limit - 1]?.[field]) : null;
+  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  const next = last ? writeSortValues(fields.map(({ column, field }) => column.mapToDriverValue(last[field]))) : null;
   return { items: rows.slice(0, limit) as Row[], next };
 }

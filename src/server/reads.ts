@@ -14,6 +14,7 @@ import type { Cells, Query } from "../store/store.ts";
 import { asPart, type Table } from "../store/table.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
 import { ApiError } from "./errors.ts";
+import { selectingSource } from "./tables/own-routes.ts";
 
 /** The words that may name a table: those after the first FROM, but for columns as Drizzle writes them. */
 function possibleTableNames({ sql }: Query): string[] {
@@ -101,7 +102,7 @@ export class Reads {
       return results;
     };
     // Opened at its first use, since the published files are served with no database bound.
-    const open = once(() => this.#open(read));
+    const open = once(() => selectingSource(this.#open(read), sources));
     return new Proxy({} as Database, { get: (_, name) => Reflect.get(open(), name) });
   }
 

@@ -15,7 +15,7 @@ const COMPARISONS = { gte: ">=", gt: ">", lte: "<=", lt: "<" } as const;
 const MAX_VALUES = 200;
 
 export const controls = pageQuery.extend({
-  // It holds sort values, and a chain's text can be long.
+  // It holds a row's key, which can be long.
   cursor: z.string().optional().meta({ description: "The `next` of the previous page." }),
   order: z.string().optional().meta({ description: "A column, with `-` before it for descending order." }),
   format: formatParameter,

@@ -1,7 +1,6 @@
 import { getTableColumns } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { mapValues } from "es-toolkit";
-import { z } from "zod";
 import type { SourceView } from "../../runtime/source-view.ts";
 import { readAll } from "../../store/database.ts";
 import { MAX_SCANNED, type PageRequest, pageSearches } from "../../store/page.ts";
@@ -13,12 +12,11 @@ import type { ColumnDefinition } from "../../store/user-tables/definition.ts";
 import type { StreamState } from "../../sync/stream/stream-state.ts";
 import type { ApiContext } from "../context.ts";
 import { ApiError } from "../errors.ts";
-import { fieldName, readCursor, writeCursor } from "../paging.ts";
+import { fieldName } from "../paging.ts";
 import { refuseIfPartial } from "../reads.ts";
+import { type Cells, readPlace, writePlace } from "./cursor.ts";
 import type { TableQuery } from "./query.ts";
 import type { ServedPart, ServedTable } from "./served.ts";
-
-type Cells = Record<string, SortValue>;
 
 /** A stored row, and its place in the order: its sort values, and then its source. */
 interface Placed {
@@ -93,11 +91,8 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
   const compare = (a: SortValue[], b: SortValue[]) =>
     query.order === "asc" ? comparePlaces(a, b) : comparePlaces(b, a);
 
-  // A cursor names its order, so that it is not taken for a place in another.
-  const orderName = `${query.order} ${sortFields}`;
-  const values = z.array(z.union([z.string(), z.number(), z.null()])).length(sortFields.length);
-  const [, after, afterSource = ""] =
-    readCursor(query.cursor, z.tuple([z.literal(orderName), values, z.string()])) ?? [];
+  const cursors = { table, sortFields, order: query.order };
+  const { after, source: afterSource = "" } = await readPlace(c, cursors, query.cursor);
   const isNarrowed = query.filters.size + query.comparisons.length > 0 || query.orderBy !== undefined;
 
   const { views, result } = await c.var.reads.snapshot(
@@ -130,7 +125,7 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
   });
   return {
     items,
-    next: last ? writeCursor([orderName, last.place.slice(0, -1), last.source]) : null,
+    next: last ? writePlace(cursors, last.cells, last.source) : null,
     block: isShared ? null : tablesBlock(views[0] as SourceView),
   };
 }

@@ -4,7 +4,7 @@ import { mapValues, memoize } from "es-toolkit";
 import type { Source } from "../../runtime/source.ts";
 import type { Table } from "../../store/table.ts";
 import type { TableDefinition } from "../../store/user-tables/definition.ts";
-import { storedIndexes, tableDefinition } from "../../store/user-tables/table.ts";
+import { isUserTable, storedIndexes, tableDefinition } from "../../store/user-tables/table.ts";
 import { partsByView } from "../../store/views.ts";
 
 /** A user's table, with the part that each source stores. */
@@ -36,7 +36,8 @@ const asCells = memoize((stored: Table): Table => {
 });
 
 export function servedTables(sources: readonly Source[]): ServedTable[] {
-  return [...partsByView(sources).values()].map((all) => {
+  const declared = [...partsByView(sources).values()].filter(([{ table }]) => isUserTable(table));
+  return declared.map((all) => {
     const parts = all
       .toSorted((a, b) => (a.source < b.source ? -1 : 1))
       .map(({ source, table }) => ({ source: sources.find(({ id }) => id === source), cells: asCells(table) }));
