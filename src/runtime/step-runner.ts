@@ -24,6 +24,9 @@ export type StepOutcome = StepResult & {
 
 const BACKOFF = { baseMs: 1_000, maxMs: 60_000 };
 
+/** A source may gather one commit's data over a few steps, but work that takes this many will never fit. */
+const MAX_STEPS_WITHOUT_COMMIT = 30;
+
 /** Runs a source's steps within their budget, and decides what follows one that throws. */
 export class StepRunner {
   readonly #runtime: Runtime;
@@ -32,6 +35,8 @@ export class StepRunner {
   readonly #memory: Host["memory"];
   readonly #meter = new Meter();
   #indexer: Indexer<unknown> | undefined;
+  /** Steps in a row that spent their budget and committed nothing. */
+  #stepsWithoutCommit = 0;
 
   constructor(runtime: Runtime, writer: SourceWriter, activity: ActivityRecord, memory: Host["memory"]) {
     this.#runtime = runtime;
@@ -75,19 +80,32 @@ export class StepRunner {
         budget,
         commit: (work) => this.#commit(source, work),
       });
+      this.#stepsWithoutCommit = 0;
       const problem = result.problem ? this.#runtime.describe(result.problem) : null;
       if (problem && problem !== this.#activity.current.problem) log.warn(problem, { source: source.id });
       await this.#writer.report(source, problem, result.halted === true);
       this.#activity.note({ failuresInARow: 0, problem, budgetScale: recover(this.#activity.current.budgetScale) });
       // A source may turn a wait into "more" to do other work first, which must not be put off until the wait ends.
       return result.status === "more" ? { ...result, untilMs: undefined } : result;
-    } catch (error) {
-      if (error instanceof BudgetSpentError) return { status: "more" };
+    } catch (thrown) {
+      const error = thrown instanceof BudgetSpentError ? this.#whyStuck(progress) : thrown;
+      if (!error) return { status: "more" };
       // The database may be what failed. Then only the object's activity has the problem, and health asks for it there.
       const halted = error instanceof HaltError || progress.halted;
       if (!isFenced(error)) await this.#writer.report(source, this.#runtime.describe(error), halted).catch(() => {});
       throw error;
     }
+  }
+
+  /** For a step that has spent its budget: null, unless so many have stored nothing that the operator must be told. */
+  #whyStuck({ revision }: Progress): Error | null {
+    this.#stepsWithoutCommit = this.#writer.progress?.revision === revision ? this.#stepsWithoutCommit + 1 : 0;
+    if (this.#stepsWithoutCommit < MAX_STEPS_WITHOUT_COMMIT) return null;
+    this.#stepsWithoutCommit = 0;
+    return new Error(
+      `${MAX_STEPS_WITHOUT_COMMIT} steps in a row have spent their budget and stored nothing: ` +
+        "the next piece of work needs more requests or time than this plan gives one step.",
+    );
   }
 
   async #commit(source: Source, work: Commit): Promise<void> {

@@ -1,20 +1,22 @@
 // Restarting from the active contracts deletes nothing: it adds what we lack, and archives what the ledger lacks.
 import { and, eq, getTableName, gt, notExists } from "drizzle-orm";
-import { uniqBy } from "es-toolkit";
+import { isEqual, uniqBy } from "es-toolkit";
+import { HaltError } from "../../core/errors.ts";
 import { between, subtract } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { StepResult } from "../../runtime/source.ts";
 import { tablesWithRows } from "../../store/database.ts";
 import { RowCache } from "../../store/row-cache.ts";
-import { remove, upsert, type Write } from "../../store/write.ts";
+import { remove, unstage, upsert, type Write } from "../../store/write.ts";
+import { auditsAfterRebuild } from "../../sync/stream/audit.ts";
 import { EVERYTHING } from "../../sync/stream/coverage.ts";
 import { affordablePieces } from "../../sync/stream/pieces.ts";
 import type { ContractTable } from "./columns.ts";
 import type { Participant } from "./participant.ts";
 import { loadContracts, toLedgerEvents } from "./projection.ts";
-import { type LedgerEvent, ledgerSnapshot } from "./schema.ts";
+import { type LedgerEvent, ledgerEvents, ledgerSnapshot } from "./schema.ts";
 import { snapshotPage } from "./snapshot.ts";
-import type { BootstrapJob, CantonState, CantonStep } from "./state.ts";
+import type { BootstrapJob, CantonState, CantonStep, Origin } from "./state.ts";
 import type { Templates } from "./templates.ts";
 
 interface Ledger {
@@ -49,14 +51,26 @@ async function plan({ participant, tables, scope }: Ledger, reason: string, { st
   // What an unfinished bootstrap has added shows a loss too, and will not be found again.
   const unfinished = state.jobs.find((job) => job.name === "resume");
   const certain = gap || !sameLedger || unfinished?.certain === true;
+  const eventsBefore = unfinished?.eventsBefore ?? state.lastKey;
   const jobs: BootstrapJob[] = [
     { name: "clear" },
     { name: "snapshot", offset, from: null },
     ...tables.map((table) => ({ name: "sweep" as const, offset, table: getTableName(table), after: 0 })),
     { name: "clear" },
-    { name: "resume", offset, loss, certain, eventsBefore: unfinished?.eventsBefore ?? state.lastKey },
+    { name: "resume", offset, loss, certain, eventsBefore, origin: { scope, participant: id } },
   ];
-  return { changes: { audits: [], jobs } };
+  // The command may have ended a reread, which leaves its copies behind.
+  return { changes: { audits: [], jobs }, writes: unstage([...tables, ledgerEvents]) };
+}
+
+/** The offset of a bootstrap means nothing to another participant, nor its contracts for another party. */
+async function checkOrigin({ participant, scope }: Ledger, { jobs }: CantonState): Promise<Origin> {
+  const origin = { scope, participant: await participant.id() };
+  const began = jobs.find((job) => job.name === "resume")?.origin ?? origin;
+  if (isEqual(origin, began)) return origin;
+  throw new HaltError(
+    "The participant, CANTON_PARTY or the templates have changed during a bootstrap. Bootstrap again, or change that back.",
+  );
 }
 
 async function append(step: CantonStep, events: LedgerEvent[], rows?: RowCache) {
@@ -65,12 +79,10 @@ async function append(step: CantonStep, events: LedgerEvent[], rows?: RowCache) 
   return { changes, writes: [...(await step.log.append(events)), ...(await step.project(events, rows))] };
 }
 
-async function snapshot(
-  { participant, templates }: Ledger,
-  job: Job<"snapshot">,
-  step: CantonStep,
-): Promise<JobResult> {
+async function snapshot(ledger: Ledger, job: Job<"snapshot">, step: CantonStep): Promise<JobResult> {
+  const { participant, templates } = ledger;
   const { contracts, next } = await snapshotPage(participant, job.offset, job.from, step.budget);
+  await checkOrigin(ledger, step.state);
   const events = uniqBy(contracts, ({ contractId }) => contractId).flatMap((contract) =>
     toLedgerEvents(templates, { events: [contract], offset: contract.offset, updateId: null, effectiveAt: null }),
   );
@@ -105,7 +117,8 @@ async function sweep({ templates }: Ledger, job: Job<"sweep">, step: CantonStep)
   return { ...(await append(step, archives)), rest: last && { ...job, after: last.number } };
 }
 
-async function resume({ participant, scope }: Ledger, job: Job<"resume">, { state }: CantonStep): Promise<JobResult> {
+async function resume(ledger: Ledger, job: Job<"resume">, step: CantonStep): Promise<JobResult> {
+  const { state, definition, wanted } = step;
   const { offset, loss, certain, eventsBefore } = job;
   const lost = certain || state.lastKey > eventsBefore ? [...state.lost, loss] : state.lost;
   const stored = lost.reduce((ranges, { range }) => subtract(ranges, [range]), between(1, offset + 1));
@@ -115,11 +128,10 @@ async function resume({ participant, scope }: Ledger, job: Job<"resume">, { stat
     chasing: null,
     coverage: { [EVERYTHING]: stored },
     lost,
-    scope,
-    participant: await participant.id(),
     bootstrappedAt: offset,
+    ...(await checkOrigin(ledger, state)),
   };
-  return { changes };
+  return { changes: { ...changes, audits: auditsAfterRebuild(definition, { ...state, ...changes }, wanted) } };
 }
 
 async function work(ledger: Ledger, job: BootstrapJob, step: CantonStep): Promise<JobResult> {

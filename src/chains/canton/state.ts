@@ -8,6 +8,9 @@ import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrad
 import type { LedgerEvent } from "./schema.ts";
 import type { Bookmark } from "./snapshot.ts";
 
+/** What a bootstrap began with. One that version 1 began has none. */
+export type Origin = Pick<CantonState, "scope" | "participant">;
+
 export type BootstrapJob =
   /** Choose the offset, and queue the jobs below. */
   | { name: "bootstrap"; reason: string }
@@ -18,7 +21,7 @@ export type BootstrapJob =
   /** Archive those of ours that were not. */
   | { name: "sweep"; offset: number; table: string; after: number }
   /** Go on from the offset. The loss is `certain`, or else holds only if there are events after `eventsBefore`. */
-  | { name: "resume"; offset: number; loss: Loss; certain: boolean; eventsBefore: number };
+  | { name: "resume"; offset: number; loss: Loss; certain: boolean; eventsBefore: number; origin?: Origin };
 
 export interface CantonState extends StreamState {
   /** A digest of the party and templates that the events were read for. */
@@ -58,6 +61,8 @@ export function applyCommand(state: CantonState, command: Command, standard: () 
         throw new RefusedError(`Offsets up to ${state.bootstrappedAt} lie before a bootstrap. Reread after it.`);
       }
       const { rebuild } = standard();
+      // With no offset to read, nothing would check the copy of the log before it replaced the log.
+      if (first > state.cursor) return state;
       return { ...state, rebuild: rebuild && newRebuild(Math.max(first, rebuild.rereadFrom ?? first)) };
     }
     case "bootstrap": {

@@ -180,7 +180,7 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
     for (const contract of wanted.filters) {
       for (const range of filterCoverage(step.state, wanted.start, contract).missing) {
         const loss = { range, reason, at: nowSeconds(), filters: [contract] };
-        step.state = { ...withLoss(step.state, loss), notice: null };
+        step.state = withLoss(step.state, loss);
       }
     }
     const { protocol } = this.#options;

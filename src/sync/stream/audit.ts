@@ -3,7 +3,7 @@ import { BudgetSpentError, messageOf, OutageError, PlatformLimitError, RefusedEr
 import { between, intersect, type Range, type Ranges, size, subtract, union } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
-import { coverageBehindCursor, type Wanted } from "./coverage.ts";
+import { heldAlike, heldPositions, type Wanted } from "./coverage.ts";
 import {
   type AuditPiece,
   type AuditTrigger,
@@ -11,7 +11,7 @@ import {
   type StreamDefinition,
   type StreamStep,
 } from "./definition.ts";
-import { LostEventsError } from "./event-log.ts";
+import { LostEventsError, readLimit } from "./event-log.ts";
 import {
   addFindings,
   addTallies,
@@ -44,7 +44,7 @@ function sample(ranges: Ranges, count: number): Ranges {
 
 /** The stored part of a range that an operator named. */
 export function storedPart(state: StreamState, wanted: Wanted, range: Range): Ranges {
-  const part = intersect(coverageBehindCursor(state, wanted).stored, [range]);
+  const part = intersect(heldPositions(state, wanted), [range]);
   if (part.length === 0) throw new RefusedError(`Nothing is stored from ${range[0]} to ${range[1] - 1}.`);
   return part;
 }
@@ -54,7 +54,7 @@ export function newAudit(todo: Ranges, whole = false): AuditJob {
 }
 
 function standardAudit(state: StreamState, wanted: Wanted, trigger: AuditTrigger): AuditJob | null {
-  const { stored } = coverageBehindCursor(state, wanted);
+  const stored = heldPositions(state, wanted);
   switch (trigger.cause) {
     case "cycle":
       return stored.length > 0 ? newAudit(sample(stored, CYCLE_SAMPLE)) : null;
@@ -78,42 +78,42 @@ export function planAudit<Event, State extends StreamState>(
   return compact([definition.planAudit ? definition.planAudit(standard, trigger, state) : standard]);
 }
 
-/** The queue once the tables have been replaced. An audit that has begun to compare the old ones is dropped. */
+/** The queue once the tables have been replaced. A whole audit that has begun on the old ones starts over. */
 export function auditsAfterRebuild<Event, State extends StreamState>(
   definition: StreamDefinition<Event, State>,
   state: State,
   wanted: Wanted,
 ): AuditJob[] {
-  const unbegun = state.audits.filter(({ found }) => found === null);
-  return [...planAudit(definition, state, wanted, { cause: "rebuild" }), ...unbegun];
+  const plan = (cause: "rebuild" | "command") => planAudit(definition, state, wanted, { cause });
+  const [first, ...later] = state.audits;
+  if (!first?.found) return [...plan("rebuild"), ...state.audits];
+  return first.whole ? [...plan("command"), ...later] : [first, ...plan("rebuild"), ...later];
 }
 
 /** Compares the stored events of the range's first positions with upstream's. */
 export async function compareLog<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
-  [from, to]: Range,
+  positions: Range,
   maxEvents?: number,
 ): Promise<{ findings: Findings; until: number }> {
-  const { log } = step;
+  const { log, db, budget, state, wanted } = step;
+  const { range, filters } = heldAlike(state, wanted, positions);
+  const [from, to] = range;
   const kind = step.definition.unit ?? "position";
   try {
-    const { events, cursor } = await readRange(
-      step,
-      { cursor: from - 1, hash: null },
-      to - 1,
-      step.wanted.filters,
-      maxEvents,
-    );
-    const everything = { events: Number.MAX_SAFE_INTEGER, bytes: Number.MAX_SAFE_INTEGER };
-    const stored = await log.read(step.db, log.keyAfter(from - 1), log.keyAfter(cursor), everything);
+    const page = await readRange(step, { cursor: from - 1, hash: null }, to - 1, filters, maxEvents);
+    const { events: stored, until } = await log.readPositions(db, [from, page.cursor + 1], readLimit(budget));
+    const fresh = page.events.filter((event) => log.position(event) < until);
+    // The stored events of any other filter go to both sides, as they would stay in a reread.
+    const events = log.merge(stored, fresh, filters);
     const ours = Map.groupBy(stored, (event) => log.position(event));
     const theirs = Map.groupBy(events, (event) => log.position(event));
-    const positions = uniq([...ours.keys(), ...theirs.keys()]);
-    const mismatches = positions
+    const withEvents = uniq([...ours.keys(), ...theirs.keys()]);
+    const mismatches = withEvents
       .filter((number) => !log.same(ours.get(number) ?? [], theirs.get(number) ?? []))
       .map((number) => ({ kind, number, text: `${kind} ${number}: its stored events differ from the network's` }));
-    const compared = { [kind]: between(from, cursor + 1) };
-    return { findings: { checked: Math.max(1, positions.length), compared, mismatches }, until: cursor + 1 };
+    const compared = { [kind]: between(from, until) };
+    return { findings: { checked: Math.max(1, withEvents.length), compared, mismatches }, until };
   } catch (error) {
     if (!(error instanceof HistoryGoneError || error instanceof OutageError)) throw error;
     const until = error instanceof HistoryGoneError ? Math.min(to, Math.max(from + 1, error.oldest)) : to;
@@ -132,7 +132,7 @@ async function auditLog<Event, State extends StreamState>(
 }
 
 /** A failure of our own side says nothing of upstream. It ends the step, and the next one repeats the piece. */
-const isOurFailure = (error: unknown): boolean =>
+export const isOurFailure = (error: unknown): boolean =>
   [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError].some(
     (type) => error instanceof type,
   );
@@ -140,7 +140,7 @@ const isOurFailure = (error: unknown): boolean =>
 async function auditPiece<Event, State extends StreamState>(step: StreamStep<Event, State>, queued: AuditJob) {
   const { driver, definition, host } = step;
   const unit = definition.unit ?? "position";
-  const { stored } = coverageBehindCursor(step.state, step.wanted);
+  const stored = heldPositions(step.state, step.wanted);
   const suspects = step.state.audit?.wrong ?? {};
   // Every audit goes back to the positions that were found wrong before.
   const todo = intersect(queued.found ? queued.todo : union(queued.todo, suspects[unit] ?? []), stored);
@@ -152,10 +152,18 @@ async function auditPiece<Event, State extends StreamState>(step: StreamStep<Eve
       return { findings: { unchecked: [`The audit ended early: ${messageOf(error)}`] }, rest: null };
     },
   );
-  const found = addFindings(job.found ?? EMPTY_TALLY, { ...findings, unchecked: findings.unchecked?.map(host.redact) });
+  const mismatches = findings.mismatches?.map((mismatch) => ({ ...mismatch, text: host.redact(mismatch.text) })) ?? [];
+  const unchecked = findings.unchecked?.map(host.redact);
+  const found = addFindings(job.found ?? EMPTY_TALLY, { ...findings, mismatches, unchecked });
   const revisited = unionSubjects(job.revisited, intersectSubjects(findings.compared ?? {}, suspects));
   const [, ...later] = step.state.audits;
-  if (rest) return step.commit({ audits: [{ ...job, ...rest, found, revisited }, ...later] }, writes);
+  if (rest) {
+    // A long audit's mismatches fail health at once, and stand even if the audit never ends.
+    const { audit: before } = step.state;
+    const audit =
+      mismatches.length > 0 ? { at: nowSeconds(), ...addFindings(before ?? EMPTY_TALLY, { mismatches }) } : before;
+    return step.commit({ audits: [{ ...job, ...rest, found, revisited }, ...later], audit }, writes);
+  }
 
   const notStored = { [unit]: subtract(suspects[unit] ?? [], stored) };
   const earlier = withoutSubjects(step.state.audit ?? EMPTY_TALLY, unionSubjects(revisited, notStored));

@@ -2,15 +2,7 @@ import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
 import { intersect, type Range, subtract, union } from "../../core/ranges.ts";
 import { planAudit, storedPart } from "./audit.ts";
-import {
-  boundsOf,
-  coverageBehindCursor,
-  filterCoverage,
-  lossesWithin,
-  skipTo,
-  type Wanted,
-  withLoss,
-} from "./coverage.ts";
+import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
 import { ALL_NUMBERS, withoutSubjects } from "./findings.ts";
@@ -73,9 +65,7 @@ export function applyStreamCommand<Event, State extends StreamState>(
       // A reread under way ends in new tables too.
       return state.rebuild?.rereadFrom != null ? state : { ...state, rebuild: newRebuild() };
     case "reread": {
-      const stored = command.range
-        ? storedPart(state, wanted, command.range)
-        : coverageBehindCursor(state, wanted).stored;
+      const stored = command.range ? storedPart(state, wanted, command.range) : heldPositions(state, wanted);
       const [from] = stored[0] ?? [];
       if (from === undefined) return state;
       if (!isChained(definition)) return { ...state, rereads: union(state.rereads, stored) };

@@ -1,6 +1,6 @@
 // What a stream wants, minus what it holds, for each filter. First sync, an added contract, an earlier start and a
 // loss that is taken back all come to this one computation.
-import { between, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
+import { between, contains, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import type { Coverage } from "../../runtime/source.ts";
 import type { Loss, StreamState } from "./stream-state.ts";
 
@@ -41,6 +41,19 @@ export function coverageBehindCursor(state: StreamState, wanted: Wanted): Covera
   return { stored, missing, lost };
 }
 
+/** The positions that have been read for any wanted filter, and so can be audited or read again. */
+export function heldPositions({ coverage }: StreamState, { filters }: Wanted): Ranges {
+  return union(...filters.map((filter) => coverage[filter] ?? []));
+}
+
+/** The filters that the range's first position was read for, and as much of the range as was read for just those. */
+export function heldAlike({ coverage }: StreamState, wanted: Wanted, [from, to]: Range) {
+  const filters = wanted.filters.filter((filter) => contains(coverage[filter] ?? [], from));
+  const edges = wanted.filters.flatMap((filter) => coverage[filter]?.flat() ?? []).filter((edge) => edge > from);
+  const range: Range = [from, Math.min(to, ...edges)];
+  return { range, filters };
+}
+
 /** The positions behind the cursor whose events are not all in the log. */
 export function gapsBehindCursor(state: StreamState, wanted: Wanted): Ranges {
   const { missing, lost } = coverageBehindCursor(state, wanted);
@@ -54,17 +67,26 @@ export interface Backfill {
   reread: boolean;
 }
 
+function nextReread(state: StreamState, wanted: Wanted): Backfill | null {
+  const [range] = pendingRereads(state, wanted);
+  return range ? { ...heldAlike(state, wanted, range), reread: true } : null;
+}
+
+/** What an operator wants read again, but for the positions of filters that have since left the config. */
+export function pendingRereads(state: StreamState, wanted: Wanted): Ranges {
+  return state.rereads.length > 0 ? intersect(state.rereads, heldPositions(state, wanted)) : [];
+}
+
 /** The oldest range behind the cursor that is still to read. What is missing comes before any reread. */
 export function nextBackfill(state: StreamState, wanted: Wanted): Backfill | null {
   const gaps = wanted.filters.flatMap((filter) => {
     const [range] = subtract(filterCoverage(state, boundsOf(wanted, filter), filter).missing, state.postponed);
     return range ? [{ filter, range }] : [];
   });
+  if (gaps.length === 0) return nextReread(state, wanted);
   // Oldest first, since upstream drops its history from that end.
   const from = Math.min(...gaps.map(({ range }) => range[0]));
   const oldest = gaps.filter(({ range }) => range[0] === from);
-  if (oldest.length === 0)
-    return state.rereads[0] ? { range: state.rereads[0], filters: wanted.filters, reread: true } : null;
   const to = Math.min(...gaps.map(({ range }) => (range[0] === from ? range[1] : range[0])));
   return { range: [from, to], filters: oldest.map(({ filter }) => filter), reread: false };
 }

@@ -92,7 +92,7 @@ export abstract class EventLog<Event> {
   /** As `read`, but it ends with a whole batch, and goes past the limit for one that is larger. */
   abstract readBatches(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]>;
 
-  /** Every event, whatever its filter, of the range's positions before `until`. Not for keys that count up. */
+  /** Every event, whatever its filter, of the range's positions before `until`. */
   abstract readPositions(db: Database, range: Range, limit: ReadLimit): Promise<{ events: Event[]; until: number }>;
 
   /** The last event of the newest batch that ends at or before the position. */
@@ -115,14 +115,17 @@ export abstract class EventLog<Event> {
   /** The fields of the event that are stored. */
   protected abstract storedFields(event: Event): string[];
 
-  /** Whether two lists hold the same events, whatever their keys. */
-  same(a: readonly Event[], b: readonly Event[]): boolean {
+  /** Whether storing the fresh value in this field could have given the stored one. */
+  protected sameValue(_field: string, stored: unknown, fresh: unknown): boolean {
+    return isEqual(stored ?? null, fresh ?? null);
+  }
+
+  /** Whether the stored events are the fresh ones, whatever their keys. */
+  same(stored: readonly Event[], fresh: readonly Event[]): boolean {
     const isKey = (field: string) => field === this.keyField && field !== this.definition.position;
     const agree = (one: Row, other: Row) =>
-      this.storedFields(one as Event).every(
-        (field) => isKey(field) || isEqual(one[field] ?? null, other[field] ?? null),
-      );
-    return a.length === b.length && a.every((event, index) => agree(event as Row, b[index] as Row));
+      this.storedFields(one as Event).every((field) => isKey(field) || this.sameValue(field, one[field], other[field]));
+    return stored.length === fresh.length && stored.every((event, index) => agree(event as Row, fresh[index] as Row));
   }
 
   /** The events of some positions, in order, once `fresh` has replaced what was stored for the filters. */

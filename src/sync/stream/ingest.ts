@@ -45,7 +45,9 @@ export async function readRange<Event, State extends StreamState>(
   const next = `${step.definition.unit ?? "position"} ${after.cursor + 1}`;
   if ("ancestor" in page) throw new HaltError(`Upstream's history before ${next} is not the one that is stored.`);
   if (page.cursor <= after.cursor) throw new HaltError(page.halt ?? `Upstream does not send ${next}.`);
-  if (page.cursor <= through) return page;
+  if (page.cursor < through) return page;
+  // A halt is about what follows the page, which was not asked for.
+  if (page.cursor === through) return { ...page, halt: undefined };
   const events = page.events.filter((event) => step.log.position(event) <= through);
   return { events, cursor: through, head: page.head, liveAt: page.liveAt };
 }

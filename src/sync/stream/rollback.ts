@@ -7,7 +7,7 @@ import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import { checkpointBefore, outdated, type StreamState } from "./stream-state.ts";
+import { checkpointBefore, newRebuild, outdated, type StreamState } from "./stream-state.ts";
 import { type UndoPart, undoLog } from "./undo-table.ts";
 
 /** Keeps a row of the undo log well under the store's limit on a row. */
@@ -101,9 +101,12 @@ export async function rollBack<Event, State extends StreamState>(
     ...(step.driver.rollBack?.(to, step) ?? []),
     ...(definition.recordChange?.(tablesChange, step) ?? []),
   ];
+  const { rebuild } = state;
   const kept = between(0, to.cursor + 1);
   const changes: Partial<StreamState> = {
     ...to,
+    // The undo log restores only the live tables, so staged ones that hold the old branch start over.
+    rebuild: rebuild && rebuild.checkpoint.cursor > to.cursor ? newRebuild(rebuild.rereadFrom) : rebuild,
     ...(!canUndo && definition.projection && outdated(state)),
     chasing: null,
     finalized: Math.min(state.finalized ?? -1, ancestor),

@@ -1,23 +1,27 @@
+import { isSubset } from "es-toolkit";
 import { between, size, union } from "../../core/ranges.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
-import { coverageBehindCursor, type Wanted } from "./coverage.ts";
+import { coverageBehindCursor, pendingRereads, type Wanted } from "./coverage.ts";
 import { countWrong, describeTally } from "./findings.ts";
 import type { StreamState } from "./stream-state.ts";
 
-function describeRebuild({ rebuild, tables, cursor }: StreamState, unit: string): string | undefined {
-  if (!rebuild && tables === "current") return undefined;
-  return `Rebuilding: ${unit} ${Math.max(0, rebuild?.checkpoint.cursor ?? 0)} of ${cursor}.`;
+/** A filter that is put back may find all its events in the log, but none in the tables. */
+function areTablesWhole({ tables, tablesVersion }: StreamState, { filters }: Wanted): boolean {
+  return tables === "current" && isSubset(tablesVersion?.filters ?? filters, filters);
 }
 
 /** How the stored state measures up. The tables count, not the log: outdated ones are stale whatever the log holds. */
 export function streamStatus(state: StreamState, wanted: Wanted, unit: string): SyncStatus {
-  const { cursor, head, tables, rereads } = state;
+  const { cursor, head, tables, rebuild } = state;
+  const rereads = pendingRereads(state, wanted);
   const { stored, missing: holes, lost } = coverageBehindCursor(state, wanted);
   const missing = union(holes, between(cursor + 1, (head ?? cursor) + 1));
 
-  const rebuilding = describeRebuild(state, unit);
+  const isWhole = areTablesWhole(state, wanted);
+  const rebuilt = Math.max(0, rebuild?.checkpoint.cursor ?? 0);
+  const rebuilding = isWhole && !rebuild ? undefined : `Rebuilding: ${unit} ${rebuilt} of ${cursor}.`;
   const hole = holes[0] && `Every ${unit} from ${holes[0][0]} to ${holes[0][1] - 1} is still to be read.`;
-  const underway = hole ?? (tables === "current" ? undefined : rebuilding);
+  const underway = hole ?? (isWhole ? undefined : rebuilding);
   const dueAt = underway ? null : state.confirmedAt;
 
   const audit = state.audit && describeTally(state.audit);

@@ -11,8 +11,14 @@ import { ownershipOf } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
 import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
-import { nextBackfill, type Wanted } from "./coverage.ts";
-import type { Driver, FollowOptions, StreamDefinition, StreamStep } from "./definition.ts";
+import { coverageBehindCursor, nextBackfill, type Wanted } from "./coverage.ts";
+import {
+  type Driver,
+  type FollowOptions,
+  HistoryGoneError,
+  type StreamDefinition,
+  type StreamStep,
+} from "./definition.ts";
 import { drop } from "./drop.ts";
 import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
@@ -30,6 +36,8 @@ export interface OpenStream<Event, State extends StreamState> {
   /** The last step worked on a rebuild, whose end an operator may be waiting for. */
   wasRebuilding: boolean;
   commitsSinceCompaction: number;
+  /** A cycle has begun, and no step since has come as far as to queue its audit. */
+  isAuditDue?: boolean;
 }
 
 const COMMITS_PER_COMPACTION = 500;
@@ -112,10 +120,17 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     return this.state.audits.length > 0 || nextBackfill(this.state, this.wanted) !== null;
   }
 
+  /** What could not be done is tried again with each cycle, and forgotten once the config no longer asks for it. */
+  #isNoticeOver(): boolean {
+    const { state, wanted, retry } = this;
+    if (state.postponed.length === 0) return retry && state.notice !== null;
+    return retry || coverageBehindCursor(state, wanted).missing.length === 0;
+  }
+
   async #work(): Promise<StepResult> {
-    if (this.retry && this.state.notice) await this.commit({ notice: null, postponed: [] });
-    if (this.state.head === null && this.state.cursor < this.wanted.start && this.state.lastKey === 0)
-      await this.#checkTablesAreEmpty();
+    this.#stream.isAuditDue ||= this.retry && this.host.settings.AUDIT_POINTS > 0;
+    if (this.#isNoticeOver()) await this.commit({ notice: null, postponed: [] });
+    await this.#checkTablesAreEmpty();
     if (this.state.dropping.length > 0) {
       await drop(this);
       return { status: "more" };
@@ -131,10 +146,11 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
     const result = await this.#followHead();
     this.#stream.wasRebuilding = false;
-    if (this.retry && this.host.settings.AUDIT_POINTS > 0 && this.state.audits.length === 0) {
+    if (this.#stream.isAuditDue && this.state.audits.length === 0) {
       const audits = planAudit(this.definition, this.state, this.wanted, { cause: "cycle" });
       if (audits.length > 0) await this.commit({ audits });
     }
+    this.#stream.isAuditDue = false;
     if (result.status === "more" && !result.halted) return result;
 
     await this.#compact();
@@ -153,6 +169,9 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   /** A new source must not carry on from the rows of one that had another id. */
   async #checkTablesAreEmpty(): Promise<void> {
+    const { head, cursor, lastKey, tables } = this.state;
+    // Partial tables are the source's own, though it may have gone back to its start.
+    if (head !== null || cursor >= this.wanted.start || lastKey > 0 || tables === "partial") return;
     const { id, log, projection } = this.definition;
     const own = [log.table, ...(projection?.tables ?? [])].filter((table) => !ownershipOf(table));
     const [filled] = await tablesWithRows(this.db, own);
@@ -179,6 +198,10 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     try {
       return await (this.driver.follow?.(this) ?? this.follow());
     } catch (error) {
+      // Only positions up to a known head can be accepted as lost.
+      if (error instanceof HistoryGoneError && error.oldest - 1 > (this.state.head ?? 0)) {
+        await this.commit({ head: error.oldest - 1 });
+      }
       if (!(error instanceof HaltError) || !this.#hasOtherWork()) throw error;
       return { status: "more", halted: true, problem: error.message };
     }

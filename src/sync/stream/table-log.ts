@@ -1,5 +1,6 @@
 import { and, between, desc, getTableColumns, gt, isNotNull, lte, max, not, type SQL, sql } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { isEqual } from "es-toolkit";
 import { ConfigError, HaltError } from "../../core/errors.ts";
 import type { Range } from "../../core/ranges.ts";
 import { type Database, inList } from "../../store/database.ts";
@@ -75,11 +76,7 @@ export class TableLog<Event> extends EventLog<Event> {
 
   lastAt(db: Database, position: number): Promise<Event | undefined> {
     const { batchEnd } = this.definition;
-    const inTime =
-      this.keysPerPosition > 0
-        ? this.#positions([0, position + 1])
-        : lte(this.#column(this.definition.position), position);
-    return this.#last(db, and(inTime, batchEnd && isNotNull(this.#column(batchEnd))));
+    return this.#last(db, and(this.#positions([0, position + 1]), batchEnd && isNotNull(this.#column(batchEnd))));
   }
 
   lastUpTo(db: Database, key: number): Promise<Event | undefined> {
@@ -114,6 +111,15 @@ export class TableLog<Event> extends EventLog<Event> {
     return Object.keys(this.#columns);
   }
 
+  /** A column can fill in a value that the event leaves out, or keep less of it, such as whole seconds of a date. */
+  protected override sameValue(field: string, stored: unknown, fresh: unknown): boolean {
+    if (super.sameValue(field, stored, fresh)) return true;
+    const column = this.#column(field);
+    if (fresh === undefined) return column.hasDefault || column.generated !== undefined;
+    if (stored === null || fresh === null) return false;
+    return isEqual(column.mapToDriverValue(stored), column.mapToDriverValue(fresh));
+  }
+
   async #last(db: Database, where: SQL | undefined): Promise<Event | undefined> {
     const rows = db.select().from(this.definition.table).where(and(where, this.#isWanted()));
     const [event] = await rows.orderBy(desc(this.#column(this.keyField))).limit(1);
@@ -129,6 +135,7 @@ export class TableLog<Event> extends EventLog<Event> {
   }
 
   #positions([from, to]: Range): SQL {
+    if (this.keysPerPosition === 0) return between(this.#column(this.definition.position), from, to - 1);
     return this.#keys(this.keyAfter(from - 1), this.keyAfter(to - 1));
   }
 

@@ -123,6 +123,18 @@ describe("another participant behind the same URL", () => {
     await expectLedgerMirrored(worker, node, { activeOnly: true });
   });
 
+  it("is not mixed into a bootstrap that began with the first", async () => {
+    const { node, worker, offset } = await mirrored(30, { options: { elementCap: 10 } });
+    worker.store.after = ({ tables }) => tables.includes("ledger_snapshot") && node.set(ANOTHER);
+    await worker.command({ name: "bootstrap", reason: "to be sure" }, "canton");
+    const halted = { state: "halted", cursor: offset, reason: expect.stringContaining("Bootstrap again") };
+    expect(await worker.health("canton")).toMatchObject(halted);
+
+    await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
+    expect((await coverageOf(worker)).lost).toMatchObject([{ from: 1, to: offset }]);
+    await expectLedgerMirrored(worker, node, { activeOnly: true });
+  });
+
   it("cannot be told from one that never gave its id, which is read all the same", async () => {
     const { node, worker } = await mirrored(30, { options: { idStatus: 403 } });
     expect((await worker.health("canton")).status).toBe(200);
@@ -301,6 +313,24 @@ describe("bootstrap", () => {
     expect(await coverageOf(worker)).toMatchObject({ lost: [{ from: 1, to: offset }], freshness: { complete: false } });
   });
 
+  it("clears the mismatch of a contract that it has brought back", async () => {
+    const { worker } = await mirrored(40);
+    await worker.query("UPDATE vaults SET status = 'archived', archived_offset = 1 WHERE status = 'active'");
+    await worker.command({ name: "audit" }, "canton");
+    expect((await worker.health("canton")).state).toBe("mismatch");
+    await bootstrap(worker);
+    expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it("discards the copies of a reread that it ends", async () => {
+    const { node, worker } = await mirrored(40);
+    worker.store.before = ({ writes }) => writes.some(({ staged }) => staged) && Promise.reject(new Error("Lost."));
+    await worker.command({ name: "reread" }, "canton");
+    await bootstrap(worker);
+    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
+    await expectLedgerMirrored(worker, node);
+  });
+
   it("loses nothing on a mirror that is whole", async () => {
     const { node, worker } = await mirrored();
     await node.act("moveMoney", { events: 30 });
@@ -368,6 +398,42 @@ describe("rebuild, reread and audit", () => {
     expect(await dumpTables(worker, schema)).toEqual(before);
     expect(await worker.query("SELECT * FROM ledger_events")).toEqual(events);
   });
+
+  it("deletes nothing for a reread after a move to a participant whose offsets are lower", async () => {
+    const { node, worker } = await mirrored(40);
+    // The first participant had the same contracts, at other offsets.
+    await worker.query("UPDATE ledger_events SET offset = offset + 1000");
+    await node.set({ participantId: "other::1220bb" });
+    await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
+    await node.act("skipOffsets", { count: 5 });
+    await sync(worker, "canton");
+    await worker.command({ name: "bootstrap", reason: "to be sure" }, "canton");
+    const events = await worker.query("SELECT * FROM ledger_events");
+    await worker.command({ name: "reread" }, "canton");
+    expect(await worker.query("SELECT * FROM ledger_events")).toEqual(events);
+  });
+
+  it.each([[[{ name: "trim" }]], [[]]])(
+    "carries on a reread from the start that the release began: %j",
+    async (first) => {
+      const { node, worker } = await mirrored(40);
+      const chores = [
+        ...first,
+        { name: "clear", tables: ["vaults"] },
+        { name: "replay", after: 0 },
+        { name: "reopen" },
+      ];
+      const unread = { start: 1, cursor: 0, through: null, head: null, confirmedAt: null, chasing: null, lost: [] };
+      const own = { scope: null, mapping: null, events: 0, floor: { offset: 0, events: 0 }, waived: [] };
+      const state = JSON.stringify({ ...unread, ...own, audit: null, audits: [], rebuilding: true, chores });
+      await worker.kill();
+      if (first.length === 0) await worker.query("DELETE FROM ledger_events");
+      await worker.query("UPDATE tidemark_progress SET state_version = 1, state = ? WHERE source = 'canton'", state);
+      await sync(worker, "canton");
+      expect((await worker.health("canton")).status).toBe(200);
+      await expectLedgerMirrored(worker, node);
+    },
+  );
 
   it("deletes nothing for a reread of history that is pruned", async () => {
     const { node, worker } = await mirrored();

@@ -318,6 +318,16 @@ describe("rebuild and audit", () => {
     await expectEngineMirrored(worker, node);
   });
 
+  it("reads a damaged log again, though the batch after its end is refused", async () => {
+    const { node, worker, seq } = await mirrored(60);
+    const events = await worker.query("SELECT * FROM engine_events");
+    await node.set({ spoil: { seq: seq + 1, how: "signature" } });
+    await node.act("append", { entries: [NOTE] });
+    await worker.query("UPDATE engine_events SET text = '{}' WHERE seq = 30");
+    await worker.command({ name: "reread" }, "engine");
+    expect(await worker.query("SELECT * FROM engine_events")).toEqual(events);
+  });
+
   it.each(["size", "cost", "realized_pnl"])(
     "checks the positions in each cycle, and finds a wrong %s",
     async (column) => {

@@ -1,7 +1,9 @@
+import { env } from "cloudflare:workers";
 import { countBy } from "es-toolkit";
 import { describe, expect, it } from "vitest";
 import { soroban } from "../../../src/chains/soroban/index.ts";
 import { defineConfig } from "../../../src/config.ts";
+import { untilByAlarm } from "../support/deployment.ts";
 import { CONTRACTS, deployLending, everyItem, expectBooks, lendingConfig, START, sync } from "../support/stellar.ts";
 import { ALL, configFor, EVENTS, start } from "./rig.ts";
 
@@ -17,6 +19,15 @@ async function edit({ node, worker }, config) {
   await node.resetStats();
   await sync(worker);
   return (await node.stats()).eventsSent;
+}
+
+/** As cron has it run between two cycles. */
+async function nextStep() {
+  const object = env.SOURCES.getByName("stellar");
+  const steps = async () => (await object.activity()).counters['["steps",{}]'].value;
+  const before = await steps();
+  await object.wake("stellar");
+  await untilByAlarm(async () => (await steps()) > before);
 }
 
 describe("an edit of the config", () => {
@@ -105,6 +116,56 @@ describe("an edit of the config", () => {
     expect(await served(rig.worker, `&contract=${pool}`)).toEqual(before);
     expect((await served(rig.worker, `&contract=${controller}`))[0].ledger).toBeGreaterThanOrEqual(START + 10);
     expect(await rig.worker.health()).toMatchObject({ status: 200 });
+  });
+
+  it("that adds a contract from a later start neither audits nor rereads it before that start", async () => {
+    const rig = await start({ spec: SHORT, contracts: [pool] });
+    const { worker, stored } = rig;
+    await sync(worker);
+    await edit(rig, configFor(ALL, START + 10));
+    const before = await stored();
+    await worker.command({ name: "audit", range: [START, START + 20] });
+    expect(await worker.health()).toMatchObject({ status: 200 });
+    await worker.command({ name: "reread", range: [START, START + 3] });
+    expect(await stored()).toEqual(before);
+  });
+
+  it("that is undone leaves a mismatch standing", async () => {
+    const rig = await start({ spec: SHORT, contracts: [pool] });
+    const { node, worker } = rig;
+    await sync(worker);
+    await worker.query(`UPDATE soroban_events SET tx_hash = 'edited' WHERE ledger < ${START + 5}`);
+    await worker.command({ name: "audit", range: [START, START + 5] });
+    await node.set({ retention: 8 });
+    await worker.redeploy(configFor(ALL));
+    await sync(worker);
+    await sync(worker);
+
+    await worker.redeploy(configFor([pool]));
+    expect(await worker.health()).toMatchObject({ status: 503, state: "mismatch" });
+  });
+
+  it("that is undone takes its complaint with it, without waiting for a cycle", async () => {
+    const rig = await start({ spec: SHORT, contracts: [pool] });
+    const { node, worker } = rig;
+    await sync(worker);
+    await node.set({ retention: 8 });
+    await edit(rig, configFor(ALL));
+    await worker.redeploy(configFor([pool]));
+    await nextStep();
+    expect(await worker.health()).toMatchObject({ status: 200, state: "live", reason: null });
+  });
+
+  it("that follows a bootstrap has the history that it adds read", async () => {
+    const rig = await start({ spec: SHORT, contracts: [pool] });
+    const { node, worker } = rig;
+    await sync(worker);
+    await node.set({ retention: 8 });
+    await edit(rig, configFor([pool, nft]));
+    await worker.command({ name: "bootstrap", reason: "gone" });
+    await node.set({ retention: 1_000 });
+    await edit(rig, configFor(ALL));
+    expect(await worker.health()).toMatchObject({ status: 200 });
   });
 
   it("that lowers a lending source's startLedger makes its tables whole", async () => {

@@ -277,3 +277,67 @@ test("a projection that stops at the end of its budget carries on in the next co
   await worker.command({ name: "rebuild" });
   await expectMirrored(worker, chain);
 });
+
+const storedState = async () => (await loadProgress(db(), "chain")).state;
+
+/** Fails each commit that comes after the stored state has first passed the check. */
+function stopOnce(worker, check) {
+  worker.store.before = async ({ source }) => {
+    if (source && check(await storedState())) throw new Error("Network connection lost.");
+  };
+}
+
+test("tables that lack a filter's events are not complete, though the log has them all", async () => {
+  const { chain, worker } = await synced("rows", 12);
+  await worker.redeploy(configFor(chain, ["B"]));
+  await sync(worker);
+  await worker.redeploy(configFor(chain));
+  expect(await worker.health()).toMatchObject({ status: 503, missing: 0 });
+  await sync(worker);
+  await expectMirrored(worker, chain);
+});
+
+test("a reorg takes back what a rebuild has staged of the branch that was left", async () => {
+  const { chain, worker } = await synced("rows", 12, undefined, 5);
+  chain.oldest = 5;
+  await worker.redeploy(configFor(chain));
+  await sync(worker);
+  chain.mine(3);
+  await sync(worker);
+  stopOnce(worker, ({ rebuild }) => rebuild?.checkpoint.cursor === 15);
+  await worker.command({ name: "rebuild" });
+
+  // After any command the missing blocks are tried again before the rebuild goes on, and the head is read first.
+  await worker.kill();
+  chain.reorg(2, 3);
+  worker.store.before = null;
+  await worker.command({ name: "audit" });
+  await worker.command({ name: "accept", range: [1, 5], reason: "pruned" });
+  await expectMirrored(worker, chain, { from: 5 });
+});
+
+describe("an audit that is under way", () => {
+  async function auditing(damage) {
+    const { chain, worker } = await synced("rows", 30);
+    await worker.query(`UPDATE transfers SET hash = 'edited' WHERE ${damage}`);
+    stopOnce(worker, ({ audits, rebuild }) => audits[0]?.found && !rebuild);
+    await worker.command({ name: "audit", range: [1, 31] });
+    return { chain, worker };
+  }
+
+  test("fails health with its first mismatch", async () => {
+    const { worker } = await auditing("block = 2");
+    expect(await worker.health()).toMatchObject({ status: 503, state: "mismatch" });
+  });
+
+  test.each([2, 29])("finds the mismatch in block %i, though a rebuild comes between", async (block) => {
+    const { worker } = await auditing(`block = ${block}`);
+    worker.store.before = ({ writes }) => {
+      const [{ state }] = writes[0].rows;
+      if (state?.rebuild) worker.store.before = null;
+      else throw new Error("Network connection lost.");
+    };
+    await worker.command({ name: "rebuild" });
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(`block ${block}:`) });
+  });
+});
