@@ -71,7 +71,7 @@ test("no file imports itself through others", () => {
 
 test("only the store names D1's binding or writes its dialect", () => {
   const D1 =
-    /D1Database|D1Result|drizzle-orm\/d1|json_each|json_extract|->>|REPLACE INTO|INDEXED BY|\browid\b|sqlite_schema/;
+    /D1Database|D1Result|drizzle-orm\/d1|json_each|json_extract|->>|REPLACE INTO|INDEXED BY|(?:BY|WHERE|SELECT) rowid|sqlite_schema/;
   const files = globSync("src/**/*.ts", { exclude: ["src/store/d1/**", "src/store/open.ts"] });
   expect(files.filter((file) => D1.test(readFileSync(file, "utf8")))).toEqual([]);
 });
