@@ -47,6 +47,11 @@ export class CachedTable<T extends Table = Table> {
     if (this.#all === "unwanted") this.#all = "wanted";
   }
 
+  /** Whether `get` can answer without a `load`. */
+  has(key: Key<T>): boolean {
+    return this.#all === "loaded" || this.#rows.has(this.#id(key));
+  }
+
   /** The row as the last change left it. It must have been loaded or written. */
   get(key: Key<T>): InferSelectModel<T> | undefined {
     const id = this.#id(key);

@@ -43,8 +43,22 @@ export type Contracts = Record<string, Omit<ContractConfig, "filter"> & { filter
 /** Holds each contract's filter to its own ABI, and refuses an option that does not exist. */
 export type CheckedContracts<All extends Contracts> = {
   [Name in keyof All]: ContractConfig<All[Name]["abi"]> &
-    Record<Exclude<keyof All[Name], keyof ContractConfig>, "is not an option">;
+    Record<Exclude<keyof All[Name], keyof ContractConfig>, "is not an option"> & {
+      filter?: OnlyIndexed<All[Name]["filter"], EventFilter<EventsOf<All[Name]["abi"]>>>;
+    };
 };
+
+type IndexedNames<Filter, Name> = Filter extends { event: infer Names; args: infer Args }
+  ? Name extends Names
+    ? keyof Args
+    : never
+  : never;
+
+type OnlyIndexed<Given, Filter> = Given extends readonly unknown[]
+  ? { [Index in keyof Given]: OnlyIndexed<Given[Index], Filter> }
+  : Given extends { event: infer Name; args: infer Args }
+    ? { args: Record<Exclude<keyof Args, IndexedNames<Filter, Name>>, "is not an indexed argument"> }
+    : unknown;
 
 /** An ABI from a JSON file has no literal types, and so may have any event. */
 type EventsOf<Items extends readonly unknown[]> = [Items[number]] extends [{ type: infer Type }]

@@ -1,22 +1,29 @@
 import { chunk } from "es-toolkit";
-import { type Address, type Hex, isHex } from "viem";
-import { Fault, RpcError } from "../../../../net/fault.ts";
+import { type Address, type Hex, isHex, zeroAddress } from "viem";
+import { Fault, type FaultKind, RpcError } from "../../../../net/fault.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../../rpc/client.ts";
 import type { Endpoint } from "../../rpc/endpoint.ts";
 import { successfulAnswer } from "../../state/answer.ts";
 import { type BlockRef, blockParameter, fetchHeader, hasCode, parseData } from "../../state/chain.ts";
 import { decodeAggregate, encodeAggregate, MULTICALL3 } from "../../state/multicall.ts";
-import { plainCall } from "../../state/plain-call.ts";
+import { plainCall, plainClock } from "../../state/plain-call.ts";
 import type { CallOutcome, CallRequest } from "./client.ts";
 
 export interface CallSite {
   block: number;
   blockHash: Hex;
+  /** The block's. Without it, no call can be shown to be right on a chain whose calls see another block number. */
+  timestamp?: number;
   /** A contract that exists in that block, such as one that logged in it. */
   address: Address;
 }
 
 const CALLS_PER_MULTICALL = 100;
+
+const NO_SUCH_BLOCK = `0x${"01".repeat(32)}`;
+
+/** The node's own answer to a call, as against a failure to reach it. */
+const REFUSALS: readonly FaultKind[] = ["no-state", "no-block", "unknown", "flaky", "reverted", "behind"];
 
 /** Runs calls in one particular block, which a reorg may have replaced under its number. */
 export class BlockCaller {
@@ -24,6 +31,8 @@ export class BlockCaller {
   /** Whether the nodes take a block's hash in place of its number (EIP-1898). Undefined until tried. */
   #takesHashes: boolean | undefined;
   #withoutMulticallUpTo = -1;
+  readonly #ignoresHashes = new Map<Endpoint, Promise<boolean>>();
+  readonly #history = new Map<Endpoint, { from: number; proof: Promise<void> }>();
 
   constructor(rpc: RpcClient) {
     this.#rpc = rpc;
@@ -81,6 +90,7 @@ export class BlockCaller {
 
   /** A node that lacks the block's state may answer with nothing, or a bare revert, just as a contract can. */
   async #explainEmpty(node: RpcClient, at: BlockRef, site: CallSite, request: CallRequest): Promise<CallOutcome> {
+    await confirmClock(node, at, site);
     const answer = await plainCall(node, at, request, async () => null, request.from);
     if ("data" in answer) return answer;
     if (answer.kind !== "no-code") throw new Fault("too-heavy", "out of gas");
@@ -89,31 +99,87 @@ export class BlockCaller {
     return { kind: "no-code", data: "0x" };
   }
 
-  async #send<T>({ block, blockHash }: CallSite, callAt: (at: BlockRef) => Call<T>): Promise<T> {
+  async #send<T>(site: CallSite, callAt: (at: BlockRef) => Call<T>): Promise<T> {
     if (this.#takesHashes !== false) {
       try {
-        const answer = await this.#rpc.call({ ...callAt({ block, hash: blockHash }), block });
+        const answer = await this.#attempt(site, callAt, true);
         this.#takesHashes = true;
         return answer;
       } catch (error) {
         if (!(error instanceof RpcError) || error.fault.kind === "too-heavy") throw error;
       }
     }
-
-    const { accept, recover, ...message } = callAt({ block });
-    const onThisBranch = async <Answer>(answer: Answer | Promise<Answer>, endpoint: Endpoint) => {
-      if ((await answer) === undefined) return answer;
-      const { hash = blockHash } = await asOneAttempt(fetchHeader(this.#rpc.via(endpoint), { block }));
-      if (hash !== blockHash) throw new Fault("flaky", `its block ${block} is not the one that the log is from`);
-      return answer;
-    };
-    const answer = await this.#rpc.call<T>({
-      ...message,
-      block,
-      accept: (result, endpoint) => onThisBranch(accept(result, endpoint), endpoint),
-      recover: (fault, endpoint) => onThisBranch(recover?.(fault, endpoint), endpoint),
-    });
+    const answer = await this.#attempt(site, callAt, false);
     this.#takesHashes ??= false;
     return answer;
   }
+
+  /** An answer counts only once its endpoint has shown that it ran the call in that very block. */
+  #attempt<T>(site: CallSite, callAt: (at: BlockRef) => Call<T>, byHash: boolean): Promise<T> {
+    const { block, blockHash } = site;
+    const at = byHash ? { block, hash: blockHash } : { block };
+    const { accept, recover, ...message } = callAt(at);
+    const confirm = async <Answer>(pending: Answer | Promise<Answer>, endpoint: Endpoint) => {
+      const answer = await pending;
+      if (answer === undefined) return answer;
+      const branch = byHash ? this.#confirmTakesHashes(endpoint) : this.#confirmHeader(endpoint, site);
+      await asOneAttempt(branch.then(() => this.#confirmHasHistory(endpoint, at, site)));
+      return answer;
+    };
+    return this.#rpc.call<T>({
+      ...message,
+      block,
+      accept: (result, endpoint) => confirm(accept(result, endpoint), endpoint),
+      recover: (fault, endpoint) => confirm(recover?.(fault, endpoint), endpoint),
+    });
+  }
+
+  async #confirmHeader(endpoint: Endpoint, { block, blockHash }: CallSite): Promise<void> {
+    const { hash = blockHash } = await fetchHeader(this.#rpc.via(endpoint), { block });
+    if (hash !== blockHash) throw new Fault("flaky", `its block ${block} is not the one that the log is from`);
+  }
+
+  /** Some gateways take any hash to mean the head. Such a one also runs a call in a block that does not exist. */
+  async #confirmTakesHashes(endpoint: Endpoint): Promise<void> {
+    const probe =
+      this.#ignoresHashes.get(endpoint) ??
+      this.#rpc.via(endpoint).call({
+        method: "eth_call",
+        params: [{ to: zeroAddress, data: "0x" }, { blockHash: NO_SUCH_BLOCK }],
+        accept: (): boolean => true,
+        recover: ({ kind }) => (REFUSALS.includes(kind) ? false : undefined),
+      });
+    this.#ignoresHashes.set(endpoint, probe);
+    probe.catch(() => this.#ignoresHashes.delete(endpoint));
+    if (await probe) throw new Fault("unsupported", "it does not run a call in the block whose hash it is given");
+  }
+
+  /** Some nodes answer from the head where they lack old state. One that has a block's state has the later ones'. */
+  async #confirmHasHistory(endpoint: Endpoint, at: BlockRef, site: CallSite): Promise<void> {
+    const earlier = this.#history.get(endpoint);
+    if (
+      earlier &&
+      earlier.from <= site.block &&
+      (await earlier.proof.then(
+        () => true,
+        () => false,
+      ))
+    )
+      return;
+    const proof = confirmClock(this.#rpc.via(endpoint), at, site);
+    this.#history.set(endpoint, { from: site.block, proof });
+    await proof;
+  }
+}
+
+/** Throws a fault unless the node runs calls in that block. */
+async function confirmClock(node: RpcClient, at: BlockRef, { block, timestamp }: CallSite): Promise<void> {
+  const seen = await plainClock(node, at).catch((error: unknown) => {
+    // A chain that runs no creation code in a call, such as zkSync, cannot be asked.
+    if (error instanceof RpcError && error.fault.kind === "unknown") return { block, time: timestamp };
+    throw error;
+  });
+  // On Arbitrum a call sees another chain's block number.
+  if (seen.block === block || seen.time === timestamp) return;
+  throw new Fault("no-state", `it answers for block ${block} from another block`);
 }

@@ -29,6 +29,12 @@ export class MemoryRows implements Rows {
     this.#tables.set(rules, rows.set(rules.describeKey(key), row));
   }
 
+  /** Takes over the other's writes. */
+  addAll(other: MemoryRows): void {
+    for (const [rules, rows] of other.#tables)
+      this.#tables.set(rules, new Map([...(this.#tables.get(rules) ?? []), ...rows]));
+  }
+
   /** In the order in which their keys were first written. */
   all(rules: RowRules): Row[] {
     return [...(this.#tables.get(rules)?.values() ?? [])].filter((row) => row !== undefined);

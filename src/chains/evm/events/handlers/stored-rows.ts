@@ -107,7 +107,7 @@ export class StoredRows implements Rows {
 
   fetch(rules: RowRules, keys: readonly Row[]): Promise<void> | undefined {
     const cached = this.#cached(rules);
-    for (const key of keys) if (!isAtHand(cached, key)) return this.#batch.query(() => this.#load(rules, keys, key));
+    for (const key of keys) if (!cached.has(key)) return this.#batch.query(() => this.#load(rules, keys, key));
     return undefined;
   }
 
@@ -186,17 +186,8 @@ export class StoredRows implements Rows {
     const beneath = (rules: RowRules, key: Row) => {
       const cached = this.#cached(rules);
       cached.want(rules.key(key));
-      return isAtHand(cached, key) ? cached.get(key) : undefined;
+      return cached.has(key) ? cached.get(key) : undefined;
     };
     return this.#batch.rehearse(new MemoryRows(this.rules, beneath));
-  }
-}
-
-function isAtHand(cached: CachedTable, key: Row): boolean {
-  try {
-    cached.get(key);
-    return true;
-  } catch {
-    return false;
   }
 }
