@@ -166,17 +166,14 @@ describe("factories", () => {
     const [middle, a, b, c, stranger] = [1, 2, 3, 4, 5].map(holder);
     const pings = (number) => [middle, a, b, c, stranger].map((child) => logOf(child, ping, [number]));
     const block = (...logs) => ({ blocks: 60, transactions: [{ logs }] });
-    const { worker } = await synced(
-      recorder({ Leaf: { abi: abiOf(ping), address, startBlock: START } }, ["Leaf:Ping"]),
-      {
-        history: [
-          block(...pings(0n)),
-          block(...pings(1n), logOf(middle, made, [a, [b]]), logOf(FACTORY, made, [middle, [stranger]])),
-          block(logOf(middle, made, [a, [c, c]]), logOf(stranger, made, [stranger, []])),
-          block(...pings(2n)),
-        ],
-      },
-    );
+    await synced(recorder({ Leaf: { abi: abiOf(ping), address, startBlock: START } }, ["Leaf:Ping"]), {
+      history: [
+        block(...pings(0n)),
+        block(...pings(1n), logOf(middle, made, [a, [b]]), logOf(FACTORY, made, [middle, [stranger]])),
+        block(logOf(middle, made, [a, [c, c]]), logOf(stranger, made, [stranger, []])),
+        block(...pings(2n)),
+      ],
+    });
     const rows = (await seenRows()).map(({ address, args }) => [address, args]);
     expect(rows).toEqual([
       [a, "1"],

@@ -98,7 +98,7 @@ export class ReadAhead {
         to,
         maxBytes: isLarge ? MAX_BLOCK_BYTES : HEADROOM * targetBytes(budget),
         logsPerBlock: isLarge ? Number.POSITIVE_INFINITY : this.#logsPerBlock,
-        overlapFrom: isLarge ? undefined : reading.overlapFrom,
+        overlapFrom: isLarge || previous ? undefined : reading.overlapFrom,
         known: reading.known?.block.block === to ? reading.known : undefined,
         earlierChildren: previous?.childrenKnown,
         onChildren(news: Child[]) {
