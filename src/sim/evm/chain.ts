@@ -2,7 +2,8 @@
 import { groupBy } from "es-toolkit";
 import { derive, uniform } from "../random.ts";
 import { bare, parseCall } from "./abi.ts";
-import { callView } from "./logs/contracts.ts";
+import { callView, keepsBooks } from "./logs/contracts.ts";
+import { madeUpViews } from "./logs/made-up.ts";
 import type { State } from "./logs/state.ts";
 import { loopModels } from "./loop/series.ts";
 import type { Model, Moment, Truth } from "./model.ts";
@@ -42,7 +43,7 @@ export function createChain(spec: ChainSpec, state?: State): Chain {
   const timeline = createTimeline(spec);
   const seed = derive(spec.seed ?? 0, `state ${spec.chainId}`);
   const deployBlocks = planDeployments(spec, timeline, seed);
-  const deployBlockOf = (address: string): number => deployBlocks.get(address) ?? Infinity;
+  const deployBlockOf = (address: string): number => deployBlocks.get(address) ?? (spec.activity?.views ? 0 : Infinity);
   const contracts = new Map(spec.contracts?.map((contract) => [bare(contract.address), contract]));
   const existence = (address: string) => {
     const [deployBlock, destroyed] = [deployBlockOf(address), contracts.get(address)?.destroyed];
@@ -78,6 +79,13 @@ export function createChain(spec: ChainSpec, state?: State): Chain {
     }
   }
 
+  const madeUp = madeUpViews(spec.activity?.views ?? []);
+  function answerView(books: State, address: string, calldata: string, block: number): string | undefined {
+    const known = callView(books, `0x${address}`, calldata, block);
+    const isBetterKnown = known && (keepsBooks(books, `0x${address}`) || BigInt(`0x${known}`) !== 0n);
+    return isBetterKnown ? known : (madeUp(address, calldata) ?? known);
+  }
+
   const momentOf = (block: number): Moment => ({ block, ms: timeline.millisOf(block) });
   return {
     ...timeline,
@@ -95,7 +103,7 @@ export function createChain(spec: ChainSpec, state?: State): Chain {
       callables.get(address + calldata) ?? {
         gas: DEFAULT_GAS,
         at: whileExists(existence(address), ({ block }) => {
-          const data = state && callView(state, `0x${address}`, calldata, block);
+          const data = state && answerView(state, address, calldata, block);
           return data ? { status: "fixed", data } : { status: "reverted", reason: null };
         }),
       },

@@ -1,7 +1,6 @@
 /** How nodes and providers refuse an `eth_getLogs` that asks for too much. */
 import { textReply } from "../../kind.ts";
-import { errorReply } from "../faults.ts";
-import { hex, RequestFailure, type RpcError } from "../rpc.ts";
+import { envelope, hex, RequestFailure, type RpcError } from "../rpc.ts";
 
 const UNHEARD_OF = { code: -32077, message: "the shard has left the building" };
 
@@ -23,7 +22,10 @@ export const RANGE_CAPS = {
   infura: (cap, asked) => invalid(`range ${asked} exceeds limit of ${cap}`),
   alchemy: (cap, _, from) => invalid(`this block range should work: [${hex(from)}, ${hex(from + cap - 1)}]`),
   quicknode: (cap) =>
-    fail(errorReply(413, { code: -32614, message: `eth_getLogs is limited to a ${cap.toLocaleString("en")} range` })),
+    fail({
+      status: 413,
+      body: envelope(null, { code: -32614, message: `eth_getLogs is limited to a ${cap.toLocaleString("en")} range` }),
+    }),
   sei: (cap, asked) => failed(`block range too large (${asked}), maximum allowed is ${cap} blocks`),
   "in-data": (cap) => ({ ...invalid("invalid params"), data: `query exceeds max block range ${cap}` }),
   "unheard-of": () => UNHEARD_OF,

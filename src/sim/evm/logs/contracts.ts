@@ -65,14 +65,25 @@ function sync({ state, block, time }: Place, pool: string, reserve0: bigint, res
   return { address: pool, topics: [SYNC], data: `0x${word(reserve0)}${word(reserve1)}` };
 }
 
+export function addChild(place: Place, family: string, child: string): void {
+  const { state, block } = place;
+  state.write(family, `pool ${state.read(family, "pools")}`, block, BigInt(child));
+  state.add(family, "pools", block, 1n);
+  deploy(place, child);
+}
+
+export function randomChild(place: Place, family: string): string | undefined {
+  const child = place.state.find(family, `pool ${pick(place, Number(place.state.read(family, "pools")))}`);
+  return child === undefined ? undefined : toAddress(child);
+}
+
 export function createPool(place: Place, factory: string, constructorLogs: boolean): LogContent[] {
   const { state, block, seed } = place;
   const index = Number(state.read(factory, "pools"));
   const pool = `0x${randomHex(hash(derive(seed, factory), index), 16)}${index.toString(16).padStart(8, "0")}`;
   const [token0, token1] = [poolToken(index % 3), poolToken(3 + Math.floor(index / 3))];
   for (const address of [token0, token1]) deploy(place, address);
-  state.write(factory, "pools", block, BigInt(index + 1));
-  state.write(factory, `pool ${index}`, block, BigInt(pool));
+  addChild(place, factory, pool);
   for (const [slot, address] of Object.entries({ factory, token0, token1 })) {
     state.write(pool, slot, block, BigInt(address));
   }
@@ -90,9 +101,8 @@ export function createPool(place: Place, factory: string, constructorLogs: boole
 
 export function randomSwap(place: Place, factory: string): LogContent[] {
   const { state, block } = place;
-  const count = Number(state.read(factory, "pools"));
-  if (count === 0) throw new Error(`${factory} has no pool to swap in`);
-  const pool = toAddress(state.read(factory, `pool ${pick(place, count)}`));
+  const pool = randomChild(place, factory);
+  if (pool === undefined) return [];
   const [reserve0, reserve1] = [state.read(pool, "reserve0"), state.read(pool, "reserve1")];
   const sellsFirst = place.random() < 0.5;
   const [reserveIn, reserveOut] = sellsFirst ? [reserve0, reserve1] : [reserve1, reserve0];
@@ -129,6 +139,10 @@ const VIEWS = new Map(
     "allPairs(uint256)": (read, argument) => read(`pool ${Number(`0x${argument}`)}`),
   }).map(([signature, view]) => [bare(toFunctionSelector(signature)), view]),
 );
+
+/** Whether the contract is a token, a pool or a factory. */
+export const keepsBooks = (state: State, address: string): boolean =>
+  ["transfers", "pools"].some((slot) => state.find(address, slot) !== undefined);
 
 /** Every contract has all the views. Undefined for any other function. Hex is without a prefix, but for the address. */
 export function callView(state: State, address: string, calldata: string, block: number): string | undefined {

@@ -5,6 +5,7 @@ import { countWhere } from "../sorted.ts";
 import type { ChainSpec } from "../spec.ts";
 import { createTimeline, type Timeline } from "../timeline.ts";
 import { createPool, deploy, type Place, randomSwap, randomTransfer, transfer } from "./contracts.ts";
+import { madeUpLog } from "./made-up.ts";
 import { type ActivitySpec, FACTORY, type LogContent, type Stretch, TOKEN, type Transaction } from "./spec.ts";
 import { State } from "./state.ts";
 
@@ -64,10 +65,15 @@ export class Ledger {
   follow(time: number): void {
     const { live } = this.#activity;
     if (!live) return;
-    const [due, length] = [this.#timeline.blockAtMillis(time * 1000), live.blocks ?? 1];
+    const phases = Array.isArray(live) ? live : [{ ...live, from: 0 }];
+    const due = this.#timeline.blockAtMillis(time * 1000);
     while (this.head < due) {
-      const start = this.head + 1 - ((this.head + 1) % length);
-      this.#mine(live, start, Math.min(due, start + length - 1));
+      const next = this.head + 1;
+      const begun = countWhere(phases, ({ from }) => from <= next);
+      const stretch: Stretch = phases[begun - 1] ?? {};
+      const length = stretch.blocks ?? 1;
+      const start = next - (next % length);
+      this.#mine(stretch, start, Math.min(due + 1, start + length, phases[begun]?.from ?? Infinity) - 1);
     }
   }
 
@@ -84,16 +90,20 @@ export class Ledger {
   #mine(stretch: Stretch, start: number, last: number): void {
     const { blocks = 1, transactions = [] } = stretch;
     const kinds = trafficRuns(stretch);
-    for (let block = this.head + 1; block <= last; block++) {
+    const dueBefore = (offset: number, count: number): number => Math.ceil((offset * count) / blocks);
+    for (let block = this.head + 1; block <= last; ) {
       const offset = block - start;
       const runs = offset === 0 ? transactions.map(scriptedRun) : [];
       for (const { count, run } of kinds) {
-        const due = Math.ceil(((offset + 1) * count) / blocks) - Math.ceil((offset * count) / blocks);
+        const due = dueBefore(offset + 1, count) - dueBefore(offset, count);
         for (let made = 0; made < due; made++) runs.push(run);
       }
       if (runs.length > 0) this.#fill(block, runs);
-      this.head = block;
+      // On to the next block that has a transaction.
+      block =
+        start + Math.min(...kinds.map(({ count }) => Math.floor((dueBefore(offset + 1, count) * blocks) / count)));
     }
+    this.head = last;
   }
 
   #fill(block: number, runs: Run[]): void {
@@ -118,6 +128,7 @@ function trafficRuns(stretch: Stretch): { count: number; run: Run }[] {
       { count: traffic.transfers ?? 0, run: (place) => randomTransfer(place, token, holders) },
       { count: traffic.pools ?? 0, run: (place) => createPool(place, factory, constructorLogs) },
       { count: traffic.swaps ?? 0, run: (place) => randomSwap(place, factory) },
+      ...(traffic.events ? [{ count: traffic.events.count, run: madeUpLog(traffic.events) }] : []),
     ];
     return kinds.filter(({ count }) => count > 0);
   });

@@ -1,4 +1,5 @@
 /** The transactions of a simulated chain. Plain JSON: addresses in lower case, large integers as decimal strings. */
+import type { AbiEvent, AbiFunction } from "viem";
 import { randomHex } from "../../random.ts";
 
 export interface ActivitySpec {
@@ -8,8 +9,13 @@ export interface ActivitySpec {
   firstBlock: number;
   /** One after another. The last block is the head. */
   history: Stretch[];
-  /** Repeated as the clock brings new blocks. Without it, the head moves only when blocks are mined. */
-  live?: Stretch;
+  /**
+   * Repeated as the clock brings new blocks; in a list, each from its block on. Without it, the head moves only when
+   * blocks are mined.
+   */
+  live?: Stretch | (Stretch & { from: number })[];
+  /** With this, every address has code, and gives made-up answers to these functions where it knows no better. */
+  views?: AbiFunction[];
 }
 
 /** Some blocks, and what happens in them. */
@@ -36,6 +42,19 @@ export interface Traffic {
   factory?: string;
   /** A new pool logs an empty Sync before its factory announces it. */
   constructorLogs?: boolean;
+  events?: MadeUpEvents;
+}
+
+/** Logs of any event, with made-up arguments. */
+export interface MadeUpEvents {
+  count: number;
+  event: AbiEvent;
+  /** Addresses, or the children so far of a family. A factory of pools is a family under its address. */
+  emitters: string[] | { childrenOf: string };
+  /** For each place, the topics to choose from, or null for any. A selector is the only choice in the first. */
+  topics: readonly (readonly string[] | null)[];
+  /** The arguments that hold new contracts, and the family that these join. */
+  announces?: { family: string; parameter: string }[];
 }
 
 export type Transaction =
