@@ -6,6 +6,8 @@ import type { Env } from "../../src/runtime/runtime.ts";
 export interface Usage {
   rowsRead: number;
   rowsWritten: number;
+  /** Requests to D1 and to R2. */
+  roundTrips: number;
   /** The size of the database after the last query. */
   bytes: number;
 }
@@ -14,6 +16,7 @@ let usage: Usage | null = null;
 
 function count(results: D1Result | D1Result[]): void {
   if (!usage) return;
+  usage.roundTrips += 1;
   for (const { meta } of [results].flat()) {
     usage.rowsRead += meta.rows_read;
     usage.rowsWritten += meta.rows_written;
@@ -44,10 +47,21 @@ function watch(db: D1Database): void {
   };
 }
 
+function watchBucket(bucket: R2Bucket): void {
+  const prototype = Object.getPrototypeOf(bucket);
+  for (const method of ["head", "get", "put", "delete", "list"]) {
+    const original = prototype[method];
+    prototype[method] = function (...args: unknown[]) {
+      if (usage) usage.roundTrips += 1;
+      return original.apply(this, args);
+    };
+  }
+}
+
 const meterRoutes: Plugin = {
   routes(api) {
     api.put("/bench/meter", (c) => {
-      usage = { rowsRead: 0, rowsWritten: 0, bytes: 0 };
+      usage = { rowsRead: 0, rowsWritten: 0, roundTrips: 0, bytes: 0 };
       return c.json(usage);
     });
     api.delete("/bench/meter", (c) => {
@@ -60,6 +74,8 @@ const meterRoutes: Plugin = {
 
 /** The config, with routes that start and stop counting what the Worker asks of D1. */
 export function metered(config: Config): Config {
-  watch((env as unknown as Required<Env>).DB);
+  const { DB, FILES } = env as unknown as Required<Env>;
+  watch(DB);
+  watchBucket(FILES);
   return { ...config, plugins: [...(config.plugins ?? []), meterRoutes] };
 }
