@@ -71,17 +71,20 @@ program
   .action(async () => (await import("./commands/init.ts")).init());
 
 configFlag(program.command("add"))
-  .description("print ready series for a contract, with decimals and start block read from the chain")
+  .description(
+    "print ready series for a contract, or a source for its events, with the start block read from the chain",
+  )
   .argument("<address>", "the contract")
+  .option("--events", "index its events, each into a table")
   .option("--abi <file>", "its ABI: JSON from a compiler or an explorer, TypeScript, or signatures")
   .option("--contract <name>", "which contract of the file, if it has several")
   .option("--erc20", "it is a token")
   .option("--erc4626", "it is a vault")
-  .option("--name <prefix>", "what the series' ids begin with (default: the contract's symbol)")
+  .option("--name <prefix>", "what ids and tables' names begin with (default: the contract's symbol)")
   .option("--source <id>", "the source whose endpoints to ask (default: the config's only chain)", repeatable)
   .option("-c, --chain <id>", "the same as --source", repeatable)
   .addOption(new Option("--rpc-url <url>", "ask this node, and print a whole source").conflicts(["source", "chain"]))
-  .option("--json", "print the series as JSON")
+  .option("--json", "print the series or the source as JSON")
   .action(async (address, options) => (await import("./commands/add.ts")).add(address, options));
 
 program

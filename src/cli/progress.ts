@@ -69,7 +69,8 @@ export class ProgressDisplay {
   #describe({ state, missing, through, reason }: SourceHealth, progress: SourceProgress, nowMs: number): string {
     if (state === "live") {
       Object.assign(progress, { total: 0, samples: [] });
-      return `up to date through ${through ?? "now"}`;
+      // Such a source has a reason while its tables are being replaced.
+      return `up to date through ${through ?? "now"}${reason ? `. ${reason}` : ""}`;
     }
     if (state !== "syncing") return `${state}: ${reason}`;
     if (missing === null) return "starting";

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import type { TransformFailure } from "esbuild";
-import { type AbiFunction, type AbiParameter, parseAbi } from "viem";
+import { type AbiEvent, type AbiFunction, type AbiParameter, erc20Abi, erc4626Abi, parseAbi } from "viem";
 import { z } from "zod";
+import { isEvent } from "../../chains/evm/inspect.ts";
 import { UsageError } from "../errors.ts";
 import { readTextFile } from "../text-file.ts";
 import { findAbis, type NamedAbi } from "./abi-file.ts";
@@ -37,11 +38,24 @@ function parseView(entry: unknown, index: number): AbiFunction[] {
   return isView ? [{ type: "function", name, inputs, outputs, stateMutability: "view" }] : [];
 }
 
+/** Gives the entry if it is an event, and otherwise nothing. */
+function parseEvent(entry: unknown, index: number): AbiEvent[] {
+  if (Object(entry).type !== "event") return [];
+  const event = { inputs: [], ...Object(entry) };
+  if (!isEvent(event) || !/^[\w$]+$/.test(event.name)) throw new Error(`Entry ${index + 1} is no valid event.`);
+  return [event];
+}
+
+/** What is wanted of a contract. */
+type Part = "views" | "events";
+
 /** A contract of an `--abi` file. */
 export interface ContractAbi {
   name: string;
   /** The functions that only read. */
   views: AbiFunction[];
+  /** Read only if they are wanted. */
+  events: AbiEvent[];
   /** Set if the ABI is a proxy's own, which lacks the functions that its address answers. */
   proxyHint: string | undefined;
 }
@@ -57,10 +71,15 @@ function hintIfProxy({ entries, implementation }: NamedAbi, views: readonly AbiF
   return `This is a proxy's own ABI. Keep the address, and give --abi the ABI of its implementation${where}.`;
 }
 
-function chooseContract(file: string, contracts: readonly ContractAbi[], wanted: string | undefined): ContractAbi {
+function chooseContract(
+  file: string,
+  contracts: readonly ContractAbi[],
+  part: Part,
+  wanted: string | undefined,
+): ContractAbi {
   const list = (some: readonly ContractAbi[]) => some.map(({ name }) => name).join(", ");
-  const withViews = contracts.filter(({ views }) => views.length > 0);
-  let candidates = withViews.length > 0 ? withViews : contracts;
+  const useful = contracts.filter((contract) => contract[part].length > 0);
+  let candidates = useful.length > 0 ? useful : contracts;
   if (wanted !== undefined) {
     candidates = contracts.filter(({ name }) => [wanted, ""].includes(name) || name.endsWith(`:${wanted}`));
   }
@@ -75,12 +94,13 @@ function describeFailure({ message, errors: [syntax] = [] }: Error & Partial<Tra
   return syntax ? `Line ${syntax.location?.line}: ${syntax.text}.` : message.replace(/\nVersion: .*/, "");
 }
 
-function readContracts(file: string): ContractAbi[] {
+function readContracts(file: string, part: Part): ContractAbi[] {
   if (!existsSync(file)) throw new UsageError(`--abi names ${file}, which does not exist.`);
   try {
     return findAbis(readTextFile(file)).map((abi) => {
       const views = abi.entries.flatMap(parseView);
-      return { name: abi.name, views, proxyHint: hintIfProxy(abi, views) };
+      const events = part === "events" ? abi.entries.flatMap(parseEvent) : [];
+      return { name: abi.name, views, events, proxyHint: hintIfProxy(abi, views) };
     });
   } catch (error) {
     if (error instanceof UsageError) throw error;
@@ -89,9 +109,9 @@ function readContracts(file: string): ContractAbi[] {
   }
 }
 
-/** `contract` is needed only where several in the file have views. */
-export const readAbi = (file: string, contract?: string): ContractAbi =>
-  chooseContract(file, readContracts(file), contract);
+/** `contract` is needed only where several in the file have the part that is wanted. */
+export const readAbi = (file: string, contract?: string, part: Part = "views"): ContractAbi =>
+  chooseContract(file, readContracts(file, part), part, contract);
 
 export const ERC20_VIEWS = parseAbi(["function totalSupply() view returns (uint256)"]);
 
@@ -100,6 +120,10 @@ export const ERC4626_VIEWS = parseAbi([
   "function totalAssets() view returns (uint256)",
   "function convertToAssets(uint256 shares) view returns (uint256)",
 ]);
+
+export const ERC20_EVENTS: AbiEvent[] = erc20Abi.filter((item) => item.type === "event");
+
+export const ERC4626_EVENTS: AbiEvent[] = erc4626Abi.filter((item) => item.type === "event");
 
 function describe(one: AbiParameter): string {
   const type = "components" in one ? one.type.replace("tuple", () => `(${describeAll(one.components)})`) : one.type;

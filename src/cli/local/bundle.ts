@@ -7,7 +7,7 @@ import { UsageError } from "../errors.ts";
 import { IS_CHECKOUT, MANIFEST, ownPath } from "../package.ts";
 
 /** A config may lie anywhere, and must get the same copy of the library as the Worker that runs it. */
-const ownPackage: Plugin = {
+export const ownPackage: Plugin = {
   name: "tidemark",
   setup(bundler) {
     bundler.onResolve({ filter: /^tidemark(\/|$)/ }, ({ path }) => {
