@@ -10,7 +10,7 @@ import { loopRoutes } from "./routes.ts";
 import { seriesOf } from "./series.ts";
 import { loopVerifier } from "./verify.ts";
 
-export interface LoopOptions extends Pick<EvmConfig, "interval" | "maxLag"> {
+export interface LoopOptions extends Pick<EvmConfig, "interval" | "maxLag" | "finality"> {
   /** Chains, markets and vaults. By default, `LOOP_REGISTRY`. */
   registry?: RegistryConfig;
 }
