@@ -1,0 +1,145 @@
+// Asks every endpoint for a block's logs, both ways, and weighs their answers against the stored logs.
+import { countBy, isEqual, maxBy, uniqBy } from "es-toolkit";
+import { messageOf } from "../../../../core/errors.ts";
+import { contains, type Range } from "../../../../core/ranges.ts";
+import { isOurFailure } from "../../../../sync/stream/audit.ts";
+import { readLimit } from "../../../../sync/stream/event-log.ts";
+import type { RpcClient } from "../../rpc/client.ts";
+import { fetchHeader } from "../../state/chain.ts";
+import type { RawLog } from "../model.ts";
+import type { EventsStep, ReadVia } from "../state.ts";
+
+/** The part of the driver that the checks use. */
+export interface BlockReader {
+  readonly rpc: RpcClient;
+  readBlocks(range: Range, step: EventsStep, via?: ReadVia): Promise<{ logs: RawLog[]; until: number }>;
+}
+
+/** The logs of some blocks, each as text. Indexes are left out, since nodes number the same logs differently. */
+export interface Listing {
+  blocks: Map<number, string[]>;
+  /** The first block that it does not cover. */
+  until: number;
+}
+
+/** What one endpoint says of one block, by its receipts or by `eth_getLogs`. */
+export interface Witness {
+  via: ReadVia;
+  logs: readonly string[];
+}
+
+export type Verdict =
+  /** `confirmed` by receipts, or by two endpoints. */
+  | { kind: "right"; confirmed: boolean }
+  | { kind: "wrong"; via: ReadVia; reason: string }
+  | { kind: "disputed" | "unknown"; reason: string };
+
+function list(logs: readonly RawLog[], until: number): Listing {
+  const blocks = new Map<number, string[]>();
+  for (const [block, some] of Map.groupBy(logs, (log) => log.block)) {
+    blocks.set(block, some.map(({ blockHash, address, topics, data }) => `${blockHash} ${address} ${topics} ${data}`));
+  }
+  return { blocks, until };
+}
+
+/** Leaves out the logs that are kept only for what the config no longer wants. */
+export async function listStored(step: EventsStep, range: Range): Promise<Listing> {
+  const { events, until } = await step.log.readPositions(step.db, range, readLimit(step.budget));
+  const isWanted = ({ filters, block }: RawLog) =>
+    filters.some((id) => step.wanted.filters.includes(id) && contains([step.wanted.bounds?.[id] ?? range], block));
+  return list(events.filter(isWanted), until);
+}
+
+/** Gives the reason if the endpoint has no answer. */
+export async function listFrom(reader: BlockReader, step: EventsStep, range: Range, via: ReadVia): Promise<Listing | string> {
+  try {
+    const { logs, until } = await reader.readBlocks(range, step, via);
+    return list(logs, until);
+  } catch (error) {
+    if (isOurFailure(error)) throw error;
+    return step.host.redact(messageOf(error));
+  }
+}
+
+/** Whether `all` has each of `some`, as many times. */
+export function includesAll(all: readonly string[], some: readonly string[]): boolean {
+  const left = countBy(all, (log) => log);
+  return Object.entries(countBy(some, (log) => log)).every(([log, count]) => (left[log] ?? 0) >= count);
+}
+
+export const haveSameLogs = (a: readonly string[], b: readonly string[]): boolean =>
+  a.length === b.length && includesAll(a, b);
+
+export const describeVia = ({ endpoint, receipts }: ReadVia): string =>
+  `${receipts ? "the receipts of " : ""}${endpoint ?? "the node"}`;
+
+/**
+ * Nodes lose logs far more often than they invent them, and receipts are closer to the chain than a log index is.
+ * So one endpoint's receipts suffice to add a log, but it takes two endpoints to remove one.
+ */
+export function weigh(stored: readonly string[], witnesses: readonly Witness[]): Verdict {
+  const byReceipts = witnesses.filter(({ via }) => via.receipts);
+  const endpoints = (some: readonly Witness[]) => uniqBy(some, ({ via }) => via.endpoint).length;
+  // Only receipts are sure to list a block's logs in their order.
+  const agree = ({ via, logs }: Witness, other: readonly string[]) => (via.receipts ? isEqual : haveSameLogs)(logs, other);
+  const backing = (logs: readonly string[]) => witnesses.filter((witness) => agree(witness, logs));
+  const counts = ({ via, logs }: Witness) =>
+    logs.length === stored.length
+      ? `its ${stored.length} stored logs are not those of ${describeVia(via)}`
+      : `${stored.length} logs are stored, against ${logs.length} from ${describeVia(via)}`;
+
+  // Beside receipts, `eth_getLogs` counts only for a log that two endpoints have, or one that has no receipts.
+  const heard = witnesses.filter(
+    ({ via, logs }) =>
+      via.receipts ||
+      endpoints(backing(logs)) > 1 ||
+      !byReceipts.some((other) => other.via.endpoint === via.endpoint),
+  );
+  const challengers = heard.filter((witness) => !agree(witness, stored));
+  const ours = backing(stored);
+  // An answer that only lacks logs says nothing against one that has them.
+  const onlyLacks = ({ logs }: Witness) => logs.length < stored.length && includesAll(stored, logs);
+  const serious = challengers.filter((witness) => ours.length === 0 || !onlyLacks(witness));
+  const best = maxBy(serious, ({ via, logs }) => logs.length + (via.receipts ? 0.5 : 0));
+  if (!best) return { kind: "right", confirmed: ours.some(({ via }) => via.receipts) || endpoints(ours) > 1 };
+
+  const support = endpoints(backing(best.logs));
+  const hasEverything = [stored, ...serious.map(({ logs }) => logs)].every((logs) => includesAll(best.logs, logs));
+  const against = ours.filter(({ via }) => via.receipts || !best.via.receipts);
+  const isClear = onlyLacks(best)
+    ? support > 1 && best.via.receipts
+    : (hasEverything && best.logs.length > stored.length) ||
+      (support > endpoints(against) && serious.every(({ logs }) => includesAll(best.logs, logs)));
+  if (isClear) return { kind: "wrong", via: best.via, reason: counts(best) };
+  if (endpoints(ours) > support) return { kind: "right", confirmed: true };
+  // An empty list is also what a node gives for history that it has dropped.
+  return { kind: onlyLacks(best) && byReceipts.length === 0 ? "unknown" : "disputed", reason: counts(best) };
+}
+
+/** Whether the endpoint has the branch that is stored. If not, any difference may be a reorg's. */
+async function isOnOurBranch({ rpc }: BlockReader, step: EventsStep, name: string, block: number): Promise<boolean> {
+  const { cursor, hash, finalized } = step.state;
+  if (block <= (finalized ?? -1)) return true;
+  const node = rpc.via(...rpc.endpoints.filter((endpoint) => endpoint.name === name));
+  const header = await fetchHeader(node, { block: cursor }).catch((error: unknown) => {
+    if (isOurFailure(error)) throw error;
+  });
+  return hash !== null && header?.hash === hash;
+}
+
+export async function judgeBlock(reader: BlockReader, step: EventsStep, block: number): Promise<Verdict> {
+  const range: Range = [block, block + 1];
+  const witnesses: Witness[] = [];
+  let reason = "no endpoint has the branch that is stored";
+  for (const { name: endpoint } of reader.rpc.endpoints) {
+    const answers: Witness[] = [];
+    for (const via of [{ endpoint, receipts: true }, { endpoint }]) {
+      const listing = await listFrom(reader, step, range, via);
+      if (typeof listing === "string") reason = listing;
+      else answers.push({ via, logs: listing.blocks.get(block) ?? [] });
+    }
+    if (answers.length > 0 && (await isOnOurBranch(reader, step, endpoint, block))) witnesses.push(...answers);
+  }
+  if (witnesses.length === 0) return { kind: "unknown", reason };
+  return weigh((await listStored(step, range)).blocks.get(block) ?? [], witnesses);
+}
