@@ -6,5 +6,7 @@ export default async function setup(project) {
   // Tests write this chain themselves. Its rules are from before Cancun, so that a contract can still be destroyed.
   const blank = await launch("shanghai");
   project.provide("blankAnvil", blank.url);
-  return () => Promise.all([anvil.stop(), blank.stop()]);
+  const defi = await launch();
+  project.provide("defiAnvil", defi.url);
+  return () => Promise.all([anvil.stop(), blank.stop(), defi.stop()]);
 }

@@ -33,6 +33,8 @@ export async function launch(hardfork = "cancun") {
     "--port",
     "0",
     "--no-mining",
+    "--order",
+    "fifo",
     "--timestamp",
     GENESIS,
     "--gas-limit",
