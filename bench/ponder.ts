@@ -1,21 +1,14 @@
 import { deepStrictEqual } from "node:assert";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
 import type { EvmSeries } from "../src/chains/evm/state/series.ts";
 import { evm } from "../src/index.ts";
 import { type Chain, createChain } from "../src/sim/evm/chain.ts";
 import ponderPackage from "./ponder/package.json" with { type: "json" };
 import type { Benchmark } from "./support/benchmark.ts";
 import { LATENCY_MS, loopChains, storedPoints } from "./support/loop-history.ts";
+import { runPonder } from "./support/ponder.ts";
 import { startPostgres } from "./support/postgres.ts";
-import { scratchDirectory } from "./support/scratch.ts";
 import { secondsFor } from "./support/timing.ts";
 import { evmConfigFile, onDemand, startWorker } from "./support/worker.ts";
-
-const PROJECT = join(import.meta.dirname, "ponder");
 
 /** About an hour. Ponder counts blocks, so its points drift off the hour. */
 const BLOCKS_PER_POINT = 300;
@@ -33,27 +26,9 @@ interface Snapshot {
   values: Record<string, string | null>;
 }
 
-/** Runs Ponder until it has stored everything, and gives the seconds from its first event to its last. */
-async function runPonder(job: Job, databaseUrl: string): Promise<number> {
-  const program = join(PROJECT, "node_modules/ponder/dist/esm/bin/ponder.js");
-  if (!existsSync(program)) execFileSync("npm", ["ci"], { cwd: PROJECT, stdio: ["ignore", 2, 2] });
-  const jobFile = join(scratchDirectory(), "job.json");
-  writeFileSync(jobFile, JSON.stringify({ ...job, series: job.series.map(({ request, ...series }) => series) }));
-
-  const ponder = spawn(process.execPath, [program, "start", "--schema=bench", "--hostname=127.0.0.1", "--port=0"], {
-    cwd: PROJECT,
-    env: { ...process.env, DATABASE_URL: databaseUrl, JOB_FILE: jobFile, PONDER_TELEMETRY_DISABLED: "true" },
-    stdio: ["ignore", "pipe", "inherit"],
-    timeout: 180_000,
-  });
-  process.once("exit", () => ponder.kill());
-  const exited = once(ponder, "exit");
-  let log = "";
-  for await (const line of createInterface(ponder.stdout)) {
-    log += `${line}\n`;
-    if (line.includes("Completed backfill indexing across all chains")) ponder.kill();
-  }
-  await exited;
+/** Gives the seconds from Ponder's first event to its last. */
+async function timePonder(job: Job, databaseUrl: string): Promise<number> {
+  const log = await runPonder(".", { ...job, series: job.series.map(({ request, ...series }) => series) }, databaseUrl);
   const [, seconds] = /^indexing seconds: (.+)$/m.exec(log) ?? [];
   if (!seconds) throw new Error(`Ponder did not finish:\n${log}`);
   return Number(seconds);
@@ -97,7 +72,7 @@ export default {
     using postgres = startPostgres();
     await node.resetStats();
     const job = { rpcUrl: node.url, ...blocks, interval: BLOCKS_PER_POINT, series };
-    const theirs = points / (await runPonder(job, postgres.url));
+    const theirs = points / (await timePonder(job, postgres.url));
 
     const stored = snapshotsOf(postgres.query("SELECT block, series, raw FROM bench.observation ORDER BY block"));
     deepStrictEqual(stored.length, points);

@@ -1,0 +1,250 @@
+import { describe, expect, test } from "vitest";
+import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src/index.ts";
+import { ADMIN, untilByAlarm } from "../support/deployment.ts";
+import { erc20Abi, eventChain, FACTORY, holder, pairAbi, pairCreated, SOURCE, START, TOKEN, ZERO_ADDRESS } from "./support.ts";
+
+const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
+
+const balanceOf = async ({ address }, { client }) => ({
+  balance: await client.readContract({ address: TOKEN, abi: erc20Abi, functionName: "balanceOf", args: [address] }),
+});
+
+/** @param received What the handler credits for a transfer. */
+const handler = (received = ({ args }) => args.value) =>
+  async function transfer({ event, context }) {
+    for (const [address, amount] of [[event.args.from, -event.args.value], [event.args.to, received(event)]]) {
+      if (address === ZERO_ADDRESS) continue;
+      await context.db
+        .insert(account)
+        .values({ address, balance: amount })
+        .onConflictDoUpdate((row) => ({ balance: row.balance + amount }));
+    }
+  };
+const correct = handler();
+
+const token = ({ transfer = correct, checks = [reconcile(account, balanceOf)], ...options } = {}) =>
+  evmEvents({
+    ...SOURCE,
+    contracts: { Token: { abi: erc20Abi, address: TOKEN, startBlock: START } },
+    tables: { account },
+    on: { "Token:Transfer": transfer },
+    checks,
+    ...options,
+  });
+
+const [RICH, POOR] = [holder(900), holder(901)];
+const pay = (from, to, value) => ({ transactions: [{ transfer: { from, to, value: String(value) } }] });
+
+/** Blocks 0, 41 and 82 have one transfer each, and the last of those is final. */
+const history = [
+  pay(ZERO_ADDRESS, RICH, 1_000),
+  { blocks: 40, transfers: 30 },
+  pay(RICH, POOR, 10),
+  { blocks: 40, transfers: 30 },
+  pay(RICH, POOR, 7),
+  { blocks: 100, transfers: 30 },
+];
+const [FIRST_PAYMENT, SECOND_PAYMENT] = [START + 41, START + 82];
+
+const status = async (worker) => (await worker.json("/v1/status", { headers: ADMIN })).sources[0];
+
+async function balances(worker) {
+  const { items } = await worker.json("/v1/tables/account?limit=1000", { headers: ADMIN });
+  return Object.fromEntries(items.map(({ address, balance }) => [address, balance]));
+}
+
+/** The first cycle reads the history, and the second is sure to check it. */
+async function synced(chain, source, variables) {
+  const worker = await chain.deploy(source, variables);
+  await worker.cycle();
+  await worker.cycle();
+  return worker;
+}
+
+/** With no audit so far, so that the tables are as the node's faults left them. */
+async function unaudited(chain, source) {
+  const worker = await chain.deploy(source, { AUDIT_POINTS: "0" });
+  await worker.cycleUntilHealthy();
+  return worker;
+}
+
+async function resumeAudits(worker) {
+  await worker.redeploy(worker.config, { AUDIT_POINTS: "3" });
+  await worker.cycle();
+}
+
+describe("reconcile", () => {
+  test("right tables pass, in few calls, and the status says so", async () => {
+    const chain = await eventChain({ history });
+    const worker = await synced(chain, token());
+    await chain.resetCalls();
+    await worker.cycle();
+    const checked = Object.keys(await chain.balances()).length;
+    expect(await status(worker)).toMatchObject({
+      ok: true,
+      reconciliation: { block: await chain.head(), checked, mismatches: [], unchecked: [] },
+      audit: { mismatches: [], unchecked: [] },
+    });
+    expect(await chain.calls("eth_call")).toBe(1);
+  });
+
+  test.each([
+    ["in the middle of a row's life", [{ missingLogs: [{ block: SECOND_PAYMENT }] }]],
+    ["twice", [{ missingLogs: [{ block: FIRST_PAYMENT }, { block: SECOND_PAYMENT }] }]],
+    ["that should have made the row", [{ missingLogs: [{ block: START }] }]],
+  ])("a log that was lost %s is found and read from receipts", async (_, nodes) => {
+    const chain = await eventChain({ history, nodes });
+    await chain.node.set({ blooms: "zero" });
+    const worker = await unaudited(chain, token());
+    expect(await balances(worker)).not.toEqual(await chain.balances());
+    await resumeAudits(worker);
+    expect(await balances(worker)).toEqual(await chain.balances());
+    expect(await status(worker)).toMatchObject({ ok: true, reconciliation: { mismatches: [] } });
+  });
+
+  test("a log that the receipts lack too is read from an endpoint that is added", async () => {
+    const chain = await eventChain({ history, nodes: [{ missingLogs: [{ block: SECOND_PAYMENT, fromReceipts: true }], blooms: "zero" }] });
+    const worker = await synced(chain, token());
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(`block ${SECOND_PAYMENT}`) });
+
+    await worker.redeploy(worker.config, { RPC_URLS: `${chain.node.url},${(await chain.addNode()).url}` });
+    await worker.cycle();
+    expect(await balances(worker)).toEqual(await chain.balances());
+    expect(await worker.health()).toMatchObject({ status: 200 });
+  });
+
+  const wrong = handler(({ args }) => (args.value === 7n ? 8n : args.value));
+
+  test("a wrong handler is named with its block and row, until a deploy corrects it", async () => {
+    const chain = await eventChain({ history });
+    const worker = await synced(chain, token({ transfer: wrong }));
+    const reason =
+      `The handler and the chain disagree from block ${SECOND_PAYMENT}, for the row of account with address = ${POOR}. ` +
+      `At block ${await chain.head()}, balance is 18 and the chain has 17. That block's logs were read again, and are right.`;
+    expect(await worker.health()).toMatchObject({ status: 503, reason });
+    expect((await worker.json("/v1/tables/account")).freshness.stale).toBe(true);
+    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name LIKE '%stag%'")).toEqual([]);
+
+    // The search is not repeated, and an outage clears nothing.
+    await chain.resetCalls();
+    await worker.cycle();
+    expect(await chain.calls("eth_call")).toBeLessThan(4);
+    await chain.node.set({ missingMethods: ["eth_call"] });
+    await worker.cycle();
+    expect(await worker.health()).toMatchObject({ status: 503, reason });
+    await chain.node.set({ missingMethods: [] });
+
+    await worker.redeploy(defineConfig({ sources: [token()] }));
+    await worker.cron();
+    await untilByAlarm(async () => (await worker.health()).status === 200);
+    expect(await balances(worker)).toEqual(await chain.balances());
+  });
+
+  test("a private source names no row and no value, and removing the check clears it", async () => {
+    const chain = await eventChain({ history });
+    const worker = await synced(chain, token({ transfer: wrong, private: true }));
+    expect((await worker.health()).status).toBe(503);
+    expect((await status(worker)).reconciliation.mismatches[0]).toContain(`disagree from block ${SECOND_PAYMENT}`);
+    for (const path of ["/health", "/v1/status", "/metrics"]) {
+      expect(await (await worker.fetch(path)).text()).not.toMatch(new RegExp(`${POOR.slice(2)}|balance is`));
+    }
+    await worker.redeploy(defineConfig({ sources: [token({ transfer: wrong, private: true, checks: [] })] }));
+    expect((await worker.health()).status).toBe(200);
+  });
+
+  test.each([
+    ["a failed request", balanceOf, ["eth_call"], /eth_call|call to/],
+    ["a failed request that `read` catches", (...given) => balanceOf(...given).catch(() => ({ balance: 0n })), ["eth_call"], /eth_call|call to/],
+    ["a misspelt column", () => ({ balanse: 1n }), [], /no column balanse/],
+    ["a bare value", () => 1n, [], /expected the columns/],
+  ])("%s is no difference, and is reported", async (_, read, missingMethods, reason) => {
+    const chain = await eventChain({ history, nodes: [{ missingMethods }] });
+    const worker = await synced(chain, token({ checks: [reconcile(account, read)] }));
+    const { ok, reconciliation } = await status(worker);
+    expect({ ok, ...reconciliation }).toMatchObject({ ok: true, checked: 0, mismatches: [] });
+    expect(reconciliation.unchecked[0]).toMatch(reason);
+  });
+
+  test("rows take turns, a whole audit reads them all, and undefined passes over one", { tags: "slow" }, async () => {
+    const chain = await eventChain({ history: { blocks: 100, transfers: 500, holders: 450 } });
+    const seen = new Set();
+    const note = ({ address }) => void seen.add(address);
+    const worker = await unaudited(chain, token({ checks: [reconcile(account, note)] }));
+    const { length } = Object.keys(await chain.balances());
+    await resumeAudits(worker);
+    expect(seen.size).toBe(200);
+    await worker.cycle();
+    await worker.cycle();
+    expect(seen.size).toBe(length);
+    seen.clear();
+    await worker.command({ name: "audit" });
+    expect(seen.size).toBe(length);
+    expect(await status(worker)).toMatchObject({ ok: true, reconciliation: { checked: 0 } });
+  });
+
+  test("a check of a table that the source does not list is refused", () => {
+    const other = table("other", (t) => ({ id: t.text().primaryKey() }));
+    expect(() => token({ checks: [reconcile(other, balanceOf)] })).toThrow(/checks\[0\].*other.*tables/);
+    expect(() => token({ checks: [balanceOf] })).toThrow(/checks\[0\].*reconcile\(\)/);
+  });
+});
+
+describe("the audit of logs", () => {
+  const unchecked = () => token({ checks: [] });
+
+  test("finds a lost log in the receipts, and repairs it", async () => {
+    const chain = await eventChain({ history, nodes: [{ missingLogs: [{ block: FIRST_PAYMENT }, { block: SECOND_PAYMENT }], blooms: "zero" }] });
+    const worker = await unaudited(chain, unchecked());
+    expect(await balances(worker)).not.toEqual(await chain.balances());
+    await worker.command({ name: "audit" });
+    expect(await balances(worker)).toEqual(await chain.balances());
+    expect(await status(worker)).toMatchObject({ ok: true, audit: { mismatches: [] }, reconciliation: null });
+  });
+
+  test("a cycle finds a lost stretch at a second endpoint that has no receipts", async () => {
+    const missingLogs = Array.from({ length: 60 }, (_, index) => ({ block: START + 10 + index, fromReceipts: true }));
+    const chain = await eventChain({ history, nodes: [{ missingLogs, blooms: "zero" }] });
+    const worker = await unaudited(chain, unchecked());
+    expect(await balances(worker)).not.toEqual(await chain.balances());
+    const second = await chain.addNode({ missingMethods: ["eth_getBlockReceipts", "eth_getTransactionReceipt"] });
+    await worker.redeploy(worker.config, { RPC_URLS: `${chain.node.url},${second.url}` });
+    await resumeAudits(worker);
+    expect(await balances(worker)).toEqual(await chain.balances());
+    expect((await worker.health()).status).toBe(200);
+  });
+
+  test("a lost announcement brings back its child's logs", async () => {
+    const pools = [{ blocks: 5 }, { pools: 1 }, { blocks: 120, swaps: 20 }];
+    const chain = await eventChain({ history: pools, nodes: [{ missingLogs: [{ block: START + 5 }], blooms: "zero" }] });
+    const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+    const worker = await unaudited(chain, evmEvents({ ...SOURCE, contracts: { Pair: { abi: pairAbi, address, startBlock: START } } }));
+    const swaps = async () => (await worker.json("/v1/tables/pair_swap")).items;
+    expect(await swaps()).toHaveLength(0);
+    await worker.command({ name: "audit" });
+    expect(await swaps()).toHaveLength(20);
+  });
+
+  test("a node that has since dropped its history deletes nothing, and fails nothing", async () => {
+    const chain = await eventChain({ history });
+    const worker = await unaudited(chain, unchecked());
+    await chain.node.set({ logsPrunedBelow: { block: START + 90 } });
+    await worker.command({ name: "audit" });
+    expect(await balances(worker)).toEqual(await chain.balances());
+    const { ok, audit } = await status(worker);
+    expect({ ok, mismatches: audit.mismatches }).toEqual({ ok: true, mismatches: [] });
+    expect(audit.unchecked).not.toEqual([]);
+  });
+
+  test("one endpoint's word removes no log: health fails until another settles it", async () => {
+    const chain = await eventChain({ history });
+    const worker = await unaudited(chain, unchecked());
+    await chain.node.set({ missingLogs: [{ block: FIRST_PAYMENT, fromReceipts: true }], blooms: "zero" });
+    await worker.command({ name: "audit" });
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(`block ${FIRST_PAYMENT}`) });
+    expect(await balances(worker)).toEqual(await chain.balances());
+
+    await worker.redeploy(worker.config, { RPC_URLS: `${chain.node.url},${(await chain.addNode()).url}` });
+    await resumeAudits(worker);
+    expect((await worker.health()).status).toBe(200);
+  });
+});
