@@ -85,6 +85,8 @@ export interface SyncStatus {
   coverage: Coverage;
   /** The latest comparison of stored data with its upstream. */
   audit?: Audit | null;
+  /** The latest comparison of a source's tables with the chain's own values, and the block that it was made at. */
+  reconciliation?: Audit & { block: number };
 }
 
 export interface Audit {

@@ -37,7 +37,7 @@ const OTHER_SOURCE = `evm({ id: "other", chainId: 1, rpcUrlsVar: "RPC_URLS", int
 /** A comment, a name, the layout, a source and a route. */
 const HARMLESS = CONFIG.replace("const row", "// A note.\nconst\nrow")
   .replace(/\brow\b/g, "first")
-  .replace("[token] }", `[token, ${OTHER_SOURCE}], plugins: [{ routes: (api) => api.get("/w", (c) => c.json([weight(), getAddress("${TOKEN}")])) }] }`);
+  .replace("[token] }", `[token, ${OTHER_SOURCE}], routes: (api) => api.get("/w", (c) => c.json([weight(), getAddress("${TOKEN}")])) }`);
 
 async function inMiniflare(cwd, script, bindings) {
   const wrangler = await importWrangler();

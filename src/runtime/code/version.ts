@@ -35,11 +35,13 @@ function identify(code: AnyFunction): string {
   return identities.get(code) as string;
 }
 
+export type Library = Record<string, AnyFunction>;
+
 export interface CodeVersionOptions {
   /** The property of the config under which the functions were given. */
   property: string;
   /** The library's functions that they may reach. A new release of those is no change. */
-  library: Record<string, AnyFunction>;
+  library: Library;
   /** JSON that the functions are handed, by the name of its property. Each counts only if they name it. */
   given: Record<string, unknown>;
 }

@@ -36,6 +36,8 @@ export const runSchema = z
   })
   .meta({ id: "Run" });
 
+const auditSchema = z.object({ at: time, checked: z.int(), unchecked: z.array(z.string()), mismatches: z.array(z.string()) });
+
 const sourceStatusSchema = sourceHealthSchema.extend({
   kind: z.enum(["grid", "stream"]),
   network: z.string(),
@@ -43,9 +45,11 @@ const sourceStatusSchema = sourceHealthSchema.extend({
   interval: z.int().nullable().meta({ description: "Seconds between a grid's points" }),
   headBlock: z.object({ block: z.int(), time }).nullable().meta({ description: "The newest block that a grid saw" }),
   coverage: z.object(coverageFields),
-  audit: z
-    .object({ at: time, checked: z.int(), unchecked: z.array(z.string()), mismatches: z.array(z.string()) })
-    .nullable(),
+  audit: auditSchema.nullable(),
+  reconciliation: auditSchema
+    .extend({ block: z.int() })
+    .nullable()
+    .meta({ description: "The latest comparison of rows with the chain's own values" }),
 });
 
 const statusSchema = z.object({
@@ -71,6 +75,7 @@ export function describeRun(run: Run): z.infer<typeof runSchema> {
 
 async function describeSource(runtime: Runtime, view: SourceView): Promise<z.infer<typeof sourceStatusSchema>> {
   const { source, syncStatus } = view;
+  const { reconciliation } = syncStatus;
   const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
   const head = grid?.state.head;
   return {
@@ -82,6 +87,7 @@ async function describeSource(runtime: Runtime, view: SourceView): Promise<z.inf
     headBlock: head ? { block: head.block, time: isoTime(head.time) } : null,
     coverage: describeCoverage(source, syncStatus.coverage),
     audit: syncStatus.audit ? { ...syncStatus.audit, at: isoTime(syncStatus.audit.at) } : null,
+    reconciliation: reconciliation ? { ...reconciliation, at: isoTime(reconciliation.at) } : null,
   };
 }
 

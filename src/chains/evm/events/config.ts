@@ -1,3 +1,5 @@
+import { type Check, isCheck } from "./checks/reconcile.ts";
+import { tableDefinition } from "../../../store/user-tables/table.ts";
 import { uniq } from "es-toolkit";
 import type { AbiEvent, Address } from "viem";
 import { z } from "zod";
@@ -37,7 +39,8 @@ export interface EvmEventsConfig<
   tables?: Tables;
   /** Handlers, under names such as `"Token:Transfer"`. Without it, each event gets a table of its own. */
   on?: NoInfer<Handlers<All, Tables>>;
-  checks?: readonly unknown[];
+  /** What `reconcile` gives. */
+  checks?: readonly Check[];
 }
 
 export interface EventsConfig {
@@ -55,7 +58,7 @@ export interface EventsConfig {
   tables: UserTable[];
   /** By the subscription's name. Null if each event is to get a table of its own. */
   handlers: Record<string, Handler> | null;
-  checks: unknown[];
+  checks: Check[];
   /** In the order of the config's contracts, which is the order in which they get a log that they share. */
   subscriptions: Subscription[];
   /** Factories' filters included. */
@@ -191,7 +194,7 @@ const schema = z.strictObject({
       z.custom<Handler>((handler) => typeof handler === "function", "expected a function"),
     )
     .optional(),
-  checks: z.array(z.unknown()).default([]),
+  checks: z.array(z.custom<Check>(isCheck, "expected what reconcile() gives"), "expected a list").default([]),
 });
 
 /** The handlers by their subscriptions' names. */
@@ -229,6 +232,10 @@ export function parseEventsConfig(input: unknown): EventsConfig {
     throw new ConfigError(`${path}.contracts has "${misnamed}": expected a letter, then letters, digits and _`);
   }
   if (!on && Object.keys(tables).length > 0) throw new ConfigError(`${path} has tables, but no \`on\` to fill them.`);
+  for (const [index, { table }] of options.checks.entries()) {
+    if (Object.values(tables).includes(table)) continue;
+    throw new ConfigError(`${path}.checks[${index}] is of ${tableDefinition(table).name}, which is not in \`tables\`.`);
+  }
 
   const handlers = on ? resolveHandlers(on, contracts, path) : null;
   const subscriptions = Object.entries(contracts).flatMap(([contract, parsed]) =>

@@ -6,13 +6,15 @@ import { RpcError } from "../../../net/fault.ts";
 import type { Host, StepResult } from "../../../runtime/source.ts";
 import type { Write } from "../../../store/write.ts";
 import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
-import { type Driver, HistoryGoneError, type ReadRequest, type Reorg } from "../../../sync/stream/definition.ts";
-import type { Checkpoint } from "../../../sync/stream/stream-state.ts";
+import { type AuditPiece, type Driver, HistoryGoneError, type ReadRequest, type Reorg } from "../../../sync/stream/definition.ts";
+import type { AuditJob, Checkpoint } from "../../../sync/stream/stream-state.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { fetchHead } from "../state/chain.ts";
 import { findDeployment } from "../state/deployment.ts";
 import { clearNotes } from "../state/endpoint-notes.ts";
 import { MULTICALL3 } from "../state/multicall.ts";
+import { Auditor } from "./checks/audit.ts";
+import { type RowCheck, rowChecksFor } from "./checks/rows.ts";
 import { announcements, KnownChildren, removeChildrenAfter, storeChildren } from "./children.ts";
 import type { EventsConfig } from "./config.ts";
 import { bound, type Filter, lastBlock, undated } from "./filters.ts";
@@ -31,6 +33,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   readonly rpc: RpcClient;
   readonly #filters: readonly Filter[];
   readonly #follower: Follower;
+  readonly #rowChecks: readonly RowCheck[];
   readonly #history = new ReadAhead();
   readonly #checks = new ReadAhead();
   /** The children, and the history that they are those of: its epoch, and how far it has been read. */
@@ -41,6 +44,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   constructor(config: EventsConfig, filters: readonly Filter[], host: Host) {
     this.rpc = sharedRpc(host, config);
     this.#filters = filters;
+    this.#rowChecks = rowChecksFor(config);
     this.#follower = new Follower(this.rpc, config.finality, lastBlock(filters));
   }
 
@@ -80,6 +84,10 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const page = await this.#readHistory(range, step, bound(this.#filters, step.state), via ?? {});
     const until = Math.min(range[1], page.cursor + 1);
     return { logs: page.events.filter(({ block }) => block < until), until };
+  }
+
+  audit(job: AuditJob, step: EventsStep): Promise<AuditPiece> {
+    return new Auditor(this, this.#rowChecks, step, job).run();
   }
 
   writesFor(logs: readonly RawLog[], step: EventsStep): Write[] {

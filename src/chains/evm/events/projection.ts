@@ -1,8 +1,12 @@
-import { mapValues, once } from "es-toolkit";
+import { once } from "es-toolkit";
 import { HaltError } from "../../../core/errors.ts";
 import type { Host } from "../../../runtime/source.ts";
-import { storedTable, type UserTable } from "../../../store/user-tables/table.ts";
+import { storedTable, table, type UserTable } from "../../../store/user-tables/table.ts";
 import type { Projection } from "../../../sync/stream/definition.ts";
+import { codeVersion, type Library } from "../../../runtime/code/version.ts";
+import { index, primaryKey } from "../../../store/user-tables/indexes.ts";
+import { reconcile } from "./checks/reconcile.ts";
+import { factory } from "./factory.ts";
 import { fullSignature } from "./abi.ts";
 import type { EventsConfig } from "./config.ts";
 import { eventTables } from "./event-tables.ts";
@@ -19,8 +23,11 @@ export interface EventsProjection extends Projection<RawLog> {
   declared: readonly UserTable[];
 }
 
-function handlersVersion({ handlers }: EventsConfig): unknown {
-  return handlers && mapValues(handlers, String);
+/** The handlers' code, with all that it reaches. */
+function handlersVersion({ handlers, contracts }: EventsConfig, host: Host, callers: Library): unknown {
+  const library = { factory, index, primaryKey, reconcile, table, ...callers };
+  const text = JSON.stringify(contracts, (_, value) => (typeof value === "bigint" ? String(value) : value));
+  return handlers && codeVersion(handlers, host, { property: "on", library, given: { contracts: text } });
 }
 
 /** What decides which events there are, and what they hold. */
@@ -32,8 +39,12 @@ function subscriptionsVersion({ subscriptions }: EventsConfig): unknown {
   ]);
 }
 
-/** Its source has to list `callTable` among its further tables. */
-export function eventsProjection(config: EventsConfig): EventsProjection {
+/**
+ * Its source has to list `callTable` among its further tables.
+ *
+ * @param callers The public functions that lead here, which are no part of the handlers' code.
+ */
+export function eventsProjection(config: EventsConfig, callers: Library = {}): EventsProjection {
   const automatic = config.handlers ? null : eventTables(config.id, config.subscriptions);
   const declared = automatic?.tables ?? config.tables;
   // The Worker loads its config for every request that finds it cold, and most of those project nothing.
@@ -51,7 +62,7 @@ export function eventsProjection(config: EventsConfig): EventsProjection {
 
   return {
     declared,
-    version: [subscriptionsVersion(config), handlersVersion(config)],
+    version: async (host: Host) => [subscriptionsVersion(config), await handlersVersion(config, host, callers)],
     tables: [...declared.map((table) => storedTable(table, config.id)), undecodedTable(config.id)],
 
     async project(logs, cache, context) {

@@ -2,6 +2,7 @@ import type { Address } from "viem";
 import { type Range, union } from "../../../core/ranges.ts";
 import type { StreamStep } from "../../../sync/stream/definition.ts";
 import type { StreamState } from "../../../sync/stream/stream-state.ts";
+import type { Reconciliation } from "./checks/report.ts";
 import type { RawLog } from "./model.ts";
 
 /** How to read blocks, where the usual way is not to be trusted. */
@@ -23,11 +24,12 @@ export interface EventsState extends StreamState {
   chainHead: number | null;
   /** Blocks that the usual way of reading got wrong, newest repair first. They stay, so that no reread undoes one. */
   repairs: Repair[];
+  reconciliation: Reconciliation | null;
 }
 
 export type EventsStep = StreamStep<RawLog, EventsState>;
 
-export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = { deployments: {}, chainHead: null, repairs: [] };
+export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = { deployments: {}, chainHead: null, repairs: [], reconciliation: null };
 
 const MAX_REPAIRS = 200;
 

@@ -1,5 +1,5 @@
 import { ConfigError } from "../../../../core/errors.ts";
-import { isUserTable, type TableRow, type UserTable } from "../../../../store/user-tables/table.ts";
+import { isUserTable, type TableRow, tableDefinition, type UserTable } from "../../../../store/user-tables/table.ts";
 import type { Client } from "../types.ts";
 
 export interface ReconcileContext {
@@ -21,6 +21,14 @@ export interface Check {
 
 export const isCheck = (value: unknown): value is Check =>
   isUserTable((value as Check | null)?.table) && typeof (value as Check).read === "function";
+
+/** A check is called by its table, with a number if it is not that table's first. */
+export function byName(checks: readonly Check[]): Map<string, Check> {
+  const named = [...Map.groupBy(checks, ({ table }) => tableDefinition(table).name)].flatMap(([table, some]) =>
+    some.map((check, index) => [index === 0 ? table : `${table} (check ${index + 1})`, check] as const),
+  );
+  return new Map(named);
+}
 
 /**
  * Holds a table to the chain. Each cycle, `read` gives the chain's own values for a sample of its rows. A difference

@@ -16,7 +16,7 @@ import type { EventsConfig } from "../config.ts";
 import { BlockCaller, type CallSite } from "../handlers/block-caller.ts";
 import { type AnswerCalls, type CallOutcome, type CallRequest, contractClient } from "../handlers/client.ts";
 import type { EventsStep } from "../state.ts";
-import type { Check } from "./reconcile.ts";
+import { byName, type Check } from "./reconcile.ts";
 import { describeValue, type StoredKey } from "./report.ts";
 
 /** What `read` made of one row. */
@@ -145,13 +145,7 @@ export class RowCheck {
   }
 }
 
-/** By name. */
-export function namedChecks(config: EventsConfig): Map<string, RowCheck> {
-  const byTable = Map.groupBy(config.checks, ({ table }) => tableDefinition(table).name);
-  const named = [...byTable].flatMap(([table, checks]) =>
-    checks.map((check, index) => new RowCheck(index === 0 ? table : `${table} (check ${index + 1})`, check, config)),
-  );
-  return new Map(named.map((check) => [check.name, check]));
-}
+export const rowChecksFor = (config: EventsConfig): RowCheck[] =>
+  [...byName(config.checks)].map(([name, check]) => new RowCheck(name, check, config));
 
 export const shortMessage = (error: unknown): string => (error instanceof BaseError ? error.shortMessage : messageOf(error));
