@@ -118,7 +118,7 @@ export function defineStream<Event, State extends StreamState = StreamState>(
             definition,
             driver,
             host,
-            version: await tablesVersion(definition, filters),
+            version: await tablesVersion(definition, filters, host),
             wasRebuilding: false,
             commitsSinceCompaction: 0,
           };

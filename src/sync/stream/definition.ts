@@ -147,7 +147,10 @@ export interface Reorg {
 
 /** Turns events into rows, which commit together with the events. */
 export interface Projection<Event> {
-  /** Any JSON. When it changes, or the shape of a table does, the tables are rebuilt from the stored events. */
+  /**
+   * Any JSON, or a function of the `Host` that gives some when the source's object starts. When it changes, or the
+   * shape of a table does, the tables are rebuilt from the stored events.
+   */
   version: unknown;
   /** Its own alone. */
   tables: readonly Table[];

@@ -4,6 +4,7 @@ import { digest } from "../../core/digest.ts";
 import { HaltError } from "../../core/errors.ts";
 import { between } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
+import type { Host } from "../../runtime/source.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import { describeTable } from "../../store/shape.ts";
 import type { Table } from "../../store/table.ts";
@@ -19,10 +20,12 @@ import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesV
 export async function tablesVersion(
   { projection }: Pick<StreamDefinition<never>, "projection">,
   filters: readonly string[],
+  host: Host,
 ): Promise<TablesVersion> {
   if (!projection) return NO_PROJECTION;
+  const version = typeof projection.version === "function" ? await projection.version(host) : projection.version;
   return {
-    projection: await digest(JSON.stringify(projection.version ?? null)),
+    projection: await digest(JSON.stringify(version ?? null)),
     schema: await digest(projection.tables.map(describeTable)),
     filters: filters.toSorted(),
   };

@@ -6,6 +6,9 @@ import type { StreamSource } from "../../../sync/stream/define.ts";
 import { segmentLog } from "../../../sync/stream/segment-log.ts";
 import { defineTableStream } from "../../../sync/tables/define.ts";
 import { callTable } from "./call-table.ts";
+import { planAudit } from "./checks/audit.ts";
+import { byName } from "./checks/reconcile.ts";
+import { withReconciliation } from "./checks/report.ts";
 import { childTable } from "./children.ts";
 import { type EventsConfig, type EvmEventsConfig, parseEventsConfig } from "./config.ts";
 import { EventsDriver, hasEnded } from "./driver.ts";
@@ -73,6 +76,7 @@ export function evmEvents<
 >(input: EvmEventsConfig<All, Tables>): EvmEventsSource<All, Tables> {
   const config = parseEventsConfig(input);
   const filters = planFilters(config.subscriptions);
+  const checks = byName(config.checks);
   const stream = defineTableStream<RawLog, EventsState>({
     id: config.id,
     formerId: config.formerId,
@@ -95,10 +99,12 @@ export function evmEvents<
       },
       parquetLogs(config.id),
     ),
-    projection: eventsProjection(config),
+    projection: eventsProjection(config, { evmEvents }),
     tables: [callTable, ...(filters.some(({ announced }) => announced) ? [childTable] : [])],
     initialState: INITIAL_STATE,
-    syncStatus: (status, state) => eventsStatus(config, filters, status, state),
+    syncStatus: (status, state) =>
+      withReconciliation(eventsStatus(config, filters, status, state), state.reconciliation, checks, config.private),
+    planAudit,
     open: (host) => new EventsDriver(config, filters, host),
   });
   return { ...stream, eventsConfig: config };

@@ -47,11 +47,9 @@ const logsAudit = (todo: AuditJob["todo"], thorough = size(todo) <= MAX_THOROUGH
 export function planAudit(standard: AuditJob | null, trigger: AuditTrigger, state: EventsState): AuditJob | null {
   const { cause } = trigger;
   if (cause === "rebuild") {
-    // New tables are reconciled at once. An audit of logs that the rebuild has cut short goes on.
-    const begun = state.audits.find(({ found }) => found !== null);
-    if (!standard && !begun && !state.reconciliation) return null;
-    const thorough = (begun?.checkpoint as Checkpoint | undefined)?.thorough ?? false;
-    return { ...newAudit(begun?.todo ?? []), checkpoint: { cause, thorough, stage: FIRST_STAGE } };
+    // New tables are reconciled at once. Of the logs, only those that were found wrong are compared again.
+    if (!standard && !state.reconciliation) return null;
+    return { ...newAudit([]), checkpoint: { cause, thorough: false, stage: FIRST_STAGE } satisfies Checkpoint };
   }
   if (!standard) return null;
   const thorough = cause === "command" && (!standard.whole || size(standard.todo) <= MAX_THOROUGH_BLOCKS);
@@ -81,7 +79,9 @@ export class Auditor {
     const check = this.#checks[stage.check];
     // Tables that lack some of their logs differ from the chain for a reason that is known.
     const isWhole = state.tables === "current" && coverageBehindCursor(state, wanted).missing.length === 0;
-    if (check && isWhole) return stage.name === "rows" ? this.#reconcile(check, stage) : this.#search(check, stage);
+    // A rebuild has taken the staged tables of any search, and has queued a reconciliation of its own.
+    const isSuperseded = state.audits.slice(1).some(({ checkpoint }) => (checkpoint as Checkpoint).cause === "rebuild");
+    if (check && isWhole && !isSuperseded) return stage.name === "rows" ? this.#reconcile(check, stage) : this.#search(check, stage);
 
     const todo = cause === "cycle" ? union(this.#job.todo, await blocksWithLogs(this.#step)) : this.#job.todo;
     return { findings: {}, rest: { todo, checkpoint: { ...this.#checkpoint, stage: { name: "logs" } } } };
@@ -239,7 +239,7 @@ export class Auditor {
       if (verdict.kind === "right") confirmed &&= verdict.confirmed;
       else if (verdict.kind !== "wrong") return { kind: "unknown", from: block, reason: verdict.reason };
       // Else a repair that does not hold would go round for ever.
-      else if (this.#checkpoint.cause === "rebuild" && isEqual(difference.cause, { kind: "logs", from: block })) {
+      else if (this.#checkpoint.cause !== "cycle" && isEqual(difference.cause, { kind: "logs", from: block })) {
         return { kind: "unknown", from: block, reason: `${verdict.reason}, even after a repair` };
       } else {
         this.#repair({ range: [block, block + 1], ...verdict.via });
