@@ -31,11 +31,18 @@ export default {
   title: `Beside Ponder ${ponderPackage.dependencies.ponder}: the same handlers, on Uniswap v2, ERC-20s and an ERC-721 in anvil`,
   order: 3,
   async *run({ quick }) {
-    const [{ launch }, { defiChain }] = await Promise.all([import(testFile("start.ts")), import(testFile("defi-chain.ts"))]);
+    const [{ launch }, { defiChain }] = await Promise.all([
+      import(testFile("start.ts")),
+      import(testFile("defi-chain.ts")),
+    ]);
     const anvil = await launch();
     await using _ = { [Symbol.asyncDispose]: anvil.stop };
     const chain = await defiChain(anvil.url);
-    for (const [a, b] of [[0, 1], [0, 2], [1, 2]]) {
+    for (const [a, b] of [
+      [0, 1],
+      [0, 2],
+      [1, 2],
+    ]) {
       await chain.openPair(a, b);
       await chain.trade(quick ? 10 : 100);
     }

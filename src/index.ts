@@ -1,11 +1,11 @@
 // What a config file imports. It loads in Node as well as in a Worker.
 
+export { reconcile } from "./chains/evm/events/checks/reconcile.ts";
 export type { EvmEventsConfig } from "./chains/evm/events/config.ts";
 export { factory } from "./chains/evm/events/factory.ts";
 export { type EvmEventsSource, evmEvents } from "./chains/evm/events/source.ts";
 export type { SeriesConfig } from "./chains/evm/state/series.ts";
 export { type EvmConfig, evm } from "./chains/evm/state/source.ts";
-export { reconcile } from "./chains/evm/events/checks/reconcile.ts";
 export { type Config, defineConfig, type Plugin } from "./config.ts";
 export { loop } from "./presets/loop/preset.ts";
 export type { RegistryConfig } from "./presets/loop/registry.ts";

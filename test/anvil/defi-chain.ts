@@ -29,7 +29,8 @@ export async function defiChain(url) {
   async function submit(from, to, data) {
     pending.push(await rpc("eth_sendTransaction", { from, to, data, gas: numberToHex(6_000_000) }));
   }
-  const send = (from, to, { abi }, functionName, ...args) => submit(from, to, encodeFunctionData({ abi, functionName, args }));
+  const send = (from, to, { abi }, functionName, ...args) =>
+    submit(from, to, encodeFunctionData({ abi, functionName, args }));
 
   async function view(to, { abi }, functionName, ...args) {
     const data = await rpc("eth_call", { to, data: encodeFunctionData({ abi, functionName, args }) }, "latest");
@@ -137,7 +138,10 @@ export async function defiChain(url) {
           if (balance !== "0") holding.push({ token, holder, balance });
         }
       }
-      const item = (await items()).map(async (id) => ({ id: String(id), owner: lower(await view(nft, erc721, "ownerOf", id)) }));
+      const item = (await items()).map(async (id) => ({
+        id: String(id),
+        owner: lower(await view(nft, erc721, "ownerOf", id)),
+      }));
       const pool = all.map(async (address) => {
         const symbols = await Promise.all((await tokensIn(address)).map((token) => view(token, erc20, "symbol")));
         const [reserve0, reserve1] = (await view(address, uniswapPair, "getReserves")).map(String);

@@ -13,7 +13,8 @@ const sorted = (rows) => sortBy(rows, [(row) => JSON.stringify(row)]);
 
 function source(addresses) {
   const tables = defineTables(table, primaryKey);
-  const call = (client, address, abi, functionName, ...args) => client.readContract({ address, abi, functionName, args });
+  const call = (client, address, abi, functionName, ...args) =>
+    client.readContract({ address, abi, functionName, args });
   return evmEvents({
     id: "defi",
     chainId: 31_337,
@@ -25,7 +26,9 @@ function source(addresses) {
       reconcile(tables.holding, async ({ token, holder }, { client }) => ({
         balance: await call(client, token, erc20Abi, "balanceOf", holder),
       })),
-      reconcile(tables.item, async ({ id }, { client }) => ({ owner: await call(client, addresses.nft, erc721Abi, "ownerOf", id) })),
+      reconcile(tables.item, async ({ id }, { client }) => ({
+        owner: await call(client, addresses.nft, erc721Abi, "ownerOf", id),
+      })),
       reconcile(tables.pool, async ({ address }, { client }) => {
         const [reserve0, reserve1] = await call(client, address, pairAbi, "getReserves");
         return { reserve0, reserve1, supply: await call(client, address, pairAbi, "totalSupply") };

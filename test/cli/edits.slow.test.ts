@@ -37,19 +37,31 @@ const OTHER_SOURCE = `evm({ id: "other", chainId: 1, rpcUrlsVar: "RPC_URLS", int
 /** A comment, a name, the layout, a source and a route. */
 const HARMLESS = CONFIG.replace("const row", "// A note.\nconst\nrow")
   .replace(/\brow\b/g, "first")
-  .replace("[token] }", `[token, ${OTHER_SOURCE}], routes: (api) => api.get("/w", (c) => c.json([weight(), getAddress("${TOKEN}")])) }`);
+  .replace(
+    "[token] }",
+    `[token, ${OTHER_SOURCE}], routes: (api) => api.get("/w", (c) => c.json([weight(), getAddress("${TOKEN}")])) }`,
+  );
 
 async function inMiniflare(cwd, script, bindings) {
   const wrangler = await importWrangler();
   const config = wrangler.unstable_readConfig({ config: join(cwd, "wrangler.toml") });
   const { workerOptions } = wrangler.unstable_getMiniflareWorkerOptions(config);
   const worker = { ...workerOptions, assets: undefined, modulesRules: undefined, modules: true, script, bindings };
-  const options = { host: "127.0.0.1", port: 0, cf: false, resourcePersistencePath: join(cwd, "state"), workers: [worker] };
+  const options = {
+    host: "127.0.0.1",
+    port: 0,
+    cf: false,
+    resourcePersistencePath: join(cwd, "state"),
+    workers: [worker],
+  };
   const miniflare = new Miniflare(convertV4MiniflareOptions(options));
   return { url: (await miniflare.ready).origin, stop: () => miniflare.dispose() };
 }
 
-const served = async (child) => ({ url: (await child.printed(URL_PRINTED))[0], stop: () => child.killGroup("SIGTERM") });
+const served = async (child) => ({
+  url: (await child.printed(URL_PRINTED))[0],
+  stop: () => child.killGroup("SIGTERM"),
+});
 
 const OFFLINE = { CLOUDFLARE_CF_FETCH_ENABLED: "false", WRANGLER_HIDE_BANNER: "true" };
 
@@ -63,7 +75,10 @@ const RUNNERS = {
 
   async "the bundle of wrangler deploy"(cwd, variables) {
     const folder = scratch();
-    const built = launch(process.execPath, [WRANGLER, "deploy", "--dry-run", "--outdir", folder], { cwd, env: OFFLINE });
+    const built = launch(process.execPath, [WRANGLER, "deploy", "--dry-run", "--outdir", folder], {
+      cwd,
+      env: OFFLINE,
+    });
     expect(await built.ended).toMatchObject({ code: 0 });
     return inMiniflare(cwd, readFileSync(join(folder, "tidemark.worker.js"), "utf8"), variables);
   },
@@ -71,7 +86,12 @@ const RUNNERS = {
   async "esbuild, minified"(cwd, variables) {
     const options = { bundle: true, format: "esm", minify: true, write: false, external: ["cloudflare:*"] };
     const entryPoints = [join(cwd, "tidemark.worker.ts")];
-    const { outputFiles } = await build({ ...options, entryPoints, loader: { ".sql": "text" }, conditions: ["workerd", "browser"] });
+    const { outputFiles } = await build({
+      ...options,
+      entryPoints,
+      loader: { ".sql": "text" },
+      conditions: ["workerd", "browser"],
+    });
     return inMiniflare(cwd, outputFiles[0].text, variables);
   },
 };
@@ -81,15 +101,32 @@ test.each(Object.entries(RUNNERS))("with %s, only an edit that handlers reach is
   const node = await networks.evmNode({
     chainId: 1,
     series: [],
-    timeline: { genesis: { block: 1_099, time: Math.floor(Date.now() / 1000) }, eras: [{ firstBlock: 0, blockMs: 2_000 }] },
+    timeline: {
+      genesis: { block: 1_099, time: Math.floor(Date.now() / 1000) },
+      eras: [{ firstBlock: 0, blockMs: 2_000 }],
+    },
     activity: { firstBlock: 1_000, history: [{ blocks: 100, transfers: 10 }] },
     contracts: [{ address: TOKEN, deployBlock: 1_000 }],
   });
-  const variables = { RPC_URLS: node.url, ADMIN_TOKEN: "the-admin-token-of-this-test", LOG_LEVEL: "error", AUDIT_POINTS: "0" };
+  const variables = {
+    RPC_URLS: node.url,
+    ADMIN_TOKEN: "the-admin-token-of-this-test",
+    LOG_LEVEL: "error",
+    AUDIT_POINTS: "0",
+  };
   const write = (file, text) => writeFileSync(join(cwd, file), text);
-  write(".env", Object.entries(variables).map((entry) => `${entry.join("=")}\n`).join(""));
+  write(
+    ".env",
+    Object.entries(variables)
+      .map((entry) => `${entry.join("=")}\n`)
+      .join(""),
+  );
   // A checkout has no dist/.
-  const paths = { tidemark: [`${ROOT}/src/index.ts`], "tidemark/worker": [`${ROOT}/src/worker.ts`], viem: [`${ROOT}/node_modules/viem`] };
+  const paths = {
+    tidemark: [`${ROOT}/src/index.ts`],
+    "tidemark/worker": [`${ROOT}/src/worker.ts`],
+    viem: [`${ROOT}/node_modules/viem`],
+  };
   write("tsconfig.json", JSON.stringify({ compilerOptions: { paths } }));
 
   async function deployed(config, factor) {

@@ -36,7 +36,12 @@ export const runSchema = z
   })
   .meta({ id: "Run" });
 
-const auditSchema = z.object({ at: time, checked: z.int(), unchecked: z.array(z.string()), mismatches: z.array(z.string()) });
+const auditSchema = z.object({
+  at: time,
+  checked: z.int(),
+  unchecked: z.array(z.string()),
+  mismatches: z.array(z.string()),
+});
 
 const sourceStatusSchema = sourceHealthSchema.extend({
   kind: z.enum(["grid", "stream"]),

@@ -1,7 +1,18 @@
 import { describe, expect, test } from "vitest";
 import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src/index.ts";
 import { ADMIN, untilByAlarm } from "../support/deployment.ts";
-import { erc20Abi, eventChain, FACTORY, holder, pairAbi, pairCreated, SOURCE, START, TOKEN, ZERO_ADDRESS } from "./support.ts";
+import {
+  erc20Abi,
+  eventChain,
+  FACTORY,
+  holder,
+  pairAbi,
+  pairCreated,
+  SOURCE,
+  START,
+  TOKEN,
+  ZERO_ADDRESS,
+} from "./support.ts";
 
 const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
 
@@ -12,7 +23,10 @@ const balanceOf = async ({ address }, { client }) => ({
 /** @param received What the handler credits for a transfer. */
 const handler = (received = ({ args }) => args.value) =>
   async function transfer({ event, context }) {
-    for (const [address, amount] of [[event.args.from, -event.args.value], [event.args.to, received(event)]]) {
+    for (const [address, amount] of [
+      [event.args.from, -event.args.value],
+      [event.args.to, received(event)],
+    ]) {
       if (address === ZERO_ADDRESS) continue;
       await context.db
         .insert(account)
@@ -103,9 +117,15 @@ describe("reconcile", () => {
   });
 
   test("a log that the receipts lack too is read from an endpoint that is added", async () => {
-    const chain = await eventChain({ history, nodes: [{ missingLogs: [{ block: SECOND_PAYMENT, fromReceipts: true }], blooms: "zero" }] });
+    const chain = await eventChain({
+      history,
+      nodes: [{ missingLogs: [{ block: SECOND_PAYMENT, fromReceipts: true }], blooms: "zero" }],
+    });
     const worker = await synced(chain, token());
-    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(`block ${SECOND_PAYMENT}`) });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      reason: expect.stringContaining(`block ${SECOND_PAYMENT}`),
+    });
 
     await worker.redeploy(worker.config, { RPC_URLS: `${chain.node.url},${(await chain.addNode()).url}` });
     await worker.cycle();
@@ -154,7 +174,12 @@ describe("reconcile", () => {
 
   test.each([
     ["a failed request", balanceOf, ["eth_call"], /eth_call|call to/],
-    ["a failed request that `read` catches", (...given) => balanceOf(...given).catch(() => ({ balance: 0n })), ["eth_call"], /eth_call|call to/],
+    [
+      "a failed request that `read` catches",
+      (...given) => balanceOf(...given).catch(() => ({ balance: 0n })),
+      ["eth_call"],
+      /eth_call|call to/,
+    ],
     ["a misspelt column", () => ({ balanse: 1n }), [], /no column balanse/],
     ["a bare value", () => 1n, [], /expected the columns/],
   ])("%s is no difference, and is reported", async (_, read, missingMethods, reason) => {
@@ -185,7 +210,7 @@ describe("reconcile", () => {
   test("a check of a table that the source does not list is refused", () => {
     const other = table("other", (t) => ({ id: t.text().primaryKey() }));
     expect(() => token({ checks: [reconcile(other, balanceOf)] })).toThrow(/checks\[0\].*other.*tables/);
-    expect(() => token({ checks: [balanceOf] })).toThrow(/checks\[0\].*reconcile\(\)/);
+    expect(() => token({ checks: [balanceOf] })).toThrow(/checks\[0\].*reconcile\(\)/s);
   });
 });
 
@@ -193,7 +218,10 @@ describe("the audit of logs", () => {
   const unchecked = () => token({ checks: [] });
 
   test("finds a lost log in the receipts, and repairs it", async () => {
-    const chain = await eventChain({ history, nodes: [{ missingLogs: [{ block: FIRST_PAYMENT }, { block: SECOND_PAYMENT }], blooms: "zero" }] });
+    const chain = await eventChain({
+      history,
+      nodes: [{ missingLogs: [{ block: FIRST_PAYMENT }, { block: SECOND_PAYMENT }], blooms: "zero" }],
+    });
     const worker = await unaudited(chain, unchecked());
     expect(await balances(worker)).not.toEqual(await chain.balances());
     await worker.command({ name: "audit" });
@@ -215,9 +243,15 @@ describe("the audit of logs", () => {
 
   test("a lost announcement brings back its child's logs", async () => {
     const pools = [{ blocks: 5 }, { pools: 1 }, { blocks: 120, swaps: 20 }];
-    const chain = await eventChain({ history: pools, nodes: [{ missingLogs: [{ block: START + 5 }], blooms: "zero" }] });
+    const chain = await eventChain({
+      history: pools,
+      nodes: [{ missingLogs: [{ block: START + 5 }], blooms: "zero" }],
+    });
     const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
-    const worker = await unaudited(chain, evmEvents({ ...SOURCE, contracts: { Pair: { abi: pairAbi, address, startBlock: START } } }));
+    const worker = await unaudited(
+      chain,
+      evmEvents({ ...SOURCE, contracts: { Pair: { abi: pairAbi, address, startBlock: START } } }),
+    );
     const swaps = async () => (await worker.json("/v1/tables/pair_swap")).items;
     expect(await swaps()).toHaveLength(0);
     await worker.command({ name: "audit" });
@@ -240,7 +274,10 @@ describe("the audit of logs", () => {
     const worker = await unaudited(chain, unchecked());
     await chain.node.set({ missingLogs: [{ block: FIRST_PAYMENT, fromReceipts: true }], blooms: "zero" });
     await worker.command({ name: "audit" });
-    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringContaining(`block ${FIRST_PAYMENT}`) });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      reason: expect.stringContaining(`block ${FIRST_PAYMENT}`),
+    });
     expect(await balances(worker)).toEqual(await chain.balances());
 
     await worker.redeploy(worker.config, { RPC_URLS: `${chain.node.url},${(await chain.addNode()).url}` });

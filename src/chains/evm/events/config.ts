@@ -1,14 +1,13 @@
-import { type Check, isCheck } from "./checks/reconcile.ts";
-import { tableDefinition } from "../../../store/user-tables/table.ts";
 import { uniq } from "es-toolkit";
 import type { AbiEvent, Address } from "viem";
 import { z } from "zod";
 import { ConfigError, messageOf, parseConfig, unknownOptions } from "../../../core/errors.ts";
 import { suggest } from "../../../core/nearest.ts";
 import { type Duration, delay, duration } from "../../../core/time.ts";
-import { isUserTable, type UserTable } from "../../../store/user-tables/table.ts";
+import { isUserTable, tableDefinition, type UserTable } from "../../../store/user-tables/table.ts";
 import { address, blockNumber } from "../state/series.ts";
 import { abiSchema, eventsByName, findEvent, isEvent } from "./abi.ts";
+import { type Check, isCheck } from "./checks/reconcile.ts";
 import { resolveParameter } from "./factory.ts";
 import { INCLUDABLE, type Includable } from "./included.ts";
 import type { LogFilter, Subscription } from "./model.ts";

@@ -6,7 +6,13 @@ import { RpcError } from "../../../net/fault.ts";
 import type { Host, StepResult } from "../../../runtime/source.ts";
 import type { Write } from "../../../store/write.ts";
 import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
-import { type AuditPiece, type Driver, HistoryGoneError, type ReadRequest, type Reorg } from "../../../sync/stream/definition.ts";
+import {
+  type AuditPiece,
+  type Driver,
+  HistoryGoneError,
+  type ReadRequest,
+  type Reorg,
+} from "../../../sync/stream/definition.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/stream-state.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { fetchHead } from "../state/chain.ts";

@@ -29,7 +29,12 @@ export interface EventsState extends StreamState {
 
 export type EventsStep = StreamStep<RawLog, EventsState>;
 
-export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = { deployments: {}, chainHead: null, repairs: [], reconciliation: null };
+export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = {
+  deployments: {},
+  chainHead: null,
+  repairs: [],
+  reconciliation: null,
+};
 
 const MAX_REPAIRS = 200;
 

@@ -6,13 +6,14 @@ import { nowSeconds } from "../../../../core/time.ts";
 import { RowCache } from "../../../../store/row-cache.ts";
 import type { Row } from "../../../../store/table.ts";
 import { unstage, type Write } from "../../../../store/write.ts";
-import { isOurFailure, newAudit } from "../../../../sync/stream/audit.ts";
+import { newAudit } from "../../../../sync/stream/audit.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { AuditPiece, AuditTrigger } from "../../../../sync/stream/definition.ts";
 import type { Findings } from "../../../../sync/stream/findings.ts";
 import type { AuditJob } from "../../../../sync/stream/stream-state.ts";
 import type { CallSite } from "../handlers/block-caller.ts";
 import { type EventsState, type EventsStep, type Repair, withRepair } from "../state.ts";
+import { isOurFailure } from "./failures.ts";
 import { auditLogs, blocksWithLogs } from "./logs.ts";
 import { type Cause, type Difference, describeDifference, type StoredKey } from "./report.ts";
 import { callSite, type Reading, type RowCheck, shortMessage } from "./rows.ts";
@@ -81,7 +82,8 @@ export class Auditor {
     const isWhole = state.tables === "current" && coverageBehindCursor(state, wanted).missing.length === 0;
     // A rebuild has taken the staged tables of any search, and has queued a reconciliation of its own.
     const isSuperseded = state.audits.slice(1).some(({ checkpoint }) => (checkpoint as Checkpoint).cause === "rebuild");
-    if (check && isWhole && !isSuperseded) return stage.name === "rows" ? this.#reconcile(check, stage) : this.#search(check, stage);
+    if (check && isWhole && !isSuperseded)
+      return stage.name === "rows" ? this.#reconcile(check, stage) : this.#search(check, stage);
 
     const todo = cause === "cycle" ? union(this.#job.todo, await blocksWithLogs(this.#step)) : this.#job.todo;
     return { findings: {}, rest: { todo, checkpoint: { ...this.#checkpoint, stage: { name: "logs" } } } };
@@ -134,7 +136,9 @@ export class Auditor {
     const { found, checked, unread } = await this.#compare(check, rows);
     if (!whole && unread.size === 0) host.memory.put(turnKey, last);
 
-    const unchecked = uniq([...unread.values()]).map((reason) => `Some rows of ${check.name} were not compared: ${reason}`);
+    const unchecked = uniq([...unread.values()]).map(
+      (reason) => `Some rows of ${check.name} were not compared: ${reason}`,
+    );
     const isFirst = stage.check === 0 && stage.after === null;
     const before = isFirst ? null : state.reconciliation;
     this.#change({
@@ -198,14 +202,17 @@ export class Auditor {
     const asked = await Promise.all(rpc.endpoints.map((endpoint) => check.read([row], rpc.via(endpoint), site)));
     const readings = asked.flat();
     const answers = readings.filter((reading) => reading.kind === "read");
-    return answers.find(({ values }) => !values || !check.compare(row, values)) ?? answers[0] ?? (readings[0] as Reading);
+    return (
+      answers.find(({ values }) => !values || !check.compare(row, values)) ?? answers[0] ?? (readings[0] as Reading)
+    );
   }
 
   async #search(check: RowCheck, stage: Stage & { name: "search" }): Promise<AuditPiece> {
     const step = this.#step;
     const { search } = stage;
     const difference = this.#differenceOf(check);
-    const finish = () => this.#goOn({ name: "rows", check: stage.check + 1, after: null }, {}, unstage(projectedTables(step)));
+    const finish = () =>
+      this.#goOn({ name: "rows", check: stage.check + 1, after: null }, {}, unstage(projectedTables(step)));
     if (!difference) return finish();
     // After a reorg the row may be right again, and what was replayed may be of the other branch.
     if (search && search.epoch !== step.state.epoch && search.differs > (step.state.finalized ?? -1)) {
@@ -215,7 +222,9 @@ export class Auditor {
     let cause: Cause;
     try {
       if (!search || search.differs > search.agrees + 1) {
-        const next = search ? await narrow(step, this.#reader.rpc, check, difference, search) : beginSearch(step, difference);
+        const next = search
+          ? await narrow(step, this.#reader.rpc, check, difference, search)
+          : beginSearch(step, difference);
         return this.#goOn({ ...stage, search: next.search }, {}, next.writes);
       }
       cause = await this.#findCause(check, difference, search);
@@ -268,7 +277,8 @@ export class Auditor {
     if (!range) return { findings: {}, rest: null };
     const { findings, repairs, until } = await auditLogs(this.#reader, step, range, thorough);
     const todo = subtract(this.#job.todo, between(0, until));
-    if (repairs.length === 0) return { findings, rest: todo.length > 0 ? { todo, checkpoint: this.#checkpoint } : null };
+    if (repairs.length === 0)
+      return { findings, rest: todo.length > 0 ? { todo, checkpoint: this.#checkpoint } : null };
 
     // The job ends here, so that health fails until the repair is done. Another goes on after it, and if a small
     // sample has found a loss, that one looks everywhere for more.

@@ -1,10 +1,27 @@
 // The audit of stored logs: against every endpoint's `eth_getLogs`, and against receipts.
 import { difference, range as numbers, randomInt, sampleSize, uniq } from "es-toolkit";
-import { between, contains, intersect, type Range, type Ranges, size, subtract, union } from "../../../../core/ranges.ts";
+import {
+  between,
+  contains,
+  intersect,
+  type Range,
+  type Ranges,
+  size,
+  subtract,
+  union,
+} from "../../../../core/ranges.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { Findings, Mismatch } from "../../../../sync/stream/findings.ts";
 import type { EventsStep, Repair } from "../state.ts";
-import { type BlockReader, haveSameLogs, includesAll, judgeBlock, type Listing, listFrom, listStored } from "./witnesses.ts";
+import {
+  type BlockReader,
+  haveSameLogs,
+  includesAll,
+  judgeBlock,
+  type Listing,
+  listFrom,
+  listStored,
+} from "./witnesses.ts";
 
 /** A busy block's receipts are a megabyte. */
 const RECEIPTS_PER_PIECE = 20;
@@ -39,7 +56,12 @@ export interface LogsPiece {
 }
 
 /** Compares the range's first blocks. Unless it is `thorough`, it reads the receipts of only a few. */
-export async function auditLogs(reader: BlockReader, step: EventsStep, [from, to]: Range, thorough: boolean): Promise<LogsPiece> {
+export async function auditLogs(
+  reader: BlockReader,
+  step: EventsStep,
+  [from, to]: Range,
+  thorough: boolean,
+): Promise<LogsPiece> {
   const stored = await listStored(step, [from, thorough ? Math.min(to, from + RECEIPTS_PER_PIECE) : to]);
   let { until } = stored;
   const unchecked: string[] = [];
@@ -63,7 +85,9 @@ export async function auditLogs(reader: BlockReader, step: EventsStep, [from, to
   suspects.push(...earlier.flatMap(([first, end]) => numbers(first, Math.min(end, first + JUDGED_PER_PIECE + 1))));
 
   const byReceipts: Range[] = [];
-  for (const wanted of thorough ? between(from, until) : sample(stored, [from, until], step.host.settings.AUDIT_POINTS)) {
+  for (const wanted of thorough
+    ? between(from, until)
+    : sample(stored, [from, until], step.host.settings.AUDIT_POINTS)) {
     const listing = await listFrom(reader, step, wanted, { receipts: true });
     if (typeof listing === "string") {
       unchecked.push(`No receipts were compared from block ${wanted[0]} to ${until - 1}: ${listing}`);
@@ -75,7 +99,9 @@ export async function auditLogs(reader: BlockReader, step: EventsStep, [from, to
     byReceipts.push([wanted[0], listing.until]);
   }
 
-  const doubtful = uniq(suspects).filter((block) => block < until).sort((a, b) => a - b);
+  const doubtful = uniq(suspects)
+    .filter((block) => block < until)
+    .sort((a, b) => a - b);
   const mismatches: Mismatch[] = [];
   const repairs: Repair[] = [];
   const unsettled: number[] = [];
@@ -88,7 +114,8 @@ export async function auditLogs(reader: BlockReader, step: EventsStep, [from, to
       unsettled.push(block);
       continue;
     }
-    const outcome = verdict.kind === "wrong" ? "It is being read again." : "Add an endpoint to settle it, or accept the block.";
+    const outcome =
+      verdict.kind === "wrong" ? "It is being read again." : "Add an endpoint to settle it, or accept the block.";
     mismatches.push({ kind: "block", number: block, text: `block ${block}: ${verdict.reason}. ${outcome}` });
     if (verdict.kind === "wrong") repairs.push({ range: [block, block + 1], ...verdict.via });
   }
@@ -110,7 +137,11 @@ export async function auditLogs(reader: BlockReader, step: EventsStep, [from, to
   until = next ?? until;
   const answered = intersect(listings.size > 0 ? [[from, until]] : union(byReceipts), [[from, until]]);
   const compared = subtract(answered, union(unsettled.map((block): Range => [block, block + 1])));
-  return { findings: { checked: size(compared), compared: { block: compared }, mismatches, unchecked }, repairs, until };
+  return {
+    findings: { checked: size(compared), compared: { block: compared }, mismatches, unchecked },
+    repairs,
+    until,
+  };
 }
 
 /** As many blocks without stored logs as with them: a log that was lost may have been its block's only one. */
@@ -118,6 +149,10 @@ function sample(stored: Listing, range: Range, count: number): Ranges {
   const withLogs = [...stored.blocks.keys()].filter((block) => contains([range], block));
   const without = subtract([range], union(withLogs.map((block): Range => [block, block + 1])));
   const some = <T>(items: readonly T[]) => sampleSize(items, Math.min(items.length, Math.max(1, count)));
-  const empty = some(without.flatMap(([first, end]) => Array.from({ length: Math.min(end - first, count + 1) }, () => randomInt(first, end))));
+  const empty = some(
+    without.flatMap(([first, end]) =>
+      Array.from({ length: Math.min(end - first, count + 1) }, () => randomInt(first, end)),
+    ),
+  );
   return uniq([...some(withLogs), ...empty]).map((block) => [block, block + 1]);
 }

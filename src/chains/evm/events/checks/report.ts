@@ -71,7 +71,9 @@ export function withReconciliation(
 ): SyncStatus {
   if (!last || checks.size === 0) return status;
   const { differences, ...rest } = last;
-  const mismatches = differences.filter(({ check }) => checks.has(check)).map((one) => describeDifference(one, isPrivate));
+  const mismatches = differences
+    .filter(({ check }) => checks.has(check))
+    .map((one) => describeDifference(one, isPrivate));
   return {
     ...status,
     fault: mismatches[0] ?? status.fault,

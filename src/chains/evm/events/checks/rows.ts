@@ -81,7 +81,12 @@ export class RowCheck {
     const last = after && this.#parseKey(after);
     const values = last && columns.map((column, index) => sql.param(last[key[index] as string], column));
     const follows = values ? sql`(${sql.join(columns, sql`, `)}) > (${sql.join(values, sql`, `)})` : undefined;
-    return db.select().from(this.table).where(follows).orderBy(...columns).limit(limit);
+    return db
+      .select()
+      .from(this.table)
+      .where(follows)
+      .orderBy(...columns)
+      .limit(limit);
   }
 
   async find(rows: RowCache, stored: StoredKey): Promise<Row | undefined> {
@@ -148,4 +153,5 @@ export class RowCheck {
 export const rowChecksFor = (config: EventsConfig): RowCheck[] =>
   [...byName(config.checks)].map(([name, check]) => new RowCheck(name, check, config));
 
-export const shortMessage = (error: unknown): string => (error instanceof BaseError ? error.shortMessage : messageOf(error));
+export const shortMessage = (error: unknown): string =>
+  error instanceof BaseError ? error.shortMessage : messageOf(error);

@@ -24,7 +24,12 @@ export const projectedTables = ({ definition }: EventsStep) => definition.projec
 
 export function beginSearch(step: EventsStep, { block }: Difference): { search: Search; writes: Write[] } {
   const { wanted, state } = step;
-  const search = { agrees: wanted.start - 1, differs: Math.min(block, state.cursor), exists: false, epoch: state.epoch };
+  const search = {
+    agrees: wanted.start - 1,
+    differs: Math.min(block, state.cursor),
+    exists: false,
+    epoch: state.epoch,
+  };
   return { search, writes: stage(projectedTables(step)) };
 }
 
@@ -39,7 +44,11 @@ async function valuesAt(step: EventsStep, rpc: RpcClient, check: RowCheck, row: 
 /** Halves what is left to search, or goes as far towards that as one read of the stored logs does. */
 export async function narrow(step: EventsStep, rpc: RpcClient, check: RowCheck, { key }: Difference, search: Search) {
   const middle = Math.floor((search.agrees + search.differs) / 2);
-  const { events, until } = await step.log.readPositions(step.db, [search.agrees + 1, middle + 1], readLimit(step.budget));
+  const { events, until } = await step.log.readPositions(
+    step.db,
+    [search.agrees + 1, middle + 1],
+    readLimit(step.budget),
+  );
   const rows = new RowCache(step.host.stagedDb(projectedTables(step)));
   const { applied, writes } = await projectEvents(step, events, rows);
   const block = (events[applied.length]?.block ?? until) - 1;

@@ -2,12 +2,12 @@
 import { countBy, isEqual, maxBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../../core/errors.ts";
 import { contains, type Range } from "../../../../core/ranges.ts";
-import { isOurFailure } from "../../../../sync/stream/audit.ts";
 import { readLimit } from "../../../../sync/stream/event-log.ts";
 import type { RpcClient } from "../../rpc/client.ts";
 import { fetchHeader } from "../../state/chain.ts";
 import type { RawLog } from "../model.ts";
 import type { EventsStep, ReadVia } from "../state.ts";
+import { isOurFailure } from "./failures.ts";
 
 /** The part of the driver that the checks use. */
 export interface BlockReader {
@@ -37,7 +37,10 @@ export type Verdict =
 function list(logs: readonly RawLog[], until: number): Listing {
   const blocks = new Map<number, string[]>();
   for (const [block, some] of Map.groupBy(logs, (log) => log.block)) {
-    blocks.set(block, some.map(({ blockHash, address, topics, data }) => `${blockHash} ${address} ${topics} ${data}`));
+    blocks.set(
+      block,
+      some.map(({ blockHash, address, topics, data }) => `${blockHash} ${address} ${topics} ${data}`),
+    );
   }
   return { blocks, until };
 }
@@ -51,7 +54,12 @@ export async function listStored(step: EventsStep, range: Range): Promise<Listin
 }
 
 /** Gives the reason if the endpoint has no answer. */
-export async function listFrom(reader: BlockReader, step: EventsStep, range: Range, via: ReadVia): Promise<Listing | string> {
+export async function listFrom(
+  reader: BlockReader,
+  step: EventsStep,
+  range: Range,
+  via: ReadVia,
+): Promise<Listing | string> {
   try {
     const { logs, until } = await reader.readBlocks(range, step, via);
     return list(logs, until);
@@ -81,7 +89,8 @@ export function weigh(stored: readonly string[], witnesses: readonly Witness[]):
   const byReceipts = witnesses.filter(({ via }) => via.receipts);
   const endpoints = (some: readonly Witness[]) => uniqBy(some, ({ via }) => via.endpoint).length;
   // Only receipts are sure to list a block's logs in their order.
-  const agree = ({ via, logs }: Witness, other: readonly string[]) => (via.receipts ? isEqual : haveSameLogs)(logs, other);
+  const agree = ({ via, logs }: Witness, other: readonly string[]) =>
+    (via.receipts ? isEqual : haveSameLogs)(logs, other);
   const backing = (logs: readonly string[]) => witnesses.filter((witness) => agree(witness, logs));
   const counts = ({ via, logs }: Witness) =>
     logs.length === stored.length
@@ -91,9 +100,7 @@ export function weigh(stored: readonly string[], witnesses: readonly Witness[]):
   // Beside receipts, `eth_getLogs` counts only for a log that two endpoints have, or one that has no receipts.
   const heard = witnesses.filter(
     ({ via, logs }) =>
-      via.receipts ||
-      endpoints(backing(logs)) > 1 ||
-      !byReceipts.some((other) => other.via.endpoint === via.endpoint),
+      via.receipts || endpoints(backing(logs)) > 1 || !byReceipts.some((other) => other.via.endpoint === via.endpoint),
   );
   const challengers = heard.filter((witness) => !agree(witness, stored));
   const ours = backing(stored);
