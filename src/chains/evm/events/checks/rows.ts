@@ -33,7 +33,7 @@ export async function callSite(step: EventsStep, rpc: RpcClient, block: number):
   const { cursor, hash } = step.state;
   const [last, header] = await Promise.all([
     step.log.lastAt(step.db, block),
-    block === cursor && hash ? { hash } : fetchHeader(rpc, { block }),
+    fetchHeader(rpc, { block, hash: block === cursor && hash ? (hash as Hex) : undefined }),
   ]);
   return { block, blockHash: header.hash as Hex, address: last?.address ?? MULTICALL3 };
 }
