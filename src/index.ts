@@ -1,5 +1,6 @@
 // What a config file imports. It loads in Node as well as in a Worker.
 
+export { erc20Abi, parseAbi, parseAbiItem } from "viem";
 export { reconcile } from "./chains/evm/events/checks/reconcile.ts";
 export type { EvmEventsConfig } from "./chains/evm/events/config.ts";
 export { factory } from "./chains/evm/events/factory.ts";
