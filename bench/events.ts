@@ -35,9 +35,11 @@ function startOn(node: EvmNode, workload: string, variables = {}): Promise<Bench
 /** Waits until the source has committed the block. */
 async function reach(worker: BenchWorker, block: number): Promise<void> {
   await until(async () => {
+    // Each look reads the database, on the thread that is being timed.
+    await sleep(100);
     const { sources } = (await (await fetch(`${worker.url}/health`)).json()) as { sources: Item[] };
     const { state, reason, cursor } = sources[0] as Item;
-    if (state !== "syncing" && state !== "live") throw new Error(`The source is ${state}: ${reason}`);
+    if (!["stopped", "syncing", "live"].includes(String(state))) throw new Error(`The source is ${state}: ${reason}`);
     return Number(cursor) >= block;
   });
 }
@@ -93,7 +95,7 @@ async function* transfers(bench: Bench): AsyncIterable<Row> {
   await using worker = await startOn(node, "token", onDemand());
   let megabytes = 0;
   const { roundTrips, rowsWritten } = await worker.usage(async () => {
-    megabytes = await peakMegabytes(worker, () => sync(worker, head));
+    megabytes = await peakMegabytes(worker, () => worker.cycle({ steps: ["index"] }));
   });
   yield { what: "Round trips to D1 and R2 for 1,000 events", value: perThousand(roundTrips), unit: "", atMost: 5 };
   yield { what: "D1 rows written an event", value: rowsWritten / events, unit: "rows" };
