@@ -64,7 +64,7 @@ test("run keeps to its range, its interval and its limit", async () => {
   expect((await json("run --from 2026-08-01 --max-points 3 --no-force")).sources[0].points).toBe(3);
 });
 
-test("the progress of a narrowed run counts only its own points", { tags: "slow" }, async () => {
+test("the progress of a narrowed run counts only its own points", async () => {
   await node.set({ latencyMs: 700 });
   const totalOf = async (flags) => /^main +\d+ of (\d+) done/m.exec((await run(`run ${flags}`)).stderr)[1];
   expect(await totalOf("--from 2026-06-18 --to 2026-06-24")).toBe("4");
@@ -106,7 +106,7 @@ test("a gap can be accepted, with a reason, and wanted again", async () => {
   expect(await healthStatus()).toBe(200);
 });
 
-test("audit finds what a lying node stored, and run --force repairs it", { tags: "slow" }, async () => {
+test("audit finds what a lying node stored, and run --force repairs it", async () => {
   const range = "--from 2026-06-11 --to 2026-06-25";
   await node.set({ lying: true });
   await run(`run --force ${range}`);

@@ -56,6 +56,9 @@ describe("a back-fill beyond a source's share of the day", () => {
   }, async () => {
     const { worker, run } = await beyondShare({ CLOUDFLARE_PLAN: "paid" });
     await run();
+    // A point that fell due during that run had no final block yet.
+    await advance(90 - (Math.floor(Date.now() / 1000) % 60));
+    await run();
     expect(await worker.health()).toMatchObject({ status: 200, missing: 0 });
     expect(maxInADay("rowsWritten")).toBeGreaterThan((0.85 * PER_DAY.rowsWritten) / SOURCES);
     expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
