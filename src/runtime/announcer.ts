@@ -2,7 +2,7 @@ import type { Runtime } from "./runtime.ts";
 import type { Source } from "./source.ts";
 
 /** Each has a WebSocket hub of its own: private data never enters the open one, whose clients cannot fill the other. */
-export const AUDIENCES = ["anonymous", "trusted"] as const;
+const AUDIENCES = ["anonymous", "trusted"] as const;
 
 export type Audience = (typeof AUDIENCES)[number];
 

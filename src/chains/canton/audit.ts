@@ -9,7 +9,7 @@ import type { AuditJob } from "../../sync/stream/stream-state.ts";
 import type { ContractRow } from "./columns.ts";
 import { PrunedError } from "./faults.ts";
 import type { Participant } from "./participant.ts";
-import { loadContracts, toLedgerEvents } from "./projection.ts";
+import { loadContracts, toCreations, toLedgerEvents } from "./projection.ts";
 import type { LedgerEvent } from "./schema.ts";
 import { type Bookmark, snapshotPage } from "./snapshot.ts";
 import type { CantonStep } from "./state.ts";
@@ -85,15 +85,7 @@ async function auditActive(ledger: Ledger, step: CantonStep, active: ActiveCount
   const { offset, ours } = active;
   const { contracts, next } = await snapshotPage(ledger.participant, offset, active.from, step.budget);
   const theirs = active.theirs + uniqBy(contracts, ({ contractId }) => contractId).length;
-  const events = contracts.flatMap((contract) =>
-    toLedgerEvents(ledger.templates, {
-      events: [contract],
-      offset: contract.offset,
-      updateId: null,
-      effectiveAt: null,
-    }),
-  );
-  const findings = await compare(ledger, step, events, offset);
+  const findings = await compare(ledger, step, toCreations(ledger.templates, contracts), offset);
   if (next) return { findings, rest: { todo: [], checkpoint: { ...active, theirs, from: next } } };
 
   // A contract between synchronizers can be counted on two pages. A row too few has been named above.

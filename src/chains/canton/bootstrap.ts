@@ -13,7 +13,7 @@ import { EVERYTHING } from "../../sync/stream/coverage.ts";
 import { affordablePieces } from "../../sync/stream/pieces.ts";
 import type { ContractTable } from "./columns.ts";
 import type { Participant } from "./participant.ts";
-import { loadContracts, toLedgerEvents } from "./projection.ts";
+import { loadContracts, toCreations } from "./projection.ts";
 import { type LedgerEvent, ledgerEvents, ledgerSnapshot } from "./schema.ts";
 import { snapshotPage } from "./snapshot.ts";
 import type { BootstrapJob, CantonState, CantonStep, Origin } from "./state.ts";
@@ -43,12 +43,12 @@ async function plan({ participant, tables, scope }: Ledger, reason: string, { st
   const end = await participant.ledgerEnd();
   const sameParticipant = (state.participant ?? id) === id && end >= state.cursor;
   const sameLedger = state.cursor === 0 || (sameParticipant && state.scope === scope);
-  // No later than need be, so that all the history that can be read is.
+  // The earliest offset that still works, so that every update which the participant has kept is read afterwards.
   const offset = sameLedger ? Math.max(state.cursor, await participant.prunedUpTo()) : end;
   const gap = sameLedger && offset > state.cursor;
   const loss = { range: [gap ? state.cursor + 1 : Math.min(1, offset), offset + 1] as const, reason, at: nowSeconds() };
 
-  // What an unfinished bootstrap has added shows a loss too, and will not be found again.
+  // Contracts that an unfinished bootstrap added prove a loss, and this one would find them already stored.
   const unfinished = state.jobs.find((job) => job.name === "resume");
   const certain = gap || !sameLedger || unfinished?.certain === true;
   const eventsBefore = unfinished?.eventsBefore ?? state.lastKey;
@@ -83,9 +83,8 @@ async function snapshot(ledger: Ledger, job: Job<"snapshot">, step: CantonStep):
   const { participant, templates } = ledger;
   const { contracts, next } = await snapshotPage(participant, job.offset, job.from, step.budget);
   await checkOrigin(ledger, step.state);
-  const events = uniqBy(contracts, ({ contractId }) => contractId).flatMap((contract) =>
-    toLedgerEvents(templates, { events: [contract], offset: contract.offset, updateId: null, effectiveAt: null }),
-  );
+  const distinct = uniqBy(contracts, ({ contractId }) => contractId);
+  const events = toCreations(templates, distinct);
   const rows = new RowCache(step.db);
   const find = await loadContracts(templates, events, rows);
   const unknown = events.filter((event) => find(event)?.status !== "active");

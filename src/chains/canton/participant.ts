@@ -22,7 +22,7 @@ import {
   updatesSchema,
 } from "./wire.ts";
 
-export const PARTICIPANT = "The participant";
+const PARTICIPANT = "The participant";
 
 /** A node's default `http-list-max-elements-limit`. */
 const MAX_ELEMENTS = 200;

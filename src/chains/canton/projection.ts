@@ -5,7 +5,7 @@ import { EventError } from "../../sync/stream/definition.ts";
 import type { ContractRow, ContractTable } from "./columns.ts";
 import type { LedgerEvent } from "./schema.ts";
 import { fieldsOf, type Template, type Templates } from "./templates.ts";
-import { type ContractEvent, isCreated, type Update } from "./wire.ts";
+import { type ContractEvent, type Created, isCreated, type Update } from "./wire.ts";
 
 /** A contract that is created again after a bootstrap gets a new number, so rows are found by their id. */
 const contractsIn = (rows: RowCache, table: ContractTable) => rows.table(table, ["contractId"]);
@@ -22,6 +22,13 @@ export function toLedgerEvents(
     const [at, payload] = isCreated(event) ? [event.createdAt, event.createArgument] : [effectiveAt, null];
     return { number: 0, offset, updateId, at, table: getTableName(template.table), contractId, templateId, payload };
   });
+}
+
+/** The contracts of a snapshot, as the events that created them. */
+export function toCreations(templates: Templates, contracts: readonly Created[]): LedgerEvent[] {
+  return contracts.flatMap((contract) =>
+    toLedgerEvents(templates, { events: [contract], offset: contract.offset, updateId: null, effectiveAt: null }),
+  );
 }
 
 /** Loads the rows of the contracts that the events name, in one query, and gives what finds them. */

@@ -28,7 +28,7 @@ export interface Health {
   factor: bigint;
 }
 
-export const MAX_FACTOR = 2n ** 127n - 1n;
+const MAX_FACTOR = 2n ** 127n - 1n;
 
 export function quotesAt(markets: Iterable<Market>, prices: Record<string, Price>, time: number): Quotes {
   const quotes = new Map<string, Quote>();

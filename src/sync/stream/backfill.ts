@@ -5,10 +5,9 @@ import { between, contains, type Range, subtract, union } from "../../core/range
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
 import { HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
-import { withoutSubjects } from "./findings.ts";
 import { readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
-import { newRebuild, outdated, type StreamState } from "./stream-state.ts";
+import { newRebuild, outdated, type StreamState, withoutMismatches } from "./stream-state.ts";
 
 /** New positions wait while old ones are read, so a turn is short. */
 const TURN_MS = 2_000;
@@ -38,10 +37,8 @@ async function replaceSlice<Event, State extends StreamState>(
     coverage: withCoverage({ ...state, coverage }, step.wanted, filters, done),
     rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
+    ...(reread && withoutMismatches(state, definition.unit ?? "position", [done])),
   };
-  if (state.audit && reread) {
-    changes.audit = withoutSubjects(state.audit, { [definition.unit ?? "position"]: [done] });
-  }
   await step.commit(changes, [...writes, ...(driver.writesFor?.(fresh, step) ?? [])]);
   return until;
 }

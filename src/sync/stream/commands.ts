@@ -5,8 +5,8 @@ import { planAudit, storedPart } from "./audit.ts";
 import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
-import { ALL_NUMBERS, withoutSubjects } from "./findings.ts";
-import { newRebuild, type StreamState } from "./stream-state.ts";
+import { ALL_NUMBERS } from "./findings.ts";
+import { newRebuild, type StreamState, withoutMismatches } from "./stream-state.ts";
 
 /** Gives up only on what is missing or disputed now: not on positions yet to come, nor on filters yet to be added. */
 function accept<State extends StreamState>(
@@ -31,8 +31,7 @@ function accept<State extends StreamState>(
       `Nothing is known to be missing there. The next ${unit} to read is ${state.cursor + 1}, and a range must include it.`,
     );
   }
-  const audit = state.audit && withoutSubjects(state.audit, { [unit]: disputed });
-  return { ...state, audit, rereads: subtract(state.rereads, [range]) };
+  return { ...state, ...withoutMismatches(state, unit, disputed), rereads: subtract(state.rereads, [range]) };
 }
 
 function unaccept<State extends StreamState>(state: State, wanted: Wanted, range: Range): State {
@@ -42,7 +41,7 @@ function unaccept<State extends StreamState>(state: State, wanted: Wanted, range
   return { ...state, lost: lossesWithin(state.lost, subtract(ALL_NUMBERS, [range])) };
 }
 
-export const isChained = ({ log }: { log: { chained?: boolean; keysPerPosition?: number } }): boolean =>
+const isChained = ({ log }: { log: { chained?: boolean; keysPerPosition?: number } }): boolean =>
   log.chained === true || log.keysPerPosition === 0;
 
 /** The state after an operator's command. It only notes what is to be done: the steps that follow do it. */

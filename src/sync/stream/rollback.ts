@@ -7,7 +7,7 @@ import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import { checkpointBefore, newRebuild, outdated, type StreamState } from "./stream-state.ts";
+import { checkpointBefore, newRebuild, outdated, type StreamState, withoutMismatches } from "./stream-state.ts";
 import { type UndoPart, undoLog } from "./undo-table.ts";
 
 /** Keeps a row of the undo log well under the store's limit on a row. */
@@ -108,6 +108,7 @@ export async function rollBack<Event, State extends StreamState>(
     // The undo log restores only the live tables, so staged ones that hold the old branch start over.
     rebuild: rebuild && rebuild.checkpoint.cursor > to.cursor ? newRebuild(rebuild.rereadFrom) : rebuild,
     ...(!canUndo && definition.projection && outdated(state)),
+    ...withoutMismatches(state, definition.unit ?? "position", between(to.cursor + 1, state.cursor + 1)),
     chasing: null,
     finalized: Math.min(state.finalized ?? -1, ancestor),
     coverage: mapValues(state.coverage, (ranges) => intersect(ranges, kept)),

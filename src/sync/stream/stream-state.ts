@@ -1,5 +1,5 @@
 import type { Range, Ranges } from "../../core/ranges.ts";
-import type { Subjects, Tally } from "./findings.ts";
+import { type Subjects, type Tally, withoutSubjects } from "./findings.ts";
 
 /** Where a stream has got to. Positions are ledgers, offsets, sequence numbers or blocks. */
 export interface Checkpoint {
@@ -132,6 +132,19 @@ export function emptyState(start: number): StreamState {
 /** The tables no longer agree with the log. They stay as they are until a rebuild replaces them. */
 export function outdated({ tables, cursor }: StreamState): Pick<StreamState, "tables" | "outdatedAt" | "rebuild"> {
   return { rebuild: newRebuild(), ...(tables === "current" ? { tables: "outdated", outdatedAt: cursor } : { tables }) };
+}
+
+/** The stored events of these positions have been replaced or given up on, so no audit's finding about them holds. */
+export function withoutMismatches(
+  { audit, audits }: StreamState,
+  unit: string,
+  positions: Ranges,
+): Pick<StreamState, "audit" | "audits"> {
+  const settled = { [unit]: positions };
+  return {
+    audit: audit && withoutSubjects(audit, settled),
+    audits: audits.map((job) => ({ ...job, found: job.found && withoutSubjects(job.found, settled) })),
+  };
 }
 
 /** Whether anything has been read or given up on. Until then the cursor only stands for the start. */

@@ -316,6 +316,16 @@ test("a reorg takes back what a rebuild has staged of the branch that was left",
   await expectMirrored(worker, chain, { from: 5 });
 });
 
+test("a reorg takes back the mismatches of the branch that was left", async () => {
+  const { chain, worker } = await synced("rows", 10);
+  await worker.query("UPDATE transfers SET hash = 'edited' WHERE block = 10");
+  await worker.command({ name: "audit" });
+  expect(await worker.health()).toMatchObject({ state: "mismatch" });
+  chain.reorg(2, 3);
+  await sync(worker);
+  await expectMirrored(worker, chain);
+});
+
 describe("an audit that is under way", () => {
   async function auditing(damage) {
     const { chain, worker } = await synced("rows", 30);
@@ -328,6 +338,14 @@ describe("an audit that is under way", () => {
   test("fails health with its first mismatch", async () => {
     const { worker } = await auditing("block = 2");
     expect(await worker.health()).toMatchObject({ status: 503, state: "mismatch" });
+  });
+
+  test("does not report again what a reread has repaired meanwhile", async () => {
+    const { worker } = await auditing("block = 2");
+    await worker.kill();
+    worker.store.before = null;
+    await worker.command({ name: "reread", range: [2, 3] });
+    expect(await worker.health()).toMatchObject({ status: 200 });
   });
 
   test.each([2, 29])("finds the mismatch in block %i, though a rebuild comes between", async (block) => {
