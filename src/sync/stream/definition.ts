@@ -174,7 +174,12 @@ export interface ProjectionContext {
   writes: Write[];
 }
 
-/** The event cannot be stored. The batches before it are committed, and the source then halts. */
+/**
+ * The event cannot be stored. The batches before it are committed, and the source then halts.
+ *
+ * @example
+ * throw new EventError(event, "Its amount is not an integer.");
+ */
 export class EventError extends HaltError {
   override name = "EventError";
   readonly event: unknown;
@@ -185,7 +190,12 @@ export class EventError extends HaltError {
   }
 }
 
-/** Upstream has dropped the history that was asked for. */
+/**
+ * Upstream has dropped the history that was asked for.
+ *
+ * @example
+ * throw new HistoryGoneError("The server keeps only seven days.", page.oldest);
+ */
 export class HistoryGoneError extends HaltError {
   override name = "HistoryGoneError";
   /** The first later position that it has. */
