@@ -14,7 +14,7 @@ import type { Cells, Query } from "../store/store.ts";
 import { asPart, type Table } from "../store/table.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
 import { ApiError } from "./errors.ts";
-import { selectingSource } from "./tables/own-routes.ts";
+import { keepingOrder, selectingSource } from "./tables/own-routes.ts";
 
 /** The words that may name a table: those after the first FROM, but for columns as Drizzle writes them. */
 function possibleTableNames({ sql }: Query): string[] {
@@ -95,7 +95,7 @@ export class Reads {
       const named = new Set(queries.flatMap(possibleTableNames));
       const owners = sources.filter((source) => readableNames(source).some((name) => named.has(name)));
       const counted = owners.length > 0 ? owners : sources.filter((source) => !source.private);
-      const { views, results } = await this.#readWithProgress(counted, queries);
+      const { views, results } = await this.#readWithProgress(counted, keepingOrder(queries, named, owners));
       for (const view of views) {
         if (view.source.derivedTables?.flatMap(tableNames).some((name) => named.has(name))) refuseIfPartial(view);
       }

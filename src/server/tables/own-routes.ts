@@ -3,6 +3,7 @@ import { getTableColumns, getTableName, type Table } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import type { Source } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
+import type { Query } from "../../store/store.ts";
 import { isUserTable, tableDefinition } from "../../store/user-tables/table.ts";
 import { partsByView } from "../../store/views.ts";
 
@@ -26,6 +27,19 @@ export function selectingSource(db: Database, sources: readonly Source[]): Datab
     return Object.assign(builder, { from: fromWithSource });
   }
   return Object.assign(db, { select: (fields?: never) => (fields ? select(fields) : selectAll()) });
+}
+
+/**
+ * The store runs each query as a subquery. SQLite would merge the two, and then sort all the rows of a view of several
+ * sources where it could read their indexes in order. A further limit prevents that.
+ */
+export function keepingOrder(queries: readonly Query[], named: ReadonlySet<string>, sources: readonly Source[]) {
+  const isShared = [...partsByView(sources)].some(([view, parts]) => named.has(view) && parts.length > 1);
+  const limited = (query: Query) => ({
+    ...query,
+    sql: `SELECT * FROM (${query.sql}) AS q LIMIT ${Number.MAX_SAFE_INTEGER}`,
+  });
+  return isShared ? queries.map(limited) : queries;
 }
 
 /** The column, and then whatever else tells the rows of its table apart, if that is a declared one. */
