@@ -68,7 +68,14 @@ program.commandsGroup("Set up:");
 program
   .command("init")
   .description("make this folder a Tidemark project; overwrites nothing")
-  .action(async () => (await import("./commands/init.ts")).init());
+  .addOption(new Option("--template <name>", "index a token's or a factory's events").choices(["erc20", "factory"]))
+  .action(async (options) => (await import("./commands/init.ts")).init(options));
+
+program
+  .command("test")
+  .description("run unit tests of handlers, written for node:test")
+  .argument("[file...]", "the tests", ["handlers.test.ts"])
+  .action(async (files) => (await import("./commands/test.ts")).test(files));
 
 configFlag(program.command("add"))
   .description(

@@ -51,6 +51,22 @@ describe("init", () => {
     expect(stdout).toMatch(/Add \.env to your \.gitignore[\s\S]*npm run tidemark:start/);
   });
 
+  test("a template brings its test and its endpoint, and is not mixed with another config", async () => {
+    const cwd = scratch();
+    const scripts = { test: 'echo "Error: no test specified" && exit 1' };
+    writeFileSync(join(cwd, "package.json"), JSON.stringify({ scripts }));
+    expect((await command("init --template erc20", { cwd })).stdout).toMatch(/npm start.*\n +npm test/);
+    const files = contentsOf(cwd);
+    expect(files["handlers.test.ts"]).toContain("Token:Transfer");
+    expect(files[".env.example"]).toMatch(/^ETH_RPC_URLS=$/m);
+    expect(JSON.parse(files["package.json"]).scripts.test).toBe("tidemark test");
+
+    expect((await command("init --template erc20", { cwd })).code).toBe(0);
+    expect((await command("init --template factory", { cwd })).code).toBe(2);
+    expect((await command("init --template nft", { cwd })).stderr).toContain("erc20, factory");
+    expect(contentsOf(cwd)).toEqual(files);
+  });
+
   test("writes nothing beside a broken package.json", async () => {
     const cwd = scratch();
     writeFileSync(join(cwd, "package.json"), "{,");

@@ -2,12 +2,15 @@ import { existsSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, join, relative, resolve } from "node:path";
 import { deburr } from "es-toolkit/string";
+import { UsageError } from "../errors.ts";
 import { ENTRY, entry, envExample, IGNORED, tsconfig, wranglerConfig } from "../init/files.ts";
 import { planManifest } from "../init/manifest.ts";
 import { DEFAULT_CONFIG, OWN_WRANGLER_FILE, WRANGLER_FILES } from "../local/project.ts";
 import { columns, print } from "../output.ts";
 import { readOwn } from "../package.ts";
 import { readTextFile } from "../text-file.ts";
+
+const TEST = "handlers.test.ts";
 
 /** The folder's name, made valid as the name of a Worker, a database and a bucket. */
 function projectName(): string {
@@ -34,22 +37,34 @@ function writeIfAbsent(file: string, content: string): "created" | "kept" {
   }
 }
 
-export function init(): void {
+/** The config, and with a template its test. */
+function templateFiles(template: string | undefined): Record<string, string> {
+  if (!template) return { [DEFAULT_CONFIG]: readOwn(`template/${DEFAULT_CONFIG}`) };
+  const [config, test] = [readOwn(`template/${template}/${DEFAULT_CONFIG}`), readOwn(`template/${template}/${TEST}`)];
+  if (existsSync(DEFAULT_CONFIG) && readTextFile(DEFAULT_CONFIG) !== config) {
+    throw new UsageError(
+      `There is a ${DEFAULT_CONFIG} already, so nothing was written. Move it away to use a template.`,
+    );
+  }
+  return { [DEFAULT_CONFIG]: config, [TEST]: test };
+}
+
+export function init({ template }: { template?: string }): void {
   const existing = WRANGLER_FILES.find((file) => existsSync(file));
   const isTaken = existing && !readTextFile(existing).includes("SourceObject");
   // Under the folder's own name, a deploy might replace the Worker that is already there.
   const name = isTaken ? `${projectName()}-tidemark` : projectName();
-  const manifest = planManifest(name);
+  const manifest = planManifest(name, template !== undefined);
   const installed = installedAt();
   const files = {
-    [DEFAULT_CONFIG]: readOwn("template/tidemark.config.ts"),
+    ...templateFiles(template),
     [ENTRY]: entry(),
     [isTaken ? OWN_WRANGLER_FILE : (existing ?? "wrangler.toml")]: wranglerConfig(
       name,
       installed ?? "node_modules/tidemark",
     ),
     "tsconfig.json": tsconfig(),
-    ".env.example": envExample(),
+    ".env.example": envExample(template ? "ETH_RPC_URLS" : "BASE_RPC_URLS"),
     ".gitignore": `${IGNORED.join("\n")}\n`,
   };
   const outcomes = Object.entries(files).map(([file, content]) => [writeIfAbsent(file, content), file]);
@@ -60,7 +75,10 @@ export function init(): void {
   const steps = [
     ...(installed ? [] : [["npm install", ""]]),
     [manifest.commands.start, "run it, on a simulated chain until .env names a node"],
-    ["npx tidemark add ADDRESS --abi FILE", `print series for ${DEFAULT_CONFIG}`],
+    ...(manifest.commands.test ? [[manifest.commands.test, "test the handlers, with no node"]] : []),
+    template
+      ? ["npx tidemark add ADDRESS --events --abi FILE", `print another source for ${DEFAULT_CONFIG}`]
+      : ["npx tidemark add ADDRESS --abi FILE", `print series for ${DEFAULT_CONFIG}`],
     [manifest.commands.deploy, "deploy to Cloudflare, with the settings from .env"],
   ];
   print(`\nNext:\n${columns(steps.map((step) => ["", ...step]))}`);

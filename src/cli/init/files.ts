@@ -18,13 +18,13 @@ export const wranglerConfig = (name: string, packageFolder: string): string =>
     .replace('"src/main.ts"', `"${ENTRY}"`)
     .replace(/^(directory|migrations_dir) = "/gm, (start) => `${start}${packageFolder}/`);
 
-export function envExample(): string {
+export function envExample(endpointVariable: string): string {
   const own = readOwn(".env.example");
   const head = [
     "# Copy this to .env. A setting that is commented out shows its default.",
     "",
     "# Archive nodes, separated by commas. While no endpoint is set, `npm start` simulates the chain.",
-    "BASE_RPC_URLS=",
+    `${endpointVariable}=`,
   ];
   return `${head.join("\n")}\n\n${own.slice(own.indexOf("## Access"))}`;
 }

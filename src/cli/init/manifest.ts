@@ -13,6 +13,9 @@ type Manifest = Partial<Record<"scripts" | "dependencies" | "devDependencies", R
 /** Each needs its install script, to put a binary in place. */
 const INSTALL_SCRIPTS = { esbuild: true, node: true, workerd: true };
 
+/** What `npm init` writes. */
+const NO_TESTS = 'echo "Error: no test specified" && exit 1';
+
 function parse(text: string): Manifest {
   try {
     return { ...JSON.parse(text) };
@@ -30,7 +33,7 @@ function ownOrigin(): string {
 }
 
 /** Adds what is lacking and changes nothing that is there. A script whose name is taken gets another. */
-export function planManifest(name: string) {
+export function planManifest(name: string, hasTests: boolean) {
   const before = existsSync(FILE) ? readTextFile(FILE) : null;
   const manifest = parse(before ?? JSON.stringify({ name, private: true, type: "module" }));
   const unchanged = JSON.stringify(manifest);
@@ -38,9 +41,14 @@ export function planManifest(name: string) {
   const addScript = (script: string, command: string) => {
     const key = (manifest.scripts?.[script] ?? command) === command ? script : `tidemark:${script}`;
     manifest.scripts = { ...manifest.scripts, [key]: manifest.scripts?.[key] ?? command };
-    return key === "start" ? "npm start" : `npm run ${key}`;
+    return ["start", "test"].includes(key) ? `npm ${key}` : `npm run ${key}`;
   };
-  const commands = { start: addScript("start", "tidemark dev"), deploy: addScript("deploy", "tidemark deploy") };
+  if (hasTests && manifest.scripts?.test === NO_TESTS) delete manifest.scripts.test;
+  const commands = {
+    start: addScript("start", "tidemark dev"),
+    deploy: addScript("deploy", "tidemark deploy"),
+    test: hasTests ? addScript("test", "tidemark test") : undefined,
+  };
   if (!(manifest.dependencies?.tidemark ?? manifest.devDependencies?.tidemark)) {
     manifest.dependencies = { ...manifest.dependencies, tidemark: ownOrigin() };
   }

@@ -67,10 +67,10 @@ export const tidemark = (line, options) => start(Array.isArray(line) ? line : li
 export const URL_PRINTED = /http:\/\/127\.0\.0\.1:\d+/;
 
 /** A folder as `init` leaves it, with this checkout in the place of the installed package. */
-export async function project() {
+export async function project(init = "init") {
   const cwd = scratch();
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(ROOT, join(cwd, "node_modules/tidemark"), "junction");
-  await command("init", { cwd });
+  await command(init, { cwd });
   return cwd;
 }
