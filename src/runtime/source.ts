@@ -47,8 +47,18 @@ export interface Source<State = unknown> extends TableOwner {
    */
   applyCommand(state: State | null, command: Command, moment: Moment): State;
 
+  /** The stored logs that were passed over because they do not decode, for `/v1/status` and `/metrics`. */
+  undecoded?(db: Database): Promise<UndecodedCount[]>;
+
   /** Called once in the life of the source's object. */
   open(host: Host): Indexer<State>;
+}
+
+export interface UndecodedCount {
+  event: string;
+  count: number;
+  /** Where the latest is, and what is wrong with it. */
+  latest: string;
 }
 
 export interface Moment {

@@ -52,7 +52,7 @@ test("--erc20 gives a source named after the token, from its deployment", async 
   const config = await paste((await add(`${TOKEN} --events --erc20`)).stdout);
   expect(config).toMatchObject({ id: "sim01-events", chainId: 1, rpcUrlsVar: "MAIN_RPC_URLS", handlers: null });
   expect(names(config)).toEqual(["Sim01:Approval", "Sim01:Transfer"]);
-  expect(config.filters[0]).toMatchObject({ addresses: [TOKEN], startBlock: DEPLOYED });
+  expect(config.subscriptions[0].filters[0]).toMatchObject({ addresses: [TOKEN], startBlock: DEPLOYED });
 });
 
 test.each([

@@ -4,6 +4,7 @@ import { erc20Abi, erc721Abi, getAddress, keccak256, pad, parseAbi, parseAbiItem
 import { expect, test } from "vitest";
 import { parseEventsConfig } from "../../src/chains/evm/events/config.ts";
 import { addressesAt, factory } from "../../src/chains/evm/events/factory.ts";
+import { planFilters } from "../../src/chains/evm/events/filters.ts";
 import { eventsProjection } from "../../src/chains/evm/events/projection.ts";
 import { table, tableDefinition } from "../../src/store/user-tables/table.ts";
 
@@ -25,12 +26,13 @@ const parse = (Token, more = {}) =>
     ...more,
   });
 
-const ids = (config) => config.filters.map(({ id }) => id);
+const filtersOf = (...input) => planFilters(parse(...input).subscriptions);
+const ids = (config) => planFilters(config.subscriptions).map(({ id }) => id);
 const children = (options) => ({ address: factory({ address: A, event: created, parameter: "pool", ...options }) });
 
 test("only events that have a handler are fetched, and without `on` all are", () => {
-  const { filters } = parse({ address: getAddress(A), startBlock: 5n, endBlock: 9 });
-  expect(filters).toEqual([
+  const filters = filtersOf({ address: getAddress(A), startBlock: 5n, endBlock: 9 });
+  expect(filters).toMatchObject([
     { id: expect.any(String), addresses: [A], topics: [[TRANSFER]], include: null, startBlock: 5, endBlock: 9 },
   ]);
   expect(parse({}, { on: undefined }).subscriptions.map(({ name }) => name)).toEqual([
@@ -64,7 +66,7 @@ test("a filter that two contracts share is fetched once, over the blocks of both
     One: { abi: erc20Abi, address: A, startBlock: 5, endBlock: 9 },
     Two: { abi: erc20Abi, address: A, startBlock: 8 },
   };
-  const { filters } = parse({}, { contracts, on: { "One:Transfer": handler, "Two:Transfer": handler } });
+  const filters = filtersOf({}, { contracts, on: { "One:Transfer": handler, "Two:Transfer": handler } });
   expect(filters).toMatchObject([{ startBlock: 5, endBlock: null }]);
 });
 
@@ -74,21 +76,21 @@ test("filters on indexed arguments become topics", () => {
     { event: "Transfer", args: { from: A, to: null } },
   ];
   expect(
-    parse({ filter })
-      .filters.map(({ topics }) => topics)
+    filtersOf({ filter })
+      .map(({ topics }) => topics)
       .sort(),
   ).toEqual([
     [[TRANSFER], null, [pad(A), pad(B)]],
     [[TRANSFER], [pad(A)]],
   ]);
   const abi = parseAbi(["event Transfer(string indexed name, int8 indexed n)"]);
-  const [{ topics }] = parse({ abi, filter: { event: "Transfer", args: { name: "0xab", n: -1 } } }).filters;
+  const [{ topics }] = filtersOf({ abi, filter: { event: "Transfer", args: { name: "0xab", n: -1 } } });
   expect(topics.slice(1)).toEqual([[keccak256(toHex("0xab"))], [`0x${"f".repeat(64)}`]]);
 });
 
 test("a factory's factory comes first, and where children are looked for is part of their filter's id", () => {
-  const { filters } = parse({ ...children(children({ startBlock: 3 })), startBlock: 10 });
-  expect(filters.map(({ addresses, startBlock }) => [addresses.filter?.id ?? addresses, startBlock])).toEqual([
+  const filters = filtersOf({ ...children(children({ startBlock: 3 })), startBlock: 10 });
+  expect(filters.map(({ addresses, parent, startBlock }) => [parent?.filter.id ?? addresses, startBlock])).toEqual([
     [[A], 3],
     [filters[0].id, 10],
     [filters[1].id, 10],
@@ -98,7 +100,8 @@ test("a factory's factory comes first, and where children are looked for is part
 });
 
 test("children come from several arguments, arrays, tuples and unnamed arguments", () => {
-  const { parameters } = parse(children({ parameter: ["pool", "vaults", "parts.a", "4"] })).filters[1].addresses;
+  const { parameters } = parse(children({ parameter: ["pool", "vaults", "parts.a", "4"] })).subscriptions[0].filters[0]
+    .addresses;
   const args = [address(0), address(1), [address(2), address(3)], [{ a: address(4), n: 1 }], address(5)];
   expect(parameters.flatMap((path) => addressesAt(created, args, path))).toEqual(range(1, 6).map(address));
 });
@@ -107,7 +110,7 @@ const overloaded = parseAbi(["event Set(uint256 a)", "event Set(address indexed 
 
 test("an overloaded event goes by either form of its signature", () => {
   const on = { "Token:Set(uint256)": handler, "Token:Set(address indexed a, (uint8 x, bool y)[] b)": handler };
-  expect(parse({ abi: [...overloaded, ...overloaded] }, { on }).filters).toHaveLength(2);
+  expect(parse({ abi: [...overloaded, ...overloaded] }, { on }).subscriptions).toHaveLength(2);
 });
 
 const anonymous = [{ ...parseAbiItem("event Transfer(uint8 a)"), anonymous: true }];

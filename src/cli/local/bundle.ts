@@ -5,6 +5,7 @@ import { type BuildFailure, build, type Plugin } from "esbuild";
 import type { Config } from "../../config.ts";
 import { UsageError } from "../errors.ts";
 import { IS_CHECKOUT, MANIFEST, ownPath } from "../package.ts";
+import { withLineTable } from "./line-table.ts";
 
 /** A config may lie anywhere, and must get the same copy of the library as the Worker that runs it. */
 export const ownPackage: Plugin = {
@@ -73,6 +74,8 @@ async function bundle<Name extends string>(
     plugins: [ownPackage, ...plugins],
     write: false,
     metafile: true,
+    sourcemap: "external",
+    sourcesContent: false,
   }).catch((failure: BuildFailure) => {
     throw new BuildError(
       describeFailure(failure),
@@ -80,7 +83,10 @@ async function bundle<Name extends string>(
     );
   });
   const inputs = Object.keys(metafile.inputs);
-  const findCode = (name: Name) => outputFiles.find(({ path }) => basename(path) === `${name}.js`)?.text ?? "";
+  const findText = (file: string) => outputFiles.find(({ path }) => basename(path) === file)?.text ?? "";
+  // Only the Worker runs handlers.
+  const findCode = (name: Name) =>
+    name === "worker" ? withLineTable(findText("worker.js"), findText("worker.js.map")) : findText(`${name}.js`);
   return mapValues(entries, (_, name) => ({ code: findCode(name), inputs }));
 }
 

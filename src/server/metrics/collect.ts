@@ -31,6 +31,15 @@ async function addSyncStatus(out: Exposition, runtime: Runtime, view: SourceView
   out.gauge("head", "The newest position seen upstream", syncStatus.position?.head, labels);
 }
 
+async function addUndecoded(out: Exposition, runtime: Runtime, { source }: SourceView): Promise<void> {
+  for (const { event, count } of (await source.undecoded?.(runtime.db)) ?? []) {
+    out.gauge("undecoded_logs", "Logs passed over because they do not fit the ABI", count, {
+      source: source.id,
+      event,
+    });
+  }
+}
+
 function addAudit(out: Exposition, { source, syncStatus: { audit } }: SourceView): void {
   const labels = { source: source.id };
   out.gauge("audit_mismatches", "Findings of audits that await repair", audit?.mismatches.length ?? 0, labels);
@@ -95,6 +104,7 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   out.gauge("database_size_bytes", "The size of the database", views && runtime.databaseBytes);
   if (!views) for (const { id } of runtime.sources) out.gauge("ok", OK_HELP, false, { source: id });
   await Promise.all((views ?? []).map((view) => addSyncStatus(out, runtime, view)));
+  await Promise.all((views ?? []).map((view) => ask(() => addUndecoded(out, runtime, view))));
   for (const view of views ?? []) addAudit(out, view);
   for (const [index, { id }] of runtime.sources.entries()) addActivity(out, id, activities[index] ?? null);
   out.gauge("files_ok", "Whether the published files pass /health", filesProblem === null);

@@ -55,6 +55,10 @@ const sourceStatusSchema = sourceHealthSchema.extend({
     .extend({ block: z.int() })
     .nullable()
     .meta({ description: "The latest comparison of rows with the chain's own values" }),
+  undecoded: z
+    .array(z.object({ event: z.string(), count: z.int(), latest: z.string().nullable() }))
+    .optional()
+    .meta({ description: "Of an EVM events source: the logs that were passed over because they do not fit the ABI" }),
 });
 
 const statusSchema = z.object({
@@ -83,6 +87,7 @@ async function describeSource(runtime: Runtime, view: SourceView): Promise<z.inf
   const { reconciliation } = syncStatus;
   const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
   const head = grid?.state.head;
+  const undecoded = await source.undecoded?.(runtime.db);
   return {
     ...(await checkSource(runtime, view)),
     kind: source.kind,
@@ -90,6 +95,7 @@ async function describeSource(runtime: Runtime, view: SourceView): Promise<z.inf
     private: source.private ?? false,
     interval: grid?.source.interval ?? null,
     headBlock: head ? { block: head.block, time: isoTime(head.time) } : null,
+    undecoded: undecoded?.map((counted) => (source.private ? { ...counted, latest: null } : counted)),
     coverage: describeCoverage(source, syncStatus.coverage),
     audit: syncStatus.audit ? { ...syncStatus.audit, at: isoTime(syncStatus.audit.at) } : null,
     reconciliation: reconciliation ? { ...reconciliation, at: isoTime(reconciliation.at) } : null,

@@ -3,6 +3,7 @@ import { mapValues } from "es-toolkit";
 import { ConfigError, HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import { type Range, subtract } from "../../core/ranges.ts";
+import { RpcError } from "../../net/fault.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
 import { type Database, tablesWithRows } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
@@ -25,6 +26,7 @@ import type { Findings } from "./findings.ts";
 import { follow } from "./head.ts";
 import { projectEvents } from "./ingest.ts";
 import { matchesVersion, rebuild } from "./rebuild.ts";
+import { rollBack } from "./rollback.ts";
 import { newRebuild, outdated, type StreamState, type TablesVersion } from "./stream-state.ts";
 
 /** What lasts from one step to the next. */
@@ -116,6 +118,17 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     return { status: "more", problem: error.message };
   }
 
+  /** A rebuild does not follow the head, so it could fail for ever on a position that upstream has since taken back. */
+  async #rollBackOrThrow(error: unknown): Promise<void> {
+    const { cursor, hash, finalized } = this.state;
+    const isUpstreams = error instanceof HaltError || error instanceof RpcError;
+    if (!isUpstreams || !this.definition.reorgs || cursor <= (finalized ?? -1)) throw error;
+    const request = { after: cursor, hash, filters: this.wanted.filters, maxEvents: 1, previous: null };
+    const page = await this.driver.read(request, this).catch(() => null);
+    if (!page || !("ancestor" in page)) throw error;
+    await rollBack(this, page.ancestor);
+  }
+
   #hasOtherWork(): boolean {
     return this.state.audits.length > 0 || nextBackfill(this.state, this.wanted) !== null;
   }
@@ -140,7 +153,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     const { state } = this;
     if (state.rebuild && !nextBackfill(state, this.wanted)) {
       this.#stream.wasRebuilding = true;
-      await rebuild(this, this.#stream.version, state.rebuild);
+      await rebuild(this, this.#stream.version, state.rebuild).catch((error) => this.#rollBackOrThrow(error));
       return { status: "more" };
     }
 

@@ -10,8 +10,8 @@ import { abiSchema, eventsByName, findEvent, isEvent } from "./abi.ts";
 import { type Check, isCheck } from "./checks/reconcile.ts";
 import { resolveParameter } from "./factory.ts";
 import { INCLUDABLE, type Includable } from "./included.ts";
-import type { LogFilter, Subscription } from "./model.ts";
-import { eventTopics, filtersToFetch, type ParsedContract, type ParsedFactory, subscribe } from "./subscriptions.ts";
+import type { Subscription } from "./model.ts";
+import { eventTopics, type ParsedContract, type ParsedFactory, subscribe } from "./subscriptions.ts";
 import type { CheckedContracts, Contracts, Handler, Handlers } from "./types.ts";
 
 export interface EvmEventsConfig<
@@ -60,8 +60,6 @@ export interface EventsConfig {
   checks: Check[];
   /** In the order of the config's contracts, which is the order in which they get a log that they share. */
   subscriptions: Subscription[];
-  /** Factories' filters included. */
-  filters: LogFilter[];
 }
 
 /** Reports an error of `work` as what is wrong at that path. */
@@ -88,8 +86,8 @@ function oneOrMany<T>(item: z.ZodType<T>) {
   return chosen<T[]>((input) => (Array.isArray(input) ? many : item.transform((one) => [one])));
 }
 
-const addressList = oneOrMany(address).transform((list) =>
-  uniq(list.map((one) => one.toLowerCase() as Address)).sort(),
+const addressList = oneOrMany(z.string("expected an address, a list of them, or factory()").pipe(address)).transform(
+  (list) => uniq(list.map((one) => one.toLowerCase() as Address)).sort(),
 );
 
 const addresses = chosen<Address[] | ParsedFactory>((input) =>
@@ -253,6 +251,5 @@ export function parseEventsConfig(input: unknown): EventsConfig {
     tables: uniq(Object.values(tables)),
     handlers,
     subscriptions,
-    filters: filtersToFetch(subscriptions),
   };
 }

@@ -20,6 +20,7 @@ import { parquetLogs } from "./parquet.ts";
 import { eventsProjection } from "./projection.ts";
 import { type EventsState, INITIAL_STATE } from "./state.ts";
 import type { Contracts } from "./types.ts";
+import { undecodedTable } from "./undecoded.ts";
 
 export interface EvmEventsSource<All = Contracts, Tables = Record<string, UserTable>>
   extends StreamSource<RawLog, EventsState> {
@@ -107,5 +108,5 @@ export function evmEvents<
     planAudit,
     open: (host) => new EventsDriver(config, filters, host),
   });
-  return { ...stream, eventsConfig: config };
+  return { ...stream, eventsConfig: config, undecoded: (db) => db.select().from(undecodedTable(config.id)) };
 }

@@ -121,21 +121,3 @@ export function subscribe(contract: string, options: ParsedContract, name: strin
   const distinct = uniqBy(filters, ({ id }) => id);
   return { name: `${contract}:${name}`, contract, event, filters: sortBy(distinct, ["id"]) };
 }
-
-const withFactories = (filter: LogFilter): LogFilter[] =>
-  isChildren(filter.addresses) ? [...withFactories(filter.addresses.filter), filter] : [filter];
-
-/** Each filter once, over all the blocks that anyone wants of it. A factory's comes before its children's. */
-export function filtersToFetch(subscriptions: readonly Subscription[]): LogFilter[] {
-  const byId = new Map<string, LogFilter>();
-  const widest = (pick: typeof Math.min, a: number | null, b: number | null) =>
-    a === null || b === null ? null : pick(a, b);
-  for (const filter of subscriptions.flatMap(({ filters }) => filters.flatMap(withFactories))) {
-    const earlier = byId.get(filter.id) ?? filter;
-    const endBlock = widest(Math.max, earlier.endBlock, filter.endBlock);
-    const merged = { ...earlier, startBlock: widest(Math.min, earlier.startBlock, filter.startBlock), endBlock };
-    // An entry keeps its place in the map, and takes the factory's blocks of whoever reads furthest.
-    byId.set(filter.id, endBlock === earlier.endBlock ? merged : { ...merged, addresses: filter.addresses });
-  }
-  return [...byId.values()];
-}

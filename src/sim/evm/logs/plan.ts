@@ -2,6 +2,7 @@
 import { uniq } from "es-toolkit";
 import { type AbiEvent, toEventSelector } from "viem";
 import type { EventsConfig } from "../../../chains/evm/events/config.ts";
+import { planFilters } from "../../../chains/evm/events/filters.ts";
 import type { Children, LogFilter } from "../../../chains/evm/events/model.ts";
 import { isChildren } from "../../../chains/evm/events/subscriptions.ts";
 import { MINT, PAIR_CREATED, SWAP, SYNC, TRANSFER } from "./contracts.ts";
@@ -82,11 +83,7 @@ export function planFlows(configs: readonly EventsConfig[]): Flow[] {
 
 /** The addresses that the configs name, factories included. */
 export const namedAddresses = (configs: readonly EventsConfig[]): string[] =>
-  uniq(
-    configs.flatMap(({ filters }) =>
-      filters.flatMap(({ addresses }) => (isChildren(addresses) ? [] : (addresses ?? []))),
-    ),
-  );
+  uniq(configs.flatMap(({ subscriptions }) => planFilters(subscriptions)).flatMap(({ addresses }) => addresses ?? []));
 
 /** A factory makes one child for so many transactions of another flow. */
 const TRANSACTIONS_PER_CHILD = 50;
