@@ -1,4 +1,5 @@
 import { ConfigError, SchemaBehindError } from "../core/errors.ts";
+import { ValueError } from "../store/user-tables/columns.ts";
 import type { ApiContext } from "./context.ts";
 import { ApiError } from "./errors.ts";
 
@@ -6,6 +7,8 @@ function toApiError(error: unknown, c: ApiContext): ApiError {
   if (error instanceof ApiError) return error;
   const { runtime } = c.var;
   const message = runtime.describe(error);
+  // An own route has compared a column with what its caller sent.
+  if (error instanceof ValueError) return new ApiError(400, "bad_parameter", message);
   if (error instanceof ConfigError) return new ApiError(503, "bad_setting", message);
   if (error instanceof SchemaBehindError) return new ApiError(503, "schema_behind", message);
   if (error instanceof Error && "status" in error && error.status === 400)

@@ -287,3 +287,18 @@ test("a user's own route reads the rows of all sources, with types, paging and f
     [balance, 9].flatMap((one) => ids.toReversed().map((id) => `${one} ${id}`)),
   );
 });
+
+test("an own route that looks up what a column cannot hold answers 400", async () => {
+  const find = (c) =>
+    c.var.db
+      .select()
+      .from(account)
+      .where(eq(account.address, c.req.param("address")));
+  const routes = (app) => app.get("/v1/one/:address", async (c) => c.json({ rows: await find(c) }));
+  const worker = await withAccounts([{ address: "0x0a", balance: 1n }], { routes });
+  expect((await worker.json("/v1/one/0x0A")).rows).toMatchObject([{ balance: "1" }]);
+  expect((await worker.json("/v1/one/nobody")).error).toEqual({
+    code: "bad_parameter",
+    message: expect.stringContaining('cannot hold "nobody"'),
+  });
+});

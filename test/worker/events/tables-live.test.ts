@@ -7,7 +7,7 @@ import { until } from "../support/deployment.ts";
 import { connect } from "../support/socket.ts";
 import { NO_AUDIT, sync } from "./logs-support.ts";
 import { eventChain, SOURCE, ZERO_ADDRESS } from "./support.ts";
-import { allItems, contracts } from "./tables-support.ts";
+import { allItems, contracts, idleSource } from "./tables-support.ts";
 
 const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
 const untouched = table("untouched", (t) => ({ id: t.text().primaryKey() }));
@@ -222,4 +222,34 @@ test("a table with a new key answers from its old rows, and never skips one in s
   await redeploy(worker, balances({}, rekeyed));
   expect(await served(worker)).toEqual(await books(chain));
   expect((await worker.json("/v1/tables/account?limit=2")).error.code).toBe("rebuilding");
+});
+
+test("dropping a source deletes its part of a table alone, and a table that nobody lists loses its view", async () => {
+  const kept = balances();
+  const { chain, worker } = await synced([kept, balances({ id: "second" })]);
+  const names = async (pattern) =>
+    (await worker.query("SELECT name FROM sqlite_schema WHERE type != 'index' AND name GLOB ?", pattern)).map(
+      ({ name }) => name,
+    );
+  await redeploy(worker, kept);
+  await until(async () => (await (await worker.post("/admin/stored/second/drop")).json()).done, 10);
+  await redeploy(worker, kept);
+  await sync(worker);
+  expect(await served(worker)).toEqual(await books(chain));
+  expect((await names("*account")).sort()).toEqual(["account", "tidemark_rows_events_account"]);
+
+  await redeploy(worker, idleSource("events", { untouched }));
+  await sync(worker);
+  expect(await names("*account")).toEqual(["tidemark_rows_events_account"]);
+});
+
+test("a subscriber hears of a reorg that is too deep to undo, and then of the rebuild", async () => {
+  const { chain, worker } = await synced();
+  const client = await connect(worker);
+  await client.subscribe("events", { topics: ["account"] });
+  await chain.reorg(90, { blocks: 95, transfers: 10, holders: 8 });
+  await sync(worker);
+  await until(() => client.eventsOf("account").some(({ type }) => type === "rebuild"), 10);
+  expect(client.eventsOf("account")[0]).toMatchObject({ type: "reorg", rebuilding: true });
+  expect(await served(worker)).toEqual(await books(chain));
 });
