@@ -1,5 +1,5 @@
 // @module-tag slow
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
@@ -42,11 +42,20 @@ const HARMLESS = CONFIG.replace("const row", "// A note.\nconst\nrow")
     `[token, ${OTHER_SOURCE}], routes: (api) => api.get("/w", (c) => c.json([weight(), getAddress("${TOKEN}")])) }`,
   );
 
-async function inMiniflare(cwd, script, bindings) {
+async function inMiniflare(cwd, folder, bindings) {
   const wrangler = await importWrangler();
   const config = wrangler.unstable_readConfig({ config: join(cwd, "wrangler.toml") });
   const { workerOptions } = wrangler.unstable_getMiniflareWorkerOptions(config);
-  const worker = { ...workerOptions, assets: undefined, modulesRules: undefined, modules: true, script, bindings };
+  const files = ["tidemark.worker.js", ...readdirSync(folder).filter((name) => name.endsWith(".sql"))];
+  const modules = files.map((name, index) => ({ type: index === 0 ? "ESModule" : "Text", path: join(folder, name) }));
+  const worker = {
+    ...workerOptions,
+    assets: undefined,
+    modulesRules: undefined,
+    modules,
+    modulesRoot: folder,
+    bindings,
+  };
   const options = {
     host: "127.0.0.1",
     port: 0,
@@ -80,19 +89,19 @@ const RUNNERS = {
       env: OFFLINE,
     });
     expect(await built.ended).toMatchObject({ code: 0 });
-    return inMiniflare(cwd, readFileSync(join(folder, "tidemark.worker.js"), "utf8"), variables);
+    return inMiniflare(cwd, folder, variables);
   },
 
   async "esbuild, minified"(cwd, variables) {
-    const options = { bundle: true, format: "esm", minify: true, write: false, external: ["cloudflare:*"] };
+    const options = { bundle: true, format: "esm", minify: true, outdir: scratch(), external: ["cloudflare:*"] };
     const entryPoints = [join(cwd, "tidemark.worker.ts")];
-    const { outputFiles } = await build({
+    await build({
       ...options,
       entryPoints,
       loader: { ".sql": "text" },
       conditions: ["workerd", "browser"],
     });
-    return inMiniflare(cwd, outputFiles[0].text, variables);
+    return inMiniflare(cwd, options.outdir, variables);
   },
 };
 

@@ -1,3 +1,4 @@
+import { once } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src/index.ts";
 import { ADMIN, untilByAlarm } from "../support/deployment.ts";
@@ -99,7 +100,8 @@ describe("reconcile", () => {
       reconciliation: { block: await chain.head(), checked, mismatches: [], unchecked: [] },
       audit: { mismatches: [], unchecked: [] },
     });
-    expect(await chain.calls("eth_call")).toBe(1);
+    // One multicall, and two probes which show that the node answers from the right block.
+    expect(await chain.calls("eth_call")).toBe(3);
   });
 
   test.each([
@@ -148,7 +150,8 @@ describe("reconcile", () => {
     // The search is not repeated, and an outage clears nothing.
     await chain.resetCalls();
     await worker.cycle();
-    expect(await chain.calls("eth_call")).toBeLessThan(4);
+    // The sample and the second opinion, with two probes each.
+    expect(await chain.calls("eth_call")).toBe(6);
     await chain.node.set({ missingMethods: ["eth_call"] });
     await worker.cycle();
     expect(await worker.health()).toMatchObject({ status: 503, reason });
@@ -157,6 +160,31 @@ describe("reconcile", () => {
     await worker.redeploy(defineConfig({ sources: [token()] }));
     await worker.cron();
     await untilByAlarm(async () => (await worker.health()).status === 200);
+    expect(await balances(worker)).toEqual(await chain.balances());
+  });
+
+  test("without old state the block is not found, but the logs are audited and repaired", async () => {
+    const chain = await eventChain({ history, nodes: [{ missingLogs: [{ block: FIRST_PAYMENT }], blooms: "zero" }] });
+    const worker = await unaudited(chain, token());
+    await chain.node.set({ prunedBelow: { block: START + 170, style: "state-pruned" } });
+    await resumeAudits(worker);
+    expect(await balances(worker)).toEqual(await chain.balances());
+    expect((await worker.health()).status).toBe(200);
+  });
+
+  test("a reorg during a check is no difference", async () => {
+    const chain = await eventChain({ history });
+    await chain.mine(pay(RICH, POOR, 100));
+    let reorg = null;
+    const duringReorg = async (...given) => {
+      await reorg?.();
+      return balanceOf(...given);
+    };
+    const worker = await unaudited(chain, token({ checks: [reconcile(account, duringReorg)] }));
+    reorg = once(() => chain.reorg(1, pay(RICH, POOR, 200), {}));
+    await resumeAudits(worker);
+    expect(await status(worker)).toMatchObject({ reconciliation: { mismatches: [] }, audit: { mismatches: [] } });
+    await worker.cycle();
     expect(await balances(worker)).toEqual(await chain.balances());
   });
 
@@ -207,6 +235,17 @@ describe("reconcile", () => {
     expect(await status(worker)).toMatchObject({ ok: true, reconciliation: { checked: 0 } });
   });
 
+  test("on the Free plan, a node with no multicall and no batches is asked for fewer rows", {
+    tags: "slow",
+  }, async () => {
+    const spec = { multicallBlock: 10 ** 9 };
+    const chain = await eventChain({ history: { blocks: 100, transfers: 150, holders: 120 }, spec });
+    const worker = await synced(chain, token(), { CLOUDFLARE_PLAN: "free", RPC_MAX_BATCH_SIZE: "1" });
+    const { ok, reconciliation } = await status(worker);
+    expect({ ok, ...reconciliation }).toMatchObject({ ok: true, mismatches: [], unchecked: [] });
+    expect(reconciliation.checked).toBeGreaterThan(5);
+  });
+
   test("a check of a table that the source does not list is refused", () => {
     const other = table("other", (t) => ({ id: t.text().primaryKey() }));
     expect(() => token({ checks: [reconcile(other, balanceOf)] })).toThrow(/checks\[0\].*other.*tables/);
@@ -229,7 +268,7 @@ describe("the audit of logs", () => {
     expect(await status(worker)).toMatchObject({ ok: true, audit: { mismatches: [] }, reconciliation: null });
   });
 
-  test("a cycle finds a lost stretch at a second endpoint that has no receipts", async () => {
+  test("a cycle finds a lost stretch at a second endpoint that has no receipts", { tags: "slow" }, async () => {
     const missingLogs = Array.from({ length: 60 }, (_, index) => ({ block: START + 10 + index, fromReceipts: true }));
     const chain = await eventChain({ history, nodes: [{ missingLogs, blooms: "zero" }] });
     const worker = await unaudited(chain, unchecked());
@@ -258,7 +297,7 @@ describe("the audit of logs", () => {
     expect(await swaps()).toHaveLength(20);
   });
 
-  test("a node that has since dropped its history deletes nothing, and fails nothing", async () => {
+  test("a node that has since dropped its history deletes nothing, and fails nothing", { tags: "slow" }, async () => {
     const chain = await eventChain({ history });
     const worker = await unaudited(chain, unchecked());
     await chain.node.set({ logsPrunedBelow: { block: START + 90 } });

@@ -1,23 +1,23 @@
 // An events source's audit, in three stages: rows against the chain, a search for the cause of any difference, and
 // then the stored logs against receipts and every endpoint.
 import { compact, isEqual, uniq } from "es-toolkit";
+import { BudgetSpentError } from "../../../../core/errors.ts";
 import { between, size, subtract, union } from "../../../../core/ranges.ts";
 import { nowSeconds } from "../../../../core/time.ts";
 import { RowCache } from "../../../../store/row-cache.ts";
 import type { Row } from "../../../../store/table.ts";
 import { unstage, type Write } from "../../../../store/write.ts";
-import { newAudit } from "../../../../sync/stream/audit.ts";
+import { isOurFailure, newAudit } from "../../../../sync/stream/audit.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { AuditPiece, AuditTrigger } from "../../../../sync/stream/definition.ts";
 import type { Findings } from "../../../../sync/stream/findings.ts";
 import type { AuditJob } from "../../../../sync/stream/stream-state.ts";
 import type { CallSite } from "../handlers/block-caller.ts";
 import { type EventsState, type EventsStep, type Repair, withRepair } from "../state.ts";
-import { isOurFailure } from "./failures.ts";
 import { auditLogs, blocksWithLogs } from "./logs.ts";
 import { type Cause, type Difference, describeDifference, type StoredKey } from "./report.ts";
 import { callSite, type Reading, type RowCheck, shortMessage } from "./rows.ts";
-import { beginSearch, firstValues, narrow, projectedTables, type Search } from "./search.ts";
+import { projectedTables, type Search, searchOn } from "./search.ts";
 import { type BlockReader, judgeBlock } from "./witnesses.ts";
 
 /** The rows that a check reads in a cycle, or in one piece of a whole audit. */
@@ -126,14 +126,21 @@ export class Auditor {
     // Each cycle goes on where the last one stopped, so that every row has its turn.
     const turnKey = `reconciled:${check.name}`;
     const after = whole ? stage.after : (host.memory.get<StoredKey | null>(turnKey) ?? null);
-    const page = await check.rowsAfter(db, after, ROWS_PER_PIECE);
-    const last = page.length === ROWS_PER_PIECE ? check.keyOf(page.at(-1) as Row) : null;
-    if (!whole && after && !last) page.push(...(await check.rowsAfter(db, null, ROWS_PER_PIECE - page.length)));
+    const sizeKey = `rows-per-piece:${check.name}`;
+    const limit = host.memory.get<number>(sizeKey) ?? ROWS_PER_PIECE;
+    const page = await check.rowsAfter(db, after, limit);
+    const last = page.length === limit ? check.keyOf(page.at(-1) as Row) : null;
+    if (!whole && after && !last) page.push(...(await check.rowsAfter(db, null, limit - page.length)));
 
     const known = stage.after ? undefined : this.#differenceOf(check);
     const knownRow = known && (await check.find(new RowCache(db), known.key));
     const rows = knownRow ? [knownRow, ...page.filter((row) => !isEqual(check.keyOf(row), known.key))] : page;
-    const { found, checked, unread } = await this.#compare(check, rows);
+    const { found, checked, unread } = await this.#compare(check, rows).catch((error: unknown) => {
+      // Without multicalls, so many rows can take more requests than a step has.
+      if (error instanceof BudgetSpentError) host.memory.put(sizeKey, Math.ceil(page.length / 2) || 1);
+      throw error;
+    });
+    if (limit < ROWS_PER_PIECE) host.memory.put(sizeKey, limit + 1);
     if (!whole && unread.size === 0) host.memory.put(turnKey, last);
 
     const unchecked = uniq([...unread.values()]).map(
@@ -221,13 +228,9 @@ export class Auditor {
 
     let cause: Cause;
     try {
-      if (!search || search.differs > search.agrees + 1) {
-        const next = search
-          ? await narrow(step, this.#reader.rpc, check, difference, search)
-          : beginSearch(step, difference);
-        return this.#goOn({ ...stage, search: next.search }, {}, next.writes);
-      }
-      cause = await this.#findCause(check, difference, search);
+      const next = await searchOn(step, this.#reader.rpc, check, difference, search);
+      if (next) return this.#goOn({ ...stage, search: next.search }, {}, next.writes);
+      cause = await this.#findCause(difference, search as Search);
     } catch (error) {
       cause = { kind: "unknown", reason: this.#explain(error) };
       // A node without old state cannot be searched, but its logs can still be compared.
@@ -237,10 +240,9 @@ export class Auditor {
     return finish();
   }
 
-  async #findCause(check: RowCheck, difference: Difference, { differs, exists }: Search): Promise<Cause> {
+  async #findCause(difference: Difference, { differs, origin }: Search): Promise<Cause> {
     const step = this.#step;
-    const row = exists ? undefined : await check.find(new RowCache(step.db), difference.key);
-    const from = row ? await firstValues(step, this.#reader.rpc, check, row, differs) : differs;
+    const from = origin?.filled ?? differs;
 
     let confirmed = true;
     for (const block of uniq([from, differs])) {

@@ -1,39 +1,30 @@
 // The audit of stored logs: against every endpoint's `eth_getLogs`, and against receipts.
-import { difference, range as numbers, randomInt, sampleSize, uniq } from "es-toolkit";
-import {
-  between,
-  contains,
-  intersect,
-  type Range,
-  type Ranges,
-  size,
-  subtract,
-  union,
-} from "../../../../core/ranges.ts";
+import { range as numbers, partition, randomInt, sampleSize, uniq } from "es-toolkit";
+import { contains, intersect, type Range, type Ranges, size, subtract, union } from "../../../../core/ranges.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { Findings, Mismatch } from "../../../../sync/stream/findings.ts";
-import type { EventsStep, Repair } from "../state.ts";
+import { affordablePieces } from "../../../../sync/stream/pieces.ts";
+import type { EventsStep, ReadVia, Repair } from "../state.ts";
 import {
+  agrees,
   type BlockReader,
-  haveSameLogs,
   includesAll,
   judgeBlock,
   type Listing,
   listFrom,
   listStored,
+  onlyLacks,
 } from "./witnesses.ts";
 
 /** A busy block's receipts are a megabyte. */
 const RECEIPTS_PER_PIECE = 20;
+const MAX_SAMPLE = 10;
 /** Each costs two requests or more for every endpoint. */
 const JUDGED_PER_PIECE = 4;
 
 const logsAt = (listing: Listing, block: number) => listing.blocks.get(block) ?? [];
 
-function differing(a: Listing, b: Listing, until: number): number[] {
-  const blocks = uniq([...a.blocks.keys(), ...b.blocks.keys()]);
-  return blocks.filter((block) => block < until && !haveSameLogs(logsAt(a, block), logsAt(b, block)));
-}
+const asRanges = (blocks: readonly number[]): Ranges => union(blocks.map((block): Range => [block, block + 1]));
 
 /** Some blocks that have stored logs, from anywhere. Among a quiet contract's blocks, a plain sample finds none. */
 export async function blocksWithLogs(step: EventsStep): Promise<Ranges> {
@@ -55,6 +46,124 @@ export interface LogsPiece {
   until: number;
 }
 
+/** One piece of the audit. */
+class LogsAudit {
+  readonly #reader: BlockReader;
+  readonly #step: EventsStep;
+  readonly #from: number;
+  readonly #stored: Listing;
+  /** It draws nearer whenever an answer is cut short. */
+  #until: number;
+  readonly #answers: { via: ReadVia; listing: Listing; range: Range }[] = [];
+  readonly #unchecked: string[] = [];
+  readonly #mismatches: Mismatch[] = [];
+  readonly #repairs: Repair[] = [];
+  /** Blocks that differ from an answer, but that nothing could settle. */
+  readonly #unsettled: number[] = [];
+
+  constructor(reader: BlockReader, step: EventsStep, from: number, stored: Listing) {
+    this.#reader = reader;
+    this.#step = step;
+    this.#from = from;
+    this.#stored = stored;
+    this.#until = stored.until;
+  }
+
+  async run(thorough: boolean): Promise<LogsPiece> {
+    for (const { name } of this.#reader.rpc.endpoints) await this.#ask({ endpoint: name }, this.#range, true);
+    const count = Math.min(MAX_SAMPLE, this.#step.host.settings.AUDIT_POINTS);
+    let hasReceipts = true;
+    for (const range of thorough ? [this.#range] : sample(this.#stored, this.#range, count)) {
+      hasReceipts &&= await this.#ask({ receipts: true }, range, thorough);
+    }
+    await this.#settle(this.#doubtful(hasReceipts));
+
+    const answered = intersect(union(this.#answers.map(({ range }) => range)), [this.#range]);
+    const compared = subtract(answered, asRanges(this.#unsettled));
+    const findings = {
+      checked: size(compared),
+      compared: { block: compared },
+      mismatches: this.#mismatches,
+      unchecked: this.#unchecked,
+    };
+    return { findings, repairs: this.#repairs, until: this.#until };
+  }
+
+  get #range(): Range {
+    return [this.#from, this.#until];
+  }
+
+  /** False if there is no answer. */
+  async #ask(via: ReadVia, range: Range, isWhole: boolean): Promise<boolean> {
+    const listing = await listFrom(this.#reader, this.#step, range, via);
+    if (typeof listing === "string") {
+      const other = via.receipts ? "their receipts" : via.endpoint;
+      this.#unchecked.push(`Blocks ${this.#from} to ${this.#until - 1} were not compared with ${other}: ${listing}`);
+      return false;
+    }
+    this.#answers.push({ via, listing, range: [range[0], listing.until] });
+    if (isWhole) this.#until = Math.min(this.#until, listing.until);
+    return true;
+  }
+
+  /** The blocks that need a closer look, in order. */
+  #doubtful(hasReceipts: boolean): number[] {
+    const listings = [this.#stored, ...this.#answers.map(({ listing }) => listing)];
+    const doubtful = intersect(this.#step.state.audit?.wrong.block ?? [], [this.#range]).flatMap(([from, until]) =>
+      numbers(from, Math.min(until, from + JUDGED_PER_PIECE + 1)),
+    );
+    for (const block of uniq(listings.flatMap(({ blocks }) => [...blocks.keys()]))) {
+      if (block >= this.#until) continue;
+      const ours = logsAt(this.#stored, block);
+      const [same, other] = partition(
+        this.#answers.filter(({ range }) => contains([range], block)),
+        ({ via, listing }) => agrees({ via, logs: logsAt(listing, block) }, ours),
+      );
+      if (other.length === 0) continue;
+      if (!other.every(({ listing }) => onlyLacks(logsAt(listing, block), ours))) doubtful.push(block);
+      else if (same.length === 0) (hasReceipts ? doubtful : this.#unsettled).push(block);
+    }
+    const [first] = this.#unsettled;
+    if (first !== undefined) this.#unchecked.push(`From block ${first} on, some stored logs are at no endpoint.`);
+    return uniq(doubtful).sort((a, b) => a - b);
+  }
+
+  async #settle(doubtful: number[]): Promise<void> {
+    let judged = 0;
+    for (const _ of affordablePieces(this.#step.host.meter, 0.5).take(Math.min(JUDGED_PER_PIECE, doubtful.length))) {
+      await this.#judge(doubtful[judged++] as number);
+    }
+    const [next, last] = [doubtful[judged], doubtful.at(-1)];
+    if (next === undefined || last === undefined) return;
+
+    // Where a node has lost a whole stretch, an answer that has just proved to be right supplies the rest of it.
+    const fuller = this.#answers.find(
+      ({ listing, range }) =>
+        doubtful.every(
+          (block) => contains([range], block) && onlyLacks(logsAt(this.#stored, block), logsAt(listing, block)),
+        ) &&
+        [...this.#stored.blocks].every(([block, logs]) => block > last || includesAll(logsAt(listing, block), logs)),
+    );
+    const [proof] = this.#repairs;
+    if (!fuller || !proof || this.#repairs.length < judged) this.#until = next;
+    else this.#repairs.push({ endpoint: proof.endpoint, ...fuller.via, range: [next, last + 1] });
+  }
+
+  async #judge(block: number): Promise<void> {
+    const verdict = await judgeBlock(this.#reader, this.#step, block);
+    if (verdict.kind === "right") return;
+    if (verdict.kind === "unknown") {
+      this.#unchecked.push(`block ${block}: ${verdict.reason}`);
+      this.#unsettled.push(block);
+      return;
+    }
+    const outcome =
+      verdict.kind === "wrong" ? "It is being read again." : "Add an endpoint to settle it, or accept the block.";
+    this.#mismatches.push({ kind: "block", number: block, text: `block ${block}: ${verdict.reason}. ${outcome}` });
+    if (verdict.kind === "wrong") this.#repairs.push({ range: [block, block + 1], ...verdict.via });
+  }
+}
+
 /** Compares the range's first blocks. Unless it is `thorough`, it reads the receipts of only a few. */
 export async function auditLogs(
   reader: BlockReader,
@@ -63,91 +172,13 @@ export async function auditLogs(
   thorough: boolean,
 ): Promise<LogsPiece> {
   const stored = await listStored(step, [from, thorough ? Math.min(to, from + RECEIPTS_PER_PIECE) : to]);
-  let { until } = stored;
-  const unchecked: string[] = [];
-  const listings = new Map<string, Listing>();
-  for (const { name: endpoint } of reader.rpc.endpoints) {
-    const listing = await listFrom(reader, step, [from, until], { endpoint });
-    if (typeof listing === "string") unchecked.push(`${endpoint} gave no logs from block ${from}: ${listing}`);
-    else {
-      listings.set(endpoint, listing);
-      until = Math.min(until, listing.until);
-    }
-  }
-
-  // An endpoint that only lacks logs which another one confirms needs no closer look.
-  const all = [...listings.values()];
-  const isConfirmed = (block: number) =>
-    all.some((listing) => haveSameLogs(logsAt(listing, block), logsAt(stored, block))) &&
-    all.every((listing) => includesAll(logsAt(stored, block), logsAt(listing, block)));
-  const suspects = all.flatMap((listing) => differing(stored, listing, until)).filter((block) => !isConfirmed(block));
-  const earlier = intersect(step.state.audit?.wrong.block ?? [], [[from, until]]);
-  suspects.push(...earlier.flatMap(([first, end]) => numbers(first, Math.min(end, first + JUDGED_PER_PIECE + 1))));
-
-  const byReceipts: Range[] = [];
-  for (const wanted of thorough
-    ? between(from, until)
-    : sample(stored, [from, until], step.host.settings.AUDIT_POINTS)) {
-    const listing = await listFrom(reader, step, wanted, { receipts: true });
-    if (typeof listing === "string") {
-      unchecked.push(`No receipts were compared from block ${wanted[0]} to ${until - 1}: ${listing}`);
-      break;
-    }
-    if (listing.until < wanted[1] && thorough) until = listing.until;
-    const read = numbers(wanted[0], listing.until);
-    suspects.push(...read.filter((block) => String(logsAt(listing, block)) !== String(logsAt(stored, block))));
-    byReceipts.push([wanted[0], listing.until]);
-  }
-
-  const doubtful = uniq(suspects)
-    .filter((block) => block < until)
-    .sort((a, b) => a - b);
-  const mismatches: Mismatch[] = [];
-  const repairs: Repair[] = [];
-  const unsettled: number[] = [];
-  let next = doubtful[JUDGED_PER_PIECE];
-  for (const block of doubtful.slice(0, JUDGED_PER_PIECE)) {
-    const verdict = await judgeBlock(reader, step, block);
-    if (verdict.kind === "right") continue;
-    if (verdict.kind === "unknown") {
-      unchecked.push(`block ${block}: ${verdict.reason}`);
-      unsettled.push(block);
-      continue;
-    }
-    const outcome =
-      verdict.kind === "wrong" ? "It is being read again." : "Add an endpoint to settle it, or accept the block.";
-    mismatches.push({ kind: "block", number: block, text: `block ${block}: ${verdict.reason}. ${outcome}` });
-    if (verdict.kind === "wrong") repairs.push({ range: [block, block + 1], ...verdict.via });
-  }
-
-  // Where a node has lost a whole stretch, an endpoint that has just proved to be right supplies the rest of it.
-  const rest = doubtful.slice(JUDGED_PER_PIECE);
-  const [last] = rest.slice(-1);
-  if (next !== undefined && last !== undefined && repairs.length === JUDGED_PER_PIECE) {
-    const isFuller = (listing: Listing) =>
-      difference(doubtful, differing(stored, listing, until)).length === 0 &&
-      [...stored.blocks].every(([block, logs]) => block >= until || includesAll(logsAt(listing, block), logs));
-    const [endpoint] = [...listings].find(([, listing]) => isFuller(listing)) ?? [];
-    if (endpoint !== undefined) {
-      repairs.push({ range: [next, last + 1], endpoint });
-      next = undefined;
-    }
-  }
-
-  until = next ?? until;
-  const answered = intersect(listings.size > 0 ? [[from, until]] : union(byReceipts), [[from, until]]);
-  const compared = subtract(answered, union(unsettled.map((block): Range => [block, block + 1])));
-  return {
-    findings: { checked: size(compared), compared: { block: compared }, mismatches, unchecked },
-    repairs,
-    until,
-  };
+  return new LogsAudit(reader, step, from, stored).run(thorough);
 }
 
 /** As many blocks without stored logs as with them: a log that was lost may have been its block's only one. */
 function sample(stored: Listing, range: Range, count: number): Ranges {
   const withLogs = [...stored.blocks.keys()].filter((block) => contains([range], block));
-  const without = subtract([range], union(withLogs.map((block): Range => [block, block + 1])));
+  const without = subtract([range], asRanges(withLogs));
   const some = <T>(items: readonly T[]) => sampleSize(items, Math.min(items.length, Math.max(1, count)));
   const empty = some(
     without.flatMap(([first, end]) =>

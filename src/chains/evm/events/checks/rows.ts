@@ -35,7 +35,7 @@ export async function callSite(step: EventsStep, rpc: RpcClient, block: number):
     step.log.lastAt(step.db, block),
     fetchHeader(rpc, { block, hash: block === cursor && hash ? (hash as Hex) : undefined }),
   ]);
-  return { block, blockHash: header.hash as Hex, address: last?.address ?? MULTICALL3 };
+  return { block, blockHash: header.hash as Hex, timestamp: header.time, address: last?.address ?? MULTICALL3 };
 }
 
 /** Puts the calls that are made at one moment into one multicall. */

@@ -16,13 +16,18 @@ export interface Search {
   differs: number;
   /** Whether the row exists at `agrees`. */
   exists: boolean;
+  /**
+   * For a row that was wrong from its first write: a block at which the chain has no values for it, and one at which it
+   * has. If it had some before that write, the log that should have made the row is the likely loss.
+   */
+  origin?: { blank: number; filled: number };
   /** Of the history that has been replayed. */
   epoch: string;
 }
 
 export const projectedTables = ({ definition }: EventsStep) => definition.projection?.tables ?? [];
 
-export function beginSearch(step: EventsStep, { block }: Difference): { search: Search; writes: Write[] } {
+function beginSearch(step: EventsStep, { block }: Difference): { search: Search; writes: Write[] } {
   const { wanted, state } = step;
   const search = {
     agrees: wanted.start - 1,
@@ -42,7 +47,7 @@ async function valuesAt(step: EventsStep, rpc: RpcClient, check: RowCheck, row: 
 }
 
 /** Halves what is left to search, or goes as far towards that as one read of the stored logs does. */
-export async function narrow(step: EventsStep, rpc: RpcClient, check: RowCheck, { key }: Difference, search: Search) {
+async function narrow(step: EventsStep, rpc: RpcClient, check: RowCheck, { key }: Difference, search: Search) {
   const middle = Math.floor((search.agrees + search.differs) / 2);
   const { events, until } = await step.log.readPositions(
     step.db,
@@ -63,16 +68,29 @@ export async function narrow(step: EventsStep, rpc: RpcClient, check: RowCheck, 
 
 const isBlank = (value: unknown): boolean => !value || /^0x0*$/.test(String(value));
 
-/**
- * For a row that was wrong from its first write: a block at which the chain came to have values for it. If that is
- * before the write, the log that should have made the row is the likely loss.
- */
-export async function firstValues(step: EventsStep, rpc: RpcClient, check: RowCheck, row: Row, written: number) {
-  let [blank, filled] = [step.wanted.start - 1, written];
-  for (let block = written - 1; block > blank; block = Math.floor((blank + filled) / 2)) {
-    const values = await valuesAt(step, rpc, check, row, block);
-    if (Object.values(values ?? {}).every(isBlank)) blank = block;
-    else filled = block;
-  }
-  return filled;
+/** Halves the blocks in which the chain may have come to have values for the row. */
+async function narrowOrigin(step: EventsStep, rpc: RpcClient, check: RowCheck, { key }: Difference, search: Search) {
+  const row = await check.find(new RowCache(step.db), key);
+  if (!row) return { ...search, exists: true };
+  const { blank, filled } = search.origin ?? { blank: step.wanted.start - 1, filled: search.differs };
+  // Mostly the chain has nothing just before the write either, and one look shows that.
+  const block = search.origin ? Math.floor((blank + filled) / 2) : filled - 1;
+  const values = block > blank ? await valuesAt(step, rpc, check, row, block) : undefined;
+  const origin = Object.values(values ?? {}).every(isBlank) ? { blank: block, filled } : { blank, filled: block };
+  return { ...search, origin };
+}
+
+/** The search after its next piece, with what to commit. Null once it has ended. */
+export async function searchOn(
+  step: EventsStep,
+  rpc: RpcClient,
+  check: RowCheck,
+  difference: Difference,
+  search: Search | null,
+): Promise<{ search: Search; writes?: Write[] } | null> {
+  if (!search) return beginSearch(step, difference);
+  const { agrees, differs, exists, origin } = search;
+  if (differs > agrees + 1) return narrow(step, rpc, check, difference, search);
+  if (exists || (origin && origin.filled <= origin.blank + 1)) return null;
+  return { search: await narrowOrigin(step, rpc, check, difference, search) };
 }

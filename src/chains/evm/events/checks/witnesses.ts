@@ -2,12 +2,12 @@
 import { countBy, isEqual, maxBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../../core/errors.ts";
 import { contains, type Range } from "../../../../core/ranges.ts";
+import { isOurFailure } from "../../../../sync/stream/audit.ts";
 import { readLimit } from "../../../../sync/stream/event-log.ts";
 import type { RpcClient } from "../../rpc/client.ts";
 import { fetchHeader } from "../../state/chain.ts";
 import type { RawLog } from "../model.ts";
 import type { EventsStep, ReadVia } from "../state.ts";
-import { isOurFailure } from "./failures.ts";
 
 /** The part of the driver that the checks use. */
 export interface BlockReader {
@@ -75,10 +75,14 @@ export function includesAll(all: readonly string[], some: readonly string[]): bo
   return Object.entries(countBy(some, (log) => log)).every(([log, count]) => (left[log] ?? 0) >= count);
 }
 
-export const haveSameLogs = (a: readonly string[], b: readonly string[]): boolean =>
-  a.length === b.length && includesAll(a, b);
+export const onlyLacks = (logs: readonly string[], all: readonly string[]): boolean =>
+  logs.length < all.length && includesAll(all, logs);
 
-export const describeVia = ({ endpoint, receipts }: ReadVia): string =>
+/** Only receipts are sure to list a block's logs in their order. */
+export const agrees = ({ via, logs }: Witness, other: readonly string[]): boolean =>
+  via.receipts ? isEqual(logs, other) : logs.length === other.length && includesAll(logs, other);
+
+const describeVia = ({ endpoint, receipts }: ReadVia): string =>
   `${receipts ? "the receipts of " : ""}${endpoint ?? "the node"}`;
 
 /**
@@ -88,10 +92,7 @@ export const describeVia = ({ endpoint, receipts }: ReadVia): string =>
 export function weigh(stored: readonly string[], witnesses: readonly Witness[]): Verdict {
   const byReceipts = witnesses.filter(({ via }) => via.receipts);
   const endpoints = (some: readonly Witness[]) => uniqBy(some, ({ via }) => via.endpoint).length;
-  // Only receipts are sure to list a block's logs in their order.
-  const agree = ({ via, logs }: Witness, other: readonly string[]) =>
-    (via.receipts ? isEqual : haveSameLogs)(logs, other);
-  const backing = (logs: readonly string[]) => witnesses.filter((witness) => agree(witness, logs));
+  const backing = (logs: readonly string[]) => witnesses.filter((witness) => agrees(witness, logs));
   const counts = ({ via, logs }: Witness) =>
     logs.length === stored.length
       ? `its ${stored.length} stored logs are not those of ${describeVia(via)}`
@@ -102,25 +103,27 @@ export function weigh(stored: readonly string[], witnesses: readonly Witness[]):
     ({ via, logs }) =>
       via.receipts || endpoints(backing(logs)) > 1 || !byReceipts.some((other) => other.via.endpoint === via.endpoint),
   );
-  const challengers = heard.filter((witness) => !agree(witness, stored));
+  const challengers = heard.filter((witness) => !agrees(witness, stored));
   const ours = backing(stored);
   // An answer that only lacks logs says nothing against one that has them.
-  const onlyLacks = ({ logs }: Witness) => logs.length < stored.length && includesAll(stored, logs);
-  const serious = challengers.filter((witness) => ours.length === 0 || !onlyLacks(witness));
+  const serious = challengers.filter((witness) => ours.length === 0 || !onlyLacks(witness.logs, stored));
   const best = maxBy(serious, ({ via, logs }) => logs.length + (via.receipts ? 0.5 : 0));
   if (!best) return { kind: "right", confirmed: ours.some(({ via }) => via.receipts) || endpoints(ours) > 1 };
 
   const support = endpoints(backing(best.logs));
   const hasEverything = [stored, ...serious.map(({ logs }) => logs)].every((logs) => includesAll(best.logs, logs));
   const against = ours.filter(({ via }) => via.receipts || !best.via.receipts);
-  const isClear = onlyLacks(best)
+  const isClear = onlyLacks(best.logs, stored)
     ? support > 1 && best.via.receipts
     : (hasEverything && best.logs.length > stored.length) ||
       (support > endpoints(against) && serious.every(({ logs }) => includesAll(best.logs, logs)));
   if (isClear) return { kind: "wrong", via: best.via, reason: counts(best) };
   if (endpoints(ours) > support) return { kind: "right", confirmed: true };
   // An empty list is also what a node gives for history that it has dropped.
-  return { kind: onlyLacks(best) && byReceipts.length === 0 ? "unknown" : "disputed", reason: counts(best) };
+  return {
+    kind: onlyLacks(best.logs, stored) && byReceipts.length === 0 ? "unknown" : "disputed",
+    reason: counts(best),
+  };
 }
 
 /** Whether the endpoint has the branch that is stored. If not, any difference may be a reorg's. */
