@@ -297,7 +297,7 @@ test.each([0, 10 ** 9])(
     const series = [
       { id: "reverting", address: holder(2), call: "function decimals() view returns (uint8)", startBlock: 1 },
     ];
-    const overrides = { reverting: { reverts: [{ fromBlock: 0, toBlock: 10 ** 9, reason: "closed" }] } };
+    const overrides = { reverting: { reverts: [{ from: 0, reason: "closed" }] } };
     const chain = await eventChain({ history: { blocks: 100, pools: 3 }, spec: { multicallBlock, series, overrides } });
     const describePool = async ({ event, context }) => {
       const { pair, token0 } = event.args;
@@ -416,4 +416,20 @@ test("one block with 50,000 logs is applied whole", { tags: "slow" }, async () =
   await worker.cycleUntilHealthy();
   expect(await worker.query("SELECT count(*) AS n FROM note")).toEqual([{ n: 50_000 }]);
   await expectBalances(worker, chain);
+});
+
+test("on the Free plan, one handler can update more rows than a step has queries", async () => {
+  const chain = await eventChain({ history: { blocks: 5, transfers: 1 } });
+  const handler = async ({ event, context: { db } }) => {
+    await db.insert(note).values({ id: event.id });
+    if (!(await db.find(account, { id: "0" })))
+      return db.insert(account).values(range(2_100).map((id) => ({ id: String(id), balance: 0n })));
+    for (const id of range(100))
+      await db.update(account, { id: String(id) }).set((row) => ({ balance: row.balance + 1n }));
+  };
+  const worker = await chain.deploy(onTransfer(handler), { ...QUIET, CLOUDFLARE_PLAN: "free" });
+  await worker.cycleUntilHealthy();
+  await chain.mine({ transfers: 1 });
+  await worker.cycleUntilHealthy();
+  expect((await items(worker, "account")).filter(({ balance }) => balance === "1")).toHaveLength(100);
 });

@@ -113,7 +113,7 @@ export class HandlerBatch implements RowsBatch {
         if (this.#ended) return;
         this.#part = part;
         this.#place = place;
-        if (delivery.blockStart !== blockStart) this.#rows.beginBlock();
+        this.#rows.beginEvent(delivery.blockStart !== blockStart);
         blockStart = delivery.blockStart;
 
         const turn = new Turn((error) => this.#fail(delivery, error));

@@ -6,6 +6,8 @@ import { MisuseError, type Turn } from "./turn.ts";
 
 /** Where a handler's rows are. A stored row is never changed, only replaced. */
 export interface Rows {
+  /** A row that seems absent may only not have been fetched, and the handler is to get as far as it can. */
+  readonly isTrial?: boolean;
   /** Throws for a table that the source does not list. */
   rules(table: Table): RowRules;
   /** Undefined if the rows with these keys are all at hand already. */
@@ -99,6 +101,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
         const captured = capture(rules, patch);
         return queue(turn, rows, rules, [key], () => {
           const before = rows.get(rules, key);
+          if (!before && rows.isTrial) return key;
           if (!before) throw new MisuseError(`${rules.name} has no row with ${rules.describeKey(key)} to update`);
           return applyPatch(rows, rules, before, captured);
         });

@@ -44,6 +44,7 @@ const MIN_EVENTS_TO_COME = 8;
 const MISSES_TO_LEARN = 2;
 /** Each trial run finds the keys that the rows of the one before it lead to. */
 const MAX_REHEARSALS = 6;
+const MAX_TRIAL_READS = 50_000;
 
 const FROM_TEXT: Record<string, (text: string) => unknown> = {
   bigint: BigInt,
@@ -72,11 +73,13 @@ export class StoredRows implements Rows {
   readonly #batch: RowsBatch;
   readonly #tables = new Map<RowRules, CachedTable>();
   /** What the block under way has replaced, oldest first. */
-  #replaced: { cached: CachedTable; key: Row; before: Row | undefined }[] = [];
+  #replaced: { rules: RowRules; key: Row; before: Row | undefined }[] = [];
   /** Of the part under way: the patterns whose keys have been fetched, and the misses that they left. */
   readonly #applied = new Set<KeyPattern>();
   readonly #misses = new Map<string, number>();
   #rehearsals = 0;
+  /** How much of `#replaced` was there before the handler under way began. */
+  #replacedEarlier = 0;
 
   constructor(cache: RowCache, source: string, rules: Rows["rules"], memory: RowMemory, batch: RowsBatch) {
     this.rules = rules;
@@ -93,15 +96,16 @@ export class StoredRows implements Rows {
     this.#rehearsals = 0;
   }
 
-  beginBlock(): void {
-    this.#replaced = [];
+  beginEvent(isNewBlock: boolean): void {
+    if (isNewBlock) this.#replaced = [];
+    this.#replacedEarlier = this.#replaced.length;
   }
 
   /** Takes back what the block under way has written. */
   undoBlock(): void {
-    for (const { cached, key, before } of this.#replaced.reverse()) {
-      if (before) cached.put(before);
-      else cached.delete(key);
+    for (const { rules, key, before } of this.#replaced.reverse()) {
+      if (before) this.#cached(rules).put(before);
+      else this.#cached(rules).delete(key);
     }
   }
 
@@ -117,7 +121,7 @@ export class StoredRows implements Rows {
 
   set(rules: RowRules, key: Row, row: Row | undefined, before: Row | undefined): void {
     const cached = this.#cached(rules);
-    this.#replaced.push({ cached, key, before });
+    this.#replaced.push({ rules, key, before });
     if (row) cached.put(row);
     else cached.delete(key);
   }
@@ -144,7 +148,7 @@ export class StoredRows implements Rows {
       const kind = `${subscription.name} ${rules.name}`;
       const misses = (this.#misses.get(kind) ?? 0) + 1;
       this.#misses.set(kind, misses);
-      if (misses > MISSES_TO_LEARN && upcoming.length > MIN_EVENTS_TO_COME) {
+      if (misses > (upcoming.length > MIN_EVENTS_TO_COME ? MISSES_TO_LEARN : MIN_EVENTS_TO_COME)) {
         if (await this.#isSmall(rules)) cached.wantAll();
         else if (misses > MISSES_TO_LEARN + 1 && this.#rehearsals < MAX_REHEARSALS) await this.#rehearse();
       }
@@ -183,11 +187,18 @@ export class StoredRows implements Rows {
   /** A row that is not at hand is noted as wanted, and shown to the trial run as absent. */
   #rehearse(): Promise<void> {
     this.#rehearsals += 1;
+    let reads = 0;
     const beneath = (rules: RowRules, key: Row) => {
+      // A handler that searches until it finds a row would never end.
+      if (++reads > MAX_TRIAL_READS) throw new Error("The trial run has read enough.");
       const cached = this.#cached(rules);
       cached.want(rules.key(key));
       return cached.has(key) ? cached.get(key) : undefined;
     };
-    return this.#batch.rehearse(new MemoryRows(this.rules, beneath));
+    const rows = Object.assign(new MemoryRows(this.rules, beneath), { isTrial: true });
+    // The handler under way starts again, on the rows as it found them.
+    for (const { rules, key, before } of this.#replaced.slice(this.#replacedEarlier).reverse())
+      rows.set(rules, key, before);
+    return this.#batch.rehearse(rows);
   }
 }
