@@ -1,4 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
+import { getTableName } from "drizzle-orm";
 import { z } from "zod";
 import { ConfigError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
@@ -15,6 +16,7 @@ import {
 import { isFenced } from "../../store/errors.ts";
 import { deleteObjects, listObjects } from "../../store/objects.ts";
 import { SEGMENT_PREFIX } from "../../sync/grid/segments/build.ts";
+import { archivePrefix, inheritedObjects, logSegments } from "../../sync/stream/segment-log.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { notFound } from "../errors.ts";
@@ -87,11 +89,24 @@ function summarize({ sources }: Runtime, { progress: { source, identity, droppin
   return { id: source, identity, configured: sources.some(({ id }) => id === source), dropping };
 }
 
+async function ownObjects({ env }: Runtime, id: string): Promise<string[]> {
+  const lists = [`${SEGMENT_PREFIX}${id}/`, archivePrefix(id)].map(async (prefix) =>
+    [...(await listObjects(env.FILES, prefix)).keys()].map((name) => prefix + name),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+async function inherited({ db }: Runtime, { shares, progress }: StoredSource): Promise<string[]> {
+  const hasSegments = shares.some(({ table }) => getTableName(table) === getTableName(logSegments));
+  return hasSegments ? inheritedObjects(db, progress) : [];
+}
+
 async function dropSome(runtime: Runtime, id: string): Promise<boolean> {
   const stored = await findStored(runtime, id);
+  // Only its rows know of these, so they go first.
+  await deleteObjects(runtime.env.FILES, "", await inherited(runtime, stored));
   if (!(await dropSomeRows(runtime.store, stored, nowSeconds()))) return false;
-  const prefix = `${SEGMENT_PREFIX}${id}/`;
-  await deleteObjects(runtime.env.FILES, prefix, [...(await listObjects(runtime.env.FILES, prefix)).keys()]);
+  await deleteObjects(runtime.env.FILES, "", await ownObjects(runtime, id));
   await runtime.objectOf({ id }).forget();
   // Last, so that a drop which is cut short can be found and taken up again.
   await finishDrop(runtime.store, stored);
@@ -113,8 +128,8 @@ export function storedRoutes(api: Api): void {
       ...table,
       orMore: table.rows >= MAX_COUNTED,
     }));
-    const objects = await listObjects(runtime.env.FILES, `${SEGMENT_PREFIX}${source}/`);
-    return c.json({ ...summarize(runtime, stored), tables, kept: stored.kept, objects: objects.size }, 200);
+    const objects = [...(await ownObjects(runtime, source)), ...(await inherited(runtime, stored))];
+    return c.json({ ...summarize(runtime, stored), tables, kept: stored.kept, objects: objects.length }, 200);
   });
 
   postRoute(api, dropRoute, NO_BODY, async (c) => {

@@ -1,11 +1,12 @@
 // A log that costs the database a row for each commit, not for each event. A row holds a few events itself, or names
 // an object in R2 that holds many. No object is ever overwritten or deleted here, so a restored database finds its own.
-import { and, asc, between, desc, eq, gt, isNull, lte, type SQL } from "drizzle-orm";
+import { and, asc, between, desc, eq, gt, isNull, lte, type SQL, sql } from "drizzle-orm";
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
 import { takeWhile } from "es-toolkit";
 import { sha256 } from "hono/utils/crypto";
 import type { Range } from "../../core/ranges.ts";
 import type { Database } from "../../store/database.ts";
+import type { Progress } from "../../store/progress.ts";
 import { engineTable, shared } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { EventLog, type LogDefinition, LostEventsError, type ReadLimit } from "./event-log.ts";
@@ -31,8 +32,25 @@ export const logSegments = shared(
 
 type Segment = typeof logSegments.$inferSelect;
 
+/** Begins the key of each of a source's objects. An id has no underscore, so it begins no other source's. */
+export const archivePrefix = (sourceId: string): string => `archive/${sourceId}_`;
+
+/** The keys of the source's objects that were written under a former id. */
+export async function inheritedObjects(
+  db: Database,
+  { source, number }: Pick<Progress, "source" | "number">,
+): Promise<string[]> {
+  const prefix = archivePrefix(source);
+  const isInherited = sql`substr(${logSegments.object}, 1, ${prefix.length}) <> ${prefix}`;
+  const rows = await db
+    .select({ object: logSegments.object })
+    .from(logSegments)
+    .where(and(eq(logSegments.source, number), isInherited));
+  return rows.map(({ object }) => object as string);
+}
+
 export interface SegmentFormat<Event> {
-  /** Such as `archive/token_logs/`. */
+  /** Such as `archive/token_logs/`. `tidemark drop` deletes what begins with the source's `archivePrefix`. */
   prefix: string;
   extension: string;
   encode(events: readonly Event[]): Uint8Array | Promise<Uint8Array>;

@@ -7,7 +7,8 @@ import { advance, until } from "../support/deployment.ts";
 
 /**
  * The cases that every stream source must pass. Each `*.subject.ts` exports `source` (its id), `eventTable` (which each
- * page writes to) and `start(variables)`, which deploys on a new upstream and gives:
+ * page writes to), `rowTable` (if that has no row for each event, one that has) and
+ * `start(variables)`, which deploys on a new upstream and gives:
  *
  * - `worker`, and upstream's `node`
  * - `produce(amount)`: upstream gains "little", or "pages" that take three commits or more
@@ -24,288 +25,293 @@ async function storedOf(source) {
   return { db, state, number };
 }
 
-describe.each(subjects.map((subject) => [subject.source, subject]))("%s", (source, { start, eventTable }) => {
-  const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
-  const isPage = (sql) => sql.includes('into "tidemark_progress"') && sql.includes(eventTable);
+describe.each(subjects.map((subject) => [subject.source, subject]))(
+  "%s",
+  (source, { start, eventTable, rowTable = eventTable }) => {
+    const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
+    const isPage = (sql) => sql.includes('into "tidemark_progress"') && sql.includes(eventTable);
 
-  async function synced(variables) {
-    const subject = await start(variables);
-    await subject.produce("little");
-    await sync(subject.worker);
-    const health = await subject.worker.health(source);
-    expect(health).toMatchObject({ status: 200, state: "live", missing: 0 });
-    return { ...subject, cursor: health.cursor };
-  }
-
-  it("resumes from the stored cursor after an eviction, and writes nothing twice", async () => {
-    const { worker, produce, expectMirrored, cursor } = await synced();
-    await worker.kill();
-    // Marks what is stored, in a way that writing a row again would undo.
-    await worker.query(`CREATE TABLE seen AS SELECT rowid AS id FROM ${eventTable}`);
-    await worker.query(
-      `CREATE TRIGGER rewritten AFTER INSERT ON ${eventTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
-    );
-    await worker.query(
-      `CREATE TRIGGER updated AFTER UPDATE ON ${eventTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
-    );
-    const seen = await worker.query("SELECT id FROM seen");
-    expect(seen).not.toEqual([]);
-
-    await produce("little");
-    await sync(worker);
-    expect(await worker.query("SELECT id FROM seen")).toEqual(seen);
-    expect((await worker.health(source)).cursor).toBeGreaterThan(cursor);
-    await expectMirrored();
-  });
-
-  it("refills a database that was restored to an earlier time", async () => {
-    const { worker, produce, expectMirrored } = await synced();
-    const restore = await worker.backUp();
-    await produce("little");
-    await sync(worker);
-    await restore();
-    await worker.cycleUntilHealthy();
-    await expectMirrored();
-  });
-
-  it("commits nothing made from another instance's rows, though a restore brings its own revision back", async () => {
-    const { worker, produce, expectMirrored } = await synced();
-    const toOurs = await worker.backUp();
-    await produce("little");
-    await sync(worker);
-    const toTheirs = await worker.backUp();
-    await toOurs();
-
-    const turns = [];
-    const once = (name, restore) => !turns.includes(name) && turns.push(name) && restore();
-    worker.d1.after = (sql) => sql.includes('from "tidemark_progress" where') && once("theirs", toTheirs);
-    worker.d1.before = (sql) => sql.includes('into "tidemark_progress"') && once("ours", toOurs);
-    await sync(worker);
-    worker.d1.before = null;
-    await worker.cycleUntilHealthy();
-    expect(turns).toContain("theirs");
-    await expectMirrored();
-  });
-
-  it.each(["rebuild", "reread"])("takes no read of another instance's tables into a %s", async (name) => {
-    const { worker, expectMirrored } = await synced();
-    const tables = await worker.query("SELECT name FROM sqlite_schema WHERE type = 'table'");
-    const streamed = tables
-      .map(({ name }) => name)
-      .filter((name) => /^(soroban_|lending_|ledger_|engine_|vaults)/.test(name));
-    const disturbed = new Set();
-    const committedFrom = [];
-    let [toOurs, lastRead] = [null, null];
-
-    // Each kind of read sees empty tables once, and a restore then brings the step's own revision back.
-    worker.d1.before = async (sql) => {
-      if (sql.includes('into "tidemark_progress"')) return lastRead && committedFrom.push(lastRead);
-      if (sql.includes('from "tidemark_progress"')) lastRead = null;
-      if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
-      if (!(await storedOf(source)).state.rebuild) return;
-      disturbed.add(sql);
-      toOurs = { sql, restore: await worker.backUp() };
-      for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
-      await worker.query("UPDATE tidemark_progress SET revision = 'theirs'");
-    };
-    worker.d1.after = async (sql) => {
-      if (toOurs?.sql !== sql) return;
-      await toOurs.restore();
-      [toOurs, lastRead] = [null, sql];
-    };
-    await worker.command({ name }, source);
-    await until(async () => committedFrom.length > 0 || (await sync(worker)).ok);
-
-    expect(disturbed.size).toBeGreaterThan(0);
-    expect(committedFrom).toEqual([]);
-    await expectMirrored();
-  });
-
-  it("tries an audit again that has met another instance's revision, and leaves nothing unchecked", async () => {
-    const { worker, cursor } = await synced();
-    const [disturbed, findings] = [new Set(), []];
-    let toOurs = null;
-
-    // Each kind of read meets that revision once, and the step's own is back before it can commit.
-    worker.d1.before = async (sql) => {
-      if (toOurs || disturbed.has(sql) || !sql.includes("SELECT revision FROM")) return;
-      const { revision, state } = await loadProgress(openDatabase(d1Store(env.DB)), source);
-      if (toOurs || state.audits.length === 0) return;
-      disturbed.add(sql);
-      toOurs = { sql, revision };
-      await worker.query("UPDATE tidemark_progress SET revision = 'theirs' WHERE source = ?", source);
-    };
-    worker.d1.after = async (sql) => {
-      if (sql.includes('into "tidemark_progress"'))
-        findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
-      if (toOurs?.sql !== sql) return;
-      await worker.query("UPDATE tidemark_progress SET revision = ? WHERE source = ?", toOurs.revision, source);
-      toOurs = null;
-    };
-    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
-    await until(async () => (await sync(worker)).ok);
-
-    const { audit, audits } = (await storedOf(source)).state;
-    expect([findings, audit.examples, audits]).toEqual([[], [], []]);
-    expect(Math.min(disturbed.size, audit.checked)).toBeGreaterThan(0);
-  });
-
-  it("carries out an audit that was asked for during a rebuild", async () => {
-    const { worker, cursor } = await synced();
-    worker.d1.before = (sql) =>
-      sql.includes("tidemark_staged_") && Promise.reject(new Error("Network connection lost."));
-    await worker.command({ name: "rebuild" }, source);
-    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
-    const [asked] = (await storedOf(source)).state.audits;
-
-    const queues = [];
-    worker.d1.before = null;
-    worker.d1.after = async () => {
-      const { rebuild, audits } = (await storedOf(source)).state;
-      if (!rebuild) queues.push(audits);
-    };
-    await until(async () => (await sync(worker)).ok);
-    expect(queues).toContainEqual([asked]);
-    expect((await storedOf(source)).state.audits).toEqual([]);
-  });
-
-  it("repeats the piece of an audit that met a passing database error, and leaves nothing unchecked", async () => {
-    const { worker, cursor } = await synced();
-    const failed = new Set();
-    worker.d1.before = async (sql) => {
-      if (failed.has(sql) || !sql.includes("SELECT revision FROM")) return;
-      if ((await storedOf(source)).state.audits.length === 0) return;
-      failed.add(sql);
-      throw new Error("D1_ERROR: Network connection lost.");
-    };
-    await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
-    await until(async () => (await sync(worker)).ok && (await storedOf(source)).state.audits.length === 0);
-
-    const { audit } = (await storedOf(source)).state;
-    expect(Math.min(failed.size, audit.checked)).toBeGreaterThan(0);
-    expect([audit.unchecked, audit.examples]).toEqual([[], []]);
-  });
-
-  it("goes on answering from the old tables while a rebuild is stuck, and then swaps in the same rows", async () => {
-    const { worker, expectMirrored } = await synced();
-    let commits = 0;
-    worker.d1.before = (sql) => {
-      const isStaged = sql.includes('into "tidemark_progress"') && sql.includes("tidemark_staged_");
-      return isStaged && ++commits > 2 && Promise.reject(new Error("Network connection lost."));
-    };
-    await worker.command({ name: "rebuild" }, source);
-    expect((await storedOf(source)).state.rebuild.checkpoint.lastKey).toBeGreaterThan(0);
-    expect((await worker.health(source)).reason).toContain("Rebuilding");
-    await expectMirrored();
-
-    worker.d1.before = null;
-    await until(async () => (await sync(worker)).ok);
-    await expectMirrored();
-    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
-  });
-
-  it("applies once what is delivered twice", async () => {
-    const { worker, produce, repeatDeliveries, expectMirrored } = await synced();
-    await repeatDeliveries();
-    await produce("pages");
-    await sync(worker);
-    expect(await worker.health(source)).toMatchObject({ status: 200, missing: 0 });
-    await expectMirrored();
-  });
-
-  it("stops at a gap, and fails health at once", async () => {
-    const { worker, openGap, cursor } = await synced();
-    await openGap();
-    for (const _attempt of [1, 2]) {
-      expect((await sync(worker)).ok).toBe(false);
-      expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted", cursor });
+    async function synced(variables) {
+      const subject = await start(variables);
+      await subject.produce("little");
+      await sync(subject.worker);
+      const health = await subject.worker.health(source);
+      expect(health).toMatchObject({ status: 200, state: "live", missing: 0 });
+      return { ...subject, cursor: health.cursor };
     }
-  });
 
-  it("stays unhealthy all through an audit of a halt", async () => {
-    const { worker, openGap } = await synced();
-    await openGap();
-    await sync(worker);
-    const states = [];
-    worker.d1.after = async (sql) => {
-      if (sql.includes('into "tidemark_progress"'))
-        states.push((await loadProgress(openDatabase(d1Store(env.DB)), source)).halted);
-    };
-    await worker.command({ name: "audit" }, source);
-    const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === source);
-    expect([audit.at, new Set(states)]).toEqual([expect.anything(), new Set([true])]);
-    expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted" });
-  });
+    it("resumes from the stored cursor after an eviction, and writes nothing twice", async () => {
+      const { worker, produce, expectMirrored, cursor } = await synced();
+      await worker.kill();
+      // Marks what is stored, in a way that writing a row again would undo.
+      await worker.query(`CREATE TABLE seen AS SELECT rowid AS id FROM ${rowTable}`);
+      await worker.query(
+        `CREATE TRIGGER rewritten AFTER INSERT ON ${rowTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
+      );
+      await worker.query(
+        `CREATE TRIGGER updated AFTER UPDATE ON ${rowTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
+      );
+      const seen = await worker.query("SELECT id FROM seen");
+      expect(seen).not.toEqual([]);
 
-  it.each(["before", "after"])(
-    "loses and repeats nothing when it is restarted just %s a commit",
-    { tags: "slow" },
-    async (moment) => {
+      await produce("little");
+      await sync(worker);
+      expect(await worker.query("SELECT id FROM seen")).toEqual(seen);
+      expect((await worker.health(source)).cursor).toBeGreaterThan(cursor);
+      await expectMirrored();
+    });
+
+    it("refills a database that was restored to an earlier time", async () => {
+      const { worker, produce, expectMirrored } = await synced();
+      const restore = await worker.backUp();
+      await produce("little");
+      await sync(worker);
+      await restore();
+      await worker.cycleUntilHealthy();
+      await expectMirrored();
+    });
+
+    it("commits nothing made from another instance's rows, though a restore brings its own revision back", async () => {
+      const { worker, produce, expectMirrored } = await synced();
+      const toOurs = await worker.backUp();
+      await produce("little");
+      await sync(worker);
+      const toTheirs = await worker.backUp();
+      await toOurs();
+
+      const turns = [];
+      const once = (name, restore) => !turns.includes(name) && turns.push(name) && restore();
+      worker.d1.after = (sql) => sql.includes('from "tidemark_progress" where') && once("theirs", toTheirs);
+      worker.d1.before = (sql) => sql.includes('into "tidemark_progress"') && once("ours", toOurs);
+      await sync(worker);
+      worker.d1.before = null;
+      await worker.cycleUntilHealthy();
+      expect(turns).toContain("theirs");
+      await expectMirrored();
+    });
+
+    it.each(["rebuild", "reread"])("takes no read of another instance's tables into a %s", async (name) => {
+      const { worker, expectMirrored } = await synced();
+      const tables = await worker.query("SELECT name FROM sqlite_schema WHERE type = 'table'");
+      const streamed = tables
+        .map(({ name }) => name)
+        .filter((name) =>
+          /^(soroban_|lending_|ledger_|engine_|vaults|tidemark_rows_|tidemark_log_segments)/.test(name),
+        );
+      const disturbed = new Set();
+      const committedFrom = [];
+      let [toOurs, lastRead] = [null, null];
+
+      // Each kind of read sees empty tables once, and a restore then brings the step's own revision back.
+      worker.d1.before = async (sql) => {
+        if (sql.includes('into "tidemark_progress"')) return lastRead && committedFrom.push(lastRead);
+        if (sql.includes('from "tidemark_progress"')) lastRead = null;
+        if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
+        if (!(await storedOf(source)).state.rebuild) return;
+        disturbed.add(sql);
+        toOurs = { sql, restore: await worker.backUp() };
+        for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
+        await worker.query("UPDATE tidemark_progress SET revision = 'theirs'");
+      };
+      worker.d1.after = async (sql) => {
+        if (toOurs?.sql !== sql) return;
+        await toOurs.restore();
+        [toOurs, lastRead] = [null, sql];
+      };
+      await worker.command({ name }, source);
+      await until(async () => committedFrom.length > 0 || (await sync(worker)).ok);
+
+      expect(disturbed.size).toBeGreaterThan(0);
+      expect(committedFrom).toEqual([]);
+      await expectMirrored();
+    });
+
+    it("tries an audit again that has met another instance's revision, and leaves nothing unchecked", async () => {
+      const { worker, cursor } = await synced();
+      const [disturbed, findings] = [new Set(), []];
+      let toOurs = null;
+
+      // Each kind of read meets that revision once, and the step's own is back before it can commit.
+      worker.d1.before = async (sql) => {
+        if (toOurs || disturbed.has(sql) || !sql.includes("SELECT revision FROM")) return;
+        const { revision, state } = await loadProgress(openDatabase(d1Store(env.DB)), source);
+        if (toOurs || state.audits.length === 0) return;
+        disturbed.add(sql);
+        toOurs = { sql, revision };
+        await worker.query("UPDATE tidemark_progress SET revision = 'theirs' WHERE source = ?", source);
+      };
+      worker.d1.after = async (sql) => {
+        if (sql.includes('into "tidemark_progress"'))
+          findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
+        if (toOurs?.sql !== sql) return;
+        await worker.query("UPDATE tidemark_progress SET revision = ? WHERE source = ?", toOurs.revision, source);
+        toOurs = null;
+      };
+      await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+      await until(async () => (await sync(worker)).ok);
+
+      const { audit, audits } = (await storedOf(source)).state;
+      expect([findings, audit.examples, audits]).toEqual([[], [], []]);
+      expect(Math.min(disturbed.size, audit.checked)).toBeGreaterThan(0);
+    });
+
+    it("carries out an audit that was asked for during a rebuild", async () => {
+      const { worker, cursor } = await synced();
+      worker.d1.before = (sql) =>
+        sql.includes("tidemark_staged_") && Promise.reject(new Error("Network connection lost."));
+      await worker.command({ name: "rebuild" }, source);
+      await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+      const [asked] = (await storedOf(source)).state.audits;
+
+      const queues = [];
+      worker.d1.before = null;
+      worker.d1.after = async () => {
+        const { rebuild, audits } = (await storedOf(source)).state;
+        if (!rebuild) queues.push(audits);
+      };
+      await until(async () => (await sync(worker)).ok);
+      expect(queues).toContainEqual([asked]);
+      expect((await storedOf(source)).state.audits).toEqual([]);
+    });
+
+    it("repeats the piece of an audit that met a passing database error, and leaves nothing unchecked", async () => {
+      const { worker, cursor } = await synced();
+      const failed = new Set();
+      worker.d1.before = async (sql) => {
+        if (failed.has(sql) || !sql.includes("SELECT revision FROM")) return;
+        if ((await storedOf(source)).state.audits.length === 0) return;
+        failed.add(sql);
+        throw new Error("D1_ERROR: Network connection lost.");
+      };
+      await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
+      await until(async () => (await sync(worker)).ok && (await storedOf(source)).state.audits.length === 0);
+
+      const { audit } = (await storedOf(source)).state;
+      expect(Math.min(failed.size, audit.checked)).toBeGreaterThan(0);
+      expect([audit.unchecked, audit.examples]).toEqual([[], []]);
+    });
+
+    it("goes on answering from the old tables while a rebuild is stuck, and then swaps in the same rows", async () => {
+      const { worker, expectMirrored } = await synced();
+      let commits = 0;
+      worker.d1.before = (sql) => {
+        const isStaged = sql.includes('into "tidemark_progress"') && sql.includes("tidemark_staged_");
+        return isStaged && ++commits > 2 && Promise.reject(new Error("Network connection lost."));
+      };
+      await worker.command({ name: "rebuild" }, source);
+      expect((await storedOf(source)).state.rebuild.checkpoint.lastKey).toBeGreaterThan(0);
+      expect((await worker.health(source)).reason).toContain("Rebuilding");
+      await expectMirrored();
+
+      worker.d1.before = null;
+      await until(async () => (await sync(worker)).ok);
+      await expectMirrored();
+      expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
+    });
+
+    it("applies once what is delivered twice", async () => {
+      const { worker, produce, repeatDeliveries, expectMirrored } = await synced();
+      await repeatDeliveries();
+      await produce("pages");
+      await sync(worker);
+      expect(await worker.health(source)).toMatchObject({ status: 200, missing: 0 });
+      await expectMirrored();
+    });
+
+    it("stops at a gap, and fails health at once", async () => {
+      const { worker, openGap, cursor } = await synced();
+      await openGap();
+      for (const _attempt of [1, 2]) {
+        expect((await sync(worker)).ok).toBe(false);
+        expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted", cursor });
+      }
+    });
+
+    it("stays unhealthy all through an audit of a halt", async () => {
+      const { worker, openGap } = await synced();
+      await openGap();
+      await sync(worker);
+      const states = [];
+      worker.d1.after = async (sql) => {
+        if (sql.includes('into "tidemark_progress"'))
+          states.push((await loadProgress(openDatabase(d1Store(env.DB)), source)).halted);
+      };
+      await worker.command({ name: "audit" }, source);
+      const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === source);
+      expect([audit.at, new Set(states)]).toEqual([expect.anything(), new Set([true])]);
+      expect(await worker.health(source)).toMatchObject({ status: 503, state: "halted" });
+    });
+
+    it.each(["before", "after"])(
+      "loses and repeats nothing when it is restarted just %s a commit",
+      { tags: "slow" },
+      async (moment) => {
+        const { worker, produce, expectMirrored } = await synced();
+        await produce("pages");
+        let pages = 0;
+        worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
+        await worker.cron();
+        await until(() => pages >= 2);
+        await worker.kill();
+        expect((await worker.health(source)).missing).toBeGreaterThan(0);
+
+        await worker.cycleUntilHealthy();
+        await expectMirrored();
+      },
+    );
+
+    it("carries on after a commit that took effect but reported failure", { tags: "slow" }, async () => {
       const { worker, produce, expectMirrored } = await synced();
       await produce("pages");
       let pages = 0;
-      worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
-      await worker.cron();
-      await until(() => pages >= 2);
-      await worker.kill();
-      expect((await worker.health(source)).missing).toBeGreaterThan(0);
-
+      worker.d1.after = (sql) => {
+        if (isPage(sql) && ++pages === 1) throw new Error("Network connection lost.");
+      };
       await worker.cycleUntilHealthy();
+      expect(pages).toBeGreaterThan(2);
       await expectMirrored();
-    },
-  );
-
-  it("carries on after a commit that took effect but reported failure", { tags: "slow" }, async () => {
-    const { worker, produce, expectMirrored } = await synced();
-    await produce("pages");
-    let pages = 0;
-    worker.d1.after = (sql) => {
-      if (isPage(sql) && ++pages === 1) throw new Error("Network connection lost.");
-    };
-    await worker.cycleUntilHealthy();
-    expect(pages).toBeGreaterThan(2);
-    await expectMirrored();
-  });
-
-  it("goes stale on a stalled upstream, and recovers by itself", { tags: "slow" }, async () => {
-    const { worker, produce, stall, expectMirrored } = await synced({ RPC_TIMEOUT: "2", RPC_MAX_RETRIES: "0" });
-    await stall(true);
-    await advance(120);
-    await sync(worker);
-    const health = await worker.health(source);
-    expect(health.status).toBe(503);
-    expect(health.lagSeconds).toBeGreaterThan(60);
-
-    await stall(false);
-    await produce("little");
-    await until(async () => {
-      await worker.cron();
-      await scheduler.wait(200);
-      return (await worker.health(source)).status === 200;
     });
-    await sync(worker);
-    await expectMirrored();
-  });
 
-  it("feeds every event once from any cursor, and refuses a cursor that is not its own", async () => {
-    const { worker, produce } = await synced();
-    const { feed } = worker.config.sources.find(({ id }) => id === source);
-    const begin = await feed.end(await storedOf(source));
-    await produce("little");
-    await sync(worker);
+    it("goes stale on a stalled upstream, and recovers by itself", { tags: "slow" }, async () => {
+      const { worker, produce, stall, expectMirrored } = await synced({ RPC_TIMEOUT: "2", RPC_MAX_RETRIES: "0" });
+      await stall(true);
+      await advance(120);
+      await sync(worker);
+      const health = await worker.health(source);
+      expect(health.status).toBe(503);
+      expect(health.lagSeconds).toBeGreaterThan(60);
 
-    const stored = await storedOf(source);
-    async function readOn(cursor, limit) {
-      const events = await feed.after(stored, cursor, limit);
-      return events.length === 0 ? [] : [...events, ...(await readOn(events.at(-1).cursor, limit))];
-    }
-    const events = await readOn(begin, 1_000);
-    expect(events.length).toBeGreaterThan(1);
-    expect(new Set(events.map(({ cursor }) => cursor)).size).toBe(events.length);
-    expect(feed.topics).toEqual(expect.arrayContaining(events.map(({ topic }) => topic)));
-    expect(await readOn(begin, 7)).toEqual(events);
-    expect(await readOn(events[0].cursor, 1_000)).toEqual(events.slice(1));
-    expect(await feed.after(stored, await feed.end(stored), 10)).toEqual([]);
-    expect(await feed.after(stored, "nonsense", 10)).toBeNull();
-  });
-});
+      await stall(false);
+      await produce("little");
+      await until(async () => {
+        await worker.cron();
+        await scheduler.wait(200);
+        return (await worker.health(source)).status === 200;
+      });
+      await sync(worker);
+      await expectMirrored();
+    });
+
+    it("feeds every event once from any cursor, and refuses a cursor that is not its own", async () => {
+      const { worker, produce } = await synced();
+      const { feed } = worker.config.sources.find(({ id }) => id === source);
+      const begin = await feed.end(await storedOf(source));
+      await produce("little");
+      await sync(worker);
+
+      const stored = await storedOf(source);
+      async function readOn(cursor, limit) {
+        const events = await feed.after(stored, cursor, limit);
+        return events.length === 0 ? [] : [...events, ...(await readOn(events.at(-1).cursor, limit))];
+      }
+      const events = await readOn(begin, 1_000);
+      expect(events.length).toBeGreaterThan(1);
+      expect(new Set(events.map(({ cursor }) => cursor)).size).toBe(events.length);
+      expect(feed.topics).toEqual(expect.arrayContaining(events.map(({ topic }) => topic)));
+      expect(await readOn(begin, 7)).toEqual(events);
+      expect(await readOn(events[0].cursor, 1_000)).toEqual(events.slice(1));
+      expect(await feed.after(stored, await feed.end(stored), 10)).toEqual([]);
+      expect(await feed.after(stored, "nonsense", 10)).toBeNull();
+    });
+  },
+);

@@ -74,6 +74,7 @@ export async function fetchReceiptLogs(
     [receipts].flat().flatMap((receipt) => Object(receipt).logs?.flatMap(kept) ?? []);
 
   let hasReceipts = false;
+  let wasNull = false;
   const whole = await node.call<RawLog[] | null>({
     method: "eth_getBlockReceipts",
     params: [numberToHex(height)],
@@ -89,15 +90,23 @@ export async function fetchReceiptLogs(
       const { taken, rest } = result as { taken: RawLog[]; rest: unknown };
       return hasReceipts ? taken.concat(logsOf(rest)) : null;
     },
-    recover: ({ kind }) => (["unsupported", "unknown", "flaky", "too-heavy"].includes(kind) ? null : undefined),
+    recover({ kind }) {
+      wasNull = kind === "flaky";
+      return ["unsupported", "unknown", "flaky", "too-heavy"].includes(kind) ? null : undefined;
+    },
   });
   if (whole) return whole;
 
   // No receipts at all is also what a node says that has pruned them.
   const { transactions } = await fetchBlock(node, height);
   const purpose = `The receipts of block ${height}`;
+  // One null may be chance. A second, by another method, is not worth asking about again.
+  const recover = ({ kind }: Fault) => {
+    if (wasNull && kind === "flaky") throw new Fault("behind", `it has no receipts of block ${height}`);
+    return undefined;
+  };
   const each = transactions.map((hash) =>
-    node.call<RawLog[]>({ method: "eth_getTransactionReceipt", params: [hash], purpose, accept: logsOf }),
+    node.call<RawLog[]>({ method: "eth_getTransactionReceipt", params: [hash], purpose, accept: logsOf, recover }),
   );
   return (await Promise.all(each)).flat();
 }

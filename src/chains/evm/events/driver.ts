@@ -46,6 +46,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   #known: { children: KnownChildren; epoch: string; through: number } | undefined;
   /** Children that were found behind the cursor. Later blocks were read without them. */
   readonly #lateChildren = new Set<Address>();
+  /** How the last poll ended, if it reached the head. */
+  #waiting: Extract<StepResult, { status: "waiting" }> | undefined;
 
   constructor(config: EventsConfig, filters: readonly Filter[], host: Host) {
     this.rpc = sharedRpc(host, config);
@@ -63,7 +65,13 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     }
     if (undated(this.#filters, step.state).length > 0) return this.#findDeployments(step);
     if (hasEnded(this.#filters, step.state)) return { status: "idle" };
-    return step.follow();
+    // An audit makes steps follow each other at once, and each must not cost a poll.
+    const isAuditing = step.state.audits.length > 0 && !step.retry;
+    if (isAuditing && this.#waiting && Date.now() < this.#waiting.untilMs) return this.#waiting;
+    this.#waiting = undefined;
+    const result = await step.follow();
+    if (result.status === "waiting") this.#waiting = result;
+    return result;
   }
 
   async read(request: ReadRequest<RawLog, EventsState>, step: EventsStep): Promise<EventsPage | Reorg> {

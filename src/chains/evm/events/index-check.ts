@@ -1,7 +1,7 @@
 // An empty answer proves nothing. A node answers `[]` for blocks that it has pruned, and for blocks that its log index
 // has yet to reach. So where a range begins or ends without logs, the node has to show that it has some other log there.
 import { range, uniq } from "es-toolkit";
-import { Fault, RpcError } from "../../../net/fault.ts";
+import { Fault } from "../../../net/fault.ts";
 import { nullIfFailed } from "../state/chain.ts";
 import { type Block, fetchBlock, fetchReceiptLogs, mayMatch } from "./blocks.ts";
 import type { LogFetcher } from "./log-fetcher.ts";
@@ -21,6 +21,9 @@ export class PrunedFault extends Fault {
 /** Headers are fetched in batches of these sizes, until one shows logs. */
 const LOOKS = [1, 3, 12, 48];
 const MAX_LOOKS = 64;
+
+/** Some nodes give an empty answer at random. */
+const ASKS_TO_BELIEVE = 3;
 
 /** Where the index has kept up with the head, it is not put to the test again for this long. */
 const TRUST_MS = 30_000;
@@ -52,11 +55,13 @@ export class IndexCheck {
     if (from >= indexed.from) return;
     const to = Math.min(indexed.from, logs[0]?.block ?? this.#last.block + 1) - 1;
     const witness = to < from ? undefined : await this.#findWitness(candidates(from, to));
-    if (witness) {
-      const isServed = await this.#isIndexed(witness, true);
-      // Near the head it is the end of the index that is missing, which `reachesEnd` is for.
-      if (!isServed && (isFinal || logs.length > 0)) throw new PrunedFault(witness.block);
-      if (!isServed) return this.#checkReceiptsExist(witness);
+    for (let asks = 1; witness; asks++) {
+      const finding = await this.#test(witness, true);
+      if (finding === "indexed") break;
+      // Near the head it may be the end of the index that is missing, which `reachesEnd` is for.
+      if (!isFinal && logs.length === 0) return;
+      if (finding === "omitted") throw new Fault("flaky", `it left out logs of block ${witness.block}`);
+      if (asks >= ASKS_TO_BELIEVE) throw new PrunedFault(witness.block);
     }
     if (witness || logs.length > 0 || !isFinal) indexed.from = Math.min(indexed.from, from);
   }
@@ -84,7 +89,7 @@ export class IndexCheck {
     const isTrusted = Date.now() < notes.trustedUntilMs[trust] && (isHinted || isRushed);
     if (!isFinal && !notes.trails && isTrusted) return true;
 
-    if (await this.#isIndexed(witness, false)) {
+    if ((await this.#test(witness, false)) === "indexed") {
       notes.indexed.through = Math.max(notes.indexed.through, witness.block);
       if (!isFinal) notes.trustedUntilMs[trust] = Date.now() + TRUST_MS;
       return true;
@@ -108,28 +113,21 @@ export class IndexCheck {
   }
 
   /**
-   * Whether the index has the block's logs, none of which was in the answer.
+   * Whether the index has the block's logs, none of which was in the answer. `omitted` if it has one that was asked for.
    *
    * @param byAddress Asks by address too, since some nodes prune only the index that a filter uses.
    */
-  async #isIndexed({ block }: Block, byAddress: boolean): Promise<boolean> {
+  async #test({ block }: Block, byAddress: boolean): Promise<"indexed" | "absent" | "omitted"> {
     const fetcher = this.#fetcher;
     const tests = this.#queries.map(queryTest);
     const listed = fetcher.notes.needsAddress ? null : await fetcher.peek({ from: block, to: block, lists: [null] });
     const logs = listed?.length ? listed : await fetchReceiptLogs(fetcher.node, block, () => true).catch(nullIfFailed);
     // Without receipts, an empty list stands against the header. With them, it may be the header that misleads.
-    if (!logs?.[0]) return logs !== null || listed === null;
-    if (listed?.length === 0 || logs.some((log) => tests.some((isWanted) => isWanted(log)))) return false;
-    if (listed && !byAddress) return true;
-    return (await fetcher.peek({ from: block, to: block, lists: [[logs[0].address]] }))?.length !== 0;
-  }
-
-  /** A node whose index only trails has the block's receipts. One that has pruned the block has not. */
-  async #checkReceiptsExist({ block }: Block): Promise<void> {
-    await fetchReceiptLogs(this.#fetcher.node, block, () => false).catch((error: unknown) => {
-      const isNewest = block === this.#last.block;
-      if (!(error instanceof RpcError)) throw error;
-      if (!isNewest && error.fault.kind !== "unsupported") throw new PrunedFault(block);
-    });
+    if (!logs?.[0]) return logs !== null || listed === null ? "indexed" : "absent";
+    if (listed?.length === 0) return "absent";
+    if (logs.some((log) => tests.some((isWanted) => isWanted(log)))) return "omitted";
+    if (listed && !byAddress) return "indexed";
+    const ofAddress = await fetcher.peek({ from: block, to: block, lists: [[logs[0].address]] });
+    return ofAddress?.length === 0 ? "absent" : "indexed";
   }
 }

@@ -1,6 +1,6 @@
 // Every log of a query from one endpoint, whatever its caps, and whether or not it admits to them.
-import { chunk, range } from "es-toolkit";
-import { numberToHex } from "viem";
+import { chunk, range, sumBy } from "es-toolkit";
+import { numberToHex, zeroAddress, zeroHash } from "viem";
 import { Fault, RpcError } from "../../../net/fault.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
@@ -36,6 +36,9 @@ export const CALLS_PER_RANGE = 16;
 /** A query that is expected to give more logs than this has a request to itself. */
 const MAX_BATCHED_LOGS = 200;
 
+/** Some nodes give an empty list at random, so one is asked for again where this many logs were expected. */
+const EXPECTED_LOGS = 5;
+
 /** No node is taken to cut a list that is shorter than this. */
 const MIN_CUT = 10;
 
@@ -48,6 +51,7 @@ interface List {
   length: number;
 }
 
+const bytesOf = ({ data }: RawLog) => BYTES_PER_LOG + data.length;
 const blocksIn = ({ from, to }: Query) => to - from + 1;
 const widthOf = ({ lists }: Query) => Math.max(...lists.map((list) => list?.length ?? 0));
 const isRound = (length: number) => length % 50 === 0 || (length >= 64 && Number.isInteger(Math.log2(length)));
@@ -92,7 +96,10 @@ export class LogFetcher {
       return this.#fetchCut(query, range(query.from + most, query.to + 1, most), splits);
     }
 
-    const answer = await this.#ask(query);
+    let answer = await this.#ask(query);
+    const isOddlyEmpty =
+      "logs" in answer && answer.length === 0 && blocksIn(query) * this.#logsPerBlock >= EXPECTED_LOGS;
+    if (isOddlyEmpty) answer = await this.#ask(query);
     if ("of" in answer) return this.#afterRefusal(query, answer, splits);
     return this.#confirmed(query, answer, splits);
   }
@@ -110,7 +117,7 @@ export class LogFetcher {
 
   #admit(logs: RawLog[]): RawLog[] {
     for (const log of logs) {
-      this.bytes += BYTES_PER_LOG + log.data.length;
+      this.bytes += bytesOf(log);
       if (this.bytes > this.#maxBytes) throw new TooMuchError(log.block);
     }
     return logs;
@@ -138,7 +145,7 @@ export class LogFetcher {
       if (given?.removed === true) return null;
       const log = parse(given);
       if (log.block < from || log.block > to) throw new Fault("flaky", `it gave a log of block ${log.block}`);
-      bytes += BYTES_PER_LOG + log.data.length;
+      bytes += bytesOf(log);
       if ((counts ? this.bytes : 0) + bytes <= this.#maxBytes) return log;
       overflow = log.block;
       throw new Fault("oversized", "the reply is too large");
@@ -208,19 +215,29 @@ export class LogFetcher {
       if (splits < 2) blocks.shrink(half);
       const step = Math.max(half, Math.ceil(size / CALLS_PER_RANGE));
       return this.#fetchCut(query, range(query.from + step, query.to + 1, step), splits + 1);
-    } else if (width > Math.max(1, answered.values) && size <= Math.max(1, answered.blocks) && refusal.of !== "size") {
+    } else if (refusal.of !== "size" && width > answered.values && !(await this.#takesLists(query))) {
+      if (answered.blocks === 0 && !(await this.#takesLists({ ...query, lists: [[zeroAddress]] }))) throw refusal.fault;
+      if (width === 1) throw refusal.fault;
       values.shrink(Math.max(answered.values, width / 2));
     } else if (size > 1) {
       blocks.shrink(size > answered.blocks ? Math.max(answered.blocks, size / 2) : size / 2);
-    } else if (refusal.of === "size" || answered.blocks > 0) {
-      return [await this.fromReceipts(query.from, queryTest(query))];
     } else {
-      // It has answered no query at all, so its refusals say nothing about its caps.
-      blocks.reset();
-      values.reset();
-      throw refusal.fault;
+      return [await this.fromReceipts(query.from, queryTest(query))];
     }
     return this.fetch(query);
+  }
+
+  /** Tells a refusal of the lists from one of the range or the answer, by asking for one block and a topic of no log. */
+  async #takesLists({ from, lists }: Query): Promise<boolean> {
+    const [addresses = null, events, ...others] = lists;
+    const probe = { from, to: from, lists: [addresses, (events ?? [0]).map(() => zeroHash), ...others] };
+    if (!(await this.peek(probe))) return false;
+    const { answered } = this.notes;
+    Object.assign(answered, {
+      blocks: Math.max(1, answered.blocks),
+      values: Math.max(widthOf(probe), answered.values),
+    });
+    return true;
   }
 
   /**
@@ -244,7 +261,7 @@ export class LogFetcher {
     this.#admit(logs);
     if (length !== notes.cutAt && !(await this.#lacksAnEnd(query, logs, first, last))) return [logs];
 
-    this.bytes -= logs.reduce((sum, log) => sum + BYTES_PER_LOG + log.data.length, 0);
+    this.bytes -= sumBy(logs, bytesOf);
     notes.cutAt = length;
     const covered = last - first + 1;
     if (splits < 2) this.#limits.blocks.shrink(0.7 * covered);
@@ -255,11 +272,9 @@ export class LogFetcher {
   async #lacksAnEnd(query: Query, logs: readonly RawLog[], first: number, last: number): Promise<boolean> {
     const lacks = async (block: number, end: Query) => {
       const again = await this.peek(end);
-      const known = new Set(logs.filter((log) => log.block === block).map(identify));
-      const atBlock = logs.filter((log) => log.block === block).length;
-      return (
-        !again || again.some((log) => !known.has(identify(log))) || (known.size < atBlock && again.length > atBlock)
-      );
+      const listed = logs.filter((log) => log.block === block);
+      const known = new Set(listed.map(identify));
+      return !again || again.length > listed.length || again.some((log) => !known.has(identify(log)));
     };
     const ends = [lacks(first, { ...query, to: first }), lacks(last, { ...query, from: last })];
     return (await Promise.all(ends)).includes(true);
@@ -280,7 +295,7 @@ export class LogFetcher {
     if (count <= listed) return logs;
 
     this.notes.cutAt = length;
-    this.bytes -= logs.splice(0).reduce((sum, log) => sum + BYTES_PER_LOG + log.data.length, 0);
+    this.bytes -= sumBy(logs.splice(0), bytesOf);
     return this.fromReceipts(query.from, isWanted);
   }
 

@@ -10,7 +10,8 @@ const NO_FILTERS: string[] = [];
 
 function hexOfLength(value: unknown, length?: number): Hex {
   const fits = typeof value === "string" && (length ? value.length === length : value.length % 2 === 0);
-  if (fits && /^0x[0-9a-f]*$/.test(value)) return value as Hex;
+  // Lower-case hex. Two tests of one range each are much faster on random digits than one test of two ranges.
+  if (fits && /^0x[0-f]*$/.test(value) && !/[:-`]/.test(value)) return value as Hex;
   if (fits && /^0x[0-9a-f]*$/i.test(value)) return value.toLowerCase() as Hex;
   throw new Fault("flaky", "it gave a malformed log");
 }

@@ -1,8 +1,10 @@
 // Raw logs as Parquet. Hex is text, so that DuckDB and Spark compare it with what a block explorer shows.
+
+import { chunk, sumBy } from "es-toolkit";
 import { parquetMetadata, parquetRead, type SchemaElement } from "hyparquet";
-import { parquetWriteBuffer } from "hyparquet-writer";
+import { ByteWriter, type ColumnSource, ParquetWriter } from "hyparquet-writer";
 import type { Address, Hex } from "viem";
-import type { SegmentFormat } from "../../../sync/stream/segment-log.ts";
+import { archivePrefix, type SegmentFormat } from "../../../sync/stream/segment-log.ts";
 import type { RawLog } from "./model.ts";
 
 type Type = Omit<SchemaElement, "name">;
@@ -35,18 +37,42 @@ type Row = [bigint, Hex, number, bigint, bigint, Hex, Address, Topic, Topic, Top
 /** A group is encoded and decoded at once, so this bounds the memory that a huge block takes beside its logs. */
 const ROWS_PER_GROUP = 5_000;
 
-function encode(logs: readonly RawLog[]): Uint8Array {
-  const buffer = parquetWriteBuffer({
-    schema: [{ name: "root", num_children: COLUMNS.length }, ...COLUMNS.map(([name, type]) => ({ name, ...type }))],
-    // The least and greatest of a column of hashes rule nothing out.
-    columnData: COLUMNS.map(([name, type, value]) => ({
-      name,
-      data: logs.map(value),
-      statistics: type.type === "INT64" || name === "address",
-    })),
-    rowGroupSize: ROWS_PER_GROUP,
+/** Values that seldom repeat. Each is hex, which is one byte to a character. */
+const UNIQUE = ["transaction_hash", "topic1", "topic2", "topic3", "data"];
+
+/** Single words gain too little from Snappy for its time. Longer data is mostly padding. */
+const MIN_COMPRESSED_LENGTH = 100;
+
+/** The writer would encode each by itself, which took a third of its time. */
+function asBytes(values: readonly unknown[]): (Uint8Array | null)[] {
+  const all = new TextEncoder().encode(values.join(""));
+  let offset = 0;
+  return values.map((value) => {
+    if (typeof value !== "string") return null;
+    offset += value.length;
+    return all.subarray(offset - value.length, offset);
   });
-  return new Uint8Array(buffer);
+}
+
+function encode(logs: readonly RawLog[]): Uint8Array {
+  const writer = new ByteWriter();
+  const schema = [
+    { name: "root", num_children: COLUMNS.length },
+    ...COLUMNS.map(([name, type]) => ({ name, ...type })),
+  ];
+  const file = new ParquetWriter({ writer, schema });
+  for (const group of chunk(logs, ROWS_PER_GROUP)) {
+    const columnData = COLUMNS.map(([name, type, value]): ColumnSource => {
+      const data = group.map(value);
+      if (!UNIQUE.includes(name)) return { name, data, statistics: type.type === "INT64" || name === "address" };
+      const codec =
+        sumBy(data, (hex) => String(hex).length) > MIN_COMPRESSED_LENGTH * data.length ? "SNAPPY" : "UNCOMPRESSED";
+      return { name, data: asBytes(data), statistics: false, encoding: "PLAIN", codec };
+    });
+    file.write({ columnData, rowGroupSize: ROWS_PER_GROUP });
+  }
+  file.finish();
+  return writer.getBytes();
 }
 
 function toLog(row: Row, filterLists: Map<string, string[]>): RawLog {
@@ -88,5 +114,5 @@ async function decode(file: ArrayBuffer): Promise<RawLog[]> {
 }
 
 export function parquetLogs(sourceId: string): SegmentFormat<RawLog> {
-  return { prefix: `archive/${sourceId}_logs/`, extension: "parquet", encode, decode };
+  return { prefix: `${archivePrefix(sourceId)}logs/`, extension: "parquet", encode, decode };
 }

@@ -1,6 +1,7 @@
 import { readUrls } from "../../../core/settings.ts";
 import { MINUTE, NEVER } from "../../../core/time.ts";
 import type { SyncStatus } from "../../../runtime/source.ts";
+import type { Verifier } from "../../../runtime/verify.ts";
 import type { UserTable } from "../../../store/user-tables/table.ts";
 import type { StreamSource } from "../../../sync/stream/define.ts";
 import { segmentLog } from "../../../sync/stream/segment-log.ts";
@@ -21,9 +22,11 @@ import { eventsProjection } from "./projection.ts";
 import { type EventsState, INITIAL_STATE } from "./state.ts";
 import type { Contracts } from "./types.ts";
 import { undecodedTable } from "./undecoded.ts";
+import { eventsChecklists } from "./verify.ts";
 
 export interface EvmEventsSource<All = Contracts, Tables = Record<string, UserTable>>
   extends StreamSource<RawLog, EventsState> {
+  readonly verifier: Verifier;
   readonly eventsConfig: EventsConfig;
   /** Never set. It carries the config's types. */
   readonly types?: { contracts: All; tables: Tables };
@@ -108,5 +111,6 @@ export function evmEvents<
     planAudit,
     open: (host) => new EventsDriver(config, filters, host),
   });
-  return { ...stream, eventsConfig: config, undecoded: (db) => db.select().from(undecodedTable(config.id)) };
+  const verifier: Verifier = { checklists: (env) => eventsChecklists(config, filters, stream.maxLagSeconds, env) };
+  return { ...stream, verifier, eventsConfig: config, undecoded: (db) => db.select().from(undecodedTable(config.id)) };
 }

@@ -1,0 +1,128 @@
+import { env } from "cloudflare:workers";
+import { parquetMetadata, parquetReadObjects } from "hyparquet";
+import { describe, expect, test } from "vitest";
+import { defineConfig } from "../../../src/index.ts";
+import { until } from "../support/deployment.ts";
+import { expectSeen, isTransfer, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
+import { erc20Abi, eventChain, holder, START } from "./support.ts";
+
+const keys = async () => (await env.FILES.list({ prefix: "archive/" })).objects.map(({ key }) => key);
+
+async function synced(source = recorder(), nodes = [{}]) {
+  const chain = await eventChain({
+    history: [{ blocks: 200, transfers: 500 }, { blocks: 100, transfers: 10 }, { blocks: 100 }],
+    nodes,
+  });
+  const worker = await chain.deploy(source, NO_AUDIT);
+  await sync(worker);
+  await sync(worker);
+  return { chain, worker };
+}
+
+describe("final raw logs", () => {
+  test("are in R2 as Parquet, and none is left in the database", async () => {
+    const { chain, worker } = await synced(recorder(), [{ logIndexes: "huge" }]);
+    await until(
+      async () =>
+        (await sync(worker)) &&
+        (await worker.query("SELECT 1 FROM tidemark_log_segments WHERE object IS NULL")).length === 0,
+    );
+    const segments = await worker.query("SELECT object FROM tidemark_log_segments ORDER BY last_key");
+    const files = await Promise.all(segments.map(async ({ object }) => (await env.FILES.get(object)).arrayBuffer()));
+    expect((await keys()).every((key) => /^archive\/events_logs\/[\w-]+\.parquet$/.test(key))).toBe(true);
+
+    const types = Object.fromEntries(
+      parquetMetadata(files[0]).schema.map(({ name, type, converted_type }) => [name, converted_type ?? type]),
+    );
+    expect(types).toMatchObject({
+      block_number: "INT64",
+      log_index: "INT64",
+      block_timestamp: "TIMESTAMP_MILLIS",
+      address: "UTF8",
+    });
+    const rows = (await Promise.all(files.map((file) => parquetReadObjects({ file })))).flat();
+    expect(rows).toMatchObject(
+      (await chain.logs()).filter(isTransfer).map((log) => ({
+        block_number: BigInt(log.block),
+        block_timestamp: new Date(log.timestamp * 1000),
+        log_index: BigInt(log.logIndex + 0xfffffffc),
+        transaction_hash: log.transactionHash,
+        address: log.address,
+        topic2: log.topics[2],
+        topic3: null,
+        data: log.data,
+      })),
+    );
+  });
+
+  test("are all that a rebuild reads, and one that is damaged is fetched again", async () => {
+    const { chain, worker } = await synced();
+    await chain.resetCalls();
+    await worker.command({ name: "rebuild" });
+    expect([await chain.calls("eth_getLogs"), await expectSeen(chain)]).toEqual([0, 510]);
+
+    await env.FILES.put((await keys())[0], "not Parquet");
+    await worker.command({ name: "rebuild" });
+    await worker.cycleUntilHealthy();
+    expect(await chain.calls("eth_getLogs")).toBeGreaterThan(0);
+    expect(await expectSeen(chain)).toBe(510);
+  });
+
+  test("of a private source are served by no public route", async () => {
+    const { worker } = await synced(recorder(undefined, undefined, { private: true }));
+    const [key] = await keys();
+    for (const path of [`/${key}`, `/files/${key}`, `/data/${key}`, `/data/${encodeURIComponent(`../${key}`)}`]) {
+      expect((await worker.fetch(path)).status).toBe(404);
+    }
+  });
+
+  test("go with the source when it is dropped, those of a former id included", async () => {
+    const { chain, worker } = await synced();
+    await env.FILES.put("archive/token-two_logs/1.parquet", "another source's");
+    await worker.redeploy(
+      defineConfig({ sources: [recorder(undefined, undefined, { id: "token", formerId: "events" })] }),
+    );
+    await chain.mine({ transfers: 300 });
+    await sync(worker);
+    expect(new Set((await keys()).map((key) => key.split("/")[1]))).toEqual(
+      new Set(["events_logs", "token_logs", "token-two_logs"]),
+    );
+
+    await worker.redeploy(defineConfig({ sources: [recorder(undefined, undefined, { id: "other" })] }));
+    await until(async () => (await (await worker.post("/admin/stored/token/drop", {})).json()).done);
+    expect(await keys()).toEqual(["archive/token-two_logs/1.parquet"]);
+  });
+});
+
+describe("registry verify", () => {
+  async function findings(contracts, nodes) {
+    const chain = await eventChain({ nodes });
+    const worker = await chain.deploy(
+      recorder(
+        contracts,
+        Object.keys(contracts).map((name) => `${name}:Transfer`),
+      ),
+    );
+    const all = [];
+    for (let cursor; cursor !== null; ) {
+      const report = await (await worker.post("/admin/verify", { cursor })).json();
+      all.push(...report.findings.map(({ level, message }) => `${level}: ${message}`));
+      cursor = report.next;
+    }
+    return all;
+  }
+
+  test("finds nothing wrong with a config that is right", async () => {
+    expect(await findings({ Token })).toEqual([]);
+  });
+
+  test("names a pruned endpoint, an empty address, and starts that are too late", async () => {
+    const contracts = { Token, Typo: { abi: erc20Abi, address: holder(1) }, Late: { ...Token, startBlock: 9_000_000 } };
+    expect(await findings(contracts, [{}, { logsPrunedBelow: { block: START + 100 } }])).toEqual([
+      expect.stringMatching(/^fail: it cannot give logs from block 1000 on/),
+      `fail: there is no contract at ${holder(1)}`,
+      "fail: 9000000 lies beyond the head, 1199",
+      expect.stringMatching(/^note: it is older than its startBlock/),
+    ]);
+  });
+});
