@@ -136,7 +136,8 @@ async function* atTheHead(bench: Bench): AsyncIterable<Row> {
 
 async function* fastBlocks(bench: Bench): AsyncIterable<Row> {
   const { node, head } = await startChain(bench, { blocks: 200, transfers: 200 }, 250, { transfers: 1 });
-  await using worker = await startOn(node, "token");
+  // The audit's calls come once a cycle, however many blocks there are.
+  await using worker = await startOn(node, "token", { AUDIT_POINTS: "0" });
   await sync(worker, head);
   const newest = async () => (await node.act<{ block: number }>("header")).block;
   await node.resetStats();

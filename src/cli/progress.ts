@@ -7,7 +7,7 @@ import { count, replaceControls } from "./output.ts";
 const RATE_WINDOW_MS = 10_000;
 /** Without a terminal, a source that is still working gets a line this often. */
 const PLAIN_LINE_MS = 5_000;
-/** No rate is shown before this, since a sync begins slowly, by reading the newest point alone. */
+/** No rate is shown before this for a grid, since its sync begins slowly, by reading the newest point alone. */
 const SETTLING_MS = 3_000;
 const BAR_WIDTH = 20;
 
@@ -16,7 +16,7 @@ interface SourceProgress {
   total: number;
   samples: { atMs: number; missing: number }[];
   line: string;
-  printed?: { state: string; atMs: number };
+  printed?: { form: string; atMs: number };
 }
 
 /** Shows how far each source has come: redrawn in place on a terminal, and as occasional lines elsewhere. */
@@ -37,8 +37,10 @@ export class ProgressDisplay {
       progress.line = `${source.id.padEnd(width)}  ${this.#describe(source, progress, nowMs)}`;
 
       const overdue = source.state === "syncing" && nowMs - (progress.printed?.atMs ?? 0) >= PLAIN_LINE_MS;
-      if (this.#output.isTTY || (progress.printed?.state === source.state && !overdue)) continue;
-      progress.printed = { state: source.state, atMs: nowMs };
+      // The first figures and the first estimate do not wait for their turn.
+      const form = progress.line.match(/starting$|done$|left$/)?.[0] ?? source.state;
+      if (this.#output.isTTY || (progress.printed?.form === form && !overdue)) continue;
+      progress.printed = { form, atMs: nowMs };
       this.print(progress.line);
     }
     if (this.#output.isTTY) this.print();
@@ -66,14 +68,15 @@ export class ProgressDisplay {
     this.#drawnLines = lines.length;
   }
 
-  #describe({ state, missing, through, reason }: SourceHealth, progress: SourceProgress, nowMs: number): string {
+  #describe({ state, missing, through, reason, head }: SourceHealth, progress: SourceProgress, nowMs: number): string {
     if (state === "live") {
       Object.assign(progress, { total: 0, samples: [] });
       // Such a source has a reason while its tables are being replaced.
       return `up to date through ${through ?? "now"}${reason ? `. ${reason}` : ""}`;
     }
-    if (state !== "syncing") return `${state}: ${reason}`;
-    if (missing === null) return "starting";
+    // Health calls a source stopped until its first step, which whoever shows this has just asked for.
+    if (missing === null && (state === "syncing" || state === "stopped")) return "starting";
+    if (state !== "syncing" || missing === null) return `${state}: ${reason}`;
 
     progress.total = Math.max(progress.total, missing);
     if (progress.total === 0) return "working";
@@ -85,8 +88,9 @@ export class ProgressDisplay {
     const rate = ((first.missing - missing) * 1000) / (nowMs - first.atMs);
     const done = progress.total - missing;
     const bar = "█".repeat(Math.floor((done / progress.total) * BAR_WIDTH)).padEnd(BAR_WIDTH, "░");
+    const isStream = head !== undefined;
     const pace =
-      rate > 0 && nowMs - first.atMs >= SETTLING_MS
+      rate > 0 && (isStream || nowMs - first.atMs >= SETTLING_MS)
         ? `, ${count(rate)}/s, ${describeDuration(missing / rate)} left`
         : "";
     return `${this.#output.isTTY ? `${bar} ` : ""}${count(done)} of ${count(progress.total)} done${pace}`;

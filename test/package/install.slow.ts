@@ -94,6 +94,13 @@ describe("the tarball", () => {
     expect(errors).toEqual([expect.stringMatching(/^tidemark.wrong.ts.*'number' is not assignable/)]);
   });
 
+  test.each(["erc20", "factory"])("has a template, %s, that type-checks and passes its test", async (template) => {
+    const folder = join(cwd, template);
+    await sh(cwd, `mkdir ${template} && cd ${template} && ../node_modules/.bin/tidemark init --template ${template}`);
+    await sh(folder, join(ROOT, "node_modules/.bin/tsc"));
+    expect(await sh(folder, "npm test")).toContain("pass 1");
+  });
+
   test("loads in plain Node", async () => {
     const script =
       'for (const path of ["", "/lending", "/exchange", "/soroban", "/kit"]) await import("tidemark" + path)';
