@@ -1,6 +1,6 @@
 import { once } from "es-toolkit";
 import { describe, expect, test } from "vitest";
-import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src/index.ts";
+import { defineConfig, evmEvents, factory, primaryKey, reconcile, table } from "../../../src/index.ts";
 import { ADMIN, untilByAlarm } from "../support/deployment.ts";
 import {
   erc20Abi,
@@ -244,6 +244,28 @@ describe("reconcile", () => {
     const { ok, reconciliation } = await status(worker);
     expect({ ok, ...reconciliation }).toMatchObject({ ok: true, mismatches: [], unchecked: [] });
     expect(reconciliation.checked).toBeGreaterThan(5);
+  });
+
+  test("a late row of a long history is traced, under a key of two columns", { tags: "slow" }, async () => {
+    const chain = await eventChain({ history: [{ blocks: 300, transfers: 30_000, holders: 50 }, { blocks: 100 }] });
+    const last = table(
+      "last",
+      (t) => ({ block: t.bigint(), token: t.hex(), seen: t.bigint() }),
+      (c) => ({ key: primaryKey({ columns: [c.block, c.token] }) }),
+    );
+    const wrongAt = BigInt(START + 277);
+    const transfer = ({ event: { block, log }, context }) =>
+      context.db
+        .insert(last)
+        .values({ block: block.number, token: log.address, seen: block.number === wrongAt ? 1n : block.number })
+        .onConflictDoNothing();
+    const checks = [reconcile(last, (row, { block }) => ({ seen: block.number < row.block ? 0n : row.block }))];
+    const worker = await unaudited(chain, token({ transfer, tables: { last }, checks }));
+    await worker.command({ name: "audit", sample: 2 });
+    await worker.command({ name: "audit", sample: 2 });
+    expect((await worker.health()).reason).toContain(
+      `from block ${wrongAt}, for the row of last with block = ${wrongAt}, token`,
+    );
   });
 
   test("a check of a table that the source does not list is refused", () => {
