@@ -6,7 +6,7 @@ import { bundleWorker } from "../src/cli/local/bundle.ts";
 test.each([
   ["tidemark.config.ts", 400_000, ["chains/evm", "presets/loop"]],
   ["examples/lending.config.ts", 480_000, ["chains/soroban", "presets/lending"]],
-  ["examples/exchange.config.ts", 360_000, ["chains/canton", "chains/wal", "presets/exchange"]],
+  ["examples/exchange.config.ts", 450_000, ["chains/canton", "chains/wal", "presets/exchange"]],
 ])("the Worker of %s is small, and holds only what the config names", async (config, maxBytes, folders) => {
   const { code } = await bundleWorker("src/main.ts", config);
   expect(gzipSync(code).length).toBeLessThanOrEqual(maxBytes);

@@ -1,4 +1,4 @@
-import { keccak256, stringToHex } from "viem";
+import { digestSync } from "../core/digest.ts";
 import type { Logger } from "../core/log.ts";
 import type { Meter } from "../core/meter.ts";
 import type { Redact } from "../core/secrets.ts";
@@ -75,7 +75,7 @@ export class Endpoint {
     this.url = url;
     this.name = name;
     this.source = host;
-    this.#memoryKey = `endpoint:${keccak256(stringToHex(url))}`;
+    this.#memoryKey = `endpoint:${digestSync([url])}`;
     this.restored = host.memory?.get<SavedEndpoint>(this.#memoryKey) ?? {};
     const { learnedAtMs = Date.now(), rate = null, verifiedAs = null, rest, retryAt = {} } = this.restored;
     this.#lastSaved = JSON.stringify(this.restored);
