@@ -74,6 +74,7 @@ describe("caps", () => {
 describe("faults without an error", () => {
   test.each([
     [{ logsCutAt: 37 }],
+    [{ logsCutAt: 5 }],
     [{ logsCutAt: 10, reversedLogs: true }],
     [{ logsCutAt: 37, missingMethods: ["eth_getBlockReceipts"] }],
     [{ repeatedLogs: true }],

@@ -230,9 +230,10 @@ describe("factories", () => {
 
 describe("an edit", () => {
   test.each([
+    ["an added event", { Token }, ["Token:Transfer", "Token:Approval"], [TOKEN], 120],
     ["an added address", { Token: { ...Token, address: [TOKEN, OTHER] } }, ["Token:Transfer"]],
     ["an added contract", { Token, Other: { ...Token, address: OTHER } }, ["Token:Transfer", "Other:Transfer"]],
-  ])("%s fetches only its own logs", async (_, contracts, events) => {
+  ])("%s fetches only its own logs", async (_, contracts, events, addresses = [TOKEN, OTHER], count = 170) => {
     const { chain, worker } = await synced(recorder());
     // The node loses the first token's logs, so only the stored ones can fill the new tables.
     const missingLogs = (await chain.logs())
@@ -241,6 +242,6 @@ describe("an edit", () => {
     await chain.node.set({ missingLogs });
     await redeploy(worker, recorder(contracts, events));
     await worker.cycleUntilHealthy();
-    expect(await expectSeen(chain, (log) => [TOKEN, OTHER].includes(log.address))).toBe(170);
+    expect(await expectSeen(chain, (log) => addresses.includes(log.address))).toBe(count);
   });
 });

@@ -39,8 +39,8 @@ const MAX_BATCHED_LOGS = 200;
 /** Some nodes give an empty list at random, so one is asked for again where this many logs were expected. */
 const EXPECTED_LOGS = 5;
 
-/** No node is taken to cut a list that is shorter than this. */
-const MIN_CUT = 10;
+/** A list of fewer logs, for fewer blocks, is trusted unless the node is known to cut: a test would double a poll's calls. */
+const TRUSTED_BELOW = { logs: 10, blocks: 20 };
 
 /** After a refusal that may be of a fixed cap, the range is widened this slowly. */
 const CAUTIOUS_GROWTH = 1.05;
@@ -250,8 +250,11 @@ export class LogFetcher {
     const first = logs.reduce((least, { block }) => Math.min(least, block), query.to);
     const last = logs.reduce((most, { block }) => Math.max(most, block), first);
     const isLong = length >= (first < last ? 0.8 : 1) * notes.longest;
-    const isSuspect = length >= MIN_CUT && (isLong || isRound(length) || length >= notes.cutAt);
+    const isSmall = length < 2 || (length < TRUSTED_BELOW.logs && size < TRUSTED_BELOW.blocks);
+    const isSuspect = length >= notes.cutAt || (!isSmall && (isLong || isRound(length)));
     notes.longest = Math.max(notes.longest, length);
+    // Its cap has been raised, or what looked like a cut was a log that came late.
+    if (length > 2 * notes.cutAt) notes.cutAt = Number.POSITIVE_INFINITY;
     this.#learnFromAnswer(query, length);
     if (!isSuspect) return [this.#admit(logs)];
 

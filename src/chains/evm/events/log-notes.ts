@@ -25,6 +25,9 @@ export function logNotes(endpoint: Endpoint): LogNotes {
   return notes.get(endpoint) as LogNotes;
 }
 
+/** The length at which it cuts lists is kept, since short lists are trusted without it. */
 export function clearLogNotes(endpoints: readonly Endpoint[]): void {
-  for (const endpoint of endpoints) notes.delete(endpoint);
+  for (const endpoint of endpoints) {
+    notes.set(endpoint, Object.assign(new LogNotes(), { cutAt: logNotes(endpoint).cutAt }));
+  }
 }
