@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { get, isHealthy } from "./support/instance.ts";
 import { project, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
 
-const SLOW = { tags: "slow" };
+const SLOW = { tags: "slow", timeout: 300_000 };
 
 function edit(cwd, from, to) {
   const config = join(cwd, "tidemark.config.ts");
