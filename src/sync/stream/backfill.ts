@@ -3,7 +3,7 @@ import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
 import { between, contains, type Range, subtract, union } from "../../core/ranges.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
-import { HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
+import { BranchChangedError, HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
@@ -78,6 +78,7 @@ export async function backfill<Event, State extends StreamState>(step: StreamSte
     try {
       await replaceSome(step, next);
     } catch (error) {
+      if (error instanceof BranchChangedError) return;
       // A halt would stop the reading of new positions too, which upstream may drop in their turn.
       if (!(error instanceof HaltError)) throw error;
       await giveUp(step, next, error);

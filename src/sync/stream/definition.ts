@@ -92,6 +92,8 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   admit?(events: Event[], rows: RowCache): Promise<Event[]>;
   /** The stored events that a rebuild projects next, if they need checking or adding to. None means that it is done. */
   readStored?(after: Checkpoint, throughKey: number, step: StreamStep<Event, State>): Promise<Event[]>;
+  /** The hash of the position before the event's, on the event's own branch. A halt at the event can then stop there. */
+  hashBefore?(event: Event): Promise<string | null>;
   /** The writes that take the driver's own tables back to the checkpoint, after a reorg. */
   rollBack?(to: Checkpoint, step: StreamStep<Event, State>): Write[];
   /** The writes to the driver's own tables that go with these events, at the head or behind the cursor. */
@@ -247,4 +249,9 @@ export interface StreamStep<Event, State extends StreamState = StreamState> {
   project(events: readonly Event[], rows?: RowCache): Promise<Write[]>;
   /** Compares the stored events of the range's first positions with upstream's. `until` is the first that it left. */
   compareLog(range: Range, maxEvents?: number): Promise<{ findings: Findings; until: number }>;
+}
+
+/** A range behind the cursor was read from a branch that lacks the cursor. It is left until the head has been followed. */
+export class BranchChangedError extends Error {
+  override name = "BranchChangedError";
 }

@@ -86,8 +86,20 @@ export async function ingest<Event, State extends StreamState>(
     const index = error instanceof EventError ? page.events.indexOf(error.event as Event) : -1;
     if (index < 0) throw error;
     const events = log.batchesBefore(page.events, index);
-    const cursor = log.position(page.events[events.length] as Event) - 1;
+    const end = await endBefore(step, page.events[events.length] as Event, log.checkpointAt(events.at(-1), before));
     const { message: halt } = error as EventError;
-    return ingest(step, { events, cursor, head: page.head, liveAt: page.liveAt, halt }, before, db);
+    return ingest(step, { events, ...end, head: page.head, liveAt: page.liveAt, halt }, before, db);
   }
+}
+
+/** Where a halt at the event leaves the cursor. One without a hash would hide a reorg of the events before it. */
+async function endBefore<Event, State extends StreamState>(
+  { definition, driver, log }: StreamStep<Event, State>,
+  event: Event,
+  last: Checkpoint,
+): Promise<Pick<Page<Event, State>, "cursor" | "hash">> {
+  const cursor = log.position(event) - 1;
+  if (!definition.reorgs || cursor === last.cursor) return { cursor };
+  const hash = await driver.hashBefore?.(event);
+  return hash ? { cursor, hash } : { cursor: last.cursor };
 }

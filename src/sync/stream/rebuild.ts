@@ -6,7 +6,6 @@ import { between } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
 import type { Host } from "../../runtime/source.ts";
 import { RowCache } from "../../store/row-cache.ts";
-import { describeTable } from "../../store/shape.ts";
 import type { Table } from "../../store/table.ts";
 import { stage, staged, swap, unstage } from "../../store/write.ts";
 import { auditsAfterRebuild } from "./audit.ts";
@@ -14,7 +13,7 @@ import type { StreamDefinition, StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { ingest, projectEvents, readRange } from "./ingest.ts";
 import { affordablePieces } from "./pieces.ts";
-import { forgetUndo } from "./rollback.ts";
+import { forgetUndo, tablesSchema } from "./rollback.ts";
 import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./stream-state.ts";
 
 export async function tablesVersion(
@@ -26,7 +25,7 @@ export async function tablesVersion(
   const version = typeof projection.version === "function" ? await projection.version(host) : projection.version;
   return {
     projection: await digest(JSON.stringify(version ?? null)),
-    schema: await digest(projection.tables.map(describeTable)),
+    schema: await tablesSchema(projection),
     filters: filters.toSorted(),
   };
 }

@@ -1,13 +1,22 @@
 import { and, asc, eq, getTableColumns, getTableName, gt, lte } from "drizzle-orm";
 import { chunk, mapValues } from "es-toolkit";
+import { digest } from "../../core/digest.ts";
 import { between, intersect } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
 import { RowCache } from "../../store/row-cache.ts";
+import { describeTable } from "../../store/shape.ts";
 import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import { checkpointBefore, newRebuild, outdated, type StreamState, withoutMismatches } from "./stream-state.ts";
+import {
+  checkpointBefore,
+  NO_PROJECTION,
+  newRebuild,
+  outdated,
+  type StreamState,
+  withoutMismatches,
+} from "./stream-state.ts";
 import { type UndoPart, undoLog } from "./undo-table.ts";
 
 /** Keeps a row of the undo log well under the store's limit on a row. */
@@ -51,6 +60,10 @@ export async function undoWrites<Event, State extends StreamState>(
   return [forget, insert(undoLog, entries)];
 }
 
+export async function tablesSchema(projection: { tables: readonly Table[] } | undefined): Promise<string | undefined> {
+  return projection ? digest(projection.tables.map(describeTable)) : NO_PROJECTION.schema;
+}
+
 export const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.source, source));
 
 /** The changes that put the tables back as they were before the oldest of these commits. */
@@ -87,7 +100,9 @@ export async function rollBack<Event, State extends StreamState>(
   const canUndo = oldest !== undefined && oldest.cursor <= ancestor;
   const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
 
-  const restored = canUndo ? restoredRows(step, entries) : null;
+  // The undo log holds rows in the shape that the tables were built in, which a deploy may have changed since.
+  const schema = await tablesSchema(definition.projection);
+  const restored = canUndo && (state.tablesVersion?.schema ?? schema) === schema ? restoredRows(step, entries) : null;
   const tablesChange = {
     cause: "rollback",
     from: state.cursor,
@@ -107,7 +122,8 @@ export async function rollBack<Event, State extends StreamState>(
     ...to,
     // The undo log restores only the live tables, so staged ones that hold the old branch start over.
     rebuild: rebuild && rebuild.checkpoint.cursor > to.cursor ? newRebuild(rebuild.rereadFrom) : rebuild,
-    ...(!canUndo && definition.projection && outdated(state)),
+    ...(!restored && definition.projection && outdated(state)),
+    ...(restored && state.outdatedAt !== undefined && { outdatedAt: Math.min(state.outdatedAt, to.cursor) }),
     ...withoutMismatches(state, definition.unit ?? "position", between(to.cursor + 1, state.cursor + 1)),
     chasing: null,
     finalized: Math.min(state.finalized ?? -1, ancestor),

@@ -14,6 +14,7 @@ import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
 import { coverageBehindCursor, nextBackfill, type Wanted } from "./coverage.ts";
 import {
+  BranchChangedError,
   type Driver,
   type FollowOptions,
   HistoryGoneError,
@@ -121,7 +122,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   /** A rebuild does not follow the head, so it could fail for ever on a position that upstream has since taken back. */
   async #rollBackOrThrow(error: unknown): Promise<void> {
     const { cursor, hash, finalized } = this.state;
-    const isUpstreams = error instanceof HaltError || error instanceof RpcError;
+    const isUpstreams = [HaltError, RpcError, BranchChangedError].some((kind) => error instanceof kind);
     if (!isUpstreams || !this.definition.reorgs || cursor <= (finalized ?? -1)) throw error;
     const request = { after: cursor, hash, filters: this.wanted.filters, maxEvents: 1, previous: null };
     const page = await this.driver.read(request, this).catch(() => null);

@@ -8,6 +8,7 @@ import type { Write } from "../../../store/write.ts";
 import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
 import {
   type AuditPiece,
+  BranchChangedError,
   type Driver,
   HistoryGoneError,
   type ReadRequest,
@@ -15,10 +16,12 @@ import {
 } from "../../../sync/stream/definition.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/stream-state.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { fetchHead } from "../state/chain.ts";
+import type { Endpoint } from "../rpc/endpoint.ts";
+import { fetchHead, fetchHeader, nullIfFailed } from "../state/chain.ts";
 import { findDeployment } from "../state/deployment.ts";
 import { clearNotes } from "../state/endpoint-notes.ts";
 import { MULTICALL3 } from "../state/multicall.ts";
+import { isOnChain } from "./ancestor.ts";
 import { Auditor } from "./checks/audit.ts";
 import { type RowCheck, rowChecksFor } from "./checks/rows.ts";
 import { announcements, KnownChildren, removeChildrenAfter, storeChildren } from "./children.ts";
@@ -104,6 +107,11 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     return new Auditor(this, this.#rowChecks, step, job).run();
   }
 
+  async hashBefore({ block, blockHash }: RawLog): Promise<string | null> {
+    const header = await fetchHeader(this.rpc, { block }).catch(nullIfFailed);
+    return header?.hash === blockHash ? (header.parentHash ?? null) : null;
+  }
+
   writesFor(logs: readonly RawLog[], step: EventsStep): Write[] {
     return storeChildren(step.number, announcements(this.#filters, logs));
   }
@@ -164,7 +172,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const isFinal = from <= finalized;
     const to = Math.min(until, ...edges, isFinal ? finalized + 1 : until) - 1;
     const { children } = await this.#children(step);
-    const { logs, last } = await (via ? this.#checks : this.#history).next(
+    const { logs, last, endpoint } = await (via ? this.#checks : this.#history).next(
       named.length > 0 ? this.rpc.via(...named) : this.rpc,
       {
         from,
@@ -179,7 +187,15 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
       isFinal && !via,
     );
     if (last.block < from) throw new Error(`No node's log index has reached block ${from}.`);
+    // The checks make sure of the branch for themselves.
+    if (!isFinal && !given) await this.#confirmBranch(endpoint, state);
     return { events: logs, cursor: last.block, head: state.head ?? last.block, liveAt: nowSeconds() };
+  }
+
+  /** Logs that join the stored ones must be of their branch, or the newest would vouch for those of a replaced block. */
+  async #confirmBranch(endpoint: Endpoint, { cursor, hash }: EventsState): Promise<void> {
+    if (hash === null || (await isOnChain(this.rpc.via(endpoint), { block: cursor, hash }))) return;
+    throw new BranchChangedError(`Block ${cursor} was replaced while earlier blocks were being read.`);
   }
 
   async #findDeployments(step: EventsStep): Promise<StepResult> {

@@ -1,0 +1,77 @@
+// Reorgs that come while the source is doing something other than following the head.
+import { expect, onTestFinished, test, vi } from "vitest";
+import { defineConfig, evmEvents, table } from "../../../src/index.ts";
+import { expectLive, expectSeen, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
+import { eventChain, SOURCE, TOKEN } from "./support.ts";
+
+const OTHER = "0x70c0000000000000000000000000000000000002";
+const ofOther = (transfers) => ({ also: [{ token: OTHER, transfers }] });
+const redeploy = (worker, source) => worker.redeploy(defineConfig({ sources: [source] }));
+
+test("a reorg while a handler has halted the source takes back the blocks before the halt", async () => {
+  const chain = await eventChain();
+  const bad = await chain.mine({ transfers: 2 }, { blocks: 2 }, { transfers: 1 });
+  const { hash } = await chain.header(bad);
+  const hashes = table("hashes", (t) => ({ id: t.text().primaryKey(), hash: t.hex().notNull() }));
+  const on = {
+    "Token:Transfer": async ({ event, context }) => {
+      if (event.block.hash === hash) throw new Error("unexpected");
+      await context.db.insert(hashes).values({ id: event.id, hash: event.block.hash });
+    },
+  };
+  const worker = await chain.deploy(evmEvents({ ...SOURCE, contracts: { Token }, tables: { hashes }, on }), NO_AUDIT);
+  await sync(worker);
+  expect(await worker.health()).toMatchObject({ status: 503, cursor: bad - 1 });
+
+  await chain.reorg(4, { blocks: 2 }, { transfers: 1 }, { blocks: 2 });
+  await worker.cycleUntilHealthy();
+  const { items } = await worker.json("/v1/tables/hashes?limit=1000");
+  const logs = (await chain.logs()).filter(({ address }) => address === TOKEN);
+  expect(items.map((row) => row.hash)).toEqual(logs.map(({ blockHash }) => blockHash));
+});
+
+test("a reorg while an added contract's history is read mixes no branches", async () => {
+  const chain = await eventChain({ history: [{ blocks: 100, transfers: 20, ...ofOther(5) }, { transfers: 2 }, {}] });
+  const worker = await chain.deploy(recorder(), NO_AUDIT);
+  await sync(worker);
+
+  let reorg;
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const asksForOther = /eth_getLogs/.test(init?.body) && init.body.includes(OTHER);
+    if (asksForOther) reorg ??= chain.node.act("reorg", { depth: 2, stretches: [{}, ofOther(1), {}] });
+    if (asksForOther) await reorg;
+    return real(url, init);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await redeploy(worker, recorder({ Token: { ...Token, address: [TOKEN, OTHER] } }));
+  await worker.cycleUntilHealthy();
+  await sync(worker);
+  expect(reorg).toBeDefined();
+  await expectLive(worker, chain);
+  await expectSeen(chain, ({ address }) => [TOKEN, OTHER].includes(address));
+});
+
+test("a reorg just after a deploy that adds a contract and changes a table's key", async () => {
+  const source = (address, key) => {
+    const latest = table("latest", (t) => ({ [key]: t.hex().primaryKey(), block: t.bigint().notNull() }));
+    const handler = ({ event: { log, block }, context }) =>
+      context.db
+        .insert(latest)
+        .values({ [key]: log.address, block: block.number })
+        .onConflictDoUpdate({ block: block.number });
+    const contracts = { Token: { ...Token, address } };
+    return evmEvents({ ...SOURCE, contracts, tables: { latest }, on: { "Token:Transfer": handler } });
+  };
+  const chain = await eventChain();
+  const worker = await chain.deploy(source(TOKEN, "address"), NO_AUDIT);
+  await sync(worker);
+  await chain.mine({ transfers: 1 });
+  await sync(worker);
+  await worker.kill();
+  const head = await chain.reorg(1, {}, { transfers: 1, ...ofOther(1) });
+  await redeploy(worker, source([TOKEN, OTHER], "token"));
+  await worker.cycleUntilHealthy(2);
+  const { items } = await worker.json("/v1/tables/latest");
+  expect(items).toEqual([TOKEN, OTHER].sort().map((token) => ({ token, block: String(head) })));
+});
