@@ -40,10 +40,9 @@ async function answerPage(c: ApiContext, table: ServedTable): Promise<Response> 
 
 export function tableRoutes(api: Api, sources: readonly Source[]): void {
   const tables = servedTables(sources);
-  api.openapi(listRoute, (c) => {
-    const visible = tables.filter(({ parts }) => c.var.hasToken || parts.some(({ source }) => !source.private));
-    return c.json({ tables: visible.map(summarize) }, 200);
-  });
+  const visible = (c: ApiContext) =>
+    tables.filter(({ parts }) => c.var.hasToken || parts.some(({ source }) => !source.private));
+  api.openapi(listRoute, (c) => c.json({ tables: visible(c).map(summarize) }, 200));
 
   for (const table of tables) {
     api.openAPIRegistry.registerPath(describeRoute(table));
@@ -51,7 +50,7 @@ export function tableRoutes(api: Api, sources: readonly Source[]): void {
   }
   api.get("/v1/tables/:name", (c) => {
     const name = c.req.param("name").slice(0, 100);
-    const names = tables.map((table) => table.name);
+    const names = visible(c).map((table) => table.name);
     throw notFound(`There is no table ${name}. ${suggest(name, names)}`);
   });
 }

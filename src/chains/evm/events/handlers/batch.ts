@@ -133,7 +133,9 @@ export class HandlerBatch implements RowsBatch {
     this.#wait(() => this.#calls.answer(this.#current.log, requests, together, () => this.upcoming()));
 
   #fail(delivery: Delivery, error: unknown): void {
-    const message = describeFailure(delivery, error);
+    const { id: source, private: isPrivate } = this.#config;
+    const message = describeFailure(delivery, error, isPrivate);
+    if (isPrivate) this.#context.host.log.error(describeFailure(delivery, error), { source });
     if (!this.#ended) this.#interruption.reject(new EventError(delivery.log, message));
     else if (error instanceof ForgottenAwaitError) this.#memory.late ??= message;
   }
