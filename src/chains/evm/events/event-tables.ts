@@ -10,11 +10,9 @@ import { areNamed, isHashed } from "./abi.ts";
 import type { Delivery } from "./handlers/deliveries.ts";
 import type { Subscription } from "./model.ts";
 
-/** `repeat` is 0, but for a log whose index the node has given to an earlier one of its block too. */
 const LOG_COLUMNS = {
   block: "integer",
   logIndex: "integer",
-  repeat: "integer",
   ts: "integer",
   transactionHash: "hex",
   address: "hex",
@@ -68,7 +66,7 @@ function eventTable(name: string, { event, filters }: Subscription) {
     name,
     (t) => Object.fromEntries(types.map(([field, type]) => [field, t[type]().notNull()])),
     (c) => [
-      primaryKey({ columns: [c.block, c.logIndex, c.repeat] as [ColumnRef, ColumnRef, ColumnRef] }),
+      primaryKey({ columns: [c.block, c.logIndex] as [ColumnRef, ColumnRef] }),
       ...indexed.map((field) => index().on(c[field] as ColumnRef)),
     ],
   );
@@ -90,20 +88,21 @@ export function eventTables(source: string, subscriptions: readonly Subscription
     const targets = new Map(
       [...all].map(([subscription, { declared, columns }]) => {
         const cached = rows.table<Table>(storedTable(declared, source));
-        return [subscription, { cached, columns, block: -1, repeats: new Map<number, number>() }];
+        return [subscription, { cached, columns, block: -1, logIndex: -1 }];
       }),
     );
     for (const part of parts) {
       for (const { log, subscription, event } of part) {
         const target = targets.get(subscription);
         if (!target) continue;
-        const { block, logIndex, address, transactionHash } = log;
-        if (target.block !== block) target.repeats.clear();
+        const { block, address, transactionHash } = log;
+        // Some nodes repeat an index, count for each transaction, or count from below zero in an unsigned integer.
+        const given = log.logIndex | 0;
+        const logIndex = target.block === block ? Math.max(given, target.logIndex + 1) : given;
         target.block = block;
-        const repeat = target.repeats.get(logIndex) ?? 0;
-        target.repeats.set(logIndex, repeat + 1);
+        target.logIndex = logIndex;
 
-        const row: Row = { block, logIndex, repeat, ts: log.timestamp, transactionHash, address };
+        const row: Row = { block, logIndex, ts: log.timestamp, transactionHash, address };
         for (const { field, key } of target.columns) row[field] = (event.args as Row)[key];
         target.cached.put(row);
       }

@@ -62,6 +62,8 @@ class TrailingFault extends Fault {
   }
 }
 
+const describeContent = ({ address, topics, data }: RawLog): string => `${address} ${topics} ${data}`;
+
 class Attempt {
   readonly #request: RangeRequest;
   readonly #fetcher: LogFetcher;
@@ -177,12 +179,15 @@ class Attempt {
     const byBlock = Map.groupBy(logs, ({ block }) => block);
     const replace = async (block: number) => {
       const listed = byBlock.get(block) ?? [];
+      const isOneBranch = listed.every((log) => log.blockHash === listed[0]?.blockHash);
       const whole = await this.#fetcher.fromReceipts(block, isWanted).catch((error: unknown) => {
         // Without receipts, the node's own order is the best that there is.
-        const isOneBranch = listed.every((log) => log.blockHash === listed[0]?.blockHash);
         if (error instanceof RpcError && error.fault.kind === "unsupported" && isOneBranch) return listed;
         throw error;
       });
+      // Receipts can lack logs too, as they do a chain's own. Only a log that is listed under two indexes is dropped.
+      const contents = new Set(whole.map(describeContent));
+      if (isOneBranch && !listed.every((log) => contents.has(describeContent(log)))) return false;
       byBlock.set(block, whole.sort(compareLogs));
       return whole.length > listed.length;
     };

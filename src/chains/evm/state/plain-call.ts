@@ -55,6 +55,13 @@ export async function plainCall(
   }
 }
 
+/** The node lacks the block's state, or runs no creation code in a call. */
+export class NoClockFault extends Fault {
+  constructor() {
+    super("no-state", "it does not tell the block that a call runs in");
+  }
+}
+
 /** The block that the node runs calls in when it is asked for this one. */
 export function plainClock(node: RpcClient, at: BlockRef): Promise<Clock> {
   return node.call({
@@ -63,7 +70,7 @@ export function plainClock(node: RpcClient, at: BlockRef): Promise<Clock> {
     block: at.block,
     accept(result) {
       const words = parseData(result);
-      if (words.length !== 130) throw new Fault("no-state", "it does not tell the block that a call runs in");
+      if (words.length !== 130) throw new NoClockFault();
       return { block: Number(words.slice(0, 66)), time: Number(`0x${words.slice(66)}`) };
     },
   });

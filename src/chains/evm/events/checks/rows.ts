@@ -31,10 +31,10 @@ export type Reading =
 /** Where to call contracts for the state at the end of a block. */
 export async function callSite(step: EventsStep, rpc: RpcClient, block: number): Promise<CallSite> {
   const { cursor, hash } = step.state;
-  const [last, header] = await Promise.all([
-    step.log.lastAt(step.db, block),
-    fetchHeader(rpc, { block, hash: block === cursor && hash ? (hash as Hex) : undefined }),
-  ]);
+  const [last, numbered] = await Promise.all([step.log.lastAt(step.db, block), fetchHeader(rpc, { block })]);
+  // Not every node gives a header by its hash, so that is left for when a reorg has replaced the tables' block.
+  const isReplaced = block === cursor && hash !== null && hash !== numbered.hash;
+  const header = isReplaced ? await fetchHeader(rpc, { block, hash: hash as Hex }) : numbered;
   return { block, blockHash: header.hash as Hex, timestamp: header.time, address: last?.address ?? MULTICALL3 };
 }
 

@@ -6,7 +6,7 @@ import type { Endpoint } from "../../rpc/endpoint.ts";
 import { successfulAnswer } from "../../state/answer.ts";
 import { type BlockRef, blockParameter, fetchHeader, hasCode, parseData } from "../../state/chain.ts";
 import { decodeAggregate, encodeAggregate, MULTICALL3 } from "../../state/multicall.ts";
-import { plainCall, plainClock } from "../../state/plain-call.ts";
+import { NoClockFault, plainCall, plainClock } from "../../state/plain-call.ts";
 import type { CallOutcome, CallRequest } from "./client.ts";
 
 export interface CallSite {
@@ -166,7 +166,12 @@ export class BlockCaller {
       ))
     )
       return;
-    const proof = confirmClock(this.#rpc.via(endpoint), at, site);
+    const proof = confirmClock(this.#rpc.via(endpoint), at, site).catch((error: unknown) => {
+      // It has just answered a call there, so it has state, and only runs no creation code.
+      const runsNone =
+        error instanceof RpcError && (error.fault instanceof NoClockFault || error.fault.kind === "reverted");
+      if (!runsNone) throw error;
+    });
     this.#history.set(endpoint, { from: site.block, proof });
     await proof;
   }
