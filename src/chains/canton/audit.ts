@@ -5,7 +5,7 @@ import { readAll } from "../../store/database.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import type { AuditPiece } from "../../sync/stream/definition.ts";
 import { ALL_NUMBERS, type Findings, mergeFindings } from "../../sync/stream/findings.ts";
-import type { AuditJob } from "../../sync/stream/stream-state.ts";
+import type { AuditJob } from "../../sync/stream/state.ts";
 import type { ContractRow } from "./columns.ts";
 import { PrunedError } from "./faults.ts";
 import type { Participant } from "./participant.ts";

@@ -9,7 +9,7 @@ import type { RowCache } from "../../store/row-cache.ts";
 import { hasEffect, type Write } from "../../store/write.ts";
 import type { AuditPiece, Driver, Page, ReadRequest } from "../../sync/stream/definition.ts";
 import { readStored } from "../../sync/stream/rebuild.ts";
-import type { AuditJob, Checkpoint } from "../../sync/stream/stream-state.ts";
+import type { AuditJob, Checkpoint } from "../../sync/stream/state.ts";
 import { audit } from "./audit.ts";
 import { bootstrap } from "./bootstrap.ts";
 import type { ContractTable } from "./columns.ts";

@@ -3,7 +3,7 @@ import { RefusedError } from "../../core/errors.ts";
 import { intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { EVERYTHING } from "../../sync/stream/coverage.ts";
 import type { StreamStep } from "../../sync/stream/definition.ts";
-import { type Loss, newRebuild, type StreamState } from "../../sync/stream/stream-state.ts";
+import { type Loss, newRebuild, type StreamState } from "../../sync/stream/state.ts";
 import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrade.ts";
 import type { LedgerEvent } from "./schema.ts";
 import type { Bookmark } from "./snapshot.ts";

@@ -6,7 +6,7 @@ import { newAudit } from "../../sync/stream/audit.ts";
 import { heldPositions } from "../../sync/stream/coverage.ts";
 import type { AuditPiece, AuditTrigger } from "../../sync/stream/definition.ts";
 import type { Findings } from "../../sync/stream/findings.ts";
-import type { AuditJob } from "../../sync/stream/stream-state.ts";
+import type { AuditJob } from "../../sync/stream/state.ts";
 import type { StepContext } from "./context.ts";
 import type { SorobanStep } from "./log.ts";
 import type { Comparison, Protocol } from "./projection.ts";

@@ -13,7 +13,7 @@ import {
   type Page,
   type ReadRequest,
 } from "../../sync/stream/definition.ts";
-import { type AuditJob, type Checkpoint, hasBegun } from "../../sync/stream/stream-state.ts";
+import { type AuditJob, type Checkpoint, hasBegun } from "../../sync/stream/state.ts";
 import { audit } from "./audit.ts";
 import { POLL_MS, StepContext } from "./context.ts";
 import { PrunedError, StellarPool } from "./failover.ts";

@@ -1,6 +1,6 @@
 import type { Command } from "../../core/commands.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
-import type { StreamState } from "../../sync/stream/stream-state.ts";
+import type { StreamState } from "../../sync/stream/state.ts";
 
 export interface SorobanState extends StreamState {
   /** A bootstrap under way. `checkpoint` is the protocol's note of how far it has come. */

@@ -1,5 +1,5 @@
 import { between, type Ranges, subtract, union } from "../../core/ranges.ts";
-import { newRebuild } from "../../sync/stream/stream-state.ts";
+import { newRebuild } from "../../sync/stream/state.ts";
 import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrade.ts";
 import { sorobanAudit } from "./audit.ts";
 import { KEYS_PER_LEDGER } from "./schema.ts";

@@ -2,7 +2,7 @@ import { HaltError } from "../../core/errors.ts";
 import { between, subtract } from "../../core/ranges.ts";
 import type { AuditPiece } from "../../sync/stream/definition.ts";
 import { ALL_NUMBERS, type Findings, type Mismatch, mergeFindings } from "../../sync/stream/findings.ts";
-import type { AuditJob } from "../../sync/stream/stream-state.ts";
+import type { AuditJob } from "../../sync/stream/state.ts";
 import { TruncatedError, type WalClient } from "./client.ts";
 import { EMPTY_LOG } from "./format.ts";
 import type { Replay, WalProjection } from "./projection.ts";

@@ -4,7 +4,7 @@ import type { Budget } from "../../core/meter.ts";
 import type { Host, StepResult } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { AuditPiece, Driver, Page, ReadRequest } from "../../sync/stream/definition.ts";
-import type { AuditJob, Checkpoint } from "../../sync/stream/stream-state.ts";
+import type { AuditJob, Checkpoint } from "../../sync/stream/state.ts";
 import { Auditor } from "./audit.ts";
 import { TruncatedError, WalClient, WithheldError } from "./client.ts";
 import { EMPTY_LOG, MAX_BATCH_RECORDS, MAX_PAGE_BYTES, MAX_PAGE_RECORDS, type Tip } from "./format.ts";

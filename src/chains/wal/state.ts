@@ -1,6 +1,6 @@
 import { EVERYTHING } from "../../sync/stream/coverage.ts";
 import type { StreamStep } from "../../sync/stream/definition.ts";
-import { newRebuild, type StreamState } from "../../sync/stream/stream-state.ts";
+import { newRebuild, type StreamState } from "../../sync/stream/state.ts";
 import { type StreamStateV1, upgradeStreamState } from "../../sync/stream/upgrade.ts";
 import type { WalRecord } from "./verify.ts";
 

@@ -9,7 +9,7 @@ import { chooseOrder } from "../../store/page-order.ts";
 import type { Row } from "../../store/table.ts";
 import { COLUMN_TYPES, type ColumnType } from "../../store/user-tables/column-types.ts";
 import type { ColumnDefinition } from "../../store/user-tables/definition.ts";
-import type { StreamState } from "../../sync/stream/stream-state.ts";
+import type { StreamState } from "../../sync/stream/state.ts";
 import type { ApiContext } from "../context.ts";
 import { ApiError } from "../errors.ts";
 import { fieldName } from "../paging.ts";

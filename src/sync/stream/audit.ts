@@ -3,6 +3,7 @@ import { BudgetSpentError, messageOf, OutageError, PlatformLimitError, RefusedEr
 import { between, intersect, type Range, type Ranges, size, subtract, union } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
+import { affordablePieces } from "./affordable-pieces.ts";
 import { heldAlike, heldPositions, type Wanted } from "./coverage.ts";
 import {
   type AuditPiece,
@@ -23,8 +24,7 @@ import {
   withoutSubjects,
 } from "./findings.ts";
 import { readRange } from "./ingest.ts";
-import { affordablePieces } from "./pieces.ts";
-import type { AuditJob, StreamState } from "./stream-state.ts";
+import type { AuditJob, StreamState } from "./state.ts";
 
 /** Positions that each cycle compares. */
 const CYCLE_SAMPLE = 200;

@@ -2,12 +2,12 @@
 import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
 import { between, contains, type Range, subtract, union } from "../../core/ranges.ts";
+import { affordablePieces } from "./affordable-pieces.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
 import { BranchChangedError, HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
-import { affordablePieces } from "./pieces.ts";
-import { newRebuild, outdated, type StreamState, withoutMismatches } from "./stream-state.ts";
+import { newRebuild, outdated, type StreamState, withoutMismatches } from "./state.ts";
 
 /** New positions wait while old ones are read, so a turn is short. */
 const TURN_MS = 2_000;

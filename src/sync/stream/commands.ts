@@ -6,7 +6,7 @@ import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wan
 import type { StreamDefinition } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
 import { ALL_NUMBERS } from "./findings.ts";
-import { newRebuild, type StreamState, withoutMismatches } from "./stream-state.ts";
+import { newRebuild, type StreamState, withoutMismatches } from "./state.ts";
 
 /** Gives up only on what is missing or disputed now: not on positions yet to come, nor on filters yet to be added. */
 function accept<State extends StreamState>(

@@ -2,7 +2,7 @@
 // loss that is taken back all come to this one computation.
 import { between, contains, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import type { Coverage } from "../../runtime/source.ts";
-import type { Loss, StreamState } from "./stream-state.ts";
+import type { Loss, StreamState } from "./state.ts";
 
 /** What today's config asks for. */
 export interface Wanted {

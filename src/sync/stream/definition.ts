@@ -13,7 +13,7 @@ import type { Write } from "../../store/write.ts";
 import type { Wanted } from "./coverage.ts";
 import type { EventLog, LogDefinition } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
-import type { AuditJob, Checkpoint, StreamState } from "./stream-state.ts";
+import type { AuditJob, Checkpoint, StreamState } from "./state.ts";
 
 export interface StreamDefinition<Event, State extends StreamState = StreamState> {
   id: string;

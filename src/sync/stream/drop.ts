@@ -1,10 +1,10 @@
 // Deletes the events of filters that have left the config. Only an operator's command leads here.
 import { difference, mapValues, omit, union } from "es-toolkit";
 import { RefusedError } from "../../core/errors.ts";
+import { affordablePieces } from "./affordable-pieces.ts";
 import type { Wanted } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import { affordablePieces } from "./pieces.ts";
-import type { StreamState } from "./stream-state.ts";
+import type { StreamState } from "./state.ts";
 import { TableLog } from "./table-log.ts";
 
 /** The filters stop counting as read at once, so one that comes back before the deletion has ended is read anew. */

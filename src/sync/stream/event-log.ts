@@ -5,7 +5,7 @@ import type { Range } from "../../core/ranges.ts";
 import type { Database } from "../../store/database.ts";
 import type { Row, Table } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
-import type { Checkpoint } from "./stream-state.ts";
+import type { Checkpoint } from "./state.ts";
 
 type Field<Event> = keyof Event & string;
 

@@ -1,7 +1,7 @@
 import type { Feed } from "../../runtime/source.ts";
 import type { FeedDefinition } from "./definition.ts";
 import type { EventLog } from "./event-log.ts";
-import type { StreamState } from "./stream-state.ts";
+import type { StreamState } from "./state.ts";
 
 /** An event's key, and then its fingerprint if it has one. */
 const CURSOR = /^(-?\d{1,16})(?:\.(.+))?$/;

@@ -4,7 +4,7 @@ import { RowCache } from "../../store/row-cache.ts";
 import type { Write } from "../../store/write.ts";
 import { gapsBehindCursor } from "./coverage.ts";
 import { EventError, type Page, type StreamStep } from "./definition.ts";
-import type { Checkpoint, StreamState } from "./stream-state.ts";
+import type { Checkpoint, StreamState } from "./state.ts";
 
 /** A page, ready to commit. */
 export interface Ingested<Event> {

@@ -8,13 +8,13 @@ import type { Host } from "../../runtime/source.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import type { Table } from "../../store/table.ts";
 import { stage, staged, swap, unstage } from "../../store/write.ts";
+import { affordablePieces } from "./affordable-pieces.ts";
 import { auditsAfterRebuild } from "./audit.ts";
 import type { StreamDefinition, StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { ingest, projectEvents, readRange } from "./ingest.ts";
-import { affordablePieces } from "./pieces.ts";
 import { forgetUndo, tablesSchema } from "./rollback.ts";
-import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./stream-state.ts";
+import { NO_PROJECTION, newRebuild, type Rebuild, type StreamState, type TablesVersion } from "./state.ts";
 
 export async function tablesVersion(
   { projection }: Pick<StreamDefinition<never>, "projection">,

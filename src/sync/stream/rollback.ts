@@ -9,14 +9,7 @@ import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import {
-  checkpointBefore,
-  NO_PROJECTION,
-  newRebuild,
-  outdated,
-  type StreamState,
-  withoutMismatches,
-} from "./stream-state.ts";
+import { checkpointBefore, NO_PROJECTION, newRebuild, outdated, type StreamState, withoutMismatches } from "./state.ts";
 import { type UndoPart, undoLog } from "./undo-table.ts";
 
 /** Keeps a row of the undo log well under the store's limit on a row. */

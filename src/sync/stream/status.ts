@@ -3,7 +3,7 @@ import { between, size, union } from "../../core/ranges.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
 import { coverageBehindCursor, pendingRereads, type Wanted } from "./coverage.ts";
 import { countWrong, describeTally } from "./findings.ts";
-import type { StreamState } from "./stream-state.ts";
+import type { StreamState } from "./state.ts";
 
 /** A filter that is put back may find all its events in the log, but none in the tables. */
 function areTablesWhole({ tables, tablesVersion }: StreamState, { filters }: Wanted): boolean {

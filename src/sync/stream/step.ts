@@ -24,11 +24,11 @@ import {
 import { drop } from "./drop.ts";
 import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
-import { follow } from "./head.ts";
+import { follow } from "./follow.ts";
 import { projectEvents } from "./ingest.ts";
 import { matchesVersion, rebuild } from "./rebuild.ts";
 import { rollBack } from "./rollback.ts";
-import { newRebuild, outdated, type StreamState, type TablesVersion } from "./stream-state.ts";
+import { newRebuild, outdated, type StreamState, type TablesVersion } from "./state.ts";
 
 /** What lasts from one step to the next. */
 export interface OpenStream<Event, State extends StreamState> {

@@ -1,6 +1,6 @@
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
 import { engineTable, type Row, shared } from "../../store/table.ts";
-import type { Checkpoint } from "./stream-state.ts";
+import type { Checkpoint } from "./state.ts";
 
 /** Some rows of one table as they were before a commit. A key that has no row in `rows` did not exist. */
 export interface UndoPart {

@@ -3,7 +3,7 @@ import { between, type Ranges, subtract, union } from "../../core/ranges.ts";
 import type { Audit } from "../../runtime/source.ts";
 import { newAudit } from "./audit.ts";
 import { addFindings, EMPTY_TALLY, type Mismatch } from "./findings.ts";
-import { emptyState, type Loss, newRebuild, type StreamState } from "./stream-state.ts";
+import { emptyState, type Loss, newRebuild, type StreamState } from "./state.ts";
 
 export interface StreamStateV1<Job = { name: string }>
   extends Pick<StreamState, "cursor" | "through" | "head" | "confirmedAt" | "chasing" | "fault" | "notice"> {

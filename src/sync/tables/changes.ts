@@ -9,7 +9,7 @@ import { engineTable, shared } from "../../store/table.ts";
 import { isUserTable, tableDefinition } from "../../store/user-tables/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import type { TablesChange } from "../stream/definition.ts";
-import type { StreamState } from "../stream/stream-state.ts";
+import type { StreamState } from "../stream/state.ts";
 
 export const tableChanges = shared(
   engineTable("table_changes", {

@@ -4,7 +4,7 @@ import { describeTable } from "../../store/shape.ts";
 import { isUserTable, tableDefinition } from "../../store/user-tables/table.ts";
 import { defineStream, type StreamSource } from "../stream/define.ts";
 import type { StreamDefinition } from "../stream/definition.ts";
-import type { StreamState } from "../stream/stream-state.ts";
+import type { StreamState } from "../stream/state.ts";
 import { changesFeed, recordEntries, tableChanges } from "./changes.ts";
 
 /**

@@ -38,6 +38,8 @@ export const PUBLIC = [
   "/v1/soroban/stellar/events",
   "/v1/status",
   "/v1/stream",
+  "/v1/tables",
+  "/v1/tables/:name",
 ].map((path) => `GET ${path}`);
 
 /** From the router itself, so that a route that the API's description leaves out is found too. */

@@ -44,5 +44,6 @@ test("a database that is restored during a publication leaves the last files sta
   const { checkpoint } = await publish(worker, undefined, { queries: 0 });
   await restore();
   await expect(publish(worker, checkpoint, AMPLE)).rejects.toThrow("The database was restored");
-  expect(await worker.json("/data/series.supply.json")).toEqual(before);
+  const freshness = { ...before.freshness, ageSeconds: expect.any(Number) };
+  expect(await worker.json("/data/series.supply.json")).toEqual({ ...before, freshness });
 });

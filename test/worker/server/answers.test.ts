@@ -31,7 +31,8 @@ async function published(variables) {
 describe("an unknown name", () => {
   test("is a 400 as a parameter of every /v1 and /admin route, and is ignored elsewhere", async () => {
     const worker = await deploy(everything, IDLE);
-    const routes = routesOf(everything);
+    // This one is the 404 for a table that does not exist. Each table that does has a route of its own.
+    const routes = routesOf(everything).filter((route) => route !== "GET /v1/tables/:name");
     expect(routes.filter((route) => route.includes(" /v1/")).length).toBeGreaterThan(25);
     for (const route of routes) {
       const response = await call(worker, `${route}?nonsense=1`, ADMIN);

@@ -14,7 +14,7 @@ import {
   type ReadRequest,
   type Reorg,
 } from "../../../sync/stream/definition.ts";
-import type { AuditJob, Checkpoint } from "../../../sync/stream/stream-state.ts";
+import type { AuditJob, Checkpoint } from "../../../sync/stream/state.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
 import { fetchHead, fetchHeader, nullIfFailed } from "../state/chain.ts";

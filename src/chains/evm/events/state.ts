@@ -1,7 +1,7 @@
 import type { Address } from "viem";
 import { type Range, union } from "../../../core/ranges.ts";
 import type { StreamStep } from "../../../sync/stream/definition.ts";
-import type { StreamState } from "../../../sync/stream/stream-state.ts";
+import type { StreamState } from "../../../sync/stream/state.ts";
 import type { Reconciliation } from "./checks/report.ts";
 import type { RawLog } from "./model.ts";
 

@@ -11,7 +11,7 @@ import { isOurFailure, newAudit } from "../../../../sync/stream/audit.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { AuditPiece, AuditTrigger } from "../../../../sync/stream/definition.ts";
 import type { Findings } from "../../../../sync/stream/findings.ts";
-import type { AuditJob } from "../../../../sync/stream/stream-state.ts";
+import type { AuditJob } from "../../../../sync/stream/state.ts";
 import type { CallSite } from "../handlers/block-caller.ts";
 import { type EventsState, type EventsStep, type Repair, withRepair } from "../state.ts";
 import { auditLogs, blocksWithLogs } from "./logs.ts";

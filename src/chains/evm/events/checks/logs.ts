@@ -1,9 +1,9 @@
 // The audit of stored logs: against every endpoint's `eth_getLogs`, and against receipts.
 import { range as numbers, partition, randomInt, sampleSize, uniq } from "es-toolkit";
 import { contains, intersect, type Range, type Ranges, size, subtract, union } from "../../../../core/ranges.ts";
+import { affordablePieces } from "../../../../sync/stream/affordable-pieces.ts";
 import { coverageBehindCursor } from "../../../../sync/stream/coverage.ts";
 import type { Findings, Mismatch } from "../../../../sync/stream/findings.ts";
-import { affordablePieces } from "../../../../sync/stream/pieces.ts";
 import type { EventsStep, ReadVia, Repair } from "../state.ts";
 import {
   agrees,

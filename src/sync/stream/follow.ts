@@ -2,12 +2,12 @@ import { HaltError } from "../../core/errors.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { StepResult } from "../../runtime/source.ts";
 import { hasEffect } from "../../store/write.ts";
+import { affordablePieces } from "./affordable-pieces.ts";
 import { withCoverage } from "./coverage.ts";
 import type { FollowOptions, Page, Reorg, StreamStep } from "./definition.ts";
 import { ingest } from "./ingest.ts";
-import { affordablePieces } from "./pieces.ts";
 import { rollBack, undoWrites } from "./rollback.ts";
-import type { StreamState } from "./stream-state.ts";
+import type { StreamState } from "./state.ts";
 
 /** Each poll is an alarm and two stored rows, and the Free plan has 100,000 of each a day. */
 const POLL_MS = { paid: 1_000, free: 10_000 };
