@@ -1,8 +1,9 @@
 // Reorgs that come while the source is doing something other than following the head.
+import { toEventSelector } from "viem";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { defineConfig, evmEvents, table } from "../../../src/index.ts";
+import { defineConfig, evmEvents, factory, table } from "../../../src/index.ts";
 import { expectLive, expectSeen, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
-import { eventChain, SOURCE, TOKEN } from "./support.ts";
+import { eventChain, FACTORY, logOf, pairAbi, pairCreated, SOURCE, START, TOKEN } from "./support.ts";
 
 const OTHER = "0x70c0000000000000000000000000000000000002";
 const ofOther = (transfers) => ({ also: [{ token: OTHER, transfers }] });
@@ -74,4 +75,21 @@ test("a reorg just after a deploy that adds a contract and changes a table's key
   await worker.cycleUntilHealthy(2);
   const { items } = await worker.json("/v1/tables/latest");
   expect(items).toEqual([TOKEN, OTHER].sort().map((token) => ({ token, block: String(head) })));
+});
+
+test("a reorg while a factory is out of the config takes back its children too", async () => {
+  const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+  const withPairs = recorder({ Pair: { abi: pairAbi, address, startBlock: START } }, ["Pair:Sync"]);
+  const chain = await eventChain();
+  const worker = await chain.deploy(withPairs, NO_AUDIT);
+  await chain.mine({ pools: 1, transfers: 1 });
+  await sync(worker);
+  const { address: orphan } = (await chain.books()).pools.at(-1);
+  await redeploy(worker, recorder());
+  await worker.cycleUntilHealthy();
+  await chain.reorg(1, {}, { transactions: [{ logs: [logOf(orphan, pairAbi[1], [1n, 2n])] }] });
+  await worker.cycleUntilHealthy();
+  await redeploy(worker, withPairs);
+  await worker.cycleUntilHealthy();
+  await expectSeen(chain, (log) => log.topics[0] === toEventSelector(pairAbi[1]) && log.address !== orphan);
 });

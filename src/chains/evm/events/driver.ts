@@ -131,7 +131,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   rollBack({ cursor }: Checkpoint, step: EventsStep): Write[] {
     this.#forgetReads();
-    return this.#hasFactories ? [removeChildrenAfter(step.number, cursor)] : [];
+    // A factory that has left the config may come back.
+    return [removeChildrenAfter(step.number, cursor)];
   }
 
   get #hasFactories(): boolean {

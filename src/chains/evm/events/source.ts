@@ -104,7 +104,7 @@ export function evmEvents<
       parquetLogs(config.id),
     ),
     projection: eventsProjection(config, { evmEvents }),
-    tables: [callTable, ...(filters.some(({ announced }) => announced) ? [childTable] : [])],
+    tables: [callTable, childTable],
     initialState: INITIAL_STATE,
     syncStatus: (status, state) =>
       withReconciliation(eventsStatus(config, filters, status, state), state.reconciliation, checks, config.private),
