@@ -3,6 +3,7 @@ import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { StoreError } from "./errors.ts";
 import type { Cells } from "./store.ts";
 import type { Row } from "./table.ts";
+import { columnType } from "./user-tables/columns.ts";
 import type { RowWrite } from "./write.ts";
 
 // Turns the rows of a write into the values that a driver takes, in the same way for every store.
@@ -68,8 +69,17 @@ function distinctRows(write: WriteOfRows, columns: Record<string, SQLiteColumn>)
   return [...byKey.values()];
 }
 
+function encodeChecked(rows: readonly Row[], byField: Record<string, SQLiteColumn>): CellGroup {
+  const fields = Object.entries(byField).map(([field, column]) => ({ field, encode: columnType(column).encode }));
+  return {
+    columns: Object.values(byField),
+    rows: rows.map((row) => fields.map(({ field, encode }) => (row[field] === null ? null : encode(row[field])))),
+  };
+}
+
 export function cellGroups(write: WriteOfRows): CellGroup[] {
   const byField = getTableColumns(write.table);
+  if (write.type === "upsert" && write.checked) return [encodeChecked(write.rows, byField)];
   const writable: NamedColumn[] = Object.entries(byField).filter(([, column]) => !column.generated);
   // An update keeps the columns that a row leaves out. Otherwise only those that the database fills in are left out.
   const optional = writable.filter(([, column]) =>

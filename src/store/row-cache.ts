@@ -3,7 +3,7 @@ import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { pick } from "es-toolkit";
 import { type Database, inList, inTuples, readAll } from "./database.ts";
 import { primaryKeyFields, type Row, type Table } from "./table.ts";
-import { type RowWrite, remove, update, upsert } from "./write.ts";
+import { type RowWrite, remove, update } from "./write.ts";
 
 type Key<T extends Table> = Partial<InferSelectModel<T>>;
 
@@ -13,6 +13,20 @@ function defaultValue(column: SQLiteColumn): unknown {
   if (value === null || typeof value !== "object") return value;
   // Only the database can work out a default that is written in SQL.
   return is(value, SQL) ? undefined : structuredClone(value);
+}
+
+/** A guess at the memory that an entry of a cache takes, and each of its values besides any text. */
+const BYTES_PER_ENTRY = 120;
+const BYTES_PER_VALUE = 30;
+
+function estimateBytes(row: Row | undefined): number {
+  let bytes = BYTES_PER_ENTRY;
+  for (const field in row) {
+    const value = row[field];
+    if (typeof value === "object" && value !== null) return Number.POSITIVE_INFINITY;
+    bytes += BYTES_PER_VALUE + (typeof value === "string" ? 2 * value.length : 0);
+  }
+  return bytes;
 }
 
 /** The rows of one table that a projection has loaded or changed. A key is any object with the key's fields. */
@@ -26,6 +40,9 @@ export class CachedTable<T extends Table = Table> {
   readonly #changes = new Map<unknown, { type: "put" | "update" | "delete"; row: Row }>();
   readonly #updatedFields = new Set<string>();
   #all: "unwanted" | "wanted" | "loaded";
+  #isChecked = false;
+  /** A load has found a row. In a table that is only added to, none ever does. */
+  #isReadBack = false;
 
   /** @param empty The table is known to have no rows, so none needs loading. */
   constructor(table: T, keyFields: readonly string[], empty = false) {
@@ -45,6 +62,11 @@ export class CachedTable<T extends Table = Table> {
   /** Has the cache's next `load` fetch every row, which suits a small table. */
   wantAll(): void {
     if (this.#all === "unwanted") this.#all = "wanted";
+  }
+
+  /** For a user's table that is written through the cache alone, and only with rows that have passed its `rowChecks`. */
+  trustRows(): void {
+    this.#isChecked = true;
   }
 
   /** Whether `get` can answer without a `load`. */
@@ -115,6 +137,7 @@ export class CachedTable<T extends Table = Table> {
 
   /** @internal Takes the result of `wantedQuery`. A row that was written meanwhile stays as written. */
   receive(stored: readonly Row[]): void {
+    this.#isReadBack ||= stored.length > 0;
     for (const row of stored) {
       const id = this.#id(row);
       if (!this.#rows.has(id)) this.#rows.set(id, row);
@@ -122,6 +145,16 @@ export class CachedTable<T extends Table = Table> {
     for (const id of this.#wanted.keys()) if (!this.#rows.has(id)) this.#rows.set(id, undefined);
     this.#wanted.clear();
     if (this.#all === "wanted") this.#all = "loaded";
+  }
+
+  /** @internal Forgets the changes. Gives the memory that the rows take, or infinity if they are not to be kept. */
+  afterCommit(): number {
+    if (!this.#isChecked || !this.#isReadBack) return Number.POSITIVE_INFINITY;
+    this.#changes.clear();
+    this.#updatedFields.clear();
+    let bytes = 0;
+    for (const row of this.#rows.values()) bytes += estimateBytes(row);
+    return bytes;
   }
 
   /** @internal */
@@ -153,7 +186,8 @@ export class CachedTable<T extends Table = Table> {
     const writes: RowWrite[] = [];
     if (changes.delete) writes.push(remove(table, this.#hasKey(rows("delete"))));
     if (changes.update) writes.push(update(table, this.keyFields, patches));
-    if (changes.put) writes.push(upsert(table, rows("put"), { key: this.keyFields }));
+    if (changes.put)
+      writes.push({ type: "upsert", table, rows: rows("put"), key: this.keyFields, checked: this.#isChecked });
     return writes;
   }
 
@@ -181,7 +215,7 @@ export interface BeforeImages {
 
 /**
  * The rows that one commit reads and writes. They are loaded in one query, changed in memory and written together.
- * It lasts for one commit, so that there is no cache for a restored database to disagree with.
+ * It lasts for one commit, or for consecutive ones of a step, whose fence fails if the database is restored meanwhile.
  *
  * @example
  * const balances = rows.table(balance);
@@ -221,6 +255,21 @@ export class RowCache {
   /** @internal */
   writes(): RowWrite[] {
     return [...this.#tables.values()].flatMap((cached) => cached.writes());
+  }
+
+  /** @internal Readies the cache for the next commit, with the trusted tables that fit into `maxBytes`. */
+  afterCommit(maxBytes: number): void {
+    let room = maxBytes;
+    for (const [table, cached] of this.#tables) {
+      const bytes = cached.afterCommit();
+      if (bytes <= room) room -= bytes;
+      else this.#tables.delete(table);
+    }
+  }
+
+  /** @internal Forgets all rows and changes. */
+  clear(): void {
+    this.#tables.clear();
   }
 
   /** @internal */

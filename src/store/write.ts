@@ -7,7 +7,8 @@ type Field<T extends Table> = Table extends T ? string : keyof InferInsertModel<
 /** A change to the rows of one table. With `staged`, it changes the table's staged copy. */
 export type RowWrite = { table: Table; staged?: boolean } & (
   | { type: "insert"; rows: readonly Row[] }
-  | { type: "upsert" | "update"; rows: readonly Row[]; key: readonly string[] }
+  /** With `checked`, the rows are whole rows of a user's table, have passed its `rowChecks`, and differ in their keys. */
+  | { type: "upsert" | "update"; rows: readonly Row[]; key: readonly string[]; checked?: boolean }
   | { type: "remove"; where?: SQL; limit?: number }
 );
 

@@ -32,20 +32,16 @@ const isExtreme = (cell: unknown): boolean =>
 const textLength = (row: unknown[]): number =>
   row.reduce((total: number, cell) => total + (typeof cell === "string" ? cell.length : 0), 0);
 
+/** How much longer than their text rows usually are as JSON. */
+const ESCAPED_GROWTH = 1.3;
+
 /** JSON arrays of rows, each of which fits a parameter. */
-function packAsJson(rows: Cells): string[] {
-  const groups: string[][] = [];
-  let room = 0;
-  for (const row of rows) {
-    const json = JSON.stringify(row);
-    if (json.length > room) {
-      groups.push([]);
-      room = MAX_JSON_CHARACTERS;
-    }
-    groups.at(-1)?.push(json);
-    room -= json.length + 1;
-  }
-  return groups.map((group) => `[${group}]`);
+function packAsJson(rows: Cells, rowsPerGroup: number): string[] {
+  return chunk(rows, rowsPerGroup).flatMap((group) => {
+    const json = JSON.stringify(group);
+    if (json.length <= MAX_JSON_CHARACTERS || group.length === 1) return json;
+    return packAsJson(group, Math.ceil(group.length / Math.ceil(json.length / MAX_JSON_CHARACTERS)));
+  });
 }
 
 /** Queries that together give the rows, under the names that `VALUES` uses: `column1`, `column2` and so on. */
@@ -69,7 +65,8 @@ function rowSources({ columns, rows }: CellGroup): Query[] {
   });
   // The offset keeps SQLite from flattening the subquery, after which it would print a row anew for each of its cells.
   const select = `SELECT ${cells} FROM (SELECT value FROM json_each(?) LIMIT -1 OFFSET 0)`;
-  return packAsJson(rows).map((json) => ({ sql: select, params: [json] }));
+  const rowsPerGroup = Math.ceil(rows.length / (1 + (ESCAPED_GROWTH * sum(lengths)) / MAX_JSON_CHARACTERS));
+  return packAsJson(rows, rowsPerGroup).map((json) => ({ sql: select, params: [json] }));
 }
 
 /** The table to change, under the name by which conditions know it. */

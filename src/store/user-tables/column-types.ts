@@ -1,5 +1,6 @@
 // What each type of column takes, and how it is stored.
 import type { Hex } from "viem";
+import { isLowerCaseHex } from "../../core/hex.ts";
 import { encodeBigint, MAX_BIGINT, MIN_BIGINT } from "./bigint.ts";
 
 export interface ColumnValues {
@@ -36,13 +37,12 @@ const ESCAPES = /\ufdd0([0-9a-f]{4})/g;
 const escapeCharacter = (character: string) => `\ufdd0${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const unescapeCharacter = (_: string, code: string) => String.fromCharCode(Number.parseInt(code, 16));
 
-const LOWER_CASE_HEX = /^0x[0-9a-f]*$/;
 const HEX = /^0x[0-9a-f]*$/i;
 const DECIMAL = /^\s*-?\d+$/;
 
 function acceptHex(value: unknown): Hex | undefined {
   if (typeof value !== "string") return undefined;
-  if (LOWER_CASE_HEX.test(value)) return value as Hex;
+  if (isLowerCaseHex(value)) return value;
   return HEX.test(value) ? (value.toLowerCase() as Hex) : undefined;
 }
 

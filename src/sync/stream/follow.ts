@@ -1,6 +1,7 @@
 import { HaltError } from "../../core/errors.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { StepResult } from "../../runtime/source.ts";
+import { RowCache } from "../../store/row-cache.ts";
 import { hasEffect } from "../../store/write.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { withCoverage } from "./coverage.ts";
@@ -32,15 +33,25 @@ function confirmation(state: StreamState, cursor: number, { head, liveAt }: Pick
 async function commitPage<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   page: Page<Event, State>,
+  cache: RowCache,
   confirmEverySeconds: number,
 ): Promise<string | undefined> {
   const { state: before, definition, log, wanted } = step;
   const projected = before.tables === "current";
-  const { events, rows, writes, checkpoint, halt } = await ingest(step, page, before, projected ? step.db : null);
+  const { events, rows, writes, checkpoint, halt } = await ingest(
+    step,
+    page,
+    before,
+    projected ? step.db : null,
+    cache,
+  );
   const confirmed = confirmation(before, checkpoint.cursor, page);
   const moved = checkpoint.cursor !== before.cursor || page.head !== before.head;
   const reconfirmed = (confirmed.confirmedAt ?? 0) - (before.confirmedAt ?? 0) >= confirmEverySeconds;
-  if (!moved && !reconfirmed && !halt && !hasEffect(writes)) return undefined;
+  if (!moved && !reconfirmed && !halt && !hasEffect(writes)) {
+    rows.clear();
+    return undefined;
+  }
 
   const rowWrites = rows.writes();
   const finalized = definition.reorgs ? (page.finalized ?? before.finalized ?? -1) : null;
@@ -76,6 +87,7 @@ export async function follow<Event, State extends StreamState>(
   const read = (after: number, hash: string | null, previous: Page<Event, State> | null) =>
     allowance.next().done ? null : driver.read({ after, hash, filters: wanted.filters, previous }, step);
 
+  const cache = new RowCache(step.db);
   let reading = read(step.state.cursor, step.state.hash, null);
   while (reading) {
     const page: Page<Event, State> | Reorg = await reading;
@@ -93,10 +105,11 @@ export async function follow<Event, State extends StreamState>(
     // If this page fails, nobody waits for the next: a halt must show at once.
     reading?.catch(() => {});
 
-    const halt = await commitPage(step, page, Math.min(CONFIRM_EVERY_SECONDS, maxWaitSeconds));
+    const halt = await commitPage(step, page, cache, Math.min(CONFIRM_EVERY_SECONDS, maxWaitSeconds));
     if (halt) throw new HaltError(halt);
     // The projection has run out of budget, so the page that was read ahead does not follow the cursor.
     if (step.state.cursor < page.cursor) break;
+    if (reading) cache.afterCommit(step.budget.bytes / 2);
     if (reading || behind) continue;
     const problem = page.head < page.cursor ? `Upstream ends at ${page.head}, before ${page.cursor + 1}.` : null;
     return { status: "waiting", untilMs: Date.now() + pollMs, problem };

@@ -56,15 +56,16 @@ export async function readRange<Event, State extends StreamState>(
  * Keys and projects the events of a page that follows `before`. A bad event, or the end of the budget, cuts it short.
  *
  * @param db Reads the tables that the rows are for. Null leaves the events unprojected.
+ * @param rows May hold rows from the last commit. It is of no further use if the page is cut short.
  */
 export async function ingest<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   page: Page<Event, State>,
   before: Checkpoint,
   db: Database | null,
+  rows = new RowCache(db ?? step.db),
 ): Promise<Ingested<Event>> {
   const { log, driver } = step;
-  const rows = new RowCache(db ?? step.db);
   try {
     const admitted = (await driver.admit?.(page.events, rows)) ?? page.events;
     log.assignKeys(admitted, log.endKey(before));

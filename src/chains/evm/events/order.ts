@@ -1,6 +1,7 @@
 // Logs as nodes give them, their order in the chain, and when two are the same.
 import { difference, union } from "es-toolkit";
 import { type Address, type Hex, zeroHash } from "viem";
+import { isLowerCaseHex } from "../../../core/hex.ts";
 import { Fault } from "../../../net/fault.ts";
 import type { RawLog } from "./model.ts";
 
@@ -10,8 +11,7 @@ const NO_FILTERS: string[] = [];
 
 function hexOfLength(value: unknown, length?: number): Hex {
   const fits = typeof value === "string" && (length ? value.length === length : value.length % 2 === 0);
-  // Lower-case hex. Two tests of one range each are much faster on random digits than one test of two ranges.
-  if (fits && /^0x[0-f]*$/.test(value) && !/[:-`]/.test(value)) return value as Hex;
+  if (fits && isLowerCaseHex(value)) return value;
   if (fits && /^0x[0-9a-f]*$/i.test(value)) return value.toLowerCase() as Hex;
   throw new Fault("flaky", "it gave a malformed log");
 }

@@ -54,6 +54,8 @@ function asBytes(values: readonly unknown[]): (Uint8Array | null)[] {
   });
 }
 
+const countBlocks = (logs: readonly RawLog[]): number => new Set(logs.map(({ block }) => block)).size;
+
 function encode(logs: readonly RawLog[]): Uint8Array {
   const writer = new ByteWriter();
   const schema = [
@@ -64,7 +66,9 @@ function encode(logs: readonly RawLog[]): Uint8Array {
   for (const group of chunk(logs, ROWS_PER_GROUP)) {
     const columnData = COLUMNS.map(([name, type, value]): ColumnSource => {
       const data = group.map(value);
-      if (!UNIQUE.includes(name)) return { name, data, statistics: type.type === "INT64" || name === "address" };
+      // Where logs are few to a block, a dictionary of the blocks' hashes saves little.
+      const isUnique = UNIQUE.includes(name) || (name === "block_hash" && 2 * countBlocks(group) > group.length);
+      if (!isUnique) return { name, data, statistics: type.type === "INT64" || name === "address" };
       const codec =
         sumBy(data, (hex) => String(hex).length) > MIN_COMPRESSED_LENGTH * data.length ? "SNAPPY" : "UNCOMPRESSED";
       return { name, data: asBytes(data), statistics: false, encoding: "PLAIN", codec };

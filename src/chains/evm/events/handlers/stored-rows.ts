@@ -130,6 +130,7 @@ export class StoredRows implements Rows {
     let cached = this.#tables.get(rules);
     if (!cached) {
       cached = this.#cache.table<Table>(storedTable(rules.table, this.#source));
+      cached.trustRows();
       this.#tables.set(rules, cached);
     }
     return cached;
