@@ -142,7 +142,12 @@ test.each(Object.entries(RUNNERS))("with %s, only an edit that handlers reach is
     write("tidemark.config.ts", config);
     write("helpers.ts", `const FACTORS = [${factor}]; export const weight = () => FACTORS[0] * 10;`);
     const { url, stop } = await run(cwd, variables);
-    const headers = { Authorization: `Bearer ${variables.ADMIN_TOKEN}`, "Content-Type": "application/json" };
+    // workerd closes a kept connection after five seconds, which a busy Worker can spend before it reads the request.
+    const headers = {
+      Authorization: `Bearer ${variables.ADMIN_TOKEN}`,
+      "Content-Type": "application/json",
+      Connection: "close",
+    };
     const json = async (path, init) => (await fetch(url + path, { headers, ...init })).json();
     try {
       const { cycle } = await json("/admin/run", { method: "POST", body: JSON.stringify({ steps: ["index"] }) });

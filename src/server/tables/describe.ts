@@ -1,3 +1,4 @@
+import type { RouteConfig } from "@hono/zod-openapi";
 // The tables, as /v1/tables and /openapi.json describe them.
 import { mapValues } from "es-toolkit";
 import { z } from "zod";
@@ -47,7 +48,7 @@ export function summarize({ name, parts, columns, key, indexes, isShared }: Serv
   };
 }
 
-export function describeRoute(table: ServedTable) {
+export function describeRoute(table: ServedTable): RouteConfig {
   const { name, columns, key, indexes, isShared } = table;
   const indexed = [...key, ...indexes.flat()];
   const filters = filterParameters(table).map(({ name, field, operator }) => {

@@ -224,7 +224,8 @@ describe("factories", () => {
     await sync(worker);
     const expected = [...stretches.flatMap((_, at) => [at * 1000 + 7, at * 500]), 0, 99_999];
     expect((await seenRows()).map(({ args }) => Number(args))).toEqual(expected);
-    expect(await chain.calls("eth_getLogs")).toBeLessThanOrEqual(3);
+    // The factory, its children by topic, and both ends of that list to see that it was not cut.
+    expect(await chain.calls("eth_getLogs")).toBeLessThanOrEqual(4);
   });
 });
 
