@@ -1,3 +1,4 @@
+// @module-tag slow
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "es-toolkit";

@@ -174,7 +174,7 @@ test("events' own tables get names that are free", () => {
   expect(tables.map(({ name }) => name)).toEqual(["token_set", "token_set_2", "token_owner_changed"]);
   const argumentsOf = ({ columns }) =>
     Object.entries(columns)
-      .slice(6)
+      .slice(5)
       .map(([field, { type }]) => `${field} ${type}`)
       .join(", ");
   expect(tables.map(argumentsOf)).toEqual([
