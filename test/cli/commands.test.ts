@@ -1,3 +1,4 @@
+// @module-tag slow
 // One Worker, started by `schedule` with no cycle due, is driven through a life in the order of these tests.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// @module-tag slow
 // The commands on stream sources, against one Worker that mirrors a simulated exchange.
 import { PassThrough } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { cloud } from "../support/cloud.ts";

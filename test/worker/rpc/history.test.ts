@@ -1,3 +1,4 @@
+// @module-tag slow
 import { beforeAll, describe, expect, test } from "vitest";
 import { advance } from "../support/deployment.ts";
 import { blockHoursAgo, expectTruth, expectWhole, HOUR, lastHours, tokenSeries } from "../support/evm.ts";

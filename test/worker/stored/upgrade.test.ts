@@ -1,3 +1,4 @@
+// @module-tag slow
 // Opens what each release stored, as `record.test.ts` recorded it from that release's own code. Recordings never change.
 import { brotliDecompressSync } from "node:zlib";
 import { mapValues, omit, pick } from "es-toolkit";
