@@ -23,6 +23,18 @@ ALTER TABLE `tidemark_progress` ADD `last_commit` integer DEFAULT 0 NOT NULL;
 --> statement-breakpoint
 ALTER TABLE `tidemark_progress` ADD `dropping` integer DEFAULT 0 NOT NULL;
 --> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `through` integer;
+--> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `due_at` integer;
+--> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `stale_at` integer;
+--> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `cursor` integer;
+--> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `rebuilding` integer;
+--> statement-breakpoint
+ALTER TABLE `tidemark_progress` ADD `edited` integer;
+--> statement-breakpoint
 -- Commits are numbered for each source. Those that exist keep their numbers.
 CREATE TABLE `tidemark_commits` (
 	`key` integer PRIMARY KEY NOT NULL,
@@ -101,3 +113,33 @@ WITH made (name, identities, ownership) AS (VALUES
 )
 INSERT INTO `tidemark_tables` (name, source, ownership)
 SELECT name, coalesce(source, ''), ownership FROM made LEFT JOIN `tidemark_progress` ON identity GLOB identities;
+--> statement-breakpoint
+-- Postgres has types of its own for these columns. A backup must know them even if the config no longer declares the table.
+WITH typed (name, columns) AS (VALUES
+	('lending_accounts', '{"supply":"json","debt":"json","closed":"boolean"}'),
+	('lending_activity', '{"detail":"json"}'),
+	('lending_history', '{"state":"json"}'),
+	('lending_liquidations', '{"repaid":"json","seized":"json"}'),
+	('lending_markets', '{"state":"json","params":"json","listings":"json"}'),
+	('lending_ranking', '{"accounts":"json"}'),
+	('lending_shares', '{"sums":"json"}'),
+	('lending_watch', '{"prices":"json","symbols":"json","counts":"json","verdicts":"json"}'),
+	('engine_orders', '{"reduce_only":"boolean","post_only":"boolean"}'),
+	('batch_manifests', '{"payload":"json"}'),
+	('deposit_receipts', '{"payload":"json"}'),
+	('user_batches', '{"payload":"json"}'),
+	('vaults', '{"payload":"json"}'),
+	('withdrawal_counters', '{"payload":"json"}'),
+	('withdrawal_requests', '{"payload":"json"}'),
+	('ledger_events', '{"payload":"json"}'),
+	('soroban_events', '{"topics":"json","value":"json"}'),
+	('soroban_snapshots', '{"data":"json"}'),
+	('tidemark_points', '{"failures":"json","readings":"json"}'),
+	('tidemark_segments', '{"columns":"json"}')
+)
+UPDATE `tidemark_tables` SET shape = json_object('name', typed.name, 'columns', json((
+	SELECT json_group_array(json_object(
+		'name', key, 'type', iif(value = 'json', 'text', 'integer'), 'holds', value, 'default', NULL, 'generated', NULL
+	)) FROM json_each(typed.columns)
+)))
+FROM typed WHERE typed.name = `tidemark_tables`.name;

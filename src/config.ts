@@ -1,11 +1,14 @@
-import { sumBy } from "es-toolkit";
-import { ConfigError } from "./core/errors.ts";
+import { attempt, sumBy } from "es-toolkit";
+import { ConfigError, messageOf } from "./core/errors.ts";
 import { suggest } from "./core/nearest.ts";
+import { type AlertConfig, resolveAlerts } from "./exports/alerts/config.ts";
 import type { ConfigWith, ExportPlugin } from "./exports/plugin.ts";
 import type { CycleStep } from "./runtime/cycle.ts";
+import type { RuntimeConfig } from "./runtime/runtime.ts";
 import type { ApiPlugin } from "./server/plugin.ts";
 import { declarationProblems } from "./store/declared.ts";
-import { isGrid } from "./sync/grid/series.ts";
+import { buildCatalogue, declaredSeries } from "./sync/series/catalogue.ts";
+import type { DerivedConfig } from "./sync/series/derived.ts";
 
 /** What a protocol, or a source, adds to the Worker. Only what the config names ends up in the bundle. */
 export interface Plugin extends ApiPlugin, ExportPlugin {
@@ -13,18 +16,26 @@ export interface Plugin extends ApiPlugin, ExportPlugin {
   steps?: readonly CycleStep[];
 }
 
-export interface Config extends ConfigWith<Plugin> {
+export interface Config extends ConfigWith<Plugin>, Pick<RuntimeConfig, "store"> {
   /** Adds Hono routes of your own: see docs/own-route.md. */
   routes?: Plugin["routes"];
+  /** Messages to a webhook when a series crosses a threshold: see docs/alerts.md. */
+  alerts?: readonly AlertConfig[];
+}
+
+/** A config that keeps its literal types, from which `createClient` knows the ids and the tables. */
+export interface TypedConfig<Sources extends Config["sources"], DerivedId> extends Omit<Config, "sources" | "derived"> {
+  sources: Sources;
+  derived?: readonly (DerivedConfig & { id: DerivedId })[];
 }
 
 /** The sources and plugins of a protocol, to use as a config or to spread into one. */
-export type Preset = Required<ConfigWith<Plugin>>;
+export type Preset = Required<Pick<ConfigWith<Plugin>, "sources" | "plugins">>;
 
 /** More would not fit the memory of the Worker that publishes their files. */
 const MAX_SERIES = 20_000;
 
-const OPTIONS = ["sources", "plugins", "routes"];
+const OPTIONS = ["sources", "store", "plugins", "routes", "derived", "alerts"];
 
 export const SLUG = /^[a-z0-9][a-z0-9-]{0,47}$/;
 export const SLUG_HINT = "expected up to 48 lower-case letters, digits and hyphens";
@@ -43,6 +54,9 @@ function* findProblems(config: Config): Generator<string> {
   if (config.routes !== undefined && typeof config.routes !== "function") {
     yield 'routes is not a function: write routes(app) { app.get("/v1/…", handler); }';
   }
+  if (config.store !== undefined && typeof config.store?.open !== "function") {
+    yield 'store is not a store: leave it out for D1, or give one from "tidemark/postgres", such as postgres({ urlVar: "DATABASE_URL" })';
+  }
   if (!Array.isArray(config.sources) || config.sources.length === 0) {
     yield "sources is empty: list at least one, such as evm({ … })";
     return;
@@ -54,18 +68,29 @@ function* findProblems(config: Config): Generator<string> {
   }
   const sources = config.sources.filter((source) => typeof source?.open === "function");
   yield* declarationProblems(sources);
-  const seriesCount = sumBy(sources.filter(isGrid), ({ series }) => series.length);
+  const derived = Array.isArray(config.derived) ? config.derived : [];
+  const seriesCount = sumBy(sources, (source) => declaredSeries(source).length) + derived.length;
   if (seriesCount > MAX_SERIES) {
     yield `The config has ${seriesCount} series, and the limit is ${MAX_SERIES}: split them between deployments`;
   }
   yield* duplicates(sources.map(({ id }, index) => [`sources[${index}].id`, id]));
-  yield* duplicates(
-    sources.flatMap((source, index) =>
-      isGrid(source)
-        ? source.series.map(({ id }, place) => [`sources[${index}].series[${place}].id`, id] as const)
-        : [],
+  yield* duplicates([
+    ...sources.flatMap((source, index) =>
+      declaredSeries(source).map(({ id }, place) => [`sources[${index}].series[${place}].id`, id] as const),
     ),
+    ...derived.map((one, index) => [`derived[${index}].id`, String(one?.id)] as const),
+  ]);
+  if (config.derived === undefined && config.alerts === undefined) return;
+  const [error] = attempt(() =>
+    resolveAlerts(config.alerts ?? [], buildCatalogue({ sources, derived: config.derived })),
   );
+  if (error) yield messageOf(error);
+}
+
+/** Nobody sets the sample's endpoint for its own sake, so beside a real source it would only fail `/health`. */
+function withoutSample<Given extends Pick<Config, "sources">>(config: Given): Given {
+  const own = Array.isArray(config.sources) ? config.sources.filter((source) => !source?.isSample) : [];
+  return own.length > 0 && own.length < config.sources.length ? { ...config, sources: own } : config;
 }
 
 /**
@@ -76,7 +101,10 @@ function* findProblems(config: Config): Generator<string> {
  *   sources: [evm({ id: "ethereum", chainId: 1, rpcUrlsVar: "ETH_RPC_URLS", series })],
  * });
  */
-export function defineConfig(config: Config): Config {
+export function defineConfig<const Sources extends Config["sources"], const DerivedId extends string = never>(
+  given: TypedConfig<Sources, DerivedId>,
+): TypedConfig<Sources, DerivedId> {
+  const config = withoutSample(given);
   const problems = [...findProblems(config)];
   if (problems.length > 0) throw new ConfigError(problems.join("\n"));
   return config;

@@ -4,11 +4,13 @@ export default defineConfig({
   sources: [
     evm({
       id: "base",
+      // This source is left out once there is another, unless you have added series to it or deleted this line.
+      sample: true,
       chainId: 8453,
       // The name of a variable in .env. While it is not set, the chain is simulated.
       rpcUrlsVar: "BASE_RPC_URLS",
       interval: "1h",
-      // `npx tidemark add ADDRESS --abi FILE` prints series like these for a contract of your own.
+      // `npx tidemark add ADDRESS --abi FILE` adds series like these for a contract of your own.
       series: [
         {
           id: "usdc.supply",

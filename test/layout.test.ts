@@ -15,6 +15,7 @@ const MAY_IMPORT = {
   exports: ENGINE,
   server: ["exports", ...ENGINE],
   presets: ["dashboard", "chains", "server", "exports", "config.ts", ...ENGINE],
+  client: ["server", "sync", "runtime", "net", "core"],
   dashboard: ["server", "exports", "sync", "runtime", "core"],
   sim: ["presets", "chains", ...ENGINE],
   cli: [
@@ -72,7 +73,7 @@ test("no file imports itself through others", () => {
 test("only the store names D1's binding or writes its dialect", () => {
   const D1 =
     /D1Database|D1Result|drizzle-orm\/d1|json_each|json_extract|->>|REPLACE INTO|INDEXED BY|(?:BY|WHERE|SELECT) rowid|sqlite_schema/;
-  const files = globSync("src/**/*.ts", { exclude: ["src/store/d1/**", "src/store/open.ts"] });
+  const files = globSync("src/**/*.ts", { exclude: ["src/store/{d1,postgres}/**", "src/store/open.ts"] });
   expect(files.filter((file) => D1.test(readFileSync(file, "utf8")))).toEqual([]);
 });
 

@@ -35,6 +35,20 @@ export class Client {
     return this.#readBody(path, await this.#read(path));
   }
 
+  /** Fetches a file, and tries again after a failure that may pass. */
+  async download(path: string): Promise<Uint8Array> {
+    const response = await this.#read(path);
+    if (!response.ok) await this.#readBody(path, response);
+    return response.bytes();
+  }
+
+  /** Sends or fetches a file, once. Null if the answer is 204. */
+  async bytes(path: string, init?: RequestInit): Promise<Uint8Array | null> {
+    const response = await this.#send(path, init);
+    if (!response.ok) await this.#readBody(path, response);
+    return response.status === 204 ? null : response.bytes();
+  }
+
   status(): Promise<StatusReport> {
     return this.get("/v1/status");
   }

@@ -9,9 +9,15 @@ export const readOwn = (path: string): string => readFileSync(ownPath(path), "ut
 /** A checkout runs its TypeScript; the package holds JavaScript and a built dashboard. */
 export const IS_CHECKOUT = extname(import.meta.filename) === ".ts";
 
-export const MANIFEST: { version: string; description: string; exports: Record<string, string> } = JSON.parse(
-  readOwn("package.json"),
-);
+interface Manifest {
+  version: string;
+  description: string;
+  exports: Record<string, string>;
+  /** Each is optional. */
+  peerDependencies: Record<string, string>;
+}
+
+export const MANIFEST: Manifest = JSON.parse(readOwn("package.json"));
 
 /** The folder of the built dashboard. */
 export async function dashboardFolder(): Promise<string> {

@@ -78,20 +78,32 @@ program
   .action(async (files) => (await import("./commands/test.ts")).test(files));
 
 configFlag(program.command("add"))
-  .description(
-    "print ready series for a contract, or a source for its events, with the start block read from the chain",
-  )
+  .description("write series for a contract, or a source for its events, into the config")
   .argument("<address>", "the contract")
   .option("--events", "index its events, each into a table")
   .option("--abi <file>", "its ABI: JSON from a compiler or an explorer, TypeScript, or signatures")
   .option("--contract <name>", "which contract of the file, if it has several")
   .option("--erc20", "it is a token")
   .option("--erc4626", "it is a vault")
+  .addOption(
+    new Option("--uniswap", "it is a Uniswap v2 or v3 pool (the default)").conflicts([
+      "events",
+      "abi",
+      "erc20",
+      "erc4626",
+    ]),
+  )
   .option("--name <prefix>", "what ids and tables' names begin with (default: the contract's symbol)")
   .option("--source <id>", "the source whose endpoints to ask (default: the config's only chain)", repeatable)
   .option("-c, --chain <id>", "the same as --source", repeatable)
-  .addOption(new Option("--rpc-url <url>", "ask this node, and print a whole source").conflicts(["source", "chain"]))
-  .option("--json", "print the series or the source as JSON")
+  .addOption(
+    new Option("--rpc-url <url>", "ask this node, which may be of a chain that the config lacks").conflicts([
+      "source",
+      "chain",
+    ]),
+  )
+  .option("--print", "only print the code, and leave the config as it is")
+  .option("--json", "only print the series or the source, as JSON")
   .action(async (address, options) => (await import("./commands/add.ts")).add(address, options));
 
 program
@@ -135,6 +147,10 @@ toggle(dune, "--no-catalogue", "leave the catalogue tables as they are")
 toggle(client(exporting, "static", "write the end-of-day files"), "--site", "write the dashboard too")
   .option("--out <dir>", "the folder to write to", "dashboard/data")
   .action(async (options) => (await import("./commands/export-static.ts")).exportStatic(options));
+
+client(exporting, "parquet", "mirror the archive, fetching only what is new")
+  .argument("<dir>", "the folder to keep it in")
+  .action(async (folder, options) => (await import("./commands/export-parquet.ts")).exportParquet(folder, options));
 
 program.commandsGroup("Check:");
 
@@ -193,6 +209,16 @@ client(
   .option("--contract <ids...>", "delete only the events of these contracts, which the config no longer follows")
   .option("--yes", "do not ask first")
   .action(async (source, options) => (await import("./commands/drop.ts")).drop(source, options));
+
+client(program, "backup", "copy all that is stored to a folder; run it again to resume")
+  .argument("<dir>", "a new or empty folder")
+  .action(async (folder, options) => (await import("./commands/backup.ts")).backup(folder, options));
+
+client(program, "restore", "fill an empty deployment, on either store, from a backup; run it again to resume")
+  .argument("<dir>", "the folder that `tidemark backup` made")
+  .option("--replace", "first delete all that the deployment holds")
+  .option("--yes", "do not ask before deleting")
+  .action(async (folder, options) => (await import("./commands/backup.ts")).restore(folder, options));
 
 client(program.command("db").description("look after the database"), "migrate", "apply pending migrations").action(
   async (options) => (await import("./commands/migrate.ts")).migrate(options),

@@ -28,14 +28,18 @@ type Work = (target: Target) => Promise<void>;
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-function connectToUrl(text: string): Client {
+function connectToUrl(text: string, takesReadToken: boolean): Client {
   const scheme = LOOPBACK.test(URL.parse(`http://${text}`)?.hostname ?? "") ? "http" : "https";
   const url = URL.parse(text.includes("://") ? text : `${scheme}://${text}`);
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
     throw new UsageError("--url is not usable: expected a Worker's address, such as https://tidemark.you.workers.dev.");
   }
   const isSafe = url.protocol === "https:" || LOOPBACK.test(url.hostname);
-  return new Client(url.origin + url.pathname.replace(/\/+$/, ""), isSafe ? loadVariables().ADMIN_TOKEN : undefined);
+  const { ADMIN_TOKEN, READ_TOKEN } = isSafe ? loadVariables() : ({} as Record<string, undefined>);
+  return new Client(
+    url.origin + url.pathname.replace(/\/+$/, ""),
+    ADMIN_TOKEN || (takesReadToken ? READ_TOKEN : undefined),
+  );
 }
 
 function connectToHolder(holder: Holder, flags: TargetFlags): Client {
@@ -51,17 +55,18 @@ function connectToHolder(holder: Holder, flags: TargetFlags): Client {
 
 /**
  * Does a command's work against the Worker that the flags mean: a deployed one, the one running here, or one
- * started for the purpose. A command that only `reads` does not wait for another command to end. One that
+ * started for the purpose. A command that only `reads` does not wait for another command to end, and one that
+ * `reads-data` makes do with `READ_TOKEN` too. One that
  * `checks-config` gets a Worker of its own if the running one was built from an older config.
  */
 export async function withWorker(
   flags: TargetFlags,
-  access: "reads" | "writes" | "checks-config",
+  access: "reads" | "reads-data" | "writes" | "checks-config",
   work: Work,
 ): Promise<void> {
   const display = new ProgressDisplay(process.stderr);
-  if (flags.url !== undefined) return work({ client: connectToUrl(flags.url), display });
-  const found = await claimState(flags.state, access === "reads");
+  if (flags.url !== undefined) return work({ client: connectToUrl(flags.url, access === "reads-data"), display });
+  const found = await claimState(flags.state, access.startsWith("reads"));
   if ("claim" in found) return withOwnWorker(found.claim, flags, display, work);
 
   const { holder } = found;

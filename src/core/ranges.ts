@@ -6,8 +6,9 @@ export type Ranges = readonly Range[];
 
 /** Accepts ranges in any order, overlapping or empty. */
 export function union(...sets: readonly (readonly Range[])[]): Ranges {
-  const sorted = sets
-    .flat()
+  // `flat` takes several times as long as `concat`.
+  const sorted = ([] as Range[])
+    .concat(...sets)
     .filter(([from, to]) => from < to)
     .sort((a, b) => a[0] - b[0]);
   const merged: [number, number][] = [];

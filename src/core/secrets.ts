@@ -14,7 +14,8 @@ const ORDINARY_WORDS = new Set(
   moonbeam filecoin starknet solana stellar soroban horizon canton ledger participant validator engine archive archival
   fullnode dataseed public private premium shared internal gateway endpoint endpoints network chains blockchain jsonrpc
   json rpc api evm eth bsc bnb node main net oauth openid connect protocol realms token default uploads webhook
-  webhooks heartbeat revalidate latest finalized localhost`.split(/\s+/),
+  webhooks heartbeat revalidate latest finalized localhost
+  postgres postgresql tidemark`.split(/\s+/),
 );
 
 /** Parameters that choose what is served, whatever word they hold. */

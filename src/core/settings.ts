@@ -19,6 +19,9 @@ const flag = z.stringbool("expected true or false");
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: "expected an http or https URL" });
 
+/** For an option that names a variable. Whatever else is given may be a URL with a key, so a refusal must not quote it. */
+export const isVariableName = (name: unknown): boolean => typeof name === "string" && /^[A-Za-z_]\w*$/.test(name);
+
 export const locationHint = choice("wnam", "enam", "sam", "weur", "eeur", "apac", "oc", "afr", "me");
 
 const schema = z
@@ -28,13 +31,14 @@ const schema = z
     FINALITY_SECONDS: wholeNumber(0, 30 * 24 * HOUR).default(900),
     RPC_TIMEOUT: z.coerce.number("expected seconds").positive("expected seconds above zero").default(30),
     RPC_MAX_RETRIES: wholeNumber(0, 100).default(6),
-    RPC_MAX_BATCH_SIZE: wholeNumber(1, 1_000).default(20),
+    RPC_MAX_BATCH_SIZE: wholeNumber(1, 1_000).default(100),
     RPC_CONCURRENCY: wholeNumber(1, 1_000).default(6),
     AUDIT_POINTS: wholeNumber(0, 1_000).default(3),
     CYCLE_EVERY: duration.default(HOUR),
     CYCLE_OFFSET: delay.optional(),
     SELF_MIGRATE: flag.default(true),
     CLOUDFLARE_PLAN: choice("paid", "free").default("paid"),
+    PRUNE_ABOVE_MB: z.coerce.number("expected megabytes").nonnegative("expected megabytes, zero or more").optional(),
     LOCATION_HINT: locationHint.optional(),
     LOG_LEVEL: choice("debug", "info", "warn", "warning", "error", "critical").default("info"),
     LOG_FORMAT: choice("auto", "json", "console").default("auto"),

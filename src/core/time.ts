@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { parseInstant } from "./instant.ts";
 
 /** Times are whole Unix seconds, unless a name ends in `Ms`. */
 export const MINUTE = 60;
@@ -24,7 +25,18 @@ export const floorTo = (time: number, step: number): number => Math.floor(time /
 
 export const ceilTo = (time: number, step: number): number => Math.ceil(time / step) * step;
 
-export const isoTime = (time: number): string => `${new Date(time * 1000).toISOString().slice(0, 19)}Z`;
+/** The date that was written last. `toISOString` is slow, and a series has many times of one day in a row. */
+let lastDate = { day: Number.NaN, text: "" };
+
+const twoDigits = (number: number): string => (number < 10 ? `0${number}` : `${number}`);
+
+export function isoTime(time: number): string {
+  const day = floorTo(time, DAY);
+  if (day !== lastDate.day) lastDate = { day, text: new Date(day * 1000).toISOString().slice(0, 11) };
+  const second = Math.floor(time - day);
+  const [hour, minute] = [Math.floor(second / HOUR), Math.floor(second / MINUTE) % 60];
+  return `${lastDate.text}${twoDigits(hour)}:${twoDigits(minute)}:${twoDigits(second % 60)}Z`;
+}
 
 export const isoDay = (time: number): string => isoTime(time).slice(0, 10);
 
@@ -58,22 +70,8 @@ export const delay = z
 
 export const duration = delay.refine((seconds) => seconds > 0, "expected a duration above zero");
 
-const INSTANT_HINT = "expected an ISO date (2025-06-30), a date-time (2025-06-30T12:00:00Z) or Unix seconds";
-
-// A space stands for the "T" as people type it, and for a "+" that was not escaped in a URL.
-const ISO_INSTANT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[-+ ]\d\d(?::?\d\d)?)?)?$/i;
-
-function parseInstant(text: string): number {
-  // Nobody means a second of 1970 by 2025 or 20250630.
-  if (/^20\d\d$/.test(text)) return Number.NaN;
-  if (/^20\d{6}$/.test(text)) return parseInstant(text.replace(/(....)(..)(..)/, "$1-$2-$3"));
-  if (/^\d{1,10}$/.test(text)) return Number(text);
-  const [, day, clock = "00:00", zone = "Z"] = ISO_INSTANT.exec(text) ?? [];
-  // Date.parse would roll 30 February over into March.
-  if (!z.iso.date().safeParse(day).success) return Number.NaN;
-  const offset = zone.length === 3 ? `${zone}:00` : zone;
-  return Math.floor(Date.parse(`${day}T${clock}${offset.replace(" ", "+")}`) / 1000);
-}
+const INSTANT_HINT =
+  "expected an ISO date (2025-06-30), a date-time (2025-06-30T12:00:00Z) or Unix seconds or milliseconds";
 
 /** An ISO date or date-time, in UTC unless it names a zone, or Unix seconds. */
 export const instant = z

@@ -1,8 +1,9 @@
 // Every time is shown in UTC, as the data is cut by UTC days. An unknown figure is a dash, never a zero.
+import { upperFirst, words } from "es-toolkit";
 
 export const UNKNOWN = "–";
 
-/** A decimal string is accepted too, and loses precision only here, at the last step. */
+/** A decimal string is formatted from its digits, and never passes through a float. */
 export type Numeric = number | string | null | undefined;
 
 /** Unix seconds, or an ISO date or time. */
@@ -13,38 +14,70 @@ export const DAY = 86_400;
 
 export const toSeconds = (time: Time): number => (typeof time === "number" ? time : Date.parse(time) / 1000);
 
+type Format = (value: number | string) => string;
+
 const numberFormat = (options: Intl.NumberFormatOptions) =>
-  new Intl.NumberFormat("en-US", { signDisplay: "negative", ...options }).format;
+  new Intl.NumberFormat("en-US", { signDisplay: "negative", ...options }).format as Format;
 
-const compact = numberFormat({ notation: "compact", maximumSignificantDigits: 4 });
-const scientific = numberFormat({ notation: "scientific", maximumSignificantDigits: 3 });
-const fourDigits = numberFormat({ maximumSignificantDigits: 4 });
-const eightDigits = numberFormat({ maximumSignificantDigits: 8 });
+/** Rounds to the nearest, but never up to a power of ten: 0.99996 is not 1. */
+function rounding(options: Intl.NumberFormatOptions): Format {
+  const [nearest, cut] = [numberFormat(options), numberFormat({ ...options, roundingMode: "trunc" })];
+  return (value) => {
+    const text = nearest(value);
+    return /^0*10*$/.test(text.replace(/E.*|\D/g, "")) ? cut(value) : text;
+  };
+}
+
+const compact = rounding({ notation: "compact", maximumSignificantDigits: 4 });
+const scientific = rounding({ notation: "scientific", maximumSignificantDigits: 3 });
+const fourDigits = rounding({ maximumSignificantDigits: 4 });
+const eightDigits = rounding({
+  maximumSignificantDigits: 8,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+});
+const fourPlaces = numberFormat({ minimumFractionDigits: 4, maximumFractionDigits: 4, roundingMode: "trunc" });
+const twoDigits = numberFormat({ maximumSignificantDigits: 2, roundingMode: "trunc" });
 const whole = numberFormat({ maximumFractionDigits: 0 });
+const everyDigit = numberFormat({ maximumFractionDigits: 100 });
 
-function show(value: Numeric, format: (value: number) => string, unit?: string | null): string {
-  if (value === null || value === undefined || !Number.isFinite(Number(value))) return UNKNOWN;
-  const text = format(Number(value)).replace("E", "e").replace(/^-/, "−");
+const isKnown = (value: Numeric): value is number | string => value != null && value !== "" && Number.isFinite(+value);
+
+/** Drops the last digits of a float, which are only the noise of its arithmetic. */
+const settled = (value: number): number => (Number.isInteger(value) ? value : Number(value.toPrecision(14)));
+
+const raised = (exponent: string): string =>
+  exponent.replace("-", "⁻").replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹".charAt(Number(digit)));
+
+function show(value: Numeric, format: Format, unit?: string | null): string {
+  if (!isKnown(value)) return UNKNOWN;
+  const text = format(typeof value === "number" ? settled(value) : value)
+    .replace(/E(-?\d+)/, (_, exponent) => `×10${raised(exponent)}`)
+    .replace("-", "−");
   return unit ? `${text} ${unit}` : text;
 }
 
-const isExtreme = (value: number): boolean => value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e15);
+const sizeOf = (value: number | string): number => Math.abs(Number(value));
 
-function short(value: number): string {
-  if (isExtreme(value)) return scientific(value);
-  return Math.abs(value) >= 10_000 ? compact(value) : fourDigits(value);
+/** With a power of ten where zeros would be too many to count. */
+function inRange(format: Format): Format {
+  return (value) => (sizeOf(value) >= 1e15 || (sizeOf(value) > 0 && sizeOf(value) < 1e-6) ? scientific : format)(value);
 }
 
-/** `12.35K WETH`, `0.0125`, `5.9e-8`. */
+const short = inRange((value) => (sizeOf(value) >= 10_000 ? compact : fourDigits)(value));
+
+/** `12.35K WETH`, `0.0125`, `5.9×10⁻⁸`. */
 export const amount = (value: Numeric, unit?: string | null): string => show(value, short, unit);
 
 /** `5K` where `amount` gives `5,000`, for a row of figures that should all read alike. */
-export const abbreviated = (value: Numeric): string =>
-  show(value, (known) => (isExtreme(known) ? scientific(known) : compact(known)));
+export const abbreviated = (value: Numeric): string => show(value, inRange(compact));
 
 /** For figures whose news is in the later digits, such as a share price. */
-export const precise = (value: Numeric, unit?: string | null): string =>
-  show(value, (known) => (isExtreme(known) ? scientific(known) : eightDigits(known)), unit);
+export const precise = (value: Numeric, unit?: string | null): string => show(value, inRange(eightDigits), unit);
+
+/** Four places, cut and not rounded, and more of them where those would read as zero: `0.9999`, `0.00004`. */
+export const fixed = (value: Numeric, unit?: string | null): string =>
+  show(value, (known) => (sizeOf(known) > 0 && sizeOf(known) < 1e-4 ? twoDigits : fourPlaces)(known), unit);
 
 /** `21,395,031`. */
 export const count = (value: Numeric): string => show(value, whole);
@@ -53,25 +86,45 @@ export const count = (value: Numeric): string => show(value, whole);
 export const plural = (value: number, one: string, many = `${one}s`): string =>
   `${count(value)} ${value === 1 ? one : many}`;
 
-/** Of a fraction: 0.0525 is `5.25%`. */
-export function percent(value: Numeric, digits = 2): string {
-  return show(value, (fraction) => {
-    const hundredths = fraction * 100;
-    return `${Math.abs(hundredths) >= 1_000 ? short(hundredths) : hundredths.toFixed(digits).replace(/^-(?=[0.]+$)/, "")}%`;
-  });
+/** Beyond this, a ratio says only that its divisor is dust. */
+const MAX_PERCENT = 10_000;
+
+/**
+ * Of a fraction: 0.0525 is `5.25%`. It takes more digits where it would otherwise read as 0%, ±100% or `limit`
+ * without being that.
+ */
+export function percent(value: Numeric, digits = 2, limit = 1): string {
+  if (!isKnown(value)) return UNKNOWN;
+  const hundredths = settled(Number(value) * 100);
+  // A float takes a long row of nines for 1.
+  if (hundredths === 100 && typeof value === "string" && value.startsWith("0.")) return "< 100%";
+  if (hundredths > MAX_PERCENT) return `> ${count(MAX_PERCENT)}%`;
+  if (hundredths < -MAX_PERCENT) return `< ${count(-MAX_PERCENT)}%`;
+  if (Math.abs(hundredths) >= 1_000) return `${amount(hundredths)}%`;
+
+  const limits = [-100, 0, 100, settled(limit * 100)].filter((one) => one !== hundredths);
+  const texts = [0, 1, 2].map((more) => hundredths.toFixed(digits + more));
+  const text = texts.find((one) => !limits.includes(Number(one)));
+  if (text) return `${text.replace("-", "−")}%`;
+  const nearest = Number(texts[0]);
+  return nearest === 0 ? "≈ 0%" : `${hundredths < nearest ? "<" : ">"} ${amount(nearest)}%`;
 }
 
 /** Puts a plus before what `format` makes of a gain. */
 export const signed = (value: number | null, format: (value: Numeric) => string = amount): string =>
-  `${value !== null && value > 0 ? "+" : ""}${format(value)}`;
+  value !== null && value > 0 ? format(value).replace(/\d/, "+$&").replace("≈ +", "≈ ") : format(value);
 
-/** A decimal string with its thousands marked, and every digit kept. */
-export const exact = (value: string | null | undefined): string =>
-  value?.replace(/\d+/, (digits) => BigInt(digits).toLocaleString("en-US")) ?? UNKNOWN;
+/** With its thousands marked, and every digit kept. */
+export const exact = (value: Numeric): string => (isKnown(value) ? everyDigit(value) : UNKNOWN);
 
 /** `0x8335…2913`. */
 export const shorten = (text: string, ends = 6): string =>
   text.length > 2 * ends + 1 ? `${text.slice(0, ends)}…${text.slice(-ends + 2)}` : text;
+
+/** `order_accepted` and `orderAccepted` as `Order accepted`. */
+export const spoken = (name: string): string => upperFirst(words(name).join(" ").toLowerCase());
+
+export const listed = (items: Iterable<string>): string => new Intl.ListFormat("en").format(items);
 
 export const isoTime = (time: Time): string => `${new Date(toSeconds(time) * 1000).toISOString().slice(0, 19)}Z`;
 

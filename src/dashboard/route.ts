@@ -42,9 +42,13 @@ export function href(path: readonly string[], query?: Query, base?: URLSearchPar
   return withQuery(`#/${path.map(encodeURIComponent).join("/")}`, query, base);
 }
 
-/** Changes some parameters of the address. With `push`, Back undoes it. */
-export function setQuery(changes: Query, { push = false } = {}): void {
+const sorted = (query: URLSearchParams): string => String([...query].toSorted(([a], [b]) => a.localeCompare(b)));
+
+/** Changes some parameters of the address. Back undoes each change, unless it is to `replace` the last. */
+export function setQuery(changes: Query, { replace = false } = {}): void {
   const { path, query } = route.get();
-  history[push ? "pushState" : "replaceState"](null, "", href(path, changes, query));
+  const address = href(path, changes, query);
+  if (sorted(new URLSearchParams(address.split("?")[1])) === sorted(query)) return;
+  history[replace ? "replaceState" : "pushState"](null, "", address);
   route.set(currentRoute());
 }

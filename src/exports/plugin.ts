@@ -1,5 +1,7 @@
 import type { Source } from "../runtime/source.ts";
 import { type GridSource, isGrid } from "../sync/grid/series.ts";
+import type { DerivedConfig } from "../sync/series/derived.ts";
+import type { AnySeries } from "../sync/series/model.ts";
 import type { DuneLayout } from "./dune/layout.ts";
 import type { FileSet } from "./files/file-set.ts";
 
@@ -9,14 +11,16 @@ export interface ExportPlugin {
   files?: readonly FileSet[];
   /** Its pages on the dashboard, as `catalogue.json` lists them: the name of a preset that has a `dashboard/` folder. */
   page?: string;
-  /** Tables of its own on Dune, for all the public grids, in place of the general two. */
-  dune?(sources: readonly GridSource[]): DuneLayout;
+  /** Tables of its own on Dune, for all the public series, in place of the general two. */
+  dune?(grids: readonly GridSource[], series: readonly AnySeries[]): DuneLayout;
 }
 
 /** A config, as seen by a layer that knows only this much of a plugin. */
 export interface ConfigWith<Plugin> {
   sources: readonly (Source & Plugin)[];
   plugins?: readonly Plugin[];
+  /** Series that are computed from others: see docs/series.md. */
+  derived?: readonly DerivedConfig[];
 }
 
 export type ExportConfig = ConfigWith<ExportPlugin>;

@@ -1,16 +1,15 @@
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import { httpUrl, parseVariables, textVariables } from "../core/settings.ts";
-import { type HttpRequest, send } from "../net/http.ts";
+import { type HttpReply, type HttpRequest, send } from "../net/http.ts";
 import type { CycleStep } from "../runtime/cycle.ts";
 import { isSetUp } from "./set-up.ts";
 
-/** Gives the status. The next cycle is the retry. */
-async function post(variable: string, url: string, request: HttpRequest): Promise<number> {
-  const { status } = await send(url, { method: "POST", ...request }).catch((error: unknown) => {
+/** One attempt. An error names the variable, and not its URL. */
+export function post(variable: string, url: string, request: HttpRequest): Promise<HttpReply> {
+  return send(url, { method: "POST", ...request }).catch((error: unknown) => {
     throw new Error(`${variable} could not be reached: ${messageOf(error)}`);
   });
-  return status;
 }
 
 const revalidateVariables = z.object({ DASHBOARD_REVALIDATE_URL: httpUrl, REVALIDATE_TOKEN: z.string() });
@@ -22,7 +21,7 @@ export const revalidateStep: CycleStep = {
   async run({ runtime }) {
     const { DASHBOARD_REVALIDATE_URL: url, REVALIDATE_TOKEN } = parseVariables(revalidateVariables, runtime.env);
     const headers = { authorization: `Bearer ${REVALIDATE_TOKEN}` };
-    const status = await post("DASHBOARD_REVALIDATE_URL", url, { headers, timeoutSeconds: 30 });
+    const { status } = await post("DASHBOARD_REVALIDATE_URL", url, { headers, timeoutSeconds: 30 });
     // A redirect too, as to a login page, has told nobody anything.
     if (status >= 300) throw new Error(`DASHBOARD_REVALIDATE_URL answered HTTP ${status}.`);
     return undefined;
@@ -40,7 +39,7 @@ export const heartbeatStep: CycleStep = {
     const verdict = failed.length > 0 ? `failed: ${failed.join(", ")}` : "ok";
     const body = `${verdict} (${((Date.now() - startedAtMs) / 1000).toFixed(1)}s)`;
     const headers = { "content-type": "text/plain; charset=utf-8" };
-    const status = await post("HEARTBEAT_URL", url.href, { body, headers, timeoutSeconds: 10 });
+    const { status } = await post("HEARTBEAT_URL", url.href, { body, headers, timeoutSeconds: 10 });
     // What a monitor answers says nothing about the cycle.
     if (status >= 300) runtime.log.warn(`HEARTBEAT_URL answered HTTP ${status}`);
     return undefined;

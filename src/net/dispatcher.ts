@@ -16,6 +16,8 @@ export interface Identity<E extends Endpoint> {
 /** Sends items. Those that wait for the same transport travel together, up to its batch size. */
 export interface Transport<E extends Endpoint, Item = unknown, Result = unknown> {
   batchSize(endpoint: E): number;
+  /** Roughly what the item adds to a request, if that can be much. */
+  bytes?(item: Item): number;
   /** Gives an outcome for each item. `release` frees the connection early, while a good reply is still being parsed. */
   send(connection: Connection<E>, items: Item[], release: () => void): Promise<(Result | Fault)[]>;
 }
@@ -56,6 +58,8 @@ interface Waiting<E extends Endpoint> extends PromiseWithResolvers<Delivery<E, u
 /** A step sits out a cooldown up to this long. For a longer one the object may as well sleep. */
 const MAX_WAIT_MS = { overall: 5_000, lane: 1_000 };
 const CHECKS_BEFORE_OUTAGE = 3;
+/** Every connection may hold a request of this size, and a reply about as large, in an isolate of 128 MB. */
+const MAX_BATCH_BYTES = 2_000_000;
 /** Without it, of two sources that share a pace, the one whose timer was set first would win every turn. */
 const WAKE_JITTER_MS = 5;
 
@@ -201,13 +205,15 @@ export class Dispatcher<E extends Endpoint> {
     if (!first) return false;
     const batch: Waiting<E>[] = [];
     let room = first.transport.batchSize(endpoint);
+    let bytes = 0;
     for (const waiting of this.#waiting) {
       if (batch.length >= room) break;
-      const { transport, route } = waiting;
+      const { item, transport, route } = waiting;
       const fits = transport === first.transport && route.lane === first.route.lane && route.batchSize > batch.length;
       if (!fits || !suits(waiting)) continue;
       batch.push(waiting);
-      room = Math.min(room, route.batchSize);
+      bytes += transport.bytes?.(item) ?? 0;
+      room = bytes < MAX_BATCH_BYTES ? Math.min(room, route.batchSize) : batch.length;
     }
     if (fullOnly && batch.length < room) return false;
 

@@ -85,9 +85,8 @@ async function readText(
   sift: HttpRequest["sift"],
 ): Promise<string> {
   const decoder = new TextDecoder();
-  let sifted = "";
+  let text = "";
   const reader = body?.getReader({ mode: "byob" });
-  const chunks: Uint8Array<ArrayBuffer>[] = [];
   let buffer = new ArrayBuffer(READ_BYTES);
   for (let bytes = 0; reader; ) {
     onProgress();
@@ -96,16 +95,16 @@ async function readText(
     buffer = value.buffer;
     bytes += value.length;
     try {
-      if (sift) sifted = sift(sifted + decoder.decode(value, { stream: true }));
-      else chunks.push(value.slice());
+      text += decoder.decode(value, { stream: true });
+      text = sift?.(text) ?? text;
       if (bytes > maxBytes) throw new Fault("oversized", `the reply is larger than ${maxBytes / 1e6} MB`);
-      if (sifted.length > MAX_REPLY_BYTES) throw new Fault("oversized", "too much of the reply has to be kept");
+      if (sift && text.length > MAX_REPLY_BYTES) throw new Fault("oversized", "too much of the reply has to be kept");
     } catch (error) {
       await reader.cancel();
       throw error;
     }
   }
-  return sift ? sifted : new Blob(chunks).text();
+  return text + decoder.decode();
 }
 
 function retryAfter(response: Response): number | undefined {

@@ -32,6 +32,8 @@ export interface Activity {
   failuresInARow: number;
   /** Stored history that the coordinator has not been told of. */
   backfilled: boolean;
+  /** No step runs before this, for the sake of a backup. */
+  heldUntil: number;
   budgetScale: BudgetScale;
   written: Written;
   counters: Record<string, Counter>;
@@ -46,6 +48,7 @@ const NEW_OBJECT: Activity = {
   problem: null,
   failuresInARow: 0,
   backfilled: false,
+  heldUntil: 0,
   budgetScale: FULL_BUDGET,
   written: { day: 0, rows: 0, own: 0 },
   counters: {},

@@ -1,16 +1,18 @@
 import { DurableObject } from "cloudflare:workers";
 import { isEqual } from "es-toolkit";
 import type { CycleRequest } from "../core/commands.ts";
-import { floorTo, nowSeconds } from "../core/time.ts";
+import { floorTo, NEVER, nowSeconds } from "../core/time.ts";
 import { uploadTime } from "../core/version.ts";
 import { applySchema, type SchemaOptions } from "../store/apply-schema.ts";
+import { takeOverArchive } from "../store/archive/ownership.ts";
 import { trimLog } from "../store/commit-log.ts";
+import { isRestoring, refuseWhileRestoring } from "../store/restoring.ts";
 import { logRun } from "../store/run-log.ts";
 import { setAlarm } from "./alarm.ts";
 import { type CycleStep, indexStep } from "./cycle.ts";
 import { advanceRun, type RunHost } from "./cycle-run.ts";
 import type { CoordinatorApi } from "./objects.ts";
-import { OnDemand } from "./on-demand.ts";
+import { ON_DEMAND_KEY, OnDemand } from "./on-demand.ts";
 import { planWarning } from "./quotas.ts";
 import type { Env, Runtime } from "./runtime.ts";
 import {
@@ -18,6 +20,7 @@ import {
   loadSchedulerState,
   migrateSchedulerState,
   type QueuedCycle,
+  SCHEDULER_KEY,
   type SchedulerState,
   saveSchedulerState,
 } from "./scheduler-state.ts";
@@ -30,6 +33,9 @@ export interface CyclePlan {
 }
 
 const RECENT_CYCLES = 8;
+
+/** The rest of its storage is the steps' memory. */
+const OWN_KEYS = [SCHEDULER_KEY, ON_DEMAND_KEY];
 
 /** Owns what spans sources: migrations, and the cycle. Only its alarm runs steps, so cycles cannot overlap. */
 export class CoordinatorBase extends DurableObject<Env> implements CoordinatorApi {
@@ -49,10 +55,18 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
   }
 
   migrate(options?: SchemaOptions): Promise<string[]> {
-    this.#migrating ??= applySchema(this.#runtime.store, this.#runtime.sources, options).finally(() => {
+    this.#migrating ??= this.#migrate(options).finally(() => {
       this.#migrating = undefined;
     });
     return this.#migrating;
+  }
+
+  async #migrate(options?: SchemaOptions): Promise<string[]> {
+    const { store, sources } = this.#runtime;
+    refuseWhileRestoring(await store.inspect());
+    const applied = await applySchema(store, sources, options);
+    for (const source of sources) await takeOverArchive(this.env.FILES, source);
+    return applied;
   }
 
   schedulerState(): SchedulerState {
@@ -61,6 +75,9 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
 
   async tick(): Promise<void> {
     this.#paused = false;
+    // A restore holds the cycle for good, but its database may have been replaced or rewound since.
+    const isAbandoned = this.schedulerState().heldUntil === NEVER && !isRestoring(await this.#runtime.store.inspect());
+    if (isAbandoned) this.#update({ heldUntil: 0 });
     const { lastScheduledAt, firstScheduledAt, cycle, publish } = this.schedulerState();
     const scheduledAt = this.#latestScheduledAt();
     // On demand, a tick only makes up for a lost alarm.
@@ -102,8 +119,31 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
     await this.#working;
   }
 
+  async hold(until: number): Promise<void> {
+    // A backup that fails on a restore under way must not end that restore's hold.
+    if (this.schedulerState().heldUntil === NEVER && isRestoring(await this.#runtime.store.inspect())) return;
+    this.#update({ heldUntil: until });
+    await this.#working;
+    await this.#scheduleAlarm();
+  }
+
+  exportMemory(): string {
+    return JSON.stringify([...this.ctx.storage.kv.list()].filter(([key]) => !OWN_KEYS.includes(key)));
+  }
+
+  importMemory(json: string): void {
+    const { kv } = this.ctx.storage;
+    for (const [key] of JSON.parse(this.exportMemory())) kv.delete(key);
+    for (const [key, value] of JSON.parse(json)) kv.put(key, value);
+    // What is under way was begun on other data. The restored files may be old, so the next tick publishes them again.
+    const { cycle } = this.schedulerState();
+    const anew = cycle && { ...cycle, startedAtMs: Date.now(), ended: [], current: undefined };
+    this.#update({ cycle: anew, publishRun: null, publish: "failed", publishFailures: null });
+  }
+
   override async alarm(): Promise<void> {
     if (this.#paused || this.#onDemand.isLeftOver) return;
+    if (this.schedulerState().heldUntil > nowSeconds()) return this.#scheduleAlarm();
     const uploadedAt = uploadTime(this.env);
     const { interruptions } = this.#startWhatIsDue();
     // A deploy ends the alarm under way too, which says nothing about the step.
@@ -199,11 +239,12 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
   }
 
   async #scheduleAlarm(): Promise<void> {
-    const { cycle, publishRun, queued } = this.schedulerState();
+    const { cycle, publishRun, queued, heldUntil } = this.schedulerState();
     const run = publishRun ?? cycle;
+    if (heldUntil === NEVER) return;
     if (!run && queued.length === 0 && !this.#mayPublish()) return;
     const resumeAtMs = this.#mayPublish() ? 0 : (run?.current?.resumeAtMs ?? 0);
-    await setAlarm(this.ctx.storage, resumeAtMs);
+    await setAlarm(this.ctx.storage, Math.max(resumeAtMs, heldUntil * 1000));
   }
 
   #update(changes: Partial<SchedulerState>): SchedulerState {

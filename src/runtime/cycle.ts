@@ -47,7 +47,7 @@ export interface CycleContext {
 export const isOnlyStep = (request: CycleRequest): boolean => request.steps?.length === 1;
 
 /** A long first sync must not keep the files and the heartbeat waiting for ever. */
-const INDEX_DEADLINE_MS = 10 * 60_000;
+export const INDEX_DEADLINE_MS = 10 * 60_000;
 
 /** Has every source retry what failed, and waits until each is caught up, failing, or out of time. */
 export const indexStep: CycleStep<number[]> = {

@@ -44,7 +44,9 @@ const TIMEOUT_MS = 8_000;
 /** A source that is behind and not committing may be unable to write, or not be running. Only its object knows. */
 async function askObject(runtime: Runtime, { source, moment }: SourceView): Promise<Diagnosis | null> {
   try {
-    const { lastStepAt, problem } = await withTimeout(async () => runtime.objectOf(source).activity(), TIMEOUT_MS);
+    const activity = async () => runtime.objectOf(source).activity();
+    const { lastStepAt, problem, heldUntil } = await withTimeout(activity, TIMEOUT_MS);
+    if (heldUntil > moment.now) return ["syncing", "It waits while a backup copies its rows."];
     if (lastStepAt === null || moment.now - lastStepAt > MAX_SILENCE) {
       const when = lastStepAt === null ? "yet" : `since ${isoTime(lastStepAt)}`;
       return ["stopped", `Nothing has run ${when}: check that the cron trigger fires.`];
@@ -77,7 +79,8 @@ function describeLag({ syncStatus, moment, maxLagSeconds }: SourceView): string 
 
 export async function checkSource(runtime: Runtime, view: SourceView): Promise<SourceHealth> {
   const { through, lagSeconds, ageSeconds, stale } = freshnessAt(view.mark(), view.moment.now);
-  const full = fullnessProblem(runtime.settings.CLOUDFLARE_PLAN, runtime.env, runtime.databaseBytes);
+  const hasLimit = Number.isFinite(runtime.storeLimits.bytes);
+  const full = hasLimit ? fullnessProblem(runtime.settings.CLOUDFLARE_PLAN, runtime.env, runtime.databaseBytes) : null;
   const [state, cause]: Diagnosis = full ? ["full", full] : await diagnose(runtime, view, stale);
   const lag = state === "unconfigured" ? null : describeLag(view);
   return {

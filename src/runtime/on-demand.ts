@@ -1,6 +1,6 @@
 import type { Variables } from "../core/settings.ts";
 
-const KEY = "onDemand";
+export const ON_DEMAND_KEY = "onDemand";
 
 export const isOnDemand = (env: Variables): boolean => env.ON_DEMAND !== undefined;
 
@@ -21,10 +21,10 @@ export class OnDemand {
 
   /** Whether all the work that the object has stored is an earlier Worker's. */
   get isLeftOver(): boolean {
-    return this.isOn && this.#storage.get(KEY) !== this.#token;
+    return this.isOn && this.#storage.get(ON_DEMAND_KEY) !== this.#token;
   }
 
   noteRequest(): void {
-    if (this.isLeftOver) this.#storage.put(KEY, this.#token);
+    if (this.isLeftOver) this.#storage.put(ON_DEMAND_KEY, this.#token);
   }
 }

@@ -1,6 +1,7 @@
 import { type Settings, textVariables, type Variables } from "../core/settings.ts";
 import { DAY, floorTo, MINUTE } from "../core/time.ts";
 import { storeLimits } from "../store/limits.ts";
+import type { StoreLimits } from "../store/store.ts";
 import type { Source } from "./source.ts";
 
 // The limits of Cloudflare's plans that outlast a step: the daily quotas, and the size of the database.
@@ -22,8 +23,8 @@ export class QuotaError extends Error {
 const SHARE_AT_ONCE = 0.8;
 
 /** How many rows one of so many sources may have written today by now. */
-export function rowsAllowed(plan: Plan, sources: number, now: number): number {
-  const share = storeLimits(plan).rowsWrittenPerDay / sources;
+export function rowsAllowed({ rowsWrittenPerDay }: StoreLimits, sources: number, now: number): number {
+  const share = rowsWrittenPerDay / sources;
   return Math.floor(share * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
 }
 
@@ -36,11 +37,18 @@ const OWN_WRITES_OF_A_GRID = (2 * DAY) / MINUTE;
 /** Enough for a first sync or an audit. The remainder is released through the day. */
 const OWN_WRITES_AT_ONCE = 0.1;
 
-/** When a stream whose object has made so many writes today can afford its next step. Cron wakes it regardless. */
-export function affordableAt(plan: Plan, sources: readonly Source[], ownWrites: number, now: number): number {
-  if (plan === "paid") return 0;
-  const streams = sources.filter(({ kind }) => kind === "stream").length;
-  const share = Math.max(1, FREE_OWN_WRITES_A_DAY - (sources.length - streams) * OWN_WRITES_OF_A_GRID) / streams;
+/** When a source whose object has made so many writes today can afford its next step. Cron wakes it regardless. */
+export function affordableAt(
+  { settings, sources, storeLimits }: { settings: Settings; sources: readonly Source[]; storeLimits: StoreLimits },
+  source: Source,
+  ownWrites: number,
+  now: number,
+): number {
+  // Where the store has no quota of rows, nothing else would slow a grid's back-fill.
+  const paced = sources.filter(({ kind }) => kind === "stream" || !Number.isFinite(storeLimits.rowsWrittenPerDay));
+  if (settings.CLOUDFLARE_PLAN === "paid" || !paced.includes(source)) return 0;
+  const share =
+    Math.max(1, FREE_OWN_WRITES_A_DAY - (sources.length - paced.length) * OWN_WRITES_OF_A_GRID) / paced.length;
   return floorTo(now, DAY) + (DAY * (ownWrites / share - OWN_WRITES_AT_ONCE)) / (1 - OWN_WRITES_AT_ONCE);
 }
 

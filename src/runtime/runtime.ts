@@ -2,14 +2,15 @@ import { withTimeout } from "es-toolkit";
 import { ConfigError, messageOf, SchemaBehindError } from "../core/errors.ts";
 import { createLogger, type Logger } from "../core/log.ts";
 import { isSecretName, type Redact, redactor, splitList } from "../core/secrets.ts";
-import { locationHint, readSettings, type Settings, textVariables } from "../core/settings.ts";
+import { locationHint, readFlag, readSettings, type Settings, textVariables } from "../core/settings.ts";
 import { nowSeconds } from "../core/time.ts";
 import type { SchemaOptions } from "../store/apply-schema.ts";
-import { type Database, openDatabase } from "../store/database.ts";
+import { type Database, openDatabase, type Reader } from "../store/database.ts";
 import { fingerprint } from "../store/declared.ts";
+import { storeLimits } from "../store/limits.ts";
 import { openStore, type StoreBindings } from "../store/open.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
-import type { Store, StoreOptions } from "../store/store.ts";
+import type { Inspection, Store, StoreDefinition, StoreLimits, StoreOptions } from "../store/store.ts";
 import type { CoordinatorApi, HubApi, SourceObjectApi } from "./objects.ts";
 import type { Source } from "./source.ts";
 import { SourceView } from "./source-view.ts";
@@ -27,8 +28,16 @@ const databaseRegions = new WeakMap<Env, string | undefined>();
 
 const LOCATE_TIMEOUT_MS = 2_000;
 
+/** What the runtime needs of a config. */
+export interface RuntimeConfig {
+  readonly sources: readonly Source[];
+  /** Where everything is kept, such as `postgres({ … })` of `tidemark/postgres`. By default in D1. */
+  readonly store?: StoreDefinition;
+}
+
 /** The configured sources together with one Worker's bindings and variables. */
 export class Runtime {
+  readonly config: RuntimeConfig;
   readonly env: Env;
   readonly sources: readonly Source[];
   /** As of the last read through `withSchema`. */
@@ -41,10 +50,11 @@ export class Runtime {
   #store: Store | undefined;
   #db: Database | undefined;
 
-  constructor(sources: readonly Source[], env: Env, storeOptions: StoreOptions = {}) {
+  constructor(config: RuntimeConfig, env: Env, storeOptions: StoreOptions = {}) {
     this.#storeOptions = storeOptions;
     this.env = env;
-    this.sources = sources;
+    this.config = config;
+    this.sources = config.sources;
   }
 
   /** Made on first use, since most requests have nothing to redact. */
@@ -61,7 +71,7 @@ export class Runtime {
     const secret = Object.entries(textVariables(this.env)).filter(
       ([name]) => endpoints.has(name) || isSecretName(name),
     );
-    return secret.flatMap(([, value]) => splitList(value));
+    return [...secret.flatMap(([, value]) => splitList(value)), ...(this.config.store?.secrets(this.env) ?? [])];
   }
 
   /** Read on first use, so that a bad setting fails only what depends on it. */
@@ -79,9 +89,23 @@ export class Runtime {
     }
   }
 
+  /** Made-up data must never reach a database that outlives the simulation. */
+  get #chosenStore(): StoreDefinition | undefined {
+    return this.env.SELF_HOSTED && readFlag(this.env.SIMULATED) ? undefined : this.config.store;
+  }
+
   get store(): Store {
-    this.#store ??= openStore(this.env, this.#storeOptions);
+    this.#store ??= openStore(this.#chosenStore, this.env, this.#storeOptions);
     return this.#store;
+  }
+
+  get storeLimits(): StoreLimits {
+    return storeLimits(this.settings.CLOUDFLARE_PLAN, this.#chosenStore);
+  }
+
+  /** Closes the store's connections, as when a request ends. Those that are left idle close within seconds anyway. */
+  release(): void {
+    this.#store?.release?.();
   }
 
   get db(): Database {
@@ -126,18 +150,24 @@ export class Runtime {
   }
 
   /** Runs a read against a database that fits the config. Checked each time, since a restore can undo that. */
-  async withSchema<T>(read: (db: Database) => Promise<T>): Promise<T> {
-    // The read almost always stands, so it does not wait for the check.
-    const early = read(this.db);
-    early.catch(() => {});
-    if (await this.hasSchema()) return early;
+  async withSchema<T>(read: (db: Database, reader: Reader) => Promise<T>): Promise<T> {
+    const { store } = this;
+    let inspection: Inspection | undefined;
+    const onInspection = (found: Inspection) => {
+      inspection ??= found;
+    };
+    // The read almost always stands, so the check rides along with it.
+    const reader: Reader = { dialect: store.dialect, read: (queries) => store.read(queries, onInspection) };
+    const early = read(openDatabase(reader), reader);
+    await early.catch(() => {});
+    if (await this.hasSchema(inspection)) return early;
     await this.migrate({ trustFingerprint: true });
-    return read(this.db);
+    return read(this.db, store);
   }
 
   /** Whether the database was last made to fit this very config. Throws if it lacks a file that we may not apply. */
-  async hasSchema(): Promise<boolean> {
-    const stored = await this.store.inspect();
+  async hasSchema(inspection?: Inspection): Promise<boolean> {
+    const stored = inspection ?? (await this.store.inspect());
     this.databaseBytes = stored.bytes;
     databaseRegions.set(this.env, stored.region);
     if (stored.pending.length > 0 && !this.settings.SELF_MIGRATE) throw new SchemaBehindError(stored.pending);

@@ -48,6 +48,8 @@ export interface SchedulerState {
   publishFailures: { count: number; error: string } | null;
   /** Alarms in a row that began and never ended, under the version of the Worker that was uploaded at that time. */
   interruptions: { count: number; uploadedAt: number } | null;
+  /** No step runs before this, for the sake of a backup or a restore. */
+  heldUntil: number;
 }
 
 const INITIAL: SchedulerState = {
@@ -61,16 +63,17 @@ const INITIAL: SchedulerState = {
   publish: null,
   publishFailures: null,
   interruptions: null,
+  heldUntil: 0,
 };
 
-const KEY = "scheduler";
+export const SCHEDULER_KEY = "scheduler";
 
 export function loadSchedulerState(storage: SyncKvStorage): SchedulerState {
-  return { ...INITIAL, ...storage.get<SchedulerState>(KEY) };
+  return { ...INITIAL, ...storage.get<SchedulerState>(SCHEDULER_KEY) };
 }
 
 export function saveSchedulerState(storage: SyncKvStorage, state: SchedulerState): void {
-  storage.put(KEY, state);
+  storage.put(SCHEDULER_KEY, state);
 }
 
 /** The first release's format, under its names. */

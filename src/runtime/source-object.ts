@@ -8,8 +8,10 @@ import { insert } from "../store/write.ts";
 import { markIdle } from "./active-sources.ts";
 import { type Activity, ActivityRecord } from "./activity.ts";
 import { setAlarm } from "./alarm.ts";
+import { AlertWaker } from "./alert-waker.ts";
 import { Announcer } from "./announcer.ts";
 import { halve } from "./budget.ts";
+import { type Latest, LatestReader } from "./latest.ts";
 import type { CommandResult, SourceObjectApi } from "./objects.ts";
 import { OnDemand } from "./on-demand.ts";
 import { affordableAt } from "./quotas.ts";
@@ -26,15 +28,19 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
   readonly #writer: SourceWriter;
   readonly #steps: StepRunner;
   readonly #onDemand: OnDemand;
+  readonly #latest: LatestReader;
   #paused = false;
 
-  constructor(ctx: DurableObjectState, runtime: Runtime) {
+  /** @param watched The ids of the sources that alerts depend on. */
+  constructor(ctx: DurableObjectState, runtime: Runtime, watched: ReadonlySet<string>) {
     super(ctx, runtime.env);
     this.#runtime = runtime;
     this.#activity = new ActivityRecord(ctx.storage.kv);
     this.#announcer = new Announcer(runtime);
-    this.#writer = new SourceWriter(runtime, ctx.storage, this.#activity, this.#announcer);
+    const alerts = new AlertWaker(runtime, watched);
+    this.#writer = new SourceWriter(runtime, ctx.storage, this.#activity, this.#announcer, alerts);
     this.#steps = new StepRunner(runtime, this.#writer, this.#activity, ctx.storage.kv);
+    this.#latest = new LatestReader(runtime);
     this.#onDemand = new OnDemand(runtime.env, ctx.storage.kv);
   }
 
@@ -47,6 +53,12 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
   async pause(): Promise<void> {
     this.#paused = true;
     await this.#writer.idle();
+  }
+
+  async hold(until: number): Promise<void> {
+    this.#activity.save({ heldUntil: until });
+    await this.#writer.idle();
+    await this.#setAlarm(this.activity().heldUntil * 1000);
   }
 
   retry(sourceId: string, scope: RunScope = {}): Promise<number> {
@@ -79,6 +91,10 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
     return this.#activity.current;
   }
 
+  latest(sourceId: string): Promise<Latest> {
+    return this.#latest.get(this.#runtime.sources.find(({ id }) => id === sourceId) as Source);
+  }
+
   async forget(): Promise<void> {
     await this.#writer.idle();
     this.#steps.closeIndexer();
@@ -94,6 +110,7 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
     const source = this.#runtime.sources.find(({ id }) => id === this.ctx.storage.kv.get("source"));
     const before = this.activity();
     if (!source || !this.#mayWork(before)) return;
+    if (before.heldUntil > nowSeconds()) return this.#setAlarm(before.heldUntil * 1000);
 
     const startedAtMs = Date.now();
     // Steps catch their errors, so the platform repeats an alarm only if it ended the step, as for CPU or memory.
@@ -126,10 +143,8 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
     }
   }
 
-  #affordableAtMs({ kind }: Source): number {
-    if (kind !== "stream") return 0;
-    const { settings, sources } = this.#runtime;
-    return affordableAt(settings.CLOUDFLARE_PLAN, sources, this.#activity.writtenToday.own, nowSeconds()) * 1000;
+  #affordableAtMs(source: Source): number {
+    return affordableAt(this.#runtime, source, this.#activity.writtenToday.own, nowSeconds()) * 1000;
   }
 
   #setAlarm(atMs?: number): Promise<void> {

@@ -69,6 +69,11 @@ export class SourceView<State = unknown> {
     this.halt = conflict ?? (progress?.halted ? progress.problem : null);
   }
 
+  /** Names the source's stored rows as they are now. Null if it has none, or they have since been edited by hand. */
+  get rowsVersion(): string | null {
+    return this.progress && !this.progress.edited ? this.progress.revision : null;
+  }
+
   get syncStatus(): SyncStatus {
     this.#syncStatus ??= this.source.syncStatus(this.state, this.moment);
     return this.#syncStatus;

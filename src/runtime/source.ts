@@ -23,6 +23,10 @@ export interface Source<State = unknown> extends TableOwner {
   readonly endpointVariables: readonly string[];
   /** Its data needs a bearer token, and reaches neither the public files nor Dune. */
   readonly private?: boolean;
+  /** It is the sample that `tidemark init` wrote, which a config with another source leaves out. */
+  readonly isSample?: boolean;
+  /** The names of its tables in the archive. */
+  readonly archived?: readonly string[];
   /** What `/v1/stream` sends of it. */
   readonly feed?: Feed<State>;
 
@@ -50,8 +54,22 @@ export interface Source<State = unknown> extends TableOwner {
   /** The stored logs that were passed over because they do not decode, for `/v1/status` and `/metrics`. */
   undecoded?(db: Database): Promise<UndecodedCount[]>;
 
+  /** For a grid: gives a function that reads every series at upstream's head. It runs beside the steps. */
+  openHead?(host: HeadHost): () => Promise<HeadPoint>;
+
   /** Called once in the life of the source's object. */
   open(host: Host): Indexer<State>;
+}
+
+export type HeadHost = Pick<Host, "env" | "settings" | "log" | "redact">;
+
+export interface HeadPoint {
+  block: number;
+  blockTime: number;
+  /** After this the block is too old to pass for the present. */
+  staleAt: number;
+  /** By the series' keys, as a grid stores them. */
+  readings: Record<string, string>;
 }
 
 export interface UndecodedCount {
@@ -91,12 +109,47 @@ export interface SyncStatus {
   rereading?: Ranges;
   /** What a stream has read up to, and where its upstream is. */
   position?: { cursor: number | null; head: number | null };
+  /** The newest position that upstream will not take back, if it ever takes any back. */
+  finalized?: number | null;
+  /** With `finalized`: a time up to which everything is final, or null if none is known. */
+  finalThrough?: number | null;
+  /** Of a stream: a time up to which it has archived its events and tables, or null while some are to be replaced. */
+  archivedThrough?: number | null;
+  /** The tables whose old rows `retain` has taken out of the store. */
+  prunedTables?: readonly PrunedTable[];
+  /** The latest rollbacks, newest first. */
+  reorgs?: readonly Rollback[];
+  /** The position that a rebuild under way has come to. */
+  rebuiltTo?: number;
   /** Times for a grid; ledgers, offsets or sequence numbers for a stream. */
   coverage: Coverage;
   /** The latest comparison of stored data with its upstream. */
   audit?: Audit | null;
   /** The latest comparison of a source's tables with the chain's own values, and the block that it was made at. */
   reconciliation?: Audit & { block: number };
+}
+
+/** After a reorg, the cursor went back from one position to another. */
+export interface Rollback {
+  at: number;
+  from: number;
+  to: number;
+}
+
+/** The rows of a table that are only in the archive. */
+export interface PrunedRows {
+  /** Those of the positions before this. */
+  before: number;
+  /** The time of the newest. */
+  through: number;
+  /** Their greatest value in each field of integers, which tells whether a query can be about them. */
+  greatest: Record<string, string>;
+}
+
+export interface PrunedTable extends PrunedRows {
+  name: string;
+  /** By which a query can name it. */
+  sqlNames: readonly string[];
 }
 
 export interface Audit {
@@ -113,6 +166,9 @@ export interface Coverage {
   missing: Ranges;
   /** Given up on by an operator. */
   lost: Ranges;
+  /** Of a stream: the stored positions whose raw events are in the archive, and those of them that are only there. */
+  archived?: Ranges;
+  pruned?: Ranges;
 }
 
 export interface Host {
@@ -156,6 +212,8 @@ export interface Step<State> {
   /** Narrows the work until the source next comes to rest. */
   scope: RunScope;
   budget: Budget;
+  /** The database's size when the step began, and the most that it may hold. */
+  size: { bytes: number; maxBytes: number };
   /** Stores rows and state in one batch. Await each before the next; after one fails, the step must end. */
   commit(work: Pick<Commit, "writes" | "change"> & { state: State }): Promise<void>;
 }
@@ -190,6 +248,7 @@ export interface Feed<State = unknown> {
 
 export interface Stored<State> {
   db: Database;
+  bucket: R2Bucket;
   /** Null before the first commit. Rows beyond it may have been committed since it was read. */
   state: State | null;
   number: number;

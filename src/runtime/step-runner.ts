@@ -1,3 +1,4 @@
+import { attempt } from "es-toolkit";
 import { BudgetSpentError, ConfigError, HaltError, OutageError } from "../core/errors.ts";
 import { Meter } from "../core/meter.ts";
 import { nowSeconds } from "../core/time.ts";
@@ -37,6 +38,8 @@ export class StepRunner {
   #indexer: Indexer<unknown> | undefined;
   /** Steps in a row that spent their budget and committed nothing. */
   #stepsWithoutCommit = 0;
+  /** Resolves once the last commit has ended, in whatever way. */
+  #committed: Promise<unknown> = Promise.resolve();
 
   constructor(runtime: Runtime, writer: SourceWriter, activity: ActivityRecord, memory: Host["memory"]) {
     this.#runtime = runtime;
@@ -48,7 +51,11 @@ export class StepRunner {
   /** Never throws: the platform retries a failed alarm only six times, and says nothing of why it failed. */
   async run(source: Source, asked: Activity): Promise<StepOutcome> {
     try {
-      source.checkVariables(this.#runtime.env);
+      const [unconfigured] = attempt(() => source.checkVariables(this.#runtime.env));
+      if (unconfigured) {
+        await this.#writer.correctMark(source).catch(() => {});
+        throw unconfigured;
+      }
       return await this.#writer.turn(source, (progress) => this.#step(source, progress, asked));
     } catch (error) {
       return this.#afterFailure(source, error);
@@ -78,6 +85,7 @@ export class StepRunner {
         retry: asked.retry,
         scope: asked.scope,
         budget,
+        size: { bytes: this.#runtime.databaseBytes, maxBytes: this.#runtime.storeLimits.bytes },
         commit: (work) => this.#commit(source, work),
       });
       this.#stepsWithoutCommit = 0;
@@ -111,20 +119,26 @@ export class StepRunner {
   async #commit(source: Source, work: Commit): Promise<void> {
     this.#requireRows();
     this.#meter.queries += 1;
-    await this.#writer.commit(source, work);
+    const commit = this.#writer.commit(source, work);
+    this.#committed = commit.catch(() => {});
+    await commit;
   }
 
   /** How many rows the source may still write today. Throws a `QuotaError` if that is none. */
   #requireRows(): number {
-    const { settings, sources } = this.#runtime;
-    const left = rowsAllowed(settings.CLOUDFLARE_PLAN, sources.length, nowSeconds()) - this.#activity.writtenToday.rows;
+    const { storeLimits, sources } = this.#runtime;
+    const left = rowsAllowed(storeLimits, sources.length, nowSeconds()) - this.#activity.writtenToday.rows;
     if (left <= 0) throw new QuotaError();
     return left;
   }
 
   #host(source: Source): Host {
     const { env, settings, log, redact, store } = this.#runtime;
-    const fencedStore = fenced(store, () => this.#writer.progress);
+    const fencedStore = fenced(
+      store,
+      () => this.#writer.progress,
+      () => this.#committed,
+    );
     const reader = metered(fencedStore, this.#meter);
     return {
       env,

@@ -1,4 +1,5 @@
 import { ConfigError, SchemaBehindError } from "../core/errors.ts";
+import { storeFailure } from "../store/errors.ts";
 import { ValueError } from "../store/user-tables/columns.ts";
 import type { ApiContext } from "./context.ts";
 import { ApiError } from "./errors.ts";
@@ -9,6 +10,9 @@ function toApiError(error: unknown, c: ApiContext): ApiError {
   const message = runtime.describe(error);
   // An own route has compared a column with what its caller sent.
   if (error instanceof ValueError) return new ApiError(400, "bad_parameter", message);
+  // Postgres refuses to compare a column with what it cannot hold, such as a value from a damaged cursor.
+  if (storeFailure(error) === "constraint" && c.req.method === "GET")
+    return new ApiError(400, "bad_parameter", "A parameter has a value that its column cannot hold.");
   if (error instanceof ConfigError) return new ApiError(503, "bad_setting", message);
   if (error instanceof SchemaBehindError) return new ApiError(503, "schema_behind", message);
   if (error instanceof Error && "status" in error && error.status === 400)

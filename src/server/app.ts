@@ -1,13 +1,14 @@
 import { OpenAPIHono } from "@hono/zod-openapi";
-import { once } from "es-toolkit";
 import { bodyLimit } from "hono/body-limit";
 import { except } from "hono/combine";
 import { cors } from "hono/cors";
 import { etag, RETAINED_304_HEADERS } from "hono/etag";
 import { ConfigError } from "../core/errors.ts";
 import { readFlag } from "../core/settings.ts";
-import { allPlugins, publicGrids } from "../exports/plugin.ts";
+import { alertsOf } from "../exports/alerts/config.ts";
+import { allPlugins } from "../exports/plugin.ts";
 import type { Source } from "../runtime/source.ts";
+import { publicSeries, seriesCatalogue } from "../sync/series/catalogue.ts";
 import type { List } from "../sync/stream/list.ts";
 import { guardAnonymous } from "./anonymous/guard.ts";
 import { answerError } from "./answer-error.ts";
@@ -17,39 +18,55 @@ import type { Api, ApiEnv } from "./context.ts";
 import { ApiError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS, SIMULATED_HEADER, stateFreshness } from "./freshness.ts";
 import { listRoute } from "./list-route.ts";
+import { openApiRoute } from "./openapi.ts";
 import { honoPath, refuseUnknownParameters } from "./parameters.ts";
 import type { ApiConfig } from "./plugin.ts";
+import { ARCHIVED_HEADER } from "./pruned.ts";
 import { RequestRuntime } from "./request-runtime.ts";
 import { adminRoutes } from "./routes/admin.ts";
+import { alertRoutes } from "./routes/alerts.ts";
+import { ARCHIVE_FILES, archiveRoutes } from "./routes/archive.ts";
+import { backupRoutes } from "./routes/backup.ts";
 import { catalogueRoutes } from "./routes/catalogue.ts";
 import { coverageRoutes } from "./routes/coverage.ts";
 import { duneRoutes } from "./routes/dune.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { metricsRoutes } from "./routes/metrics.ts";
+import { restoreRoutes } from "./routes/restore.ts";
 import { seriesRoutes } from "./routes/series.ts";
 import { snapshotRoutes } from "./routes/snapshots.ts";
 import { statusRoutes } from "./routes/status.ts";
 import { storedRoutes } from "./routes/stored.ts";
 import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
+import { TRANSFER_PATHS } from "./routes/transfer.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 import { tableRoutes } from "./tables/routes.ts";
 
 const EXPOSED_HEADERS = [
   ...Object.values(FRESHNESS_HEADERS),
   SIMULATED_HEADER,
+  ARCHIVED_HEADER,
   "ETag",
   "Link",
   "Content-Disposition",
+  "Content-Range",
+  "Accept-Ranges",
   "Retry-After",
 ];
 
 /** These report on the indexer, or steer it. Every other route, a user's own too, states the freshness of what it reads. */
-const WITHOUT_FRESHNESS = ["/health/*", "/metrics", "/admin/*", "/openapi.json", STREAM_PATH];
+const WITHOUT_FRESHNESS = ["/health/*", "/metrics", "/admin/*", "/openapi.json", STREAM_PATH, ARCHIVE_FILES];
 
 /** Far more than the longest body of a built-in route, which is a command with its reason. */
 const MAX_BODY_BYTES = 65_536;
-const TOO_LARGE = new ApiError(413, "too_large", `A request's body may hold ${MAX_BODY_BYTES} bytes.`);
+/** A backup's page is about 1 MB, and an object travels whole. Cloudflare lets no larger body through. */
+const MAX_TRANSFER_BYTES = 100_000_000;
+
+function limitBody(maxSize: number) {
+  const tooLarge = new ApiError(413, "too_large", `A request's body may hold ${maxSize} bytes.`);
+  return bodyLimit({ maxSize, onError: (c) => answerError(tooLarge, c) });
+}
 
 function listsWithSources(config: ApiConfig): { list: List; source: Source }[] {
   const lists = allPlugins(config).flatMap(({ lists = [] }) => lists);
@@ -63,7 +80,8 @@ function listsWithSources(config: ApiConfig): { list: List; source: Source }[] {
 
 function useMiddleware(api: Api, config: ApiConfig): void {
   api.use(async (c, next) => {
-    c.set("runtime", new RequestRuntime(config.sources, c.env));
+    c.set("runtime", new RequestRuntime(config, c.env));
+    c.set("series", seriesCatalogue(config));
     c.set("hasToken", await bearsToken(c.req.raw, c.env, READ_TOKENS));
     if (readFlag(c.env.SIMULATED)) c.header(SIMULATED_HEADER, "true");
     // Cloudflare's cache keeps an answer without this header for two hours, so routes have to opt in.
@@ -74,6 +92,7 @@ function useMiddleware(api: Api, config: ApiConfig): void {
     await next().catch((thrown: unknown) => {
       c.res = answerError(thrown, c);
     });
+    c.var.runtime.release();
   });
   api.use(cors({ exposeHeaders: EXPOSED_HEADERS, maxAge: 86_400 }));
   api.use(guardAnonymous());
@@ -92,19 +111,12 @@ function useMiddleware(api: Api, config: ApiConfig): void {
   for (const { list, source } of listsWithSources(config)) {
     if (source.private) api.get(honoPath(list.path), requireToken());
   }
-  api.use(bodyLimit({ maxSize: MAX_BODY_BYTES, onError: (c) => answerError(TOO_LARGE, c) }));
+  api.use(except(TRANSFER_PATHS, limitBody(MAX_BODY_BYTES)));
+  for (const path of TRANSFER_PATHS) api.use(path, limitBody(MAX_TRANSFER_BYTES));
   // Not on /health, /data or /api, to which monitors add cache busters.
   const checkParameters = refuseUnknownParameters(api);
   for (const path of ["/v1/*", "/admin/*"]) api.use(path, checkParameters);
   api.use(except(WITHOUT_FRESHNESS, stateFreshness));
-}
-
-function describeApi(api: Api): void {
-  api.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
-  const document = once(() =>
-    api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Tidemark", version: "1" } }),
-  );
-  api.get("/openapi.json", (c) => c.json(document(), 200, { "Cache-Control": "public, max-age=300" }));
 }
 
 /** `steps` are the names of the cycle's steps. */
@@ -116,24 +128,27 @@ export function createApi(config: ApiConfig, steps: readonly string[] = []): Api
   });
   useMiddleware(api, config);
 
-  const grids = publicGrids(config);
   healthRoutes(api, config.sources);
-  seriesRoutes(api, grids);
-  snapshotRoutes(api, grids);
+  seriesRoutes(api, publicSeries(config));
+  snapshotRoutes(api, config.sources);
   catalogueRoutes(api, config);
   tableRoutes(api, config.sources);
   coverageRoutes(api);
   statusRoutes(api);
   streamRoutes(api);
   fileRoutes(api);
+  archiveRoutes(api, config);
   adminRoutes(api, steps);
   storedRoutes(api);
+  backupRoutes(api);
+  restoreRoutes(api);
   verifyRoutes(api, config);
   duneRoutes(api, config);
-  metricsRoutes(api);
+  alertRoutes(api, alertsOf(config));
+  metricsRoutes(api, alertsOf(config));
   for (const { list, source } of listsWithSources(config)) listRoute(api, list, source);
   for (const plugin of [...allPlugins(config), config]) plugin.routes?.(api);
-  describeApi(api);
+  openApiRoute(api);
 
   api.notFound((c) => answerError(notFound(`There is no route ${c.req.method} ${c.req.path}. See /openapi.json.`), c));
   api.onError(answerError);

@@ -10,8 +10,11 @@ function formatCell(value: unknown): string {
   return FORMULA.test(text) && !NUMBER.test(text) ? `'${text}` : text;
 }
 
-/** With a header row. Null is an empty cell. */
+/** Null is an empty cell. */
+export const csvLines = (lines: readonly (readonly unknown[])[]): string =>
+  `${csvFormatRows(lines.map((cells) => cells.map(formatCell)))}\n`;
+
+/** With a header row. */
 export function csvText<Row extends object>(columns: readonly (keyof Row)[], rows: readonly Row[]): string {
-  const lines = [columns.map(formatCell), ...rows.map((row) => columns.map((column) => formatCell(row[column])))];
-  return `${csvFormatRows(lines)}\n`;
+  return csvLines([columns, ...rows.map((row) => columns.map((column) => row[column]))]);
 }

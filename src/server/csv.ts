@@ -3,6 +3,11 @@ import { csvText } from "./csv-text.ts";
 
 export const csvContent = { "text/csv": { schema: { type: "string" } } } as const;
 
+export const csvHeaders = (name: string) => ({
+  "Content-Type": "text/csv; charset=utf-8",
+  "Content-Disposition": `attachment; filename="${name.replace(/[^\w.-]/g, "_")}.csv"`,
+});
+
 /** A download with a header row. Null is an empty cell. */
 export function answerCsv<Row extends object>(
   c: ApiContext,
@@ -10,6 +15,5 @@ export function answerCsv<Row extends object>(
   columns: readonly (keyof Row)[],
   rows: readonly Row[],
 ) {
-  c.header("Content-Disposition", `attachment; filename="${name.replace(/[^\w.-]/g, "_")}.csv"`);
-  return c.body(csvText(columns, rows), 200, { "Content-Type": "text/csv; charset=utf-8" });
+  return c.body(csvText(columns, rows), 200, csvHeaders(name));
 }

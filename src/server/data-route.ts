@@ -21,12 +21,25 @@ export const simulatedField = {
   simulated: z.boolean().optional().meta({ description: "True if the data is made up by the simulated networks" }),
 };
 
+const archivedSchema = z
+  .array(z.object({ table: z.string(), through: time, manifest: z.string() }))
+  .meta({ id: "Archived", description: "The answer may lack rows up to `through`, which are only in the archive" });
+
 /** A body as its reader gets it. */
-export type WithFreshness<Body> = Body & { freshness: Freshness; simulated?: boolean };
+export type WithFreshness<Body> = Body & {
+  freshness: Freshness;
+  archived?: z.infer<typeof archivedSchema>;
+  simulated?: boolean;
+};
 
 /** Describes a body with the fields that the middleware adds. It keeps its type, which is what the handler gives. */
 export function withFreshness<Schema extends z.ZodObject>(schema: Schema): Schema {
-  return z.object({ ...simulatedField, ...schema.shape, freshness: freshnessSchema }) as z.ZodObject as Schema;
+  return z.object({
+    ...simulatedField,
+    ...schema.shape,
+    archived: archivedSchema.optional(),
+    freshness: freshnessSchema,
+  }) as z.ZodObject as Schema;
 }
 
 export const dataJson = <Schema extends z.ZodObject>(description: string, schema: Schema) =>

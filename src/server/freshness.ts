@@ -6,8 +6,10 @@ import { readFlag } from "../core/settings.ts";
 import { delay, describeDuration, nowSeconds } from "../core/time.ts";
 import type { Env } from "../runtime/runtime.ts";
 import { answerError } from "./answer-error.ts";
+import { byteStream } from "./byte-stream.ts";
 import type { ApiContext, ApiEnv } from "./context.ts";
 import { ApiError, parseInput } from "./errors.ts";
+import { ARCHIVED_HEADER } from "./pruned.ts";
 import { Reads } from "./reads.ts";
 
 export const FRESHNESS_HEADERS = {
@@ -43,6 +45,16 @@ function maxLagRefusal(mark: Mark, { lagSeconds }: Freshness, maxLag: number): A
   return undefined;
 }
 
+const readMaxLag = (c: ApiContext) => parseInput(freshnessQuery, { maxLag: c.req.query("maxLag") }).maxLag;
+
+/** Spares a long read whose answer `maxLag` would refuse, as it does all through a first sync. */
+export function refuseEarlyIfLagging(c: ApiContext): void {
+  const maxLag = readMaxLag(c);
+  const mark = maxLag === undefined ? undefined : c.var.reads.mark;
+  const refusal = mark && maxLagRefusal(mark, freshnessAt(mark, nowSeconds()), maxLag as number);
+  if (refusal) throw refusal;
+}
+
 /** Ages change every second. An ETag that followed them would never match, so it is a weak one that leaves them out. */
 const AGES = /"ageSeconds":\d+/g;
 
@@ -50,11 +62,20 @@ const AGES = /"ageSeconds":\d+/g;
 async function extendBody(c: ApiContext, fields: object): Promise<void> {
   const added = JSON.stringify(fields).slice(1, -1);
   if (!added || !c.res.headers.get("Content-Type")?.startsWith("application/json")) return;
-  let text = (await c.res.text()).trim();
-  if (text.startsWith("{")) text = `${text.slice(0, -1)}${/^\{\s*\}$/.test(text) ? "" : ","}${added}}`;
-  c.res = new Response(text, { status: c.res.status, headers: { "Content-Type": "application/json" } });
+  const { encoded } = c.var.reads;
+  let body: BodyInit;
+  let tagged: string;
+  if (encoded) {
+    body = byteStream(encoded.bytes.subarray(0, -1), `,${added}}`);
+    tagged = encoded.hash + added;
+  } else {
+    const text = (await c.res.text()).trim();
+    body = text.startsWith("{") ? `${text.slice(0, -1)}${/^\{\s*\}$/.test(text) ? "" : ","}${added}}` : text;
+    tagged = body;
+  }
+  c.res = new Response(body, { status: c.res.status, headers: { "Content-Type": "application/json" } });
   c.res.headers.delete("Content-Length");
-  c.res.headers.set("ETag", `W/"${await sha1(text.replace(AGES, ""))}"`);
+  c.res.headers.set("ETag", `W/"${await sha1(tagged.replace(AGES, ""))}"`);
 }
 
 /** The same `env`, but `onUse` hears whenever the database or the bucket is taken from it. */
@@ -76,7 +97,7 @@ function watchStorageBindings(env: Env, onUse: () => void): Env {
  * enforces `maxLag`, and withholds an answer that was read from storage by some way that left no mark.
  */
 export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
-  const { maxLag } = parseInput(freshnessQuery, { maxLag: c.req.query("maxLag") });
+  const maxLag = readMaxLag(c);
   const { runtime, hasToken } = c.var;
   const reads = new Reads(runtime, hasToken);
   let usedBinding = false;
@@ -89,6 +110,7 @@ export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
 
   const { mark } = reads;
   const { status } = c.res;
+  const archived = reads.pruned.notice;
   const freshness = mark && freshnessAt(mark, nowSeconds());
   let refusal: ApiError | undefined;
   if (!freshness) {
@@ -102,9 +124,10 @@ export const stateFreshness: MiddlewareHandler<ApiEnv> = async (c, next) => {
   if (refusal) {
     c.res = answerError(refusal, c);
   } else if (c.res.ok && c.res.body && !reads.isFile) {
-    await extendBody(c, { freshness, simulated: readFlag(c.env.SIMULATED) || undefined });
+    await extendBody(c, { archived, freshness, simulated: readFlag(c.env.SIMULATED) || undefined });
   }
   if (!freshness) return;
+  if (archived) c.res.headers.set(ARCHIVED_HEADER, archived.map(({ table }) => table).join(", "));
   if (reads.isPrivate) c.res.headers.set("Cache-Control", "private, no-store");
   else if (maxLag !== undefined) c.res.headers.set("Cache-Control", "no-store");
   for (const [field, value] of Object.entries(freshness)) {

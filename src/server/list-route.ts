@@ -8,16 +8,20 @@ import { between, intersect, union } from "../core/ranges.ts";
 import { NEVER } from "../core/time.ts";
 import type { Source } from "../runtime/source.ts";
 import type { SourceView } from "../runtime/source-view.ts";
+import { DamagedFileError } from "../store/archive/table-archive.ts";
 import { readAll } from "../store/database.ts";
 import { chooseIndex, MAX_SCANNED, type PageRequest, pageQueries, type Value } from "../store/page.ts";
-import { mergePage } from "../store/page-merge.ts";
+import { type Found, mergePage } from "../store/page-merge.ts";
 import { progress } from "../store/schema.ts";
 import { primaryKeyFields, type Row } from "../store/table.ts";
+import { searchArchive } from "../sync/stream/archived-page.ts";
+import { isStream } from "../sync/stream/define.ts";
 import type { List } from "../sync/stream/list.ts";
+import type { StreamState } from "../sync/stream/state.ts";
 import { BEARER } from "./auth.ts";
 import type { Api, ApiContext } from "./context.ts";
 import { dataJson, dataRoute } from "./data-route.ts";
-import { badParameter } from "./errors.ts";
+import { ApiError, badParameter } from "./errors.ts";
 import { fieldName, pageQuery, pageSchema, readSortValues, writeSortValues } from "./paging.ts";
 import { refuseIfPartial } from "./reads.ts";
 import { errors } from "./schemas.ts";
@@ -80,6 +84,24 @@ function markOfPositions(view: SourceView, list: List, parameters: Parameters, [
   return { ...view.mark(), complete: holes.length === 0 && isEndKnown && !awaitsProjection };
 }
 
+/** The page, given what the store has of it. Rows of a stream's raw log may have been pruned, and lie in the archive. */
+async function withPrunedRows(c: ApiContext, list: List, view: SourceView, request: PageRequest, stored: Found<Row>) {
+  const { source, state, progress, syncStatus } = view;
+  const hasPruned = isStream(source) && source.logTable === list.table && syncStatus.coverage.pruned?.length;
+  const log = hasPruned && source.view(state as StreamState, progress?.number ?? 0, c.var.runtime.env.FILES).log;
+  if (!log) return mergePage([stored], request.limit);
+  if (list.sortBy) {
+    // The archive is in no other order than that of its keys.
+    c.var.reads.setMark(list, { ...view.mark(), complete: false });
+    return mergePage([stored], request.limit);
+  }
+  const archived = await searchArchive(log, request, stored, list.matches).catch((error) => {
+    throw error instanceof DamagedFileError ? new ApiError(503, "unavailable", error.message) : error;
+  });
+  const direction = request.order === "asc" ? 1 : -1;
+  return mergePage([stored, archived], request.limit, (a, b) => direction * (log.key(a) - log.key(b)));
+}
+
 /** One page of a list. Its rows, whatever else it needs and the source's progress are of one snapshot. */
 export async function readList(c: ApiContext, list: List, source: Source, parameters: Parameters) {
   const request = pageRequest(c, list, parameters);
@@ -94,7 +116,10 @@ export async function readList(c: ApiContext, list: List, source: Source, parame
   if (positions) c.var.reads.setMark(view, markOfPositions(view, list, parameters, positions));
 
   const { found, lastScanned, related } = result;
-  const { rows, last } = mergePage([{ rows: found, lastScanned }], request.limit);
+  const { rows, last } = await withPrunedRows(c, list, view, request, { rows: found, lastScanned });
+  const leading = fieldName(getTableColumns(list.table), request.sort[0] as SQLiteColumn);
+  const end = request.order === "desc" ? last?.[leading] : request.after?.[0];
+  for (const least of [request.range?.[0], end]) c.var.reads.pruned.noneBelow(leading, least);
   const items = list.present?.(rows, { view, related, parameters }) ?? rows;
   return { items, next: last ? cursorAfter(list, last) : null };
 }

@@ -3,6 +3,7 @@ import { and, asc, desc, type SQL, sql } from "drizzle-orm";
 import type { SQLiteColumn, SQLiteSelect } from "drizzle-orm/sqlite-core";
 import { z } from "zod";
 import { wholeNumber } from "../core/settings.ts";
+import { compareCells } from "../store/page.ts";
 import type { ApiContext } from "./context.ts";
 import { badParameter, parseInput } from "./errors.ts";
 import { uniqueOrder } from "./tables/own-routes.ts";
@@ -78,7 +79,7 @@ export async function paginate<Row>(
   // Drizzle's `where` replaces an earlier one, which would widen the answer.
   const conditions = [select._.config.where, where].map((condition) => condition && sql`(${condition})`);
   const rows = await select
-    .where(and(...conditions, after && sql`${sort} ${sql.raw(order === "asc" ? ">" : "<")} ${after}`))
+    .where(and(...conditions, after && compareCells(sort, order === "asc" ? ">" : "<", after)))
     .orderBy(...sort.map(order === "asc" ? asc : desc))
     .limit(limit + 1);
   const last = rows.length > limit ? rows[limit - 1] : undefined;

@@ -1,4 +1,5 @@
 import type { ConfigWith, ExportPlugin } from "../exports/plugin.ts";
+import type { RuntimeConfig } from "../runtime/runtime.ts";
 import type { Verifier } from "../runtime/verify.ts";
 import type { List } from "../sync/stream/list.ts";
 import type { Api } from "./context.ts";
@@ -13,4 +14,4 @@ export interface ApiPlugin {
   verifier?: Verifier;
 }
 
-export type ApiConfig = ConfigWith<ApiPlugin & ExportPlugin> & Pick<ApiPlugin, "routes">;
+export type ApiConfig = ConfigWith<ApiPlugin & ExportPlugin> & Pick<ApiPlugin, "routes"> & Pick<RuntimeConfig, "store">;

@@ -5,6 +5,7 @@ import { freshnessAt } from "../core/freshness.ts";
 import { nowSeconds } from "../core/time.ts";
 import type { FileEntry } from "../exports/files/bucket.ts";
 import { type Published, readPublished, stamp } from "../exports/files/manifest.ts";
+import { byteStream } from "./byte-stream.ts";
 import type { ApiContext } from "./context.ts";
 import { simulatedField } from "./data-route.ts";
 import { ApiError } from "./errors.ts";
@@ -53,6 +54,6 @@ export function answerFile(c: ApiContext, published: Published, more?: object) {
   c.var.reads.isFile = true;
   // These decide all of the body but its age, so it need not be hashed.
   c.header("ETag", `W/"${entry.object}-${manifest.publishedAtMs}-${lagSeconds}"`);
-  const response = c.body(stamp(published, now, more), 200, { "Content-Type": "application/json" });
+  const response = c.body(byteStream(...stamp(published, now, more)), 200, { "Content-Type": "application/json" });
   return response as Response as Response & TypedResponse<z.infer<typeof fileSchema>, 200, "json">;
 }

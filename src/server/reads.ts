@@ -1,7 +1,8 @@
 import { getTableName, getViewName } from "drizzle-orm";
-import { once } from "es-toolkit";
+import { once, uniq } from "es-toolkit";
 import { ConfigError } from "../core/errors.ts";
 import { type Mark, worstMark } from "../core/freshness.ts";
+import type { Range } from "../core/ranges.ts";
 import { nowSeconds } from "../core/time.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Source } from "../runtime/source.ts";
@@ -12,8 +13,13 @@ import { unpackState } from "../store/large-state.ts";
 import { progress } from "../store/schema.ts";
 import type { Cells, Query } from "../store/store.ts";
 import { asPart, type Table } from "../store/table.ts";
+import { ColumnReader } from "../sync/grid/segments/column-reader.ts";
+import type { AnySeries } from "../sync/series/model.ts";
+import { SeriesReader } from "../sync/series/reader.ts";
+import { isStream } from "../sync/stream/define.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
 import { ApiError } from "./errors.ts";
+import { PrunedReads } from "./pruned.ts";
 import { keepingOrder, selectingSource } from "./tables/own-routes.ts";
 
 /** The words that may name a table: those after the first FROM, but for columns as Drizzle writes them. */
@@ -36,6 +42,11 @@ export function refuseIfPartial({ syncStatus: { partial } }: SourceView): void {
   if (partial) throw new ApiError(503, "rebuilding", `${partial} Nothing is served until the tables are whole again.`);
 }
 
+export interface EncodedBody {
+  bytes: Uint8Array;
+  hash: string;
+}
+
 /**
  * How one request reads stored data. Each read notes the mark of what it read, from which the freshness middleware
  * states the answer's freshness, and refuses a private source's data to a request without a token.
@@ -45,6 +56,9 @@ export class Reads {
   isPrivate = false;
   /** The body is a published file, which has its freshness in it already. */
   isFile = false;
+  /** The body, if the route has encoded and hashed it already. */
+  encoded: EncodedBody | undefined;
+  readonly pruned = new PrunedReads();
   readonly #runtime: Runtime;
   readonly #hasToken: boolean;
   /** By what was read. A view's mark is worked out only if nothing narrower has replaced it. */
@@ -57,7 +71,9 @@ export class Reads {
 
   /** The worst mark of all that was read, or undefined if nothing was. */
   get mark(): Mark | undefined {
-    return this.#marks.size > 0 ? worstMark([...this.#marks.values()].map((mark) => mark())) : undefined;
+    if (this.#marks.size === 0) return undefined;
+    const mark = worstMark([...this.#marks.values()].map((one) => one()));
+    return this.pruned.notice ? { ...mark, complete: false } : mark;
   }
 
   /** Notes the mark of something that was read. For a view, it replaces the mark of the whole source. */
@@ -74,6 +90,18 @@ export class Reads {
   async view(source: Source): Promise<SourceView> {
     this.#authorize([source]);
     return this.#note(await this.#runtime.view(source));
+  }
+
+  /** A reader of these series. The answer gets their freshness, in which `complete` speaks of `times`. */
+  async series(series: readonly AnySeries[], times?: Range): Promise<SeriesReader> {
+    const sources = uniq(series.flatMap((one) => one.sources));
+    this.#authorize(sources);
+    const runtime = this.#runtime;
+    const [only] = sources;
+    const views = only && sources.length === 1 ? [await runtime.view(only)] : await runtime.views();
+    const reader = new SeriesReader(runtime, views, new ColumnReader(runtime.env.FILES));
+    for (const one of series) this.setMark({}, reader.mark(one, times));
+    return reader;
   }
 
   /** Runs one query or batch on the same snapshot as the sources' progress, so that the mark is that of its rows. */
@@ -98,6 +126,10 @@ export class Reads {
       const { views, results } = await this.#readWithProgress(counted, keepingOrder(queries, named, owners));
       for (const view of views) {
         if (view.source.derivedTables?.flatMap(tableNames).some((name) => named.has(name))) refuseIfPartial(view);
+        const namesLog = isStream(view.source) && named.has(getTableName(view.source.logTable).toLowerCase());
+        if (namesLog && view.syncStatus.coverage.pruned?.length) {
+          this.setMark(view.source, { ...view.mark(), complete: false });
+        }
       }
       return results;
     };
@@ -114,11 +146,11 @@ export class Reads {
     this.#authorize(sources);
     const runtime = this.#runtime;
     const ids = sources.map(({ id }) => id);
-    const { rows, results } = await runtime.withSchema(async () => {
+    const { rows, results } = await runtime.withSchema(async (_, reader) => {
       let results: Cells[] = [];
       // The caller's queries ride along with the query for the progress rows, which Drizzle then decodes.
       const db = this.#open(async (own) => {
-        results = await runtime.store.read([...own, ...queries]);
+        results = await reader.read([...own, ...queries]);
         return results.splice(0, own.length);
       });
       const rows = await db.select().from(progress).where(inList(progress.source, ids));
@@ -132,6 +164,9 @@ export class Reads {
       if (view.conflict) throw new ConfigError(view.conflict);
       return this.#note(view);
     });
+    const pruned = views.flatMap(({ syncStatus }) => syncStatus.prunedTables ?? []);
+    const named = pruned.length > 0 ? queries.flatMap(possibleTableNames) : [];
+    this.pruned.add(pruned.filter(({ sqlNames }) => sqlNames.some((name) => named.includes(name))));
     return { views, results };
   }
 

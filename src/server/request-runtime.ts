@@ -1,4 +1,4 @@
-import { type Env, Runtime } from "../runtime/runtime.ts";
+import { type Env, Runtime, type RuntimeConfig } from "../runtime/runtime.ts";
 import type { Source } from "../runtime/source.ts";
 import type { Store } from "../store/store.ts";
 
@@ -17,8 +17,8 @@ export class RequestRuntime extends Runtime {
   usedStore = false;
   readonly payer: Payer | undefined;
 
-  constructor(sources: readonly Source[], env: Env, payer?: Payer) {
-    super(sources, env, payer && { onUsage: ({ rowsRead }) => payer.charge(rowsRead) });
+  constructor(config: RuntimeConfig, env: Env, payer?: Payer) {
+    super(config, env, payer && { onUsage: ({ rowsRead }) => payer.charge(rowsRead) });
     this.payer = payer;
   }
 

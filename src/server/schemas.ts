@@ -8,7 +8,7 @@ export const time = z.iso.datetime();
 export const decimal = z.string().meta({ description: "An exact decimal number", examples: ["1234.5678"] });
 
 export const timeParameter = (description: string) =>
-  instant.optional().meta({ description: `${description} An ISO date or date-time, or Unix seconds.` });
+  instant.optional().meta({ description: `${description} An ISO date or date-time, or Unix seconds or milliseconds.` });
 
 export const formatParameter = z.enum(["json", "csv"]).default("json");
 

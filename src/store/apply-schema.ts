@@ -1,16 +1,17 @@
-import { and, eq, getTableColumns, getTableName } from "drizzle-orm";
+import { and, eq, getTableColumns, getTableName, ne } from "drizzle-orm";
 import { uniq, uniqBy } from "es-toolkit";
 import { ConfigError } from "../core/errors.ts";
 import { type Database, openDatabase } from "./database.ts";
 import { fingerprint, type TableOwner } from "./declared.ts";
 import { storeFailure } from "./errors.ts";
+import { FRESHNESS_VIEW, freshnessViews } from "./freshness.ts";
 import { loadAllProgress, type Progress } from "./progress.ts";
 import { CORE_TABLES, declarations, progress, schemaVersion } from "./schema.ts";
 import { describeTable } from "./shape.ts";
 import type { Store, StoredTable } from "./store.ts";
 import { asPart, ownershipOf, primaryKeyFields, type Row, type Table, tableNamed } from "./table.ts";
 import { tableChanges } from "./table-changes.ts";
-import { createViews, viewNames } from "./views.ts";
+import { createViews, partsByView, viewNames } from "./views.ts";
 import { insert, remove, unstage, update, upsert, type Write } from "./write.ts";
 
 interface Found {
@@ -30,6 +31,7 @@ async function look(store: Store, sources: readonly TableOwner[]): Promise<Found
     ...declaredTables(sources).map(getTableName),
     ...known.map(({ name }) => name),
     ...viewNames(sources, known),
+    FRESHNESS_VIEW,
   ]);
   const tables = new Map((await store.storedTables(names)).map((table) => [table.name, table]));
   return { sources, progress: rows, declarations: known, tables };
@@ -57,7 +59,7 @@ async function takeOver(db: Database, { id, formerId = "", tables }: TableOwner,
   const writes = [
     ...moved,
     ...unstage(moved.map(({ from }) => from)),
-    remove(progress, eq(progress.source, id)),
+    remove(progress, and(eq(progress.source, id), ne(progress.number, former.number))),
     update(progress, "number", [{ number: former.number, source: id, revision: crypto.randomUUID() }]),
     remove(declarations, eq(declarations.source, formerId)),
     upsert(declarations, own),
@@ -155,9 +157,19 @@ export async function applySchema(
 ): Promise<string[]> {
   const applied = await store.migrate();
   const wanted = await fingerprint(sources);
-  if (options.trustFingerprint && applied.length === 0 && (await store.inspect()).fingerprint === wanted)
-    return applied;
+  const fits = async () => (await store.inspect()).fingerprint === wanted;
+  const didFit = applied.length === 0 && (await fits());
+  if (didFit && options.trustFingerprint) return applied;
+  try {
+    await fitTables(store, sources, wanted, didFit);
+  } catch (error) {
+    // Another writer with the same config may have got there first.
+    if (didFit || !(await fits())) throw error;
+  }
+  return applied;
+}
 
+async function fitTables(store: Store, sources: readonly TableOwner[], wanted: string, didFit: boolean): Promise<void> {
   let found = await look(store, sources);
   const renames = await Promise.all(sources.map((source) => takeOver(openDatabase(store), source, found)));
   if (renames.flat().length > 0) {
@@ -168,15 +180,21 @@ export async function applySchema(
   const tables = declaredTables(sources);
   const unused = dropUnused(found);
   const isDropped = (name: string) => unused.some(({ table }) => getTableName(table) === name);
-  const oldViews = viewNames(sources, found.declarations).filter((name) => !found.tables.has(name));
+  const isTable = (name: string) => found.tables.has(name) && !isDropped(name);
+  const claimed = [...tables.map(getTableName), ...partsByView(sources).keys()];
+  const yielded = claimed.filter((name) => name.toLowerCase() === FRESHNESS_VIEW);
+  const oldViews = [...viewNames(sources, found.declarations), ...yielded].filter((name) => !found.tables.has(name));
+  const ids = sources.map(({ id }) => id);
   const writes = [
     ...oldViews.map((name) => ({ type: "drop-view" as const, table: tableNamed(name) })),
     ...unused,
     ...tables.flatMap((table) => fitTable(table, found)),
-    ...createViews(sources, (name) => found.tables.has(name) && !isDropped(name)),
+    ...createViews(sources, isTable),
+    ...freshnessViews(store, ids, yielded.length === 0 && !isTable(FRESHNESS_VIEW)),
     ...tables.map((table) => ({ type: "attach" as const, table })),
     ...record(found),
-    remove(schemaVersion),
+    // The insert fails the commit if another writer has made the same changes meanwhile.
+    remove(schemaVersion, didFit ? undefined : ne(schemaVersion.fingerprint, wanted)),
     insert(schemaVersion, [{ fingerprint: wanted }]),
   ];
   await store.write(writes).catch((error: Error) => {
@@ -185,5 +203,4 @@ export async function applySchema(
       `Stored rows do not fit a table as it is now declared, so nothing was changed: ${error.message}`,
     );
   });
-  return applied;
 }

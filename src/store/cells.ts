@@ -4,11 +4,9 @@ import { StoreError } from "./errors.ts";
 import type { Cells } from "./store.ts";
 import type { Row } from "./table.ts";
 import { columnType } from "./user-tables/columns.ts";
-import type { RowWrite } from "./write.ts";
+import type { WriteOfRows } from "./write.ts";
 
 // Turns the rows of a write into the values that a driver takes, in the same way for every store.
-
-type WriteOfRows = Extract<RowWrite, { rows: unknown }>;
 
 type NamedColumn = [field: string, column: SQLiteColumn];
 
@@ -79,7 +77,7 @@ function encodeChecked(rows: readonly Row[], byField: Record<string, SQLiteColum
 
 export function cellGroups(write: WriteOfRows): CellGroup[] {
   const byField = getTableColumns(write.table);
-  if (write.type === "upsert" && write.checked) return [encodeChecked(write.rows, byField)];
+  if (write.checked) return [encodeChecked(write.rows, byField)];
   const writable: NamedColumn[] = Object.entries(byField).filter(([, column]) => !column.generated);
   // An update keeps the columns that a row leaves out. Otherwise only those that the database fills in are left out.
   const optional = writable.filter(([, column]) =>

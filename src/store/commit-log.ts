@@ -54,8 +54,9 @@ function selectFrom(db: Database, source: number, { seq }: LogPosition, limit: n
   const { key, revision, ranges, calls } = commits;
   const base = source * KEYS_PER_SOURCE;
   // While many series are filled in, each commit lists the same calls, and the lists together would not fit a result.
-  const before = sql`(SELECT b.calls FROM ${commits} b WHERE b.key = ${commits}.key - 1)`;
-  const repeats = sql`${key} > ${base + seq} AND length(${calls}) > ${MAX_REPEATED_CHARACTERS} AND ${calls} = ${before}`;
+  const text = sql`CAST(${calls} AS text)`;
+  const before = sql`(SELECT CAST(b.calls AS text) FROM ${commits} b WHERE b.key = ${commits}.key - 1)`;
+  const repeats = sql`${key} > ${base + seq} AND length(${text}) > ${MAX_REPEATED_CHARACTERS} AND ${text} = ${before}`;
   const unlessRepeated = sql`CASE WHEN ${repeats} THEN ${JSON.stringify(SAME_CALLS)} ELSE ${calls} END`.mapWith(calls);
   return db
     .select({ seq: sql<number>`${key} - ${base}`.as("seq"), revision, ranges, calls: unlessRepeated.as("calls") })

@@ -39,14 +39,16 @@ export function openDatabase(reader: Reader): Database {
   return Object.assign(db, { grid: reader.dialect.grid });
 }
 
-/** A parameter that each store's dialect compiles to a subquery, with a row for each value. */
+/**
+ * A parameter that each store's dialect compiles. With columns it stands for `IN (…)`, and its values are tuples if
+ * there are several. With none it stands for a subquery, with a row for each value.
+ */
 export class ValueList {
   readonly values: readonly unknown[];
-  /** The length of each value, if they are tuples. */
-  readonly width: number | undefined;
+  readonly columns: readonly SQLWrapper[];
 
-  constructor(values: readonly unknown[], width?: number) {
-    this.width = width;
+  constructor(values: readonly unknown[], columns: readonly SQLWrapper[] = []) {
+    this.columns = columns;
     this.values = values;
   }
 }
@@ -58,7 +60,7 @@ export class ValueList {
  * @example db.select().from(orders).where(inList(orders.id, ids))
  */
 export function inList(column: SQLWrapper, values: Iterable<string | number>): SQL {
-  return sql`${column} IN ${valueRows(values)}`;
+  return sql`${column} ${sql.param(new ValueList([...values], [column]))}`;
 }
 
 /** A subquery with a row for each of the values, in the column `value`. Give it an alias. */
@@ -72,7 +74,8 @@ export function valueRows(values: Iterable<string | number>): SQL {
  * @example inTuples([positions.account, positions.market], [["alice", "BTC"], ["bob", "ETH"]])
  */
 export function inTuples(columns: readonly SQLWrapper[], tuples: Iterable<readonly (string | number)[]>): SQL {
-  return sql`(${sql.join([...columns], sql`, `)}) IN ${sql.param(new ValueList([...tuples], columns.length))}`;
+  const values = columns.length > 1 ? [...tuples] : [...tuples].flat();
+  return sql`(${sql.join([...columns], sql`, `)}) ${sql.param(new ValueList(values, columns))}`;
 }
 
 /** `db.batch` for a list that may be empty, of queries that give the same kind of row. */

@@ -59,7 +59,7 @@ export async function countRows(db: Database, { shares }: StoredSource): Promise
     db,
     shares.map(({ table, where = sql`true` }) =>
       db.values<[number]>(
-        sql`SELECT count(*) FROM (SELECT 1 FROM ${table} WHERE ${where} LIMIT ${MAX_COUNTED}) AS some`,
+        sql`SELECT count(*) FROM (SELECT 1 FROM ${table} WHERE ${where} LIMIT ${MAX_COUNTED}) AS counted`,
       ),
     ),
   );
@@ -73,7 +73,7 @@ export async function countRows(db: Database, { shares }: StoredSource): Promise
  */
 export async function dropSomeRows(store: Store, stored: StoredSource, now: number): Promise<boolean> {
   if (!stored.progress.dropping)
-    stored.progress = (await commit(store, stored.progress, { dropping: true }, now)).progress;
+    stored.progress = (await commit(store, stored.progress, { dropping: true, staleAt: null }, now)).progress;
   const deletes = stored.shares.map(({ table, where }) => remove(table, where, ROWS_PER_DELETE));
   for (let round = 0; round < DELETES_PER_CALL; round++) {
     const { rowsWritten } = await store.write(deletes, stored.progress);

@@ -1,5 +1,5 @@
 import type { SQL } from "drizzle-orm";
-import { index, integer, primaryKey, real, sqliteView, text } from "drizzle-orm/sqlite-core";
+import { customType, index, integer, primaryKey, real, sqliteView, text } from "drizzle-orm/sqlite-core";
 import type { Ranges } from "../core/ranges.ts";
 import { BY_KEY } from "./schema.ts";
 import { engineTable, shared } from "./table.ts";
@@ -58,6 +58,12 @@ export const series = shared(
   { column: "source", holds: "id" },
 );
 
+/** A store that has 256-bit integers gives them as it does those of users' tables, behind white space. */
+const decimal = customType<{ data: string }>({
+  dataType: () => "text",
+  fromDriver: (cell) => String(cell).trimStart(),
+});
+
 /** The points in long form, for SQL users. `raw` is exact; `value` is a float, for convenience. */
 export const observations = sqliteView("observations", {
   seriesId: text("series_id").notNull(),
@@ -66,8 +72,10 @@ export const observations = sqliteView("observations", {
   ts: integer().notNull(),
   block: integer().notNull(),
   status: text().notNull(),
-  raw: text(),
+  raw: decimal(),
   value: real(),
+  /** Rises with `ts` within a series. Ordering by it reads only the rows that are asked for. */
+  seq: integer().notNull(),
 }).existing();
 
 /** Where one call's readings lie in a segment's object, in bytes. */

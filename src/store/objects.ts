@@ -3,16 +3,21 @@ import { chunk } from "es-toolkit";
 /** R2 deletes this many at a time. */
 const KEYS_PER_DELETE = 1_000;
 
-/** The upload time in ms of each object under the prefix, by the rest of its key. */
-export async function listObjects(bucket: R2Bucket, prefix: string): Promise<Map<string, number>> {
-  const found = new Map<string, number>();
+export async function listAll(bucket: R2Bucket, prefix: string): Promise<R2Object[]> {
+  const found: R2Object[] = [];
   let cursor: string | undefined;
   do {
     const page = await bucket.list({ prefix, cursor });
-    for (const { key, uploaded } of page.objects) found.set(key.slice(prefix.length), uploaded.getTime());
+    found.push(...page.objects);
     cursor = page.truncated ? page.cursor : undefined;
   } while (cursor);
   return found;
+}
+
+/** The upload time in ms of each object under the prefix, by the rest of its key. */
+export async function listObjects(bucket: R2Bucket, prefix: string): Promise<Map<string, number>> {
+  const objects = await listAll(bucket, prefix);
+  return new Map(objects.map(({ key, uploaded }) => [key.slice(prefix.length), uploaded.getTime()]));
 }
 
 /** Whether the object's content can be read. Local R2 goes on answering `list` and `head` for one whose file is gone. */

@@ -1,8 +1,8 @@
 // Keyset paging through a table's indexes, in standard SQL. A cursor holds the sort values of the last row sent, so a
 // page costs the same however deep it lies.
-import { aliasedTableColumn, and, asc, desc, eq, inArray, isNotNull, isNull, type SQL, sql } from "drizzle-orm";
+import { aliasedTableColumn, and, asc, desc, eq, inArray, is, isNotNull, isNull, SQL, sql } from "drizzle-orm";
 import { type SQLiteColumn as Column, getTableConfig } from "drizzle-orm/sqlite-core";
-import { dropRightWhile, memoize, sortBy } from "es-toolkit";
+import { dropRightWhile, identity, memoize, sortBy } from "es-toolkit";
 import { type Database, inList } from "./database.ts";
 import { compareValues, type SortValue } from "./page-merge.ts";
 import type { Table } from "./table.ts";
@@ -19,7 +19,7 @@ export interface Comparison {
 export const MAX_SCANNED = 2_000;
 
 /** A longer list is sent as one parameter, since a query may have only 100. */
-const MAX_LISTED_VALUES = 16;
+const MAX_LISTED_VALUES = { each: 16, together: 48 };
 
 /** One page of a table. */
 export interface PageRequest {
@@ -63,10 +63,11 @@ function distinctValues(table: Table, column: Column): SQL {
   ) SELECT value FROM found)`;
 }
 
-function matches(column: Column, values: readonly Value[] | null): SQL {
+function matches(column: Column, values: readonly Value[] | null, filterCount = 1): SQL {
   if (values === null) return isNull(column);
-  if (values.length > MAX_LISTED_VALUES) return inList(column, values as (string | number)[]);
-  return values.length === 1 ? eq(column, values[0]) : inArray(column, [...values]);
+  if (values.length === 1) return eq(column, values[0]);
+  const isLong = values.length > Math.min(MAX_LISTED_VALUES.each, MAX_LISTED_VALUES.together / filterCount);
+  return isLong ? inList(column, values as (string | number)[]) : inArray(column, [...values]);
 }
 
 /** A condition that every row meets, and that names each value of the column. Undefined if they are not known. */
@@ -94,7 +95,15 @@ export function chooseIndex(request: PageRequest): Column[] | undefined {
   return sortBy(usable, [uncovered, (columns) => columns.length])[0];
 }
 
-const compare = (left: unknown, operator: string, right: unknown): SQL => sql`${left} ${sql.raw(operator)} ${right}`;
+/** Compares the columns, as a tuple, with values as they are stored. */
+export function compareCells(columns: readonly Column[], operator: string, cells: readonly unknown[]): SQL {
+  // The dialect has to know each value's column, as whether a 0 is a boolean, but the value is not to be encoded again.
+  const typed = (column: Column, cell: unknown) =>
+    is(cell, SQL) ? cell : sql.param(cell, Object.create(column, { mapToDriverValue: { value: identity } }));
+  return sql`${[...columns]} ${sql.raw(operator)} ${columns.map((column, place) => typed(column, cells[place]))}`;
+}
+
+const compare = (column: Column, operator: string, cell: unknown): SQL => compareCells([column], operator, [cell]);
 
 const beyond = ({ order }: PageRequest, orEqual = false): string =>
   (order === "asc" ? ">" : "<") + (orEqual ? "=" : "");
@@ -126,9 +135,12 @@ function startAndEnd(request: PageRequest) {
 function bounds(request: PageRequest, afterCursor: SQL | undefined): (SQL | undefined)[] {
   const { sort, base, includeAfter } = request;
   const { after, limits } = startAndEnd(request);
-  const stored = (value: SortValue = null) => (base ? sql`${base} + ${value}` : sql`${value}`);
-  const cursor = after && compare([...sort], beyond(request, includeAfter), [stored(after[0]), ...after.slice(1)]);
-  return [afterCursor ?? cursor, ...limits.map(({ operator, value }) => compare(sort[0], operator, stored(value)))];
+  const stored = (value: SortValue = null) => (base ? sql`${base} + ${value}` : value);
+  const cursor = after && compareCells(sort, beyond(request, includeAfter), [stored(after[0]), ...after.slice(1)]);
+  return [
+    afterCursor ?? cursor,
+    ...limits.map(({ operator, value }) => compare(sort[0] as Column, operator, stored(value))),
+  ];
 }
 
 /**
@@ -143,7 +155,7 @@ export function pageQueries(db: Database, request: PageRequest, afterCursor?: SQ
   const direction = request.order === "asc" ? asc : desc;
   const seeks = index.map((column) => {
     const values = filters.get(column);
-    return values === undefined ? matchesEveryValue(request, column) : matches(column, values);
+    return values === undefined ? matchesEveryValue(request, column) : matches(column, values, filters.size);
   });
   const inOrder = () =>
     db
@@ -162,7 +174,7 @@ export function pageQueries(db: Database, request: PageRequest, afterCursor?: SQ
     .from(inOrder().limit(maxScanned).as("scanned"))
     .where(
       and(
-        ...others.map(([column, values]) => matches(scanned(column), values)),
+        ...others.map(([column, values]) => matches(scanned(column), values, filters.size)),
         ...otherBounds.map(({ column, operator, value }) => compare(scanned(column), operator, value)),
       ),
     )

@@ -11,7 +11,11 @@ export type Progress = typeof progress.$inferSelect;
 
 export type Change = Pick<typeof commits.$inferInsert, "ranges" | "calls">;
 
-export interface Commit extends Partial<Pick<Progress, "state" | "identity" | "problem" | "halted" | "dropping">> {
+/** What the view `freshness` shows of a source. */
+export type StoredMark = Pick<Progress, "through" | "dueAt" | "staleAt" | "cursor" | "rebuilding">;
+
+export interface Commit
+  extends Partial<StoredMark & Pick<Progress, "state" | "identity" | "problem" | "halted" | "dropping">> {
   /** The rows that the new state accounts for. */
   writes?: readonly Write[];
   /** Logged for exporters. */
@@ -42,7 +46,14 @@ export async function startProgress(store: Store, source: string, identity: stri
 export async function commit(store: Store, base: Progress, work: Commit, now: number) {
   const { writes = [], change, ...fields } = work;
   const lastCommit = base.lastCommit + (change ? 1 : 0);
-  const next: Progress = { ...base, ...fields, lastCommit, revision: crypto.randomUUID(), updatedAt: now };
+  const next: Progress = {
+    ...base,
+    ...fields,
+    lastCommit,
+    revision: crypto.randomUUID(),
+    edited: null,
+    updatedAt: now,
+  };
   const log = change
     ? [{ ...change, key: base.number * KEYS_PER_SOURCE + lastCommit, revision: next.revision, at: now }]
     : [];

@@ -1,11 +1,24 @@
-import { getTableColumns, getTableName, type InferInsertModel, type InferSelectModel, is, SQL } from "drizzle-orm";
+import {
+  desc,
+  getTableColumns,
+  getTableName,
+  type InferInsertModel,
+  type InferSelectModel,
+  is,
+  SQL,
+} from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
-import { pick } from "es-toolkit";
+import { pick, sortBy } from "es-toolkit";
 import { type Database, inList, inTuples, readAll } from "./database.ts";
 import { primaryKeyFields, type Row, type Table } from "./table.ts";
 import { type RowWrite, remove, update } from "./write.ts";
 
 type Key<T extends Table> = Partial<InferSelectModel<T>>;
+
+interface Load {
+  query: PromiseLike<Row[]>;
+  receive(rows: readonly Row[]): void;
+}
 
 function defaultValue(column: SQLiteColumn): unknown {
   const value = column.defaultFn?.() ?? column.default ?? null;
@@ -29,6 +42,12 @@ function estimateBytes(row: Row | undefined): number {
   return bytes;
 }
 
+/** A value of a key's first field that JavaScript and every store put in the same order with any other. */
+type Bound = number | bigint | string;
+
+const isBound = (value: unknown): value is Bound =>
+  typeof value === "string" ? /^[ -~]*$/.test(value) : typeof value === "number" || typeof value === "bigint";
+
 /** The rows of one table that a projection has loaded or changed. A key is any object with the key's fields. */
 export class CachedTable<T extends Table = Table> {
   readonly table: T;
@@ -41,8 +60,13 @@ export class CachedTable<T extends Table = Table> {
   readonly #updatedFields = new Set<string>();
   #all: "unwanted" | "wanted" | "loaded";
   #isChecked = false;
-  /** A load has found a row. In a table that is only added to, none ever does. */
+  /** A row has been looked for and found. In a table that is only added to, none ever is. */
   #isReadBack = false;
+  /** The memory that the largest row has taken. */
+  #rowBytes = BYTES_PER_ENTRY;
+  /** No stored key begins with a higher value. Null if no row is stored, and undefined if that is not known. */
+  #highest: Bound | null | undefined;
+  #highestLoad: "unwanted" | "wanted" | "loaded" = "unwanted";
 
   /** @param empty The table is known to have no rows, so none needs loading. */
   constructor(table: T, keyFields: readonly string[], empty = false) {
@@ -55,13 +79,22 @@ export class CachedTable<T extends Table = Table> {
 
   /** Has the cache's next `load` fetch the row. */
   want(key: Key<T>): void {
-    const id = this.#id(key);
-    if (!this.#rows.has(id) && this.#all === "unwanted") this.#wanted.set(id, key);
+    if (this.#all === "unwanted" && !this.has(key)) this.#wanted.set(this.#id(key), key);
   }
 
   /** Has the cache's next `load` fetch every row, which suits a small table. */
   wantAll(): void {
     if (this.#all === "unwanted") this.#all = "wanted";
+  }
+
+  /**
+   * Has the cache's next `load` find the highest key, after which a higher one needs no load. That saves every lookup
+   * in a table whose keys count up. False if it has been asked for before.
+   */
+  wantHighest(): boolean {
+    if (this.#highestLoad !== "unwanted") return false;
+    this.#highestLoad = "wanted";
+    return true;
   }
 
   /** For a user's table that is written through the cache alone, and only with rows that have passed its `rowChecks`. */
@@ -71,14 +104,19 @@ export class CachedTable<T extends Table = Table> {
 
   /** Whether `get` can answer without a `load`. */
   has(key: Key<T>): boolean {
-    return this.#all === "loaded" || this.#rows.has(this.#id(key));
+    return this.#all === "loaded" || this.#isNew(key) || this.#rows.has(this.#id(key));
+  }
+
+  /** @internal Whether `get` can answer for every key. */
+  get isWhole(): boolean {
+    return this.#all === "loaded";
   }
 
   /** The row as the last change left it. It must have been loaded or written. */
   get(key: Key<T>): InferSelectModel<T> | undefined {
-    const id = this.#id(key);
-    const row = this.#rows.get(id);
-    if (row || this.#rows.has(id) || this.#all === "loaded") return row as InferSelectModel<T> | undefined;
+    const row = this.#rows.get(this.#id(key));
+    if (row) this.#isReadBack = true;
+    if (row || this.has(key)) return row as InferSelectModel<T> | undefined;
     throw new Error(
       `A row of ${getTableName(this.table)} was read before it was loaded: call want() and load() first.`,
     );
@@ -129,32 +167,64 @@ export class CachedTable<T extends Table = Table> {
     return taken;
   }
 
-  /** @internal The query for the wanted rows, or null if there are none. */
-  wantedQuery(db: Database) {
-    if (this.#all === "wanted") return db.select().from(this.table as Table);
-    return this.#wanted.size > 0 ? this.query(db, [...this.#wanted.values()]) : null;
+  /** @internal The queries for what is wanted, each with what takes its result. */
+  loads(db: Database): Load[] {
+    const all = () => db.select().from(this.table as Table);
+    const loads: Load[] = [];
+    if (this.#all === "wanted" || this.#wanted.size > 0) {
+      const query = this.#all === "wanted" ? all() : this.query(db, [...this.#wanted.values()]);
+      loads.push({ query, receive: (rows) => this.receive(rows) });
+    }
+    if (this.#highestLoad === "wanted") {
+      const first = getTableColumns(this.table)[this.keyFields[0] as string] as SQLiteColumn;
+      const query = db
+        .select({ first })
+        .from(this.table as Table)
+        .orderBy(desc(first))
+        .limit(1);
+      const receive = ([row]: readonly Row[]) => {
+        this.#highestLoad = "loaded";
+        if (!row) this.#highest = null;
+        else if (isBound(row.first)) this.#highest = row.first;
+      };
+      loads.push({ query, receive });
+    }
+    return loads;
   }
 
-  /** @internal Takes the result of `wantedQuery`. A row that was written meanwhile stays as written. */
+  /** @internal Takes the wanted rows. A row that was written meanwhile stays as written. */
   receive(stored: readonly Row[]): void {
-    this.#isReadBack ||= stored.length > 0;
+    this.#isReadBack ||= stored.length > 0 && this.#all !== "wanted";
     for (const row of stored) {
       const id = this.#id(row);
       if (!this.#rows.has(id)) this.#rows.set(id, row);
+      if (this.#isChecked) this.#rowBytes = Math.max(this.#rowBytes, estimateBytes(row));
     }
     for (const id of this.#wanted.keys()) if (!this.#rows.has(id)) this.#rows.set(id, undefined);
     this.#wanted.clear();
     if (this.#all === "wanted") this.#all = "loaded";
   }
 
-  /** @internal Forgets the changes. Gives the memory that the rows take, or infinity if they are not to be kept. */
-  afterCommit(): number {
-    if (!this.#isChecked || !this.#isReadBack) return Number.POSITIVE_INFINITY;
+  /** @internal Whether its rows are of use after a commit: 2 if some are read, and 1 if they show what is absent. */
+  get worth(): number {
+    return this.#isReadBack ? 2 : Number(this.isWhole);
+  }
+
+  /** @internal Forgets the changes, and the rows unless they fit. Gives their memory, or null if nothing is to be kept. */
+  afterCommit(maxBytes: number): number | null {
+    if (!this.#isChecked) return null;
+    const { worth } = this;
+    for (const { row } of this.#changes.values()) {
+      if (worth > 0) this.#rowBytes = Math.max(this.#rowBytes, estimateBytes(row));
+      if (this.#isNew(row)) this.#highest = row[this.keyFields[0] as string] as Bound;
+    }
     this.#changes.clear();
     this.#updatedFields.clear();
-    let bytes = 0;
-    for (const row of this.#rows.values()) bytes += estimateBytes(row);
-    return bytes;
+    const bytes = this.#rows.size * this.#rowBytes;
+    if (worth > 0 && bytes <= maxBytes) return bytes;
+    this.#rows.clear();
+    this.#all = "unwanted";
+    return 0;
   }
 
   /** @internal */
@@ -186,9 +256,19 @@ export class CachedTable<T extends Table = Table> {
     const writes: RowWrite[] = [];
     if (changes.delete) writes.push(remove(table, this.#hasKey(rows("delete"))));
     if (changes.update) writes.push(update(table, this.keyFields, patches));
-    if (changes.put)
-      writes.push({ type: "upsert", table, rows: rows("put"), key: this.keyFields, checked: this.#isChecked });
+    if (changes.put) {
+      const write = { table, rows: rows("put"), checked: this.#isChecked };
+      // The store has less to do for rows that replace none.
+      const areNew = write.rows.every((row) => this.#isNew(row));
+      writes.push(areNew ? { ...write, type: "insert" } : { ...write, type: "upsert", key: this.keyFields });
+    }
     return writes;
+  }
+
+  /** True only if the store is known to have no row with this key. */
+  #isNew(key: Row): boolean {
+    const highest = this.#highest;
+    return highest === null || (highest !== undefined && (key[this.keyFields[0] as string] as Bound) > highest);
   }
 
   #hasKey(keys: readonly Row[]): SQL {
@@ -243,13 +323,10 @@ export class RowCache {
 
   /** Fetches the wanted rows of all tables, in one round trip. */
   async load(): Promise<void> {
-    const loads = [...this.#tables.values()].flatMap((cached) => {
-      const query = cached.wantedQuery(this.db);
-      return query ? [{ cached, query }] : [];
-    });
+    const loads = [...this.#tables.values()].flatMap((cached) => cached.loads(this.db));
     const queries = loads.map(({ query }) => query);
     const results = await readAll(this.db, queries);
-    for (const [index, { cached }] of loads.entries()) cached.receive(results[index] ?? []);
+    for (const [index, { receive }] of loads.entries()) receive(results[index] ?? []);
   }
 
   /** @internal */
@@ -260,10 +337,10 @@ export class RowCache {
   /** @internal Readies the cache for the next commit, with the trusted tables that fit into `maxBytes`. */
   afterCommit(maxBytes: number): void {
     let room = maxBytes;
-    for (const [table, cached] of this.#tables) {
-      const bytes = cached.afterCommit();
-      if (bytes <= room) room -= bytes;
-      else this.#tables.delete(table);
+    for (const cached of sortBy([...this.#tables.values()], [({ worth }) => -worth])) {
+      const bytes = cached.afterCommit(room);
+      if (bytes === null) this.#tables.delete(cached.table);
+      else room -= bytes;
     }
   }
 

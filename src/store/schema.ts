@@ -22,6 +22,15 @@ export const progress = engineTable("progress", {
   lastCommit: integer("last_commit").notNull().default(0),
   /** `tidemark drop` has begun to delete the source's rows. */
   dropping: integer({ mode: "boolean" }).notNull().default(false),
+  // The source's mark and cursor, for the view `freshness` alone. The Worker works them out from `state`.
+  through: integer(),
+  dueAt: integer("due_at"),
+  /** Null if the source is not to be trusted at any time. */
+  staleAt: integer("stale_at"),
+  cursor: integer(),
+  rebuilding: integer({ mode: "boolean" }),
+  /** Set by a trigger when a point is edited by hand: `revision` then no longer names the rows, until the next commit. */
+  edited: integer({ mode: "boolean" }),
 });
 
 /** A key of `progress.number * KEYS_PER_SOURCE + n` is one integer, so a write is billed for no index. */

@@ -92,3 +92,11 @@ export function indexSignature({ unique, definition }: IndexShape): string {
   const plain = definition.replace(/('[^']*')|["`\s]|(\w+)/g, (_, text, word) => text ?? word?.toLowerCase() ?? "");
   return `${unique} ${plain}`;
 }
+
+/** SQLite's rule for the type that a column is declared with: https://sqlite.org/datatype3.html#affname */
+export function affinity(declared: string) {
+  if (/int/i.test(declared)) return "integer";
+  if (/char|clob|text/i.test(declared)) return "text";
+  if (/blob|^$/i.test(declared)) return "blob";
+  return /real|floa|doub/i.test(declared) ? "real" : "numeric";
+}

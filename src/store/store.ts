@@ -1,6 +1,8 @@
+import type { SQL } from "drizzle-orm";
+import type { Variables } from "../core/settings.ts";
 import type { BaseDialect } from "./dialect.ts";
 import type { GridQueries } from "./grid.ts";
-import type { IndexShape } from "./shape.ts";
+import type { ColumnShape, IndexShape } from "./shape.ts";
 import type { Write } from "./write.ts";
 
 /** A query as the store's own `dialect` has compiled it. */
@@ -40,7 +42,7 @@ export interface StoredTable {
   name: string;
   hasRows: boolean;
   primaryKey: string[];
-  columns: { name: string; isOfType(declared: string): boolean; notNull: boolean; hasDefault: boolean }[];
+  columns: { name: string; isOfType(declared: ColumnShape): boolean; notNull: boolean; hasDefault: boolean }[];
   /** An index that is not the store's own was made by hand. */
   indexes: (IndexShape & { isOwn: boolean })[];
 }
@@ -59,10 +61,13 @@ export interface StoreOptions {
 
 /** A database. Every method throws only `FencedError`, `PlatformLimitError` or `StoreError`. `test/worker/store` has the whole contract. */
 export interface Store {
-  /** Compiles Drizzle's queries, and the lists of `inList`, for this database. */
-  readonly dialect: BaseDialect & { readonly grid: GridQueries };
-  /** Runs the queries on one snapshot, in one round trip. They cannot write. */
-  read(queries: readonly Query[]): Promise<Cells[]>;
+  /** Compiles Drizzle's queries, and the lists of `inList`, for this database. `now` is its clock, in Unix seconds. */
+  readonly dialect: BaseDialect & { readonly grid: GridQueries; readonly now: SQL };
+  /**
+   * Runs the queries on one snapshot, in one round trip. They cannot write. `onInspection` hears what `inspect` would
+   * give, if the same round trip can tell.
+   */
+  read(queries: readonly Query[], onInspection?: (inspection: Inspection) => void): Promise<Cells[]>;
   /** Applies all of the writes or none. With a fence: none, unless the source's stored revision is the fence's. */
   write(writes: readonly Write[], fence?: Fence): Promise<Usage>;
   /** It goes with every request, so it must be cheap while the database is up to date. */
@@ -71,4 +76,19 @@ export interface Store {
   migrate(): Promise<string[]>;
   /** Those of the named tables that exist. */
   storedTables(names: readonly string[]): Promise<StoredTable[]>;
+  /** Closes the connections that it has open. It can still be used, and then opens another. */
+  release?(): void;
+}
+
+/** A config's `store`: a database to use in place of D1. */
+export interface StoreDefinition {
+  /** The variable that holds its URL, or else the binding that leads to it. */
+  readonly urlVariable?: string;
+  readonly hyperdrive?: string;
+  /** Where they differ from D1's. */
+  readonly limits: Partial<StoreLimits>;
+  /** What must not be shown of how it is reached. */
+  secrets(env: Variables): string[];
+  /** Connects only when the store is first used. */
+  open(env: Variables, options?: StoreOptions): Store;
 }

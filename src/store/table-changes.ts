@@ -30,7 +30,7 @@ function* losses(shape: TableShape, { stored, before }: TableChange): Generator<
   for (const column of shape.columns) {
     const found = named(stored.columns, column.name);
     const held = named(before?.columns, column.name)?.holds ?? column.holds;
-    if (found && (!found.isOfType(column.type) || held !== column.holds)) {
+    if (found && (!found.isOfType(column) || held !== column.holds)) {
       yield `${label(column.name)} would change its type`;
     } else if (!found && column.notNull && !column.default && !column.generated) {
       yield `${label(column.name)} is new, cannot be null and has no default`;

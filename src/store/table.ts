@@ -9,12 +9,16 @@ export type Table = SQLiteTable;
 export type Row = Record<string, unknown>;
 
 /** The fields of the table's primary key, in its order. */
-export const primaryKeyFields: (table: Table) => string[] = memoize((table: Table) => {
-  const { columns, primaryKeys } = getTableConfig(table);
-  const key = primaryKeys[0]?.columns ?? columns.filter(({ primary }) => primary);
-  const fields = Object.entries(getTableColumns(table));
-  return key.flatMap(({ name }) => fields.filter(([, column]) => column.name === name).map(([field]) => field));
-});
+export const primaryKeyFields: (table: Table) => string[] = memoize(
+  (table: Table) => {
+    const { columns, primaryKeys } = getTableConfig(table);
+    const key = primaryKeys[0]?.columns ?? columns.filter(({ primary }) => primary);
+    const fields = Object.entries(getTableColumns(table));
+    return key.flatMap(({ name }) => fields.filter(([, column]) => column.name === name).map(([field]) => field));
+    // A route may make a table for one query.
+  },
+  { cache: new WeakMap() as Map<Table, string[]> },
+);
 
 /** Begins the name of every table of the engine's own, and of no other. */
 export const RESERVED_PREFIX = "tidemark_";

@@ -10,18 +10,27 @@ import { stagedName, type Table } from "./table.ts";
  * Reads as a step must: each fails unless its snapshot holds the step's own revision. The commit's fence is not enough
  * for the rows that a commit is computed from, since a restore can bring that revision back after another instance
  * has changed them.
+ *
+ * @param committed Resolves once the step has no commit under way.
  */
-export function fenced({ dialect, read }: Reader, current: () => Fence | undefined): Reader {
+export function fenced(
+  { dialect, read }: Reader,
+  current: () => Fence | undefined,
+  committed?: () => Promise<unknown>,
+): Reader {
   return {
     dialect,
     async read(queries) {
+      await committed?.();
       const fence = current();
       if (!fence) throw new FencedError("The step has ended.");
       const check = sql`SELECT revision FROM ${progress} WHERE number = ${fence.number}`;
       const [seen, ...results] = await read([dialect.sqlToQuery(check), ...queries]);
       const revision = seen?.[0]?.[0];
+      if (revision === fence.revision) return results;
       // The step's own commit may have landed while the read was under way.
-      if (revision && (revision === fence.revision || revision === current()?.revision)) return results;
+      await committed?.();
+      if (revision && revision === current()?.revision) return results;
       throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
     },
   };

@@ -5,12 +5,16 @@ import { ownershipOf, primaryKeyFields, type Row, type Table } from "./table.ts"
 type Field<T extends Table> = Table extends T ? string : keyof InferInsertModel<T> & string;
 
 /** A change to the rows of one table. With `staged`, it changes the table's staged copy. */
-export type RowWrite = { table: Table; staged?: boolean } & (
-  | { type: "insert"; rows: readonly Row[] }
-  /** With `checked`, the rows are whole rows of a user's table, have passed its `rowChecks`, and differ in their keys. */
+export type RowWrite = {
+  table: Table;
+  staged?: boolean;
+} /** With `checked`, the rows are whole rows of a user's table, have passed its `rowChecks`, and differ in their keys. */ & (
+  | { type: "insert"; rows: readonly Row[]; checked?: boolean }
   | { type: "upsert" | "update"; rows: readonly Row[]; key: readonly string[]; checked?: boolean }
   | { type: "remove"; where?: SQL; limit?: number }
 );
+
+export type WriteOfRows = Extract<RowWrite, { rows: unknown }>;
 
 export interface SourcePart {
   source: string;
@@ -24,6 +28,8 @@ export type TableWrite = { table: Table } & (
   | { type: "attach" }
   /** The view has the rows of all the parts, and the column `source` unless they have one. */
   | { type: "create-view"; parts: readonly SourcePart[] }
+  /** Makes or replaces a view whose columns never change. With `keep`, a view of that name may be a user's, and stays. */
+  | { type: "define-view"; query: SQL; keep?: boolean }
   | { type: "drop-view" }
   /** Gives this table's name to another, which replaces it. */
   | { type: "take-over"; from: Table }

@@ -19,8 +19,19 @@ contract Gauge {
     uint256 public level;
     uint256 public visits;
 
-    function set(uint256 next) external {
+    // These share slot 2.
+    uint160 private packedPrice;
+    int24 private packedTick;
+    bool private packedFlag;
+
+    function set(uint256 next) external payable {
         level = next;
+        (packedPrice, packedTick, packedFlag) = (type(uint160).max, -int24(uint24(next)), next % 2 == 1);
+        if (next >= 10) payable(address(0xBEEF)).transfer(msg.value - 1);
+    }
+
+    function names() external view returns (string[] memory) {
+        return new string[](level % 4);
     }
 
     function huge() external view returns (uint256) {

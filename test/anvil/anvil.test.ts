@@ -15,6 +15,10 @@ const costly = (gas) => ({
   truth: ({ level }) => ok(level + gas),
 });
 const visit = (tag) => ({ call: "visit(uint256) returns (uint256)", args: [tag], truth: () => ok(1) });
+const balance = (of, wei) => ({ address: undefined, balance: of, truth: ({ level }) => ok(wei(level)) });
+/** Each level is set with 100 wei. From the tenth on, the contract passes 99 of them to an account without code. */
+const PAYEE = `0x${"beef".padStart(40, "0")}`;
+const paidOut = (level) => 99 * Math.max(0, level - 9);
 const REPORT = "report() view returns ((string label, (int24 low, int24 high) band, uint256[] history))";
 
 // In this order the burner comes early, and starves all that follow it.
@@ -44,6 +48,17 @@ const CASES = {
   noSuchFunction: { call: "absent() view returns (uint256)", truth: () => failed("reverted") },
   returnsNothing: { call: "nothing() view returns (uint256)", truth: () => failed("undecodable") },
   wrongWidth: { call: "huge() view returns (uint64)", truth: () => failed("undecodable") },
+  arrayLength: { call: "names() view returns (string[])", output: "length", truth: ({ level }) => ok(level % 4) },
+  innerLength: { call: REPORT, output: "history.length", truth: () => ok(2) },
+  slot: { slot: 0, truth: ({ level }) => ok(level) },
+  emptySlot: { slot: 2n ** 255n, truth: () => ok(0) },
+  packedLow: { slot: 2, type: "uint160", truth: () => ok(2n ** 160n - 1n) },
+  packedSigned: { slot: 2, offset: 20, type: "int24", truth: ({ level }) => ok(-level) },
+  packedBool: { slot: 2, offset: 23, type: "bool", truth: ({ level }) => ok(level % 2) },
+  slotWithoutCode: { address: address(404), slot: 0, truth: () => failed("no-code") },
+  contractBalance: balance(gauge.address, (level) => 100 * level - paidOut(level)),
+  accountBalance: balance(PAYEE, paidOut),
+  unusedBalance: balance(address(404), () => 0),
   writerA: visit(1),
   writerB: visit(2),
   noCode: { address: address(404), call: "level() view returns (uint256)", truth: () => failed("no-code") },
@@ -114,6 +129,14 @@ test("a series without a start block begins at its deployment", async () => {
   expect(points.map(({ ts }) => ts)).toEqual(HOURS.slice(6).map(({ ts }) => ts));
 });
 
+test("a balance without a start block begins when its account is first paid", async () => {
+  const worker = await index([{ ...seriesOf("accountBalance"), startBlock: undefined }]);
+  const paid = HOURS.filter(({ level }) => paidOut(level) > 0);
+  expect(paid.length).toBeLessThan(HOURS.length);
+  const { points } = await worker.json("/v1/series/accountBalance");
+  expect(points).toMatchObject(paid.map(({ ts, level }) => ({ ts, ...ok(paidOut(level)) })));
+});
+
 test("a precompile without a start block has its whole history", async () => {
   const sha256 = { id: "hash", address: `0x${"2".padStart(40, "0")}`, call: "f() view returns (uint256)", decimals: 0 };
   const { points } = await (await index([sha256])).json("/v1/series/hash");
@@ -121,7 +144,7 @@ test("a precompile without a start block has its whole history", async () => {
 });
 
 test("a chain with no Multicall3 at all is read call by call", async () => {
-  const ids = ["level", "sometimes", "burner", "noCode"];
+  const ids = ["level", "sometimes", "burner", "noCode", "arrayLength", "packedSigned", "accountBalance"];
   const worker = await index(ids.map(seriesOf), { multicall: undefined });
   for (const id of ids) await expectCase(worker, id);
 });

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
+import { mapValues } from "es-toolkit";
 import solc from "solc";
 import { encodeFunctionData, numberToHex } from "viem";
 import { multicall3Bytecode } from "../../node_modules/viem/_esm/constants/contracts.js";
@@ -12,35 +13,30 @@ const HOUR = 3_600;
 const GENESIS = Date.parse("2026-01-01T00:00:00Z") / 1000 + 60;
 const HOURS = 12;
 
-function compile() {
-  const content = readFileSync(new URL("Fixtures.sol", import.meta.url), "utf8");
-  const settings = { evmVersion: "cancun", outputSelection: { "*": { Gauge: ["abi", "evm.bytecode.object"] } } };
-  const output = JSON.parse(
-    solc.compile(JSON.stringify({ language: "Solidity", sources: { fixtures: { content } }, settings })),
-  );
+const require = createRequire(import.meta.url);
+
+/** The contracts of a Solidity file in this folder, by name. */
+export function compile(file) {
+  const content = readFileSync(new URL(file, import.meta.url), "utf8");
+  const settings = { evmVersion: "cancun", outputSelection: { [file]: { "*": ["abi", "evm.bytecode.object"] } } };
+  const input = JSON.stringify({ language: "Solidity", sources: { [file]: { content } }, settings });
+  const findImport = (path) => ({ contents: readFileSync(require.resolve(path), "utf8") });
+  const output = JSON.parse(solc.compile(input, { import: findImport }));
   if (!output.contracts) throw new Error(JSON.stringify(output.errors));
-  const { abi, evm } = output.contracts.fixtures.Gauge;
-  return { abi, bytecode: `0x${evm.bytecode.object}` };
+  return mapValues(output.contracts[file], ({ abi, evm }) => ({ abi, bytecode: `0x${evm.bytecode.object}` }));
 }
 
-export async function launch(hardfork = "cancun") {
+/** `options` are anvil's flags, by name. */
+export async function launch(options = {}) {
   // The binary itself: its npm wrapper would be one more process between us and ending it.
   const platform = `${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
-  const binary = createRequire(import.meta.url).resolve(
+  const binary = require.resolve(
     `@foundry-rs/anvil-${platform}/bin/anvil${process.platform === "win32" ? ".exe" : ""}`,
   );
+  const defaults = { port: 0, order: "fifo", timestamp: GENESIS, "gas-limit": 50_000_000, hardfork: "cancun" };
   const flags = [
-    "--port",
-    "0",
     "--no-mining",
-    "--order",
-    "fifo",
-    "--timestamp",
-    GENESIS,
-    "--gas-limit",
-    50_000_000,
-    "--hardfork",
-    hardfork,
+    ...Object.entries({ ...defaults, ...options }).flatMap(([name, value]) => [`--${name}`, value]),
   ];
   const child = spawn(binary, flags.map(String), { stdio: ["ignore", "pipe", "inherit"] });
   for await (const line of createInterface(child.stdout)) {
@@ -58,7 +54,7 @@ export async function launch(hardfork = "cancun") {
 
 export async function startAnvil() {
   const { url, stop } = await launch();
-  const { abi, bytecode } = compile();
+  const { abi, bytecode } = compile("Fixtures.sol").Gauge;
 
   async function rpc(method, ...params) {
     const init = { method: "POST", headers: { "content-type": "application/json" } };
@@ -83,7 +79,11 @@ export async function startAnvil() {
 
   const gauge = await mine(GENESIS + 60, { data: bytecode });
   const raise = (time) =>
-    mine(time, { to: gauge.address, data: encodeFunctionData({ abi, functionName: "set", args: [++level] }) });
+    mine(time, {
+      to: gauge.address,
+      value: "0x64",
+      data: encodeFunctionData({ abi, functionName: "set", args: [++level] }),
+    });
   const contracts = { gauge };
   for (let hour = 1; hour <= HOURS; hour++) {
     const instant = GENESIS - 60 + hour * HOUR;

@@ -3,13 +3,18 @@ import { gzipSync } from "node:zlib";
 import { csvParse } from "d3-dsv";
 import { beforeAll, describe, expect, test } from "vitest";
 import { isoTime } from "../../src/core/time.ts";
+import { amount, date } from "../../src/dashboard/format.ts";
+import { addDays, mondayOf } from "../../src/presets/loop/days.ts";
 import {
   banner,
+  column,
   downloaded,
   expectSound,
   LOOKS,
   newTab,
   open,
+  PHONE,
+  rewrite,
   textOf,
   tile,
   turnTo,
@@ -89,7 +94,9 @@ describe("while the data is behind", () => {
     const page = await newTab();
     for (const route of SECTIONS) {
       await visit(page, at(route));
-      expect(await banner(page)).toMatch(/ethereum, bsc, and base is [23] days.* behind\..*not funds on chain/);
+      expect(await banner(page)).toMatch(
+        /ethereum.* is [23] days.* behind\..*base is [23] days.* behind\..*not funds on chain/s,
+      );
     }
     await expectSound(page);
   });
@@ -112,6 +119,24 @@ describe("live", () => {
   test.each(LOOKS)("every page is sound: $colorScheme, $width px", async (look) => {
     const page = await open(at(""), look);
     for (const route of PAGES) await expectSound(await turnTo(page, route));
+  });
+
+  test("files from the middle of the first sync are not called years behind, and give way to the next", async () => {
+    let isEarly = true;
+    const page = await newTab();
+    await rewrite(page, /\/data\//, (file) => {
+      if (!isEarly) return;
+      const [generatedAt, dueAt, staleAt] = [0, 758 * 24, 757 * 24].map((hours) => isoTime(hoursAgo(hours)));
+      Object.assign(file, { generatedAt, dueAt, staleAt });
+      Object.assign(file.freshness, { through: null, stale: true, lagSeconds: 758 * 86_400 });
+    });
+    await visit(page, at("loop"));
+    expect([await textOf(page, ".pulse"), await banner(page)]).toEqual([
+      "Syncing",
+      expect.not.stringContaining("behind"),
+    ]);
+    isEarly = false;
+    await expect.poll(() => textOf(page, ".pulse")).toBe("Up to date");
   });
 
   test("an empty pool has every tab", async () => {
@@ -140,7 +165,8 @@ describe("live", () => {
     expect(await tile(page, "Staker APY, 30 days")).toBe(
       `${(analytics.yield.at(-1).staker_apy_30d * 100).toFixed(2)}%`,
     );
-    expect(await tile(page, "Cash utilization")).toBe(`${(daily.at(-1).cash_utilization * 100).toFixed(1)}%`);
+    // The pool has a little cash left, so one decimal would read as 100%.
+    expect(await tile(page, "Cash utilization")).toBe(`${(daily.at(-1).cash_utilization * 100).toFixed(2)}%`);
     expect(await textOf(page, "tr:has-text('Spectra ynETHx')")).toContain("No cap");
 
     await page.getByRole("button", { name: "30D" }).click();
@@ -269,5 +295,121 @@ describe("live", () => {
     await page.clock.fastForward("30:00:00");
     await expect.poll(() => banner(page)).toMatch(/is 1 day.* behind[\s\S]*The server cannot be reached/);
     expect(await page.locator("canvas").count()).toBe(3);
+  });
+});
+
+describe("Loop's figures", () => {
+  /** A market's page, on a file whose columns `change` has edited. */
+  async function openChanged(route, change, options) {
+    const page = await newTab(options);
+    await rewrite(page, /loop\.columns\./, (file) => void change(file));
+    return visit(page, at(route));
+  }
+
+  test("a week that the range begins in is whole, and the running one says that it is not", async () => {
+    const { daily, analytics } = await site.client.get("/api/markets/eth");
+    for (const days of [30, 90]) {
+      const page = await open(at(`loop/eth/flows?range=${days}d`));
+      expect(await textOf(page, ".tile:has-text('Interest') .note")).toBe(`Accrued less paid, in ${days} days`);
+      await page.getByRole("button", { name: "Table of Net borrowing by week" }).click();
+      const monday = mondayOf(addDays(daily.at(-1).day, 1 - days));
+      const week = analytics.flows.filter(({ day }) => mondayOf(day) === monday);
+      const total = amount(
+        week.reduce((sum, { borrow_change }) => sum + borrow_change, 0),
+        "WETH",
+      );
+      const rows = await page.locator(".chart-table tbody tr").allInnerTexts();
+      expect(
+        rows
+          .at(-1)
+          .split("\t")
+          .filter((text) => text !== "–"),
+      ).toEqual([`Week of ${date(monday)}`, total]);
+      const elapsed = analytics.flows.filter(({ day }) => day >= mondayOf(daily.at(-1).day)).length;
+      expect(rows[0].includes(`${elapsed} of its 7 days`)).toBe(elapsed < 7);
+    }
+  });
+
+  test("a bar is no wider than its week, however few of its colour there are", async () => {
+    const page = await openChanged("loop/eth/flows?range=90d", ({ daily }) => {
+      daily.lp_price.fill(1);
+      daily.lp_supply = daily.lp_supply.map((_, day) => day - 100 * Math.floor(day / 28));
+    });
+    const { widest, weekWidth } = await page.evaluate(() => {
+      const plot = document.querySelector(".plot");
+      const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = plot.querySelector(".u-over");
+      const canvas = plot.querySelector("canvas").getContext("2d");
+      const { data } = canvas.getImageData(offsetLeft, offsetTop + offsetHeight * 0.6, offsetWidth, 1);
+      const orange = Array.from({ length: offsetWidth }, (_, x) => (data[4 * x] > data[4 * x + 2] + 80 ? "x" : " "));
+      const runs = orange.join("").split(" ");
+      return {
+        widest: Math.max(...runs.map(({ length }) => length)),
+        weekWidth: offsetWidth / (Number(plot.ariaValueMax) + 1),
+      };
+    });
+    expect(widest).toBeGreaterThan(weekWidth / 2);
+    expect(widest).toBeLessThan(weekWidth);
+  });
+
+  test("the last withdrawal from an emptied pool counts", async () => {
+    const page = await openChanged("loop/eth/flows?range=30d", ({ daily }) => {
+      for (const [name, before, after] of [
+        ["tvl", 4_321, 0],
+        ["lp_supply", 4_321, 0],
+        ["lp_price", 1, null],
+      ]) {
+        daily[name].fill(before).splice(-1, 1, after);
+      }
+    });
+    expect(await tile(page, "Biggest week out")).toBe("−4,321 WETH");
+    expect(await tile(page, "Net deposits, book value")).toBe("−4,321 WETH");
+  });
+
+  test("the stress test names a debt that is unknown", async () => {
+    const page = await openChanged("loop/eth/risk", ({ vaults }) => {
+      for (const { total_debt } of Object.values(vaults)) total_debt.splice(-1, 1, null);
+    });
+    const text = await textOf(page, ".card");
+    expect(text).toMatch(/their debt could not be read:.*Spectra ynETHx/);
+    expect(text).not.toContain("No vault has any debt");
+  });
+
+  test("with no prices, the stress test does not say that no debt is at risk", async () => {
+    const page = await openChanged("loop/eth/risk", ({ vaults }) => {
+      for (const { liquidation_ratio, spot_price, collateral_value } of Object.values(vaults))
+        for (const values of [liquidation_ratio, spot_price, collateral_value]) values.splice(-1, 1, null);
+    });
+    for (const label of ["Debt at risk", "Uncovered debt"]) expect(await tile(page, label)).toMatch(/^–/);
+  });
+
+  test("a safe vault's margin reads as more than the fall, and no ratio as trillions", async () => {
+    const page = await openChanged("loop/usd/risk?fall=20", ({ vaults }) => {
+      const last = {
+        total_debt: 7_997,
+        collateral_balance: 1,
+        collateral_value: 1e4,
+        liquidation_ratio: 1,
+        drop_to_liquidation: 0.2003,
+        capacity_used: 3.505e10,
+      };
+      for (const vault of Object.values(vaults)) for (const name in last) vault[name].splice(-1, 1, last[name]);
+    });
+    expect([(await column(page, "Outcome"))[0], (await column(page, "Margin"))[0]]).toEqual(["Safe", "20.03%"]);
+    expect(await page.locator(".heatmap .cells").first().getAttribute("aria-label")).toBe("Latest: > 10,000%");
+  });
+
+  test("on a phone the stress slider is beside its list, and no table or tooltip is cut", async () => {
+    const page = await open(at("loop/usd/risk"), PHONE);
+    const slider = await page.getByLabel("Collateral prices fall by").boundingBox();
+    const list = await page.getByRole("region", { name: "Vaults under stress" }).boundingBox();
+    expect(list.y - slider.y).toBeLessThan(80);
+
+    await page.getByRole("slider", { name: "Debt by vault" }).tap();
+    await page.locator(".tooltip").waitFor();
+    const cut = await page
+      .locator(".table, .tooltip, .tooltip span, .heatmap > div > span")
+      .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth + 1).map((one) => one.textContent));
+    expect(cut).toEqual([]);
+    expect((await page.locator(".tooltip").boundingBox()).width).toBeGreaterThan(300);
   });
 });

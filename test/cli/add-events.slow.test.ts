@@ -20,7 +20,7 @@ const ABI = parseAbi(SIGNATURES);
 
 const cwd = scratch();
 let env;
-const add = (line, folder = cwd) => command(`add ${line}`, { cwd: folder, env });
+const add = (line, folder = cwd) => command(`add ${line} --print`, { cwd: folder, env });
 
 function file(content) {
   const path = join(scratch(), "abi.json");

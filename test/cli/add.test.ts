@@ -50,7 +50,7 @@ const readViews = (path, contract) => readAbi(path, contract).views;
 
 const cwd = scratch();
 let node: EvmNode;
-const add = (line) => command(`add ${line}`, { cwd, env: { MAIN_RPC_URLS: node.url } });
+const add = (line) => command(`add ${line} --print`, { cwd, env: { MAIN_RPC_URLS: node.url } });
 
 beforeAll(async () => {
   writeConfig(cwd);

@@ -3,7 +3,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
-import { subscribe } from "../../src/client.ts";
+import { subscribe } from "../../src/client/index.ts";
 import { SUPPLY, writeConfig } from "./support/chain.ts";
 import { get, realProject } from "./support/instance.ts";
 import { start } from "./support/process.ts";

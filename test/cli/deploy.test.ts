@@ -7,6 +7,7 @@ import lending from "../../examples/lending.config.ts";
 import { runWrangler } from "../../src/cli/deploy/wrangler.ts";
 import { loadConfig } from "../../src/cli/local/bundle.ts";
 import { evm } from "../../src/index.ts";
+import { postgres } from "../../src/postgres.ts";
 import { SUPPLY } from "./support/chain.ts";
 import { command } from "./support/in-process.ts";
 import { project, scratch } from "./support/process.ts";
@@ -54,9 +55,51 @@ test("a bad setting is refused before wrangler runs", async () => {
   expectRefusal(await deploy("deploy --dry-run", { env: { MAIN_RPC_URLS: "127.0.0.1/key" } }), "Entry 1 of MAIN_RPC");
 });
 
+test("an alert's webhook must be set, and is uploaded as a secret whatever its name", async () => {
+  const config = { ...CONFIG, alerts: [{ id: "low", series: "supply", below: 1, webhookVar: "SLACK" }] };
+  expectRefusal(await deploy("deploy", { config }), "SLACK is not set");
+  const SLACK = "https://hooks.example/key";
+  expect((await deploy("deploy", { config, env: { SLACK } })).secrets).toMatchObject({ SLACK });
+});
+
 test("a misspelt endpoint variable is named", async () => {
   const { stderr } = await deploy("deploy --dry-run", { files: { ".env": "MAIN_RPC_URL=https://rpc.example" } });
   expect(stderr).toContain("MAIN_RPC_URL is set, but the config reads MAIN_RPC_URLS");
+});
+
+describe("with Postgres", () => {
+  const URL = "postgres://me:the-password@db.example.com/indexer";
+  const config = { ...CONFIG, store: postgres({ urlVar: "PG" }) };
+  const files = { ".env": `${PRODUCTION}PG=${URL}` };
+
+  test("the URL is uploaded as a secret", async () => {
+    const { secrets, args, stdout } = await deploy("deploy", { config, files });
+    expect([secrets.PG, stdout.includes("the-password")]).toEqual([URL, false]);
+    expect(args).toContain("--var=DEPLOYED:true");
+  });
+
+  test.each([
+    ["postgres://me@localhost/indexer", "PG is at localhost"],
+    ["postgres://me@10.0.0.5/indexer", "PG is at a private address"],
+    ["db.example.com/indexer", "PG is not a URL"],
+    [URL.replace("me:", "other:"), "PG names production's database"],
+  ])("%s is refused", async (url, message) => {
+    const staging = { ...files, ".env.staging": `${STAGING}PG=${url}` };
+    expectRefusal(await deploy("deploy --env staging", { config, files: staging }), message);
+  });
+
+  test("each environment needs a Hyperdrive of its own", async () => {
+    const config = { ...CONFIG, store: postgres({ hyperdrive: "POOL" }) };
+    const bound = (...sections) => ({
+      config,
+      edit: (toml) => toml + sections.map((section) => `\n[[${section}]]\nbinding = "POOL"\nid = "one"\n`).join(""),
+    });
+    expectRefusal(await deploy("deploy", { config }), "binds no Hyperdrive as POOL");
+    expect((await deploy("deploy", bound("hyperdrive"))).code).toBe(0);
+    expectRefusal(await deploy("deploy --env staging", bound("hyperdrive")), "POOL in this environment");
+    const both = bound("hyperdrive", "env.staging.hyperdrive");
+    expectRefusal(await deploy("deploy --env staging", both), "production's Hyperdrive");
+  });
 });
 
 describe("a named environment", () => {

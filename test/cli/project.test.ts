@@ -17,7 +17,9 @@ describe("init", () => {
     expect(files["wrangler.toml"].match(/name = "my-cafe-web3"/g)).toHaveLength(3);
     expect(files["wrangler.toml"]).not.toMatch(/src\/|\[build\]/);
     expect(files[".env.example"]).toMatch(/^BASE_RPC_URLS=$[\s\S]*^ADMIN_TOKEN=$/m);
-    expect(JSON.parse(files["package.json"]).scripts).toEqual({ start: "tidemark dev", deploy: "tidemark deploy" });
+    const { scripts, devDependencies } = JSON.parse(files["package.json"]);
+    expect(scripts).toEqual({ start: "tidemark dev", deploy: "tidemark deploy", check: "tsc" });
+    expect(Object.keys(devDependencies)).toEqual(["@cloudflare/workers-types", "typescript"]);
 
     expect((await command("init", { cwd })).stdout).not.toMatch(/created|extended/);
     expect(contentsOf(cwd)).toEqual(files);
@@ -28,7 +30,7 @@ describe("init", () => {
     const manifest = {
       name: "app",
       scripts: { start: "vite" },
-      devDependencies: { tidemark: "1" },
+      devDependencies: { tidemark: "1", typescript: "5" },
       allowScripts: { node: false },
     };
     const theirs = {

@@ -23,7 +23,7 @@ test("run reads each stream to its head, past a ledger whose history is pruned",
   const { code, stdout, stderr } = await run("run");
   expect(code).toBe(1);
   expect(stdout).toContain(`engine: at ${seq} of ${seq}`);
-  expect(stderr).toMatch(/^FAIL \[canton\] .*prune/i);
+  expect(stderr).toMatch(/^FAIL \[canton\] .*prune/im);
 });
 
 test("bootstrap needs one source and a reason, and reports what is gone", async () => {

@@ -41,6 +41,7 @@ test.each([
 
 test("any ABI runs on the simulator, beside series on the same endpoint", SLOW, async () => {
   const cwd = await project();
+  edit(cwd, "sample: true,", "");
   edit(cwd, "{ defineConfig, evm }", "{ defineConfig, evm, evmEvents, parseAbi, table }");
   edit(
     cwd,

@@ -15,16 +15,24 @@ describe("a time", () => {
     "2025-06-29T19:00-05",
     "2025-06-30T05:30:00+0530",
     "1751241600",
+    "1751241600999",
   ])("%s is read in UTC unless it names a zone", (text) => {
     expect(instant.parse(text)).toBe(1_751_241_600);
   });
 
-  test.each(["2025-02-30", "30/06/2025", "2025-06-30T25:00", "1751241600000", "2025", "yesterday", "-1", ""])(
-    "%j is refused, not guessed at",
-    (text) => {
-      expect(instant.safeParse(text).error.issues[0].message).toMatch(/^expected/);
-    },
-  );
+  test.each([
+    "2025-02-30",
+    "30/06/2025",
+    "2025-06-30T25:00",
+    "17512416000000",
+    "17512416000",
+    "2025",
+    "yesterday",
+    "-1",
+    "",
+  ])("%j is refused, not guessed at", (text) => {
+    expect(instant.safeParse(text).error.issues[0].message).toMatch(/^expected/);
+  });
 });
 
 describe("settings", () => {
@@ -33,7 +41,7 @@ describe("settings", () => {
       FINALITY_SECONDS: 900,
       RPC_TIMEOUT: 30,
       RPC_MAX_RETRIES: 6,
-      RPC_MAX_BATCH_SIZE: 20,
+      RPC_MAX_BATCH_SIZE: 100,
       CYCLE_EVERY: 3_600,
       CYCLE_OFFSET: 17 * 60,
       LOG_LEVEL: "info",

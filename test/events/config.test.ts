@@ -137,6 +137,8 @@ test.each([
   [{ address: [A, "0x12"] }, {}, 'address[1] is "0x12": expected 0x and 40 hex digits'],
   [{ abi: { abi: erc20Abi } }, {}, "expected the artifact's `abi`"],
   [{ abi: undefined }, {}, "abi is missing"],
+  [{ abi: [{ type: "event", name: "Transfer", inputs: [{ type: "uint[]" }] }] }, {}, "full names, such as uint256"],
+  [{ abi: [{ type: "event", name: "Transfer", inputs: [{ type: "bytes33" }] }] }, {}, "expected Solidity's types"],
   [{ abi: ["event A()"] }, {}, "parseAbi"],
   [{ abi: overloaded }, { on: { "Token:Set": handler } }, 'write "Set(uint256 a)" or "Set(address indexed a,'],
   [{ abi: [...erc20Abi, ...erc721Abi] }, {}, "several such events"],

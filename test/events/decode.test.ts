@@ -4,6 +4,8 @@ import { expect, test } from "vitest";
 import { isHashed } from "../../src/chains/evm/events/abi.ts";
 import { eventDecoder } from "../../src/chains/evm/events/decode.ts";
 
+fc.configureGlobal({ seed: 2027 });
+
 const bytes = (size) => fc.uint8Array(size).map((array) => toHex(array));
 const exactly = (length) => ({ minLength: length, maxLength: length });
 const narrowed = (bits) => (value) => (bits > 48 ? value : Number(value));

@@ -12,6 +12,8 @@ import { rowChecks } from "../../src/store/user-tables/rows.ts";
 import { storedTable } from "../../src/store/user-tables/table.ts";
 import { recordEntries } from "../../src/sync/tables/changes.ts";
 
+fc.configureGlobal({ seed: 2027 });
+
 const { bigint, text, json } = COLUMN_TYPES;
 const byBytes = (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b));
 
@@ -128,4 +130,8 @@ test.each([
   expect(Math.max(...entries.map((entry) => entry.length))).toBeLessThan(33_000);
   const types = entries.flatMap((entry) => JSON.parse(entry)).map(({ data }) => data.type);
   expect(types).toEqual(type === "put" ? Array(count).fill("put") : ["summary"]);
+});
+
+test.each(["rowid", "xmin", "ctid", "$inferSelect"])("a column cannot be called %s, which is taken", (name) => {
+  expect(() => table("area", (t) => ({ [name]: t.integer().primaryKey() }))).toThrow("not a reserved word");
 });

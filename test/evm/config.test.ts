@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
+import { loadConfig } from "../../src/cli/local/bundle.ts";
 import { defineConfig, evm } from "../../src/index.ts";
 
 const USDC = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48";
@@ -53,6 +54,21 @@ describe("a bad config is refused with the path, the value and the fix", () => {
     [{ call: SLOT, output: "band.mid" }, '.output is "band.mid": choose one of "low" (int24), "high" (int24)'],
     [{ call: SLOT, output: "name" }, '.output is "name": expected an integer or a bool, but this output is a string'],
     [{ output: 1 }, ".output is 1: choose one of 0 (uint256)"],
+    [
+      { call: "all() view returns (address[])" },
+      '.output is missing: expected an integer or a bool, but this output is a address[]: add an index, or "length"',
+    ],
+    [{ call: undefined }, ".call is missing: expected a signature"],
+    [{ address: undefined }, ".address is missing: expected 0x and 40 hex digits"],
+    [{ slot: 1 }, `.call is "${SERIES.call}": a series of a slot has no such option`],
+    [{ offset: 0 }, ".offset is 0: a series of a call has no such option"],
+    [{ call: undefined, balance: USDC }, `.address is "${USDC}": a series of a balance has no such option`],
+    [{ call: undefined, slot: -1 }, ".slot is -1: expected a whole number, a bigint, or up to 32 bytes of hex"],
+    [{ call: undefined, slot: 2 ** 60 }, ".slot is 1152921504606847000: expected a whole number, a bigint"],
+    [{ call: undefined, slot: "" }, '.slot is "": expected a whole number, a bigint'],
+    [{ call: undefined, slot: 0, type: "uint7" }, '.type is "uint7": expected "bool" or an integer type'],
+    [{ call: undefined, slot: 0, offset: 160, type: "int24" }, ".offset is 160: expected 0 to 31"],
+    [{ call: undefined, slot: 0, offset: 20 }, ".type is missing: expected a type that fits the slot's 12 bytes"],
     [{ decimals: undefined }, ".decimals is missing: expected a whole number from 0 to 77"],
     [{ startBlock: -1 }, ".startBlock is -1: expected a block number"],
     [{ startBlock: 9, endBlock: 8 }, ".endBlock is 8: expected startBlock or later"],
@@ -75,6 +91,19 @@ describe("a bad config is refused with the path, the value and the fix", () => {
   });
 });
 
+test("the sample source makes way for another, unless the user has made it their own", async () => {
+  const { sources } = await loadConfig("template/tidemark.config.ts");
+  const idsWith = (sample) => defineConfig({ sources: [sample, source()] }).sources.map(({ id }) => id);
+  expect(sources).toMatchObject([{ id: "base" }]);
+  expect(idsWith(sources[0])).toEqual(["eth"]);
+
+  const series = sources[0].series.map(({ id, contract }) => ({ ...SERIES, id, address: contract }));
+  const edited = (more) => source({ id: "base", sample: true, series, ...more });
+  expect(idsWith(edited())).toEqual(["eth"]);
+  expect(idsWith(edited({ sample: undefined }))).toEqual(["base", "eth"]);
+  expect(idsWith(edited({ series: [...series, { ...SERIES, id: "mine" }] }))).toEqual(["base", "eth"]);
+});
+
 describe("a series' key", () => {
   test.each([
     { call: "totalSupply() external view returns (uint256 supply);" },
@@ -93,6 +122,14 @@ describe("a series' key", () => {
     expect(new Set(keys).size).toBe(1);
   });
 
+  test("is the same however a slot is written", () => {
+    const slots = [10, 10n, "10", "0xa", `0x${"A".padStart(64, "0")}`].map((slot) => ({ slot }));
+    const keys = [...slots, { slot: 10, offset: 0, type: "uint" }].map(
+      (one) => series({ call: undefined, ...one }).key,
+    );
+    expect(new Set(keys).size).toBe(1);
+  });
+
   test("differs with the address, the call, an argument, the output or its type", () => {
     const variants = [
       {},
@@ -102,6 +139,13 @@ describe("a series' key", () => {
       { call: BALANCE, args: [`0x${"1".repeat(40)}`] },
       { call: SLOT, output: "band.low" },
       { call: SLOT, output: "band.high" },
+      { call: "all() view returns (uint256[])", output: "[0]" },
+      { call: "all() view returns (uint256[])", output: "length" },
+      { call: undefined, address: undefined, balance: USDC },
+      { call: undefined, slot: 0 },
+      { call: undefined, slot: 1 },
+      { call: undefined, slot: 0, type: "int24" },
+      { call: undefined, slot: 0, type: "int24", offset: 3 },
     ];
     expect(new Set(variants.map((more) => series(more).key)).size).toBe(variants.length);
   });

@@ -1,10 +1,13 @@
 import { expect, test } from "vitest";
+import { FAMILIES } from "../../bench/support/chain-families.ts";
+import { searchCost } from "../../bench/support/search-cost.ts";
 import { fill } from "../../src/chains/evm/state/fill.ts";
 import { Sampler } from "../../src/chains/evm/state/sampler.ts";
 import { evm } from "../../src/chains/evm/state/source.ts";
 import { createChain } from "../../src/sim/evm/chain.ts";
 import { chainFor } from "../../src/sim/evm/from-source.ts";
 import { SHAPES } from "../../src/sim/evm/shapes.ts";
+import { sequence } from "../../src/sim/random.ts";
 import { reconcile } from "../../src/sync/grid/config-change.ts";
 import { withSpans } from "../../src/sync/grid/state.ts";
 import { address, view } from "../sim/fixtures.ts";
@@ -48,8 +51,19 @@ test.each([
   ["BNB Chain", 3, { chainId: 56 }],
   ["a 2 s chain", 2.05, shaped("a 2 s chain")],
   ["a 2 s chain that declares it", 1.05, shaped("a 2 s chain", { minBlockSpacing: { seconds: 2 } })],
-  ["a 0.25 s chain with bursts", 5, shaped("a 0.25 s chain with bursts")],
+  ["a 0.25 s chain with bursts", 4.55, shaped("a 0.25 s chain with bursts")],
   ["a 6 s chain that halts for a day", 2.7, shaped("a 6 s chain that halts for a day")],
 ])("a point of %s takes at most %d calls", async (_, most, chain) => {
   for (const seed of [90_001, 90_002]) expect(await callsPerPoint({ ...chain, seed }, 2_000)).toBeLessThanOrEqual(most);
+});
+
+test.each([
+  ["BNB Chain", 2.95],
+  ["BNB Chain, if headers hid the milliseconds", 3.6],
+  ["Ethereum", 1.78],
+  ["a 0.25 s chain with bursts", 4.5],
+])("a point of %s, drawn at random, takes at most %d calls, in requests that are mostly full", async (name, most) => {
+  const { callsPerPoint, busyShare } = await searchCost(FAMILIES[name](sequence(2)), 3_000);
+  expect(callsPerPoint).toBeLessThanOrEqual(most);
+  expect(busyShare).toBeGreaterThan(0.77);
 });

@@ -2,6 +2,7 @@ import { attempt } from "es-toolkit";
 import * as fc from "fast-check";
 import { encodeAbiParameters, parseAbiParameters } from "viem";
 import { describe, expect, test } from "vitest";
+import { parseHeader } from "../../src/chains/evm/chain.ts";
 import { findBlock, searchOrder } from "../../src/chains/evm/state/block-search.ts";
 import { decodeAggregate } from "../../src/chains/evm/state/multicall.ts";
 import { revertReading, selectOutput } from "../../src/chains/evm/state/output.ts";
@@ -57,6 +58,15 @@ describe("the block search", () => {
     expect(timeline.rulesOutSuccessor({ block: 100, time: 1_000 }, 1_005)).toBe(true);
     timeline.add({ block: 200, time: 1_300 });
     expect(timeline.rulesOutSuccessor({ block: 100, time: 1_000 }, 1_005)).toBe(false);
+  });
+
+  test.each([
+    [{ mixHash: "0x1c2" }, 16_450],
+    [{ milliTimestamp: "0x4042" }, 16_450],
+    [{ mixHash: `0x${"ab".repeat(32)}` }, undefined],
+    [{ milliTimestamp: "0x10" }, undefined],
+  ])("takes from a header with %o the milliseconds %s", (fields, timeMs) => {
+    expect(parseHeader({ number: "0x1", timestamp: "0x10", ...fields }).timeMs).toBe(timeMs);
   });
 
   test("gives each point one turn, after those that it waits for", () =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { hasCode } from "../../src/chains/evm/chain.ts";
 import { RULES } from "../../src/chains/evm/rpc/faults.ts";
-import { hasCode } from "../../src/chains/evm/state/chain.ts";
 import { plainCall } from "../../src/chains/evm/state/plain-call.ts";
 import { readError } from "../../src/net/json-rpc.ts";
 import { address } from "../sim/fixtures.ts";

@@ -6,7 +6,8 @@ import { cursorLedger, eventId, ledgerEnd } from "../../src/chains/soroban/event
 import { checkReply } from "../../src/chains/soroban/get-events.ts";
 import { readLedger } from "../../src/chains/soroban/get-ledgers.ts";
 import { u32 } from "../../src/chains/soroban/shape.ts";
-import { decodeValue, encodeValue, plain } from "../../src/chains/soroban/value.ts";
+import { plain } from "../../src/chains/soroban/value.ts";
+import { decodeValue, valueEncoder } from "../../src/chains/soroban/value-codec.ts";
 import { toAnswer, viewEnvelope } from "../../src/chains/soroban/views.ts";
 import { readEvent } from "../../src/presets/lending/events.ts";
 import { accountHealth } from "../../src/presets/lending/health.ts";
@@ -180,7 +181,7 @@ describe.skipIf(!existsSync(SAMPLES))("samples from the network", () => {
       expect({ decodedTopics: topic.map(decodeValue).map(plain), decodedValue: plain(decodeValue(value)) }).toEqual(
         expected,
       );
-      expect(encodeValue(decodeValue(value))).toBe(value);
+      expect(valueEncoder()(decodeValue(value))).toBe(value);
     }
     const [badDebt, limits, oldFlashLoan, oldTopic] = samples;
     expect(read("controller", badDebt).data).toMatchObject({

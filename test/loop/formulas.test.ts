@@ -48,6 +48,27 @@ describe("at one point", () => {
     });
   });
 
+  test("what fills or empties a pool is a flow, and a supply that could not be read leaves it unknown", () => {
+    const pools = [
+      [0, 0],
+      [100, 100],
+      [110, 100],
+      [0, 0],
+      [50, 50],
+      [60, null],
+    ];
+    const daily = pools.map(([expected_liquidity, total_supply], number) =>
+      marketRow(day(number), { expected_liquidity, total_supply }),
+    );
+    expect(analyticsOf(daily, {}).flows.map(({ net_flow, interest }) => [net_flow, interest])).toEqual([
+      [100, 0],
+      [0, near(10)],
+      [-110, 0],
+      [50, 0],
+      [null, null],
+    ]);
+  });
+
   test("an empty pool has no utilization and no share prices", () => {
     const zeros = {
       expected_liquidity: 0,
@@ -63,7 +84,7 @@ describe("at one point", () => {
     const daily = [0, 1, 7].map((number) => ({ day: day(number), ...row }));
     const { yield: yields, flows } = analyticsOf(daily, {});
     expect(new Set(Object.values(yields[2]))).toEqual(new Set([day(7), null]));
-    expect(flows).toEqual([{ day: day(1), tvl_change: 0, interest: null, net_flow: null, borrow_change: 0 }]);
+    expect(flows).toEqual([{ day: day(1), tvl_change: 0, interest: 0, net_flow: 0, borrow_change: 0 }]);
     expect(peakOf(daily)).toEqual({ day: MONDAY, value: 0, drawdown: null });
     expect(rateModel(daily)).toMatchObject({ days: [], medianUtilization: null, hotShare: null, curve: [] });
   });

@@ -37,6 +37,19 @@ function serve(reply) {
 describe("a pool", () => {
   const URLS = ["http://127.0.0.1/a", "http://127.0.0.1/b?key=1"];
 
+  test("ends a batch once it holds 2 MB", async () => {
+    const { pool } = await coldPool(URLS);
+    const sizes = [];
+    const send = async (_, items) => {
+      sizes.push(items.length);
+      return items;
+    };
+    const transport = { batchSize: () => 10, bytes: (item) => item, send };
+    const run = (item) => pool.run({ purpose: "", item, transport, accept() {}, maxAttempts: () => 1 });
+    await settled(Promise.all([...Array(6).fill(700_000), ...Array(12).fill(1)].map(run)));
+    expect(sizes).toEqual([3, 3, 10, 2]);
+  });
+
   test("fails over, stays with the endpoint that answered, and tells the two apart", async () => {
     const asked = serve((url) => new Response("fine", { status: url.includes("/a") ? 503 : 200 }));
     const { pool, meter } = await coldPool(URLS);

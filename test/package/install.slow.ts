@@ -66,6 +66,29 @@ describe("the tarball", () => {
     await npm.killGroup("SIGINT");
   });
 
+  test("describes its API so that a generated client type-checks", async () => {
+    const npm = launch("npm", ["start", "--", "--port", "0"], { cwd, env });
+    const [url] = await npm.printed(URL_PRINTED);
+    const folder = scratch();
+    writeFileSync(join(folder, "openapi.json"), await (await fetch(`${url}/openapi.json`)).text());
+    await npm.killGroup("SIGINT");
+    writeFileSync(
+      join(folder, "use.ts"),
+      `import createClient from "openapi-fetch";
+      import type { paths } from "./api.d.ts";
+      const api = createClient<paths>();
+      const one = await api.GET("/v1/series/{id}", { params: { path: { id: "a" }, query: { limit: 5 } } });
+      export const value: string | null | undefined = one.data?.points[0]?.value;
+      export const code: string | undefined = one.error?.error.code;
+      const several = await api.GET("/v1/query", { params: { query: { series: "a,b", interval: "1d" } } });
+      export const stale: boolean | undefined = several.data?.freshness.stale;
+      export const ts: string | undefined = several.data?.rows[0]?.ts;`,
+    );
+    await sh(folder, `npm init -y && ${INSTALL} openapi-typescript@7.13.0 openapi-fetch@0.17.0 typescript@5`);
+    await sh(folder, "npx openapi-typescript openapi.json -o api.d.ts");
+    expect(await sh(folder, "npx tsc use.ts --noEmit --strict --module preserve --target es2022")).toBe("");
+  });
+
   test("passes wrangler's dry run, and deploy adds only the Worker's own secrets", async () => {
     expect(await sh(cwd, "npx wrangler deploy --dry-run")).toContain("env.DB");
     const url = "https://rpc.example";
@@ -76,12 +99,20 @@ describe("the tarball", () => {
     expect(output).not.toMatch(/s3cret|env.PRIVATE_KEY/);
   });
 
+  test("leaves the Stellar SDK out, and says how to get it to a config that needs it", async () => {
+    expect(existsSync(join(cwd, "node_modules/@stellar"))).toBe(false);
+    writeFileSync(join(cwd, "stellar.ts"), 'export { lending as default } from "tidemark/lending";');
+    const { code, stderr } = await attempt(cwd, "npx tidemark run --simulated --config stellar.ts");
+    expect(code).toBe(2);
+    await sh(cwd, stderr.match(/npm install "@stellar\/stellar-sdk@.+"/)[0].replace("npm install", INSTALL));
+  });
+
   test("has types for every entry, which catch a wrong argument", async () => {
-    const imports = ["lending", "exchange", "soroban", "kit"].map(
+    const imports = ["lending", "exchange", "soroban", "kit", "client"].map(
       (name) => `export * as ${name} from "tidemark/${name}";`,
     );
     writeFileSync(join(cwd, "tidemark.more.ts"), imports.join("\n"));
-    const tsc = join(ROOT, "node_modules/.bin/tsc");
+    await sh(cwd, `${INSTALL} && npm run check`);
     const config = readFileSync(join(cwd, "tidemark.config.ts"), "utf8");
     writeFileSync(
       join(cwd, "tidemark.wrong.ts"),
@@ -90,20 +121,20 @@ describe("the tarball", () => {
         'balanceOf(address) view returns (uint256)", args: [1],',
       ),
     );
-    const errors = (await attempt(cwd, tsc)).stdout.match(/^.*error TS.*/gm);
+    const errors = (await attempt(cwd, "npm run check")).stdout.match(/^.*error TS.*/gm);
     expect(errors).toEqual([expect.stringMatching(/^tidemark.wrong.ts.*'number' is not assignable/)]);
   });
 
   test.each(["erc20", "factory"])("has a template, %s, that type-checks and passes its test", async (template) => {
     const folder = join(cwd, template);
     await sh(cwd, `mkdir ${template} && cd ${template} && ../node_modules/.bin/tidemark init --template ${template}`);
-    await sh(folder, join(ROOT, "node_modules/.bin/tsc"));
+    await sh(folder, `${INSTALL} && npm run check`);
     expect(await sh(folder, "npm test")).toContain("pass 1");
   });
 
   test("loads in plain Node", async () => {
     const script =
-      'for (const path of ["", "/lending", "/exchange", "/soroban", "/kit"]) await import("tidemark" + path)';
+      'for (const path of ["", "/lending", "/exchange", "/soroban", "/kit", "/client"]) await import("tidemark" + path)';
     await sh(cwd, `node --input-type=module -e '${script}'`);
   });
 
@@ -120,14 +151,11 @@ describe("the tarball", () => {
     expect(coverage.stored).not.toEqual([]);
   });
 
-  test("indexes a contract that add drafted, started without npm", async () => {
+  test("indexes a contract that add wrote into the config, started without npm", async () => {
     const node = await supplyNode();
     const tidemark = "node_modules/.bin/tidemark";
-    const source = await sh(cwd, `${tidemark} add ${SUPPLY.address} --erc20 --rpc-url ${node.url}`);
-    writeFileSync(
-      join(cwd, "mine.ts"),
-      `import { defineConfig, evm } from "tidemark"; export default defineConfig({ sources: [${source}] });`,
-    );
+    cpSync(join(cwd, "tidemark.config.ts"), join(cwd, "mine.ts"));
+    await sh(cwd, `${tidemark} add ${SUPPLY.address} --erc20 --config mine.ts --rpc-url ${node.url}`);
     writeFileSync(join(cwd, ".env"), `CHAIN_1_RPC_URLS=${node.url}`);
     expect(await sh(cwd, `${tidemark} run --config mine.ts --to 2026-06-02`)).toMatch(/^chain-1: 25\/25 points/);
   });

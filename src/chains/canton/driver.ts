@@ -4,7 +4,6 @@ import { HaltError } from "../../core/errors.ts";
 import type { Ranges } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Host, StepResult } from "../../runtime/source.ts";
-import type { Database } from "../../store/database.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import { hasEffect, type Write } from "../../store/write.ts";
 import type { AuditPiece, Driver, Page, ReadRequest } from "../../sync/stream/definition.ts";
@@ -27,7 +26,7 @@ export interface CantonOptions {
   /** Those that no template fills at present too. */
   tables: readonly ContractTable[];
   /** The protocol's check of the stored contracts, in one query. Those created at the `waived` offsets are exempt. */
-  check(db: Database, waived: Ranges): Promise<{ fault: string | null; writes: Write[] }>;
+  check(step: CantonStep, waived: Ranges): Promise<{ fault: string | null; writes: Write[] }>;
 }
 
 type CantonPage = Page<LedgerEvent, CantonState>;
@@ -63,7 +62,7 @@ export class CantonDriver implements Driver<LedgerEvent, CantonState> {
 
     if (step.state.cursor === 0 && step.state.lastKey === 0) step.state = { ...step.state, scope, participant: null };
     const result = await step.follow({ pollMs });
-    const { fault, writes } = await check(step.db, step.state.waived);
+    const { fault, writes } = await check(step, step.state.waived);
     if (fault !== step.state.fault || hasEffect(writes)) await step.commit({ fault }, writes);
     return { ...result, problem: this.#cutOff ? "The participant is connected to no synchronizer." : null };
   }

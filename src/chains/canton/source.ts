@@ -10,6 +10,8 @@ function present({ number: _, table, ...data }: LedgerEvent) {
   return { topic: table, data: { kind: data.payload ? "created" : "archived", ...data } };
 }
 
+const archiveTime = ({ at }: LedgerEvent): number | null => Date.parse(at ?? "") / 1000 || null;
+
 /** Mirrors one party's contracts from a participant's JSON Ledger API. */
 export function canton(id: string, options: CantonOptions): StreamSource<LedgerEvent, CantonState> {
   const { templates, tables, maxLagSeconds } = options;
@@ -21,7 +23,7 @@ export function canton(id: string, options: CantonOptions): StreamSource<LedgerE
     checkVariables: (env) => void readCantonVariables(env),
     private: true,
     unit: "offset",
-    log: { table: ledgerEvents, position: "offset", keysPerPosition: 0 },
+    log: { table: ledgerEvents, position: "offset", keysPerPosition: 0, archiveTime },
     projection: {
       version: templates.all.map(({ fields }) => fields),
       tables,

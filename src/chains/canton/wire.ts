@@ -120,7 +120,7 @@ function toUpdate({
   return { offset, updateId: null, recordTime: null, effectiveAt: null, events: [] };
 }
 
-export const updatesSchema = z.array(z.object({ update }).transform((element) => toUpdate(element.update)));
+export const updatesSchema = z.compile(z.array(z.object({ update }).transform((element) => toUpdate(element.update))));
 
 export const snapshotEntrySchema = z
   .object({

@@ -5,8 +5,8 @@ import { createLogger } from "../../core/log.ts";
 import { endpointName, redactor } from "../../core/secrets.ts";
 import { readSettings, type Variables } from "../../core/settings.ts";
 import { send } from "../../net/http.ts";
+import { fetchHead } from "./chain.ts";
 import { fetchChainId, RpcClient } from "./rpc/client.ts";
-import { fetchHead } from "./state/chain.ts";
 import { NoValueError, Probe } from "./state/probe.ts";
 import type { EvmSource } from "./state/source.ts";
 
@@ -44,7 +44,7 @@ export function withProbe<Result>(
 }
 
 /** Undefined if the contract has no such function. A node that fails still throws. */
-function ask<Value>(probe: Probe, address: Address, name: string, output: string): Promise<Value | undefined> {
+export function ask<Value>(probe: Probe, address: Address, name: string, output: string): Promise<Value | undefined> {
   return probe.view<Value>(address, name, output).catch((error: unknown) => {
     if (error instanceof NoValueError) return undefined;
     throw error;

@@ -57,6 +57,10 @@ export class StepContext implements ChainContext {
     return Math.max(0, Math.min(MAX_VIEWS - this.#viewsCalled, this.step.host.meter.requestsLeft - SPARE_REQUESTS));
   }
 
+  get viewsPerRequest(): number {
+    return this.#viewer.batches.size;
+  }
+
   /** Runs work that calls views, which can take many seconds. */
   async whilePolling<Result>(work: () => Promise<Result>): Promise<Result> {
     // A small budget's few polls are spread over the longest wait.

@@ -81,7 +81,10 @@ export class SorobanDriver implements Driver<LogEntry, SorobanState> {
   }
 
   async follow(step: SorobanStep): Promise<StepResult> {
-    if (step.retry) this.#reader.reset();
+    if (step.retry) {
+      this.#reader.reset();
+      this.#viewer.batches.reset();
+    }
     this.#newCycle ||= step.retry;
     this.#pagesRead = 0;
     if (step.state.hasUnlistedEvents) await listStoredContracts(step);

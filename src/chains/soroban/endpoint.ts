@@ -3,6 +3,7 @@ import { AdaptiveLimit } from "../../net/adaptive-limit.ts";
 import type { Connection } from "../../net/connection.ts";
 import { Endpoint } from "../../net/endpoint.ts";
 import { Fault, statusFault } from "../../net/fault.ts";
+import type { HttpReply } from "../../net/http.ts";
 import { EXHAUSTED, type FaultRule, readError, THROTTLED } from "../../net/json-rpc.ts";
 import { jsonOf } from "../../net/upstream.ts";
 
@@ -23,7 +24,7 @@ const RULES: readonly FaultRule[] = [
   ],
 ];
 
-const envelope = z.object({ result: z.unknown().optional(), error: z.unknown().optional() });
+const envelope = z.object({ id: z.unknown(), result: z.unknown(), error: z.unknown() }).partial();
 
 /** Gateways that pass on only some methods have many ways to say so. Overload is none of them. */
 const isBlocked = (error: unknown): boolean =>
@@ -47,6 +48,12 @@ export class StellarEndpoint extends Endpoint {
   }
 }
 
+function post(connection: StellarConnection, body: object, calls = 1): Promise<HttpReply> {
+  const timeoutSeconds = Math.min(MAX_SECONDS, connection.endpoint.source.settings.RPC_TIMEOUT);
+  const headers = { "content-type": "application/json" };
+  return connection.send({ headers, body: JSON.stringify(body), timeoutSeconds }, calls);
+}
+
 /** One JSON-RPC call. Gives the result, or throws a `Fault`. */
 export async function call<Schema extends z.ZodType>(
   connection: StellarConnection,
@@ -55,11 +62,7 @@ export async function call<Schema extends z.ZodType>(
   schema: Schema,
 ): Promise<z.output<Schema>> {
   const { endpoint } = connection;
-  const reply = await connection.send({
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
-    timeoutSeconds: Math.min(MAX_SECONDS, endpoint.source.settings.RPC_TIMEOUT),
-  });
+  const reply = await post(connection, { jsonrpc: "2.0", id: 1, method, params });
   const { result, error } = envelope.safeParse(jsonOf(reply.text)).data ?? {};
   if (error || reply.status !== 200) {
     const fault = error ? readError(error, reply, RULES, "unknown") : statusFault(reply);
@@ -71,6 +74,18 @@ export async function call<Schema extends z.ZodType>(
   if (parsed.success) return parsed.data;
   const field = parsed.error.issues[0]?.path.join(".") || "result";
   throw new Fault("flaky", `its ${method} reply has no readable ${field}`);
+}
+
+/** One JSON-RPC batch. Gives each call's result unchecked, or undefined unless the reply has just one for it. */
+export async function callBatch(connection: StellarConnection, method: string, each: object[]): Promise<unknown[]> {
+  const calls = each.map((params, index) => ({ jsonrpc: "2.0", id: index + 1, method, params }));
+  const reply = await post(connection, calls, calls.length);
+  if (reply.status === 429 || reply.retryAfterMs !== undefined) throw statusFault(reply);
+  const byId = Map.groupBy(z.array(envelope).catch([]).parse(jsonOf(reply.text)), ({ id }) => id);
+  return calls.map(({ id }) => {
+    const [answer, duplicate] = byId.get(id) ?? [];
+    return duplicate || answer?.error ? undefined : answer?.result;
+  });
 }
 
 export async function checkNetwork(connection: StellarConnection, expected: string): Promise<void> {

@@ -5,7 +5,7 @@ import { Fault } from "../../net/fault.ts";
 import { call, MAX_SCAN, type StellarConnection, type StellarEndpoint } from "./endpoint.ts";
 import { cursorLedger, isFeeEvent, isLedgerEnd, type SorobanEvent } from "./event.ts";
 import { prunedBefore } from "./failover.ts";
-import { decodeValue } from "./value.ts";
+import { decodeValue } from "./value-codec.ts";
 
 /** The events of one reply, and how far the reply reached. */
 export interface EventBatch {
@@ -30,19 +30,19 @@ export const seconds = z
   .union([z.int(), z.string().regex(/^\d+$/).transform(Number)])
   .refine((time) => time < nowSeconds() + 365 * DAY);
 
+const eventSchema = z.object({
+  id,
+  ledger: z.int(),
+  ledgerClosedAt: z.iso.datetime({ offset: true }),
+  txHash: z.string(),
+  contractId: z.string(),
+  topic: z.array(z.string()).nullish(),
+  value: z.string(),
+  inSuccessfulContractCall: z.boolean().optional(),
+});
+
 const replySchema = z.object({
-  events: z.array(
-    z.object({
-      id,
-      ledger: z.int(),
-      ledgerClosedAt: z.iso.datetime({ offset: true }),
-      txHash: z.string(),
-      contractId: z.string(),
-      topic: z.array(z.string()).nullish(),
-      value: z.string(),
-      inSuccessfulContractCall: z.boolean().optional(),
-    }),
-  ),
+  events: z.compile(z.array(eventSchema)),
   cursor: id,
   latestLedger: z.int(),
   oldestLedger: z.int(),

@@ -10,7 +10,8 @@ import type { SorobanEvent } from "./event.ts";
 import type { LogEntry } from "./log.ts";
 import { KEYS_PER_LEDGER, KEYS_PER_SOURCE, sorobanEvents } from "./schema.ts";
 import type { SorobanState } from "./state.ts";
-import { encodeValue, plain } from "./value.ts";
+import { plain } from "./value.ts";
+import { valueEncoder } from "./value-codec.ts";
 
 export const LAST_LEDGER = 999_999_999;
 
@@ -25,9 +26,10 @@ const eventSchema = z.object({
   xdr: z.object({ topics: z.array(z.string()), value: z.string() }),
 });
 
-export function describeEvent({ id, ledger, closedAt, txHash, contract, topics, value }: SorobanEvent) {
+export function describeEvent(event: SorobanEvent, encode = valueEncoder()) {
+  const { id, ledger, closedAt, txHash, contract, topics, value } = event;
   const decoded: { topics: unknown[]; value: unknown } = { topics: topics.map(plain), value: plain(value) };
-  const xdr = { topics: topics.map(encodeValue), value: encodeValue(value) };
+  const xdr = { topics: topics.map(encode), value: encode(value) };
   return { id, ledger, closedAt: isoTime(closedAt), txHash, contract, ...decoded, xdr };
 }
 
@@ -82,9 +84,10 @@ export function eventList(
     present(rows, { view }) {
       const { coverage } = stateIn(view);
       const firstLedger = (contract: string) => Math.min(startLedger, coverage[contract]?.[0]?.[0] ?? startLedger);
+      const encode = valueEncoder();
       return rows
         .filter((row) => isFollowed(row.contract) && row.ledger >= firstLedger(row.contract))
-        .map(describeEvent);
+        .map((row) => describeEvent(row, encode));
     },
   });
 }

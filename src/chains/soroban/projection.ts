@@ -19,6 +19,8 @@ export interface Protocol<Fact = unknown, Snapshot = unknown, BootstrapNote = un
   readonly version: number;
   /** Made from the events and snapshots. */
   readonly tables: readonly Table[];
+  /** Those of them that only gain rows. */
+  readonly appendOnly?: Projection<never>["appendOnly"];
   /** Written by the watcher. A rebuild leaves them alone. */
   readonly watcherTables: readonly Table[];
   /** Null for an event that it does not know. Throws a `ShapeError` for one that it knows and cannot read. */
@@ -58,6 +60,8 @@ export interface ChainContext {
   readonly lastUnreadLedger: number;
   /** How many views it may still call. */
   readonly viewsLeft: number;
+  /** So many `batched` views cost about as much as one other. */
+  readonly viewsPerRequest: number;
   /** New ledgers are stored while an answer is awaited, so the state and the tables may have moved on afterwards. */
   view<Output>(view: View<Output>): Promise<Answer<Output>>;
   /** Tries to bring the tables up to every answer so far. `state.cursor` then says how far they came. */
@@ -103,6 +107,7 @@ export function protocolProjection(protocol: Protocol): Projection<LogEntry> {
   return {
     version: protocol.version,
     tables: protocol.tables,
+    appendOnly: protocol.appendOnly,
     async project(entries, rows, { gaps }) {
       // A snapshot always comes alone.
       const [first] = entries;

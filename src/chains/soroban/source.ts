@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { ConfigError, parseConfig } from "../../core/errors.ts";
-import { readUrls, type Variables } from "../../core/settings.ts";
+import { isVariableName, readUrls, type Variables } from "../../core/settings.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import { defineStream, type StreamSource } from "../../sync/stream/define.ts";
 import type { List } from "../../sync/stream/list.ts";
@@ -86,7 +86,7 @@ const schema = z.strictObject({
 /** The source behind `soroban`, for protocols that project its events. */
 export function sorobanSource(config: z.output<typeof schema>, protocol?: Protocol): SorobanSource {
   const { id, network, startLedger, rpcUrlsVar, archiveUrlsVar } = config;
-  if (![rpcUrlsVar, archiveUrlsVar].every((name) => /^[A-Za-z_]\w*$/.test(name))) {
+  if (![rpcUrlsVar, archiveUrlsVar].every(isVariableName)) {
     throw new ConfigError(`rpcUrlsVar and archiveUrlsVar of ${id} must be names of variables: put the URLs in .env`);
   }
   const passphrase = typeof network === "string" ? PASSPHRASES[network] : network.passphrase;

@@ -6,10 +6,6 @@ import { type JsonValue, ScVal } from "@stellar/stellar-sdk/xdr";
  */
 export type Value = JsonValue;
 
-export const decodeValue = (base64: string): Value => ScVal.fromXdr(base64, "base64").toJson();
-
-export const encodeValue = (value: Value): string => ScVal.fromJson(value).toXdr("base64");
-
 export type MapEntry = { key: Value; val: Value };
 
 export function unwrap(value: Value | undefined): [type: string, inner: Value] {

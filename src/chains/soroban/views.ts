@@ -1,4 +1,5 @@
 import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
+import { attempt } from "es-toolkit";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { BudgetSpentError, messageOf, PlatformLimitError } from "../../core/errors.ts";
@@ -9,7 +10,9 @@ import { CONNECTIONS } from "../../runtime/budget.ts";
 import { call, type StellarConnection } from "./endpoint.ts";
 import type { StellarPool } from "./failover.ts";
 import { type Shape, ShapeError } from "./shape.ts";
-import { decodeValue, type Value } from "./value.ts";
+import type { Value } from "./value.ts";
+import { decodeValue } from "./value-codec.ts";
+import { ViewBatches } from "./view-batches.ts";
 
 export interface View<Output> {
   contract: string;
@@ -18,6 +21,8 @@ export interface View<Output> {
   returns: Shape<Output>;
   /** Called in a lane of its own, so that a node which refuses this view is still asked for the others. */
   optional?: boolean;
+  /** One of many that are called together, and may share a request. */
+  batched?: boolean;
 }
 
 /** A node runs a view on its latest ledger, whichever that is, so two answers need not be of the same one. */
@@ -78,6 +83,7 @@ export function toAnswer<Output>(
 
 /** Calls contracts' views, in lanes of their own, so that failing views do not hold up events. */
 export class Viewer {
+  readonly batches: ViewBatches;
   readonly #nodes: StellarPool;
   readonly #host: NetHost;
   readonly #limit = pLimit(1);
@@ -85,23 +91,29 @@ export class Viewer {
   constructor(nodes: StellarPool, host: NetHost) {
     this.#nodes = nodes;
     this.#host = host;
+    this.batches = new ViewBatches(nodes, host, this.#limit);
   }
 
   /** An answer that is damaged, or not of a ledger in that range, is asked for again, of the next node. */
   async call<Output>(view: View<Output>, [from, to]: Range): Promise<Answer<Output>> {
     const { redact, meter } = this.#host;
     const params = { transaction: viewEnvelope(view) };
-    const simulate = async (connection: StellarConnection) => {
-      if (meter.requestsLeft <= RESERVED_REQUESTS) throw new BudgetSpentError("the step has no requests left for it");
-      const reply = await call(connection, "simulateTransaction", params, replySchema);
+    const check = (reply: z.output<typeof replySchema>) => {
       reply.error &&= redact(reply.error);
       const answer = toAnswer(reply, view.returns);
       if (answer.ledger < from) throw new Fault("behind", `it lags at ledger ${answer.ledger}`);
       if (answer.ledger >= to) throw new Fault("flaky", `it answers for ledger ${answer.ledger}, far past the head`);
       return answer;
     };
+    const simulate = async (connection: StellarConnection) => {
+      if (meter.requestsLeft <= RESERVED_REQUESTS) throw new BudgetSpentError("the step has no requests left for it");
+      return check(await call(connection, "simulateTransaction", params, replySchema));
+    };
     // One connection is left for the ledgers.
     this.#limit.concurrency = Math.max(1, Math.min(this.#nodes.limits.connections, CONNECTIONS) - 1);
+    const result = view.batched && (await this.batches.simulate(params));
+    const [, answer] = result ? attempt(() => check(replySchema.parse(result))) : [];
+    if (answer) return answer;
     return this.#limit(() => this.#nodes.ask(view.optional ? "optional views" : "views", simulate)).catch((error) => {
       if (error instanceof PlatformLimitError) throw error;
       return { kind: "unanswered", reason: redact(messageOf(error)) };

@@ -4,7 +4,7 @@ import type { AuditPiece } from "../../sync/stream/definition.ts";
 import { ALL_NUMBERS, type Findings, type Mismatch, mergeFindings } from "../../sync/stream/findings.ts";
 import type { AuditJob } from "../../sync/stream/state.ts";
 import { TruncatedError, type WalClient } from "./client.ts";
-import { EMPTY_LOG } from "./format.ts";
+import { EMPTY_LOG, MAX_PAGE_RECORDS } from "./format.ts";
 import type { Replay, WalProjection } from "./projection.ts";
 import type { WalStep } from "./state.ts";
 import { verifyStored } from "./stored-log.ts";
@@ -43,7 +43,7 @@ export class Auditor {
     }
 
     const after = (await log.lastAt(db, from - 1)) ?? EMPTY_LOG;
-    const { rows, records, halt } = await verifyStored(step, this.#verifier, after, end - 1);
+    const { rows, records, halt } = await verifyStored(step, this.#verifier, after, end - 1, MAX_PAGE_RECORDS);
     const next = (records.at(-1) ?? after).seq + 1;
     if (halt) {
       const unchecked = [`Nothing after record ${next - 1} was compared.`];
@@ -61,7 +61,7 @@ export class Auditor {
       await this.#compareWithEngine(records),
     ];
     if (whole && this.#replaying) {
-      findings.push(await this.#replaying.replay.compare(db, records, next >= end));
+      findings.push(await this.#replaying.replay.compare(db, records, next >= end, state.appendOnly?.live));
       if (next >= end) findings.push({ compared: { record: ALL_NUMBERS, row: ALL_NUMBERS } });
       this.#replaying = next >= end ? undefined : { ...this.#replaying, next };
     } else findings.push(await this.#projection.spotCheck(db, records));

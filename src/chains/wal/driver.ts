@@ -2,7 +2,6 @@ import { clamp, delay, sumBy } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import type { Host, StepResult } from "../../runtime/source.ts";
-import type { Database } from "../../store/database.ts";
 import type { AuditPiece, Driver, Page, ReadRequest } from "../../sync/stream/definition.ts";
 import type { AuditJob, Checkpoint } from "../../sync/stream/state.ts";
 import { Auditor } from "./audit.ts";
@@ -20,7 +19,7 @@ export interface WalOptions {
   pollMs: number | undefined;
   projection: WalProjection;
   /** What another input says of the log, in one query: what is wrong with it, and a record that is known to exist. */
-  crossCheck(db: Database): Promise<{ fault: string | null; knownSeq: number }>;
+  crossCheck(step: WalStep): Promise<{ fault: string | null; knownSeq: number }>;
 }
 
 /** How long a step waits at the head. Commands wait for it, and each new step is billed. */
@@ -76,13 +75,13 @@ export class WalDriver implements Driver<WalRecord, WalState> {
     if (step.retry) this.#client.reset();
     this.#checkLogId(step.state);
     step.state = { ...step.state, logId: this.#logId };
-    this.#knownSeq ??= (await crossCheck(step.db)).knownSeq;
+    this.#knownSeq ??= (await crossCheck(step)).knownSeq;
 
     const holds = pollMs === undefined && !step.urgent && step.state.confirmedAt !== null;
     this.#holdUntilMs = holds ? Date.now() + Math.min(HOLD_MS[settings.CLOUDFLARE_PLAN], maxLagSeconds * 250) : 0;
     const result = await step.follow({ pollMs: pollMs ?? 0, holdUntilMs: this.#holdUntilMs });
 
-    const { fault, knownSeq } = await crossCheck(step.db);
+    const { fault, knownSeq } = await crossCheck(step);
     this.#knownSeq = knownSeq;
     if (fault !== step.state.fault) await step.commit({ fault });
 

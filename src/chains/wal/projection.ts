@@ -1,4 +1,5 @@
 import type { Database } from "../../store/database.ts";
+import type { Build } from "../../sync/append-only/model.ts";
 import { EventError, type Projection } from "../../sync/stream/definition.ts";
 import type { Findings } from "../../sync/stream/findings.ts";
 import type { WalRecord } from "./verify.ts";
@@ -14,8 +15,11 @@ export interface WalProjection extends Projection<WalRecord> {
 }
 
 export interface Replay {
-  /** Applies the records in memory and, in one query, compares the rows that can no longer change; `last`, all rows. */
-  compare(db: Database, records: readonly WalRecord[], last: boolean): Promise<Findings>;
+  /**
+   * Applies the records in memory and, in one query, compares the rows that can no longer change; `last`, all rows.
+   * `build` tells which rows have left the store.
+   */
+  compare(db: Database, records: readonly WalRecord[], last: boolean, build?: Build): Promise<Findings>;
 }
 
 /** The engine signed it, but it is malformed or cannot follow from the records before it. */

@@ -40,14 +40,16 @@ export interface Verified {
   halt?: string;
 }
 
-const envelope = z.object({
-  v: z.literal(VERSION, `expected version ${VERSION}`),
-  seq: z.int(),
-  ts: z.int().nonnegative(),
-  type: z.string().min(1),
-  prev: z.string(),
-  payload: z.custom<Record<string, unknown>>(z.util.isObject, "expected an object"),
-});
+const envelope = z.compile(
+  z.object({
+    v: z.literal(VERSION, `expected version ${VERSION}`),
+    seq: z.int(),
+    ts: z.int().nonnegative(),
+    type: z.string().min(1),
+    prev: z.string(),
+    payload: z.custom<Record<string, unknown>>(z.util.isObject, "expected an object"),
+  }),
+);
 
 const PRINTABLE = /^[ -~]*$/;
 

@@ -15,8 +15,9 @@ export interface Contract {
 
 export interface Draft {
   series: SeriesConfig;
-  /** The series' present value, and a warning if its scale is unknown. */
-  comment: string;
+  /** The series' present value. */
+  now: string | null;
+  isUnscaled: boolean;
 }
 
 export interface Drafts {
@@ -25,10 +26,7 @@ export interface Drafts {
   leftOut: { call: string; why: string }[];
 }
 
-interface Proposal {
-  series: SeriesConfig;
-  isUnscaled: boolean;
-}
+type Proposal = Omit<Draft, "now">;
 
 /** A scale is given only where a standard fixes it, because a guessed one would look like a fact. */
 function findScale({ token, asset }: Contract, name: string, output: string): Token | null {
@@ -44,6 +42,13 @@ export const toSnakeCase = (name: string): string =>
     .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s(?![a-z]))[a-z])|\$/g, "_")
     .replace(/^_+|_+$/g, "")
     .toLowerCase();
+
+/** A token's symbol as the beginning of an id. Undefined if nothing of it can be used. */
+export const slugOf = (symbol: string | undefined): string | undefined =>
+  symbol
+    ?.toLowerCase()
+    .match(/[a-z0-9]+/g)
+    ?.join("-");
 
 const isSharePrice = ({ token, asset }: Contract, { name, inputs }: AbiFunction): boolean =>
   name === "convertToAssets" && inputs.length === 1 && asset !== null && token.decimals !== undefined;
@@ -67,16 +72,13 @@ function proposeSeries(contract: Contract, view: AbiFunction, output: string): P
   return { series, isUnscaled: scale?.decimals === undefined };
 }
 
-/** Checks the series with the config's own schema and calls it, so that only working ones are printed. */
-async function trySeries(probe: Probe, { series, isUnscaled }: Proposal): Promise<Draft | string> {
+/** Checks the series with the config's own schema and calls it, so that only working ones are drafted. */
+export async function trySeries(probe: Probe, { series, isUnscaled }: Proposal): Promise<Draft | string> {
   const { data: parsed, error } = seriesSchema.safeParse(series);
   if (error) return error.issues[0]?.message ?? "it is not valid";
   const reading = await probe.read({ ...parsed, source: "" });
   if (rawOf(reading) === null) return statusOf(reading) === "reverted" ? "it reverts now" : DOES_NOT_FIT;
-  return {
-    series,
-    comment: `Now ${scaled(reading, series.decimals)}${isUnscaled ? ". Unscaled: set decimals if it has any" : ""}.`,
-  };
+  return { series, now: scaled(reading, series.decimals), isUnscaled };
 }
 
 /** Each outcome is a draft, or the reason why there is none. */
@@ -112,10 +114,21 @@ function literal(value: unknown): string {
 export const fieldLines = (fields: object): string[] =>
   Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [`${name}: ${literal(value)},`]));
 
-export const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+const indent = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
-/** As TypeScript, to paste into a source's `series`. */
-export const seriesLines = ({ drafts, leftOut }: Drafts): string[] => [
-  ...drafts.flatMap(({ series, comment }) => [`// ${comment}`, "{", ...indent(fieldLines(series)), "},"]),
-  ...leftOut.map(({ call, why }) => `// Left out, as ${why}: ${call}`),
+export const block = (open: string, lines: readonly string[], close: string): string[] => [
+  open,
+  ...indent(lines),
+  close,
 ];
+
+const UNSCALED = "Unscaled: set decimals if it has any.";
+
+/** As TypeScript, for a source's `series`. Present values would soon be wrong in a file, so they are optional. */
+export function seriesLines({ drafts, leftOut }: Drafts, withValues: boolean): string[] {
+  const lines = drafts.flatMap(({ series, now, isUnscaled }) => {
+    const remark = [withValues && `Now ${now}.`, isUnscaled && UNSCALED].filter(Boolean).join(" ");
+    return [...(remark ? [`// ${remark}`] : []), ...block("{", fieldLines(series), "},")];
+  });
+  return [...lines, ...leftOut.map(({ call, why }) => `// Left out, as ${why}: ${call}`)];
+}

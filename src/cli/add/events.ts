@@ -1,8 +1,8 @@
-// The source that `add --events` prints.
+// The events source that `add` drafts.
 import { pascalCase, uniqBy } from "es-toolkit";
 import type { AbiEvent, AbiParameter, Address } from "viem";
 import { evmEvents, fullSignature } from "../../chains/evm/inspect.ts";
-import { fieldLines, indent } from "./draft.ts";
+import { block, fieldLines } from "./draft.ts";
 
 export interface EventsDraft {
   id: string;
@@ -29,7 +29,7 @@ function tidy(parameter: AbiParameter & { indexed?: boolean }): AbiParameter {
   return { ...(name && { name }), type, ...(indexed && { indexed }), ...(components && { components }) };
 }
 
-/** Checked as a config is, so that only a working source is printed. */
+/** Checked as a config is, so that only a working source is drafted. */
 export function draftEvents(request: Request, events: readonly AbiEvent[]): EventsDraft {
   const { chainId, rpcUrlsVar, address, startBlock, takenIds } = request;
   const words = request.name.toLowerCase().match(/[a-z0-9]+/g) ?? [];
@@ -61,8 +61,6 @@ function inline(value: unknown): string {
     .join(", ")} }`;
 }
 
-const block = (open: string, lines: readonly string[], close: string): string[] => [open, ...indent(lines), close];
-
 function eventLines({ inputs, ...head }: AbiEvent): string[] {
   const inputLines = inputs.map((input) => `${inline(input)},`);
   return block(
@@ -72,11 +70,18 @@ function eventLines({ inputs, ...head }: AbiEvent): string[] {
   );
 }
 
-/** As TypeScript, to paste into a config's `sources`. */
-export function sourceLines({ contracts, ...head }: EventsDraft): string[] {
+/** As TypeScript, for a config's `sources`. */
+export function sourceLines({ contracts, ...head }: EventsDraft, series: readonly string[] = []): string[] {
   const contractLines = Object.entries(contracts).flatMap(([name, { abi, ...place }]) =>
     block(`${name}: {`, [...fieldLines(place), ...block("abi: [", abi.flatMap(eventLines), "],")], "},"),
   );
-  const comment = "// Each event gets a table. For tables of your own, add `tables` and handlers under `on`.";
-  return block("evmEvents({", [...fieldLines(head), comment, ...block("contracts: {", contractLines, "},")], "}),");
+  const contents =
+    series.length > 0
+      ? [
+          "// Without this, each event would be kept as a row of a table too.",
+          "on: {},",
+          ...block("series: [", series, "],"),
+        ]
+      : ["// Each event gets a table. For tables of your own, add `tables` and handlers under `on`."];
+  return block("evmEvents({", [...fieldLines(head), ...block("contracts: {", contractLines, "},"), ...contents], "}),");
 }

@@ -1,46 +1,61 @@
-import { existsSync } from "node:fs";
-import { kebabCase, partition, uniqBy } from "es-toolkit";
-import { type AbiEvent, type AbiFunction, type Address, toEventSignature, zeroAddress } from "viem";
+import { kebabCase, omit, partition, uniqBy } from "es-toolkit";
+import { type AbiEvent, type AbiFunction, type Address, toEventSignature } from "viem";
 import { z } from "zod";
-import {
-  addressSchema,
-  chainIdAt,
-  type EvmSource,
-  evm,
-  fetchAsset,
-  isEvm,
-  isEvmEvents,
-  type Probe,
-  tokenAt,
-  withProbe,
-} from "../../chains/evm/inspect.ts";
-import { httpUrl, type Variables } from "../../core/settings.ts";
+import { addressSchema, fetchAsset, type Probe, tokenAt, withProbe } from "../../chains/evm/inspect.ts";
 import { type ContractAbi, ERC20_EVENTS, ERC20_VIEWS, ERC4626_EVENTS, ERC4626_VIEWS, readAbi } from "../add/abi.ts";
-import { type Contract, draftSeries, fieldLines, indent, seriesLines } from "../add/draft.ts";
+import { type Addition, printAddition, writeAddition } from "../add/addition.ts";
+import {
+  block,
+  type Contract,
+  type Drafts,
+  draftSeries,
+  fieldLines,
+  seriesLines,
+  slugOf,
+  trySeries,
+} from "../add/draft.ts";
+import { alreadySampledAs, refuseIndexedEvents, refuseTakenIds } from "../add/duplicates.ts";
 import { draftEvents, sourceLines } from "../add/events.ts";
+import { chooseTarget, type Target, type TargetFlags } from "../add/target.ts";
+import { fetchPool, priceSeries, sampledSeries, volumeSeries } from "../add/uniswap.ts";
 import { UsageError } from "../errors.ts";
-import { chooseSources, onlyOne, parseFlag, type SourceFlags } from "../flags.ts";
-import { loadConfig } from "../local/bundle.ts";
-import { DEFAULT_CONFIG } from "../local/project.ts";
+import { parseFlag } from "../flags.ts";
 import { loadVariables } from "../local/variables.ts";
-import { print, printError, report } from "../output.ts";
+import { columns, print, printError, report } from "../output.ts";
 
-export interface AddFlags extends SourceFlags {
-  events?: boolean;
+export interface AddFlags extends TargetFlags {
   abi?: string;
   contract?: string;
   erc20?: boolean;
   erc4626?: boolean;
+  uniswap?: boolean;
   name?: string;
-  config?: string;
-  rpcUrl?: string;
+  print?: boolean;
   json?: boolean;
 }
+
+interface Job {
+  address: Address;
+  flags: AddFlags;
+  target: Target;
+  probe: Probe;
+  /** False if the result is only to be printed. */
+  writes: boolean;
+}
+
+interface Outcome {
+  addition: Addition;
+  json: object;
+  /** A row for each thing that is added: its id, and what it is now. */
+  summary: string[][];
+}
+
+const SAY_WHAT = "Say what the contract is: --abi FILE, --erc20 or --erc4626. Only a Uniswap pool is known by itself.";
 
 const prefixSchema = z.string().regex(/^[a-z0-9][\w.:-]{0,47}$/i, "expected up to 48 letters, digits, dots, - and _");
 
 function readAbiFlag({ abi, contract, erc20, erc4626, events }: AddFlags): ContractAbi | undefined {
-  if (!abi && !erc20 && !erc4626) throw new UsageError("Say what the contract is: --abi FILE, --erc20 or --erc4626.");
+  if (!abi && !erc20 && !erc4626) throw new UsageError(SAY_WHAT);
   if (contract !== undefined && !abi) throw new UsageError("--contract chooses within the file that --abi names.");
   const fromFile = abi ? readAbi(abi, contract, events ? "events" : "views") : undefined;
   if (fromFile?.proxyHint) printError(`note: ${fromFile.proxyHint}`);
@@ -68,47 +83,7 @@ function chooseEvents(flags: AddFlags, fromFile: readonly AbiEvent[]): AbiEvent[
   return events;
 }
 
-/** The probe takes a sampling source. */
-function standIn(id: string, chainId: number, rpcUrlsVar: string): EvmSource {
-  // A source cannot be empty. This series is never read.
-  const series = [{ id: "none", address: zeroAddress, call: "function none() view returns (bool)", decimals: 0 }];
-  return evm({ id, chainId, rpcUrlsVar, series });
-}
-
-/** The nodes to ask, and the source for their chain. `isNew` unless it is a sampling source of the config. */
-async function chooseNodes(flags: AddFlags, variables: Variables) {
-  const { rpcUrl, config = DEFAULT_CONFIG } = flags;
-  const needsConfig = !rpcUrl || flags.config || existsSync(config);
-  const { sources } = needsConfig ? await loadConfig(config) : { sources: [] };
-  const sampling = sources.filter(isEvm);
-  const others = sources
-    .filter(isEvmEvents)
-    .map(({ eventsConfig: { id, chainId, rpcUrlsVar } }) => standIn(id, chainId, rpcUrlsVar));
-  const chains = [...sampling, ...others];
-  const chosen = (source: EvmSource, urls: string[]) => ({
-    source,
-    urls,
-    isNew: !sampling.includes(source),
-    takenIds: sources.map(({ id }) => id),
-  });
-
-  if (rpcUrl) {
-    if (!httpUrl.safeParse(rpcUrl).success) throw new UsageError("--rpc-url is not an http or https URL.");
-    const chainId = await chainIdAt(rpcUrl);
-    const known = chains.find((one) => one.chainId === chainId);
-    return chosen(known ?? standIn(`chain-${chainId}`, chainId, `CHAIN_${chainId}_RPC_URLS`), [rpcUrl]);
-  }
-  if (chains.length === 0) throw new UsageError(`${config} has no EVM source. Name a node with --rpc-url.`);
-  // Series go into one sampling source. For a new source, only the endpoints have to be chosen.
-  const byEndpoints = uniqBy(chains, ({ endpointVariables }) => endpointVariables[0]);
-  const source = onlyOne(chooseSources(chains, flags, flags.events || sampling.length === 0 ? byEndpoints : sampling));
-  const [variable = ""] = source.endpointVariables;
-  if (!variables[variable])
-    throw new UsageError(`${variable} is not set. Put it in .env, or name a node with --rpc-url.`);
-  return chosen(source, source.rpcUrls(variables));
-}
-
-async function inspect(probe: Probe, address: Address, flags: AddFlags, chainId: number): Promise<Contract> {
+async function inspect({ probe, address, flags, target }: Job): Promise<Contract> {
   const search = probe.deployment(address).catch((error: Error) => {
     printError(
       `note: the start block is left out, as it could not be found. Indexing needs an archive node. ${error.message}`,
@@ -116,63 +91,133 @@ async function inspect(probe: Probe, address: Address, flags: AddFlags, chainId:
     return undefined;
   });
   const [token, asset, startBlock] = await Promise.all([tokenAt(probe, address), fetchAsset(probe, address), search]);
-  if (startBlock === null) throw new Error(`There is no contract at ${address} on chain ${chainId}.`);
+  if (startBlock === null) throw new Error(`There is no contract at ${address} on chain ${target.source.chainId}.`);
   if (flags.erc4626 && !asset) throw new Error(`${address} does not answer asset(), so it is no ERC-4626 vault.`);
-  const fromSymbol = token.symbol
-    ?.toLowerCase()
-    .match(/[a-z0-9]+/g)
-    ?.join("-");
-  return { address, prefix: flags.name ?? fromSymbol ?? address.slice(0, 8).toLowerCase(), startBlock, token, asset };
+  const prefix = flags.name ?? slugOf(token.symbol) ?? address.slice(0, 8).toLowerCase();
+  return { address, prefix, startBlock, token, asset };
 }
 
-async function addEvents(address: Address, flags: AddFlags): Promise<void> {
-  const fromFile = readAbiFlag(flags);
-  const events = chooseEvents(flags, fromFile?.events ?? []);
-  const variables = loadVariables();
-  const { source, urls, takenIds } = await chooseNodes(flags, variables);
-  const {
-    chainId,
-    endpointVariables: [rpcUrlsVar = ""],
-  } = source;
-  const { prefix, token, startBlock } = await withProbe(source, urls, variables, (probe) =>
-    inspect(probe, address, flags, chainId),
-  );
-  const nameInFile = kebabCase(fromFile?.name.replace(/.*:|_?abi$/gi, "") ?? "");
-  const name = flags.name || token.symbol ? prefix : nameInFile || prefix;
-  const draft = draftEvents({ chainId, rpcUrlsVar, address, startBlock, name, takenIds }, events);
-  report(flags, draft, () => {
-    const setting = variables[rpcUrlsVar] ? "" : ` Set ${rpcUrlsVar} in .env.`;
-    printError(
-      `Paste this into the sources in ${flags.config ?? DEFAULT_CONFIG}, and import evmEvents from "tidemark".${setting}\n`,
-    );
-    print(sourceLines(draft).join("\n"));
-  });
-}
-
-export async function add(text: string, flags: AddFlags): Promise<void> {
-  const address = parseFlag("The address", addressSchema, text) as Address;
-  const name = parseFlag("--name", prefixSchema, flags.name);
-  if (flags.events) return addEvents(address, { ...flags, name });
-  const views = chooseViews(flags);
-  const variables = loadVariables();
-  const { source, urls, isNew } = await chooseNodes(flags, variables);
-  const { chainId } = source;
-  const found = await withProbe(source, urls, variables, async (probe) =>
-    draftSeries(probe, await inspect(probe, address, { ...flags, name }, chainId), views),
-  );
-  const lines = seriesLines(found);
-  if (found.drafts.length === 0)
-    throw new Error([`${address} has no view that gives a number by itself.`, ...lines].join("\n"));
-
+/** The series go into the chain's sampling source, or into a new one. */
+function seriesOutcome({ target, writes }: Job, found: Drafts): Outcome {
+  const { id, chainId } = target.source;
+  const lines = seriesLines(found, !writes);
+  const head = fieldLines({ id, chainId, rpcUrlsVar: target.rpcUrlsVar });
+  const placed = target.isNew
+    ? { sources: block("evm({", [...head, ...block("series: [", lines, "],")], "}),"), imports: ["evm"] }
+    : { series: { sourceId: id, lines }, sources: [], imports: [] };
   const series = found.drafts.map(({ series }) => ({ ...series, args: series.args?.map(String) }));
-  report(flags, { chainId, series, leftOut: found.leftOut }, () => {
-    const file = flags.config ?? DEFAULT_CONFIG;
-    if (!isNew) {
-      printError(`Paste these into the series of "${source.id}" in ${file}:\n`);
-      return print(lines.join("\n"));
-    }
-    const head = { id: `chain-${chainId}`, chainId, rpcUrlsVar: source.endpointVariables[0] };
-    printError(`Paste this into the sources in ${file}, and set ${head.rpcUrlsVar} in .env:\n`);
-    print(["evm({", ...indent([...fieldLines(head), "series: [", ...indent(lines), "],"]), "}),"].join("\n"));
+  return {
+    addition: { ...placed, derived: [], ids: series.map(({ id }) => id) },
+    json: { chainId, series, leftOut: found.leftOut },
+    summary: found.drafts.map(({ series, now, isUnscaled }) => [
+      series.id,
+      `now ${now} ${isUnscaled ? "(unscaled)" : (series.unit ?? "")}`,
+    ]),
+  };
+}
+
+async function addViews(job: Job, views: readonly AbiFunction[]): Promise<Outcome> {
+  const { address, probe, target, writes } = job;
+  const found = await draftSeries(probe, await inspect(job), views);
+  if (found.drafts.length === 0)
+    throw new Error([`${address} has no view that gives a number by itself.`, ...seriesLines(found, true)].join("\n"));
+
+  const twins = found.drafts.map(({ series }) => writes && alreadySampledAs(target, series));
+  const drafts = found.drafts.filter((_, index) => !twins[index]);
+  const already = `${target.file} has ${twins.filter(Boolean).join(", ")} already`;
+  if (drafts.length === 0) throw new UsageError(`${already}, so there is nothing to add.`);
+  if (twins.some(Boolean)) printError(`note: ${already}, and gets only the others.`);
+  return seriesOutcome(job, { ...found, drafts });
+}
+
+function eventsSource({ address, target }: Job, name: string, { startBlock }: Contract, events: readonly AbiEvent[]) {
+  const { source, rpcUrlsVar, sources } = target;
+  const takenIds = sources.map(({ id }) => id);
+  return draftEvents({ chainId: source.chainId, rpcUrlsVar, address, startBlock, name, takenIds }, events);
+}
+
+async function addEvents(job: Job, events: readonly AbiEvent[], nameInFile = ""): Promise<Outcome> {
+  if (job.writes) refuseIndexedEvents(job.target, job.address, events);
+  const contract = await inspect(job);
+  const { prefix, token } = contract;
+  const name = job.flags.name || token.symbol ? prefix : kebabCase(nameInFile.replace(/.*:|_?abi$/gi, "")) || prefix;
+  const draft = eventsSource(job, name, contract, events);
+  return {
+    addition: { sources: sourceLines(draft), derived: [], imports: ["evmEvents"], ids: [draft.id] },
+    json: draft,
+    summary: [[draft.id, `a source of ${events.map(({ name }) => name).join(", ")}`]],
+  };
+}
+
+async function addPool(job: Job): Promise<Outcome> {
+  const { address, flags, probe, target } = job;
+  const [contract, pool] = await Promise.all([inspect(job), fetchPool(probe, address)]);
+  if (!pool) throw flags.uniswap ? new Error(`${address} is no Uniswap v2 or v3 pool.`) : new UsageError(SAY_WHAT);
+  const prefix = flags.name ?? pool.name;
+  const tries = sampledSeries(pool, prefix).map(async (one) => {
+    const draft = await trySeries(probe, { series: { ...one, startBlock: contract.startBlock }, isUnscaled: false });
+    if (typeof draft === "string") throw new Error(`${one.call} cannot be read of ${one.address}, as ${draft}.`);
+    const twin = job.writes && alreadySampledAs(target, one);
+    if (twin) throw new UsageError(`${target.file} has this pool already, in ${twin}.`);
+    return draft;
   });
+  const { addition, json, summary } = seriesOutcome(job, { drafts: await Promise.all(tries), leftOut: [] });
+
+  const prices = priceSeries(pool, prefix);
+  const events = pool.swap && eventsSource(job, prefix, contract, [pool.swap]);
+  const volumes = Object.keys(events?.contracts ?? {}).flatMap((name) => volumeSeries(pool, prefix, name));
+  if (!events) printError("note: the volume is left out, as the pool's code does not emit Uniswap's Swap event.");
+  const volumeLines = volumes.flatMap(({ lines }) => lines);
+  const withoutLines = <One extends { lines: string[] }>(all: One[]) => all.map((one) => omit(one, ["lines"]));
+  return {
+    addition: {
+      series: addition.series,
+      sources: [...addition.sources, ...(events ? sourceLines(events, volumeLines) : [])],
+      derived: prices.flatMap(({ lines }) => lines),
+      imports: [...addition.imports, ...(events ? ["evmEvents"] : []), `uniswapV${pool.version}Price`],
+      ids: [...addition.ids, ...[...prices, ...volumes].map(({ id }) => id)],
+    },
+    json: { ...json, derived: withoutLines(prices), events: events && { ...events, series: withoutLines(volumes) } },
+    summary: [...summary, ...[...prices, ...volumes].map(({ id, unit }) => [id, unit ? `in ${unit}` : ""])],
+  };
+}
+
+/** Reads the files that the flags name, so that a fault in them is found before any node is asked. */
+function chooseWork(flags: AddFlags): (job: Job) => Promise<Outcome> {
+  if (flags.events) {
+    const fromFile = readAbiFlag(flags);
+    const events = chooseEvents(flags, fromFile?.events ?? []);
+    return (job) => addEvents(job, events, fromFile?.name);
+  }
+  if (!isDescribed(flags)) return addPool;
+  const views = chooseViews(flags);
+  return (job) => addViews(job, views);
+}
+
+const isDescribed = ({ abi, contract, erc20, erc4626, events }: AddFlags): boolean =>
+  Boolean(abi || contract || erc20 || erc4626 || events);
+
+export async function add(text: string, given: AddFlags): Promise<void> {
+  const address = parseFlag("The address", addressSchema, text) as Address;
+  const flags = { ...given, name: parseFlag("--name", prefixSchema, given.name) };
+  const work = chooseWork(flags);
+  const variables = loadVariables();
+  const target = await chooseTarget(flags, variables).catch((error: unknown) => {
+    const isBare = error instanceof UsageError && !isDescribed(flags) && !flags.uniswap;
+    throw isBare ? new UsageError(`${error.message}\n${SAY_WHAT}`) : error;
+  });
+  const { file, config, source, urls, rpcUrlsVar } = target;
+  const writes = config !== undefined && !flags.print && !flags.json;
+  const { addition, json, summary } = await withProbe(source, urls, variables, (probe) =>
+    work({ address, flags, target, probe, writes }),
+  );
+
+  if (writes) refuseTakenIds(target, addition.ids);
+  if (!writes) report(flags, json, () => printAddition(file, addition));
+  else if (await writeAddition(file, config, addition)) {
+    print(`Added to ${file}:\n${columns(summary.map((row) => ["", ...row]))}`);
+    const sample = config.sources.find(({ isSample }) => isSample);
+    if (sample) printError(`note: the sample source, "${sample.id}", is left out from now on. You can delete it.`);
+  }
+  if (!variables[rpcUrlsVar] && !flags.json) printError(`Set ${rpcUrlsVar} in .env.`);
 }

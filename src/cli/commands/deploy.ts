@@ -3,10 +3,12 @@ import { join } from "node:path";
 import { pickBy } from "es-toolkit";
 import type { Config } from "../../config.ts";
 import { readSettings, textVariables, type Variables } from "../../core/settings.ts";
+import { checkWebhooks, webhookVariables } from "../../exports/alerts/variables.ts";
 import { chooseEnvironment } from "../deploy/environment.ts";
 import { refuseUnreachable } from "../deploy/reachable.ts";
 import { type WranglerConfig, withEnvironment } from "../deploy/resources.ts";
 import { askForPlan, loadEnvironmentVariables } from "../deploy/settings.ts";
+import { checkStore } from "../deploy/store.ts";
 import { runWrangler } from "../deploy/wrangler.ts";
 import { UsageError } from "../errors.ts";
 import { loadConfig } from "../local/bundle.ts";
@@ -26,12 +28,16 @@ export interface DeployFlags {
 const PUBLIC_FETCH = "global_fetch_strictly_public";
 
 /** Throws unless the Worker can run on the `deployed` variables. `local` also has those that are not uploaded. */
-async function checkSettings({ sources }: Config, deployed: Variables, local: Record<string, string>): Promise<void> {
+async function checkSettings(config: Config, deployed: Variables, local: Record<string, string>): Promise<void> {
+  const { sources } = config;
   readSettings(deployed);
   const configured = sources.filter(({ endpointVariables }) => endpointVariables.some((name) => name in deployed));
   for (const source of configured) source.checkVariables(deployed);
   const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
-  refuseUnreachable(deployed, endpoints);
+  const webhooks = webhookVariables(config);
+  // A deploy without any endpoint relies on the secrets of an earlier one.
+  if (configured.length > 0 || webhooks.some((name) => name in deployed)) checkWebhooks(config, deployed);
+  refuseUnreachable(deployed, [...endpoints, ...webhooks, config.store?.urlVariable ?? ""]);
 
   for (const source of sources) {
     const { id, endpointVariables } = source;
@@ -68,10 +74,23 @@ export async function deploy(passedFlags: string[], flags: DeployFlags): Promise
   const vars = section?.vars ?? {};
 
   const endpoints = config.sources.flatMap(({ endpointVariables }) => endpointVariables);
-  const wanted = new Set([...knownSettings(), ...endpoints, ...extras]);
+  const wanted = new Set([
+    ...knownSettings(),
+    ...endpoints,
+    ...webhookVariables(config),
+    config.store?.urlVariable,
+    ...extras,
+  ]);
   // A name cannot be both a secret and one of the wrangler config's variables.
   const secrets = pickBy(variables, (_, name) => wanted.has(name) && !(name in vars));
   await checkSettings(config, { ...secrets, ...vars }, variables);
+  if (config.store)
+    checkStore(
+      config.store,
+      section ?? {},
+      { ...secrets, ...vars },
+      environment ? { ...loadVariables(), ...rawConfig.vars } : undefined,
+    );
   const isDryRun = flags.dryRun || wranglerFlags.includes("--dry-run");
   if (!secrets.CLOUDFLARE_PLAN && !vars.CLOUDFLARE_PLAN) {
     const plan = await askForPlan(envFile, isDryRun);
@@ -87,6 +106,8 @@ export async function deploy(passedFlags: string[], flags: DeployFlags): Promise
   // The environment is always stated, so that wrangler cannot choose another than the secrets are for.
   const args = ["deploy", `--env=${environment ?? ""}`];
   if (flags.dryRun) args.push("--dry-run");
+  // By this the Worker marks its database, so that no local one uses it by mistake.
+  if (config.store) args.push("--var=DEPLOYED:true");
   const compatibility = section?.compatibility_flags ?? rawConfig.compatibility_flags ?? [];
   if (!compatibility.some((flag) => [PUBLIC_FETCH, "global_fetch_private_origin"].includes(flag))) {
     args.push(...[...compatibility, PUBLIC_FETCH].map((flag) => `--compatibility-flags=${flag}`));

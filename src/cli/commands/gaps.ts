@@ -12,13 +12,17 @@ export const describeRange = ({ from, to, count: size }: SourceStatus["coverage"
   `${from} to ${to} (${count(size)})`;
 
 function reportGaps(flags: TargetFlags, statuses: readonly SourceStatus[]): void {
-  const sources = statuses.map(({ id, coverage: { missing, lost } }) => ({ id, missing, lost }));
-  const rows = statuses.flatMap(({ id, through, coverage: { missing, lost } }) => {
+  const sources = statuses.map(({ id, coverage: { stored: _, ...ranges } }) => ({ id, ...ranges }));
+  const rows = statuses.flatMap(({ id, through, coverage: { missing, lost, archived = [], pruned = [] } }) => {
     const own = [
       ...missing.map((range) => [id, "missing", describeRange(range)]),
       ...lost.map((range) => [id, "lost", describeRange(range)]),
     ];
-    return own.length > 0 ? own : [[id, through ? "no gaps" : "nothing stored yet"]];
+    return [
+      ...(own.length > 0 ? own : [[id, through ? "no gaps" : "nothing stored yet"]]),
+      ...archived.map((range) => [id, "archived", describeRange(range)]),
+      ...pruned.map((range) => [id, "only in the archive", describeRange(range)]),
+    ];
   });
   report(flags, { sources }, () => print(columns(rows)));
 }

@@ -63,7 +63,7 @@ export function init({ template }: { template?: string }): void {
       name,
       installed ?? "node_modules/tidemark",
     ),
-    "tsconfig.json": tsconfig(),
+    "tsconfig.json": tsconfig(template ? [TEST] : []),
     ".env.example": envExample(template ? "ETH_RPC_URLS" : "BASE_RPC_URLS"),
     ".gitignore": `${IGNORED.join("\n")}\n`,
   };
@@ -73,12 +73,13 @@ export function init({ template }: { template?: string }): void {
   if (!/^\/?\*?\.env\*?\s*$/m.test(readTextFile(".gitignore")))
     print("\nAdd .env to your .gitignore: it will hold keys.");
   const steps = [
-    ...(installed ? [] : [["npm install", ""]]),
+    ...(installed && !manifest.addsPackages ? [] : [["npm install", ""]]),
     [manifest.commands.start, "run it, on a simulated chain until .env names a node"],
     ...(manifest.commands.test ? [[manifest.commands.test, "test the handlers, with no node"]] : []),
+    [manifest.commands.check, "check the types"],
     template
-      ? ["npx tidemark add ADDRESS --events --abi FILE", `print another source for ${DEFAULT_CONFIG}`]
-      : ["npx tidemark add ADDRESS --abi FILE", `print series for ${DEFAULT_CONFIG}`],
+      ? ["npx tidemark add ADDRESS --events --abi FILE", `add another source to ${DEFAULT_CONFIG}`]
+      : ["npx tidemark add ADDRESS --abi FILE", `add series to ${DEFAULT_CONFIG}`],
     [manifest.commands.deploy, "deploy to Cloudflare, with the settings from .env"],
   ];
   print(`\nNext:\n${columns(steps.map((step) => ["", ...step]))}`);

@@ -12,7 +12,16 @@ import {
   positiveNumber,
   type RangeFlags,
 } from "../flags.ts";
-import { fetchActivity, publishFiles, requireEndpoints, runCommands, runStep, sumCounter } from "../jobs.ts";
+import {
+  fetchActivity,
+  publishFiles,
+  requireEndpoints,
+  runCommands,
+  runStep,
+  sendAlerts,
+  sumCounter,
+  updateArchive,
+} from "../jobs.ts";
 import { count, counted, print, printError, report } from "../output.ts";
 import { toRanges } from "../scope.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
@@ -114,7 +123,8 @@ export function run(flags: RunFlags): Promise<void> {
     const indexed = await (isOnGrid
       ? index(target, chosen, scope, flags.force)
       : indexFiner(target, chosen, scope, flags));
-    const error = indexed.error ?? (await publishFiles(target));
+    const unsent = await sendAlerts(target);
+    const error = indexed.error ?? (await publishFiles(target)) ?? (await updateArchive(target)) ?? unsent;
 
     const after = chooseSources((await target.client.status()).sources, flags);
     const sources = after.map(({ id, through, missing, cursor }, place) => ({

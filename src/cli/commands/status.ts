@@ -1,6 +1,9 @@
 import { describeDuration } from "../../core/time.ts";
+import { describeRule } from "../../exports/alerts/describe.ts";
+import type { AlertStatus } from "../../server/routes/alerts.ts";
 import type { StatusReport } from "../../server/routes/status.ts";
 import type { SourceStatus } from "../client.ts";
+import { fetchAlerts } from "../jobs.ts";
 import { columns, count, print, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 import { describeAudit } from "./audit.ts";
@@ -34,11 +37,24 @@ function runRow({ startedAt, trigger, ok, steps }: StatusReport["runs"][number])
   return [startedAt, ok ? "ok" : "FAILED", trigger, `${seconds.toFixed(1)}s`, names.join(", ")];
 }
 
+function alertRow(alert: AlertStatus): string[] {
+  const { id, series, state, firing, value, ts, reason, undelivered, deliveryError } = alert;
+  const notes = [
+    value !== null && `${value} at ${ts}.`,
+    firing && state !== "firing" && "It has not cleared.",
+    reason,
+    undelivered > 0 && `Undelivered messages: ${undelivered}.`,
+    deliveryError,
+  ];
+  const rule = `${series} ${describeRule(alert)}`;
+  return [id, state === "ok" ? state : state.toUpperCase(), rule, notes.filter(Boolean).join(" ")];
+}
+
 function section(title: string, rows: readonly string[][]): string[] {
   return rows.length > 0 ? [`${title}\n${columns(rows.map((row) => ["", ...row]))}`] : [];
 }
 
-function describeStatus({ simulated, sources, runs, commands }: StatusReport): string {
+function describeStatus({ simulated, sources, runs, commands }: StatusReport, alerts: readonly AlertStatus[]): string {
   const failed = runs.find(({ ok }) => !ok);
   const errors = failed?.steps.flatMap(({ name, error }) => (error ? [[name, error]] : [])) ?? [];
   const logged = commands
@@ -49,6 +65,7 @@ function describeStatus({ simulated, sources, runs, commands }: StatusReport): s
     ...sources.flatMap((one) =>
       section(`${one.id} (${one.network}): ${one.state}, ${one.ok ? "ok" : "STALE"}`, sourceRows(one)),
     ),
+    ...section("Alerts", alerts.map(alertRow)),
     ...section("Recent runs", runs.slice(0, LISTED).map(runRow)),
     ...section(`Last error, in the run of ${failed?.startedAt}`, errors),
     ...section("Recent commands", logged),
@@ -58,7 +75,8 @@ function describeStatus({ simulated, sources, runs, commands }: StatusReport): s
 export function status(flags: TargetFlags): Promise<void> {
   return withWorker(flags, "reads", async ({ client }) => {
     const answer = await client.status();
-    report(flags, answer, () => print(describeStatus(answer)));
+    const alerts = await fetchAlerts(client);
+    report(flags, { ...answer, alerts }, () => print(describeStatus(answer, alerts ?? [])));
     // `status` succeeds whatever it shows. Only `health` exits 1 for a stale source.
     process.exitCode = 0;
   });

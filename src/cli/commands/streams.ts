@@ -2,7 +2,7 @@ import type { Command } from "../../core/commands.ts";
 import type { SourceStatus } from "../client.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources, onlyOne, parseReason, type SourceFlags } from "../flags.ts";
-import { fetchActivity, publishFiles, requireEndpoints, runCommands, sumCounter } from "../jobs.ts";
+import { fetchActivity, publishFiles, requireEndpoints, runCommands, sumCounter, updateArchive } from "../jobs.ts";
 import { print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 import { describeRange } from "./gaps.ts";
@@ -34,7 +34,7 @@ async function applyCommand(
     target,
     ids.map((id) => ({ id, command })),
   );
-  const error = await publishFiles(target);
+  const error = (await publishFiles(target)) ?? (await updateArchive(target));
   const after = chooseSources((await target.client.status()).sources, { source: ids });
   const rebuildsAfter = await rebuilds();
   const sources = after.map(({ id, cursor, state, reason, coverage: { lost } }, index) => {

@@ -13,6 +13,7 @@ export interface WranglerConfig {
   vars?: Record<string, unknown>;
   d1_databases?: { binding: string; database_name?: string; database_id?: string; migrations_dir?: string }[];
   r2_buckets?: { binding: string; bucket_name?: string; jurisdiction?: string }[];
+  hyperdrive?: { binding: string; id?: string }[];
   ratelimits?: { namespace_id: string }[];
   durable_objects?: unknown;
   version_metadata?: unknown;
@@ -45,12 +46,13 @@ function deriveBindings(top: WranglerConfig, environment: string): WranglerConfi
 }
 
 /** What two deployments must not have in common, as each would overwrite the other's. */
-function listResources({ name, d1_databases = [], r2_buckets = [] }: WranglerConfig): string[] {
+function listResources({ name, d1_databases = [], r2_buckets = [], hyperdrive = [] }: WranglerConfig): string[] {
   const database = d1_databases.find(({ binding }) => binding === "DB");
   const resources = [
     ["Worker", name],
     ["database", database?.database_id],
     ["database", database?.database_name],
+    ...hyperdrive.map(({ id }) => ["Hyperdrive", id]),
     ["bucket", r2_buckets.find(({ binding }) => binding === "FILES")?.bucket_name],
   ];
   return resources.flatMap(([kind, id]) => (id ? [`${kind} ${id}`] : []));

@@ -29,17 +29,18 @@ export function envExample(endpointVariable: string): string {
   return `${head.join("\n")}\n\n${own.slice(own.indexOf("## Access"))}`;
 }
 
-export const tsconfig = (): string => `{
+/** Tests run in Node, and need its types. */
+export const tsconfig = (tests: readonly string[]): string => `{
   "compilerOptions": {
     "target": "es2024",
     "lib": ["es2024"],
     "module": "preserve",
-    "types": ["@cloudflare/workers-types"],
+    "types": ["@cloudflare/workers-types"${tests.length > 0 ? ', "node"' : ""}],
     "strict": true,
     "allowImportingTsExtensions": true,
     "skipLibCheck": true,
     "noEmit": true
   },
-  "include": ["tidemark.*.ts"]
+  "include": ["tidemark.*.ts"${tests.map((file) => `, "${file}"`).join("")}]
 }
 `;

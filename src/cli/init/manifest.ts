@@ -1,7 +1,8 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { pick } from "es-toolkit";
 import { UsageError } from "../errors.ts";
-import { ownPath } from "../package.ts";
+import { ownPath, readOwn } from "../package.ts";
 import { readTextFile } from "../text-file.ts";
 
 const FILE = "package.json";
@@ -12,6 +13,9 @@ type Manifest = Partial<Record<"scripts" | "dependencies" | "devDependencies", R
 
 /** Each needs its install script, to put a binary in place. */
 const INSTALL_SCRIPTS = { esbuild: true, node: true, workerd: true };
+
+/** What the tsconfig needs. */
+const TYPE_PACKAGES = ["@cloudflare/workers-types", "typescript"];
 
 /** What `npm init` writes. */
 const NO_TESTS = 'echo "Error: no test specified" && exit 1';
@@ -47,15 +51,23 @@ export function planManifest(name: string, hasTests: boolean) {
   const commands = {
     start: addScript("start", "tidemark dev"),
     deploy: addScript("deploy", "tidemark deploy"),
+    check: addScript("check", "tsc"),
     test: hasTests ? addScript("test", "tidemark test") : undefined,
   };
   if (!(manifest.dependencies?.tidemark ?? manifest.devDependencies?.tidemark)) {
     manifest.dependencies = { ...manifest.dependencies, tidemark: ownOrigin() };
   }
+  const own = parse(readOwn(FILE));
+  const ownVersions = { ...own.dependencies, ...own.devDependencies };
+  const lacking = [...TYPE_PACKAGES, ...(hasTests ? ["@types/node"] : [])].filter(
+    (name) => !(manifest.dependencies?.[name] ?? manifest.devDependencies?.[name]),
+  );
+  if (lacking.length > 0) manifest.devDependencies = { ...manifest.devDependencies, ...pick(ownVersions, lacking) };
   manifest.allowScripts = { ...manifest.allowScripts, ...INSTALL_SCRIPTS, ...manifest.allowScripts };
 
   return {
     commands,
+    addsPackages: lacking.length > 0,
     write(): "created" | "extended" | "kept" {
       if (JSON.stringify(manifest) === unchanged) return "kept";
       const text = `${JSON.stringify(manifest, null, /^[ \t]+/m.exec(before ?? "")?.[0] ?? 2)}\n`;

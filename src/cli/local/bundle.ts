@@ -1,4 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
+import { builtinModules } from "node:module";
 import { basename, resolve } from "node:path";
 import { mapValues } from "es-toolkit";
 import { type BuildFailure, build, type Plugin } from "esbuild";
@@ -16,6 +17,19 @@ export const ownPackage: Plugin = {
       const file = IS_CHECKOUT ? built?.replace(/dist(.*)\.js$/, "src$1.ts") : built;
       return file ? { path: ownPath(file) } : undefined;
     });
+  },
+};
+
+/** A bundled module has no `require`, with which CommonJS packages such as `pg` ask for Node's own modules. */
+const requiredBuiltins: Plugin = {
+  name: "required-builtins",
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^(node:)?(${builtinModules.join("|")})$`) }, ({ path, kind }) =>
+      kind === "require-call" ? { path: path.replace(/^(node:)?/, "node:"), namespace: "builtin" } : undefined,
+    );
+    bundler.onLoad({ filter: /^/, namespace: "builtin" }, ({ path }) => ({
+      contents: `import builtin from "${path}"; module.exports = builtin;`,
+    }));
   },
 };
 
@@ -43,6 +57,9 @@ export class BuildError extends UsageError {
 }
 
 function describeFailure({ errors, message }: BuildFailure): string {
+  const lacks = (name: string) => errors?.some(({ text }) => text.startsWith(`Could not resolve "${name}`));
+  const [name, versions] = Object.entries(MANIFEST.peerDependencies).find(([name]) => lacks(name)) ?? [];
+  if (name) return `This config needs a package that not every project does. Run: npm install "${name}@${versions}"`;
   const lines = errors?.map(({ location: at, text }) =>
     at ? `${at.file}:${at.line}:${at.column + 1}: ${text}` : text,
   );
@@ -71,7 +88,7 @@ async function bundle<Name extends string>(
     external: ["cloudflare:*", "node:*"],
     loader: { ".sql": "text" },
     logLevel: "silent",
-    plugins: [ownPackage, ...plugins],
+    plugins: [ownPackage, requiredBuiltins, ...plugins],
     write: false,
     metafile: true,
     sourcemap: "external",

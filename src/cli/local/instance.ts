@@ -5,6 +5,7 @@ import type { Config } from "../../config.ts";
 import { createLogger, type Logger } from "../../core/log.ts";
 import { readSettings, type Settings, textVariables, type Variables } from "../../core/settings.ts";
 import { formatDuration } from "../../core/time.ts";
+import { checkWebhooks } from "../../exports/alerts/variables.ts";
 import { Client } from "../client.ts";
 import { printError } from "../output.ts";
 import { unlessStopped } from "../signals.ts";
@@ -17,6 +18,7 @@ import { refuseMisspeltEndpoints } from "./misspelt.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker, wranglerFile } from "./project.ts";
 import { whileResponsive } from "./responsive.ts";
 import type { Simulation } from "./simulation.ts";
+import { bindStore } from "./store-bindings.ts";
 import type { Workerd } from "./workerd.ts";
 
 export interface Launch {
@@ -74,6 +76,7 @@ async function prepare(state: string, launch: Launch) {
   if (launch.networks === "real" && !launch.onDemand) {
     for (const source of config.sources) source.checkVariables(variables);
   }
+  if (!simulated && !launch.onDemand) checkWebhooks(config, variables);
   const stateDirectory = dataFolder(state, configFile, simulated);
   const interval = chooseInterval(stateDirectory, config, launch.interval);
   if (interval && !launch.interval) {
@@ -81,7 +84,11 @@ async function prepare(state: string, launch: Launch) {
       `note: the data in ${state} is sampled every ${formatDuration(interval)}, as an earlier --interval asked.`,
     );
   }
-  return { configFile, config, worker, variables, settings, simulated, stateDirectory, bundle, interval };
+  const bound = bindStore(worker, config, variables, simulated);
+  if (config.store && simulated) printError(`note: simulated data is kept in ${state}, and not in Postgres.`);
+  // This checks the URL, and does not connect.
+  if (!simulated && !launch.onDemand) config.store?.open(bound.variables);
+  return { configFile, config, ...bound, settings, simulated, stateDirectory, bundle, interval };
 }
 
 interface Running {

@@ -35,10 +35,17 @@ export async function readWorker() {
   const file = wranglerFile();
   const { unstable_getMiniflareWorkerOptions, unstable_readConfig } = await importWrangler();
   const config = unstable_readConfig({ config: file });
-  const { main = "", workerOptions } = unstable_getMiniflareWorkerOptions(config);
+  const { main = "", workerOptions } = unstable_getMiniflareWorkerOptions({ ...config, hyperdrive: [] });
   // `bindings` is dropped because it includes `.dev.vars`, and settings are to come from `.env` alone.
   const { bindings: _, ...options } = workerOptions;
-  return { main, options, vars: config.vars as Record<string, unknown> };
+  // Wrangler would refuse a Hyperdrive whose URL is in `.env`, so `bindStore` fills those in.
+  const hyperdrives = Object.fromEntries(
+    config.hyperdrive.map((one: { binding: string; localConnectionString?: string }) => [
+      one.binding,
+      one.localConnectionString ?? "",
+    ]),
+  );
+  return { main, options: Object.assign(options, { hyperdrives }), vars: config.vars as Record<string, unknown> };
 }
 
 export type WorkerDefinition = Awaited<ReturnType<typeof readWorker>>;

@@ -21,7 +21,7 @@ function valueLabels(ticks: number[], asPercent: boolean): string[] {
     ticks.map((tick) => (asPercent ? `${format(tick * 100)}%` : format(tick)));
   const step = Math.abs((ticks[1] ?? 0) - (ticks[0] ?? 0));
   const isFine = step < Math.max(...ticks.map(Math.abs)) / 500;
-  return labelled(isFine ? precise : abbreviated);
+  return labelled(isFine || asPercent ? precise : abbreviated);
 }
 
 const widthOf = (labels: string[] | null): number =>

@@ -43,18 +43,23 @@ function ChartTable({ label, spec }: { label: string; spec: ChartSpec }) {
   const rows = [...x.keys()];
   return (
     <div class="chart-table" style={{ height: `${height + 32}px` }}>
-      <Table label={label} columns={columns} rows={xAxis ? rows : rows.reverse()} />
+      <Table keepRows label={label} columns={columns} rows={xAxis ? rows : rows.reverse()} />
     </div>
   );
 }
 
-function Legend({ traces, unit }: ChartSpec) {
+function Legend({ traces, unit, levels = [] }: ChartSpec) {
   return (
     <ul class="legend">
       {traces.map((trace, index) => (
         <li key={trace.label}>
           <Swatch color={colorOf(trace, index)} shape={trace.shape ?? "line"} /> {trace.label}
           {trace.right && " (right axis)"}
+        </li>
+      ))}
+      {levels.map(({ label, color }) => (
+        <li key={label}>
+          <Swatch color={color} shape="dashed" /> {label}
         </li>
       ))}
       {unit && unit !== "%" && <li class="unit">in {unit}</li>}

@@ -1,7 +1,7 @@
 import uPlot from "uplot";
 import { DAY } from "../format.ts";
 import { axesOf } from "./axes.ts";
-import { type ChartSpec, colorOf, type Trace } from "./spec.ts";
+import { type ChartSpec, colorOf, type Level, type Trace } from "./spec.ts";
 
 /** A canvas takes no CSS variables, so the element is asked what one comes to. */
 function colorResolver(element: HTMLElement) {
@@ -30,7 +30,32 @@ function lonePoints(plot: uPlot, series: number, showAll: boolean): number[] | n
   return points.filter(([, value], place) => value !== null && isLone(place)).map(([index]) => index);
 }
 
-function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => string): uPlot.Series {
+/** The least distance between two places. */
+const stepOf = ({ x }: ChartSpec): number =>
+  x.length > 1 ? Math.min(...x.slice(1).map((at, index) => at - (x[index] as number))) : DAY;
+
+/** uPlot would widen bars to the distance between a trace's own values, over the places where it has none. */
+function barsOf(latest: () => ChartSpec, place: number) {
+  function measure() {
+    const { traces } = latest();
+    const trace = traces[place] as Trace;
+    const abreast = trace.span ? traces.filter(({ span }) => span) : [trace];
+    const filled = 0.8 * (trace.span ?? stepOf(latest()));
+    const width = filled / abreast.length;
+    return { width, offset: abreast.indexOf(trace) * width - filled / 2 };
+  }
+  function starts() {
+    const { offset } = measure();
+    return latest().x.map((x) => x + offset);
+  }
+  return uPlot.paths.bars?.({
+    disp: { x0: { unit: 1, values: starts }, size: { unit: 1, values: () => [measure().width] } },
+  });
+}
+
+function seriesOf(latest: () => ChartSpec, place: number, paint: (alpha?: number) => string): uPlot.Series {
+  const spec = latest();
+  const trace = spec.traces[place] as Trace;
   const points = { size: 5, width: 0, fill: paint(), space: 14, filter: lonePoints };
   const width = trace.color === "faint" ? 1 : 1.6;
   const line = { scale: trace.right ? "right" : "y", stroke: paint(), width, points, pxAlign: 0 };
@@ -46,7 +71,7 @@ function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => stri
         ...line,
         width: 0,
         fill: paint(),
-        paths: uPlot.paths.bars?.({ size: [0.8, 96] }),
+        paths: barsOf(latest, place),
         points: { show: false },
       };
     case "dots":
@@ -56,20 +81,39 @@ function seriesOf(spec: ChartSpec, trace: Trace, paint: (alpha?: number) => stri
   }
 }
 
-function xRange({ x, traces, range, xAxis }: ChartSpec): uPlot.Range.MinMax {
-  if (range) return [...range];
-  const [first = 0, last = first] = [x[0], x.at(-1)];
-  if (first === last) return [first - (xAxis ? 0.5 : DAY), last + (xAxis ? 0.5 : DAY)];
-  const hasBars = traces.some(({ shape }) => shape === "bars");
-  const margin = hasBars ? (last - first) / (x.length - 1) / 2 : 0;
+function xRange(spec: ChartSpec): uPlot.Range.MinMax {
+  const { x, traces, range, xAxis } = spec;
+  const [first = 0, last = first] = range ?? [x[0], x.at(-1)];
+  const bars = traces.filter(({ shape }) => shape === "bars");
+  // A bar is centred on its place, so half of the first and of the last would be cut off.
+  const spans = bars.map(({ span }) => span ?? (range ? 0 : stepOf(spec)));
+  const margin = first === last ? (xAxis ? 0.5 : DAY) : Math.max(0, ...spans) / 2;
   return [first - margin, last + margin];
 }
 
-function yRange(fit: boolean | undefined, min: number | null, max: number | null): uPlot.Range.MinMax {
-  if (min === null || max === null || (min === 0 && max === 0)) return [0, 1];
-  const [low, high] = fit ? [min, max] : [Math.min(0, min), Math.max(0, max)];
+function yRange(
+  { fit, traces, levels = [] }: ChartSpec,
+  right: boolean,
+  min: number | null,
+  max: number | null,
+): uPlot.Range.MinMax {
+  if (min === null || max === null) return [0, 1];
+  const isOnAxis = (one: { right?: boolean }) => Boolean(one.right) === right;
+  const fromZero = !fit || traces.some((trace) => isOnAxis(trace) && trace.shape === "bars");
+  const shown = [min, max, ...levels.filter(isOnAxis).map(({ value }) => value), ...(fromZero ? [0] : [])];
+  const [low, high] = [Math.min(...shown), Math.max(...shown)];
+  if (low === 0 && high === 0) return [0, 1];
   const margin = (high - low || Math.abs(high)) * 0.06;
   return [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin];
+}
+
+function drawLevel(plot: uPlot, { value, right }: Level, color: string): void {
+  const { left, width } = plot.bbox;
+  const top = Math.round(plot.valToPos(value, right ? "right" : "y", true));
+  plot.ctx.fillStyle = color;
+  for (let at = left; at < left + width; at += 8 * devicePixelRatio) {
+    plot.ctx.fillRect(at, top, 5 * devicePixelRatio, devicePixelRatio);
+  }
 }
 
 function drawRules(plot: uPlot, places: readonly number[], pixels: number, color: string): void {
@@ -89,9 +133,12 @@ export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<u
   const drawFlags = (plot: uPlot) => {
     for (const [index, tint] of pale.entries()) drawRules(plot, latest().traces[index]?.flags ?? [], 6, tint);
   };
-  const y: uPlot.Scale = { range: (_, min, max) => yRange(latest().fit, min, max) };
+  const drawLevels = (plot: uPlot) => {
+    for (const level of latest().levels ?? []) drawLevel(plot, level, color(level.color));
+  };
+  const y: uPlot.Scale = { range: (_, min, max, scale) => yRange(latest(), scale === "right", min, max) };
   const series = spec.traces.map((trace, index) =>
-    seriesOf(spec, trace, (alpha) => color(colorOf(trace, index), alpha)),
+    seriesOf(latest, index, (alpha) => color(colorOf(trace, index), alpha)),
   );
   return {
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
@@ -103,7 +150,7 @@ export function optionsOf(element: HTMLElement, latest: () => ChartSpec): Omit<u
     series: [{}, ...inDrawingOrder(spec, series)],
     hooks: {
       drawAxes: [drawFlags],
-      draw: [(plot) => drawRules(plot, [latest().marker ?? []].flat(), 1, ink)],
+      draw: [drawLevels, (plot) => drawRules(plot, [latest().marker ?? []].flat(), 1, ink)],
       setSelect: [
         (plot) => {
           const { left, width } = plot.select;

@@ -3,6 +3,7 @@ import uPlot from "uplot";
 import { theme } from "../shell/theme.ts";
 import { dataOf, optionsOf } from "./options.ts";
 import { type ChartSpec, colorOf, describeValue, xFormatOf } from "./spec.ts";
+import { followTouch } from "./touch.ts";
 
 export const Swatch = ({ color, shape }: { color: string; shape?: string }) => (
   <span class="swatch" data-shape={shape} style={{ color: `var(--${color})` }} />
@@ -35,7 +36,7 @@ export function Plot({ label, spec }: { label: string; spec: ChartSpec }) {
 
   function followCursor({ cursor: { idx = null, left = 0 }, over }: uPlot) {
     setCursor(idx === null ? null : { index: idx, left: over.offsetLeft + left, flip: left > over.offsetWidth / 2 });
-    live.spec.onCursor?.(idx);
+    if (idx !== null) live.spec.onCursor?.(idx);
   }
 
   const look = JSON.stringify([
@@ -49,6 +50,9 @@ export function Plot({ label, spec }: { label: string; spec: ChartSpec }) {
     const size = () => ({ width: element.clientWidth, height });
     const plugins = [{ hooks: { setCursor: followCursor } }];
     const plot = new uPlot({ ...optionsOf(element, () => live.spec), ...size(), plugins }, dataOf(spec), element);
+    followTouch(plot, () => Boolean(live.spec.onZoom));
+    // uPlot stops the click that ends a drag.
+    plot.over.addEventListener("click", () => plot.cursor.idx != null && live.spec.onPick?.(plot.cursor.idx));
     const observer = new ResizeObserver(() => plot.setSize(size()));
     observer.observe(element);
     live.plot = plot;
@@ -57,12 +61,16 @@ export function Plot({ label, spec }: { label: string; spec: ChartSpec }) {
       plot.destroy();
     };
   }, [look]);
-  useLayoutEffect(() => live.plot?.setData(dataOf(spec)), [x, traces, spec.marker, String(spec.range)]);
+  useLayoutEffect(
+    () => live.plot?.setData(dataOf(spec)),
+    [x, traces, spec.marker, JSON.stringify(spec.levels), String(spec.range)],
+  );
 
   const index = Math.min(cursor?.index ?? x.length, x.length - 1);
   function onKeyDown(event: KeyboardEvent) {
     const [step, { plot }] = [STEPS[event.key], live];
-    if (step === undefined || !plot) return;
+    if (event.key === "Enter") spec.onPick?.(index);
+    if (step === undefined || !plot || event.altKey) return;
     event.preventDefault();
     const next = Math.min(x.length - 1, Math.max(0, index + step));
     // Points can lie closer than a pixel, so the index is set apart from the cursor's place.

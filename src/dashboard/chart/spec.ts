@@ -1,4 +1,4 @@
-import { amount, DAY, date, dateTime, percent } from "../format.ts";
+import { amount, DAY, date, dateTime, percent, UNKNOWN } from "../format.ts";
 
 export interface Trace {
   label: string;
@@ -13,7 +13,17 @@ export interface Trace {
   /** Draws a pale band at each of these `x`. */
   flags?: readonly number[];
   /** Where it differs from the chart's. */
-  format?(value: number): string;
+  format?(value: number, index: number): string;
+  /** Of bars that stand side by side with others: the span of `x` that each covers. */
+  span?: number;
+}
+
+/** A horizontal rule, such as a threshold. */
+export interface Level {
+  label: string;
+  value: number;
+  color: string;
+  right?: boolean;
 }
 
 export interface ChartSpec {
@@ -32,12 +42,15 @@ export interface ChartSpec {
   stacked?: boolean;
   /** Draws a vertical rule at this `x`. */
   marker?: number;
+  levels?: readonly Level[];
   height?: number;
   /** By default, all of `x`. */
   range?: readonly [number, number];
   /** Lets the reader drag over a range. */
   onZoom?(from: number, to: number): void;
-  onCursor?(index: number | null): void;
+  /** Hears which point the reader is at, and that they have clicked or tapped it. */
+  onCursor?(index: number): void;
+  onPick?(index: number): void;
 }
 
 const PALETTE_SIZE = 8;
@@ -52,7 +65,8 @@ export function xFormatOf({ x, xAxis, describeX }: ChartSpec): (x: number) => st
 
 export function describeValue({ format, unit }: ChartSpec, trace: Trace, index: number): string {
   const value = trace.values[index];
-  const own = trace.format ?? format;
-  if (own && typeof value === "number") return own(value);
+  if (typeof value !== "number") return UNKNOWN;
+  if (trace.format) return trace.format(value, index);
+  if (format) return format(value);
   return unit === "%" ? percent(value) : amount(value, unit);
 }

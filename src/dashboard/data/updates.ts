@@ -1,3 +1,4 @@
+import { ageOf, wasPublishedBehind } from "./age.ts";
 import { checkSite, connection, type Site } from "./site.ts";
 import { fetchTicket, listenForCommits } from "./stream.ts";
 import { credentials } from "./token.ts";
@@ -5,11 +6,22 @@ import { credentials } from "./token.ts";
 /** However busy a source is, pages read it again no more often than this. */
 const SOONEST_MS = 2_000;
 const RECONNECT_MS = 15_000;
+const RETRY_MS = 5_000;
+
+/** Whether work is under way whose end the reader is waiting for. */
+function isCatchingUp({ stamp, status }: Site): boolean {
+  const sources = status?.sources ?? [];
+  const files = stamp && ageOf(stamp);
+  if (!files || (wasPublishedBehind(files) && sources.every(({ ok }) => ok))) return true;
+  return sources.some(({ state, rebuiltTo }) => state === "syncing" || rebuiltTo !== null);
+}
 
 /** The stream tells of commits but not of their absence, so it only makes polling rarer. */
-function pauseMs(site: Site | null, streaming: boolean): number {
-  if (!site?.status) return site?.mode === "exported" ? 300_000 : 15_000;
-  if (!site.stamp || site.status.sources.some(({ state }) => state === "syncing")) return SOONEST_MS;
+function pauseMs(streaming: boolean): number {
+  const { site, error } = connection.get();
+  if (!site || error) return error?.status === 429 ? RECONNECT_MS : RETRY_MS;
+  if (!site.status) return site.mode === "exported" ? 300_000 : 15_000;
+  if (isCatchingUp(site)) return SOONEST_MS;
   if (site.status.sources.some(({ kind }) => kind === "stream")) return streaming ? 15_000 : 5_000;
   return 30_000;
 }
@@ -46,7 +58,7 @@ export function keepSiteCurrent(): void {
     await checkSite(heard);
     [checking, checkedAtMs] = [false, Date.now()];
     void connect();
-    checkAfter(commits > heard ? SOONEST_MS : pauseMs(connection.get().site, socket?.readyState === WebSocket.OPEN));
+    checkAfter(commits > heard ? SOONEST_MS : pauseMs(socket?.readyState === WebSocket.OPEN));
   }
 
   credentials.subscribe(() => {
@@ -55,5 +67,6 @@ export function keepSiteCurrent(): void {
     checkAfter(SOONEST_MS);
   });
   document.addEventListener("visibilitychange", check);
+  addEventListener("online", check);
   void check();
 }

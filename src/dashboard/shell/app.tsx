@@ -1,21 +1,26 @@
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import { nowSeconds } from "../data/age.ts";
 import type { RequestError } from "../data/http.ts";
 import { checkSite, connection, type Site } from "../data/site.ts";
+import { agesShown } from "../data/use-data.ts";
 import { dateTime } from "../format.ts";
 import { useRoute } from "../route.ts";
-import { Badge, Page, type Tone } from "../ui/layout.tsx";
+import { Badge, Page } from "../ui/layout.tsx";
 import { Empty, Failure, Loading } from "../ui/states.tsx";
-import { Banners, isFirstSync } from "./banners.tsx";
-import { type FreshnessSummary, useFreshnessSummary } from "./freshness.ts";
+import { Banners } from "./banners.tsx";
 import { Header } from "./header.tsx";
-import { LazySection, sectionsOf } from "./pages.tsx";
+import { LazySection, type Section, sectionsOf } from "./pages.tsx";
+import { verdictOf } from "./verdict.ts";
 
-function summaryOf(site: Site, freshness: FreshnessSummary, reachable: boolean): [Tone, string] {
-  if (!reachable) return ["warn", "Offline"];
-  if (freshness.behind) return ["warn", isFirstSync(site, freshness) ? "Syncing" : "Behind"];
-  if (site.mode === "live") return ["good", "Up to date"];
-  return site.mode === "files" ? ["warn", "Files only"] : ["neutral", "Exported"];
+/** The present, moving on by itself. */
+function useNow(): number {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => tick(Date.now()), 5_000);
+    return () => clearInterval(timer);
+  }, []);
+  return nowSeconds();
 }
 
 interface FrameProps {
@@ -27,23 +32,22 @@ interface FrameProps {
 
 /** Apart from the page inside it, so that the clock's ticks do not draw the charts again. */
 function Frame({ site, error, current, children }: FrameProps) {
-  const freshness = useFreshnessSummary(site, !error);
-  const [tone, summary] = summaryOf(site, freshness, !error);
+  const { tone, label, findings, through } = verdictOf(site, error, agesShown.use(), useNow());
   return (
     <>
       <Header sections={sectionsOf(site.catalogue).map(({ name }) => name)} current={current}>
         {site.simulated && <Badge tone="warn">Simulated</Badge>}
         <a class="pulse" data-tone={tone} href="#/status">
-          {summary}
+          {label}
         </a>
       </Header>
       <main tabIndex={-1}>
-        <Banners site={site} error={error} freshness={freshness} />
+        <Banners findings={findings} />
         {children}
       </main>
       <footer>
         <span>
-          {freshness.through && `Complete up to ${dateTime(freshness.through)}. `}
+          {through && `Complete up to ${dateTime(through)}. `}
           {site.simulated && "The networks are simulated, and every value is made up."}
         </span>
         <a href="data/catalogue.json">Data files</a>
@@ -66,7 +70,9 @@ export function App() {
     );
   }
 
-  const section = sectionsOf(site.catalogue).find((one) => name === undefined || one.name === name);
+  // An exported copy has no tables, so it does not open on them.
+  const canOpen = (one: Section) => one.name !== "tables" || site.mode !== "exported";
+  const section = sectionsOf(site.catalogue).find((one) => (name === undefined ? canOpen(one) : one.name === name));
   return (
     <Frame site={site} error={error} current={section?.name}>
       {section ? (

@@ -1,8 +1,9 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
-import { UNKNOWN } from "../format.ts";
+import type { Tone } from "../data/sources.ts";
+import { spoken, UNKNOWN } from "../format.ts";
 
-export type Tone = "good" | "warn" | "bad" | "neutral";
+export type { Tone };
 
 /** What a page's default export is given: the address after its own name. */
 export interface PageProps {
@@ -93,11 +94,23 @@ export function Notice({
   children?: ComponentChildren;
 }) {
   return (
-    <p class="notice" data-tone={tone}>
+    <div class="notice" data-tone={tone}>
       <strong>{title}</strong> {children}
-    </p>
+    </div>
   );
 }
+
+/** Values under the API's names for them, within one cell. */
+export const Fields = ({ of }: { of: readonly (readonly [name: string, value: ComponentChildren])[] }) =>
+  of.length > 0 && (
+    <div class="fields">
+      {of.map(([name, value]) => (
+        <span key={name}>
+          <span class="note">{spoken(name)}</span> {value}
+        </span>
+      ))}
+    </div>
+  );
 
 /** A fraction as a bar. It repeats a figure beside it, so readers of the screen skip it. */
 export function Meter({ value, tone }: { value: number | null; tone?: Tone }) {

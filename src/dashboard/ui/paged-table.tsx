@@ -1,57 +1,54 @@
-import { useState } from "preact/hooks";
-import { type DataOptions, useData } from "../data/use-data.ts";
-import { type Query, withQuery } from "../route.ts";
+import { type ListOptions, type Pages, usePages } from "../data/use-pages.ts";
+import { dateTime } from "../format.ts";
+import { Notice } from "./layout.tsx";
 import { Loaded } from "./states.tsx";
-import { type Column, Table } from "./table.tsx";
+import { Table, type TableProps } from "./table.tsx";
 
-interface PagedTableProps<Row> extends Pick<DataOptions, "private"> {
-  label: string;
-  /** A route that answers `{items, next}`, such as `v1/lending/activity`. */
-  path: string;
-  query?: Query;
-  columns: readonly Column<Row>[];
-  empty?: string;
-}
+type Look<Row> = Omit<TableProps<Row>, "rows">;
 
-const PAGE_SIZE = 25;
+/** Not `disabled`, which would take the keyboard's place away at each turn of the page. */
+const Turn = ({ label, to }: { label: string; to: (() => void) | undefined }) => (
+  <button type="button" class="button" aria-disabled={!to} onClick={to}>
+    {label}
+  </button>
+);
 
-function Pages<Row>({ path, query, private: isPrivate, ...table }: PagedTableProps<Row>) {
-  const [cursors, setCursors] = useState<string[]>([]);
-  const address = withQuery(path, { limit: PAGE_SIZE, ...query, cursor: cursors.at(-1) });
-  const data = useData<{ items: Row[]; next: string | null }>(address, { private: isPrivate, keep: true });
+/** The page on screen, and the buttons that turn it. */
+export function PageOfRows<Row>({ pages, empty, ...table }: Look<Row> & { pages: Pages<Row> }) {
+  const { data, remark, isFirst, first, previous, next } = pages;
+  const ended = isFirst ? empty : "There are no further rows";
   return (
-    <Loaded data={data}>
-      {({ items, next }) => (
-        <>
-          <Table {...table} rows={items} />
-          {(next || cursors.length > 0) && (
-            <div class="actions pager">
-              <span class="note">Page {cursors.length + 1}</span>
-              <button
-                type="button"
-                class="button"
-                disabled={cursors.length === 0}
-                onClick={() => setCursors(cursors.slice(0, -1))}
-              >
-                Previous
-              </button>
-              <button
-                type="button"
-                class="button"
-                disabled={!next}
-                onClick={() => next && next !== cursors.at(-1) && setCursors([...cursors, next])}
-              >
-                Next
-              </button>
-            </div>
-          )}
-        </>
+    <>
+      {data.value?.archived?.map(({ table, through }) => (
+        <Notice key={table} title="Older rows are in the archive.">
+          The database no longer has the rows of {table} up to {dateTime(through)}, so they are not listed here.{" "}
+          <a href="archive/manifest.json">See its Parquet files</a>
+        </Notice>
+      ))}
+      <Loaded data={data}>
+        {({ items, next }) => (
+          <Table {...table} rows={items} empty={next ? "No match so far. Next searches on." : ended} />
+        )}
+      </Loaded>
+      {(!isFirst || data.value?.next) && (
+        <div class="actions pager">
+          <span class="note" role="status">
+            {remark} {data.value && <span>Page {data.value.number}</span>}
+          </span>
+          <Turn label="First" to={first} />
+          <Turn label="Previous" to={previous} />
+          <Turn label="Next" to={next} />
+        </div>
       )}
-    </Loaded>
+    </>
   );
 }
 
-/** One of the API's lists, a page at a time and kept current. Another query starts from the first page. */
-export function PagedTable<Row>(props: PagedTableProps<Row>) {
-  return <Pages key={withQuery(props.path, props.query)} {...props} />;
+function List<Row>(props: Look<Row> & ListOptions<Row>) {
+  return <PageOfRows {...props} pages={usePages(props)} />;
+}
+
+/** One of the API's lists. Its rows are never drawn under the columns of another. */
+export function PagedTable<Row>(props: Look<Row> & ListOptions<Row>) {
+  return <List key={props.path} {...props} />;
 }

@@ -14,6 +14,13 @@ export function Empty({ title, children }: { title: string; children?: Component
 
 export const Loading = () => <div class="loading" role="status" aria-label="Loading" />;
 
+/** For when there is something to look at meanwhile. */
+export const Busy = () => (
+  <div class="loading busy" role="status">
+    Loading…
+  </div>
+);
+
 export function Failure({ message, retry }: { message: string; retry(): void }) {
   return (
     <div class="empty" role="alert">
@@ -36,7 +43,7 @@ export function FirstSync() {
 
 /** Draws the data once it is there, and until then says what it is waiting for. */
 export function Loaded<Value>({ data, children }: { data: Data<Value>; children(value: Value): ComponentChildren }) {
-  const { value, error, retry } = data;
+  const { value, outdated, error, retry } = data;
   if (value === undefined) {
     if (error?.code === "not_published") return <FirstSync />;
     return error ? <Failure message={error.message} retry={retry} /> : <Loading />;
@@ -48,9 +55,18 @@ export function Loaded<Value>({ data, children }: { data: Data<Value>; children(
           {error.message}
         </Notice>
       )}
-      {children(value)}
+      {outdated && <Busy />}
+      <div class="loaded" aria-busy={outdated}>
+        {children(value)}
+      </div>
     </>
   );
+}
+
+/** The same in a few words, for a tile or a note. `describe` is given the data once it is there. */
+export function inBrief<Value>({ value, error }: Data<Value>, describe: (value: Value) => string): string {
+  if (value === undefined) return error ? `Not loaded: ${error.message}` : "Loading…";
+  return error ? `${describe(value)} (not refreshed)` : describe(value);
 }
 
 /** For what the published files do not hold. */
@@ -59,7 +75,9 @@ export function NeedsDatabase({ children }: { children: ComponentChildren }) {
   if (mode === "live") return <>{children}</>;
   return (
     <Empty title="This needs the database">
-      {mode === "exported" ? "An exported copy holds only the end-of-day files." : "It returns when the database does."}
+      {mode === "exported"
+        ? "An exported copy holds only the end-of-day files."
+        : "It returns by itself when the server does."}
     </Empty>
   );
 }

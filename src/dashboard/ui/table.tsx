@@ -10,9 +10,11 @@ export interface Column<Row> {
   numeric?: boolean;
   /** Prose, which may take several lines. */
   wrap?: boolean;
+  /** Makes its heading a button that sorts by it. */
+  sort?: { order?: "ascending" | "descending"; toggle(): void };
 }
 
-interface TableProps<Row> {
+export interface TableProps<Row> {
   /** Names the table to a screen reader. */
   label: string;
   columns: readonly Column<Row>[];
@@ -20,24 +22,39 @@ interface TableProps<Row> {
   empty?: string;
   /** How many rows show at first. */
   limit?: number;
+  /** On a phone each row is a block of labelled cells. With this it stays a row, and the table scrolls. */
+  keepRows?: boolean;
 }
 
 const MORE_ROWS = 200;
 
-export function Table<Row>({ label, columns, rows, empty = "Nothing to show", limit = 100 }: TableProps<Row>) {
+export function Table<Row>({
+  label,
+  columns,
+  rows,
+  empty = "Nothing to show",
+  limit = 100,
+  keepRows,
+}: TableProps<Row>) {
   const [more, setMore] = useState(0);
   if (rows.length === 0) return <Empty title={empty} />;
   const hidden = rows.length - limit - more;
   const classOf = ({ numeric, wrap }: Column<Row>) => (numeric ? "numeric" : wrap ? "wrap" : undefined);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and so has to be reachable by keyboard
-    <section class="table" aria-label={`${label}, as a table`} tabIndex={0}>
+    <section class={keepRows ? "table" : "table stacking"} aria-label={`${label}, as a table`} tabIndex={0}>
       <table>
         <thead>
           <tr>
             {columns.map((column) => (
-              <th key={column.label} scope="col" class={classOf(column)}>
-                {column.label}
+              <th key={column.label} scope="col" class={classOf(column)} aria-sort={column.sort?.order}>
+                {column.sort ? (
+                  <button type="button" class="sort" onClick={column.sort.toggle}>
+                    {column.label}
+                  </button>
+                ) : (
+                  column.label
+                )}
               </th>
             ))}
           </tr>
@@ -46,7 +63,7 @@ export function Table<Row>({ label, columns, rows, empty = "Nothing to show", li
           {rows.slice(0, limit + more).map((row, index) => (
             <tr key={index}>
               {columns.map((column) => (
-                <td key={column.label} class={classOf(column)}>
+                <td key={column.label} class={classOf(column)} data-label={column.label}>
                   {column.cell(row)}
                 </td>
               ))}

@@ -1,17 +1,16 @@
 import type { ComponentChildren } from "preact";
 import { credentials, signIn, signOut } from "../data/token.ts";
+import { submitting } from "./controls.tsx";
 import { Card, Notice } from "./layout.tsx";
 import { NeedsDatabase } from "./states.tsx";
 
 function TokenPrompt({ refusal }: { refusal?: string }) {
-  function submit(event: SubmitEvent) {
-    event.preventDefault();
-    const typed = String(new FormData(event.currentTarget as HTMLFormElement).get("token"));
+  const submit = submitting(({ token: typed = "" }) => {
     const token = typed.trim().replace(/^Bearer +/i, "");
     // `fetch` would throw on these, which would read as a server that is down.
     if (/^[\x20-\x7e]+$/.test(token)) signIn(token);
     else signOut("A token has only plain letters, digits and punctuation.");
-  }
+  });
   return (
     <form class="token" onSubmit={submit}>
       <Card title="This data is private" note="Enter READ_TOKEN or ADMIN_TOKEN. It is kept until this tab closes.">

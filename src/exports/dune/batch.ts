@@ -1,20 +1,24 @@
-import { between, contains, intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
+import { contains, intersect, subtract, union } from "../../core/ranges.ts";
 import { isoTime } from "../../core/time.ts";
-import { newestFirst, pointsWithin, rangesOf } from "../../sync/grid/grid.ts";
-import type { GridView } from "../../sync/grid/grid-view.ts";
+import { rangesOf, takePoints } from "../../sync/grid/grid.ts";
 import { MAX_KEYS_TO_EXTRACT } from "../../sync/grid/point-table.ts";
-import { isValue, rawOf, scaled, statusOf } from "../../sync/grid/reading.ts";
-import type { Series } from "../../sync/grid/series.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
+import type { SeriesReader } from "../../sync/series/reader.ts";
+import { describeSample } from "../../sync/series/values.ts";
 import { addTimes, type BySeries, type ExportState } from "./export-state.ts";
-import type { DuneLayout, Row } from "./layout.ts";
+import { type DuneLayout, NOT_APPLICABLE, type Row } from "./layout.ts";
 
 /** Some 16 MB of rows. */
 const MAX_READINGS_PER_READ = 400_000;
 
 /** With many series pending, a read takes whole rows, which also hold the readings of all other series. */
-function maxPointsPerRead({ source }: GridView, pending: readonly Series[]): number {
-  return MAX_READINGS_PER_READ / (pending.length > MAX_KEYS_TO_EXTRACT ? source.series : pending).length;
+function maxPointsPerRead(group: readonly AnySeries[], pending: readonly AnySeries[]): number {
+  return MAX_READINGS_PER_READ / (pending.length > MAX_KEYS_TO_EXTRACT ? group : pending).length;
 }
+
+/** Series that are read together. */
+const groupOf = ({ kind, interval, sources }: AnySeries): string =>
+  [kind, interval, ...sources.map(({ id }) => id)].join();
 
 /** The rows of one insert. Each insert costs a credit, so it gathers from every source until it is full. */
 export class Batch {
@@ -37,68 +41,44 @@ export class Batch {
     this.pending = new Map(state.pending);
   }
 
-  async fill(grids: readonly GridView[], maxRows: number, maxQueries: number): Promise<void> {
-    for (const grid of grids) {
+  async fill(reader: SeriesReader, series: readonly AnySeries[], maxRows: number, maxQueries: number): Promise<void> {
+    for (const group of Map.groupBy(series, groupOf).values()) {
       while (this.queries < maxQueries) {
-        const pendingSeries = grid.source.series.filter(({ id }) => this.pending.get(id)?.length);
+        const pendingSeries = group.filter(({ id }) => this.pending.get(id)?.length);
         const room = maxRows - this.rows.length;
         if (pendingSeries.length === 0 || (room < pendingSeries.length && this.rows.length > 0)) break;
-        const maxPoints = Math.min(room / pendingSeries.length, maxPointsPerRead(grid, pendingSeries));
-        await this.#read(grid, pendingSeries.slice(0, room), Math.max(1, Math.floor(maxPoints)));
+        const maxPoints = Math.min(room / pendingSeries.length, maxPointsPerRead(group, pendingSeries));
+        await this.#read(reader, pendingSeries.slice(0, room), Math.max(1, Math.floor(maxPoints)));
       }
     }
   }
 
-  /** History that is yet to be read is passed in one query. The commits that store it make it pending again. */
-  async #holeBefore({ table, source }: GridView, ts: number): Promise<Ranges> {
-    this.queries += 1;
-    const row = await table.newest(ts);
-    return between(row ? row.ts + source.interval : 0, ts);
-  }
-
   /** Newest first, so that current values are on Dune while history follows. */
-  async #read(grid: GridView, pendingSeries: readonly Series[], maxPoints: number): Promise<void> {
-    const { interval } = grid.source;
-    const pendingTimes = pendingSeries.map(({ id }) => pointsWithin(this.pending.get(id) ?? [], interval));
-    const times = newestFirst(union(...pendingTimes), interval)
-      .take(maxPoints)
-      .toArray();
-    const points = await grid.table.at(
-      times,
-      pendingSeries.map(({ key }) => key),
-    );
-    this.queries += 1;
+  async #read(reader: SeriesReader, pendingSeries: readonly AnySeries[], maxPoints: number): Promise<void> {
+    const [{ interval, sources }] = pendingSeries as [AnySeries];
+    const pendingOf = ({ id }: AnySeries) => this.pending.get(id) ?? [];
+    const times = takePoints(union(pendingSeries.flatMap(pendingOf)), interval, maxPoints, true);
+    const columns = await reader.read(pendingSeries, (series) => intersect(pendingOf(series), times));
+    this.queries += sources.length;
 
-    const oldest = times.at(-1);
-    const hole = points.length === 0 && oldest !== undefined ? await this.#holeBefore(grid, oldest) : [];
-    const read = union(rangesOf(times, interval), hole);
-    const instants = points.map(({ ts }) => isoTime(ts));
     const valuesOnly = !("status" in this.#layout.observations.columns);
     pendingSeries.forEach((series, index) => {
-      const due = intersect(pendingTimes[index] ?? [], read);
       const labels = this.#layout.labelsOf(series);
       const valued: number[] = [];
-      points.forEach((point, place) => {
-        const reading = grid.readingAt(point, series);
-        if (reading === undefined || !contains(due, point.ts)) return;
-        if (valuesOnly && !isValue(reading)) {
-          this.retracts ||= contains(this.#state.valued.get(series.id) ?? [], point.ts);
-          return;
+      for (const sample of columns[index]?.toReversed() ?? []) {
+        const { ts, block, status, raw, value } = describeSample(sample, series);
+        if (valuesOnly && value === null) {
+          this.retracts ||= contains(this.#state.valued.get(series.id) ?? [], sample.ts);
+          continue;
         }
-        valued.push(point.ts);
-        this.rows.push({
-          ts: instants[place] as string,
-          block_number: point.block,
-          status: statusOf(reading),
-          value: scaled(reading, series.decimals),
-          raw_value: rawOf(reading),
-          ingested_at: this.#ingestedAt,
-          ...labels,
-        });
-      });
+        valued.push(sample.ts);
+        // Dune cannot alter a table, and these columns were made for sampled series, to take no null.
+        const required = { block_number: block ?? 0, raw_value: raw ?? (valuesOnly ? NOT_APPLICABLE : null) };
+        this.rows.push({ ts, status, value, ...required, ingested_at: this.#ingestedAt, ...labels });
+      }
       // Entered before they are sent, as an insert without a verdict may have landed.
       if (valuesOnly) addTimes(this.#state.valued, series.id, rangesOf(valued, interval));
-      this.pending.set(series.id, subtract(pendingTimes[index] ?? [], read));
+      this.pending.set(series.id, subtract(pendingOf(series), times));
     });
   }
 }

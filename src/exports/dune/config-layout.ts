@@ -1,29 +1,31 @@
 import type { Variables } from "../../core/settings.ts";
-import type { GridSource } from "../../sync/grid/series.ts";
+import { publicSeries } from "../../sync/series/catalogue.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
 import { allPlugins, type ExportConfig, publicGrids } from "../plugin.ts";
 import { fullName, readAccount } from "./account.ts";
-import type { DuneLayout } from "./layout.ts";
+import { asCall, type DuneLayout } from "./layout.ts";
 
-function generalLayout(sources: readonly GridSource[]): DuneLayout {
-  const rows = sources.flatMap(({ identity, series }) =>
-    series.map((one) => ({
+function generalLayout(series: readonly AnySeries[]): DuneLayout {
+  const rows = series.map((one) => {
+    const { source, contract, call, args, output, decimals, startBlock, endBlock } = asCall(one);
+    return {
       series_id: one.id,
-      source: one.source,
-      network: identity,
-      contract_address: one.contract,
-      function_signature: one.call,
-      args: JSON.stringify(one.args),
-      output: one.output,
-      decimals: one.decimals,
+      source,
+      network: one.sources.map(({ identity }) => identity).join(),
+      contract_address: contract,
+      function_signature: call,
+      args: JSON.stringify(args),
+      output,
+      decimals,
       unit: one.unit,
       description: one.description,
-      start_block: one.startBlock,
-      end_block: one.endBlock,
-    })),
-  );
+      start_block: startBlock,
+      end_block: endBlock,
+    };
+  });
   return {
     prefix: "tidemark",
-    labelsOf: ({ id, source }) => ({ series_id: id, source }),
+    labelsOf: (one) => ({ series_id: one.id, source: asCall(one).source }),
     observations: {
       name: "observations",
       description: "Contract state at fixed instants. Keep the latest ingested_at of each series_id and ts.",
@@ -64,7 +66,12 @@ function generalLayout(sources: readonly GridSource[]): DuneLayout {
 
 /** A plugin's tables, or else the general two. */
 export function duneLayout(config: ExportConfig): DuneLayout {
-  return (allPlugins(config).find(({ dune }) => dune)?.dune ?? generalLayout)(publicGrids(config));
+  const series = publicSeries(config);
+  return (
+    allPlugins(config)
+      .find(({ dune }) => dune)
+      ?.dune?.(publicGrids(config), series) ?? generalLayout(series)
+  );
 }
 
 /** The observations' table, as SQL names it. Throws a `ConfigError` unless Dune is set up. */

@@ -1,14 +1,14 @@
 import { and, eq, gte, lt } from "drizzle-orm";
 import { chunk, pick, uniq } from "es-toolkit";
-import { digest } from "../../core/digest.ts";
-import { type Ranges, union } from "../../core/ranges.ts";
-import { type LogCursor, type LoggedCommit, readLog } from "../../store/commit-log.ts";
+import { intersect, type Ranges, union } from "../../core/ranges.ts";
+import { type LogCursor, readLog } from "../../store/commit-log.ts";
 import { type Database, openDatabase } from "../../store/database.ts";
 import { duneExports } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
 import { remove, upsert } from "../../store/write.ts";
-import type { GridView } from "../../sync/grid/grid-view.ts";
-import type { DuneLayout } from "./layout.ts";
+import { pointsWithin } from "../../sync/grid/grid.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
+import type { Commits, SeriesReader } from "../../sync/series/reader.ts";
 
 /** Times, by series id. */
 export type BySeries = Map<string, Ranges>;
@@ -101,9 +101,6 @@ export async function openExportState(store: Store, target: string, generation: 
 /** Twice what the log keeps, so that a longer one is one that has not been trimmed for a while. */
 const MAX_COMMITS = 20_000;
 
-/** By source number. Anything may have changed in a source that is left out. */
-type Commits = ReadonlyMap<number, readonly LoggedCommit[]>;
-
 /** Moves the cursor, and gives the commits that it passed. */
 export async function followLog(db: Database, state: ExportState): Promise<Commits> {
   const { commits, cursor } = await readLog(db, state.cursor, MAX_COMMITS);
@@ -112,31 +109,20 @@ export async function followLog(db: Database, state: ExportState): Promise<Commi
 }
 
 /** Makes pending what the commits and the config have changed. The views must have been read after the commits. */
-export async function addPending(
+export function addPending(
   state: ExportState,
   commits: Commits,
-  grids: readonly GridView[],
-  layout: DuneLayout,
-): Promise<void> {
-  const [recipes, pending]: [ExportState["recipes"], BySeries] = [{}, new Map()];
-  for (const grid of grids) {
-    const { source } = grid;
-    const history = grid.timesOf(source.series);
-    const logged = commits.get(grid.table.sourceNumber);
-    const own = logged ?? [];
-    const ofAll = union(own.flatMap(({ calls, ranges }) => (calls ? [] : ranges)));
-    const ofSome = [...Map.groupBy(own, ({ calls }) => calls)].flatMap(([calls, same]) =>
-      calls ? [{ calls: new Set(calls), ranges: union(same.flatMap(({ ranges }) => ranges)) }] : [],
-    );
-
-    for (const series of source.series) {
-      const { id, key, decimals, endBlock } = series;
-      const from = grid.spanOf(series)?.from;
-      recipes[id] = await digest([layout.labelsOf(series), key, decimals, source.interval, from, endBlock]);
-      const rewritten = !logged || state.recipes[id] !== recipes[id] ? history : [];
-      const ofThis = ofSome.flatMap(({ calls, ranges }) => (calls.has(key) ? ranges : []));
-      pending.set(id, union(state.pending.get(id) ?? [], rewritten, ofAll, ofThis));
-    }
+  reader: SeriesReader,
+  recipes: ReadonlyMap<AnySeries, string>,
+): void {
+  const changes = reader.changes(commits);
+  const pending: BySeries = new Map();
+  for (const [series, recipe] of recipes) {
+    const { stored } = reader.coverage(series);
+    const changed = state.recipes[series.id] === recipe ? changes(series) : stored;
+    // A point that is not stored becomes pending with the commit that stores it.
+    const times = pointsWithin(union(state.pending.get(series.id) ?? [], changed), series.interval);
+    pending.set(series.id, intersect(times, stored));
   }
-  Object.assign(state, { recipes, pending });
+  Object.assign(state, { recipes: Object.fromEntries([...recipes].map(([{ id }, recipe]) => [id, recipe])), pending });
 }

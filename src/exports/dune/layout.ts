@@ -1,4 +1,4 @@
-import type { Series } from "../../sync/grid/series.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
 
 type ColumnType = "varchar" | "boolean" | "double" | "integer" | "bigint" | "timestamp";
 
@@ -27,6 +27,25 @@ export interface DuneLayout {
    * Without `status` it has no row for a call that failed.
    */
   observations: DuneTable;
-  labelsOf(series: Series): Row;
+  labelsOf(series: AnySeries): Row;
   catalogues: Catalogue[];
+}
+
+/** Fills a column that takes no null, for a kind of series that has no such thing. */
+export const NOT_APPLICABLE = "n/a";
+
+/** What the columns that describe a call say of a series of any kind. */
+export function asCall(series: AnySeries) {
+  if (series.kind === "sampled") return series;
+  const isDerived = series.kind === "derived";
+  return {
+    source: series.sources.map(({ id }) => id).join(),
+    contract: NOT_APPLICABLE,
+    call: isDerived ? "derived" : series.event,
+    args: isDerived ? series.inputs.map((input) => input.series.id) : [],
+    output: NOT_APPLICABLE,
+    decimals: series.decimals ?? 0,
+    startBlock: null,
+    endBlock: null,
+  };
 }

@@ -1,8 +1,9 @@
 import { digest } from "../../core/digest.ts";
 import { type CycleContext, type CycleStep, isOnlyStep } from "../../runtime/cycle.ts";
-import { GridView } from "../../sync/grid/grid-view.ts";
-import type { GridSource } from "../../sync/grid/series.ts";
-import { type ExportConfig, publicGrids } from "../plugin.ts";
+import { publicSeries } from "../../sync/series/catalogue.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
+import { SeriesReader } from "../../sync/series/reader.ts";
+import type { ExportConfig } from "../plugin.ts";
 import { isSetUp } from "../set-up.ts";
 import { readAccount } from "./account.ts";
 import { Batch } from "./batch.ts";
@@ -54,7 +55,7 @@ class ExportAlarm {
   }
 
   /** Says whether Dune now has everything. */
-  async run(sources: readonly GridSource[], first: boolean): Promise<boolean> {
+  async run(series: readonly AnySeries[], first: boolean): Promise<boolean> {
     const { runtime, request, memory, budget } = this.#context;
     const { db } = runtime;
     const account = readAccount(this.#layout.prefix, runtime.env);
@@ -67,9 +68,12 @@ class ExportAlarm {
     // Before Dune is asked anything: the log is trimmed after each cycle, whether Dune answers or not.
     const { state, save } = await runtime.withSchema(() => openExportState(runtime.store, target, tables.generation));
     const commits = await followLog(db, state);
-    const views = (await runtime.views()).filter(({ source }) => sources.includes(source as GridSource));
-    const grids = views.map((view) => new GridView(db, view));
-    await addPending(state, commits, grids, this.#layout);
+    const reader = new SeriesReader(runtime, await runtime.views());
+    const recipes = new Map<AnySeries, string>();
+    for (const one of series) {
+      recipes.set(one, await digest([this.#layout.labelsOf(one), ...(await reader.recipe(one, memory))]));
+    }
+    addPending(state, commits, reader, recipes);
     await save();
 
     await this.#prepare(tables);
@@ -80,7 +84,7 @@ class ExportAlarm {
       if (queries < MIN_QUERIES_PER_BATCH || client.requests >= budget.requests || Date.now() > this.#untilMs) break;
 
       const batch = new Batch(state, this.#layout, tables.nextIngestedAt());
-      await batch.fill(grids, maxRows, queries - 1);
+      await batch.fill(reader, series, maxRows, queries - 1);
       queries -= batch.queries + 1;
       try {
         await this.#deliver(batch, tables);
@@ -121,18 +125,18 @@ class ExportAlarm {
   }
 }
 
-/** Sends Dune what it lacks of the public grids. Delivery is at least once. */
+/** Sends Dune what it lacks of the public series. Delivery is at least once. */
 export function duneStep(config: ExportConfig): CycleStep<Checkpoint> {
-  const sources = publicGrids(config);
+  const series = publicSeries(config);
   return {
     name: "export-dune",
-    skip: (runtime) => sources.length === 0 || !isSetUp(runtime, "DUNE_API_KEY", "DUNE_NAMESPACE"),
+    skip: (runtime) => series.length === 0 || !isSetUp(runtime, "DUNE_API_KEY", "DUNE_NAMESPACE"),
     async run(context, earlier) {
       const checkpoint = earlier ?? { startedAtMs: Date.now(), listed: false, failuresInARow: 0 };
       if (!earlier) Object.assign(context.report, { rows: 0, batches: 0, catalogues: 0 });
       let waitMs: number | undefined;
       try {
-        if (await new ExportAlarm(context, duneLayout(config), checkpoint).run(sources, !earlier)) return undefined;
+        if (await new ExportAlarm(context, duneLayout(config), checkpoint).run(series, !earlier)) return undefined;
       } catch (error) {
         waitMs = error instanceof DuneError ? retryDelayMs(error, checkpoint.failuresInARow++) : undefined;
         if (waitMs === undefined) throw error;

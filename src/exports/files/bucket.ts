@@ -1,5 +1,6 @@
 import { digest } from "../../core/digest.ts";
 import type { Mark } from "../../core/freshness.ts";
+import { Kept } from "../../core/kept.ts";
 import type { LogCursor } from "../../store/commit-log.ts";
 import { isReadable } from "../../store/objects.ts";
 import type { Layout } from "./file-set.ts";
@@ -39,9 +40,19 @@ export interface StoredManifest {
   uploadedMs: number;
 }
 
+/** The manifest that this isolate read last. Parsed, it takes about twice the room of its text. */
+const lastRead = new Kept<{ manifest: Manifest; etag: string; size: number }>("manifest", ({ size }) => 2 * size);
+
+/** Asks the bucket each time, but for the content only if that has changed. */
 export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | null> {
-  const object = await bucket.get(MANIFEST_KEY);
-  return object && { manifest: await object.json(), etag: object.etag, uploadedMs: object.uploaded.getTime() };
+  let known = lastRead.get(MANIFEST_KEY);
+  const object = await bucket.get(MANIFEST_KEY, { onlyIf: { etagDoesNotMatch: known?.etag } });
+  if (!object) return null;
+  const { etag, size, uploaded } = object;
+  if (known?.etag !== etag) {
+    known = lastRead.set(MANIFEST_KEY, { manifest: await (object as R2ObjectBody).json(), etag, size });
+  }
+  return { manifest: known.manifest, etag, uploadedMs: uploaded.getTime() };
 }
 
 /** When the files were last published, without reading the manifest, which grows with the number of series. */

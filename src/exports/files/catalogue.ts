@@ -1,7 +1,9 @@
 import { worstMark } from "../../core/freshness.ts";
 import { formatDuration, isoTimeOrNull } from "../../core/time.ts";
+import { isUserTable } from "../../store/user-tables/table.ts";
 import { describeCoverage } from "../../sync/coverage.ts";
-import { describeSeries, isGrid } from "../../sync/grid/series.ts";
+import { isGrid } from "../../sync/grid/series.ts";
+import { describeAnySeries, publicSeries } from "../../sync/series/catalogue.ts";
 import { allPlugins, type ExportConfig } from "../plugin.ts";
 import type { FileSet, Views } from "./file-set.ts";
 import { seriesFileName } from "./grid-files.ts";
@@ -11,15 +13,14 @@ export function describeConfig(config: ExportConfig) {
   const sources = config.sources.filter((source) => !source.private);
   return {
     pages: [...new Set(allPlugins(config).flatMap((plugin) => ("page" in plugin ? [String(plugin.page)] : [])))],
+    hasTables: config.sources.some(({ tables }) => tables?.some(isUserTable)),
     sources: sources.map((source) => ({
       id: source.id,
       kind: source.kind,
       network: source.identity,
       interval: isGrid(source) ? formatDuration(source.interval) : null,
     })),
-    series: sources
-      .filter(isGrid)
-      .flatMap(({ series }) => series.map((one) => ({ ...describeSeries(one), file: `${seriesFileName(one)}.json` }))),
+    series: publicSeries(config).map((one) => ({ ...describeAnySeries(one), file: `${seriesFileName(one)}.json` })),
   };
 }
 

@@ -3,13 +3,15 @@ import type { Ranges } from "../../core/ranges.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import type { Database } from "../../store/database.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
+import type { SeriesReader } from "../../sync/series/reader.ts";
 
 /** Published files that are built together, from one read of the database. */
 export interface FileSet {
   readonly files: readonly PublishedFile[];
   /** The sources whose commits outdate the files. */
   readonly sources: readonly string[];
-  /** Whatever else the files depend on, as JSON. When it changes they are built again from all history. */
+  /** Whatever else the files depend on, as JSON or a promise of it. When it changes they are built again from all history. */
   recipe(views: Views): unknown;
   /** The files' contents, by name. A file that is left out stays as it is published. */
   build(context: BuildContext): Promise<Record<string, object>>;
@@ -33,6 +35,9 @@ export interface Layout {
 export interface Views {
   source(id: string): SourceView;
   grid(id: string): GridView;
+  series: SeriesReader;
+  /** For `FileSet.recipe`: see `SeriesReader.recipe`. */
+  recipeOf(series: AnySeries): Promise<unknown>;
 }
 
 export interface BuildContext extends Views {

@@ -1,44 +1,51 @@
-import { chunk } from "es-toolkit";
-import { DAY, isoDay } from "../../core/time.ts";
-import { bucketsTouching } from "../../sync/grid/grid.ts";
-import { describePoint } from "../../sync/grid/reading.ts";
-import { describeSeries, type GridSource, type Series } from "../../sync/grid/series.ts";
+import { chunk, partition } from "es-toolkit";
+import { intersect, union } from "../../core/ranges.ts";
+import { DAY } from "../../core/time.ts";
+import { bucketsTouching, pointsWithin } from "../../sync/grid/grid.ts";
+import { describeAnySeries } from "../../sync/series/catalogue.ts";
+import { seriesChanges } from "../../sync/series/evaluate.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
+import { every, periodsOf } from "../../sync/series/periods.ts";
+import { describeCells, type SeriesPoint, summarise } from "../../sync/series/summary.ts";
 import { mergeDays } from "./daily.ts";
-import { failuresFile } from "./failures-file.ts";
 import type { FileSet } from "./file-set.ts";
 
 /** Few enough that a set's files, and its queries while a series is being filled in, fit the smallest budget. */
 const SERIES_PER_SET = 16;
 
 export interface SeriesFile {
-  series: ReturnType<typeof describeSeries>;
-  points: ({ day: string } & ReturnType<typeof describePoint>)[];
+  series: ReturnType<typeof describeAnySeries>;
+  points: ({ day: string } & SeriesPoint)[];
 }
 
-export const seriesFileName = (series: Series): string => `series.${series.id}`;
+export const seriesFileName = ({ id }: AnySeries): string => `series.${id}`;
 
-function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
+/** The series have the same sources and interval. */
+function fileSet(series: readonly AnySeries[]): FileSet {
+  const [{ sources, interval }] = series as [AnySeries];
   return {
-    files: series.map((one) => ({
-      name: seriesFileName(one),
-      mark: (views) => views.grid(source.id).mark({ series: [one] }),
-    })),
-    sources: [source.id],
-    recipe: (views) => views.grid(source.id).recipeOf(series),
+    files: series.map((one) => ({ name: seriesFileName(one), mark: (views) => views.series.mark(one) })),
+    sources: sources.map(({ id }) => id),
+    recipe: (views) => Promise.all(series.map(async (one) => [describeAnySeries(one), await views.recipeOf(one)])),
     async build(context) {
-      const grid = context.grid(source.id);
-      const days = bucketsTouching(context.changed(source.id), DAY);
-      const closing = await grid.closingPoints(
-        series.map((one) => [one]),
-        days,
+      const reader = context.series;
+      const changed = series.flatMap((one) => seriesChanges(one, ({ source }) => context.changed(source)));
+      // A point lasts an interval in ranges, but lies only in the day of its instant.
+      const days = bucketsTouching(
+        changed.map(([from, to]) => [from, to - interval + 1]),
         DAY,
       );
+      const stored = union(series.flatMap((one) => reader.coverage(one).stored));
+      const periods = [...periodsOf(intersect(stored, pointsWithin(days, interval)), interval, every(DAY))];
+      const columns = await summarise(reader, { series, periods });
+
       const files = series.map(async (one, index): Promise<[string, SeriesFile]> => {
         const previous = await context.previous<SeriesFile>(seriesFileName(one));
-        const fresh = (closing[index] ?? []).map((point) => ({ day: isoDay(point.ts), ...describePoint(point, one) }));
+        const points = describeCells(columns[index] ?? [], one, { series, periods });
+        const fresh = points.map((point) => ({ day: point.ts.slice(0, 10), ...point }));
         return [
           seriesFileName(one),
-          { series: describeSeries(one), points: mergeDays(previous?.points ?? [], days, fresh) },
+          { series: describeAnySeries(one), points: mergeDays(previous?.points ?? [], days, fresh) },
         ];
       });
       return Object.fromEntries(await Promise.all(files));
@@ -46,10 +53,10 @@ function seriesFiles(source: GridSource, series: readonly Series[]): FileSet {
   };
 }
 
-/** The files of any config with grids: each series' end-of-day points, and each source's failed calls. */
-export function gridFiles(sources: readonly GridSource[]): FileSet[] {
-  return [
-    ...sources.flatMap((source) => chunk(source.series, SERIES_PER_SET).map((series) => seriesFiles(source, series))),
-    ...sources.map(failuresFile),
-  ];
+/** Each series by UTC day, as `/v1/series/{id}?interval=1d` gives it. */
+export function seriesFiles(series: readonly AnySeries[]): FileSet[] {
+  // The others may have to read every point, and a changed formula is to outdate no file but its own.
+  const [sampled, others] = partition(series, ({ kind }) => kind === "sampled");
+  const bySource = [...Map.groupBy(sampled, ({ source }) => source).values()];
+  return [...bySource.flatMap((own) => chunk(own, SERIES_PER_SET)), ...others.map((one) => [one])].map(fileSet);
 }

@@ -1,4 +1,5 @@
 import { freshnessAt } from "../../core/freshness.ts";
+import { Kept } from "../../core/kept.ts";
 import { isoTime, isoTimeOrNull, NEVER } from "../../core/time.ts";
 import { type FileEntry, type Manifest, readManifest, readObject } from "./bucket.ts";
 
@@ -6,8 +7,21 @@ export interface Published {
   entry: FileEntry;
   manifest: Manifest;
   /** The stored JSON, which says nothing of freshness. */
-  text: string;
+  bytes: Uint8Array;
 }
+
+/** By the hash of the content. */
+const contents = new Kept<Uint8Array>("file", ({ length }) => length);
+
+async function readContent(bucket: R2Bucket, { object }: FileEntry): Promise<Uint8Array | undefined> {
+  const known = contents.get(object);
+  if (known) return known;
+  const bytes = await (await readObject(bucket, object))?.bytes();
+  // A local bucket that has lost an object's content gives none, and the next cycle writes it again under this name.
+  return bytes?.length ? contents.set(object, bytes) : undefined;
+}
+
+export const parseFile = <Content>({ bytes }: Published): Content => JSON.parse(new TextDecoder().decode(bytes));
 
 /** Reads a file from R2 alone. Gives "unpublished" before the first publication, and null for an unknown name. */
 export async function readPublished(bucket: R2Bucket, name: string): Promise<Published | "unpublished" | null> {
@@ -17,20 +31,21 @@ export async function readPublished(bucket: R2Bucket, name: string): Promise<Pub
     if (!manifest) return "unpublished";
     const entry = Object.hasOwn(manifest.files, name) ? manifest.files[name] : undefined;
     if (!entry) return null;
-    const object = await readObject(bucket, entry.object);
-    if (object) return { entry, manifest, text: await object.text() };
+    const bytes = await readContent(bucket, entry);
+    if (bytes) return { entry, manifest, bytes };
   }
   throw new Error(`The file ${name} is gone from the bucket. The next cycle builds it again.`);
 }
 
 /**
- * The file as served: its freshness at this moment, and the times from which a saved copy can work out its own.
+ * The parts of the file as served: its freshness at this moment, and the times from which a saved copy can work out its own.
  * These are put in front of the stored text, which is parsed only to be laid out.
  */
-export function stamp({ entry, manifest, text }: Published, now: number, more: object = {}): string {
+export function stamp(published: Published, now: number, more: object = {}): (string | Uint8Array)[] {
+  const { entry, manifest, bytes } = published;
   const { dueAt, staleAt } = entry.mark;
   const publishedAt = Math.floor(manifest.publishedAtMs / 1000);
-  const head = JSON.stringify({
+  const head = {
     generatedAt: isoTime(publishedAt).replace("Z", entry.layout?.utc ?? "Z"),
     nextAt: isoTimeOrNull(manifest.nextAt),
     [entry.freshnessField ?? "freshness"]: freshnessAt(entry.mark, now),
@@ -38,7 +53,8 @@ export function stamp({ entry, manifest, text }: Published, now: number, more: o
     staleAt: isoTime(Math.min(staleAt || publishedAt, NEVER)),
     ...(manifest.simulated && { simulated: true }),
     ...more,
-  });
-  const whole = `${head.slice(0, -1)},${text.slice(1)}`;
-  return `${entry.layout ? JSON.stringify(JSON.parse(whole), null, entry.layout.indent) : whole}\n`;
+  };
+  if (entry.layout)
+    return [JSON.stringify({ ...head, ...parseFile<object>(published) }, null, entry.layout.indent), "\n"];
+  return [`${JSON.stringify(head).slice(0, -1)},`, bytes.subarray(1), "\n"];
 }

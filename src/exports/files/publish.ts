@@ -1,14 +1,15 @@
 import { memoize, pick, sample } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { worstMark } from "../../core/freshness.ts";
-import type { Budget } from "../../core/meter.ts";
+import { letRequestsIn } from "../../core/pause.ts";
 import { between, type Ranges, union } from "../../core/ranges.ts";
 import { NEVER, nowSeconds } from "../../core/time.ts";
-import type { CycleStep } from "../../runtime/cycle.ts";
+import type { CycleContext, CycleStep } from "../../runtime/cycle.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { type LogCursor, logHolds, readLog } from "../../store/commit-log.ts";
 import { deleteObjects, isReadable, listObjects } from "../../store/objects.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
+import { SeriesReader } from "../../sync/series/reader.ts";
 import { OBJECT_PREFIX, readObject, readReplacedManifest, writeManifest, writeObject } from "./bucket.ts";
 import { DraftFiles } from "./draft-files.ts";
 import type { FileSet, Views } from "./file-set.ts";
@@ -36,14 +37,17 @@ const MANIFEST_GAP_MS = 1_100;
 /** What a set's build may take, as a guide to how many fit into one alarm. */
 const QUERIES_PER_SET = 20;
 
-async function readViews(runtime: Runtime): Promise<Views> {
-  const byId = new Map((await runtime.views()).map((view) => [view.source.id, view]));
+async function readViews({ runtime, memory }: CycleContext): Promise<Views> {
+  const views = await runtime.views();
+  const byId = new Map(views.map((view) => [view.source.id, view]));
   const source = (id: string) => {
     const view = byId.get(id);
     if (!view) throw new Error(`A published file needs the source ${id}, which is not in the config.`);
     return view;
   };
-  return { source, grid: memoize((id: string) => new GridView(runtime.db, source(id))) };
+  const grid = memoize((id: string) => new GridView(runtime.db, source(id)));
+  const series = new SeriesReader(runtime, views);
+  return { source, grid, series, recipeOf: (one) => series.recipe(one, memory) };
 }
 
 async function changesSince(runtime: Runtime, views: Views, published: LogCursor | null) {
@@ -56,10 +60,11 @@ async function changesSince(runtime: Runtime, views: Views, published: LogCursor
   return { changes, cursor };
 }
 
-async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft> {
+async function begin(context: CycleContext, sets: readonly FileSet[]): Promise<Draft> {
+  const { runtime } = context;
   const bucket = runtime.env.FILES;
   // The views give the marks, so they are read first: every commit that a mark counts is then among the changes.
-  const views = await readViews(runtime);
+  const views = await readViews(context);
   const [replaced, objects] = await Promise.all([readReplacedManifest(bucket), listObjects(bucket, OBJECT_PREFIX)]);
   const { changes, cursor } = await changesSince(runtime, views, replaced.manifest?.cursor ?? null);
 
@@ -84,7 +89,7 @@ async function begin(runtime: Runtime, sets: readonly FileSet[]): Promise<Draft>
 async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Draft, reuse: boolean): Promise<boolean> {
   const bucket = runtime.env.FILES;
   const before = (name: string) => (reuse ? draft.files.get(name)?.before : undefined);
-  const recipe = await digest({ recipe: set.recipe(views) });
+  const recipe = await digest({ recipe: await set.recipe(views) });
   const isSameRecipe = set.files.every(({ name }) => before(name)?.recipe === recipe);
   const changes = isSameRecipe && set.sources.every((source) => draft.changes[source]) ? draft.changes : null;
   const load = async <Content>(name: string, entry: { object: string } | undefined): Promise<Content> => {
@@ -107,6 +112,7 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
       previous: async (name) => changes && load(name, before(name)),
       read: (name) => load(name, draft.files.get(name)?.entry),
     });
+    await letRequestsIn();
   }
 
   // Objects are lost together, as with a folder, so one file of the set stands for all.
@@ -132,8 +138,9 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
 }
 
 /** Drafts as many sets as one alarm can afford, and says whether that was all of them. */
-async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draft, budget: Budget): Promise<boolean> {
-  const views = await readViews(runtime);
+async function draftSome(context: CycleContext, sets: readonly FileSet[], draft: Draft): Promise<boolean> {
+  const { runtime, budget } = context;
+  const views = await readViews(context);
   const untilMs = Date.now() + budget.seconds * 1000;
   let { queries, objects } = budget;
   for (const set of sets.filter(({ files }) => files.some(({ name }) => !draft.files.get(name)?.entry))) {
@@ -146,8 +153,7 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
     });
     objects -= 1;
     if (!built) continue;
-    // Locally the database and R2 run on this thread, so requests would wait for the whole step.
-    await scheduler.wait(1);
+    await letRequestsIn();
     queries -= QUERIES_PER_SET;
     objects -= 3 * set.files.length;
   }
@@ -158,13 +164,14 @@ async function draftSome(runtime: Runtime, sets: readonly FileSet[], draft: Draf
 export function publishStep(sets: readonly FileSet[]): CycleStep<Checkpoint> {
   return {
     name: "files",
-    async run({ runtime, budget, memory }, saved) {
+    async run(context, saved) {
+      const { runtime, memory } = context;
       const draft = saved?.pages
         ? { ...saved, files: DraftFiles.load(memory, saved.pages) }
-        : await begin(runtime, sets);
+        : await begin(context, sets);
       const { files, ...head } = draft;
       const save = () => ({ ...head, pages: files.save(memory) });
-      if (!(await draftSome(runtime, sets, draft, budget))) return { checkpoint: save() };
+      if (!(await draftSome(context, sets, draft))) return { checkpoint: save() };
 
       const waitMs = draft.replacedAtMs + MANIFEST_GAP_MS - Date.now();
       if (waitMs > 0 && waitMs <= MANIFEST_GAP_MS) return { checkpoint: save(), waitMs };

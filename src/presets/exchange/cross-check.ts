@@ -1,13 +1,22 @@
 import { and, desc, eq, isNull, lte, sql } from "drizzle-orm";
 import { EMPTY_LOG } from "../../chains/wal/format.ts";
 import { engineEvents } from "../../chains/wal/schema.ts";
+import type { WalState } from "../../chains/wal/state.ts";
+import type { WalRecord } from "../../chains/wal/verify.ts";
 import { contains, type Ranges } from "../../core/ranges.ts";
-import type { Database } from "../../store/database.ts";
+import type { Host } from "../../runtime/source.ts";
+import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { update, type Write } from "../../store/write.ts";
+import type { StreamSource } from "../../sync/stream/define.ts";
+import type { StreamStep } from "../../sync/stream/definition.ts";
 import { batchManifests } from "./ledger/schema.ts";
 
 // Each settlement manifest on the ledger names the hash of a record of the engine's log. Both sources compare the two
 // after they commit, so whichever is second sees both. Only the ledger's source writes the verdict into its table.
+
+export type Engine = StreamSource<WalRecord, WalState>;
+
+type Step = Pick<StreamStep<unknown>, "db" | "host" | "retry">;
 
 type Verdict = (typeof batchManifests.$inferSelect)["walCheck"];
 
@@ -22,10 +31,31 @@ function verdictOn(row: { toSeq: number | null; walHash: string | null; ours: st
   return ours === row.walHash.toLowerCase() ? "match" : "mismatch";
 }
 
-async function compareOpenManifests(db: Database) {
+/** By the object that asks, and only for one cycle: the check follows every poll, and an archived record is a download. */
+const prunedHashes = new WeakMap<Host, Map<number, string | null>>();
+
+/** The hashes of records that have left the database. Null where the archive cannot give one. */
+async function hashesInArchive({ host, retry }: Step, engine: Engine, seqs: readonly number[]) {
+  const hashes = (!retry && prunedHashes.get(host)) || new Map<number, string | null>();
+  prunedHashes.set(host, hashes);
+  const { archive } = engine.view(null, 0, host.bucket).log;
+  for (const seq of seqs.filter((one) => !hashes.has(one)).sort((a, b) => a - b)) {
+    const found = await archive.read(seq - 1, seq, 1).catch((error) => {
+      // The engine's own source reports that.
+      if (!(error instanceof DamagedFileError)) throw error;
+    });
+    hashes.set(seq, found?.events[0]?.hash ?? null);
+  }
+  return hashes;
+}
+
+async function compareOpenManifests(step: Step, engine: Engine) {
+  const { db } = step;
+  // The newest record is never pruned.
+  const newest = sql<number | null>`(SELECT max(seq) FROM ${engineEvents})`;
   const manifests = (verdict: Verdict, limit: number, ...more: Parameters<typeof and>) =>
     db
-      .select({ number, createdOffset, toSeq, walHash, walCheck, ours: engineEvents.hash })
+      .select({ number, createdOffset, toSeq, walHash, walCheck, ours: engineEvents.hash, newest: newest.as("newest") })
       .from(batchManifests)
       .leftJoin(engineEvents, eq(engineEvents.seq, toSeq))
       .where(and(eq(walCheck, verdict), ...more))
@@ -33,14 +63,20 @@ async function compareOpenManifests(db: Database) {
       .limit(limit);
   const results = await db.batch([
     manifests("pending", 1),
-    manifests("pending", MAX_AT_ONCE, lte(toSeq, sql`(SELECT max(seq) FROM ${engineEvents})`)),
+    manifests("pending", MAX_AT_ONCE, lte(toSeq, newest)),
     manifests("pending", MAX_AT_ONCE, isNull(toSeq)),
     manifests("mismatch", MAX_AT_ONCE),
     manifests("accepted", MAX_AT_ONCE),
     // The chain makes this one vouch for all earlier matches, should the mirror have been replaced since.
     manifests("match", 1),
   ]);
-  return results.flat().map((row) => ({ ...row, toSeq: row.toSeq ?? 0, verdict: verdictOn(row) }));
+  const rows = results.flat();
+  const pruned = rows.flatMap(({ toSeq, ours, newest }) => (toSeq && !ours && toSeq < (newest ?? 0) ? toSeq : []));
+  const hashes = await hashesInArchive(step, engine, pruned);
+  return rows.map((row) => {
+    const ours = row.ours ?? hashes.get(row.toSeq ?? 0) ?? null;
+    return { ...row, toSeq: row.toSeq ?? 0, verdict: verdictOn({ ...row, ours }) };
+  });
 }
 
 function describeMismatch(rows: readonly { createdOffset: number; toSeq: number; verdict: Verdict }[]): string | null {
@@ -53,8 +89,12 @@ function describeMismatch(rows: readonly { createdOffset: number; toSeq: number;
 }
 
 /** The ledger source's side. */
-export async function checkManifests(db: Database, waived: Ranges): Promise<{ fault: string | null; writes: Write[] }> {
-  const rows = (await compareOpenManifests(db)).map((row) => {
+export async function checkManifests(
+  step: Step,
+  engine: Engine,
+  waived: Ranges,
+): Promise<{ fault: string | null; writes: Write[] }> {
+  const rows = (await compareOpenManifests(step, engine)).map((row) => {
     const accepted = row.verdict !== "match" && contains(waived, row.createdOffset);
     return accepted ? { ...row, verdict: "accepted" as const } : row;
   });
@@ -64,7 +104,7 @@ export async function checkManifests(db: Database, waived: Ranges): Promise<{ fa
 }
 
 /** The engine source's side. A manifest also shows that the record that it names exists. */
-export async function checkLog(db: Database): Promise<{ fault: string | null; knownSeq: number }> {
-  const rows = (await compareOpenManifests(db)).filter((row) => row.walCheck !== "accepted");
+export async function checkLog(step: Step, engine: Engine): Promise<{ fault: string | null; knownSeq: number }> {
+  const rows = (await compareOpenManifests(step, engine)).filter((row) => row.walCheck !== "accepted");
   return { fault: describeMismatch(rows), knownSeq: Math.max(0, ...rows.map((row) => row.toSeq)) };
 }

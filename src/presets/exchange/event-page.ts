@@ -1,8 +1,9 @@
 import { asc, desc, inArray, sql } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
-import { engineEvents } from "../../chains/wal/schema.ts";
+import { engineEvents, type StoredEvent } from "../../chains/wal/schema.ts";
 import type { Database } from "../../store/database.ts";
 import { type PageRequest, pageQueries } from "../../store/page.ts";
+import { matchesFilters } from "../../sync/stream/archived-page.ts";
 import { isProjected } from "./engine/records.ts";
 import { engineFills } from "./engine/schema.ts";
 
@@ -42,4 +43,11 @@ export function selectEvents(db: Database, request: PageRequest) {
     .where(inArray(seq, records))
     .orderBy(request.order === "asc" ? asc(seq) : desc(seq))
     .limit(request.limit + 1);
+}
+
+/** As `selectEvents`, for a record of the archive. */
+export function matchesEvent(row: StoredEvent, request: PageRequest): boolean {
+  if (row.type !== "fill" || !request.filters.has(account)) return matchesFilters(row, request);
+  const { maker_account, taker_account } = JSON.parse(row.text).payload;
+  return [maker_account, taker_account].some((side) => matchesFilters({ ...row, account: side }, request));
 }

@@ -8,7 +8,7 @@ import type { Table } from "../../store/table.ts";
 import { defineList, type Filter, type List } from "../../sync/stream/list.ts";
 import { PAYLOADS } from "./engine/records.ts";
 import { engineFills, engineOrders, enginePositions, engineTriggers } from "./engine/schema.ts";
-import { selectEvents } from "./event-page.ts";
+import { matchesEvent, selectEvents } from "./event-page.ts";
 import {
   batchManifests,
   depositReceipts,
@@ -76,6 +76,7 @@ const events = defineList({
   ]),
   item: rowSchema(engineEvents).extend({ ts: z.string(), tsMicros: z.int(), payload: z.looseObject({}) }),
   select: selectEvents,
+  matches: matchesEvent,
   present: (rows) => rows.map((row) => ({ ...row, ...presentEvent(row) })),
 });
 

@@ -4,8 +4,9 @@ import { wal } from "../../chains/wal/source.ts";
 import type { Preset } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
-import { checkLog, checkManifests } from "./cross-check.ts";
-import { engineProjection } from "./engine/projection.ts";
+import { retainSchema, withRetain } from "../../sync/append-only/model.ts";
+import { checkLog, checkManifests, type Engine } from "./cross-check.ts";
+import { engineProjection, FILLS } from "./engine/projection.ts";
 import { LEDGER_TABLES, type TablesConfig, tablesSchema } from "./ledger/mapping.ts";
 import { LISTS } from "./lists.ts";
 
@@ -23,6 +24,8 @@ export interface ExchangeOptions {
     maxLag?: Duration;
     /** Sleep this long between polls. By default the source stays awake, and hears of each record at once. */
     pollMs?: number;
+    /** How long fills stay in the store once they are archived. By default for good. */
+    retain?: { engine_fills?: Duration };
   };
 }
 
@@ -32,7 +35,7 @@ const pace = { maxLag: duration.default(MINUTE), pollMs: z.int(POLL_HINT).min(50
 
 const schema = z.strictObject({
   canton: z.strictObject({ ...pace, tables: tablesSchema }).prefault({}),
-  engine: z.strictObject(pace).prefault({}),
+  engine: z.strictObject({ ...pace, retain: retainSchema }).prefault({}),
 });
 
 /**
@@ -43,20 +46,21 @@ const schema = z.strictObject({
  */
 export function exchange(options: ExchangeOptions = {}): Preset {
   const config = parseConfig(schema, options, "exchange()");
+  const engine: Engine = wal("engine", {
+    maxLagSeconds: config.engine.maxLag,
+    pollMs: config.engine.pollMs,
+    projection: { ...engineProjection, appendOnly: withRetain([FILLS], config.engine.retain) },
+    crossCheck: (step) => checkLog(step, engine),
+  });
   const sources = {
     canton: canton("canton", {
       maxLagSeconds: config.canton.maxLag,
       pollMs: config.canton.pollMs,
       templates: config.canton.tables,
       tables: LEDGER_TABLES,
-      check: checkManifests,
+      check: (step, waived) => checkManifests(step, engine, waived),
     }),
-    engine: wal("engine", {
-      maxLagSeconds: config.engine.maxLag,
-      pollMs: config.engine.pollMs,
-      projection: engineProjection,
-      crossCheck: checkLog,
-    }),
+    engine,
   };
   return {
     sources: Object.values(sources),

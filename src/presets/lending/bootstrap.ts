@@ -1,7 +1,7 @@
 import { and, eq, gt } from "drizzle-orm";
-import { range } from "es-toolkit";
+import { clamp, range } from "es-toolkit";
 import type { ChainContext } from "../../chains/soroban/projection.ts";
-import type { Answer } from "../../chains/soroban/views.ts";
+import type { Answer, View } from "../../chains/soroban/views.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import { accountsById, allMarkets, lastAccountId } from "./queries.ts";
 import { LendingRows } from "./rows.ts";
@@ -34,6 +34,8 @@ export interface BootstrapCheckpoint {
 /** After this many unused ids in a row, shares that nobody holds are left for the audit to report. */
 const MAX_ID_GAP = 100_000;
 const CALLS_PER_ACCOUNT = 3;
+/** A snapshot is one row, and an account with ten positions takes 3 KB of it. */
+const MAX_ACCOUNTS_PER_SLICE = 200;
 
 /** What could not be read is asked for again in a later slice, so only a slice that reads nothing fails. */
 function requireSome(answers: readonly (readonly [subject: string, answer: Answer<unknown> | undefined])[]): void {
@@ -50,12 +52,13 @@ type Reading = Snapshot["accounts"][number] & { ledgers: number[]; failure?: Ans
 
 async function readAccount(chain: ChainContext, views: Views, id: number): Promise<Reading> {
   const failed = (failure: Answer<unknown>) => ({ id, held: null, ledgers: [], failure });
-  const attributes = await chain.view(views.attributes(id));
+  const call = <Output>(view: View<Output>) => chain.view({ ...view, batched: true });
+  const attributes = await call(views.attributes(id));
   if (attributes.kind === "failed" && attributes.code === NO_SUCH_ACCOUNT) {
     return { id, held: null, ledgers: [attributes.ledger] };
   }
   if (attributes.kind !== "value") return failed(attributes);
-  const [holdings, owner] = await Promise.all([chain.view(views.holdings(id)), chain.view(views.owner(id))]);
+  const [holdings, owner] = await Promise.all([call(views.holdings(id)), call(views.owner(id))]);
   if (holdings.kind !== "value") return failed(holdings);
   if (owner.kind !== "value") return failed(owner);
   const held = { owner: owner.value, spoke: attributes.value.spokeId, mode: attributes.value.mode, ...holdings.value };
@@ -115,7 +118,11 @@ export async function bootstrap(
   }
 
   const lastFound = Math.max(checkpoint.lastFound, await lastAccountId(chain.db));
-  const room = Math.max(1, Math.floor(chain.viewsLeft / CALLS_PER_ACCOUNT));
+  const room = clamp(
+    Math.floor((chain.viewsLeft * chain.viewsPerRequest) / CALLS_PER_ACCOUNT),
+    1,
+    MAX_ACCOUNTS_PER_SLICE,
+  );
   const repeated = checkpoint.again.slice(0, room);
   const next = Math.min(checkpoint.next + room - repeated.length, Math.max(checkpoint.next, lastFound + idGap + 1));
   const ids = [...repeated, ...range(checkpoint.next, next)];

@@ -43,20 +43,32 @@ function usdValue(shares: string, index: bigint, price: bigint, round: Round): b
   return round(round(round(BigInt(shares) * index, RAY), RAY / WAD) * price, WAD);
 }
 
+/** The USD value of a supply position and the part of it that backs debt, or null without a price. */
+export function supplyValue({ market, shares, liquidationThreshold }: Holdings["supply"][number], quotes: Quotes) {
+  const quote = quotes.get(market);
+  if (quote?.price == null) return null;
+  const usd = usdValue(shares, quote.supplyIndex, quote.price, floor);
+  return { usd, weighted: floor(usd * BigInt(liquidationThreshold), BPS) };
+}
+
+export function debtValue({ market, shares }: Position, quotes: Quotes): bigint | null {
+  const quote = quotes.get(market);
+  return quote?.price == null ? null : usdValue(shares, quote.borrowIndex, quote.price, ceil);
+}
+
 /** Null if any position cannot be valued. Everything rounds against the account, as it does on chain. */
 export function accountHealth({ supply, debt: loans }: Holdings, quotes: Quotes): Health | null {
   let [collateral, weighted, debt] = [0n, 0n, 0n];
-  for (const { market, shares, liquidationThreshold } of supply) {
-    const quote = quotes.get(market);
-    if (quote?.price == null) return null;
-    const usd = usdValue(shares, quote.supplyIndex, quote.price, floor);
-    collateral += usd;
-    weighted += floor(usd * BigInt(liquidationThreshold), BPS);
+  for (const position of supply) {
+    const value = supplyValue(position, quotes);
+    if (!value) return null;
+    collateral += value.usd;
+    weighted += value.weighted;
   }
-  for (const { market, shares } of loans) {
-    const quote = quotes.get(market);
-    if (quote?.price == null) return null;
-    debt += usdValue(shares, quote.borrowIndex, quote.price, ceil);
+  for (const position of loans) {
+    const usd = debtValue(position, quotes);
+    if (usd === null) return null;
+    debt += usd;
   }
   return {
     collateral,

@@ -1,3 +1,4 @@
+import { getTableName } from "drizzle-orm";
 import { z } from "zod";
 import type { Protocol } from "../../chains/soroban/projection.ts";
 import {
@@ -10,6 +11,7 @@ import {
 import type { Plugin } from "../../config.ts";
 import { parseConfig } from "../../core/errors.ts";
 import { type Duration, duration } from "../../core/time.ts";
+import { type KeyOrder, retainSchema, withRetain } from "../../sync/append-only/model.ts";
 import { type BootstrapCheckpoint, bootstrap, restore, type Snapshot } from "./bootstrap.ts";
 import { type Fact, readEvent } from "./events.ts";
 import { lendingFeed } from "./feed.ts";
@@ -20,7 +22,17 @@ import { accountList, accountRoute } from "./routes/accounts.ts";
 import { activityList, liquidationList } from "./routes/activity.ts";
 import { candidateRoute } from "./routes/candidates.ts";
 import { historyList, marketList } from "./routes/markets.ts";
-import { accounts, activity, history, liquidations, markets, ranking, shareSums, watch } from "./schema.ts";
+import {
+  accounts,
+  activity,
+  history,
+  KEYS_PER_LEDGER,
+  liquidations,
+  markets,
+  ranking,
+  shareSums,
+  watch,
+} from "./schema.ts";
 import type { Contracts } from "./shapes.ts";
 import { lendingViews } from "./views.ts";
 import { LendingWatcher } from "./watcher.ts";
@@ -32,6 +44,8 @@ export interface LendingConfig extends StellarConfig, Contracts {
   confirm?: number;
   /** How many unused account ids in a row a bootstrap asks for, before it checks the share sums. Default 500. */
   bootstrapIdGap?: number;
+  /** How long the rows of these tables stay in the store once they are archived. By default for good. */
+  retain?: Partial<Record<`lending_${"history" | "activity" | "liquidations"}`, Duration>>;
 }
 
 const schema = z
@@ -43,6 +57,7 @@ const schema = z
     priceInterval: duration.default(10),
     confirm: z.int().min(0).max(100).default(20),
     bootstrapIdGap: z.int().positive().default(500),
+    retain: retainSchema,
   })
   .refine(({ controller, pool }) => pool !== controller, {
     path: ["pool"],
@@ -57,10 +72,15 @@ function lendingProtocol(
   config: z.output<typeof schema>,
 ): Protocol<Fact, Snapshot, BootstrapCheckpoint, AuditCheckpoint> {
   const views = lendingViews(config);
+  const order: KeyOrder = { key: "key", keysPerPosition: KEYS_PER_LEDGER, time: ({ at }) => at as number };
   const { priceInterval: priceSeconds, confirm, bootstrapIdGap } = config;
   return {
     version: 1,
     tables: [markets, accounts, shareSums, history, activity, liquidations],
+    appendOnly: withRetain(
+      [history, activity, liquidations].map((table) => ({ name: getTableName(table), table, order })),
+      config.retain,
+    ),
     watcherTables: [watch, ranking],
     decode: (event) => readEvent(config, event),
     project,

@@ -36,11 +36,17 @@ function flows(daily: readonly MarketDay[]) {
   return daily.flatMap((today, index) => {
     const yesterday = daily[index - 1];
     if (yesterday?.day !== addDays(today.day, -1)) return [];
-    return {
-      day: today.day,
-      tvl_change: minus(today.tvl, yesterday.tvl),
+    const tvl_change = minus(today.tvl, yesterday.tvl);
+    const byPrice = {
       interest: times(yesterday.lp_supply, minus(today.lp_price, yesterday.lp_price)),
       net_flow: times(minus(today.lp_supply, yesterday.lp_supply), today.lp_price),
+    };
+    // A pool with no shares has no share price, so all that its TVL changed by was deposited or withdrawn.
+    const hadNoShares = today.lp_supply === 0 || yesterday.lp_supply === 0;
+    return {
+      day: today.day,
+      tvl_change,
+      ...(hadNoShares ? { interest: tvl_change === null ? null : 0, net_flow: tvl_change } : byPrice),
       borrow_change: minus(today.total_borrowed, yesterday.total_borrowed),
     };
   });

@@ -1,7 +1,6 @@
-import { sortBy } from "es-toolkit";
-import { isEvm } from "../../chains/evm/state/source.ts";
-import type { Catalogue, DuneLayout, DuneTable } from "../../exports/dune/layout.ts";
-import type { GridSource, Series } from "../../sync/grid/series.ts";
+import { sortBy, uniq } from "es-toolkit";
+import { asCall, type Catalogue, type DuneLayout, type DuneTable } from "../../exports/dune/layout.ts";
+import type { AnySeries } from "../../sync/series/model.ts";
 import type { Registry } from "./registry.ts";
 import { seriesOf } from "./series.ts";
 
@@ -95,20 +94,20 @@ function vaultsTable({ markets }: Registry): Catalogue {
   };
 }
 
-function seriesTable(sources: readonly GridSource[], labelsOf: DuneLayout["labelsOf"]): Catalogue {
-  const rows = sortBy(
-    sources.flatMap(({ series }) => series),
-    ["id"],
-  ).map((series) => ({
-    ...labelsOf(series),
-    chain: series.source,
-    contract_address: series.contract,
-    function_signature: series.call,
-    decimals: series.decimals,
-    // The arguments and the output have no column of their own.
-    description: `${series.description ?? series.id} (args: [${series.args.join(", ")}], output: ${series.output})`,
-    active_from_block: series.startBlock ?? 0,
-  }));
+function seriesTable(series: readonly AnySeries[], labelsOf: DuneLayout["labelsOf"]): Catalogue {
+  const rows = sortBy(series, ["id"]).map((one) => {
+    const { source, contract, call, args, output, decimals, startBlock } = asCall(one);
+    return {
+      ...labelsOf(one),
+      chain: source,
+      contract_address: contract,
+      function_signature: call,
+      decimals,
+      // The arguments and the output have no column of their own.
+      description: `${one.description ?? one.id} (args: [${args.join(", ")}], output: ${output})`,
+      active_from_block: startBlock ?? 0,
+    };
+  });
   return {
     name: "series",
     description: "The call behind each series.",
@@ -131,15 +130,22 @@ function seriesTable(sources: readonly GridSource[], labelsOf: DuneLayout["label
   };
 }
 
+/** Zero for a series that is not of exactly one EVM chain. */
+function chainIdOf({ sources }: AnySeries): number {
+  const networks = uniq(sources.map(({ identity }) => identity));
+  return Number(/^evm:(\d+)$/.exec(networks.join())?.[1] ?? 0);
+}
+
 /** Loop's four tables. Series that a config has besides Loop's go in too, with their source as the market. */
-export function loopLayout(registry: Registry, sources: readonly GridSource[]): DuneLayout {
+export function loopLayout(registry: Registry, all: readonly AnySeries[]): DuneLayout {
   const own = new Map(registry.markets.flatMap(seriesOf).map((series) => [series.config.id, series]));
-  const chainIds = new Map(sources.filter(isEvm).map(({ id, chainId }) => [id, chainId]));
-  const labelsOf = ({ id, source, contract, unit }: Series) => {
+  const labelsOf = (series: AnySeries) => {
+    const { id, unit } = series;
+    const { source, contract } = asCall(series);
     const { market, entity, metric } = own.get(id) ?? {};
     return {
       series_id: id,
-      chain_id: chainIds.get(source) ?? 0,
+      chain_id: chainIdOf(series),
       market_id: market?.id ?? source,
       entity_type: entity?.type ?? "contract",
       entity_id: entity?.id ?? contract,
@@ -152,6 +158,6 @@ export function loopLayout(registry: Registry, sources: readonly GridSource[]): 
     inherits: true,
     observations: OBSERVATIONS,
     labelsOf,
-    catalogues: [marketsTable(registry), vaultsTable(registry), seriesTable(sources, labelsOf)],
+    catalogues: [marketsTable(registry), vaultsTable(registry), seriesTable(all, labelsOf)],
   };
 }

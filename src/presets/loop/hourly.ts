@@ -5,7 +5,7 @@ import type { GridView } from "../../sync/grid/grid-view.ts";
 import type { MarketView } from "./market-view.ts";
 
 /** The first hours of the range in which anything is stored, so that a hole makes no page short. */
-function storedHours(grid: GridView, view: MarketView, [from, until]: Range, most: number): number[] {
+export function storedHours(grid: GridView, view: MarketView, [from, until]: Range, most: number): number[] {
   const { interval } = grid.source;
   const { stored } = grid.syncStatus({ series: view.series }).coverage;
   const hours = new Set<number>();
@@ -16,8 +16,7 @@ function storedHours(grid: GridView, view: MarketView, [from, until]: Range, mos
 }
 
 /** A page of a market's rows, from the database. On a grid finer than an hour, each hour gives its last point. */
-export async function hourlyPage(grid: GridView, view: MarketView, times: Range, limit: number) {
-  const hours = storedHours(grid, view, times, limit + 1);
+export async function hourlyPage(view: MarketView, hours: readonly number[], limit: number) {
   const rows = await view.rows(rangesOf(hours.slice(0, limit), HOUR), HOUR, ({ ts, block }) => ({
     ts: isoTime(ts),
     block,

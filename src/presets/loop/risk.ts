@@ -9,6 +9,10 @@ export function indebted(vaults: VaultDays) {
     .sort((a, b) => b.total_debt - a.total_debt);
 }
 
+/** The vaults whose latest rows lack their debt. They may owe anything. */
+export const withUnknownDebt = (vaults: VaultDays): string[] =>
+  Object.keys(vaults).filter((vault) => vaults[vault]?.at(-1)?.total_debt === null);
+
 /** What a fall in all collateral prices by the fraction `shock` would do, taking each vault as one position. */
 export function stressTest(debtors: ReturnType<typeof indebted>, shock: number) {
   const tested = debtors.flatMap((row) => {

@@ -1,21 +1,25 @@
 import { createRoute } from "@hono/zod-openapi";
-import { mapValues, pick } from "es-toolkit";
+import { mapValues, omit, pick } from "es-toolkit";
 import { z } from "zod";
 import type { Range } from "../../core/ranges.ts";
 import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
-import type { Published } from "../../exports/files/manifest.ts";
+import { type Published, parseFile } from "../../exports/files/manifest.ts";
 import { BEARER } from "../../server/auth.ts";
 import type { Api, ApiContext } from "../../server/context.ts";
-import { answerCsv, csvContent } from "../../server/csv.ts";
+import { csvContent } from "../../server/csv.ts";
+import { csvText } from "../../server/csv-text.ts";
 import { dataRoute, withFreshness } from "../../server/data-route.ts";
 import { ApiError, badParameter, notFound } from "../../server/errors.ts";
+import { refuseEarlyIfLagging } from "../../server/freshness.ts";
+import { type Answer, answerKept, MIN_PAGE_BYTES } from "../../server/kept-answers.ts";
 import { sourceNamed } from "../../server/lookup.ts";
 import { answerFile, fileSchema, openFile } from "../../server/published.ts";
 import { errors, json, time } from "../../server/schemas.ts";
+import { rangesOf } from "../../sync/grid/grid.ts";
 import { GridView } from "../../sync/grid/grid-view.ts";
 import type { MarketFile } from "./analytics.ts";
 import type { Dated, MarketDay } from "./days.ts";
-import { hourlyPage } from "./hourly.ts";
+import { hourlyPage, storedHours } from "./hourly.ts";
 import { type ListedMarket, listedMarketSchema } from "./market-list.ts";
 import { DEFAULT_SPAN, MAX_HOURS, type MarketQuery, marketQuery } from "./market-query.ts";
 import { MarketView } from "./market-view.ts";
@@ -75,38 +79,49 @@ const ofVault = <Row extends { vault: string }>(rows: Row[], { vault }: MarketQu
 const pickVault = <Rows>(vaults: Record<string, Rows>, { vault }: MarketQuery) =>
   vault ? pick(vaults, [vault]) : vaults;
 
+const withoutTimes = (query: MarketQuery) => omit(query, ["from", "to", "cursor"]);
+
+const PARTIAL_HEADER = "Tidemark-Partial";
+
 /** The standard CSV has no column for the flags, so a header says which totals lack a vault, and on how many days. */
-function statePartial(c: ApiContext, daily: readonly MarketDay[]): void {
+function partialHeaders(daily: readonly MarketDay[]): Record<string, string> {
   const totals = (["collateral_value", "vault_debt"] as const).flatMap((total) => {
     const days = daily.filter((row) => row[`${total}_partial`]).length;
     return days > 0 ? `${total};days=${days}` : [];
   });
-  if (totals.length === 0) return;
-  c.header("Tidemark-Partial", totals.join(", "));
-  c.header("Access-Control-Expose-Headers", "Tidemark-Partial", { append: true });
+  return totals.length > 0 ? { [PARTIAL_HEADER]: totals.join(", ") } : {};
+}
+
+function daysWithin(published: Published, { from = 0, to = NEVER }: MarketQuery): MarketFile {
+  const file = parseFile<MarketFile>(published);
+  const [first, last] = [isoDay(from), isoDay(to)];
+  const within = <Row extends Dated>(rows: Row[]) => rows.filter(({ day }) => first <= day && day <= last);
+  const analytics = mapValues(file.analytics, within<Dated>) as MarketFile["analytics"];
+  return { ...file, daily: within(file.daily), vaults: mapValues(file.vaults, within), analytics };
+}
+
+function dailyCsv({ market, daily, vaults }: MarketFile, query: MarketQuery): Answer {
+  if (!wantsVaults(query)) {
+    const csv = csvText(["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
+    return { csv, name: `loop-${market}-daily`, headers: partialHeaders(daily) };
+  }
+  const rows = vaultTable(vaults, ({ day }) => day);
+  return { csv: csvText(["day", ...VAULT_TABLE_COLUMNS], ofVault(rows, query)), name: `loop-${market}-vaults-daily` };
 }
 
 async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
   const { from = 0, to = NEVER, format } = query;
   const published = await open(c, id);
-  if (format !== "csv" && from === 0 && to === NEVER && !query.vault) return answerFile(c, published);
-
-  const file = JSON.parse(published.text) as MarketFile;
-  const [first, last] = [isoDay(from), isoDay(to)];
-  const within = <Row extends Dated>(rows: Row[]) => rows.filter(({ day }) => first <= day && day <= last);
-  const [daily, vaults] = [within(file.daily), mapValues(file.vaults, within)];
-  if (format !== "csv") {
-    const analytics = mapValues(file.analytics, within<Dated>);
-    const text = JSON.stringify({ ...file, daily, vaults: pickVault(vaults, query), analytics });
-    return answerFile(c, { ...published, text });
+  if (format === "csv") {
+    c.header("Access-Control-Expose-Headers", PARTIAL_HEADER, { append: true });
+    const madeFrom = [published.entry.object, isoDay(from), isoDay(to), withoutTimes(query)];
+    return answerKept(c, madeFrom, () => dailyCsv(daysWithin(published, query), query));
   }
+  if (from === 0 && to === NEVER && !query.vault) return answerFile(c, published);
 
-  if (!wantsVaults(query)) {
-    statePartial(c, daily);
-    return answerCsv(c, `loop-${id}-daily`, ["day", ...(query.columns ? MARKET_COLUMNS : STANDARD_COLUMNS)], daily);
-  }
-  const rows = vaultTable(vaults, ({ day }) => day);
-  return answerCsv(c, `loop-${id}-vaults-daily`, ["day", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+  const file = daysWithin(published, query);
+  const bytes = new TextEncoder().encode(JSON.stringify({ ...file, vaults: pickVault(file.vaults, query) }));
+  return answerFile(c, { ...published, bytes });
 }
 
 async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
@@ -117,27 +132,34 @@ async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
   const view = new MarketView(grid, market);
   const times: Range = [Math.max(0, query.from ?? Math.min(from, cursor)), floorTo(to, HOUR) + HOUR];
   reads.setMark(sourceView, grid.mark({ series: view.series, times }));
+  refuseEarlyIfLagging(c);
 
-  const { hourly, vaults, next } = await hourlyPage(
-    grid,
-    view,
-    [Math.max(times[0], cursor), times[1]],
-    limit ?? MAX_HOURS,
-  );
+  const pageSize = limit ?? MAX_HOURS;
+  const hours = storedHours(grid, view, [Math.max(times[0], cursor), times[1]], pageSize + 1);
   // Nothing in a saved CSV would show that it was cut short.
-  if (next && format === "csv" && !limit) {
+  if (hours.length > pageSize && format === "csv" && !limit) {
     throw badParameter(
       "to",
       `a CSV holds ${MAX_HOURS} hours: narrow the range, or give \`limit\` and follow the Link header`,
     );
   }
-  if (next) c.header("Link", `<?${new URLSearchParams({ ...c.req.query(), cursor: next })}>; rel="next"`);
 
   const { id } = market;
-  if (format !== "csv") return c.json({ market: id, hourly, vaults: pickVault(vaults, query), next }, 200);
-  if (!wantsVaults(query)) return answerCsv(c, `loop-${id}-hourly`, ["ts", "block", ...MARKET_COLUMNS], hourly);
-  const rows = vaultTable(vaults, ({ ts }) => ts.slice(0, 13));
-  return answerCsv(c, `loop-${id}-vaults-hourly`, ["ts", "block", ...VAULT_TABLE_COLUMNS], ofVault(rows, query));
+  async function make(): Promise<Answer> {
+    const { hourly, vaults, next } = await hourlyPage(view, hours, pageSize);
+    if (format !== "csv") return { json: { market: id, hourly, vaults: pickVault(vaults, query), next }, next };
+    if (!wantsVaults(query)) {
+      return { csv: csvText(["ts", "block", ...MARKET_COLUMNS], hourly), name: `loop-${id}-hourly`, next };
+    }
+    const rows = ofVault(
+      vaultTable(vaults, ({ ts }) => ts.slice(0, 13)),
+      query,
+    );
+    return { csv: csvText(["ts", "block", ...VAULT_TABLE_COLUMNS], rows), name: `loop-${id}-vaults-hourly`, next };
+  }
+  const { rowsVersion } = sourceView;
+  const madeFrom = rowsVersion ? [rowsVersion, rangesOf(hours, HOUR), withoutTimes(query)] : null;
+  return answerKept(c, madeFrom, make, MIN_PAGE_BYTES);
 }
 
 export function loopRoutes(api: Api, { markets }: Registry, listed: ListedMarket[]): void {

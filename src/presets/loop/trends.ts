@@ -28,10 +28,11 @@ export function meaningfulYields(daily: readonly MarketDay[], yields: Analytics[
   });
 }
 
-/** Each week's sums, dated its Monday. */
+/** Each week's sums, dated its Monday, and how many of its days they are known for. */
 export function weeklyFlows(flows: Analytics["flows"]) {
   return [...byWeek(flows)].map(([day, week]) => ({
     day,
+    days: week.filter((row) => row.net_flow !== null).length,
     net_flow: sum(week.map((row) => row.net_flow)),
     borrow_change: sum(week.map((row) => row.borrow_change)),
   }));

@@ -47,11 +47,15 @@ export interface CodeVersionOptions {
 }
 
 interface Analysis {
-  /** Of all that the analysis was made from. */
-  input: string;
   code: string;
   /** Those of the variables and given values that the code names. */
   uses: string[];
+}
+
+/** The analyses of one build, by a digest of all else that each was made from. */
+interface Remembered {
+  build: string;
+  analyses: Record<string, Analysis>;
 }
 
 function analyse(files: Files, texts: Record<string, string>, options: CodeVersionOptions): string | null {
@@ -85,16 +89,20 @@ export async function codeVersion(
   }
 
   const values = { ...pickBy(env, (value) => typeof value === "string"), ...options.given };
-  const bundle = await digest([texts, (await Promise.all(contents.map(digest))).sort()]);
-  const input = await digest([bundle, Object.keys(values).sort()]);
+  const build = await digest((await Promise.all(contents.map(digest))).sort());
+  const input = await digest([texts, options.property, Object.keys(values).sort()]);
+  const remembered = () => {
+    const stored = memory.get<Remembered>(MEMORY_KEY);
+    return stored?.build === build ? stored.analyses : {};
+  };
   // Parsing the bundle takes a while, so it is done once for each deploy.
-  let analysis = memory.get<Analysis>(MEMORY_KEY);
-  if (analysis?.input !== input) {
+  let analysis = remembered()[input];
+  if (!analysis) {
     const reached = analyse(files, texts, options);
     const isNamed = (name: string) =>
       reached === null ? name in options.given : reached.includes(`"name":${JSON.stringify(name)}`);
-    analysis = { input, code: await digest(reached ?? bundle), uses: Object.keys(values).filter(isNamed).sort() };
-    memory.put(MEMORY_KEY, analysis);
+    analysis = { code: await digest(reached ?? [texts, build]), uses: Object.keys(values).filter(isNamed).sort() };
+    memory.put(MEMORY_KEY, { build, analyses: { ...remembered(), [input]: analysis } });
   }
   return [analysis.code, pick(values, analysis.uses)];
 }

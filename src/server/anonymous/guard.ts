@@ -37,8 +37,8 @@ export function guardAnonymous(): MiddlewareHandler<ApiEnv> {
     // A local database has no quota to keep, unless its owner sets one.
     if (!allowance.applies || (isLocal(c) && !allowance.isSet)) return next();
     c.set("underQuota", true);
-    // A scraper must not need a token that opens private data. The route bounds its own cost instead.
-    if (c.req.path === "/metrics") return next();
+    // A scraper must not need a token that opens private data. The route bounds its own cost instead, but for series.
+    if (c.req.path === "/metrics" && c.req.query("series") === undefined) return next();
 
     const payer: Payer = { charge: allowance.charge.bind(allowance, client) };
     let leave: (() => void) | null = null;
@@ -55,7 +55,7 @@ export function guardAnonymous(): MiddlewareHandler<ApiEnv> {
         payer.refusal = badSetting;
       }
     }
-    c.set("runtime", new RequestRuntime(runtime.sources, c.env, payer));
+    c.set("runtime", new RequestRuntime(runtime.config, c.env, payer));
     await next().finally(leave);
     await allowance.report();
     if (c.error === SPENT) c.header("Retry-After", String(DAY - (nowSeconds() % DAY)));

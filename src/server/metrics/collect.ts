@@ -1,5 +1,7 @@
 import { uniqBy, withTimeout } from "es-toolkit";
 import { readFlag } from "../../core/settings.ts";
+import type { AlertReport } from "../../exports/alerts/api.ts";
+import type { Alert } from "../../exports/alerts/config.ts";
 import { checkFiles } from "../../exports/files/health.ts";
 import type { Activity } from "../../runtime/activity.ts";
 import { checkSource } from "../../runtime/health.ts";
@@ -7,6 +9,7 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import { describeRanges } from "../../sync/coverage.ts";
+import { reportAlerts } from "../routes/alerts.ts";
 import { Exposition } from "./format.ts";
 
 /** Prometheus gives up after 10 s, and half an answer is worth more than none. */
@@ -83,19 +86,35 @@ function addCycles(out: Exposition, scheduler: SchedulerState | null): void {
   }
 }
 
+function addAlerts(out: Exposition, reports: readonly AlertReport[] | null): void {
+  out.gauge("alerts_up", "Whether the object that watches the alerts answers", reports !== null);
+  for (const { id: alert, series, state, firing, undelivered, deliveryError } of reports ?? []) {
+    const labels = { alert, series };
+    out.gauge("alert_state", "The alert's state, as in /v1/alerts", 1, { ...labels, state });
+    out.gauge("alert_firing", "Whether it has fired and not cleared", firing, labels);
+    out.gauge("alert_undelivered", "The messages that wait for its webhook", undelivered, labels);
+    out.gauge("alert_webhook_ok", "Whether its webhook is set, and took the last message", !deliveryError, labels);
+  }
+}
+
+/** Gives null for what fails, or takes too long. */
+export function askBriefly<Answer>(runtime: Runtime, question: () => Promise<Answer>): Promise<Answer | null> {
+  return withTimeout(question, TIMEOUT_MS).catch((error: unknown) => {
+    runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
+    return null;
+  });
+}
+
 /** Asks the database and each object apart, so that whichever of them is down, the others are still heard. */
-export async function collectMetrics(runtime: Runtime): Promise<string> {
-  const ask = <Answer>(question: () => Promise<Answer>) =>
-    withTimeout(question, TIMEOUT_MS).catch((error: unknown) => {
-      runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
-      return null;
-    });
+export async function collectMetrics(runtime: Runtime, alerts: readonly Alert[]): Promise<string> {
+  const ask = <Answer>(question: () => Promise<Answer>) => askBriefly(runtime, question);
   await runtime.locateDatabase();
-  const [views, scheduler, activities, filesProblem] = await Promise.all([
+  const [views, scheduler, activities, filesProblem, reports] = await Promise.all([
     ask(() => runtime.views()),
     ask<SchedulerState>(async () => runtime.coordinator.schedulerState()),
     Promise.all(runtime.sources.map((source) => ask(async () => runtime.objectOf(source).activity()))),
     checkFiles(runtime),
+    ask(() => reportAlerts(runtime, alerts)),
   ]);
 
   const out = new Exposition();
@@ -109,5 +128,6 @@ export async function collectMetrics(runtime: Runtime): Promise<string> {
   for (const [index, { id }] of runtime.sources.entries()) addActivity(out, id, activities[index] ?? null);
   out.gauge("files_ok", "Whether the published files pass /health", filesProblem === null);
   addCycles(out, scheduler);
+  if (alerts.length > 0) addAlerts(out, reports);
   return String(out);
 }

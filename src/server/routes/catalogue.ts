@@ -8,6 +8,7 @@ import { json } from "../schemas.ts";
 
 const catalogueSchema = z.object({
   pages: z.array(z.string()).meta({ description: "The protocols that the dashboard has a page for" }),
+  hasTables: z.boolean().meta({ description: "Whether `/v1/tables` has any, private ones included" }),
   sources: z.array(
     z.object({
       id: z.string(),

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { freshnessAt } from "../../core/freshness.ts";
 import { describeCoverage } from "../../sync/coverage.ts";
-import { GridView } from "../../sync/grid/grid-view.ts";
-import { isGrid } from "../../sync/grid/series.ts";
+import { isPublic } from "../../sync/series/model.ts";
+import { SeriesReader } from "../../sync/series/reader.ts";
 import type { Api } from "../context.ts";
 import { dataJson, dataRoute, freshnessSchema, type WithFreshness } from "../data-route.ts";
 import { time } from "../schemas.ts";
@@ -13,13 +13,21 @@ const ranges = z
   .array(z.object({ from: position, to: position, count: z.int() }))
   .meta({ id: "Ranges", description: "Both ends are included: times for a grid, positions for a stream" });
 
-export const coverageFields = { stored: ranges, missing: ranges, lost: ranges };
+export const coverageFields = {
+  stored: ranges,
+  missing: ranges,
+  lost: ranges,
+  archived: ranges
+    .optional()
+    .meta({ description: "Of a stream: the stored positions whose raw events are in the archive" }),
+  pruned: ranges.optional().meta({ description: "Those of them whose raw events have left the database" }),
+};
 
 const coverage = { ...coverageFields, freshness: freshnessSchema };
 
 const coverageSchema = z.object({
   sources: z.array(z.object({ id: z.string(), kind: z.enum(["grid", "stream"]), ...coverage })),
-  series: z.array(z.object({ id: z.string(), source: z.string(), ...coverage })),
+  series: z.array(z.object({ id: z.string(), source: z.string().nullable(), ...coverage })),
 });
 
 export type CoverageReport = WithFreshness<z.infer<typeof coverageSchema>>;
@@ -41,20 +49,15 @@ export function coverageRoutes(api: Api): void {
       ...describeCoverage(view.source, view.syncStatus.coverage),
       freshness: freshnessAt(view.mark(), view.moment.now),
     }));
-    const series = views
-      .filter(({ source }) => isGrid(source))
-      .flatMap((view) => {
-        const grid = new GridView(runtime.db, view);
-        return grid.source.series.map((one) => {
-          const syncStatus = grid.syncStatus({ series: [one] });
-          return {
-            id: one.id,
-            source: one.source,
-            ...describeCoverage(view.source, syncStatus.coverage),
-            freshness: freshnessAt(view.mark(syncStatus), view.moment.now),
-          };
-        });
-      });
+    const reader = new SeriesReader(runtime, views);
+    // What a source samples is public as its positions are. What is made of a private source is not.
+    const listed = [...c.var.series.values()].filter((one) => one.kind === "sampled" || isPublic(one));
+    const series = listed.map((one) => ({
+      id: one.id,
+      source: one.source,
+      ...describeCoverage(one, reader.coverage(one)),
+      freshness: freshnessAt(reader.mark(one), views[0]?.moment.now ?? 0),
+    }));
     return c.json({ sources, series }, 200);
   });
 }

@@ -49,6 +49,11 @@ const sourceStatusSchema = sourceHealthSchema.extend({
   private: z.boolean(),
   interval: z.int().nullable().meta({ description: "Seconds between a grid's points" }),
   headBlock: z.object({ block: z.int(), time }).nullable().meta({ description: "The newest block that a grid saw" }),
+  finalized: z.int().nullable().meta({ description: "Of a stream with reorgs: the newest final position" }),
+  reorgs: z
+    .array(z.object({ at: time, from: z.int(), to: z.int() }))
+    .meta({ description: "Of a stream: the latest times that its cursor went back, newest first" }),
+  rebuiltTo: z.int().nullable().meta({ description: "The position that a rebuild under way has come to" }),
   coverage: z.object(coverageFields),
   audit: auditSchema.nullable(),
   reconciliation: auditSchema
@@ -84,7 +89,7 @@ export function describeRun(run: Run): z.infer<typeof runSchema> {
 
 async function describeSource(runtime: Runtime, view: SourceView): Promise<z.infer<typeof sourceStatusSchema>> {
   const { source, syncStatus } = view;
-  const { reconciliation } = syncStatus;
+  const { reconciliation, finalized = null, reorgs = [], rebuiltTo = null } = syncStatus;
   const grid = isGrid(source) ? new GridView(runtime.db, view) : null;
   const head = grid?.state.head;
   const undecoded = await source.undecoded?.(runtime.db);
@@ -95,6 +100,10 @@ async function describeSource(runtime: Runtime, view: SourceView): Promise<z.inf
     private: source.private ?? false,
     interval: grid?.source.interval ?? null,
     headBlock: head ? { block: head.block, time: isoTime(head.time) } : null,
+    // A stream has -1 here until its upstream has named a final position.
+    finalized: finalized === -1 ? null : finalized,
+    reorgs: reorgs.map((reorg) => ({ ...reorg, at: isoTime(reorg.at) })),
+    rebuiltTo,
     undecoded: undecoded?.map((counted) => (source.private ? { ...counted, latest: null } : counted)),
     coverage: describeCoverage(source, syncStatus.coverage),
     audit: syncStatus.audit ? { ...syncStatus.audit, at: isoTime(syncStatus.audit.at) } : null,

@@ -1,10 +1,10 @@
 import { createRoute } from "@hono/zod-openapi";
-import { getTableName } from "drizzle-orm";
 import { z } from "zod";
 import { ConfigError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import { archivedObjects } from "../../store/archive/ownership.ts";
 import {
   countRows,
   dropSomeRows,
@@ -16,7 +16,7 @@ import {
 import { isFenced } from "../../store/errors.ts";
 import { deleteObjects, listObjects } from "../../store/objects.ts";
 import { SEGMENT_PREFIX } from "../../sync/grid/segments/build.ts";
-import { archivePrefix, inheritedObjects, logSegments } from "../../sync/stream/segment-log.ts";
+import { pendingPrefix } from "../../sync/stream/segment-log.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { notFound } from "../errors.ts";
@@ -35,7 +35,7 @@ const summarySchema = z.object({
 const holdingsSchema = summarySchema.extend({
   tables: z.array(z.object({ name: z.string(), rows: z.int(), orMore: z.boolean() })),
   kept: z.array(z.string()).meta({ description: "Tables that another source has written too, which are not emptied" }),
-  objects: z.int().meta({ description: "Its segments in R2" }),
+  objects: z.int().meta({ description: "Its segments and archived files in R2" }),
 });
 
 export type StoredSummary = z.infer<typeof summarySchema>;
@@ -89,24 +89,17 @@ function summarize({ sources }: Runtime, { progress: { source, identity, droppin
   return { id: source, identity, configured: sources.some(({ id }) => id === source), dropping };
 }
 
-async function ownObjects({ env }: Runtime, id: string): Promise<string[]> {
-  const lists = [`${SEGMENT_PREFIX}${id}/`, archivePrefix(id)].map(async (prefix) =>
+async function ownObjects({ env }: Runtime, { progress: { source, number } }: StoredSource): Promise<string[]> {
+  const lists = [`${SEGMENT_PREFIX}${source}/`, pendingPrefix(number)].map(async (prefix) =>
     [...(await listObjects(env.FILES, prefix)).keys()].map((name) => prefix + name),
   );
-  return (await Promise.all(lists)).flat();
-}
-
-async function inherited({ db }: Runtime, { shares, progress }: StoredSource): Promise<string[]> {
-  const hasSegments = shares.some(({ table }) => getTableName(table) === getTableName(logSegments));
-  return hasSegments ? inheritedObjects(db, progress) : [];
+  return (await Promise.all([...lists, archivedObjects(env.FILES, source)])).flat();
 }
 
 async function dropSome(runtime: Runtime, id: string): Promise<boolean> {
   const stored = await findStored(runtime, id);
-  // Only its rows know of these, so they go first.
-  await deleteObjects(runtime.env.FILES, "", await inherited(runtime, stored));
   if (!(await dropSomeRows(runtime.store, stored, nowSeconds()))) return false;
-  await deleteObjects(runtime.env.FILES, "", await ownObjects(runtime, id));
+  await deleteObjects(runtime.env.FILES, "", await ownObjects(runtime, stored));
   await runtime.objectOf({ id }).forget();
   // Last, so that a drop which is cut short can be found and taken up again.
   await finishDrop(runtime.store, stored);
@@ -128,7 +121,7 @@ export function storedRoutes(api: Api): void {
       ...table,
       orMore: table.rows >= MAX_COUNTED,
     }));
-    const objects = [...(await ownObjects(runtime, source)), ...(await inherited(runtime, stored))];
+    const objects = await ownObjects(runtime, stored);
     return c.json({ ...summarize(runtime, stored), tables, kept: stored.kept, objects: objects.length }, 200);
   });
 

@@ -8,11 +8,15 @@ import { badParameter, parseInput } from "../errors.ts";
 import { pageQuery } from "../paging.ts";
 import { checkNames } from "../parameters.ts";
 import { formatParameter } from "../schemas.ts";
+import { filterName, OPERATORS, type Operator } from "./filter-name.ts";
 import type { ServedTable } from "./served.ts";
 
 const COMPARISONS = { gte: ">=", gt: ">", lte: "<=", lt: "<" } as const;
 
 const MAX_VALUES = 200;
+
+/** Each takes one or more of the 100 parameters that a query of D1 may have. */
+const MAX_FILTERS = 20;
 
 export const controls = pageQuery.extend({
   // It holds a row's key, which can be long.
@@ -21,25 +25,17 @@ export const controls = pageQuery.extend({
   format: formatParameter,
 });
 
-/** A column that has one of these names is filtered with `.eq`. */
-const RESERVED = [...Object.keys(controls.shape), "maxLag"];
-
 export interface FilterParameter {
   name: string;
   field: string;
-  operator: "eq" | "in" | keyof typeof COMPARISONS;
+  operator: Operator;
 }
 
 /** Every filter that the table's columns allow, whether or not an index serves it. */
 export function filterParameters({ columns, isShared }: ServedTable): FilterParameter[] {
-  const named = (field: string, operator: FilterParameter["operator"]) => ({
-    name: operator === "eq" && !RESERVED.includes(field) ? field : `${field}.${operator}`,
-    field,
-    operator,
-  });
-  const operators = ["eq", "in", "gte", "gt", "lte", "lt"] as const;
+  const named = (field: string, operator: Operator) => ({ name: filterName(field, operator), field, operator });
   return [
-    ...Object.keys(columns).flatMap((field) => operators.map((operator) => named(field, operator))),
+    ...Object.keys(columns).flatMap((field) => OPERATORS.map((operator) => named(field, operator))),
     ...(isShared ? [named("source", "eq"), named("source", "in")] : []),
   ];
 }
@@ -89,9 +85,11 @@ export function readQuery(table: ServedTable, given: URLSearchParams): TableQuer
   const sources = table.parts.map(({ source }) => source.id);
   const query: TableQuery = { ...rest, ...readOrder(table, order), sources, filters: new Map(), comparisons: [] };
 
-  for (const { name, field, operator } of filterParameters(table)) {
-    const text = given.get(name);
-    if (text === null) continue;
+  const filters = filterParameters(table).filter(({ name }) => given.has(name));
+  const surplus = filters[MAX_FILTERS];
+  if (surplus) throw badParameter(surplus.name, `expected at most ${MAX_FILTERS} filters in all`);
+  for (const { name, field, operator } of filters) {
+    const text = given.get(name) as string;
     const texts = operator === "in" ? text.split(",") : [text];
     if (texts.length > MAX_VALUES) throw badParameter(name, `expected at most ${MAX_VALUES} values`);
     const column = table.columns[field];

@@ -13,6 +13,7 @@ import type { StreamState } from "../../sync/stream/state.ts";
 import type { ApiContext } from "../context.ts";
 import { ApiError } from "../errors.ts";
 import { fieldName } from "../paging.ts";
+import type { PrunedReads } from "../pruned.ts";
 import { refuseIfPartial } from "../reads.ts";
 import { type Cells, readPlace, writePlace } from "./cursor.ts";
 import type { TableQuery } from "./query.ts";
@@ -82,6 +83,24 @@ function tablesBlock({ state, syncStatus }: SourceView): number | null {
   return (state as StreamState | null)?.outdatedAt ?? syncStatus.position?.cursor ?? null;
 }
 
+/** @param bound The first field of the order, and the least value in it that the page can hold, if any. */
+function ruleOutPruned(
+  pruned: PrunedReads,
+  table: ServedTable,
+  query: TableQuery,
+  found: number,
+  bound: [string, unknown],
+) {
+  pruned.noneBelow(...bound);
+  for (const { field, operator, value } of query.comparisons)
+    if (operator.startsWith(">")) pruned.noneBelow(field, value);
+  // Cells sort as their values do.
+  for (const [field, cells] of query.filters)
+    pruned.noneBelow(field, cells.toSorted((a, b) => comparePlaces([a], [b]))[0]);
+  const isOneKey = !table.isShared && table.key.every((field) => query.filters.get(field)?.length === 1);
+  if (isOneKey && found === 1) pruned.clear();
+}
+
 /** One page of a table. The rows of all its sources, and their progress, are of one snapshot. */
 export async function readTable(c: ApiContext, table: ServedTable, query: TableQuery) {
   const { name, columns, isShared } = table;
@@ -120,6 +139,8 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
 
   const { rows, last, following } = mergePage(result.found, query.limit, (a, b) => compare(a.place, b.place));
   if (last && following && compare(last.place, following.place) === 0) throw notRebuilt(name, "paged by its new key");
+  const leading = query.order === "desc" ? last?.cells[sortFields[0] as string] : after?.[0];
+  ruleOutPruned(c.var.reads.pruned, table, query, rows.length, [sortFields[0] as string, leading]);
   const items = rows.map(({ cells, source }): Row => {
     return { ...mapValues(columns, (column, field) => decode(column, cells[field])), ...(isShared && { source }) };
   });

@@ -1,8 +1,9 @@
 import { getTableName } from "drizzle-orm";
-import { customType, index, primaryKey, type SQLiteColumn, sqliteTable } from "drizzle-orm/sqlite-core";
+import { index, primaryKey, type SQLiteColumn, sqliteTable } from "drizzle-orm/sqlite-core";
 import { mapValues, memoize } from "es-toolkit";
 import type { Source } from "../../runtime/source.ts";
 import type { Table } from "../../store/table.ts";
+import { cellColumn } from "../../store/user-tables/columns.ts";
 import type { TableDefinition } from "../../store/user-tables/definition.ts";
 import { isUserTable, storedIndexes, tableDefinition } from "../../store/user-tables/table.ts";
 import { partsByView } from "../../store/views.ts";
@@ -21,12 +22,10 @@ export interface ServedPart {
   cells: Table;
 }
 
-const cell = customType<{ data: string | number }>({ dataType: () => "any" });
-
 const asCells = memoize((stored: Table): Table => {
   const definition = tableDefinition(stored);
-  const builders = mapValues(definition.columns, ({ sqlName, notNull }) =>
-    notNull ? cell(sqlName).notNull() : cell(sqlName),
+  const builders = mapValues(definition.columns, ({ type, sqlName, notNull }) =>
+    notNull ? cellColumn(type, sqlName).notNull() : cellColumn(type, sqlName),
   );
   return sqliteTable(getTableName(stored), builders, (columns) => {
     const on = (fields: string[]) => fields.map((field) => columns[field]) as unknown as [SQLiteColumn];

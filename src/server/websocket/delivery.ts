@@ -2,9 +2,8 @@ import { sample, uniq } from "es-toolkit";
 import { freshnessAt } from "../../core/freshness.ts";
 import { floorTo, nowSeconds } from "../../core/time.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
-import type { Feed, Stored } from "../../runtime/source.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
-import { sourceFeed } from "./audience.ts";
+import type { OpenFeed, SourceFeed } from "./feeds.ts";
 import { Page, type RecentPages } from "./page.ts";
 import type { Subscriber, Subscription } from "./subscriber.ts";
 
@@ -37,17 +36,27 @@ export function sendUnavailable(runtime: Runtime, readers: readonly Reader[], er
 export class Delivery {
   readonly #runtime: Runtime;
   readonly #view: SourceView;
+  readonly #feed: OpenFeed;
   readonly #readers: readonly Reader[];
   readonly #recent: RecentPages;
   readonly #revision: string;
   #failed = false;
 
-  constructor(runtime: Runtime, view: SourceView, readers: readonly Reader[], recent: RecentPages) {
+  constructor(
+    runtime: Runtime,
+    feed: SourceFeed,
+    views: readonly SourceView[],
+    readers: readonly Reader[],
+    recent: RecentPages,
+  ) {
     this.#recent = recent;
     this.#runtime = runtime;
-    this.#view = view;
+    this.#view = views.find(({ source }) => source === feed.source) as SourceView;
+    this.#feed = feed.open(runtime, views);
     this.#readers = readers;
-    this.#revision = view.progress?.revision ?? "";
+    const followed = views.filter(({ source }) => feed.followed.includes(source));
+    // Kept with each subscription, in the little that a socket can carry.
+    this.#revision = followed.map(({ progress }) => progress?.revision.slice(0, 6) ?? "").join();
   }
 
   /** The readers that may lack events, and have room for them. */
@@ -95,14 +104,12 @@ export class Delivery {
 
   /** Reads one page, from the cursor or else from the end. */
   async #serve(from: string | null, pending: readonly Reader[]): Promise<void> {
-    const { source, state, progress } = this.#view;
-    const feed = sourceFeed(source) as Feed;
-    const stored: Stored<unknown> = { db: this.#runtime.db, state, number: progress?.number ?? 0 };
-    const start = from ?? (await feed.end(stored));
+    const { source } = this.#view;
+    const start = from ?? (await this.#feed.end());
     for (const { subscription } of pending) if (subscription.cursor === from) subscription.cursor = start;
 
     const topics = uniq(pending.flatMap(({ subscription }) => subscription.topics));
-    const events = await feed.after(stored, start, EVENTS_PER_PAGE, topics);
+    const events = await this.#feed.after(start, EVENTS_PER_PAGE, topics);
     const page = new Page(source.id, topics, start, events ?? []);
     const served = pending.filter((reader) => page.serves(reader.subscription) && isCurrent(reader));
     for (const reader of served) {

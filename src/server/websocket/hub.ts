@@ -8,8 +8,9 @@ import type { Env, Runtime } from "../../runtime/runtime.ts";
 import type { Source } from "../../runtime/source.ts";
 import { Allowance } from "../anonymous/allowance.ts";
 import { RequestRuntime, ROWS_PER_OBJECT_CALL } from "../request-runtime.ts";
-import { AUDIENCE_HEADER, CLIENT_HEADER, sourceFeed, TICKET_HEADER } from "./audience.ts";
+import { AUDIENCE_HEADER, CLIENT_HEADER, TICKET_HEADER } from "./audience.ts";
 import { HEARTBEAT_SECONDS } from "./delivery.ts";
+import type { Feeds } from "./feeds.ts";
 import { RecentPages } from "./page.ts";
 import { receive } from "./requests.ts";
 import { deliver } from "./round.ts";
@@ -27,6 +28,7 @@ const FRAMES_PER_CALL = 20;
 /** Holds one audience's sockets. It reads what it sends from the database, so that no source ever waits for it. */
 export class StreamHubBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
+  readonly #feeds: Feeds;
   readonly #subscribers = new Map<WebSocket, Subscriber>();
   readonly #allowance: Allowance;
   readonly #recent = new RecentPages();
@@ -36,9 +38,10 @@ export class StreamHubBase extends DurableObject<Env> {
   #alarmAtMs = Number.POSITIVE_INFINITY;
   #audience: Audience;
 
-  constructor(ctx: DurableObjectState, runtime: Runtime) {
+  constructor(ctx: DurableObjectState, runtime: Runtime, feeds: Feeds) {
     super(ctx, runtime.env);
     this.#runtime = runtime;
+    this.#feeds = feeds;
     this.#allowance = new Allowance(runtime);
     this.#audience = ctx.storage.kv.get<Audience>("audience") ?? "anonymous";
     ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
@@ -66,11 +69,8 @@ export class StreamHubBase extends DurableObject<Env> {
 
     const { 0: theirs, 1: ours } = new WebSocketPair();
     this.ctx.acceptWebSocket(ours, client ? [client] : []);
-    const readable = this.#runtime.sources.filter((source) => mayRead(audience, source));
-    const sources = readable.flatMap((source) => {
-      const topics = sourceFeed(source)?.topics;
-      return topics ? [{ id: source.id, topics }] : [];
-    });
+    const readable = [...this.#feeds.values()].filter(({ source }) => mayRead(audience, source));
+    const sources = readable.map(({ source, topics }) => ({ id: source.id, topics }));
     this.#track(ours).send({ type: "hello", sources });
     return new Response(null, { status: 101, webSocket: theirs });
   }
@@ -78,7 +78,7 @@ export class StreamHubBase extends DurableObject<Env> {
   override async webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): Promise<void> {
     const subscriber = this.#subscribers.get(socket);
     if (!subscriber || socket.readyState !== WebSocket.OPEN) return;
-    const needsRound = receive(subscriber, message, this.#runtime.sources, this.#audience);
+    const needsRound = receive(subscriber, message, this.#feeds, this.#audience);
     subscriber.save();
     this.#charge([subscriber.client], ROWS_PER_OBJECT_CALL / FRAMES_PER_CALL);
     await (needsRound ? this.#requestRound() : this.#enforceAllowance([subscriber]));
@@ -97,7 +97,7 @@ export class StreamHubBase extends DurableObject<Env> {
   async committed(source: string): Promise<boolean> {
     const listened = this.#listensTo(source);
     this.#charge(
-      this.#clientsWith((one) => one.source === source),
+      this.#clientsWith((one) => this.#follows(one, source)),
       ROWS_PER_OBJECT_CALL,
     );
     if (listened) await this.#requestRound();
@@ -148,8 +148,14 @@ export class StreamHubBase extends DurableObject<Env> {
     return subscriber;
   }
 
+  #follows(subscription: Subscription, source: string): boolean {
+    return this.#feeds.get(subscription.source)?.followed.some(({ id }) => id === source) ?? false;
+  }
+
   #listensTo(source: string): boolean {
-    return this.#subscribers.values().some(({ subscriptions }) => subscriptions.some((one) => one.source === source));
+    return this.#subscribers
+      .values()
+      .some(({ subscriptions }) => subscriptions.some((one) => this.#follows(one, source)));
   }
 
   #requestRound(): Promise<void> {
@@ -175,9 +181,9 @@ export class StreamHubBase extends DurableObject<Env> {
     const behind = this.#clientsWith(({ caughtUpAt }, { stalledAt }) => caughtUpAt === null && stalledAt === null);
     const payers = behind.length > 0 ? behind : this.#clientsWith(() => true);
     const payer = { charge: (rows: number) => this.#charge(payers, rows) };
-    const runtime = this.#isMetered ? new RequestRuntime(this.#runtime.sources, this.env, payer) : this.#runtime;
+    const runtime = this.#isMetered ? new RequestRuntime(this.#runtime.config, this.env, payer) : this.#runtime;
     try {
-      return await deliver(runtime, subscribers, this.#recent);
+      return await deliver(runtime, this.#feeds, subscribers, this.#recent);
     } finally {
       for (const subscriber of subscribers) subscriber.save();
       await this.#allowance.report();

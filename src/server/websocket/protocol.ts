@@ -19,7 +19,7 @@ interface Ack {
 }
 
 export type ClientFrame =
-  | { type: "subscribe"; source: string; topics?: string[]; cursor?: string | null }
+  | { type: "subscribe"; source: string; topics?: readonly string[]; cursor?: string | null }
   | { type: "unsubscribe"; source: string }
   | Ack;
 

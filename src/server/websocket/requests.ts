@@ -2,9 +2,8 @@ import { attempt } from "es-toolkit";
 import { z } from "zod";
 import { nowSeconds } from "../../core/time.ts";
 import { type Audience, mayRead } from "../../runtime/announcer.ts";
-import type { Source } from "../../runtime/source.ts";
 import { invalidRequest, unknownNames } from "../errors.ts";
-import { sourceFeed } from "./audience.ts";
+import type { Feeds } from "./feeds.ts";
 import type { ClientFrame } from "./protocol.ts";
 import { CLOSE, type Subscriber } from "./subscriber.ts";
 
@@ -31,11 +30,10 @@ const frameSchema: z.ZodType<ClientFrame> = z.discriminatedUnion("type", [
 function subscribe(
   subscriber: Subscriber,
   { source: id, topics, cursor = null }: ClientFrame & { type: "subscribe" },
-  sources: readonly Source[],
+  feeds: Feeds,
   audience: Audience,
 ): void {
-  const source = sources.find((candidate) => candidate.id === id);
-  const offered = source && sourceFeed(source)?.topics;
+  const { source, topics: offered } = feeds.get(id) ?? {};
   const unknown = topics?.find((topic) => !offered?.includes(topic));
   const others = subscriber.subscriptions.filter((one) => one.source !== id);
 
@@ -63,7 +61,7 @@ function subscribe(
 export function receive(
   subscriber: Subscriber,
   message: string | ArrayBuffer,
-  sources: readonly Source[],
+  feeds: Feeds,
   audience: Audience,
 ): boolean {
   if ((typeof message === "string" ? new TextEncoder().encode(message) : message).byteLength > MAX_FRAME_BYTES) {
@@ -80,7 +78,7 @@ export function receive(
   } else if (!frame) {
     subscriber.sendError("bad_frame", notJson ? "expected a JSON object, as text" : invalidRequest(error).message);
   } else if (frame.type === "subscribe") {
-    subscribe(subscriber, frame, sources, audience);
+    subscribe(subscriber, frame, feeds, audience);
   } else if (frame.type === "unsubscribe") {
     subscriber.unsubscribe(frame.source);
     subscriber.send({ type: "unsubscribed", source: frame.source });

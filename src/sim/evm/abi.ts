@@ -2,6 +2,7 @@
 import {
   type AbiFunction,
   type AbiParameter,
+  encodeAbiParameters,
   encodeErrorResult,
   encodeFunctionData,
   parseAbi,
@@ -11,29 +12,54 @@ import type { SimSeries } from "./spec.ts";
 
 export type Output = bigint | boolean;
 
-/** One word of return data. Addresses and `bytes32` count as unsigned integers. */
+/** One number that a call returns. Addresses and `bytes32` count as unsigned integers. */
 export interface OutputType {
-  kind: "uint" | "int" | "bool";
+  kind: "uint" | "int" | "bool" | "length";
   bits: number;
 }
 
 const PADDING = Array.from({ length: 65 }, (_, digits) => "0".repeat(64 - digits));
+/** A list has numbers for this many elements, and shows as many of them as its length says. */
+export const MAX_LENGTH = 8;
 const ERROR_ABI = parseAbi(["error Error(string)"]);
 
-export function parseCall({ call, args = [] }: SimSeries): { calldata: string; outputs: OutputType[] } {
+export function parseCall({ call, args = [] }: SimSeries) {
   const abiFunction = parseAbiItem(call) as AbiFunction;
   // The encoder takes integers as decimal strings too.
   const calldata = encodeFunctionData({ abi: [abiFunction], args });
-  return { calldata: bare(calldata), outputs: abiFunction.outputs.flatMap(flatten) };
+  const outputs = abiFunction.outputs.flatMap(flatten);
+  const encodeDynamic = (numbers: readonly Output[]) => {
+    const left = [...numbers];
+    const values = abiFunction.outputs.map((output) => unflatten(output, left));
+    return bare(encodeAbiParameters(abiFunction.outputs, values));
+  };
+  const isDynamic = /"(string|bytes)("|\[)|\[\]/.test(JSON.stringify(abiFunction.outputs, ["type", "components"]));
+  return { calldata: bare(calldata), outputs, encode: isDynamic ? encodeDynamic : encodeOutputs };
+}
+
+/** The members of a tuple, or the elements that an array can have. */
+function membersOf(parameter: AbiParameter): readonly AbiParameter[] | undefined {
+  const [, type, length] = /^(.+)\[(\d*)\]$/.exec(parameter.type) ?? [];
+  if (type) return Array(Number(length || MAX_LENGTH)).fill({ ...parameter, type });
+  return "components" in parameter ? parameter.components : undefined;
+}
+
+/** Builds the value from the numbers at the front of `left`, and takes them off. Text and bytes are empty. */
+function unflatten(parameter: AbiParameter, left: Output[]): unknown {
+  const { type } = parameter;
+  const length = type.endsWith("[]") ? Number(left.shift()) : undefined;
+  const members = membersOf(parameter);
+  if (members) return members.map((member) => unflatten(member, left)).slice(0, length);
+  if (type === "string" || type === "bytes") return type === "bytes" ? "0x" : "";
+  const value = left.shift() ?? 0n;
+  return type === "address" || type === "bytes32" ? `0x${word(value).slice(type === "address" ? -40 : 0)}` : value;
 }
 
 function flatten(parameter: AbiParameter): OutputType[] {
   const { type } = parameter;
-  const [, element, length] = /^(.+)\[(\d+)\]$/.exec(type) ?? [];
-  if (element) {
-    return Array.from({ length: Number(length) }, () => flatten({ ...parameter, type: element })).flat();
-  }
-  if (type === "tuple" && "components" in parameter) return parameter.components.flatMap(flatten);
+  const members = membersOf(parameter)?.flatMap(flatten);
+  if (members) return type.endsWith("[]") ? [{ kind: "length", bits: 8 }, ...members] : members;
+  if (type === "string" || type === "bytes") return [];
   if (type === "bool") return [{ kind: "bool", bits: 1 }];
   if (type === "address") return [{ kind: "uint", bits: 160 }];
   if (type === "bytes32") return [{ kind: "uint", bits: 256 }];

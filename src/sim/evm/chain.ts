@@ -1,7 +1,7 @@
 /** A chain as it truly is, before any node reports it. Pure, so tests in workerd can import it. */
 import { groupBy } from "es-toolkit";
 import { derive, uniform } from "../random.ts";
-import { bare, parseCall } from "./abi.ts";
+import { bare, type Output, parseCall } from "./abi.ts";
 import { callView, keepsBooks } from "./logs/contracts.ts";
 import { madeUpViews } from "./logs/made-up.ts";
 import type { State } from "./logs/state.ts";
@@ -24,6 +24,8 @@ const DEPLOYED_BY = Date.parse("2026-12-01") / 1000;
 /** One calldata at one address. */
 export interface Callable {
   gas: number;
+  /** How outputs become return data, if not as one word each. */
+  encode?(outputs: readonly Output[]): string;
   at(moment: Moment): Truth | { status: "fixed"; data: string };
 }
 
@@ -61,7 +63,7 @@ export function createChain(spec: ChainSpec, state?: State): Chain {
   const callables = new Map<string, Callable>();
   const calls = spec.series.map((series) => ({ ...series, ...parseCall(series) }));
   for (const [key, alike] of Object.entries(groupBy(calls, (call) => bare(call.address) + call.calldata))) {
-    const { address, outputs, decimals } = alike[0] as (typeof calls)[number];
+    const { address, outputs, encode, decimals } = alike[0] as (typeof calls)[number];
     const overrides = alike.flatMap(({ id }) => spec.overrides?.[id] ?? []);
     const modelled = alike.map(({ id }) => loop.get(id)).find(Boolean);
     const model = overrides.reduce(
@@ -69,7 +71,7 @@ export function createChain(spec: ChainSpec, state?: State): Chain {
       modelled ?? walk(derive(seed, key), outputs, decimals),
     );
     const at = whileExists(existence(bare(address)), model);
-    callables.set(key, { gas: overrides.find(({ gas }) => gas)?.gas ?? DEFAULT_GAS, at });
+    callables.set(key, { gas: overrides.find(({ gas }) => gas)?.gas ?? DEFAULT_GAS, encode, at });
     for (const { id } of alike) models.set(id, at);
   }
   for (const { address, answers = {} } of spec.contracts ?? []) {

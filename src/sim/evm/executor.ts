@@ -2,6 +2,7 @@
 import { memoize } from "es-toolkit";
 import { decodeAbiParameters, parseAbiParameters } from "viem";
 import { bare, encodeOutputs, encodeRevert, type Output, word } from "./abi.ts";
+import { balanceOf } from "./account.ts";
 import { type Chain, MULTICALL3 } from "./chain.ts";
 import { ERRORS } from "./faults.ts";
 import type { Moment } from "./model.ts";
@@ -37,6 +38,7 @@ const AGGREGATE3 = "82ad56cb";
 const AGGREGATE3_INPUT = parseAbiParameters("(address target, bool allowFailure, bytes callData)[]");
 const GET_BLOCK_NUMBER = `${MULTICALL3}42cbb15c`;
 const GET_CURRENT_BLOCK_TIMESTAMP = `${MULTICALL3}0f28c97d`;
+const GET_ETH_BALANCE = `${MULTICALL3}4d2301cc`;
 const ARB_BLOCK_NUMBER = `${"64".padStart(40, "0")}a3b1b31d`;
 
 /** What Multicall3 itself spends on each sub-call. */
@@ -82,8 +84,8 @@ export function createExecutor(chain: Chain, onSubCalls: (count: number) => void
 }
 
 function compile(chain: Chain, to: string, calldata: string, allowFailure: boolean): Step {
-  const { gas, at } = chain.resolve(to, calldata);
-  const builtIn = (read: (environment: Environment) => number | false): Step => ({
+  const { gas, encode = encodeOutputs, at } = chain.resolve(to, calldata);
+  const builtIn = (read: (environment: Environment) => Output | number): Step => ({
     gas: 300,
     allowFailure,
     run(environment) {
@@ -92,6 +94,12 @@ function compile(chain: Chain, to: string, calldata: string, allowFailure: boole
     },
   });
 
+  if ((to + calldata).startsWith(GET_ETH_BALANCE)) {
+    return builtIn(({ moment, lying }) => {
+      const balance = balanceOf(chain, calldata.slice(-40), moment);
+      return chain.hasCode(to, moment.block) && (lying ? shave(balance) : balance);
+    });
+  }
   switch (to + calldata) {
     case GET_BLOCK_NUMBER:
       return builtIn(({ moment, number }) => chain.hasCode(to, moment.block) && number);
@@ -105,7 +113,7 @@ function compile(chain: Chain, to: string, calldata: string, allowFailure: boole
     const truth = at(moment);
     switch (truth.status) {
       case "ok":
-        return { success: true, data: encodeOutputs(lying ? truth.outputs.map(shave) : truth.outputs) };
+        return { success: true, data: encode(lying ? truth.outputs.map(shave) : truth.outputs) };
       case "fixed":
         return { success: true, data: truth.data };
       case "reverted":
@@ -119,7 +127,8 @@ function compile(chain: Chain, to: string, calldata: string, allowFailure: boole
   return { gas, allowFailure, run };
 }
 
-function shave(output: Output): Output {
+/** What a node that lies makes of a number. */
+export function shave(output: Output): Output {
   return typeof output === "bigint" ? output - output / 200n : output;
 }
 

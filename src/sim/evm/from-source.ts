@@ -4,6 +4,9 @@ import type { ChainSpec } from "./spec.ts";
 
 /** A chain on which the source's contracts exist and answer. */
 export function chainFor({ chainId, series }: EvmSource, more: Partial<ChainSpec> = {}): ChainSpec {
+  const withoutCode = [...Map.groupBy(series, ({ contract }) => contract)]
+    .filter(([, own]) => own.every(({ request }) => request.reads === "balance"))
+    .map(([address]) => ({ address, precompile: true }));
   return {
     chainId,
     series: series.map(({ id, contract, signature, request, decimals, startBlock }) => ({
@@ -14,7 +17,7 @@ export function chainFor({ chainId, series }: EvmSource, more: Partial<ChainSpec
       decimals,
       startBlock: startBlock ?? undefined,
     })),
-    contracts: loopContracts({ series }),
+    contracts: [...withoutCode, ...loopContracts({ series })],
     ...more,
   };
 }

@@ -2,8 +2,9 @@
 import { textReply } from "../kind.ts";
 import { derive, randomHex } from "../random.ts";
 import { bare, word } from "./abi.ts";
+import { type AccountReader, balanceOf, nonceOf, slotReader } from "./account.ts";
 import type { Chain } from "./chain.ts";
-import { createExecutor, type Environment, isMulticall } from "./executor.ts";
+import { createExecutor, type Environment, isMulticall, shave } from "./executor.ts";
 import { ERRORS, missingStateError } from "./faults.ts";
 import { BRANCHES, headerWriter, parseHash } from "./header.ts";
 import { bloom } from "./logs/bloom.ts";
@@ -38,7 +39,6 @@ const HASH_LENGTH = 66;
 const GAS_CAP = 50_000_000;
 /** Far enough that the timestamp differs even on the fastest chain. */
 const WRONG_BLOCK_DISTANCE = 7;
-const BURNT_WEI = 14_000n * 10n ** 18n;
 /** The one piece of creation code that this node can run. It returns the block's number and time. */
 const CLOCK_CODE = "0x436000524260205260406000f3";
 const BEACON_GENESIS = 1_606_824_023;
@@ -211,15 +211,20 @@ export function createMethods(
     });
   }
 
-  function balance(address: unknown, tag: unknown, view: View): Answer {
+  /** A balance, a nonce or a slot. */
+  function account(address: unknown, tag: unknown, view: View, read: AccountReader, write = quantity): Answer {
     if (!isAddress(address)) return ERRORS.invalidParams;
     return state(tag, view, {
-      blank: quantity(0),
-      read: (block) => quantity(BigInt(address) === 0n ? BURNT_WEI + BigInt(block) : 0),
+      blank: write(0n),
+      read(block, branch) {
+        const { moment, lying } = environment(block, branch, GAS_CAP, view);
+        const value = read(chain, bare(address), moment);
+        return write(lying ? BigInt(shave(value)) : value);
+      },
     });
   }
 
-  return ({ method, params: [first, second] = [] }, view) => {
+  return ({ method, params: [first, second, third] = [] }, view) => {
     switch (view.options.missingMethods?.includes(method) ? undefined : method) {
       case "eth_chainId":
         return quantity(view.options.chainId ?? spec.chainId);
@@ -245,7 +250,11 @@ export function createMethods(
       case "eth_getCode":
         return code(first, second, view);
       case "eth_getBalance":
-        return balance(first, second, view);
+        return account(first, second, view, balanceOf);
+      case "eth_getTransactionCount":
+        return account(first, second, view, nonceOf);
+      case "eth_getStorageAt":
+        return account(first, third, view, slotReader(BigInt(String(second))), (value) => hexResult(word(value)));
       default:
         return { code: -32601, message: `the method ${method} does not exist/is not available` };
     }

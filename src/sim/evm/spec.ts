@@ -25,7 +25,7 @@ export interface ChainSpec {
 export interface SimSeries {
   id: string;
   address: string;
-  /** Such as "function balanceOf(address) view returns (uint256)". Outputs must be static. */
+  /** Such as "function balanceOf(address) view returns (uint256)". See `account.ts` for balances and slots. */
   call: string;
   /** Large integers as decimal strings. */
   args?: readonly unknown[] | undefined;

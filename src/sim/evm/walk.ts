@@ -1,6 +1,6 @@
 import { exp } from "../exp.ts";
 import { hash, uniform, wander } from "../random.ts";
-import type { Output, OutputType } from "./abi.ts";
+import { MAX_LENGTH, type Output, type OutputType } from "./abi.ts";
 import { DAY_MS, type Model, type Moment } from "./model.ts";
 
 /** The model for a call that means nothing in particular: each output drifts within its type. */
@@ -11,6 +11,7 @@ export function walk(seed: number, types: OutputType[], decimals = 18): Model {
 
 function path(seed: number, { kind, bits }: OutputType, decimals: number): (moment: Moment) => Output {
   if (kind === "bool") return ({ block }) => uniform(seed, block) < 0.5;
+  if (kind === "length") return ({ block }) => BigInt(MAX_LENGTH - (block % (MAX_LENGTH / 2)));
 
   const size = Math.min(exp(Math.LN10 * (decimals + 4 + 3 * uniform(seed, -1))), 2 ** (bits - 2));
   const [centre, swing] = kind === "int" ? [0, 0.9] : [0.6, 0.4];

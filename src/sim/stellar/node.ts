@@ -22,6 +22,8 @@ type Envelope = {
   tx: { tx: { operations: [{ body: { invoke_host_function: { host_function: { invoke_contract: Invocation } } } }] } };
 };
 
+type Call = { id: unknown; method: string; params: HistoryParams & { transaction: string } };
+
 const NO_SUCH_METHOD = { code: -32601, message: "method not found" };
 
 const FAILURES: SimReply[] = [
@@ -40,7 +42,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   const traffic = spec.traffic && new Traffic(books, spec.seed, spec.traffic);
   const luck = sequence(derive(spec.seed, "faults"));
   let options: StellarOptions = {};
-  let stats: StellarStats = { calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
+  let stats: StellarStats = { requests: 0, calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
   let waitingViews = 0;
 
   const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
@@ -88,13 +90,28 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     return { status: "healthy", ...window, ledgerRetentionWindow: endpoint.retention ?? 2 ** 31 };
   }
 
-  function runMethod(method: string, params: HistoryParams & { transaction: string }, endpoint: EndpointOptions) {
+  function runMethod(method: string, params: Call["params"], endpoint: EndpointOptions) {
     if (method === "getEvents") return getEvents(chain, params, endpoint, stats.eventsSent);
     if (method === "getLedgers") return JSON.stringify(getLedgers(chain, params, endpoint));
     if (method === "simulateTransaction") return JSON.stringify(simulateTransaction(params, endpoint));
     if (method === "getHealth") return JSON.stringify(getHealth(endpoint));
     if (method !== "getNetwork") throw new RpcRefusal(NO_SUCH_METHOD.code, NO_SUCH_METHOD.message);
     return JSON.stringify({ passphrase: endpoint.passphrase ?? spec.passphrase, protocolVersion: 25 });
+  }
+
+  function answer({ id, method, params }: Call, endpoint: EndpointOptions): { text: string; isRefusal?: boolean } {
+    try {
+      const sound = runMethod(method, params, endpoint);
+      const { mutationRate } = endpoint;
+      const damaged =
+        mutationRate && ["getEvents", "getLedgers", "simulateTransaction"].includes(method) && luck() < mutationRate;
+      const result = damaged ? mutated(sound, luck) : sound;
+      return { text: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
+    } catch (error) {
+      if (!(error instanceof RpcRefusal)) throw error;
+      const { code, message } = error;
+      return { text: JSON.stringify({ jsonrpc: "2.0", id, error: { code, message } }), isRefusal: true };
+    }
   }
 
   const madeAt = spec.now ?? now();
@@ -104,8 +121,12 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   return {
     async handle(request) {
       const endpoint = { ...options, ...options.at?.[request.path.slice(1)] };
-      const { id, method, params } = JSON.parse(await request.body());
-      stats.calls[method] = (stats.calls[method] ?? 0) + 1;
+      const sent: Call | Call[] = JSON.parse(await request.body());
+      const calls = [sent].flat();
+      const { id, method } = calls[0] as Call;
+      stats.requests += 1;
+      if (calls.length > (endpoint.batchLimit ?? calls.length)) return textReply(400, "The batch is too large");
+      for (const call of calls) stats.calls[call.method] = (stats.calls[call.method] ?? 0) + 1;
       if (endpoint.latencyMs) await sleep(endpoint.latencyMs);
       // Some gateways repeat the URL, key and all.
       if (endpoint.status) return textReply(endpoint.status, `Cannot serve ${request.url}`);
@@ -120,19 +141,16 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
         waitingViews -= 1;
       }
       keepUp(now(), true);
-      try {
-        const sound = runMethod(method, params, endpoint);
-        const { mutationRate } = endpoint;
-        const damaged =
-          mutationRate && ["getEvents", "getLedgers", "simulateTransaction"].includes(method) && luck() < mutationRate;
-        const result = damaged ? mutated(sound, luck) : sound;
-        return { status: 200, body: `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}` };
-      } catch (error) {
-        if (!(error instanceof RpcRefusal)) throw error;
-        const reply = jsonReply(200, { jsonrpc: "2.0", id, error: { code: error.code, message: error.message } });
-        const { retryAfterSeconds: wait } = endpoint;
-        return { ...reply, headers: { ...reply.headers, ...(wait && { "retry-after": `${wait}` }) } };
-      }
+      const answers = calls.map((call) => answer(call, endpoint));
+      const texts = answers.map(({ text }) => text);
+      const wait = answers.some(({ isRefusal }) => isRefusal) && endpoint.retryAfterSeconds;
+      // JSON-RPC allows any order.
+      const body = Array.isArray(sent) ? `[${texts.reverse()}]` : `${texts}`;
+      return {
+        status: 200,
+        body,
+        headers: { "content-type": "application/json", ...(wait && { "retry-after": `${wait}` }) },
+      };
     },
     set(patch) {
       // The ledgers that are due close under the options that held until now.
@@ -141,7 +159,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
     },
     stats: () => stats,
     resetStats() {
-      stats = { calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
+      stats = { requests: 0, calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
     },
     actions: {
       /** With health factors as of that time, or else of the last ledger. */

@@ -51,6 +51,8 @@ export interface EndpointOptions {
   /** The share of `getEvents`, `getLedgers` and `simulateTransaction` replies that come damaged. */
   mutationRate?: number;
   latencyMs?: number;
+  /** Its gateway refuses a JSON-RPC batch of more calls. */
+  batchLimit?: number;
   /** Methods that its gateway does not pass on. */
   blocked?: string[];
   /** How it says so. By default as a node does of a method that it lacks. */
@@ -77,6 +79,7 @@ export interface StellarOptions extends EndpointOptions {
 }
 
 export interface StellarStats {
+  requests: number;
   calls: Record<string, number>;
   views: Record<string, number>;
   /** By contract. */

@@ -8,6 +8,8 @@ export interface WebhookOptions {
   /** Closes the connection without a word. */
   drop?: boolean;
   latencyMs?: number;
+  /** Sent as `Retry-After`. */
+  retryAfterSeconds?: number;
 }
 
 export interface Received {
@@ -26,7 +28,9 @@ export function createNode(): SimNode<WebhookOptions, { requests: number }> {
       await sleep(options.latencyMs ?? 0);
       if (options.drop) return "drop";
       const location = `${url.slice(0, url.length - path.length)}/moved`;
-      return { status: path === "/moved" ? 200 : (options.status ?? 200), headers: { location }, body: "{}" };
+      const { status = 200, retryAfterSeconds } = options;
+      const wait = retryAfterSeconds !== undefined && { "retry-after": String(retryAfterSeconds) };
+      return { status: path === "/moved" ? 200 : status, headers: { location, ...wait }, body: "{}" };
     },
     set(patch) {
       options = applyPatch(options, patch);

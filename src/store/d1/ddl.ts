@@ -2,16 +2,11 @@ import { getTableName } from "drizzle-orm";
 import { chunk } from "es-toolkit";
 import { points } from "../grid.ts";
 import { type ColumnShape, describeTable, type IndexShape, type TableShape } from "../shape.ts";
+import { dropTable, quote, quoteText, uniqueName } from "../statements.ts";
 import { RESERVED_PREFIX, stagedName } from "../table.ts";
 import type { SourcePart, TableWrite } from "../write.ts";
-import { quote } from "./dialect.ts";
+import { dialect } from "./dialect.ts";
 import { DROP_GRID_VIEW, GRID_VIEW_AND_TRIGGERS } from "./grid.ts";
-
-/**
- * Ends the name of each index that the store makes. SQLite cannot rename an index, and wants its name unique in the
- * whole database, so a table and its staged copy cannot both use the declared one.
- */
-export const INDEX_SUFFIX = /_tm[0-9a-f]{6}$/;
 
 function columnDefinition({ name, type, notNull, generated, default: fallback }: ColumnShape): string {
   const parts = [notNull && "NOT NULL", fallback && `DEFAULT ${fallback}`, generated && `AS (${generated})`];
@@ -19,8 +14,7 @@ function columnDefinition({ name, type, notNull, generated, default: fallback }:
 }
 
 function createIndex(table: string, { name, unique, definition }: IndexShape): string {
-  const suffixed = `${name}_tm${crypto.randomUUID().slice(0, 6)}`;
-  return `CREATE ${unique ? "UNIQUE " : ""}INDEX ${quote(suffixed)} ON ${quote(table)} ${definition}`;
+  return `CREATE ${unique ? "UNIQUE " : ""}INDEX ${quote(uniqueName(name))} ON ${quote(table)} ${definition}`;
 }
 
 export function createTable({ name: declared, columns, primaryKey, indexes, checks }: TableShape, name = declared) {
@@ -31,8 +25,6 @@ export function createTable({ name: declared, columns, primaryKey, indexes, chec
   ];
   return [`CREATE TABLE ${quote(name)} (${parts.join(", ")})`, ...indexes.map((index) => createIndex(name, index))];
 }
-
-const dropTable = (name: string): string => `DROP TABLE IF EXISTS ${quote(name)}`;
 
 /** The pragma lets views name the dropped table until its successor has that name: https://sqlite.org/lang_altertable.html */
 const replaceTable = (name: string, successor: string): string[] => [
@@ -53,8 +45,7 @@ function unionAll(selects: string[]): string {
 function selectPart({ source, table }: SourcePart): string {
   const { name, columns } = describeTable(table);
   const selected = columns.map((column) => quote(column.name));
-  if (!selected.some((column) => /^"source"$/i.test(column)))
-    selected.push(`'${source.replaceAll("'", "''")}' AS source`);
+  if (!selected.some((column) => /^"source"$/i.test(column))) selected.push(`${quoteText(source)} AS source`);
   return `SELECT ${selected.join(", ")} FROM ${quote(name)}`;
 }
 
@@ -67,6 +58,11 @@ export function compileTableWrite(write: TableWrite): string[] {
       return name === getTableName(points) ? GRID_VIEW_AND_TRIGGERS : [];
     case "create-view":
       return [`CREATE VIEW ${quote(name)} AS ${unionAll(write.parts.map(selectPart))}`];
+    case "define-view":
+      return [
+        ...(write.keep ? [] : [`DROP VIEW IF EXISTS ${quote(name)}`]),
+        `CREATE VIEW IF NOT EXISTS ${quote(name)} AS ${dialect.sqlToQuery(write.query).sql}`,
+      ];
     case "drop-view":
       return [`DROP VIEW IF EXISTS ${quote(name)}`];
     case "take-over":

@@ -1,4 +1,4 @@
-import type { SQL } from "drizzle-orm";
+import { type SQL, sql } from "drizzle-orm";
 import { range } from "es-toolkit";
 import { ValueList } from "../database.ts";
 import { BaseDialect } from "../dialect.ts";
@@ -6,12 +6,14 @@ import { gridQueries } from "./grid.ts";
 
 class D1Dialect extends BaseDialect {
   readonly grid = gridQueries;
+  readonly now = sql`unixepoch()`;
 
   /** D1 binds every number as a float, which is wrong for `/` and `%`, and keeps a key from being looked up exactly. */
   override escapeParam(_index: number, value?: unknown): string {
     if (value instanceof ValueList) {
-      const cells = value.width ? range(value.width).map((index) => `value ->> ${index}`) : "value";
-      return `(SELECT ${cells} FROM json_each(?))`;
+      const { length } = value.columns;
+      const cells = length > 1 ? range(length).map((index) => `value ->> ${index}`) : "value";
+      return `${length > 0 ? "IN " : ""}(SELECT ${cells} FROM json_each(?))`;
     }
     return Number.isSafeInteger(value) ? "CAST(? AS INTEGER)" : "?";
   }
@@ -24,5 +26,3 @@ class D1Dialect extends BaseDialect {
 }
 
 export const dialect = new D1Dialect();
-
-export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`;

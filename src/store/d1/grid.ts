@@ -1,17 +1,7 @@
-import { type SQL, sql } from "drizzle-orm";
-import { type GridKeys, type GridQueries, pointParts, points, segments } from "../grid.ts";
+import { sql } from "drizzle-orm";
+import { type GridQueries, points, segments } from "../grid.ts";
+import { holdsAny, onGrid } from "../grid-conditions.ts";
 import { KEYS_PER_SOURCE } from "../schema.ts";
-
-function onGrid({ base, interval }: GridKeys, low: SQL, high: SQL): SQL {
-  return sql`p.key >= ${low} AND p.key < ${high} AND (p.key - ${base}) % ${interval} = 0`;
-}
-
-/** Call keys are distinct hashes, in quotes and before a colon. A quote inside a revert's reason is escaped. */
-function holdsAny(keys: readonly string[]): SQL {
-  const holds = (row: string) => sql.raw(keys.map((key) => `instr(${row}.readings, '"${key}":') > 0`).join(" OR "));
-  const inParts = sql`SELECT 1 FROM ${pointParts} o WHERE o.key = p.key AND o.part <= p.parts AND (${holds("o")})`;
-  return sql`(${holds("p")} OR (p.parts IS NOT NULL AND EXISTS (${inParts})))`;
-}
 
 /** SQLite walks the left side of these joins in its order, which spares sorting rows that may be large. */
 export const gridQueries: GridQueries = {
@@ -31,7 +21,7 @@ export const gridQueries: GridQueries = {
     const firstKeys = JSON.stringify(starts.map((ts) => grid.base + ts));
     const inBucket = onGrid(grid, sql`b.value`, sql`min(b.value + ${bucket}, ${grid.base + until})`);
     const last = sql`SELECT p.key FROM ${points} p
-      WHERE ${inBucket} AND ${anyOf ? holdsAny(anyOf) : sql`true`} ORDER BY p.key DESC LIMIT 1`;
+      WHERE ${inBucket} AND ${holdsAny(anyOf, "instr")} ORDER BY p.key DESC LIMIT 1`;
     return sql`FROM json_each(${firstKeys}) b JOIN ${points} p ON p.key = (${last})`;
   },
 
@@ -42,13 +32,15 @@ export const gridQueries: GridQueries = {
     WHERE value ->> 0 < ${segments.until} AND value ->> 1 > ${segments.from})`,
 };
 
+/** SQLite cannot see that `ts` rises with the key, and an index on it would double the rows billed. Hence `seq`. */
 const OBSERVATIONS = `CREATE VIEW observations AS
   SELECT series_id, source, ts, block,
     CASE WHEN reading < 'a' THEN 'ok' WHEN reading LIKE 'reverted%' THEN 'reverted' ELSE reading END AS status,
     CASE WHEN reading < 'a' THEN reading END AS raw,
-    CASE WHEN reading < 'a' THEN CAST(reading || 'e-' || decimals AS REAL) END AS value
+    CASE WHEN reading < 'a' THEN CAST(reading || 'e-' || decimals AS REAL) END AS value,
+    seq
   FROM (
-    SELECT s.id AS series_id, s.source, s.decimals, p.key % ${KEYS_PER_SOURCE} AS ts, p.block,
+    SELECT s.id AS series_id, s.source, s.decimals, p.key % ${KEYS_PER_SOURCE} AS ts, p.key AS seq, p.block,
       coalesce(json_extract(p.readings, '$."' || s.call_key || '"'), CASE WHEN p.parts IS NOT NULL THEN (
         SELECT max(json_extract(o.readings, '$."' || s.call_key || '"'))
         FROM tidemark_point_parts o WHERE o.key = p.key AND o.part <= p.parts
@@ -60,7 +52,7 @@ const OBSERVATIONS = `CREATE VIEW observations AS
   )
   WHERE reading IS NOT NULL`;
 
-/** Unlists the segments that hold a point which is edited by hand. The engine does that once for a whole commit. */
+/** Outdates the copies of a point that is edited by hand. The engine does that once for a whole commit. */
 function unlistSegments(event: string, row: string, byHand: string): string[] {
   const name = `tidemark_points_${event.toLowerCase()}`;
   const ts = `${row}.key % ${KEYS_PER_SOURCE}`;
@@ -68,6 +60,7 @@ function unlistSegments(event: string, row: string, byHand: string): string[] {
     `DROP TRIGGER IF EXISTS ${name}`,
     `CREATE TRIGGER ${name} AFTER ${event} ON tidemark_points WHEN ${byHand} BEGIN
       DELETE FROM tidemark_segments WHERE source = ${row}.key / ${KEYS_PER_SOURCE} AND until_ts > ${ts} AND from_ts <= ${ts};
+      UPDATE tidemark_progress SET edited = 1 WHERE number = ${row}.key / ${KEYS_PER_SOURCE} AND edited IS NULL;
     END`,
   ];
 }

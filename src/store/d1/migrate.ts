@@ -1,9 +1,9 @@
 import { storeFailure } from "../errors.ts";
 import { CORE_TABLES } from "../schema.ts";
-import { describeTable } from "../shape.ts";
+import { affinity, describeTable } from "../shape.ts";
+import { INDEX_SUFFIX, quote } from "../statements.ts";
 import type { Inspection, Query, StoredTable } from "../store.ts";
-import { createTable, INDEX_SUFFIX } from "./ddl.ts";
-import { quote } from "./dialect.ts";
+import { createTable } from "./ddl.ts";
 import { MIGRATIONS } from "./migrations.ts";
 
 type Batch = <Row>(queries: readonly Query[]) => Promise<D1Result<Row>[]>;
@@ -33,17 +33,28 @@ async function pendingFiles(batch: Batch): Promise<string[]> {
 }
 
 /** Reads two rows if the database is up to date, since this goes with every request. */
-export async function inspect(batch: Batch): Promise<Inspection> {
-  const answer = await tryRead<{ fingerprint: string }>(
-    batch,
+export const fingerprintQuery = (): Query =>
+  query(
     "SELECT fingerprint FROM d1_migrations CROSS JOIN tidemark_schema WHERE name = ?",
     Object.keys(MIGRATIONS).at(-1),
   );
-  const fingerprint = answer?.results[0]?.fingerprint ?? null;
-  const pending = fingerprint ? [] : await pendingFiles(batch);
+
+/** From the answer to `fingerprintQuery`. Undefined unless the database has all files and a fingerprint. */
+export function inspectionOf(answer: D1Result<{ fingerprint?: string }> | undefined): Inspection | undefined {
+  const fingerprint = answer?.results[0]?.fingerprint;
+  if (!fingerprint) return undefined;
+  return { pending: [], fingerprint, bytes: answer.meta.size_after, region: answer.meta.served_by_region };
+}
+
+export async function inspect(batch: Batch): Promise<Inspection> {
+  const { sql, params } = fingerprintQuery();
+  const answer = await tryRead<object>(batch, sql, ...params);
+  const inspection = inspectionOf(answer);
+  if (inspection) return inspection;
+  const pending = await pendingFiles(batch);
   // A failed query tells no region, and a new database's is wanted most, since no object has been created yet.
   const { meta } = answer ?? (await tryRead(batch, "SELECT 1")) ?? {};
-  return { pending, fingerprint, bytes: meta?.size_after ?? 0, region: meta?.served_by_region };
+  return { pending, fingerprint: null, bytes: meta?.size_after ?? 0, region: meta?.served_by_region };
 }
 
 export async function migrate(batch: Batch): Promise<string[]> {
@@ -74,14 +85,6 @@ type ColumnRow = { name: string; type: string; notnull: number; dflt_value: stri
 const isOwnIndex = (name: string): boolean =>
   INDEX_SUFFIX.test(name) || Object.values(MIGRATIONS).some((text) => text.includes(`INDEX \`${name}\``));
 
-/** SQLite's rule for the type that a column is declared with: https://sqlite.org/datatype3.html#affname */
-function affinity(declared: string): string {
-  if (/int/i.test(declared)) return "integer";
-  if (/char|clob|text/i.test(declared)) return "text";
-  if (/blob|^$/i.test(declared)) return "blob";
-  return /real|floa|doub/i.test(declared) ? "real" : "numeric";
-}
-
 export async function storedTables(batch: Batch, wanted: readonly string[]): Promise<StoredTable[]> {
   const [listed] = await batch<SchemaRow>([query("SELECT * FROM sqlite_schema WHERE sql IS NOT NULL")]);
   // SQLite does not tell names apart by case.
@@ -104,7 +107,7 @@ export async function storedTables(batch: Batch, wanted: readonly string[]): Pro
       primaryKey: key.map((column) => column.name),
       columns: columns.map((column) => ({
         name: column.name,
-        isOfType: (type) => affinity(type) === affinity(column.type),
+        isOfType: ({ type }) => affinity(type) === affinity(column.type),
         notNull: column.notnull === 1,
         hasDefault: column.dflt_value !== null,
       })),

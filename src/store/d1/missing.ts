@@ -1,6 +1,6 @@
 import { describeTable } from "../shape.ts";
+import { quote } from "../statements.ts";
 import type { Table } from "../table.ts";
-import { quote } from "./dialect.ts";
 
 /**
  * For another Worker that is bound to the same database: the tables that it lacks, and the columns as `table.column`.

@@ -1,14 +1,16 @@
-import { getTableColumns, getTableName, sql } from "drizzle-orm";
+import { getTableName, sql } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { chunk, sum } from "es-toolkit";
 import { bytesToHex } from "viem";
+import { PlatformLimitError } from "../../core/errors.ts";
 import { type CellGroup, cellGroups } from "../cells.ts";
+import { MAX_ROW_BYTES, textBytes } from "../limits.ts";
 import { progress } from "../schema.ts";
+import { target, writeFrom } from "../statements.ts";
 import type { Cells, Fence, Query } from "../store.ts";
-import { stagedName } from "../table.ts";
 import type { RowWrite, Write } from "../write.ts";
 import { compileTableWrite } from "./ddl.ts";
-import { dialect, quote } from "./dialect.ts";
+import { dialect } from "./dialect.ts";
 
 // Compiles writes to SQLite, within the limits at https://developers.cloudflare.com/d1/platform/limits/
 
@@ -69,42 +71,6 @@ function rowSources({ columns, rows }: CellGroup): Query[] {
   return packAsJson(rows, rowsPerGroup).map((json) => ({ sql: select, params: [json] }));
 }
 
-/** The table to change, under the name by which conditions know it. */
-function target({ table, staged }: RowWrite): string {
-  const name = quote(getTableName(table));
-  return staged ? `${quote(stagedName(table))} AS ${name}` : name;
-}
-
-/** The statement that writes the rows of `source`, which has these columns. Null if there is nothing to set. */
-function writeFrom(
-  write: Extract<RowWrite, { rows: unknown }>,
-  columns: SQLiteColumn[],
-  source: string,
-): string | null {
-  const insert = `INSERT INTO ${target(write)} (${columns.map(({ name }) => quote(name))}) SELECT * FROM (${source})`;
-  if (write.type === "insert") return insert;
-
-  const byField = getTableColumns(write.table);
-  const key = write.key.map((field) => byField[field] as SQLiteColumn);
-  if (write.type === "upsert") {
-    // A primary key that the rows leave to the database stays as it is.
-    const replaced = Object.values(byField).filter(
-      (column) => !key.includes(column) && !column.generated && (!column.primary || columns.includes(column)),
-    );
-    const changes = replaced.map(({ name }) => `${quote(name)} = excluded.${quote(name)}`);
-    const action = changes.length > 0 ? `UPDATE SET ${changes}` : "NOTHING";
-    // Without a WHERE, SQLite takes ON for the start of a join condition: https://sqlite.org/lang_upsert.html
-    return `${insert} WHERE true ON CONFLICT (${key.map(({ name }) => quote(name))}) DO ${action}`;
-  }
-
-  const pair = (column: SQLiteColumn) => `${quote(column.name)} = given.column${columns.indexOf(column) + 1}`;
-  const changes = columns.filter((column) => !key.includes(column)).map(pair);
-  const matches = key.map((column) => `${quote(getTableName(write.table))}.${pair(column)}`).join(" AND ");
-  return changes.length > 0
-    ? `UPDATE ${target(write)} SET ${changes} FROM (${source}) AS given WHERE ${matches}`
-    : null;
-}
-
 function removal(write: Extract<RowWrite, { type: "remove" }>): Query {
   const matching = sql`FROM ${sql.raw(target(write))} WHERE ${write.where ?? sql`true`}`;
   if (write.limit === undefined) return dialect.sqlToQuery(sql`DELETE ${matching}`);
@@ -113,10 +79,22 @@ function removal(write: Extract<RowWrite, { type: "remove" }>): Query {
   );
 }
 
+/** D1's own refusal names neither the table nor the size. */
+function refuseOversized({ table }: RowWrite, rows: Cells): void {
+  for (const row of rows) {
+    const bytes = textLength(row) > HUGE_ROW_CHARACTERS ? textBytes(row) : 0;
+    if (bytes <= MAX_ROW_BYTES) continue;
+    const size = `A row of ${getTableName(table)} has ${bytes} bytes, and D1 holds ${MAX_ROW_BYTES}`;
+    throw new PlatformLimitError("load", `${size}: store less in it, or use Postgres.`);
+  }
+}
+
 export function compile(write: Write): Query[] {
   if (write.type === "remove") return [removal(write)];
   if (!("rows" in write)) return compileTableWrite(write).map((statement) => ({ sql: statement, params: [] }));
-  return cellGroups(write).flatMap((group) =>
+  const groups = cellGroups(write);
+  for (const { rows } of groups) refuseOversized(write, rows);
+  return groups.flatMap((group) =>
     rowSources(group).flatMap((source) => {
       const statement = writeFrom(write, group.columns, source.sql);
       return statement ? { sql: statement, params: source.params } : [];

@@ -3,7 +3,7 @@ import { FencedError, StoreError } from "../errors.ts";
 import type { Cells, Query, Store, StoreOptions, Usage } from "../store.ts";
 import { dialect } from "./dialect.ts";
 import { toStoreError } from "./errors.ts";
-import { inspect, migrate, storedTables } from "./migrate.ts";
+import { fingerprintQuery, inspect, inspectionOf, migrate, storedTables } from "./migrate.ts";
 import { compile, FENCE_VIOLATION, fenceCheck } from "./statements.ts";
 
 /** A batch gives its rows as objects, in which a column that is named by a number would jump to the front. */
@@ -40,9 +40,15 @@ export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptio
     migrate: () => migrate(batch),
     storedTables: (names) => storedTables(batch, names),
 
-    async read(queries) {
+    async read(queries, onInspection) {
       // A subquery cannot write, and SQLite gives different names to those of its columns that share one.
       const selects = queries.map(({ sql, params }) => ({ sql: `SELECT * FROM (${sql})`, params }));
+      if (onInspection) {
+        const [inspected, ...results] = await batch<object>([fingerprintQuery(), ...selects]);
+        const inspection = inspectionOf(inspected);
+        if (inspection) onInspection(inspection);
+        return results.map(toCells);
+      }
       if (selects.length !== 1 || onUsage) return (await batch<object>(selects)).map(toCells);
       try {
         // This makes no object of each row, but neither does it tell how many were read.

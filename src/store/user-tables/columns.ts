@@ -18,16 +18,25 @@ export function refuseValue(label: string, { expected }: ColumnType, value: unkn
   throw new ValueError(`${label} cannot hold ${show(value)}: it takes ${expected}.`);
 }
 
-function builder<Value>(typeName: ColumnTypeName, name: string | undefined) {
-  const type: ColumnType = COLUMN_TYPES[typeName];
-  const made = customType<{ data: Value; driverData: Cell }>({
-    dataType: () => type.sqlType,
-    toDriver: (value) => type.encode(type.accept(value) ?? refuseValue(`A ${typeName} column`, type, value)),
-    fromDriver: (cell) => type.decode(cell) as Value,
-  })(name ?? "");
-  // Drizzle calls every custom type "custom". The store compares `dataType` to notice that a column's type has changed.
+/** A column of the type that gives and takes values as they are stored, unless it is given a `mapping`. */
+export function cellColumn<Value = Cell>(
+  typeName: ColumnTypeName,
+  name: string,
+  mapping?: { toDriver(value: Value): Cell; fromDriver(cell: Cell): Value },
+) {
+  const dataType = () => COLUMN_TYPES[typeName].sqlType;
+  const made = customType<{ data: Value; driverData: Cell }>({ dataType, ...mapping })(name);
+  // Drizzle calls every custom type "custom". The store goes by `dataType` to choose a column's type, and to see it change.
   Reflect.get(made, "config").dataType = typeName as ColumnDataType;
   return made;
+}
+
+function builder<Value>(typeName: ColumnTypeName, name = "") {
+  const type: ColumnType = COLUMN_TYPES[typeName];
+  return cellColumn<Value>(typeName, name, {
+    toDriver: (value) => type.encode(type.accept(value) ?? refuseValue(`A ${typeName} column`, type, value)),
+    fromDriver: (cell) => type.decode(cell) as Value,
+  });
 }
 
 const column =

@@ -31,8 +31,11 @@ const MAX_COLUMNS = 99;
 const TABLE_NAME = /^[a-z]\w{0,62}$/i;
 const COLUMN_NAME = /^[a-z_$][\w$]{0,62}$/i;
 
-/** Drizzle's tables, JavaScript's objects or SQLite's rows have these already. */
-const RESERVED_FIELD = /^(_|getSQL|constructor|__proto__|\$inferSelect|\$inferInsert|rowid)$/i;
+/** Every row has these already, in SQLite or in Postgres. Both stores refuse all, so that a deployment can move. */
+export const SYSTEM_COLUMNS = ["rowid", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"] as const;
+
+/** Drizzle's tables or JavaScript's objects have the others. */
+const RESERVED_FIELDS = [...SYSTEM_COLUMNS, "_", "getsql", "constructor", "__proto__", "$inferselect", "$inferinsert"];
 
 /** Unlike es-toolkit's, it keeps underscores and leaves digits with their word: `_amount0In` is `_amount0_in`. */
 export const snakeCase = (name: string): string =>
@@ -47,7 +50,7 @@ function readColumn(table: string, field: string, builder: unknown): ColumnDefin
     throw problem(`is not one of t.${Object.keys(COLUMN_TYPES).join("(), t.")}()`);
   }
   const sqlName: string = config.name || snakeCase(field);
-  if (![field, sqlName].every((name) => COLUMN_NAME.test(name) && !RESERVED_FIELD.test(name))) {
+  if (![field, sqlName].every((name) => COLUMN_NAME.test(name) && !RESERVED_FIELDS.includes(name.toLowerCase()))) {
     throw problem(
       "needs another name: up to 63 letters, digits and underscores, no digit first, and not a reserved word",
     );

@@ -4,7 +4,7 @@ import { floorTo, NEVER } from "../../core/time.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import type { Database } from "../../store/database.ts";
-import { bucketsTouching, oldestFirst, pointsWithin } from "./grid.ts";
+import { bucketsTouching, oldestFirst, pointsWithin, rangesOf } from "./grid.ts";
 import { type Point, PointTable } from "./point-table.ts";
 import type { Reading } from "./reading.ts";
 import { describeSeries, type GridSource, type Series } from "./series.ts";
@@ -67,7 +67,11 @@ export class GridView {
     const bucketsOf = (series: readonly Series[]) => [
       ...oldestFirst(intersect(bucketsTouching(this.timesOf(series), bucket), within), bucket),
     ];
-    const last = await this.table.lastOfEach(bucketsOf(subjects.flat()), bucket, keys);
+    const starts = bucketsOf(subjects.flat());
+    // Searching each bucket for its last point reads three rows for one.
+    const last = await (bucket === this.source.interval
+      ? this.table.within(rangesOf(starts, bucket), keys)
+      : this.table.lastOfEach(starts, bucket, keys));
     const byBucket = new Map(last.map((point) => [floorTo(point.ts, bucket), point]));
 
     const closing: Point[][] = [];

@@ -27,6 +27,17 @@ export function* newestFirst(ranges: Ranges, interval: number): Generator<number
   for (const [from, to] of ranges.toReversed()) for (let ts = to - interval; ts >= from; ts -= interval) yield ts;
 }
 
+/** So many of the oldest points, or of the newest. */
+export function takePoints(ranges: Ranges, interval: number, count: number, newest = false): Ranges {
+  let room = count * interval;
+  const taken = (newest ? ranges.toReversed() : ranges).map(([from, to]): Range => {
+    const length = Math.min(room, to - from);
+    room -= length;
+    return newest ? [to - length, to] : [from, from + length];
+  });
+  return union(taken);
+}
+
 /** So many of the points, drawn evenly; all of them, if there are no more. */
 export function samplePoints(ranges: Ranges, interval: number, count: number): Ranges {
   if (countPoints(ranges, interval) <= count) return ranges;

@@ -1,6 +1,4 @@
 import { formatUnits } from "viem";
-import { isoTime } from "../../core/time.ts";
-import type { Series } from "./series.ts";
 
 /**
  * The outcome of one call at one block, as stored. A failed request is not among these: it stores nothing.
@@ -34,13 +32,4 @@ export function rawOf(reading: Reading | undefined): string | null {
 export function scaled(reading: Reading | undefined, decimals: number): string | null {
   const raw = rawOf(reading);
   return raw === null ? null : formatUnits(BigInt(raw), decimals);
-}
-
-/** A point that holds a reading of the series, as the API and the files give it. */
-export function describePoint(
-  { ts, block, readings }: { ts: number; block: number; readings: Readings },
-  { key, decimals }: Series,
-) {
-  const reading = readings[key] as Reading;
-  return { ts: isoTime(ts), block, status: statusOf(reading), raw: rawOf(reading), value: scaled(reading, decimals) };
 }

@@ -1,5 +1,11 @@
+import { z } from "zod";
 import type { Source } from "../../runtime/source.ts";
 import type { GridState } from "./state.ts";
+
+/** An id names a file too, and is listed with commas in a query. */
+export const seriesId = z
+  .string()
+  .regex(/^[a-z0-9][\w.:-]{0,127}$/i, "expected up to 128 letters, digits, dots, colons, - and _");
 
 export interface Series {
   id: string;

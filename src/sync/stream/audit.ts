@@ -2,6 +2,7 @@ import { compact, randomInt, uniq } from "es-toolkit";
 import { BudgetSpentError, messageOf, OutageError, PlatformLimitError, RefusedError } from "../../core/errors.ts";
 import { between, intersect, type Range, type Ranges, size, subtract, union } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
+import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { heldAlike, heldPositions, type Wanted } from "./coverage.ts";
@@ -24,6 +25,7 @@ import {
   withoutSubjects,
 } from "./findings.ts";
 import { readRange } from "./ingest.ts";
+import { isKnownDamage } from "./placement.ts";
 import type { AuditJob, StreamState } from "./state.ts";
 
 /** Positions that each cycle compares. */
@@ -133,7 +135,7 @@ async function auditLog<Event, State extends StreamState>(
 
 /** A failure of our own side says nothing of upstream. It ends the step, and the next one repeats the piece. */
 export const isOurFailure = (error: unknown): boolean =>
-  [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError].some(
+  [BudgetSpentError, PlatformLimitError, FencedError, StoreError, LostEventsError, DamagedFileError].some(
     (type) => error instanceof type,
   );
 
@@ -148,7 +150,9 @@ async function auditPiece<Event, State extends StreamState>(step: StreamStep<Eve
 
   const { findings, writes, rest } = await (driver.audit?.(job, step) ?? auditLog(job, step)).catch(
     (error: unknown): AuditPiece => {
-      if (isOurFailure(error)) throw error;
+      // Known damage must not keep the audit in the queue.
+      const isKnown = error instanceof DamagedFileError && isKnownDamage(step.state.placement, error.range);
+      if (isOurFailure(error) && !isKnown) throw error;
       return { findings: { unchecked: [`The audit ended early: ${messageOf(error)}`] }, rest: null };
     },
   );

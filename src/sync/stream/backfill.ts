@@ -1,16 +1,28 @@
 // Reading behind the cursor: the history of an added filter or an earlier start, and what an operator wants read again.
 import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
-import { between, contains, type Range, subtract, union } from "../../core/ranges.ts";
+import { between, contains, intersect, type Range, subtract, union } from "../../core/ranges.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
 import { BranchChangedError, HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
+import { keysOfPositions, positionsOfKeys, withReplaced } from "./placement.ts";
 import { newRebuild, outdated, type StreamState, withoutMismatches } from "./state.ts";
 
 /** New positions wait while old ones are read, so a turn is short. */
 const TURN_MS = 2_000;
+
+/** The stored events of the range's first positions, or null for positions whose file in the archive is damaged. */
+async function readSurviving<Event, State extends StreamState>(
+  { log, db, state, budget }: StreamStep<Event, State>,
+  [from, to]: Range,
+): Promise<{ stored: Event[] | null; until: number }> {
+  const [damaged] = intersect(positionsOfKeys(state.placement.damaged, log.keysPerPosition), [[from, to]]);
+  if (damaged?.[0] === from) return { stored: null, until: damaged[1] };
+  const { events, until } = await log.readPositions(db, [from, damaged?.[0] ?? to], readLimit(budget));
+  return { stored: events, until };
+}
 
 /** Commits the part of the page from `from` on that one read of the stored events covers. Gives where it ends. */
 async function replaceSlice<Event, State extends StreamState>(
@@ -20,26 +32,28 @@ async function replaceSlice<Event, State extends StreamState>(
   from: number,
 ): Promise<number> {
   const { db, log, definition, driver } = step;
-  const { events: stored, until } = await log.readPositions(db, [from, page.cursor + 1], readLimit(step.budget));
+  const { stored, until } = await readSurviving(step, [from, page.cursor + 1]);
   const done: Range = [from, until];
   const fresh = page.events.filter((event) => contains([done], log.position(event)));
-  const events = log.merge(stored, fresh, filters);
-  const differs = !log.same(stored, events);
+  const events = log.merge(stored ?? [], fresh, filters);
+  const differs = !stored || !log.same(stored, events);
   log.assignKeys(events, log.keyAfter(from - 1));
   const writes = differs ? await log.replace(db, log.keyAfter(from - 1), log.keyAfter(until - 1), events) : [];
 
   const { state } = step;
   const invalid = driver.invalidates?.(fresh) ?? {};
   const coverage = mapValues(state.coverage, (ranges, filter) =>
-    subtract(ranges, between(invalid[filter] ?? Infinity, Infinity)),
+    subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), stored ? [] : [done])),
   );
   const changes: Partial<StreamState> = {
     coverage: withCoverage({ ...state, coverage }, step.wanted, filters, done),
+    placement: withReplaced(state.placement, differs ? keysOfPositions([done], log.keysPerPosition) : []),
     rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
     ...(reread && withoutMismatches(state, definition.unit ?? "position", [done])),
   };
   await step.commit(changes, [...writes, ...(driver.writesFor?.(fresh, step) ?? [])]);
+  step.noteStored(differs ? events.length : 0);
   return until;
 }
 

@@ -1,26 +1,38 @@
+import { mapValues } from "es-toolkit";
 import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
-import { intersect, type Range, subtract, union } from "../../core/ranges.ts";
+import { intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { planAudit, storedPart } from "./audit.ts";
 import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
+import { isChained } from "./event-log.ts";
 import { ALL_NUMBERS } from "./findings.ts";
+import { keysOfPositions, positionsOfKeys, withReplaced } from "./placement.ts";
 import { newRebuild, type StreamState, withoutMismatches } from "./state.ts";
+import { describeDamage } from "./status.ts";
 
-/** Gives up only on what is missing or disputed now: not on positions yet to come, nor on filters yet to be added. */
+/** No filter has any events of these positions any more. */
+function withoutEvents<State extends StreamState>(state: State, positions: Ranges, keysPerPosition: number): State {
+  const placement = withReplaced(state.placement, keysOfPositions(positions, keysPerPosition));
+  return { ...state, placement, coverage: mapValues(state.coverage, (ranges) => subtract(ranges, positions)) };
+}
+
+/** Gives up only on what is missing, damaged or disputed now: not on positions yet to come, nor on filters yet to be added. */
 function accept<State extends StreamState>(
   before: State,
   wanted: Wanted,
-  unit: string,
+  { unit = "position", log: { keysPerPosition = 1 } }: { unit?: string; log: { keysPerPosition?: number } },
   { range, reason }: Command & { name: "accept" },
   at: number,
 ): State {
   const disputed = intersect(before.audit?.wrong[unit] ?? [], [range]);
-  let state = before;
+  const damaged = intersect(positionsOfKeys(before.placement.damaged, keysPerPosition), [range]);
+  let state = damaged.length > 0 ? withoutEvents(before, damaged, keysPerPosition) : before;
   for (const filter of wanted.filters) {
     const missing = intersect(filterCoverage(before, boundsOf(wanted, filter), filter).missing, [range]);
-    for (const gap of union(missing, disputed)) state = withLoss(state, { range: gap, reason, at, filters: [filter] });
+    for (const gap of union(missing, disputed, damaged))
+      state = withLoss(state, { range: gap, reason, at, filters: [filter] });
   }
   const next = Math.min(range[1], (state.head ?? 0) + 1);
   if (range[0] <= state.cursor + 1 && next > state.cursor + 1) {
@@ -41,9 +53,6 @@ function unaccept<State extends StreamState>(state: State, wanted: Wanted, range
   return { ...state, lost: lossesWithin(state.lost, subtract(ALL_NUMBERS, [range])) };
 }
 
-const isChained = ({ log }: { log: { chained?: boolean; keysPerPosition?: number } }): boolean =>
-  log.chained === true || log.keysPerPosition === 0;
-
 /** The state after an operator's command. It only notes what is to be done: the steps that follow do it. */
 export function applyStreamCommand<Event, State extends StreamState>(
   definition: StreamDefinition<Event, State>,
@@ -53,6 +62,7 @@ export function applyStreamCommand<Event, State extends StreamState>(
   now: number,
 ): State {
   const unit = definition.unit ?? "position";
+  const damage = describeDamage(state, definition);
   switch (command.name) {
     case "audit": {
       const { range, sample } = command;
@@ -61,13 +71,14 @@ export function applyStreamCommand<Event, State extends StreamState>(
     }
     case "rebuild":
       if (!definition.projection) throw new RefusedError("Nothing is projected from this source's events.");
+      if (damage) throw new RefusedError(damage);
       // A reread under way ends in new tables too.
       return state.rebuild?.rereadFrom != null ? state : { ...state, rebuild: newRebuild() };
     case "reread": {
       const stored = command.range ? storedPart(state, wanted, command.range) : heldPositions(state, wanted);
       const [from] = stored[0] ?? [];
       if (from === undefined) return state;
-      if (!isChained(definition)) return { ...state, rereads: union(state.rereads, stored) };
+      if (!isChained(definition.log)) return { ...state, rereads: union(state.rereads, stored) };
       return { ...state, rebuild: newRebuild(Math.min(from, state.rebuild?.rereadFrom ?? from)) };
     }
     case "drop":
@@ -75,11 +86,11 @@ export function applyStreamCommand<Event, State extends StreamState>(
       return beginDrop(state, wanted, command.filters);
     case "accept":
     case "unaccept":
-      if (isChained(definition)) {
+      if (isChained(definition.log)) {
         throw new RefusedError(`What follows depends on every ${unit}, so none can be given up on.`);
       }
       return command.name === "accept"
-        ? accept(state, wanted, unit, command, now)
+        ? accept(state, wanted, definition, command, now)
         : unaccept(state, wanted, command.range);
     default:
       throw new RefusedError(`This source has no ${command.name}.`);

@@ -3,10 +3,14 @@ import { ConfigError } from "../../core/errors.ts";
 import { readUrls } from "../../core/settings.ts";
 import { MINUTE } from "../../core/time.ts";
 import type { Source } from "../../runtime/source.ts";
+import { takeOverArchive } from "../../store/archive/ownership.ts";
+import type { Row, Table } from "../../store/table.ts";
+import { prunedTables } from "../append-only/progress.ts";
+import { Archiver } from "./archiver.ts";
 import { applyStreamCommand } from "./commands.ts";
 import { EVERYTHING, type Wanted } from "./coverage.ts";
 import type { FeedDefinition, StreamDefinition } from "./definition.ts";
-import type { EventLog } from "./event-log.ts";
+import { archivedName, type EventLog } from "./event-log.ts";
 import { logFeed } from "./feed.ts";
 import { tablesVersion } from "./rebuild.ts";
 import { emptyState, hasBegun, NO_PROJECTION, type StreamState } from "./state.ts";
@@ -18,9 +22,13 @@ import { type StreamStateV1, upgradeStreamState } from "./upgrade.ts";
 
 export interface StreamSource<Event, State extends StreamState = StreamState> extends Source<State> {
   readonly kind: "stream";
-  /** The stored state under today's config, and the source's part of its log. */
-  view(stored: State | null, sourceNumber: number): { state: State; log: EventLog<Event> };
+  /** Holds the events that have not been pruned. */
+  readonly logTable: Table;
+  /** The stored state under today's config, and the source's part of its log. Pruned events need the bucket. */
+  view(stored: State | null, sourceNumber: number, bucket?: R2Bucket): { state: State; log: EventLog<Event> };
 }
+
+export const isStream = (source: Source): source is StreamSource<Row> => "view" in source;
 
 function defaultFeed<Event>({ log: { hash } }: Pick<StreamDefinition<Event>, "log">): FeedDefinition<Event> {
   return {
@@ -47,10 +55,17 @@ export function defineStream<Event, State extends StreamState = StreamState>(
   definition: StreamDefinition<Event, State>,
 ): StreamSource<Event, State> {
   const { id, identity, endpointVariables, projection, unit = "position" } = definition;
+  const appendOnly = projection?.appendOnly ?? [];
   const filters = uniq(definition.filters ?? [EVERYTHING]);
   if (definition.filters && !definition.log.merge && !(definition.log.filter && definition.log.order)) {
     throw new ConfigError(`${id} has filters, so its log must name a filter field and an order field.`);
   }
+
+  const clash = appendOnly.find(({ name }) => name === archivedName(id, definition.log));
+  if (clash)
+    throw new ConfigError(
+      `${id} has a table ${clash.name}, which is the archive's name for its raw events. Rename one.`,
+    );
 
   /** The stored state under today's config, and what that config wants. */
   function current(stored: State | null): { state: State; wanted: Wanted } {
@@ -64,7 +79,16 @@ export function defineStream<Event, State extends StreamState = StreamState>(
   function view(stored: State | null, sourceNumber: number, bucket?: R2Bucket) {
     const { state, wanted } = current(stored);
     const unwanted = difference(Object.keys(state.coverage), filters);
-    const log = definition.log.open?.(sourceNumber, bucket) ?? new TableLog(definition.log, sourceNumber, unwanted);
+    const { pruned } = state.placement;
+    const owner = {
+      id,
+      number: sourceNumber,
+      bucket: bucket as R2Bucket,
+      filters: definition.filters,
+      unwanted,
+      pruned,
+    };
+    const log = definition.log.open?.(owner) ?? new TableLog(definition.log, owner);
     return { state, wanted, log };
   }
 
@@ -73,6 +97,7 @@ export function defineStream<Event, State extends StreamState = StreamState>(
     identity,
     endpointVariables,
     kind: "stream",
+    logTable: definition.log.table,
     private: definition.private,
     maxLagSeconds: definition.maxLagSeconds ?? MINUTE,
     tables: [
@@ -82,13 +107,16 @@ export function defineStream<Event, State extends StreamState = StreamState>(
       ...(definition.reorgs ? [undoLog] : []),
     ],
     derivedTables: projection?.tables,
+    archived: [archivedName(id, definition.log), ...appendOnly.map(({ name }) => name)],
     formerId: definition.formerId,
     stateVersion: 2,
     upgradeState(old) {
       const state = upgradeStreamState(old as StreamStateV1, filters, () => ({ kind: unit, number: 0 }));
       return { ...state, ...definition.initialState, tablesVersion: NO_PROJECTION } as State;
     },
-    feed: logFeed(definition.feed ?? defaultFeed(definition), view),
+    feed: logFeed(definition.feed ?? defaultFeed(definition), id, ({ state, number, bucket }) =>
+      view(state, number, bucket),
+    ),
     view,
 
     checkVariables(env) {
@@ -98,7 +126,7 @@ export function defineStream<Event, State extends StreamState = StreamState>(
 
     syncStatus(stored) {
       const { state, wanted } = current(stored);
-      const status = streamStatus(state, wanted, unit);
+      const status = { ...streamStatus(state, wanted, definition), prunedTables: prunedTables(appendOnly, state) };
       return definition.syncStatus?.(status, state) ?? status;
     },
 
@@ -114,13 +142,14 @@ export function defineStream<Event, State extends StreamState = StreamState>(
       let stream: OpenStream<Event, State> | undefined;
       return {
         async step(step) {
+          if (!stream) await takeOverArchive(host.bucket, definition);
           stream ??= {
             definition,
             driver,
             host,
             version: await tablesVersion(definition, filters, host),
             wasRebuilding: false,
-            commitsSinceCompaction: 0,
+            archiver: new Archiver(),
           };
           return new StreamRunner(stream, step, view(step.state, step.number, host.bucket)).run();
         },

@@ -1,15 +1,17 @@
 // What the author of a stream writes, and what the engine hands back. `defineStream` makes a source of it.
+
 import type { Command } from "../../core/commands.ts";
 import { HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import type { Range, Ranges } from "../../core/ranges.ts";
 import type { Variables } from "../../core/settings.ts";
-import type { Host, StepResult, SyncStatus } from "../../runtime/source.ts";
+import type { Host, PrunedRows, StepResult, SyncStatus } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import type { Table } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
+import type { AppendOnlyTable } from "../append-only/model.ts";
 import type { Wanted } from "./coverage.ts";
 import type { EventLog, LogDefinition } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
@@ -46,6 +48,8 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
   reorgs?: boolean;
   /** Published files are made from the projected tables, so each commit logs the times that it changed. */
   exported?: boolean;
+  /** Pure: for a source with series, the times that a commit changes. Files, Dune and alerts follow those. */
+  changedTimes?(before: State, after: State): Ranges;
   /** What `/v1/stream` sends of each event. By default its row, under the topic `events`. */
   feed?: FeedDefinition<Event>;
 
@@ -154,8 +158,12 @@ export interface Projection<Event> {
    * shape of a table does, the tables are rebuilt from the stored events.
    */
   version: unknown;
+  /** What each of its outputs is made from. The state keeps that, so readers can tell what the live tables hold. */
+  outputs?(): Record<string, string>;
   /** Its own alone. */
   tables: readonly Table[];
+  /** Those of them that only gain rows, for the archive. */
+  appendOnly?: readonly AppendOnlyTable[];
   /**
    * Takes whole batches, in order, and may be given the same events again. Throws `EventError` for a bad one.
    * If the step's budget runs low, it may stop at the end of a batch and return how many events it has applied.
@@ -172,6 +180,8 @@ export interface ProjectionContext {
   host: Host;
   /** The source's number in the database. */
   number: number;
+  /** By name: the append-only tables that have turned out to be updated, and those whose old rows have left the store. */
+  appendOnly: { updated: readonly string[]; pruned: ReadonlyMap<string, PrunedRows> };
   /** Add to it what is to be committed with the rows but outlasts a rebuild, such as answers from upstream. */
   writes: Write[];
 }
@@ -243,6 +253,8 @@ export interface StreamStep<Event, State extends StreamState = StreamState> {
   state: State;
 
   commit(changes: Partial<State> | Partial<StreamState>, writes?: readonly Write[], change?: Change): Promise<void>;
+  /** Tells how many events a commit has added to the log, by which the archive's turns are timed. */
+  noteStored(events: number): void;
   /** Commits page after page until it is at the head, or out of budget. */
   follow(options?: FollowOptions): Promise<StepResult>;
   /** The writes to the live tables for events that did not come from `read`, such as a snapshot's. */

@@ -2,6 +2,7 @@ import { HaltError } from "../../core/errors.ts";
 import type { Database } from "../../store/database.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import type { Write } from "../../store/write.ts";
+import { tablesKnown } from "../append-only/progress.ts";
 import { gapsBehindCursor } from "./coverage.ts";
 import { EventError, type Page, type StreamStep } from "./definition.ts";
 import type { Checkpoint, StreamState } from "./state.ts";
@@ -19,13 +20,14 @@ export interface Ingested<Event> {
 
 /** Gives the events that the projection has applied, and what it wants committed besides its rows. */
 export async function projectEvents<Event, State extends StreamState>(
-  { definition, state, wanted, host, number }: StreamStep<Event, State>,
+  { definition, state, wanted, host, number, db }: StreamStep<Event, State>,
   events: readonly Event[],
   rows: RowCache,
 ): Promise<{ applied: Event[]; writes: Write[] }> {
   const writes: Write[] = [];
   if (events.length === 0) return { applied: [], writes };
-  const context = { gaps: gapsBehindCursor(state, wanted), host, number, writes };
+  const appendOnly = tablesKnown(definition.projection?.appendOnly ?? [], state, rows.db === db);
+  const context = { gaps: gapsBehindCursor(state, wanted), host, number, appendOnly, writes };
   const count = await definition.projection?.project(events, rows, context);
   return { applied: events.slice(0, typeof count === "number" ? count : undefined), writes };
 }
@@ -77,12 +79,10 @@ export async function ingest<Event, State extends StreamState>(
       : { applied: admitted, writes: [] };
     writes.push(...(driver.writesFor?.(events, step) ?? []));
 
-    const last = log.checkpointAt(events.at(-1), before);
-    if (events.length < admitted.length) return { events, rows, writes, checkpoint: last, halt: undefined };
-    // A hash is of one position, and says nothing of a later cursor.
-    const hash = page.hash ?? (last.cursor === page.cursor ? last.hash : null);
-    const checkpoint = { cursor: page.cursor, hash, through: page.through ?? last.through, lastKey: last.lastKey };
-    return { events, rows, writes, checkpoint, halt: page.halt };
+    if (events.length < admitted.length) {
+      return { events, rows, writes, checkpoint: log.checkpointAt(events.at(-1), before), halt: undefined };
+    }
+    return { events, rows, writes, checkpoint: log.checkpointAfter({ ...page, events }, before), halt: page.halt };
   } catch (error) {
     const index = error instanceof EventError ? page.events.indexOf(error.event as Event) : -1;
     if (index < 0) throw error;

@@ -58,6 +58,8 @@ export interface List<T extends Table = Table, Related extends Queries = Queries
   item: z.ZodType;
   /** Replaces the query for a page's rows, where a filter has to look in a second table. */
   select?(db: Database, request: PageRequest): BatchItem<"sqlite">;
+  /** With `select`, for a stream's raw log: whether a row of the archive belongs to the page. By default the filters say. */
+  matches?(row: T["$inferSelect"], request: PageRequest): boolean;
   /** What `present` needs besides the rows. It is read from the same snapshot. */
   related?(db: Database): Related;
   /** The items of a page. It may leave rows out. By default the items are the rows. */

@@ -1,19 +1,29 @@
-import { and, asc, eq, getTableColumns, getTableName, gt, lte } from "drizzle-orm";
-import { chunk, mapValues } from "es-toolkit";
-import { digest } from "../../core/digest.ts";
+import { and, asc, eq, getTableColumns, getTableName, gt, gte, lt, lte } from "drizzle-orm";
+import { mapValues, range } from "es-toolkit";
 import { between, intersect } from "../../core/ranges.ts";
-import { NEVER } from "../../core/time.ts";
+import { NEVER, nowSeconds } from "../../core/time.ts";
+import type { Database } from "../../store/database.ts";
 import { RowCache } from "../../store/row-cache.ts";
-import { describeTable } from "../../store/shape.ts";
 import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
-import { checkpointBefore, NO_PROJECTION, newRebuild, outdated, type StreamState, withoutMismatches } from "./state.ts";
-import { type UndoPart, undoLog } from "./undo-table.ts";
+import { withReplaced } from "./placement.ts";
+import {
+  type Checkpoint,
+  checkpointBefore,
+  newRebuild,
+  outdated,
+  type StreamState,
+  tablesSchema,
+  withoutMismatches,
+} from "./state.ts";
+import { type TableImages, undoLog } from "./undo-table.ts";
 
-/** Keeps a row of the undo log well under the store's limit on a row. */
-const IMAGES_PER_PART = 200;
+/** Keeps a row of the undo log under the store's 2 MB, at three bytes a character. */
+const CHARACTERS_PER_PART = 500_000;
+
+const REORGS_KEPT = 10;
 
 /** A row as JSON can hold it: each value as the database has it, and bytes as a list. */
 function encodeRow(table: Table, row: Row): Row {
@@ -38,26 +48,57 @@ export async function undoWrites<Event, State extends StreamState>(
 ): Promise<Write[]> {
   const forget = remove(undoLog, and(eq(undoLog.source, source), lte(undoLog.cursor, finalized)));
   if (cursor <= finalized || cursor === state.cursor) return [forget];
+  return [forget, await undoEntry(source, cursor, log.checkpointAt(undefined, state), rows)];
+}
 
-  const parts = (await rows.beforeImages()).flatMap(({ table, keyFields, keys, rows: old }): UndoPart[] => {
+export async function undoEntry(source: number, cursor: number, before: Checkpoint, rows: RowCache): Promise<Write> {
+  const images = (await rows.beforeImages()).map(({ table, keyFields, keys, rows: old }): TableImages => {
     const encode = (some: Row[]) => some.map((row) => encodeRow(table, row));
-    const empty = { table: getTableName(table), keyFields, keys: [], rows: [] };
-    // Undoing deletes every changed key and then puts the old rows back, so the keys come first.
-    return [
-      ...chunk(keys, IMAGES_PER_PART).map((some) => ({ ...empty, keys: encode(some) })),
-      ...chunk(old, IMAGES_PER_PART).map((some) => ({ ...empty, rows: encode(some) })),
-    ];
+    return { table: getTableName(table), keyFields, keys: encode(keys), rows: encode(old) };
   });
-  const before = log.checkpointAt(undefined, state);
-  const entries = (parts.length > 0 ? parts : [null]).map((images, part) => ({ source, cursor, part, before, images }));
-  return [forget, insert(undoLog, entries)];
+  const text = JSON.stringify(images);
+  const entries = range(0, text.length, CHARACTERS_PER_PART).map((start, part) => {
+    return { source, cursor, part, before, images: text.slice(start, start + CHARACTERS_PER_PART) };
+  });
+  return insert(undoLog, entries);
 }
 
-export async function tablesSchema(projection: { tables: readonly Table[] } | undefined): Promise<string | undefined> {
-  return projection ? digest(projection.tables.map(describeTable)) : NO_PROJECTION.schema;
+/** The entries of a rebuild are about its staged tables. Until the swap they lie below every cursor, out of the way. */
+const flipped = (cursor: number): number => -1 - cursor;
+
+const isStaged = (source: number) => and(eq(undoLog.source, source), lt(undoLog.cursor, 0));
+
+export const forgetStagedUndo = (source: number): Write => remove(undoLog, isStaged(source));
+
+export function stagedUndo(source: number, cursor: number, before: Checkpoint, rows: RowCache): Promise<Write> {
+  return undoEntry(source, flipped(cursor), before, rows);
 }
 
-export const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.source, source));
+/** The oldest checkpoint that the live tables can be taken back to. */
+export async function oldestUndoable(db: Database, source: number): Promise<Checkpoint | undefined> {
+  const live = and(eq(undoLog.source, source), gte(undoLog.cursor, 0));
+  const [oldest] = await db
+    .select({ before: undoLog.before })
+    .from(undoLog)
+    .where(live)
+    .orderBy(undoLog.cursor)
+    .limit(1);
+  return oldest?.before;
+}
+
+/** Puts a rebuild's entries in the place of those of the old tables. */
+export async function swapUndo(db: Database, source: number): Promise<Write[]> {
+  const entries = await db.select().from(undoLog).where(isStaged(source));
+  return [
+    forgetUndo(source),
+    insert(
+      undoLog,
+      entries.map((entry) => ({ ...entry, cursor: flipped(entry.cursor) })),
+    ),
+  ];
+}
+
+const forgetUndo = (source: number): Write => remove(undoLog, eq(undoLog.source, source));
 
 /** The changes that put the tables back as they were before the oldest of these commits. */
 function restoredRows<Event, State extends StreamState>(
@@ -65,9 +106,12 @@ function restoredRows<Event, State extends StreamState>(
   entries: readonly (typeof undoLog.$inferSelect)[],
 ): RowCache {
   const rows = new RowCache(db);
-  for (const { images } of entries.toSorted((a, b) => b.cursor - a.cursor || a.part - b.part)) {
-    const table = definition.projection?.tables.find((one) => getTableName(one) === images?.table);
-    if (!table || !images) continue;
+  const newestFirst = entries.toSorted((a, b) => b.cursor - a.cursor || a.part - b.part);
+  const commits = [...Map.groupBy(newestFirst, ({ cursor }) => cursor).values()];
+  const texts = commits.map((parts) => parts.map(({ images }) => images).join(""));
+  for (const images of texts.flatMap((text): TableImages[] => JSON.parse(text))) {
+    const table = definition.projection?.tables.find((one) => getTableName(one) === images.table);
+    if (!table) continue;
     const cached = rows.table(table, images.keyFields);
     for (const key of images.keys) cached.delete(decodeRow(table, key));
     for (const row of images.rows) cached.put(decodeRow(table, row));
@@ -94,7 +138,7 @@ export async function rollBack<Event, State extends StreamState>(
   const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
 
   // The undo log holds rows in the shape that the tables were built in, which a deploy may have changed since.
-  const schema = await tablesSchema(definition.projection);
+  const schema = tablesSchema(definition.projection);
   const restored = canUndo && (state.tablesVersion?.schema ?? schema) === schema ? restoredRows(step, entries) : null;
   const tablesChange = {
     cause: "rollback",
@@ -118,7 +162,9 @@ export async function rollBack<Event, State extends StreamState>(
     ...(!restored && definition.projection && outdated(state)),
     ...(restored && state.outdatedAt !== undefined && { outdatedAt: Math.min(state.outdatedAt, to.cursor) }),
     ...withoutMismatches(state, definition.unit ?? "position", between(to.cursor + 1, state.cursor + 1)),
+    placement: withReplaced(state.placement, between(log.endKey(to) + 1, Number.MAX_SAFE_INTEGER)),
     chasing: null,
+    reorgs: [{ at: nowSeconds(), from: state.cursor, to: to.cursor }, ...(state.reorgs ?? [])].slice(0, REORGS_KEPT),
     finalized: Math.min(state.finalized ?? -1, ancestor),
     coverage: mapValues(state.coverage, (ranges) => intersect(ranges, kept)),
     lost: lossesWithin(state.lost, kept),

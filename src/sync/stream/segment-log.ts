@@ -1,15 +1,24 @@
 // A log that costs the database a row for each commit, not for each event. A row holds a few events itself, or names
-// an object in R2 that holds many. No object is ever overwritten or deleted here, so a restored database finds its own.
-import { and, asc, between, desc, eq, gt, isNull, lte, type SQL, sql } from "drizzle-orm";
+// an object in R2 that holds many. Both last only until the events are archived.
+import { and, asc, between, desc, eq, gt, isNotNull, type SQL } from "drizzle-orm";
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
 import { takeWhile } from "es-toolkit";
-import { sha256 } from "hono/utils/crypto";
 import type { Range } from "../../core/ranges.ts";
+import { decodeParquet, encodeParquet } from "../../store/archive/parquet.ts";
 import type { Database } from "../../store/database.ts";
-import type { Progress } from "../../store/progress.ts";
+import { deleteObjects, listObjects } from "../../store/objects.ts";
+import { packJson, unpackJson } from "../../store/packed-json.ts";
 import { engineTable, shared } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
-import { EventLog, type LogDefinition, LostEventsError, type ReadLimit } from "./event-log.ts";
+import type { EventFormat, Slice } from "./archived-events.ts";
+import {
+  archivedName,
+  EventLog,
+  type LogDefinition,
+  type LogOwner,
+  LostEventsError,
+  type ReadLimit,
+} from "./event-log.ts";
 
 /** Each row holds whole positions, and no two overlap. */
 export const logSegments = shared(
@@ -21,7 +30,7 @@ export const logSegments = shared(
       firstKey: integer("first_key").notNull(),
       lastKey: integer("last_key").notNull(),
       count: integer().notNull(),
-      /** The key of its object in R2, or null if `events` has them as JSON. */
+      /** The name of its object in R2, or null if `events` has them. */
       object: text(),
       events: text(),
     },
@@ -32,79 +41,47 @@ export const logSegments = shared(
 
 type Segment = typeof logSegments.$inferSelect;
 
-/** Begins the key of each of a source's objects. An id has no underscore, so it begins no other source's. */
-export const archivePrefix = (sourceId: string): string => `archive/${sourceId}_`;
+/** Begins the key of each object of a source's segments. Its number survives a change of its id. */
+export const pendingPrefix = (sourceNumber: number): string => `pending/${sourceNumber}/`;
 
-/** The keys of the source's objects that were written under a former id. */
-export async function inheritedObjects(
-  db: Database,
-  { source, number }: Pick<Progress, "source" | "number">,
-): Promise<string[]> {
-  const prefix = archivePrefix(source);
-  const isInherited = sql`substr(${logSegments.object}, 1, ${prefix.length}) <> ${prefix}`;
-  const rows = await db
-    .select({ object: logSegments.object })
-    .from(logSegments)
-    .where(and(eq(logSegments.source, number), isInherited));
-  return rows.map(({ object }) => object as string);
-}
-
-export interface SegmentFormat<Event> {
-  /** Such as `archive/token_logs/`. `tidemark drop` deletes what begins with the source's `archivePrefix`. */
-  prefix: string;
-  extension: string;
-  encode(events: readonly Event[]): Uint8Array | Promise<Uint8Array>;
-  /** The keys need not survive. */
-  decode(bytes: ArrayBuffer): Promise<Event[]>;
-}
+/** How the archive keeps the events. One of its columns is `key`. */
+export type SegmentFormat<Event> = Omit<EventFormat<Event>, "name" | "keyColumn">;
 
 const MAX_INLINE_EVENTS = 200;
 const MAX_INLINE_LENGTH = 150_000;
 
+/** JSON is the quickest to write, but as one text the events of a huge block would not fit in memory. */
+const MAX_JSON_EVENTS = 15_000;
+
 /** With `MAX_INLINE_LENGTH`, this bounds what one query returns. */
 const SEGMENTS_PER_READ = 50;
 
-/** Compaction gathers up to this many events, from up to this many queries, into one object. */
-const EVENTS_PER_OBJECT = 10_000;
-const READS_PER_COMPACTION = 10;
+/** An object is put before its row commits, so a young one may be in use though no row names it. */
+const SWEEP_AFTER_MS = 600_000;
 
 class SegmentLog<Event> extends EventLog<Event> {
-  readonly #format: SegmentFormat<Event>;
-  readonly #source: number;
-  readonly #bucket: R2Bucket;
-
-  constructor(definition: LogDefinition<Event>, format: SegmentFormat<Event>, source: number, bucket: R2Bucket) {
-    super(definition, "key");
-    this.#format = format;
-    this.#source = source;
-    this.#bucket = bucket;
+  protected async readRecent(db: Database, [from, to]: Range, limit: ReadLimit): Promise<Slice<Event>> {
+    const listed = await this.#select(db, gt(logSegments.lastKey, from - 1), asc, SEGMENTS_PER_READ);
+    const within = listed.filter(({ firstKey }) => firstKey < to);
+    // Segments are read whole, so the first may pass the limit.
+    let total = 0;
+    const taken = takeWhile(within, ({ count }, index) => {
+      total += count;
+      return index === 0 || total <= limit.events;
+    });
+    const loaded = await Promise.all(taken.map((segment) => this.#load(segment)));
+    const events = loaded.flat().filter((event) => this.key(event) >= from && this.key(event) < to);
+    const last = taken.length < within.length || taken.length === SEGMENTS_PER_READ ? events.at(-1) : undefined;
+    return { events, through: Math.min(to - 1, last ? this.keyAfter(this.position(last)) : to) };
   }
 
-  /** Gives whole segments, so it may pass the limit. */
-  async read(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
-    return (await this.#readSome(db, after, through, limit)).events;
-  }
-
-  readBatches(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
-    return this.read(db, after, through, limit);
-  }
-
-  async readPositions(db: Database, [from, to]: Range, limit: ReadLimit): Promise<{ events: Event[]; until: number }> {
-    const { events, more } = await this.#readSome(db, this.keyAfter(from - 1), this.keyAfter(to - 1), limit);
-    return { events, until: more ? this.position(events.at(-1) as Event) + 1 : to };
-  }
-
-  lastAt(db: Database, position: number): Promise<Event | undefined> {
-    return this.lastUpTo(db, this.keyAfter(position));
-  }
-
-  async lastUpTo(db: Database, key: number): Promise<Event | undefined> {
+  protected async lastRecent(db: Database, [from, to]: Range): Promise<Event | undefined> {
     const [[across], [before]] = await db.batch([
-      this.#select(db, gt(logSegments.lastKey, key), asc, 1),
-      this.#select(db, lte(logSegments.lastKey, key), desc, 1),
+      this.#select(db, gt(logSegments.lastKey, to - 1), asc, 1),
+      this.#select(db, between(logSegments.lastKey, from, to - 1), desc, 1),
     ]);
-    const segment = across && across.firstKey <= key ? across : before;
-    return segment && (await this.#load(segment)).findLast((event) => this.key(event) <= key);
+    const segment = across && across.firstKey < to ? across : before;
+    return segment && (await this.#load(segment)).findLast((event) => this.key(event) < to);
   }
 
   async append(events: readonly Event[]): Promise<Write[]> {
@@ -128,74 +105,59 @@ class SegmentLog<Event> extends EventLog<Event> {
     ];
   }
 
-  /** Moves the oldest run of final events that the database holds into one object. */
-  override async compact(db: Database, finalized: number): Promise<Write[]> {
-    const isFinal = lte(logSegments.lastKey, this.keyAfter(finalized));
-    const [oldest] = await this.#select(db, and(isFinal, isNull(logSegments.object)), asc, 1);
-    if (!oldest) return [];
-
-    let events: Event[] = [];
-    let lastKey = oldest.lastKey - 1;
-    for (let reads = 0; reads < READS_PER_COMPACTION && events.length < EVENTS_PER_OBJECT; reads++) {
-      const next = await this.#select(db, and(isFinal, gt(logSegments.lastKey, lastKey)), asc, SEGMENTS_PER_READ);
-      const inline = takeWhile(next, ({ object }) => object === null);
-      events = events.concat(...(await Promise.all(inline.map((segment) => this.#load(segment)))));
-      lastKey = inline.at(-1)?.lastKey ?? lastKey;
-      if (inline.length < SEGMENTS_PER_READ) break;
-    }
-    const merged = remove(logSegments, this.#own(between(logSegments.lastKey, oldest.lastKey, lastKey)));
-    return [merged, insert(logSegments, [await this.#store(events, true)])];
+  override async sweep(db: Database): Promise<void> {
+    const { bucket, number } = this.owner;
+    const objects = await listObjects(bucket, pendingPrefix(number));
+    if (objects.size === 0) return;
+    const { object } = logSegments;
+    const named = await db
+      .select({ object })
+      .from(logSegments)
+      .where(this.#own(isNotNull(object)));
+    for (const row of named) objects.delete(row.object as string);
+    const old = [...objects.keys()].filter((name) => Number.parseInt(name, 10) < Date.now() - SWEEP_AFTER_MS);
+    await deleteObjects(bucket, pendingPrefix(number), old);
   }
 
   protected storedFields(event: Event): string[] {
     return Object.keys(event as object);
   }
 
-  async #readSome(db: Database, after: number, through: number, limit: ReadLimit) {
-    const listed = await this.#select(db, gt(logSegments.lastKey, after), asc, SEGMENTS_PER_READ);
-    const within = listed.filter(({ firstKey }) => firstKey <= through);
-    let total = 0;
-    const taken = takeWhile(within, ({ count }, index) => {
-      total += count;
-      return index === 0 || total <= limit.events;
-    });
-    const loaded = await Promise.all(taken.map((segment) => this.#load(segment)));
-    const events = loaded.flat().filter((event) => this.key(event) > after && this.key(event) <= through);
-    const reachesEnd = (taken.at(-1)?.lastKey ?? through) >= through;
-    return { events, more: !reachesEnd && (taken.length < within.length || taken.length === SEGMENTS_PER_READ) };
-  }
-
-  async #store(events: readonly Event[], asObject = events.length > MAX_INLINE_EVENTS): Promise<Segment> {
+  async #store(events: readonly Event[]): Promise<Segment> {
+    const { bucket, number: source } = this.owner;
     const [first, last] = [events[0], events.at(-1)] as [Event, Event];
-    const row = { source: this.#source, firstKey: this.key(first), lastKey: this.key(last), count: events.length };
-    const json = asObject ? null : JSON.stringify(events);
-    if (json && json.length <= MAX_INLINE_LENGTH) return { ...row, object: null, events: json };
+    const row = { source, firstKey: this.key(first), lastKey: this.key(last), count: events.length };
+    const json = events.length <= MAX_JSON_EVENTS ? JSON.stringify(events) : null;
+    if (json && events.length <= MAX_INLINE_EVENTS && json.length <= MAX_INLINE_LENGTH) {
+      return { ...row, object: null, events: json };
+    }
 
-    const { prefix, extension, encode } = this.#format;
-    const bytes = await encode(events);
-    const hash = (await sha256(bytes))?.slice(0, 16);
-    const object = `${prefix}${this.position(first)}-${this.position(last)}-${hash}.${extension}`;
-    await this.#bucket.put(object, bytes);
+    const { columns, toCells } = this.archive.format;
+    const object = `${Date.now()}-${crypto.randomUUID()}.${json ? "json.zst" : "parquet"}`;
+    const bytes = json ? packJson(json) : encodeParquet(columns, events.values().map(toCells));
+    await bucket.put(pendingPrefix(source) + object, bytes);
     return { ...row, object, events: null };
   }
 
   async #load({ firstKey, lastKey, count, object, events: json }: Segment): Promise<Event[]> {
     if (object === null) return JSON.parse(json ?? "[]");
-    const body = await this.#bucket.get(object);
-    const events = body ? await this.#format.decode(await body.arrayBuffer()) : [];
-    if (events.length !== count) {
-      const range = [
-        Math.floor(firstKey / this.keysPerPosition),
-        Math.floor(lastKey / this.keysPerPosition) + 1,
-      ] as const;
-      throw new LostEventsError(range, [remove(logSegments, this.#own(eq(logSegments.lastKey, lastKey)))]);
-    }
-    this.assignKeys(events, firstKey - 1);
+    const bytes = await (await this.owner.bucket.get(pendingPrefix(this.owner.number) + object))?.arrayBuffer();
+    const events = bytes && (await this.#decode(object, bytes).catch(() => undefined));
+    if (events?.length === count) return events;
+    const strikeOff = remove(logSegments, this.#own(eq(logSegments.lastKey, lastKey)));
+    throw new LostEventsError([firstKey, lastKey + 1], [strikeOff]);
+  }
+
+  async #decode(object: string, bytes: ArrayBuffer): Promise<Event[]> {
+    if (object.endsWith(".json.zst")) return unpackJson(bytes);
+    const { columns, toRow } = this.archive.format;
+    const events: Event[] = [];
+    for await (const rows of decodeParquet(columns, bytes)) events.push(...rows.map(toRow));
     return events;
   }
 
   #own(where: SQL | undefined): SQL | undefined {
-    return and(eq(logSegments.source, this.#source), where);
+    return and(eq(logSegments.source, this.owner.number), where);
   }
 
   #select(db: Database, where: SQL | undefined, order: typeof asc, limit: number) {
@@ -205,9 +167,9 @@ class SegmentLog<Event> extends EventLog<Event> {
 
 /**
  * A log in segments, for events that are too many to keep a row each. They must survive JSON, and have a field `key`.
- * A read gives the events of filters that have left the config too, so the projection must pass over those.
+ * A read may give the events of filters that have left the config too, so the projection must pass over those.
  *
- * @example segmentLog({ position: "block", keysPerPosition: 1e6 }, { prefix, extension: "parquet", encode, decode })
+ * @example segmentLog({ position: "block", keysPerPosition: 1e6 }, { columns, toCells, toRow, time })
  */
 export function segmentLog<Event extends { key: number }>(
   fields: Omit<LogDefinition<Event>, "table" | "open">,
@@ -216,8 +178,12 @@ export function segmentLog<Event extends { key: number }>(
   const definition: LogDefinition<Event> = {
     ...fields,
     table: logSegments,
-    // Only a step has a bucket, and only a step reads the events.
-    open: (source, bucket) => new SegmentLog(definition, format, source, bucket as R2Bucket),
+    open: (owner: LogOwner) =>
+      new SegmentLog(definition, owner, "key", {
+        ...format,
+        name: archivedName(owner.id, definition),
+        keyColumn: "key",
+      }),
   };
   return definition;
 }

@@ -1,5 +1,12 @@
+import { memoize } from "es-toolkit";
+import { digestSync } from "../../core/digest.ts";
 import type { Range, Ranges } from "../../core/ranges.ts";
+import type { Rollback } from "../../runtime/source.ts";
+import { describeTable } from "../../store/shape.ts";
+import type { Table } from "../../store/table.ts";
+import type { AppendOnlyState } from "../append-only/model.ts";
 import { type Subjects, type Tally, withoutSubjects } from "./findings.ts";
+import { ALL_IN_STORE, type Placement } from "./placement.ts";
 
 /** Where a stream has got to. Positions are ledgers, offsets, sequence numbers or blocks. */
 export interface Checkpoint {
@@ -27,9 +34,16 @@ export interface TablesVersion {
   projection?: string;
   schema?: string;
   filters?: readonly string[];
+  outputs?: Record<string, string>;
 }
 
 export const NO_PROJECTION: TablesVersion = { projection: "none" };
+
+const shapeOf = memoize((tables: readonly Table[]) => digestSync(tables.map(describeTable)));
+
+/** The `schema` of a `TablesVersion`. */
+export const tablesSchema = (projection: { tables: readonly Table[] } | undefined): string | undefined =>
+  projection && shapeOf(projection.tables);
 
 /** Staged tables are being filled, while the live ones go on answering. */
 export interface Rebuild {
@@ -39,6 +53,8 @@ export interface Rebuild {
   checkpoint: Checkpoint;
   /** Of a chained log: the log is staged too, and from this position on it is read from upstream. */
   rereadFrom: number | null;
+  /** The keys whose events that reread has staged anew. */
+  replaced?: Ranges;
 }
 
 export interface AuditJob {
@@ -59,6 +75,10 @@ export interface StreamState extends Checkpoint {
   head: number | null;
   /** The newest position that upstream will not take back. Null for one that takes none back. */
   finalized: number | null;
+  /** The latest rollbacks, newest first. */
+  reorgs?: Rollback[];
+  /** A time up to which everything is final, and a later checkpoint whose time takes over once that is final too. */
+  finalTime?: { through: number | null; next: Pick<Checkpoint, "cursor" | "through"> };
   /** When the source was last known to hold everything up to a live head. */
   confirmedAt: number | null;
   /** A head that the cursor has yet to reach, and when it was live. */
@@ -71,6 +91,9 @@ export interface StreamState extends Checkpoint {
   rereads: Ranges;
   /** Filters whose events an operator wants deleted. */
   dropping: string[];
+  /** The key up to which those are gone from the archive too. */
+  droppedThrough?: number;
+  placement: Placement;
   /** Missing positions behind the cursor that could not be read. They wait for the next cycle or command. */
   postponed: Ranges;
 
@@ -84,6 +107,8 @@ export interface StreamState extends Checkpoint {
   epoch: string;
   /** The number of the newest entry that `recordChange` has written, if it numbers them. */
   lastChange?: number;
+
+  appendOnly?: AppendOnlyState;
 
   /** Done in order, beside the reading. */
   audits: AuditJob[];
@@ -117,6 +142,7 @@ export function emptyState(start: number): StreamState {
     lost: [],
     rereads: [],
     dropping: [],
+    placement: ALL_IN_STORE,
     postponed: [],
     tablesVersion: null,
     tables: "current",

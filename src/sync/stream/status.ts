@@ -3,6 +3,7 @@ import { between, size, union } from "../../core/ranges.ts";
 import type { SyncStatus } from "../../runtime/source.ts";
 import { coverageBehindCursor, pendingRereads, type Wanted } from "./coverage.ts";
 import { countWrong, describeTally } from "./findings.ts";
+import { placedPositions, positionsOfKeys } from "./placement.ts";
 import type { StreamState } from "./state.ts";
 
 /** A filter that is put back may find all its events in the log, but none in the tables. */
@@ -10,8 +11,22 @@ function areTablesWhole({ tables, tablesVersion }: StreamState, { filters }: Wan
   return tables === "current" && isSubset(tablesVersion?.filters ?? filters, filters);
 }
 
+interface Described {
+  unit?: string;
+  log: { keysPerPosition?: number };
+}
+
+/** Undefined if no file of the archive is known to be damaged. */
+export function describeDamage({ placement }: StreamState, { unit = "position", log }: Described): string | undefined {
+  const [first] = positionsOfKeys(placement.damaged, log.keysPerPosition ?? 1);
+  if (!first) return undefined;
+  const what = log.keysPerPosition === 0 ? "the whole log" : `every ${unit} from ${first[0]} to ${first[1] - 1}`;
+  return `A file of the archive is missing or damaged, so nothing can be rebuilt. Put it back, or reread ${what}.`;
+}
+
 /** How the stored state measures up. The tables count, not the log: outdated ones are stale whatever the log holds. */
-export function streamStatus(state: StreamState, wanted: Wanted, unit: string): SyncStatus {
+export function streamStatus(state: StreamState, wanted: Wanted, stream: Described): SyncStatus {
+  const { unit = "position", log } = stream;
   const { cursor, head, tables, rebuild } = state;
   const rereads = pendingRereads(state, wanted);
   const { stored, missing: holes, lost } = coverageBehindCursor(state, wanted);
@@ -24,20 +39,29 @@ export function streamStatus(state: StreamState, wanted: Wanted, unit: string): 
   const underway = hole ?? (isWhole ? undefined : rebuilding);
   const dueAt = underway ? null : state.confirmedAt;
 
+  const isArchiveOutdated = state.placement.stale.length > 0 || rebuild !== null || state.appendOnly?.isOutdated;
   const audit = state.audit && describeTally(state.audit);
   const wrong = state.audit ? countWrong(state.audit) : 0;
   return {
     through: underway ? null : state.through,
     dueAt,
     missing: head === null ? null : size(missing),
-    complete: dueAt !== null && missing.length + lost.length + rereads.length === 0,
-    fault: state.fault ?? (wrong > 0 ? `The audit found ${wrong} mismatches: ${audit?.mismatches[0]}` : undefined),
+    complete: dueAt !== null && missing.length + lost.length + rereads.length + state.placement.damaged.length === 0,
+    fault:
+      describeDamage(state, stream) ??
+      state.fault ??
+      (wrong > 0 ? `The audit found ${wrong} mismatches: ${audit?.mismatches[0]}` : undefined),
     underway,
     rebuilding,
     partial: tables === "partial" ? rebuilding : undefined,
     rereading: rereads,
     position: { cursor: stored.length + lost.length + holes.length > 0 ? cursor : null, head },
-    coverage: { stored, missing, lost },
+    finalized: state.finalized,
+    finalThrough: state.finalized === null ? undefined : (state.finalTime?.through ?? null),
+    archivedThrough: isArchiveOutdated ? null : (state.placement.archivedTime ?? null),
+    reorgs: state.reorgs,
+    rebuiltTo: rebuilding ? rebuilt : undefined,
+    coverage: { stored, missing, lost, ...placedPositions(state.placement, stored, log.keysPerPosition ?? 1) },
     audit,
   };
 }

@@ -1,15 +1,20 @@
 import { getTableName } from "drizzle-orm";
-import { mapValues } from "es-toolkit";
 import { ConfigError, HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
-import { type Range, subtract } from "../../core/ranges.ts";
+import type { Range } from "../../core/ranges.ts";
 import { RpcError } from "../../net/fault.ts";
 import type { Host, Step, StepResult } from "../../runtime/source.ts";
+import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { type Database, tablesWithRows } from "../../store/database.ts";
 import type { Change } from "../../store/progress.ts";
 import { RowCache } from "../../store/row-cache.ts";
 import { ownershipOf } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
+import { PrunedRowError } from "../append-only/model.ts";
+import { afterWrites } from "../append-only/progress.ts";
+import { AppendOnlyWork } from "../append-only/work.ts";
+import { catchUpWithArchive, noteDamage, replaceLostEvents } from "./archive-repair.ts";
+import type { Archiver } from "./archiver.ts";
 import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
 import { coverageBehindCursor, nextBackfill, type Wanted } from "./coverage.ts";
@@ -26,6 +31,7 @@ import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
 import { follow } from "./follow.ts";
 import { projectEvents } from "./ingest.ts";
+import { isKnownDamage } from "./placement.ts";
 import { matchesVersion, rebuild } from "./rebuild.ts";
 import { rollBack } from "./rollback.ts";
 import { newRebuild, outdated, type StreamState, type TablesVersion } from "./state.ts";
@@ -38,14 +44,15 @@ export interface OpenStream<Event, State extends StreamState> {
   version: TablesVersion;
   /** The last step worked on a rebuild, whose end an operator may be waiting for. */
   wasRebuilding: boolean;
-  commitsSinceCompaction: number;
+  archiver: Archiver<Event, State>;
   /** A cycle has begun, and no step since has come as far as to queue its audit. */
   isAuditDue?: boolean;
 }
 
-const COMMITS_PER_COMPACTION = 500;
+/** With fewer queries left, the archive's turn waits for the next step. */
+const QUERIES_TO_ARCHIVE = 10;
 
-/** One step of a stream: a rebuild if one is due, or else new events, then history, then some auditing. */
+/** One step of a stream: a rebuild if one is due, or else new events, then history, some auditing and the archive. */
 export class StreamRunner<Event, State extends StreamState> implements StreamStep<Event, State> {
   readonly definition: StreamDefinition<Event, State>;
   readonly driver: Driver<Event, State>;
@@ -59,6 +66,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   state: State;
   readonly #stream: OpenStream<Event, State>;
   readonly #step: Step<State>;
+  readonly #appendOnly: AppendOnlyWork<Event, State>;
 
   constructor(
     stream: OpenStream<Event, State>,
@@ -77,21 +85,36 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     this.state = state;
     this.#stream = stream;
     this.#step = step;
+    this.#appendOnly = new AppendOnlyWork(this, stream.version);
   }
 
   get urgent(): boolean {
-    return this.retry || this.#stream.wasRebuilding || this.#hasOtherWork();
+    return (
+      this.retry ||
+      this.#appendOnly.isDue ||
+      this.#stream.wasRebuilding ||
+      this.#hasOtherWork() ||
+      this.#stream.archiver.isDue(this)
+    );
   }
 
   async commit(changes: Partial<State> | Partial<StreamState>, writes?: readonly Write[], change?: Change) {
     const state = { ...this.state, ...changes };
-    await this.#step.commit({ state, writes, change });
+    if (this.definition.projection?.appendOnly?.length) state.appendOnly = afterWrites(state, writes ?? []);
+    const ranges = this.definition.changedTimes?.(this.state, state) ?? [];
+    await this.#step.commit({ state, writes, change: ranges.length > 0 ? { ranges } : change });
     this.state = state;
-    this.#stream.commitsSinceCompaction += 1;
+    this.log.pruned = state.placement.pruned;
+    if (changes.placement?.stale.length) this.#stream.archiver.noteChange();
+  }
+
+  noteStored(events: number): void {
+    this.#stream.archiver.noteEvents(events);
   }
 
   follow(options: FollowOptions = {}): Promise<StepResult> {
-    return follow(this, { ...options, share: this.retry || this.#hasOtherWork() ? 0.5 : 0.9 });
+    const share = this.retry || this.#hasOtherWork() ? 0.5 : 0.9;
+    return follow(this, { ...options, share, maxEvents: this.#stream.archiver.room(this) });
   }
 
   async project(events: readonly Event[], rows = new RowCache(this.db)): Promise<Write[]> {
@@ -105,17 +128,24 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   }
 
   async run(): Promise<StepResult> {
-    const { confirmedAt, epoch } = this.state;
-    const result = await this.#work().catch((error: unknown) => this.#readLostEventsAgain(error));
+    const { confirmedAt, epoch, rebuild } = this.state;
+    const { changes } = this.#stream.archiver;
+    const announced = changes.count;
+    const result = await this.#work().catch((error: unknown) => this.#afterLoss(error));
     const caughtUp = confirmedAt === null && this.state.confirmedAt !== null;
-    const backfilled = this.definition.exported === true && (caughtUp || epoch !== this.state.epoch);
-    return { ...result, backfilled, problem: result.problem ?? this.state.notice };
+    const { exported, changedTimes } = this.definition;
+    const isReplaced = epoch !== this.state.epoch && (exported || rebuild !== null);
+    const backfilled = changes.count > announced || Boolean((exported || changedTimes) && (caughtUp || isReplaced));
+    return { ...result, backfilled, problem: result.problem ?? this.state.notice ?? this.#stream.archiver.problem };
   }
 
-  async #readLostEventsAgain(error: unknown): Promise<StepResult> {
-    if (!(error instanceof LostEventsError)) throw error;
-    const coverage = mapValues(this.state.coverage, (ranges) => subtract(ranges, [error.range]));
-    await this.commit({ coverage }, error.writes);
+  /** The next step makes up for rows or events that the store or the archive turns out to lack. */
+  async #afterLoss(error: unknown): Promise<StepResult> {
+    const { placement } = this.state;
+    if (error instanceof PrunedRowError) await this.#appendOnly.keep(error.table);
+    else if (error instanceof LostEventsError) await replaceLostEvents(this, error);
+    else if (error instanceof DamagedFileError && !isKnownDamage(placement, error.range)) await noteDamage(this, error);
+    else throw error;
     return { status: "more", problem: error.message };
   }
 
@@ -143,6 +173,11 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
 
   async #work(): Promise<StepResult> {
     this.#stream.isAuditDue ||= this.retry && this.host.settings.AUDIT_POINTS > 0;
+    const { archiver } = this.#stream;
+    archiver.beginStep(this, this.#step.size);
+    await archiver.check(this);
+    // Room is made first, since a database that is nearly full may refuse anything else.
+    if (archiver.isUrgent(this)) await archiver.turn(this, { urgent: true });
     if (this.#isNoticeOver()) await this.commit({ notice: null, postponed: [] });
     await this.#checkTablesAreEmpty();
     if (this.state.dropping.length > 0) {
@@ -150,9 +185,10 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
       return { status: "more" };
     }
     await this.#checkVersion();
+    if (await this.#appendOnly.beforeReading()) return { status: "more" };
 
     const { state } = this;
-    if (state.rebuild && !nextBackfill(state, this.wanted)) {
+    if (state.rebuild && this.#canRebuild()) {
       this.#stream.wasRebuilding = true;
       await rebuild(this, this.#stream.version, state.rebuild).catch((error) => this.#rollBackOrThrow(error));
       return { status: "more" };
@@ -167,18 +203,19 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     this.#stream.isAuditDue = false;
     if (result.status === "more" && !result.halted) return result;
 
-    await this.#compact();
     await (nextBackfill(this.state, this.wanted) ? backfill(this) : audit(this));
-    return this.#hasOtherWork() || this.state.rebuild ? { ...result, status: "more" } : result;
+    const mayArchive = !nextBackfill(this.state, this.wanted) && this.host.meter.queriesLeft >= QUERIES_TO_ARCHIVE;
+    if (mayArchive && archiver.isDue(this)) await archiver.turn(this);
+    const hasRowsLeft = await this.#appendOnly.afterReading();
+    const hasWork =
+      hasRowsLeft || this.#hasOtherWork() || archiver.isDue(this) || (this.state.rebuild && this.#canRebuild());
+    return hasWork ? { ...result, status: "more" } : result;
   }
 
-  async #compact(): Promise<void> {
-    const stream = this.#stream;
-    if (!this.retry && stream.commitsSinceCompaction < COMMITS_PER_COMPACTION) return;
-    const writes = await this.log.compact(this.db, Math.min(this.state.finalized ?? Infinity, this.state.cursor));
-    // While there is something to gain, the next step goes on.
-    stream.commitsSinceCompaction = writes.length > 0 ? COMMITS_PER_COMPACTION : 0;
-    if (writes.length > 0) await this.commit({}, writes);
+  /** Not while history is still to read, nor from a damaged archive, unless it is to read that again. */
+  #canRebuild(): boolean {
+    const { placement, rebuild } = this.state;
+    return !nextBackfill(this.state, this.wanted) && (placement.damaged.length === 0 || rebuild?.rereadFrom != null);
   }
 
   /** A new source must not carry on from the rows of one that had another id. */
@@ -203,7 +240,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     const matches = matchesVersion(state.tablesVersion ?? {}, version);
     if (matches) this.state = { ...state, tablesVersion: version };
     // While history is read so are new events, and those must not be projected onto tables of another version.
-    if (!matches && state.tables === "current" && nextBackfill(state, this.wanted)) await this.commit(outdated(state));
+    if (!matches && state.tables === "current" && !this.#canRebuild()) await this.commit(outdated(state));
     else if ((!matches || state.tables !== "current") && !state.rebuild) await this.commit({ rebuild: newRebuild() });
   }
 
@@ -212,11 +249,16 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     try {
       return await (this.driver.follow?.(this) ?? this.follow());
     } catch (error) {
+      if (error instanceof HaltError && (await catchUpWithArchive(this))) {
+        // The driver may remember the rows of its own tables.
+        this.#stream.driver = this.definition.open(this.host);
+        return { status: "more" };
+      }
       // Only positions up to a known head can be accepted as lost.
       if (error instanceof HistoryGoneError && error.oldest - 1 > (this.state.head ?? 0)) {
         await this.commit({ head: error.oldest - 1 });
       }
-      if (!(error instanceof HaltError) || !this.#hasOtherWork()) throw error;
+      if (!(error instanceof HaltError && (this.#hasOtherWork() || this.#stream.archiver.isDue(this)))) throw error;
       return { status: "more", halted: true, problem: error.message };
     }
   }

@@ -1,86 +1,93 @@
-import { and, between, desc, getTableColumns, gt, isNotNull, lte, max, not, type SQL, sql } from "drizzle-orm";
+import { and, between, desc, getTableColumns, gte, isNotNull, lte, max, not, type SQL, sql } from "drizzle-orm";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { isEqual } from "es-toolkit";
 import { ConfigError, HaltError } from "../../core/errors.ts";
-import type { Range } from "../../core/ranges.ts";
+import { contains, type Range } from "../../core/ranges.ts";
+import { rowFormat } from "../../store/archive/row-format.ts";
 import { type Database, inList } from "../../store/database.ts";
 import { primaryKeyFields, type Row } from "../../store/table.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
-import { EventLog, type LogDefinition, type ReadLimit } from "./event-log.ts";
+import type { EventFormat, Slice } from "./archived-events.ts";
+import {
+  archivedName,
+  EventLog,
+  type LogDefinition,
+  type LogOwner,
+  type ReadLimit,
+  type Selection,
+} from "./event-log.ts";
 
 const ROWS_PER_DELETE = 5_000;
 
-/** A log that keeps each event as a row of its table. */
+function eventFormat<Event>(definition: LogDefinition<Event>, sourceId: string, keyField: string): EventFormat<Event> {
+  const { table, archiveTime = definition.time } = definition;
+  const columns: Record<string, SQLiteColumn> = getTableColumns(table);
+  const format = rowFormat<Event>(table);
+  return {
+    ...format,
+    name: archivedName(sourceId, definition),
+    keyColumn: (columns[keyField] as SQLiteColumn).name,
+    time: (cells) => archiveTime?.(format.toLazyRow(cells)) ?? null,
+  };
+}
+
+/** A log that keeps each recent event as a row of its table. */
 export class TableLog<Event> extends EventLog<Event> {
   readonly #columns: Record<string, SQLiteColumn>;
-  readonly #unwanted: readonly string[];
 
-  /** @param unwanted Filters that have left the config. Their events are kept, and `read` leaves them out. */
-  constructor(definition: LogDefinition<Event>, sourceNumber: number, unwanted: readonly string[]) {
+  constructor(definition: LogDefinition<Event>, owner: LogOwner) {
     const { table, keysPerSource = 0 } = definition;
     const [keyField, ...more] = primaryKeyFields(table);
     if (!keyField || more.length > 0) throw new ConfigError("The table of a log needs one integer as its primary key.");
-    if (!Number.isSafeInteger((sourceNumber + 1) * keysPerSource)) {
+    if (!Number.isSafeInteger((owner.number + 1) * keysPerSource)) {
       const maxSources = Math.floor(Number.MAX_SAFE_INTEGER / keysPerSource) - 1;
       throw new HaltError(`A source of this kind has to be among the first ${maxSources} sources of its database.`);
     }
-    super(definition, keyField, sourceNumber * keysPerSource);
+    super(definition, owner, keyField, eventFormat(definition, owner.id, keyField));
     this.#columns = getTableColumns(table);
-    this.#unwanted = unwanted;
   }
 
-  async read(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
+  protected async readRecent(db: Database, keys: Range, limit: ReadLimit, which: Selection): Promise<Slice<Event>> {
     const { table, text } = this.definition;
     const key = this.#column(this.keyField);
-    const wanted = and(this.#keys(after, through), this.#isWanted());
-    const select = (where: SQL | undefined) => db.select().from(table).where(where).orderBy(key).limit(limit.events);
-    if (!text) return (await select(wanted)) as Event[];
-
-    const bytes = sql<number>`sum(length(${this.#column(text)})) OVER (ORDER BY ${key})`;
-    const bytesBefore = sql<number>`${bytes} - length(${this.#column(text)})`.as("bytes_before");
-    const sizes = db
-      .select({ key, bytesBefore })
-      .from(table)
-      .where(wanted)
-      .orderBy(key)
-      .limit(limit.events)
-      .as("sizes");
-    const lastFitting = db
-      .select({ key: max(sizes.key) })
-      .from(sizes)
-      .where(lte(sizes.bytesBefore, limit.bytes));
-    return (await select(and(gt(key, this.base + after), lte(key, lastFitting), this.#isWanted()))) as Event[];
-  }
-
-  async readBatches(db: Database, after: number, through: number, limit: ReadLimit): Promise<Event[]> {
-    const events = await this.read(db, after, through, limit);
+    const isSelected = which === "wanted" ? this.#isWanted() : undefined;
+    let where = and(this.#keys(keys[0] - 1, keys[1] - 1), isSelected);
+    const limitsText = text && Number.isFinite(limit.bytes);
+    if (limitsText) {
+      const bytes = sql<number>`sum(length(${this.#column(text)})) OVER (ORDER BY ${key})`;
+      const bytesBefore = sql<number>`${bytes} - length(${this.#column(text)})`.as("bytes_before");
+      const sizes = db.select({ key, bytesBefore }).from(table).where(where).orderBy(key).limit(limit.events);
+      const sized = sizes.as("sizes");
+      const lastFitting = db
+        .select({ key: max(sized.key) })
+        .from(sized)
+        .where(lte(sized.bytesBefore, limit.bytes));
+      where = and(gte(key, this.base + keys[0]), lte(key, lastFitting), isSelected);
+    }
+    const events = (await db.select().from(table).where(where).orderBy(key).limit(limit.events)) as Event[];
     const last = events.at(-1);
-    if (!last || this.key(last) === through) return events;
-    const whole = this.batchesBefore(events, events.length - 1);
-    if (whole.length > 0) return whole;
-
-    const larger = { events: limit.events * 2, bytes: limit.bytes * 2 };
-    const mayBeCut = events.length === limit.events || this.definition.text;
-    const [next] = mayBeCut ? await this.read(db, this.key(last), through, { events: 1, bytes: 0 }) : [];
-    return next ? this.readBatches(db, after, through, larger) : events;
+    return { events, through: last && (limitsText || events.length === limit.events) ? this.key(last) : keys[1] - 1 };
   }
 
-  async readPositions(db: Database, range: Range, limit: ReadLimit): Promise<{ events: Event[]; until: number }> {
-    const rows = db.select().from(this.definition.table).where(this.#positions(range));
-    const events = (await rows.orderBy(this.#column(this.keyField)).limit(limit.events)) as Event[];
-    if (events.length < limit.events) return { events, until: range[1] };
-    const until = this.position(events.at(-1) as Event);
-    if (until === range[0]) return this.readPositions(db, range, { ...limit, events: limit.events * 2 });
-    return { events: events.filter((event) => this.position(event) < until), until };
-  }
-
-  lastAt(db: Database, position: number): Promise<Event | undefined> {
+  protected async lastRecent(db: Database, [from, to]: Range, endsBatch: boolean): Promise<Event | undefined> {
     const { batchEnd } = this.definition;
-    return this.#last(db, and(this.#positions([0, position + 1]), batchEnd && isNotNull(this.#column(batchEnd))));
+    const isEnd = endsBatch && batchEnd ? isNotNull(this.#column(batchEnd)) : undefined;
+    return this.#last(db, and(this.#keys(from - 1, to - 1), isEnd, this.#isWanted()));
   }
 
-  lastUpTo(db: Database, key: number): Promise<Event | undefined> {
-    return this.#last(db, this.#keys(-1, key));
+  override async endKeyOf(db: Database, position: number): Promise<number> {
+    if (this.keysPerPosition > 0) return this.keyAfter(position);
+    const stored = await this.#last(db, lte(this.#column(this.definition.position), position));
+    // Keys that count up say nothing of positions, so the archive is searched by halves.
+    let low = stored ? this.key(stored) : 0;
+    let high = this.pruned.at(-1)?.[1] ?? 0;
+    while (high - low > 1) {
+      const middle = Math.floor((low + high) / 2);
+      const [event] = contains(this.pruned, middle) ? (await this.archive.read(middle - 1, middle, 1)).events : [];
+      if (event && this.position(event) <= position) low = middle;
+      else high = middle;
+    }
+    return low;
   }
 
   async append(events: readonly Event[]): Promise<Write[]> {
@@ -121,7 +128,7 @@ export class TableLog<Event> extends EventLog<Event> {
   }
 
   async #last(db: Database, where: SQL | undefined): Promise<Event | undefined> {
-    const rows = db.select().from(this.definition.table).where(and(where, this.#isWanted()));
+    const rows = db.select().from(this.definition.table).where(where);
     const [event] = await rows.orderBy(desc(this.#column(this.keyField))).limit(1);
     return event as Event | undefined;
   }
@@ -134,13 +141,9 @@ export class TableLog<Event> extends EventLog<Event> {
     return between(this.#column(this.keyField), this.base + after + 1, this.base + through);
   }
 
-  #positions([from, to]: Range): SQL {
-    if (this.keysPerPosition === 0) return between(this.#column(this.definition.position), from, to - 1);
-    return this.#keys(this.keyAfter(from - 1), this.keyAfter(to - 1));
-  }
-
   #isWanted(): SQL | undefined {
     const { filter } = this.definition;
-    return filter && this.#unwanted.length > 0 ? not(inList(this.#column(filter), this.#unwanted)) : undefined;
+    const { unwanted } = this.owner;
+    return filter && unwanted.length > 0 ? not(inList(this.#column(filter), unwanted)) : undefined;
   }
 }

@@ -2,8 +2,8 @@ import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
 import { engineTable, type Row, shared } from "../../store/table.ts";
 import type { Checkpoint } from "./state.ts";
 
-/** Some rows of one table as they were before a commit. A key that has no row in `rows` did not exist. */
-export interface UndoPart {
+/** The changed rows of one table as they were before a commit. A key that has no row in `rows` did not exist. */
+export interface TableImages {
   table: string;
   keyFields: readonly string[];
   keys: Row[];
@@ -21,7 +21,8 @@ export const undoLog = shared(
       cursor: integer().notNull(),
       part: integer().notNull(),
       before: text({ mode: "json" }).notNull().$type<Checkpoint>(),
-      images: text({ mode: "json" }).$type<UndoPart>(),
+      /** A slice of the JSON of the commit's `TableImages`. It is a JSON string, since a cut may split a character. */
+      images: text({ mode: "json" }).$type<string>(),
     },
     ({ source, cursor, part }) => [primaryKey({ columns: [source, cursor, part] })],
   ),

@@ -1,10 +1,7 @@
-import { once } from "es-toolkit";
-import { digestSync } from "../../core/digest.ts";
-import { describeTable } from "../../store/shape.ts";
 import { isUserTable, tableDefinition } from "../../store/user-tables/table.ts";
 import { defineStream, type StreamSource } from "../stream/define.ts";
 import type { StreamDefinition } from "../stream/definition.ts";
-import type { StreamState } from "../stream/state.ts";
+import { type StreamState, tablesSchema } from "../stream/state.ts";
 import { changesFeed, recordEntries, tableChanges } from "./changes.ts";
 
 /**
@@ -15,14 +12,14 @@ export function defineTableStream<Event, State extends StreamState = StreamState
   definition: Omit<StreamDefinition<Event, State>, "feed" | "recordChange">,
 ): StreamSource<Event, State> {
   const topics = definition.projection?.tables.filter(isUserTable).map((table) => tableDefinition(table).name) ?? [];
-  const schema = once(() => digestSync(definition.projection?.tables.map(describeTable) ?? []));
   const source = defineStream<Event, State>({
     ...definition,
     tables: [...(definition.tables ?? []), tableChanges],
     syncStatus(standard, state) {
       const status = definition.syncStatus?.(standard, state) ?? standard;
       // Readers get the tables' new shape with the deploy, before the source has had a step in which to notice it.
-      const isReshaped = (state.tablesVersion?.schema ?? schema()) !== schema();
+      const schema = tablesSchema(definition.projection);
+      const isReshaped = (state.tablesVersion?.schema ?? schema) !== schema;
       return isReshaped
         ? { ...status, rebuilding: status.rebuilding ?? "A table has changed, and a rebuild is due." }
         : status;

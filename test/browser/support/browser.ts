@@ -80,6 +80,43 @@ export const banner = (page) => textOf(page, ".banners");
 
 export const tile = (page, label) => textOf(page, `.tile:has(dt:text-is("${label}")) .figure`);
 
+export const settled = (page) => page.locator(".loading").first().waitFor({ state: "detached" });
+
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+
+/** The texts of one column of the page's first table that has it. */
+export const column = (page, label) => page.locator(`td[data-label="${label}"]`).allInnerTexts();
+
+/** Has `change` edit, or replace, the JSON of each answer to a matching request. */
+export function rewrite(page, pattern, change) {
+  return page.route(pattern, async (route) => {
+    // The test may end, and close the page, in the middle of a request.
+    try {
+      const response = await route.fetch({ headers: { ...route.request().headers(), "if-none-match": "" } });
+      const json = await response.json();
+      await route.fulfill({ response, json: (await change(json, new URL(route.request().url()))) ?? json });
+    } catch (error) {
+      if (!/closed|disposed/.test(error.message)) throw error;
+    }
+  });
+}
+
+/** Holds matching requests back until the function that it gives is called. */
+export async function hold(page, pattern) {
+  const { promise, resolve } = Promise.withResolvers();
+  await page.route(pattern, (route) => promise.then(() => route.fallback()));
+  return resolve;
+}
+
+/** Has the page check the site now, as it does on coming back online. */
+export const poll = (page) => page.evaluate(() => dispatchEvent(new Event("online")));
+
+export async function copied(page, button) {
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await button.click();
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
 export async function downloaded(page, button) {
   const [download] = await Promise.all([
     page.waitForEvent("download"),
@@ -104,6 +141,8 @@ export async function expectSound(page) {
   );
   expect(await textOf(page, "body"), page.url()).not.toMatch(/NaN|undefined|Infinity|\[object|could not be loaded/);
 }
+
+export const PHONE = { width: 390, hasTouch: true };
 
 /** Each theme once, and each width once. */
 export const LOOKS = [

@@ -14,6 +14,8 @@ evm({
     { ...common, call: "balanceOf(address) view returns (uint256)", args: ["0x01"] },
     { ...common, call: "function f(uint256) public view virtual override returns (uint256);", args: [1] },
     { ...common, call: computed, args: [1, "anything"] },
+    { id: "x", balance: "0x01", decimals: 18 },
+    { ...common, slot: 3n, offset: 20, type: "int24" },
   ],
 });
 
@@ -27,3 +29,6 @@ evm({ ...source, series: [{ ...common, call: BALANCE, args: [1n, "0x01"] }] });
 evm({ ...source, series: [{ ...common, call: "f(address) view returns (uint256)", args: [1n] }] });
 // @ts-expect-error This is no duration.
 evm({ ...source, interval: "hourly", series: [{ ...common, call: computed }] });
+const slot = { ...common, slot: 1 };
+// @ts-expect-error Other kinds of series do not switch the check off.
+evm({ ...source, series: [slot, { ...common, call: BALANCE, args: ["0x01"] }] });

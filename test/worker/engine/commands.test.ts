@@ -121,7 +121,8 @@ describe("the audit", () => {
     const early = blockHoursAgo(20) - 1;
     await worker.query(`UPDATE tidemark_points SET block = ${early}, block_time = ${chain.timeOf(early)} ${where(20)}`);
     await worker.query(`UPDATE tidemark_points SET block_time = block_time - 5000 ${where(21)}`);
-    await worker.query(`UPDATE tidemark_points SET readings = replace(readings, '":"', '":"1') ${where(22)}`);
+    const [{ readings }] = await worker.query(`SELECT readings FROM tidemark_points ${where(22)}`);
+    await worker.query(`UPDATE tidemark_points SET readings = ? ${where(22)}`, readings.replaceAll('":"', '":"1'));
     await worker.query(`DELETE FROM tidemark_points ${where(23)}`);
 
     await worker.command({ name: "audit", range: range(49, 10) });
@@ -201,17 +202,17 @@ test("a Worker started for one command leaves alone what an earlier one was in t
 });
 
 test("a pause lets the step under way commit, and begins no other before the next tick", { tags: "slow" }, async () => {
-  const { worker, node, chain } = await indexer({ hours: 1_500, nodes: [{ latencyMs: 50 }] });
+  const { worker, node, chain } = await indexer({ hours: 4_500, nodes: [{ latencyMs: 50 }] });
   await worker.cron();
   await until(async () => (await node.stats()).calls > 100);
   expect((await worker.post("/admin/pause")).status).toBe(204);
   const [{ missing }, { calls }] = [await worker.health(), await node.stats()];
   expect(missing).toBeGreaterThan(0);
-  expect(missing).toBeLessThan(1_499);
+  expect(missing).toBeLessThan(4_499);
   await scheduler.wait(500);
   expect((await node.stats()).calls).toBe(calls);
 
   await worker.cron();
   await until(async () => (await worker.health()).missing === 0);
-  await expectWhole(worker, chain, 1_500);
+  await expectWhole(worker, chain, 4_500);
 });

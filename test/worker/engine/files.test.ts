@@ -1,5 +1,6 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test } from "vitest";
+import { NO_DATABASE } from "../support/database.ts";
 import { advance, until } from "../support/deployment.ts";
 import { HOUR, hoursAgo, indexer, withHole } from "../support/evm.ts";
 
@@ -104,7 +105,7 @@ describe("the end-of-day files", () => {
     worker.d1.before = () => Promise.reject(new Error("D1 is down."));
     expect((await worker.fetch(FILES[0])).status).toBe(200);
 
-    await worker.redeploy(worker.config, { DB: undefined });
+    await worker.redeploy(worker.config, NO_DATABASE);
     await advance(4 * HOUR);
     expect((await worker.cycle()).ok).toBe(false);
     const response = await worker.fetch(FILES[0]);

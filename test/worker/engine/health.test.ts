@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { NOW, seconds } from "../support/clock.ts";
+import { onPostgres } from "../support/database.ts";
 import { advance, deploy, until } from "../support/deployment.ts";
 import {
   blockHoursAgo,
@@ -91,7 +92,7 @@ test("a stopped cron is 503 with the reason, and one tick repairs it", { tags: "
   expect(await worker.health()).toMatchObject({ status: 200, through: hoursAgo(-4) });
 });
 
-test("a D1 that cannot be read, or is not bound, is 503 with the reason", async () => {
+test.skipIf(onPostgres)("a D1 that cannot be read, or is not bound, is 503 with the reason", async () => {
   const { worker } = await indexer();
   await worker.cycle();
   worker.d1.before = fail("D1_ERROR: Network connection lost.");
@@ -117,7 +118,8 @@ test("a D1 that takes no writes is 503 with the reason, which only the object ca
   expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringMatching(/disk I\/O error/) });
 });
 
-test("a database that is nearly full is 503 before any write fails", async () => {
+// Postgres has no fixed size.
+test.skipIf(onPostgres)("a database that is nearly full is 503 before any write fails", async () => {
   const { worker } = await indexer({ hours: 3, variables: { CLOUDFLARE_PLAN: "free" } });
   await worker.cycle();
   worker.d1.claimedBytes = 449e6;

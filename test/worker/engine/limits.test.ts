@@ -2,6 +2,7 @@ import { range } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { PlatformLimitError } from "../../../src/core/errors.ts";
 import { cloud } from "../support/cloud.ts";
+import { onPostgres } from "../support/database.ts";
 import { until } from "../support/deployment.ts";
 import { address, blockHoursAgo, expectWhole, indexer, tokenSeries } from "../support/evm.ts";
 
@@ -28,7 +29,7 @@ test("a Worker set for the Paid plan on a Free account gets smaller, and carries
   expect(new Set(cloud.refusals.splice(0))).toEqual(new Set(["Too many subrequests."]));
 });
 
-test("a commit that D1 finds too heavy is followed by smaller ones", { tags: "slow" }, async () => {
+test.skipIf(onPostgres)("a commit that D1 finds too heavy is followed by smaller ones", { tags: "slow" }, async () => {
   const { worker, chain } = await indexer({ series: balances(150, 999), variables: FREE });
   let refused = 0;
   worker.d1.before = (sql) => {
@@ -41,16 +42,20 @@ test("a commit that D1 finds too heavy is followed by smaller ones", { tags: "sl
   await expectWhole(worker, chain, 1_000);
 });
 
-test("the cycle's own steps get smaller too, on a Free account that the Worker takes for Paid", async () => {
-  const variables = { CLOUDFLARE_PLAN: "paid", ON_DEMAND: "yes" };
-  const { worker } = await indexer({ hours: 30_000, chain: { multicallBlock: 0 }, variables });
-  // Pieces cover history whether or not it has been read.
-  await worker.cycle({ steps: ["index"], scope: { maxPoints: 30 } });
-  cloud.plan = "free";
-  expect(await worker.cycle({ steps: ["pieces"] })).toMatchObject({ ok: true });
-  expect((await worker.query("SELECT * FROM tidemark_segments")).length).toBeGreaterThan(30_000 / 1_024);
-  expect(cloud.refusals.splice(0)).toEqual([expect.stringMatching(/Too many API requests/)]);
-});
+// The limit that it meets is on queries to D1.
+test.skipIf(onPostgres)(
+  "the cycle's own steps get smaller too, on a Free account that the Worker takes for Paid",
+  async () => {
+    const variables = { CLOUDFLARE_PLAN: "paid", ON_DEMAND: "yes" };
+    const { worker } = await indexer({ hours: 30_000, chain: { multicallBlock: 0 }, variables });
+    // Pieces cover history whether or not it has been read.
+    await worker.cycle({ steps: ["index"], scope: { maxPoints: 30 } });
+    cloud.plan = "free";
+    expect(await worker.cycle({ steps: ["pieces"] })).toMatchObject({ ok: true });
+    expect((await worker.query("SELECT * FROM tidemark_segments")).length).toBeGreaterThan(30_000 / 1_024);
+    expect(cloud.refusals.splice(0)).toEqual([expect.stringMatching(/Too many API requests/)]);
+  },
+);
 
 describe("a step of the cycle", () => {
   /** Gives the memory that each turn was allowed, as a part of the first's. */
@@ -82,7 +87,8 @@ describe("a step of the cycle", () => {
   });
 });
 
-describe("the file of failed calls, built from all history", () => {
+// These fill the store with SQLite's own functions.
+describe.skipIf(onPostgres)("the file of failed calls, built from all history", () => {
   /** Rows as a back-fill of so many minutes would leave them. `failures` and `lag` are SQL, of the minutes back `i`. */
   async function fileOf(count, minutes, failures, lag) {
     const series = balances(count, Math.ceil(minutes / 60));

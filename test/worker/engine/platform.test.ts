@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { bareSource } from "../support/bare-source.ts";
+import { onPostgres } from "../support/database.ts";
 import { ADMIN, advance, deploy, until } from "../support/deployment.ts";
 import { deployed } from "../support/entry.ts";
 import { indexer } from "../support/evm.ts";
@@ -38,7 +39,8 @@ describe("an upstream that words an error as the platform does", () => {
   });
 });
 
-describe("without CLOUDFLARE_PLAN", () => {
+// The plan is told from D1's size.
+describe.skipIf(onPostgres)("without CLOUDFLARE_PLAN", () => {
   test("health fails near the Free plan's size, and passes beyond it, where the plan must be Paid", async () => {
     const { worker } = await indexer({ hours: 2, variables: { CLOUDFLARE_PLAN: "paid" } });
     await worker.cycle();
@@ -111,7 +113,8 @@ describe("objects are created", () => {
     return new Set(spies.flatMap(({ mock }) => mock.calls.map(([, options]) => options?.locationHint)));
   }
 
-  test.each(Object.keys(ENTRIES))("near the database, when %s comes first", async (entry) => {
+  // Only D1 says where it runs.
+  test.skipIf(onPostgres).each(Object.keys(ENTRIES))("near the database, when %s comes first", async (entry) => {
     expect(await hints(entry)).toEqual(new Set(["weur"]));
   });
 

@@ -4,13 +4,13 @@ import { sql } from "drizzle-orm";
 import { describe, expect, test } from "vitest";
 import { messageOf } from "../../../src/core/errors.ts";
 import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
-import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { FencedError, isFenced } from "../../../src/store/errors.ts";
 import { points } from "../../../src/store/grid.ts";
 import { commit, loadProgress } from "../../../src/store/progress.ts";
 import { fenced as fencedReader } from "../../../src/store/wrappers.ts";
 import { insert } from "../../../src/store/write.ts";
+import { onPostgres, testStore } from "../support/database.ts";
 import { advance, until } from "../support/deployment.ts";
 import {
   blockHoursAgo,
@@ -89,12 +89,12 @@ describe("ends with the rows of a clean run", () => {
 test("the fence lets no row of a replaced writer through", async () => {
   const { worker } = await indexer({ hours: 3 });
   await worker.cycle({ steps: ["index"] });
-  const db = openDatabase(d1Store(env.DB));
+  const db = openDatabase(testStore());
   const base = await loadProgress(db, "chain");
   const row = (key) => ({ writes: [insert(points, [{ key, block: 1, blockTime: 1, readings: {} }])] });
 
-  await commit(d1Store(env.DB), base, row(1), 0);
-  await expect(commit(d1Store(env.DB), base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
+  await commit(testStore(), base, row(1), 0);
+  await expect(commit(testStore(), base, { ...row(2), state: "overwritten" }, 0)).rejects.toThrow(FencedError);
   expect(await worker.query("SELECT key FROM tidemark_points WHERE key < 10")).toEqual([{ key: 1 }]);
   expect((await loadProgress(db, "chain")).state).toEqual(base.state);
 });
@@ -103,9 +103,9 @@ describe("a step's read", () => {
   async function duringStep() {
     const { worker } = await indexer({ hours: 3 });
     await worker.cycle({ steps: ["index"] });
-    const plain = openDatabase(d1Store(env.DB));
+    const plain = openDatabase(testStore());
     const base = await loadProgress(plain, "chain");
-    return { worker, plain, fenced: openDatabase(fencedReader(d1Store(env.DB), () => base)) };
+    return { worker, plain, fenced: openDatabase(fencedReader(testStore(), () => base)) };
   }
 
   test.each([
@@ -124,7 +124,8 @@ describe("a step's read", () => {
     await expect(read(fenced)).rejects.toSatisfy(isFenced);
   });
 
-  test("refuses columns whose order it would lose", async () => {
+  // Only D1 gives rows as objects.
+  test.skipIf(onPostgres)("refuses columns whose order it would lose", async () => {
     const { fenced } = await duringStep();
     expect(await fenced.values(sql`SELECT 7`)).toEqual([[7]]);
     expect(await fenced.values(sql`SELECT key, 7 FROM tidemark_points`).catch(messageOf)).toBe(
@@ -133,7 +134,8 @@ describe("a step's read", () => {
   });
 });
 
-describe("migrations", () => {
+// Only D1 has migration files.
+describe.skipIf(onPostgres)("migrations", () => {
   const applied = async (worker) => (await worker.query("SELECT name FROM d1_migrations")).map(({ name }) => name);
 
   test("are applied by the Worker once, however many ask at the same time", async () => {

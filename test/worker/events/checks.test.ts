@@ -1,7 +1,7 @@
 import { once } from "es-toolkit";
 import { describe, expect, test } from "vitest";
 import { defineConfig, evmEvents, factory, primaryKey, reconcile, table } from "../../../src/index.ts";
-import { ADMIN, untilByAlarm } from "../support/deployment.ts";
+import { ADMIN, advance, untilByAlarm } from "../support/deployment.ts";
 import {
   erc20Abi,
   eventChain,
@@ -145,7 +145,7 @@ describe("reconcile", () => {
       `At block ${await chain.head()}, balance is 18 and the chain has 17. That block's logs were read again, and are right.`;
     expect(await worker.health()).toMatchObject({ status: 503, reason });
     expect((await worker.json("/v1/tables/account")).freshness.stale).toBe(true);
-    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name LIKE '%stag%'")).toEqual([]);
+    expect((await worker.tableNames()).join()).not.toContain("staged");
 
     // The search is not repeated, and an outage clears nothing.
     await chain.resetCalls();
@@ -201,21 +201,53 @@ describe("reconcile", () => {
   });
 
   test.each([
-    ["a failed request", balanceOf, ["eth_call"], /eth_call|call to/],
-    [
-      "a failed request that `read` catches",
-      (...given) => balanceOf(...given).catch(() => ({ balance: 0n })),
-      ["eth_call"],
-      /eth_call|call to/,
-    ],
-    ["a misspelt column", () => ({ balanse: 1n }), [], /no column balanse/],
-    ["a bare value", () => 1n, [], /expected the columns/],
-  ])("%s is no difference, and is reported", async (_, read, missingMethods, reason) => {
-    const chain = await eventChain({ history, nodes: [{ missingMethods }] });
+    ["a failed request", balanceOf],
+    ["a failed request that `read` catches", (...given) => balanceOf(...given).catch(() => ({ balance: 0n }))],
+  ])("%s is no difference, but fails health once no row has been compared for hours", async (_, read) => {
+    const chain = await eventChain({ history, nodes: [{ missingMethods: ["eth_call"] }] });
     const worker = await synced(chain, token({ checks: [reconcile(account, read)] }));
     const { ok, reconciliation } = await status(worker);
     expect({ ok, ...reconciliation }).toMatchObject({ ok: true, checked: 0, mismatches: [] });
-    expect(reconciliation.unchecked[0]).toMatch(reason);
+    expect(reconciliation.unchecked[0]).toMatch(/eth_call|call to/);
+
+    await advance(3 * 3_600);
+    await chain.mine({ blocks: 3 * 1_800 });
+    await worker.cycle();
+    const reason = expect.stringMatching(/^The check of account has compared no row since .*(eth_call|call to)/);
+    expect(await worker.health()).toMatchObject({ status: 503, reason });
+    await chain.node.set({ missingMethods: [] });
+    await worker.cycle();
+    expect(await worker.health()).toMatchObject({ status: 200 });
+  });
+
+  test.each([
+    ["a misspelt column", () => ({ balanse: 1n }), /no column balanse/],
+    ["a bare value", () => 1n, /expected the columns/],
+  ])("%s is no difference, but fails health until the check is corrected", async (_, read, reason) => {
+    const chain = await eventChain({ history });
+    const worker = await synced(chain, token({ checks: [reconcile(account, read)] }));
+    const { reconciliation } = await status(worker);
+    expect(reconciliation).toMatchObject({ checked: 0, mismatches: [], unchecked: [expect.stringMatching(reason)] });
+    expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringMatching(reason) });
+    await worker.redeploy(defineConfig({ sources: [token()] }));
+    await worker.cycle();
+    expect(await worker.health()).toMatchObject({ status: 200 });
+  });
+
+  test("a row that cannot be read keeps no other from its turn", async () => {
+    const chain = await eventChain({ history: { blocks: 100, transfers: 300, holders: 250 } });
+    const holders = Object.keys(await chain.balances()).sort();
+    const seen = new Set();
+    function read({ address, balance }) {
+      seen.add(address);
+      if (address === holders[0]) throw new Error("This holder is special.");
+      return { balance };
+    }
+    const worker = await synced(chain, token({ checks: [reconcile(account, read)] }));
+    await worker.cycle();
+    expect(holders.length).toBeGreaterThan(200);
+    expect(seen.size).toBe(holders.length);
+    expect(await worker.health()).toMatchObject({ status: 200 });
   });
 
   test("rows take turns, a whole audit reads them all, and undefined passes over one", { tags: "slow" }, async () => {
@@ -288,6 +320,14 @@ describe("the audit of logs", () => {
     await worker.command({ name: "audit" });
     expect(await balances(worker)).toEqual(await chain.balances());
     expect(await status(worker)).toMatchObject({ ok: true, audit: { mismatches: [] }, reconciliation: null });
+  });
+
+  test("a height without a block has no logs, and is not left unchecked", async () => {
+    const spec = { emptyHeights: [START + 5, START + 6] };
+    const chain = await eventChain({ history: [pay(ZERO_ADDRESS, RICH, 9), { blocks: 10 }, pay(RICH, POOR, 1)], spec });
+    const worker = await unaudited(chain, unchecked());
+    await worker.command({ name: "audit" });
+    expect(await status(worker)).toMatchObject({ ok: true, audit: { mismatches: [], unchecked: [] } });
   });
 
   test("a cycle finds a lost stretch at a second endpoint that has no receipts", { tags: "slow" }, async () => {

@@ -282,9 +282,7 @@ test("a request that fails reaches no handler, even one that catches errors", as
   const worker = await chain.deploy(onTransfer(recordBalance), QUIET);
   await worker.post("/admin/run", {});
   await untilByAlarm(async () => (await worker.health()).reason?.includes("eth_call"));
-  expect(await worker.query("SELECT * FROM account UNION ALL SELECT call, kind, data FROM tidemark_evm_calls")).toEqual(
-    [],
-  );
+  expect(await worker.query("SELECT id FROM account UNION ALL SELECT call FROM tidemark_evm_calls")).toEqual([]);
 
   await worker.redeploy(worker.config, { RPC_URLS: (await chain.addNode()).url });
   await worker.cycleUntilHealthy();

@@ -49,6 +49,22 @@ describe("reorgs", () => {
     await expectSeen(chain);
   });
 
+  test.each([
+    ["with logs", 4, [{ blocks: 2, transfers: 3 }]],
+    ["that replaces only blocks without logs", 2, [{ transfers: 3 }]],
+    ["that forks before the final block", 150, [{ blocks: 140, transfers: 70 }]],
+  ])("one to a shorter branch %s is undone at once", async (_, depth, branch) => {
+    const { chain, worker } = await synced();
+    for (const stretch of [{ transfers: 2 }, { transfers: 2 }, {}, {}]) {
+      await chain.mine(stretch);
+      await sync(worker);
+    }
+    await chain.reorg(depth, ...branch);
+    await sync(worker);
+    await expectSeen(chain);
+    expect(await worker.health()).toMatchObject({ cursor: await chain.head(), missing: 0 });
+  });
+
   test("a lagging node is no reorg", async () => {
     const { chain, worker } = await synced();
     const before = await seenRows();

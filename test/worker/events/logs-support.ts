@@ -1,11 +1,10 @@
 // What the tests of fetching share: a source whose tables show every log that reached it, and the chain's own list.
-import { env } from "cloudflare:workers";
 import { pick } from "es-toolkit";
 import { expect } from "vitest";
 import { evmEvents, table } from "../../../src/index.ts";
-import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { storedTable } from "../../../src/store/user-tables/table.ts";
+import { testStore } from "../support/database.ts";
 import { erc20Abi, SOURCE, START, TOKEN } from "./support.ts";
 
 export const seen = table("seen", (t) => ({
@@ -47,7 +46,7 @@ export const NO_AUDIT = { AUDIT_POINTS: "0" };
 /** The source's own rows of a table. */
 const stored = (declared) => storedTable(declared, SOURCE.id);
 
-export const rowsOf = (declared) => openDatabase(d1Store(env.DB)).select().from(stored(declared));
+export const rowsOf = (declared) => openDatabase(testStore()).select().from(stored(declared));
 
 export const seenRows = () => rowsOf(seen).orderBy(stored(seen).number);
 

@@ -2,7 +2,8 @@ import { env } from "cloudflare:workers";
 import { parquetMetadata, parquetReadObjects } from "hyparquet";
 import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
-import { until } from "../support/deployment.ts";
+import { advance, until } from "../support/deployment.ts";
+import { archivedFiles } from "../support/logs.ts";
 import { expectSeen, isTransfer, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
 import { erc20Abi, eventChain, holder, START } from "./support.ts";
 
@@ -22,14 +23,10 @@ async function synced(source = recorder(), nodes = [{}]) {
 describe("final raw logs", () => {
   test("are in R2 as Parquet, and none is left in the database", async () => {
     const { chain, worker } = await synced(recorder(), [{ logIndexes: "huge" }]);
-    await until(
-      async () =>
-        (await sync(worker)) &&
-        (await worker.query("SELECT 1 FROM tidemark_log_segments WHERE object IS NULL")).length === 0,
-    );
-    const segments = await worker.query("SELECT object FROM tidemark_log_segments ORDER BY last_key");
-    const files = await Promise.all(segments.map(async ({ object }) => (await env.FILES.get(object)).arrayBuffer()));
-    expect((await keys()).every((key) => /^archive\/events_logs\/[\w-]+\.parquet$/.test(key))).toBe(true);
+    expect(await worker.query("SELECT 1 FROM tidemark_log_segments")).toEqual([]);
+    const archived = await archivedFiles(worker);
+    const files = await Promise.all(archived.map(async ({ key }) => (await env.FILES.get(key)).arrayBuffer()));
+    for (const { key } of archived) expect(key).toMatch(/^archive\/events\/events_logs\/date=[\d-]+\/[\w-]+\.parquet$/);
 
     const types = Object.fromEntries(
       parquetMetadata(files[0]).schema.map(({ name, type, converted_type }) => [name, converted_type ?? type]),
@@ -61,36 +58,59 @@ describe("final raw logs", () => {
     await worker.command({ name: "rebuild" });
     expect([await chain.calls("eth_getLogs"), await expectSeen(chain)]).toEqual([0, 510]);
 
-    await env.FILES.put((await keys())[0], "not Parquet");
+    await env.FILES.put((await archivedFiles(worker))[0].key, "not Parquet");
     await worker.command({ name: "rebuild" });
     await worker.cycleUntilHealthy();
     expect(await chain.calls("eth_getLogs")).toBeGreaterThan(0);
     expect(await expectSeen(chain)).toBe(510);
   });
 
+  test("leave no other object behind, and a restored database that names one reads the archive", async () => {
+    const chain = await eventChain({ history: [{ blocks: 200, transfers: 500 }, { blocks: 100 }] });
+    const worker = await chain.deploy(recorder(), NO_AUDIT);
+    const pending = async () => (await env.FILES.list({ prefix: "pending/" })).objects;
+    worker.r2.before = (_, key) => String(key).includes("events_logs") && Promise.reject(new Error("R2 is down."));
+    await sync(worker);
+    const restore = await worker.backUp();
+    worker.r2.before = null;
+    await sync(worker);
+    expect(await pending()).not.toEqual([]);
+    await advance(700);
+    await sync(worker);
+    expect(await pending()).toEqual([]);
+
+    await restore();
+    await chain.resetCalls();
+    await worker.command({ name: "rebuild" });
+    expect([await chain.calls("eth_getLogs"), await expectSeen(chain)]).toEqual([0, 500]);
+  });
+
   test("of a private source are served by no public route", async () => {
     const { worker } = await synced(recorder(undefined, undefined, { private: true }));
-    const [key] = await keys();
-    for (const path of [`/${key}`, `/files/${key}`, `/data/${key}`, `/data/${encodeURIComponent(`../${key}`)}`]) {
+    const [{ key }] = await archivedFiles(worker);
+    expect((await worker.fetch(`/${key}`)).status).toBe(401);
+    for (const path of [`/files/${key}`, `/data/${key}`, `/data/${encodeURIComponent(`../${key}`)}`]) {
       expect((await worker.fetch(path)).status).toBe(404);
     }
   });
 
   test("go with the source when it is dropped, those of a former id included", async () => {
     const { chain, worker } = await synced();
-    await env.FILES.put("archive/token-two_logs/1.parquet", "another source's");
+    await env.FILES.put("archive/token-two/1.parquet", "another source's");
     await worker.redeploy(
       defineConfig({ sources: [recorder(undefined, undefined, { id: "token", formerId: "events" })] }),
     );
     await chain.mine({ transfers: 300 });
+    await chain.mine({ blocks: 100 });
     await sync(worker);
     expect(new Set((await keys()).map((key) => key.split("/")[1]))).toEqual(
-      new Set(["events_logs", "token_logs", "token-two_logs"]),
+      new Set(["_manifests", "events", "token", "token-two"]),
     );
 
     await worker.redeploy(defineConfig({ sources: [recorder(undefined, undefined, { id: "other" })] }));
     await until(async () => (await (await worker.post("/admin/stored/token/drop", {})).json()).done);
-    expect(await keys()).toEqual(["archive/token-two_logs/1.parquet"]);
+    expect(await keys()).toEqual(["archive/token-two/1.parquet"]);
+    expect((await env.FILES.list({ prefix: "pending/" })).objects).toEqual([]);
   });
 });
 

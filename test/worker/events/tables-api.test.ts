@@ -3,6 +3,7 @@ import { range } from "es-toolkit";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { index, paginate, primaryKey, table } from "../../../src/index.ts";
+import { onPostgres } from "../support/database.ts";
 import { ADMIN } from "../support/deployment.ts";
 import { allItems, deployIdle, fill, idleSource } from "./tables-support.ts";
 
@@ -55,7 +56,7 @@ test("every type comes back as it was written, under its declared name", async (
 
 test("bigints are ordered and compared exactly, in the API and in SQL", async () => {
   const edges = range(78).flatMap((power) => [-1n, 0n].map((step) => 10n ** BigInt(power) + step));
-  const random = await fc.sample(fc.bigInt({ min: MIN, max: MAX }), 100);
+  const random = await fc.sample(fc.bigInt({ min: MIN, max: MAX }), { seed: 2027, numRuns: 100 });
   const values = [MIN, MAX, ...random, ...edges, ...edges.map((edge) => -edge).filter((edge) => edge >= MIN)];
   const worker = await withAccounts(values.map((balance, n) => ({ address: hex(n), balance })));
   const sorted = values.toSorted(order);
@@ -70,7 +71,7 @@ test("bigints are ordered and compared exactly, in the API and in SQL", async ()
     sorted.filter((value) => value <= sorted[149]),
   );
   const rows = await worker.query(
-    "SELECT ltrim(balance, char(9, 32)) AS exact, balance + 0 AS number, source FROM account ORDER BY balance",
+    `SELECT ${onPostgres ? "balance" : "ltrim(balance, char(9, 32))"} AS exact, balance + 0 AS number FROM account ORDER BY balance`,
   );
   expect(rows.map(({ exact }) => exact)).toEqual(sorted.map(String));
   expect(rows.every(({ exact, number }) => Math.abs(number - exact) <= Math.abs(exact) * 1e-15)).toBe(true);
@@ -122,7 +123,7 @@ describe("pages give each matching row once, in order", () => {
         expect(await read(`-${field}`)).toEqual(items.toReversed());
       }
     });
-    await fc.assert(property, { numRuns, endOnFailure: true });
+    await fc.assert(property, { seed: 2027, numRuns, endOnFailure: true });
   }
 
   test("of two sources, with nulls and ties", () => check(1));
@@ -160,6 +161,28 @@ test("a page reads about as many rows as it has, however deep, and a second filt
     next: expect.any(String),
   });
   expect(await allItems(worker, "/v1/tables/position", rare)).toHaveLength(6);
+});
+
+test("many filters, each with a list, fit into a query", async () => {
+  const fields = range(21).map((n) => `c${n}`);
+  const wide = table(
+    "wide",
+    (t) => ({ id: t.integer().primaryKey(), ...Object.fromEntries(fields.map((field) => [field, t.integer()])) }),
+    (c) => fields.map((field) => index().on(c[field])),
+  );
+  const worker = await deployIdle([idleSource("a", { wide })]);
+  const rows = [0, 1, 999].map((id) => ({ id, ...Object.fromEntries(fields.map((field) => [field, id])) }));
+  await fill(wide, "a", rows);
+  for (const [count, length] of [
+    [7, 16],
+    [20, 5],
+    [8, 200],
+  ]) {
+    const filters = Object.fromEntries(fields.slice(0, count).map((field) => [`${field}.in`, range(length).join()]));
+    expect(await allItems(worker, "/v1/tables/wide", { ...filters, limit: 1 })).toEqual(rows.slice(0, 2));
+  }
+  const { error } = await worker.json(`/v1/tables/wide?${fields.map((field) => `${field}=0`).join("&")}`);
+  expect(error).toEqual({ code: "bad_parameter", message: "c20: expected at most 20 filters in all" });
 });
 
 test("a long text in the order does not make a long cursor", async () => {

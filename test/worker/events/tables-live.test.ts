@@ -55,7 +55,7 @@ test("a source can join a table, leave it and be renamed, and no row is lost or 
   const page = await worker.json("/v1/tables/account");
   expect(page).toMatchObject({ block: await chain.head(), freshness: { stale: false, complete: true } });
   expect(page.freshness.rebuilding).toBeUndefined();
-  const counts = () => worker.query("SELECT source, count(*) AS n FROM account GROUP BY source");
+  const counts = () => worker.query("SELECT source, count(*) AS n FROM account GROUP BY source ORDER BY source");
   const n = page.items.length;
 
   await chain.resetCalls();
@@ -227,20 +227,17 @@ test("a table with a new key answers from its old rows, and never skips one in s
 test("dropping a source deletes its part of a table alone, and a table that nobody lists loses its view", async () => {
   const kept = balances();
   const { chain, worker } = await synced([kept, balances({ id: "second" })]);
-  const names = async (pattern) =>
-    (await worker.query("SELECT name FROM sqlite_schema WHERE type != 'index' AND name GLOB ?", pattern)).map(
-      ({ name }) => name,
-    );
+  const names = async () => (await worker.tableNames({ withViews: true })).filter((name) => name.endsWith("account"));
   await redeploy(worker, kept);
   await until(async () => (await (await worker.post("/admin/stored/second/drop")).json()).done, 10);
   await redeploy(worker, kept);
   await sync(worker);
   expect(await served(worker)).toEqual(await books(chain));
-  expect((await names("*account")).sort()).toEqual(["account", "tidemark_rows_events_account"]);
+  expect((await names()).sort()).toEqual(["account", "tidemark_rows_events_account"]);
 
   await redeploy(worker, idleSource("events", { untouched }));
   await sync(worker);
-  expect(await names("*account")).toEqual(["tidemark_rows_events_account"]);
+  expect(await names()).toEqual(["tidemark_rows_events_account"]);
 });
 
 test("a subscriber hears of a reorg that is too deep to undo, and then of the rebuild", async () => {

@@ -1,11 +1,10 @@
 // Tables that are filled by hand, for what does not depend on a chain.
-import { env } from "cloudflare:workers";
 import { expect } from "vitest";
 import { defineConfig, evmEvents } from "../../../src/index.ts";
-import { d1Store } from "../../../src/store/d1/store.ts";
 import { rowChecks } from "../../../src/store/user-tables/rows.ts";
 import { storedTable } from "../../../src/store/user-tables/table.ts";
 import { remove, upsert } from "../../../src/store/write.ts";
+import { testStore } from "../support/database.ts";
 import { deploy } from "../support/deployment.ts";
 import { erc20Abi, SOURCE, START, TOKEN } from "./support.ts";
 
@@ -23,7 +22,7 @@ export async function deployIdle(sources, more = {}) {
 
 export function fill(declared, source, rows) {
   const stored = storedTable(declared, source);
-  return d1Store(env.DB).write([remove(stored), upsert(stored, rows.map(rowChecks(declared).row))]);
+  return testStore().write([remove(stored), upsert(stored, rows.map(rowChecks(declared).row))]);
 }
 
 /** Follows `next` to the end. */

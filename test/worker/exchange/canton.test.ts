@@ -327,7 +327,7 @@ describe("bootstrap", () => {
     worker.store.before = ({ writes }) => writes.some(({ staged }) => staged) && Promise.reject(new Error("Lost."));
     await worker.command({ name: "reread" }, "canton");
     await bootstrap(worker);
-    expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
+    expect((await worker.tableNames()).join()).not.toContain("tidemark_staged_");
     await expectLedgerMirrored(worker, node);
   });
 
@@ -347,7 +347,7 @@ describe("rebuild, reread and audit", () => {
     ["UPDATE vaults SET status = 'active'", /is not archived there/],
     ["UPDATE vaults SET status = 'archived'", /is archived, but was active at offset \d+/],
     [
-      "INSERT INTO vaults (contract_id, template_id, status, created_offset, created_at, payload) VALUES ('x', 'x', 'active', 1, '', '{}')",
+      "INSERT INTO vaults (number, contract_id, template_id, status, created_offset, created_at, payload) VALUES (999999, 'x', 'x', 'active', 1, '', '{}')",
       /the ledger has \d+ active contracts/,
     ],
   ])("finds %s, and a rebuild cures it", async (damage, mismatch) => {
@@ -402,7 +402,7 @@ describe("rebuild, reread and audit", () => {
   it("deletes nothing for a reread after a move to a participant whose offsets are lower", async () => {
     const { node, worker } = await mirrored(40);
     // The first participant had the same contracts, at other offsets.
-    await worker.query("UPDATE ledger_events SET offset = offset + 1000");
+    await worker.query('UPDATE ledger_events SET "offset" = "offset" + 1000');
     await node.set({ participantId: "other::1220bb" });
     await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
     await node.act("skipOffsets", { count: 5 });

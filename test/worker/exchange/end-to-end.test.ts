@@ -6,6 +6,7 @@ import * as exported from "../../../src/presets/exchange/index.ts";
 import { LISTS } from "../../../src/presets/exchange/lists.ts";
 import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
 import { unwrittenColumns } from "../support/columns.ts";
+import { onPostgres } from "../support/database.ts";
 import { ADMIN, advance } from "../support/deployment.ts";
 import {
   asleep,
@@ -144,7 +145,9 @@ describe("the lists", () => {
       for (const { headers } of answers) expect(headers.get("Cache-Control")).toContain("no-store");
     }
     const { objects } = await env.FILES.list();
-    const files = await Promise.all(objects.map(async ({ key }) => (await env.FILES.get(key)).text()));
+    // The archive holds private events too, behind the token.
+    const read = (key) => (key.startsWith("archive/") ? worker.fetch(`/${key}`) : env.FILES.get(key));
+    const files = await Promise.all(objects.map(async ({ key }) => (await read(key)).text()));
     const open = await Promise.all(
       ["/health", "/v1/status", "/v1/coverage"].map(async (path) => (await worker.fetch(path)).text()),
     );
@@ -226,7 +229,7 @@ describe("the lists", () => {
   });
 });
 
-describe("code that is ahead of its migrations", () => {
+describe.skipIf(onPostgres)("code that is ahead of its migrations", () => {
   const NAME = "9999_fired_limit.sql";
   const MIGRATION =
     "ALTER TABLE engine_triggers ADD fired_size text;--> statement-breakpoint\nALTER TABLE engine_triggers ADD fired_limit text;";

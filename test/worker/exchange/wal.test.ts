@@ -258,7 +258,7 @@ it("hears of a record without polling, and stays healthy while the engine is qui
 
 describe("rebuild and audit", () => {
   it("rebuilds the same rows without the engine, while the old ones go on answering", async () => {
-    const { node, worker } = await mirrored(2_500);
+    const { node, worker } = await mirrored(4_000);
     const before = await dumpTables(worker, schema);
     await worker.query("UPDATE engine_positions SET size = '9'");
     const damaged = await listAll(worker, "positions");

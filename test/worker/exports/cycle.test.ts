@@ -36,6 +36,7 @@ describe("the cycle", () => {
       "pieces",
       "export-dune",
       "refresh-dashboard",
+      "archive",
       "health",
       "heartbeat",
     ]);
@@ -50,7 +51,7 @@ describe("the cycle", () => {
 
   test("leaves out the services that are not set up, or only by half, and names a bad URL", async () => {
     const { worker, site } = await everything({ DUNE_API_KEY: "", HEARTBEAT_URL: " ", DASHBOARD_REVALIDATE_URL: "" });
-    expect(names((await worker.cycle()).steps)).toEqual(["index", "files", "pieces", "health"]);
+    expect(names((await worker.cycle()).steps)).toEqual(["index", "files", "pieces", "archive", "health"]);
     await worker.redeploy(worker.config, {
       DASHBOARD_REVALIDATE_URL: site.url,
       REVALIDATE_TOKEN: "",
@@ -61,7 +62,7 @@ describe("the cycle", () => {
     });
     const warn = vi.spyOn(console, "warn");
     const run = await worker.cycle();
-    expect(names(run.steps)).toEqual(["index", "files", "pieces", "health", "heartbeat"]);
+    expect(names(run.steps)).toEqual(["index", "files", "pieces", "archive", "health", "heartbeat"]);
     expect(warn.mock.calls.join()).toMatch(/DUNE_NAMESPACE is not set.*REVALIDATE_TOKEN is not set/s);
     expect(errorOf(run, "heartbeat")).toMatch(/^HEARTBEAT_URL is not usable/);
   });
@@ -94,7 +95,7 @@ describe("the cycle", () => {
     await worker.cycle();
     expect((await beats()).slice(1)).toMatchObject([
       { path: "/fail", body: expect.stringMatching(/^failed: index, health /) },
-      { path: "/fail", body: expect.stringMatching(/^failed: index, files, pieces, export-dune, health /) },
+      { path: "/fail", body: expect.stringMatching(/^failed: index, files, pieces, export-dune, archive, health /) },
     ]);
   });
 
@@ -159,7 +160,7 @@ describe("the cycle", () => {
     const { worker } = await everything();
     await worker.cycle();
     await worker.query(`WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
-      INSERT INTO tidemark_runs SELECT i, 'schedule', 0, 0, 1, '[]' FROM n`);
+      INSERT INTO tidemark_runs SELECT i, 'schedule', 0, 0, true, '[]' FROM n`);
     await worker.cycle();
     expect(await worker.query("SELECT count(*) AS kept, max(number) AS last FROM tidemark_runs")).toEqual([
       { kept: 1000, last: 1201 },

@@ -1,3 +1,4 @@
+import { env } from "cloudflare:workers";
 import { describe, expect, test } from "vitest";
 import manual from "../../../docs/dune.md?raw";
 import { defineConfig, loop } from "../../../src/index.ts";
@@ -191,11 +192,12 @@ describe("what is sent", () => {
     const view = (rows, place) =>
       `SELECT ${Object.keys(rows[0]).map((name) => `value ->> '${name}' AS "${name}"`)} FROM json_each(?${place})`;
     const documented = /```sql\n(.*?)```/s.exec(manual)[1].replaceAll("dune.{{namespace}}.", "");
-    const found = await worker.query(
+    // SQLite stands in for Dune's engine, whichever store is under test.
+    const { results: found } = await env.DB.prepare(
       `WITH loop_observations AS (${view(observations, 1)}), loop_series AS (${view(series, 2)}) ${documented}`,
-      JSON.stringify(observations),
-      JSON.stringify(series),
-    );
+    )
+      .bind(JSON.stringify(observations), JSON.stringify(series))
+      .all();
     const lines = found.map((row) => `${row.series_id} ${row.ts} ${row.block_number} ${row.raw_value}`);
     expect(lines.sort()).toEqual(await storedObservations(worker, "series_id != 'supply'"));
   });

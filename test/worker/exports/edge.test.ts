@@ -64,7 +64,7 @@ describe("the route table", () => {
     const { paths } = await worker.json("/openapi.json");
     for (const route of routesOf(everything).filter((one) => !PUBLIC.includes(one))) {
       const [method, path] = route.split(" ");
-      expect(paths[path.replace(/:(\w+)/g, "{$1}")][method.toLowerCase()].security, route).toEqual([{ bearer: [] }]);
+      expect(paths[path.replace(/:(\w+)/g, "{$1}")][method.toLowerCase()]?.security, route).toEqual([{ bearer: [] }]);
       expect((await call(worker, route, ADMIN)).headers.get("Cache-Control"), route).toContain("no-store");
       for (const spelling of [`/${path}`, `${path}/`, path.replace("e", "%65"), `/health/..${path}`]) {
         expect([401, 404], spelling).toContain((await call(worker, `${method} ${spelling}`)).status);
@@ -96,7 +96,9 @@ describe("the route table", () => {
     const [{ account }] = await worker.query("SELECT account FROM engine_orders LIMIT 1");
     const routes = routesOf(worker.config).filter((route) => PUBLIC.includes(route));
     const answers = await Promise.all(routes.map((route) => call(worker, route)));
-    const files = await Promise.all((await env.FILES.list()).objects.map(({ key }) => env.FILES.get(key)));
+    // The archive has the accounts, and asks for a token.
+    const read = (key) => (key.startsWith("archive/") ? worker.fetch(`/${key}`) : env.FILES.get(key));
+    const files = await Promise.all((await env.FILES.list()).objects.map(({ key }) => read(key)));
     for (const body of [...answers, ...files]) expect(await body.text()).not.toContain(account);
   });
 });
@@ -229,6 +231,7 @@ describe("readers without a token", () => {
       "/v1/snapshots/chain",
       "/v1/coverage",
       "/v1/status",
+      "/metrics?series=price",
     ];
     for (const path of [...paths, "/health"]) {
       const before = await spentToday();
@@ -245,7 +248,8 @@ describe("readers without a token", () => {
     const listener = await connect(worker);
     await listener.subscribe("chain");
     worker.d1.reset();
-    const burst = await Promise.all(range(60).map(() => worker.fetch("/v1/series/price")));
+    // Each differs, since an answer that is kept would read no point.
+    const burst = await Promise.all(range(60).map((index) => worker.fetch(`/v1/series/price?limit=${1_000 + index}`)));
     expect(uniq(burst.map(({ status }) => status)).toSorted()).toEqual([200, 429]);
     expect(worker.d1.rowsRead).toBeLessThan(5_000);
 
@@ -253,7 +257,7 @@ describe("readers without a token", () => {
     const config = worker.config;
     await worker.redeploy(config);
     worker.d1.reset();
-    for (const path of ["/v1/series/price", "/v1/status"]) {
+    for (const path of ["/v1/series/price", "/v1/status", "/metrics?series=price", "/v1/snapshots/chain?at=latest"]) {
       const refused = await worker.fetch(path);
       expect(Number(refused.headers.get("Retry-After"))).toBeGreaterThan(11 * HOUR);
       expect(await codeOf(refused)).toEqual([429, "allowance_spent"]);

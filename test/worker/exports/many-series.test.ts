@@ -1,4 +1,5 @@
 // The most series that a config may have, behind the cloud's limits on values, results and calls.
+
 import { env } from "cloudflare:workers";
 import { range } from "es-toolkit";
 import { expect, test } from "vitest";
@@ -7,6 +8,7 @@ import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { commit, loadAllProgress, loadProgress } from "../../../src/store/progress.ts";
 import { PointTable } from "../../../src/sync/grid/point-table.ts";
+import { onPostgres, testStore } from "../support/database.ts";
 import { ADMIN, advance, until } from "../support/deployment.ts";
 import { duneNode } from "../support/dune.ts";
 import { address, blockHoursAgo, HOUR, hoursAgo, indexer, NO_AUDIT, tokenSeries, trueReading } from "../support/evm.ts";
@@ -18,7 +20,7 @@ const callKey = (index) => String(index).padStart(8, "k");
 async function emptySource() {
   const { worker } = await indexer({ hours: 1, variables: { ON_DEMAND: "yes", ...NO_AUDIT } });
   await worker.cycle({ steps: ["index"] });
-  const store = d1Store(worker.d1.binding);
+  const store = onPostgres ? testStore() : d1Store(worker.d1.binding);
   const db = openDatabase(store);
   return { worker, store, db, progress: await loadProgress(db, "chain") };
 }

@@ -2,9 +2,9 @@ import { uniq } from "es-toolkit";
 import { defineConfig } from "../../../src/index.ts";
 import { createApi } from "../../../src/server/app.ts";
 
-/** Every config that ships, as one. */
+/** Every preset that ships, as one config. */
 const shipped = Object.values(
-  import.meta.glob(["../../../tidemark.config.ts", "../../../examples/*.config.ts"], {
+  import.meta.glob(["../../../tidemark.config.ts", "../../../examples/{lending,exchange}.config.ts"], {
     eager: true,
     import: "default",
   }),
@@ -18,11 +18,14 @@ export const everything = defineConfig({
 export const PUBLIC = [
   "/api/markets",
   "/api/markets/:id",
+  "/archive/:source/:table/:partition/:file",
+  "/archive/manifest.json",
   "/data/:file",
   "/health",
   "/health/:source",
   "/metrics",
   "/openapi.json",
+  "/v1/alerts",
   "/v1/catalogue",
   "/v1/coverage",
   "/v1/lending/accounts",
@@ -32,6 +35,7 @@ export const PUBLIC = [
   "/v1/lending/liquidations",
   "/v1/lending/markets",
   "/v1/lending/markets/:id/history",
+  "/v1/query",
   "/v1/series",
   "/v1/series/:id",
   "/v1/snapshots/:source",
@@ -44,7 +48,8 @@ export const PUBLIC = [
 
 /** From the router itself, so that a route that the API's description leaves out is found too. */
 export function routesOf(config) {
-  const handlers = createApi(config).routes.filter(({ path, handler }) => !(path.endsWith("*") && handler.length > 1));
+  const isMiddleware = ({ method, path, handler }) => (method === "ALL" || path.endsWith("*")) && handler.length > 1;
+  const handlers = createApi(config).routes.filter((route) => !isMiddleware(route));
   return uniq(handlers.map(({ method, path }) => `${method} ${path}`));
 }
 

@@ -31,7 +31,7 @@ describe("reconciliation", () => {
     const { worker } = await deployLending();
     await sync(worker);
     await worker.query(
-      "UPDATE lending_markets SET state = json_set(state, '$.cash', CAST(state ->> 'cash' + 1 AS TEXT)) WHERE hub_id = 2",
+      "UPDATE lending_markets SET state = json_set(state, '$.cash', CAST(CAST(state ->> 'cash' AS bigint) + 1 AS TEXT)) WHERE hub_id = 2",
     );
     await worker.command({ name: "audit" });
     expect(await worker.health()).toMatchObject({

@@ -1,12 +1,14 @@
 import { describe, expect, it } from "vitest";
 import { defineConfig } from "../../../src/config.ts";
+import { onPostgres } from "../support/database.ts";
 import { advance } from "../support/deployment.ts";
 import { HOUR, indexer } from "../support/evm.ts";
 import { CONTRACTS, deployLending, everyItem, lendingConfig, stellarNode, sync } from "../support/stellar.ts";
 import { BOB } from "./wire.ts";
 
 describe("serving", () => {
-  it("calls no node, and scans no table that grows", async () => {
+  // It reads SQLite's query plans.
+  it.skipIf(onPostgres)("calls no node, and scans no table that grows", async () => {
     const { node, worker } = await deployLending();
     const statements = new Set();
     const unfenced = (sql) => sql.replace(/^SELECT \* FROM \((.*)\)$/s, "$1");

@@ -10,6 +10,24 @@ it("calls no more views at once than the step has connections", async () => {
   expect((await node.stats()).viewsAtOnce).toBe(2);
 });
 
+// The views of the ranking and the audit that follow travel alone.
+it.each([
+  { batchLimit: null, viewsPerRequest: [3, 20] },
+  { batchLimit: 3, viewsPerRequest: [1.2, 3] },
+  { batchLimit: 1, viewsPerRequest: [0.8, 1] },
+])("bootstraps in the batches that a gateway takes: $batchLimit", async ({ batchLimit, viewsPerRequest }) => {
+  const { node, worker } = await deployLending({ spec: { history: 5 }, config: { bootstrapIdGap: 300 } });
+  await sync(worker);
+  await node.set({ batchLimit });
+  await node.resetStats();
+  await worker.query("UPDATE lending_accounts SET owner = 'lost', supply = '[]'");
+  await worker.command({ name: "bootstrap", reason: "a test" });
+  await expectState(worker, node);
+  const { calls, requests } = await node.stats();
+  expect(calls.simulateTransaction / requests).toBeGreaterThan(viewsPerRequest[0]);
+  expect(calls.simulateTransaction / requests).toBeLessThan(viewsPerRequest[1]);
+});
+
 it("stores a new ledger while views hang on every connection that they can get", { tags: "slow" }, async () => {
   const { node, worker } = await deployLending({ spec: { history: 5 }, options: { marketsPerView: 1 } });
   await sync(worker);

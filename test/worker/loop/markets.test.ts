@@ -5,6 +5,7 @@ import { fromColumns } from "../../../src/presets/loop/columns.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
 import { clock, seconds } from "../support/clock.ts";
+import { NO_DATABASE } from "../support/database.ts";
 import { advance, deploy } from "../support/deployment.ts";
 import { HOUR, nodeFor } from "../support/evm.ts";
 
@@ -81,7 +82,7 @@ test("the dashboard's copy of a market gives the same figures from under half th
 
 test("days are cut to a range, and given as CSV, with no database", async () => {
   const worker = await usdMarket();
-  await worker.redeploy(worker.config, { DB: undefined });
+  await worker.redeploy(worker.config, NO_DATABASE);
   const part = await market(worker, `from=2025-11-07&to=2025-11-08&vault=${BROKEN}`);
   expect(part.daily.map(({ day }) => day)).toEqual(["2025-11-07", "2025-11-08"]);
   expect(Object.keys(part.vaults)).toEqual([BROKEN]);

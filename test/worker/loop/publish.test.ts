@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { stepBudget } from "../../../src/runtime/budget.ts";
 import { Runtime } from "../../../src/runtime/runtime.ts";
 import { cyclePlanOf } from "../../../src/worker.ts";
+import { storeOption } from "../support/database.ts";
 import { advance } from "../support/deployment.ts";
 import { address, configOf, HOUR, indexer } from "../support/evm.ts";
 
@@ -11,7 +12,7 @@ const memory = { get: (key) => storage.get(key), put: (key, value) => storage.se
 
 /** One alarm of the files step. With no queries to spend it only begins its draft. */
 function publish({ config, variables }, checkpoint, budget = {}) {
-  const runtime = new Runtime(config.sources, { ...env, ...variables });
+  const runtime = new Runtime({ ...config, store: storeOption() }, { ...env, ...variables });
   return cyclePlanOf(config).publish.run(
     { runtime, memory, budget: { ...stepBudget(runtime.settings), ...budget } },
     checkpoint,

@@ -145,6 +145,9 @@ describe("the series routes", () => {
       decimals: 18,
       unit: "TKN",
       description: null,
+      kind: "sampled",
+      interval: "1h",
+      agg: "last",
     });
     expect(await worker.json("/v1/series/held")).toMatchObject({
       points: [],
@@ -209,7 +212,7 @@ describe("the series routes", () => {
       "from=yesterday",
       "from=2026-02-30",
       "to=-1",
-      "to=1797768000000",
+      "to=17977680000000",
       "to=2026-12-01&from=2026-12-02",
       "interval=90m",
       "interval=0h",
@@ -243,6 +246,7 @@ describe("a snapshot", () => {
       ts: NEWEST,
       block,
       blockTime: new Date(chain.timeOf(block) * 1000).toISOString().replace(".000", ""),
+      final: true,
       values: { supply: HUGE, held: String(BigInt(chain.truth("held", block).outputs[0])), price: "-150000000" },
       failures: {},
       freshness: FRESH,

@@ -37,6 +37,9 @@ async function settled(options) {
   return setUp;
 }
 
+/** A new `limit` for each request, so that none gets the answer that was kept from an earlier one. */
+let limit = 10_000;
+
 /** Holds the API's hours and days to what D1 holds, and gives the D1 rows that each took. */
 async function expectAsStored(worker, id = "supply") {
   const hours = await worker.query(
@@ -47,10 +50,10 @@ async function expectAsStored(worker, id = "supply") {
   const rowsRead = [];
   for (const [query, stored] of [
     ["", hours],
-    ["?interval=1d", days],
+    ["&interval=1d", days],
   ]) {
     worker.d1.reset();
-    const { points } = await worker.json(`/v1/series/${id}${query}`);
+    const { points } = await worker.json(`/v1/series/${id}?limit=${limit--}${query}`);
     expect(points.map(({ ts, block, status, raw }) => ({ ts: seconds(ts), block, status, raw }))).toEqual(stored);
     rowsRead.push(worker.d1.rowsRead);
   }

@@ -134,6 +134,11 @@ describe("batches", () => {
     expect(stats[0].largestBatch).toBeGreaterThan(1);
   });
 
+  test("grow while they get through", async () => {
+    const { stats } = await survives({ hours: 2_500, nodes: [{ latencyMs: 5 }] });
+    expect(stats[0].largestBatch).toBeGreaterThan(30);
+  });
+
   test("keep to RPC_MAX_BATCH_SIZE and RPC_CONCURRENCY, or to a run's own concurrency", async () => {
     const variables = { RPC_MAX_BATCH_SIZE: "4", RPC_CONCURRENCY: "3" };
     const { worker, node } = await indexer({ nodes: [{ latencyMs: 30 }], variables });
@@ -197,8 +202,8 @@ test("no part of a URL but its host reaches a log, a row, a file or a reply", as
   await worker.cycle();
   vi.restoreAllMocks();
 
-  const tables = await worker.query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '_cf_*'");
-  const rows = await Promise.all(tables.map(({ name }) => worker.query(`SELECT * FROM "${name}"`)));
+  const tables = await worker.tableNames();
+  const rows = await Promise.all(tables.map((name) => worker.query(`SELECT * FROM "${name}"`)));
   const { objects } = await env.FILES.list();
   const files = await Promise.all(objects.map(async ({ key }) => (await env.FILES.get(key)).text()));
   const paths = ["/health", "/metrics", "/v1/coverage", "/admin/sources/chain", `/v1/snapshots/chain?at=${hour(1)}`];

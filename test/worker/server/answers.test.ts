@@ -97,7 +97,7 @@ describe("maxLag", () => {
     }
   }
 
-  const halt = (worker) => worker.query("UPDATE tidemark_progress SET halted = 1, problem = 'It has halted.'");
+  const halt = (worker) => worker.query("UPDATE tidemark_progress SET halted = true, problem = 'It has halted.'");
 
   test.each([
     ["halted", halt],

@@ -5,6 +5,7 @@ import page from "../../../docs/own-route.md?raw";
 import { defineConfig, defineList, paginate } from "../../../src/index.ts";
 import { engineOrders, enginePositions } from "../../../src/presets/exchange/index.ts";
 import { createWorker } from "../../../src/worker.ts";
+import { onPostgres, schema } from "../support/database.ts";
 import { advance } from "../support/deployment.ts";
 import { HOUR, indexer, NEWEST } from "../support/evm.ts";
 import { asleep, deployExchange, listAll, READER, sync } from "../support/exchange.ts";
@@ -82,7 +83,9 @@ test("a private table is found however it is named, rows and progress are one re
   const worker = await withExchange({
     routes(app) {
       const answer = (path, read) => app.get(path, async (c) => c.json({ rows: await read(c.var.db, c) }));
-      answer("/raw", (db) => db.values(sql`select account from (select 1), main.ENGINE_ORDERS`));
+      answer("/raw", (db) =>
+        db.values(sql.raw(`select account from (select 1) one, ${onPostgres ? schema : "main"}.ENGINE_ORDERS`)),
+      );
       answer("/nested", (db) => db.values(sql`select (select account from ${engineOrders} limit 1) as account`));
       answer("/count", (db) => db.$count(engineOrders));
       answer("/write", (db) => db.values(sql`delete from ${engineOrders} returning seq`));
@@ -113,7 +116,9 @@ test("a private table is found however it is named, rows and progress are one re
 
 test("no route can answer with stored data and no freshness", async () => {
   const worker = await withGrid((app) => {
-    app.get("/v1/binding", async (c) => c.json(await c.env.DB.prepare("SELECT * FROM observations").raw()));
+    app.get("/v1/binding", async (c) =>
+      c.json(await c.env.DB.prepare(onPostgres ? "SELECT 1" : "SELECT * FROM observations").raw()),
+    );
     app.get("/bucket", async (c) => c.json({ objects: (await c.env.FILES.list()).objects.length }));
     app.get("/v1/runtime", async (c) => c.json({ sources: (await c.var.runtime.views()).length }));
     app.get("/v1/hello", (c) => c.json({ hello: Object.keys(c.env).length > 0 }));

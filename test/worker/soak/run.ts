@@ -5,17 +5,18 @@ import { expect } from "vitest";
 import { cloud } from "../support/cloud.ts";
 import { advance } from "../support/deployment.ts";
 import { Saboteur } from "./saboteur.ts";
-import { scheduleOf } from "./schedule.ts";
+import { randomFrom, scheduleOf } from "./schedule.ts";
 
 const QUIET_MS = 25;
 const MAX_ROUND_MS = 400;
+const MAX_LOOKS = 50;
 /** An endpoint whose quota was spent is left alone for hours. */
 const MAX_HOURS_TO_RECOVER = 8;
 
 /** One seed: its faults, the promises checked all the while, and then recovery by cron alone. */
 export async function soak(seed, world, tally) {
   const { plan, changes, rounds } = scheduleOf(seed, world);
-  const run = await world.start(plan);
+  const run = await world.start(plan, randomFrom(-seed));
   const { worker, nodes } = run;
   const saboteur = new Saboteur(worker, tally);
   const patches = {};
@@ -65,7 +66,7 @@ export async function soak(seed, world, tally) {
     await Promise.allSettled(Array.from({ length: round.ticks }, () => worker.cron()));
     if (round.twin) await startTwins(worker, saboteur);
     if (round.loseAlarms) await loseAlarms(saboteur);
-    await watch();
+    await (round.ticks > 0 && !round.resetAnywhere ? watchWork(run, watch) : watch());
     if (round.resetAnywhere) await worker.kill().then(() => saboteur.count("reset"));
   }
 
@@ -78,6 +79,12 @@ export async function soak(seed, world, tally) {
   // A publication that is cut short and begun again within the second may meet R2's limit, as one more fault.
   cloud.refusals = cloud.refusals.filter((refusal) => !refusal.includes("same object"));
   await run.expectClean({ changed: changes });
+}
+
+/** A source that waits for its node seems quiet, and the clock and the faults must not run away from it. */
+async function watchWork(run, watch) {
+  await watch();
+  for (let looks = 0; looks < MAX_LOOKS && (await run.isAtWork?.()); looks++) await watch();
 }
 
 /** A second live instance of each source's object, which knows nothing of the first. */
@@ -113,7 +120,7 @@ async function recover(worker, run, watch) {
     for (let ticks = 0; !cycle; ticks++) {
       expect(ticks, "ticks until a cycle ends").toBeLessThan(70);
       await worker.cron();
-      await watch();
+      await watchWork(run, watch);
       const scheduled = await worker.schedulerState();
       if (!scheduled.cycle && scheduled.queued.length === 0) cycle = scheduled.recent[0];
       else await advance(2 + ticks);

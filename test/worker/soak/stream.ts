@@ -38,7 +38,7 @@ export const streamWorld = (name, subject, details) => ({
       const health = await worker.health(source);
       const { freshness } = await worker.json(details.list, { headers: { Authorization: "Bearer the-admin-token" } });
       const [{ cursor, count }] = await worker.query(
-        `SELECT (SELECT state ->> 'cursor' FROM tidemark_progress WHERE source = ?) AS cursor, count(*) AS count FROM ${eventTable}`,
+        `SELECT (SELECT CAST(state ->> 'cursor' AS bigint) FROM tidemark_progress WHERE source = ?) AS cursor, count(*) AS count FROM ${eventTable}`,
         source,
       );
       const overdue = heads.findLast(({ from }) => from < time - MAX_LAG - 1)?.head ?? 0;

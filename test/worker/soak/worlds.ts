@@ -3,6 +3,7 @@ import * as stellar from "../streams/stellar.subject.ts";
 import * as wal from "../streams/wal.subject.ts";
 import { asleep } from "../support/exchange.ts";
 import { lendingConfig } from "../support/stellar.ts";
+import { events } from "./events.ts";
 import { grid } from "./grid.ts";
 import { streamWorld } from "./stream.ts";
 
@@ -39,4 +40,10 @@ const stellarWorld = streamWorld("Soroban", stellar, {
 });
 
 /** A seed's world is the one at its remainder. */
-export const WORLDS = [grid, walWorld, cantonWorld, stellarWorld];
+export const WORLDS = [grid, walWorld, cantonWorld, stellarWorld, events];
+
+/** Each of these has failed before, in that world. */
+export const KEPT = [
+  [28, grid],
+  [706, cantonWorld],
+];

@@ -1,5 +1,5 @@
 // What every store must do. It uses the `Store` interface alone: `open(options)` gives a store on an empty database.
-import { and, asc, desc, eq, gt, sql } from "drizzle-orm";
+import { and, asc, desc, eq, getTableName, gt, sql } from "drizzle-orm";
 import {
   blob,
   customType,
@@ -13,11 +13,17 @@ import {
   uniqueIndex,
 } from "drizzle-orm/sqlite-core";
 import { range } from "es-toolkit";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Meter } from "../../../src/core/meter.ts";
+import { index as indexOf, table } from "../../../src/index.ts";
 import { inList, inTuples, openDatabase, valueRows } from "../../../src/store/database.ts";
 import { FencedError, StoreError } from "../../../src/store/errors.ts";
+import { compareCells } from "../../../src/store/page.ts";
 import { commit, loadProgress, startProgress } from "../../../src/store/progress.ts";
+import { describeTable } from "../../../src/store/shape.ts";
+import { rowChecks } from "../../../src/store/user-tables/rows.ts";
+import { storedTable } from "../../../src/store/user-tables/table.ts";
 import { fenced, metered, staging } from "../../../src/store/wrappers.ts";
 import { insert, remove, stage, staged, swap, unstage, update, upsert } from "../../../src/store/write.ts";
 
@@ -66,6 +72,21 @@ const account = (id, fields) => ({ id, name: `n${id}`, note: "none", score: null
 
 /** A store may send few, many and wide rows in different ways. */
 const SIZES = [1, 300];
+
+/** Made of what means something in SQL, in an array, in JSON or to a store's own escapes. */
+const awkwardText = fc.string({
+  unit: fc.constantFrom(
+    ...[..."'\"\\{},;? \n\0\ufdd0\ufdd1éx😀", "\ud800", "\udc00"],
+    ...["$$", "$1", "$&", "--", "/*", "E'", "NULL", "\\x00", "\\u0000", "0000"],
+  ),
+  maxLength: 6,
+});
+
+const awkward = table(
+  "awkward",
+  (t) => ({ id: t.integer().primaryKey(), text: t.text(), json: t.json(), amount: t.bigint() }),
+  (c) => [indexOf().on(c.amount)],
+);
 
 export function storeContract(open) {
   async function prepared(options) {
@@ -244,7 +265,146 @@ export function storeContract(open) {
     });
   });
 
+  describe("names and keys", () => {
+    test("of any length stay apart, also in staged copies", async () => {
+      const { store, write, all } = await prepared();
+      const tables = ["a", "b"].map((end) =>
+        sqliteTable("long".repeat(25) + end, { id: integer().primaryKey(), end: text() }, (t) => [
+          index("index".repeat(20)).on(t.end),
+        ]),
+      );
+      await write(
+        tables.map((table) => ({ type: "create", table })),
+        stage(tables),
+      );
+      await write(staged(tables.map((table, id) => upsert(table, [{ id }]))));
+      expect(await all(tables[1], openDatabase(staging(store, tables)))).toEqual([{ id: 1, end: null }]);
+      await write(swap(tables));
+      expect(await Promise.all(tables.map((table) => all(table)))).toEqual([0, 1].map((id) => [{ id, end: null }]));
+      expect(await store.storedTables(tables.map(getTableName))).toMatchObject(Array(2).fill({ hasRows: true }));
+    });
+
+    test.each([3_000, 50_000])("of %i characters are found, ordered and kept unique", async (length) => {
+      const { store, write, db, all } = await prepared();
+      // Random, so that it cannot be compressed.
+      const start = Buffer.from(crypto.getRandomValues(new Uint8Array(length / 2))).toString("hex");
+      const owners = [`${start}\\a`, `${start}b`, "short"];
+      const rows = (amount) => owners.map((owner) => ({ owner, asset: 1, amount }));
+      const shapes = () => store.storedTables(["holdings"]).then(([{ primaryKey }]) => primaryKey);
+      await write(upsert(holdings, rows("0").slice(2)));
+      await write(upsert(holdings, rows("1")), insert(accounts, [account(1, { name: start })]));
+      await write(upsert(holdings, rows("2").slice(2)));
+      await (await open()).write([
+        upsert(holdings, rows("2")),
+        upsert(accounts, [{ name: start, score: 5 }], { key: ["name"] }),
+      ]);
+      expect([await all(holdings), await shapes()]).toEqual([rows("2"), ["owner", "asset"]]);
+      expect(await db.select().from(accounts).where(eq(accounts.name, start))).toMatchObject([{ id: 1, score: 5 }]);
+      await expect(write(insert(holdings, rows("3").slice(0, 1)))).rejects.toMatchObject({ kind: "constraint" });
+
+      const index = { name: "by_owner", unique: false, definition: '("asset","owner")' };
+      await write({ type: "add-index", table: holdings, index });
+      await write(stage([holdings]), staged([upsert(holdings, rows("4"))]), swap([holdings]));
+      expect(await all(holdings)).toEqual(rows("4"));
+    });
+  });
+
+  describe("values", () => {
+    const stored = storedTable(awkward, "a");
+
+    /** Checks the property on a user's table that holds each sample of rows in turn. */
+    async function forAllRows(row, check) {
+      const { write, db } = await prepared();
+      await write({ type: "create", table: stored });
+      const ids = async (where, order = stored.id) =>
+        (await db.select().from(stored).where(where).orderBy(order, stored.id)).map(({ id }) => id);
+      const property = fc.asyncProperty(fc.array(row, { minLength: 1, maxLength: 60, size: "max" }), async (given) => {
+        const rows = given.map((fields, id) => rowChecks(awkward).row({ id, ...fields }));
+        await write(remove(stored), insert(stored, rows));
+        expect(await db.select().from(stored).orderBy(stored.id)).toEqual(rows);
+        await check(rows, ids, (matches) => rows.filter(matches).map(({ id }) => id));
+      });
+      await fc.assert(property, { seed: 1, numRuns: 12, endOnFailure: true });
+    }
+
+    test("any text comes back, and finds itself alone", () =>
+      forAllRows(
+        fc.record({
+          text: awkwardText,
+          json: fc.tuple(awkwardText, awkwardText).map(([key, one]) => ({ [key]: one })),
+        }),
+        async (rows, ids, expected) => {
+          const texts = rows.slice(0, 3).map(({ text }) => text);
+          for (const text of texts) expect(await ids(eq(stored.text, text))).toEqual(expected((r) => r.text === text));
+          const cells = texts.map((text) => stored.text.mapToDriverValue(text));
+          expect(await ids(inList(stored.text, cells))).toEqual(expected(({ text }) => texts.includes(text)));
+        },
+      ));
+
+    test("bigints are ordered and compared as JavaScript does it", () =>
+      forAllRows(
+        fc.record({
+          amount: fc.tuple(fc.bigInt(-(2n ** 255n), 2n ** 256n - 1n), fc.bigInt(0n, 256n)).map(([n, by]) => n >> by),
+        }),
+        async (rows, ids, expected) => {
+          const sorted = rows.toSorted((a, b) => Number(a.amount - b.amount));
+          expect(await ids(undefined, stored.amount)).toEqual(sorted.map(({ id }) => id));
+          const [{ amount }] = rows;
+          expect(await ids(gt(stored.amount, amount))).toEqual(expected((row) => row.amount > amount));
+        },
+      ));
+
+    test("a default, and a text or a comment in a query, may hold any character", async () => {
+      const { write, db } = await prepared();
+      const odd = 'it\'s \\n "$$" -- \ufdd10041 \\';
+      const wider = sqliteTable("holdings", { odd: text().default(odd) });
+      await write(insert(holdings, [{ owner: "a", asset: 1 }]));
+      await write({ type: "add-column", table: wider, column: describeTable(wider).columns[0] });
+      expect(await db.select().from(wider)).toEqual([{ odd }]);
+      const query = sql`SELECT '\\' AS a, -- the owner's
+        ${odd} AS b, /* "x */ ${1} AS c, '"' AS d`;
+      expect(await db.values(query)).toEqual([["\\", odd, 1, '"']]);
+    });
+
+    test("a parameter inside quotes or a comment is refused", async () => {
+      const { db } = await prepared();
+      for (const query of [sql`SELECT '%${"a"}%' AS a, ${"b"} AS b`, sql`SELECT 1 AS a -- ${"\n, 2"}`])
+        await expect(db.values(query)).rejects.toMatchObject({ kind: "other" });
+    });
+  });
+
   describe("reads", () => {
+    test("put null first, and order text by its bytes", async () => {
+      const { write, db } = await prepared();
+      const notes = [null, "", " b", "B", "_", "a", "a b", "ab", "é", "😀"];
+      await write(
+        insert(
+          accounts,
+          notes.map((note, id) => account(-id, { note })),
+        ),
+      );
+      const ordered = async (order) => (await db.select().from(accounts).orderBy(order)).map(({ note }) => note);
+      expect([await ordered(accounts.note), await ordered(desc(accounts.note))]).toEqual([notes, notes.toReversed()]);
+    });
+
+    test("find any text by itself, and booleans by a value, a list or a tuple", async () => {
+      const { write, db } = await prepared();
+      const texts = ["a\0", "a\ufdd10000", "a", "NULL", "\\u0000", "{a,b}", "$1 ? --", "';"];
+      const rows = texts.map((text, id) => ({ id, text, json: [text, "\ud800"], flag: id === 0 }));
+      await write(insert(everything, rows));
+      const found = (where) => db.select().from(everything).where(where).orderBy(everything.id);
+      for (const row of rows) expect(await found(eq(everything.text, row.text))).toMatchObject([row]);
+      expect(await found(inList(everything.text, texts))).toMatchObject(rows);
+      const { flag, id } = everything;
+      for (const where of [
+        eq(flag, true),
+        inList(flag, [1]),
+        inTuples([flag, id], [[1, 0]]),
+        compareCells([flag, id], ">", [0, 99]),
+      ])
+        expect(await found(where)).toMatchObject([rows[0]]);
+    });
+
     test("take lists and tuples of any length, and whole numbers as integers", async () => {
       const { write, db } = await prepared();
       await write(

@@ -10,7 +10,7 @@ import { openDatabase } from "../../../src/store/database.ts";
 import { fingerprint } from "../../../src/store/declared.ts";
 import { countRows, dropSomeRows, finishDrop, storedSources } from "../../../src/store/drop.ts";
 import { FencedError } from "../../../src/store/errors.ts";
-import { points, segments, series } from "../../../src/store/grid.ts";
+import { pointParts, points, segments, series } from "../../../src/store/grid.ts";
 import { commit, loadAllProgress, loadProgress, startProgress } from "../../../src/store/progress.ts";
 import { commits, KEYS_PER_SOURCE } from "../../../src/store/schema.ts";
 import { shared } from "../../../src/store/table.ts";
@@ -173,7 +173,7 @@ export function schemaContract(open) {
 
     test("deletes one source's rows in pieces, fences its writer, and leaves the others'", async () => {
       const { store, db, write, stored } = await opened();
-      const other = { id: "other", tables: [points, series, segments, notes] };
+      const other = { id: "other", tables: [points, pointParts, series, segments, notes] };
       await applySchema(store, [other, { id: "mine", tables: [...other.tables, vaults()] }]);
       const change = { ranges: [] };
       await write("other", { change, writes: [insert(points, pointsOf(1, 3)), insert(notes, [{ source: "other" }])] });

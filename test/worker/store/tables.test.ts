@@ -1,4 +1,5 @@
 // Declared tables, former ids and drops, in whole deployments: new ones, and those that the first release stored.
+
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { getTableName } from "drizzle-orm";
@@ -8,12 +9,12 @@ import { defineConfig } from "../../../src/index.ts";
 import { applySchema } from "../../../src/store/apply-schema.ts";
 import { readLog } from "../../../src/store/commit-log.ts";
 import { MIGRATIONS } from "../../../src/store/d1/migrations.ts";
-import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { storedSources } from "../../../src/store/drop.ts";
 import { CORE_TABLES } from "../../../src/store/schema.ts";
 import { upsert } from "../../../src/store/write.ts";
 import release from "../stored/1.json";
+import { onPostgres, testStore } from "../support/database.ts";
 import { ADMIN, advance, deploy } from "../support/deployment.ts";
 import { configOf, expectWhole, HOUR, indexer, NO_AUDIT, sourceOf } from "../support/evm.ts";
 import { CONTRACTS, deployLending, expectBooks, lendingConfig, sync } from "../support/stellar.ts";
@@ -50,14 +51,14 @@ const writer = (tables, more) => ({
 
 const configWith = (...sources) => defineConfig({ sources });
 
-async function tableNames(worker) {
-  const rows = await worker.query(
-    "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB '_cf_*' AND name NOT GLOB 'sqlite_*'",
-  );
-  return rows.map(({ name }) => name).sort();
-}
+const tableNames = async (worker) => (await worker.tableNames({ withViews: true })).sort();
 
-const ALWAYS = ["d1_migrations", ...CORE_TABLES.map(getTableName)];
+const ALWAYS = [
+  ...(onPostgres ? [] : ["d1_migrations"]),
+  "freshness",
+  "tidemark_freshness",
+  ...CORE_TABLES.map(getTableName),
+];
 const OF_GRIDS = ["observations", "tidemark_point_parts", "tidemark_points", "tidemark_segments", "tidemark_series"];
 
 /** The release's tables, with the rows that `keep` lets through. */
@@ -94,21 +95,21 @@ describe("declared tables", () => {
 
   const NAMES = ["vaults", "points", "series", "runs", "commands", "progress", "commits", "pieces"];
 
-  test.each([
-    ["new", () => {}],
-    ["released", () => loadRelease(ofTheGrid)],
-  ])("may have any common name beside a grid, in a %s database", async (_, load) => {
-    const { worker, chain } = await indexer({ hours: 40 });
-    await load();
-    await worker.redeploy(configWith(...worker.config.sources, writer(NAMES.map((name) => table(name)))));
-    expect((await worker.cycle()).ok).toBe(true);
-    await expectWhole(worker, chain, 40);
-    for (const name of NAMES) expect(await worker.query(`SELECT * FROM ${name}`)).toEqual([{ id: 1, note: name }]);
-    expect(await countIn(worker, "observations")).toBe(120);
-    expect(await tableNames(worker)).toEqual([...ALWAYS, ...OF_GRIDS, ...NAMES].sort());
-  });
+  test.each([["new", () => {}], ...(onPostgres ? [] : [["released", () => loadRelease(ofTheGrid)]])])(
+    "may have any common name beside a grid, in a %s database",
+    async (_, load) => {
+      const { worker, chain } = await indexer({ hours: 40 });
+      await load();
+      await worker.redeploy(configWith(...worker.config.sources, writer(NAMES.map((name) => table(name)))));
+      expect((await worker.cycle()).ok).toBe(true);
+      await expectWhole(worker, chain, 40);
+      for (const name of NAMES) expect(await worker.query(`SELECT * FROM ${name}`)).toEqual([{ id: 1, note: name }]);
+      expect(await countIn(worker, "observations")).toBe(120);
+      expect(await tableNames(worker)).toEqual([...ALWAYS, ...OF_GRIDS, ...NAMES].sort());
+    },
+  );
 
-  test("keep the views, indexes and columns that a user added to a released database", async () => {
+  test.skipIf(onPostgres)("keep the views, indexes and columns that a user added to a released database", async () => {
     const { worker } = await indexer({ hours: 40 });
     await loadRelease(ofTheGrid);
     await env.DB.exec(`CREATE VIEW mine AS SELECT count(*) AS n FROM points UNION ALL SELECT count(*) FROM observations
@@ -120,7 +121,7 @@ describe("declared tables", () => {
     expect(await worker.query("SELECT label FROM tidemark_series")).toHaveLength(3);
   });
 
-  test("are checked with one query beside the read, and made again after a restore", async () => {
+  test("are checked in the round trip of the read, and made again after a restore", async () => {
     const worker = await deploy(configWith(writer([table("first")])));
     await worker.fetch("/health");
     const restore = await worker.backUp();
@@ -128,7 +129,7 @@ describe("declared tables", () => {
     await worker.fetch("/health");
     worker.d1.reset();
     await worker.fetch("/v1/coverage");
-    expect([worker.d1.queries, worker.d1.rowsWritten]).toEqual([2, 0]);
+    expect([worker.d1.queries, worker.d1.rowsWritten]).toEqual([1, 0]);
 
     await restore();
     await worker.query("DROP TABLE second");
@@ -194,7 +195,8 @@ test("stored state is upgraded for readers and the writer, and newer state is no
   expect(await stored()).toEqual([{ state: '{"cursor":101}', state_version: 3 }]);
 });
 
-test("a point that is edited by hand is served at once, though a segment held a copy", async () => {
+// Only D1 has the triggers that notice an edit.
+test.skipIf(onPostgres)("a point that is edited by hand is served at once, though a segment held a copy", async () => {
   const { worker } = await indexer({ hours: 60, variables: NO_AUDIT });
   const edits = [
     "UPDATE tidemark_points SET block = 5",
@@ -212,9 +214,9 @@ test("a point that is edited by hand is served at once, though a segment held a 
   }
 });
 
-test("a released Dune cursor becomes a place in every source's log", async () => {
+test.skipIf(onPostgres)("a released Dune cursor becomes a place in every source's log", async () => {
   await deploy(lendingConfig());
-  const store = d1Store(env.DB);
+  const store = testStore();
   await loadRelease();
   const cursorAt = (seq, revision = release.rows.commits[seq - 1][2]) => JSON.stringify({ cursor: { seq, revision } });
   const cursors = [cursorAt(1), cursorAt(2), cursorAt(3), cursorAt(2, "of another history")];
@@ -250,7 +252,7 @@ describe("formerId", () => {
     const { worker, series } = await indexer({ hours: 3 });
     await worker.cycle();
     await worker.redeploy(configOf(series, { id: "renamed", formerId: "chain" }), {}, { restart: false });
-    await applySchema(d1Store(env.DB), worker.config.sources);
+    await applySchema(testStore(), worker.config.sources);
     // The coordinator alone has the new code.
     await runInDurableObject(env.COORDINATOR.getByName("coordinator"), (_, state) => state.abort()).catch(() => {});
     await runInDurableObject(env.SOURCES.getByName("chain"), (object) => object.alarm());
@@ -270,34 +272,37 @@ describe("formerId", () => {
 });
 
 describe("drop", () => {
-  test("removes, one by one, the sources of a released database that the config no longer names", async () => {
-    const worker = await deploy(configWith(writer([])));
-    await loadRelease();
-    const { sources } = await worker.json("/admin/stored", { headers: ADMIN });
-    expect(sources.map(({ id, configured }) => [id, configured])).toEqual(
-      ["chain", "stellar", "canton", "engine"].map((id) => [id, false]),
-    );
-    expect(await worker.json("/admin/stored/chain", { headers: ADMIN })).toMatchObject({
-      tables: expect.arrayContaining([{ name: "tidemark_points", rows: 40, orMore: false }]),
-      objects: 2,
-    });
+  test.skipIf(onPostgres)(
+    "removes, one by one, the sources of a released database that the config no longer names",
+    async () => {
+      const worker = await deploy(configWith(writer([])));
+      await loadRelease();
+      const { sources } = await worker.json("/admin/stored", { headers: ADMIN });
+      expect(sources.map(({ id, configured }) => [id, configured])).toEqual(
+        ["chain", "stellar", "canton", "engine"].map((id) => [id, false]),
+      );
+      expect(await worker.json("/admin/stored/chain", { headers: ADMIN })).toMatchObject({
+        tables: expect.arrayContaining([{ name: "tidemark_points", rows: 40, orMore: false }]),
+        objects: 2,
+      });
 
-    for (const [id, own, others] of [
-      ["canton", "vaults", "engine_orders"],
-      ["engine", "engine_orders", "soroban_events"],
-      ["stellar", "lending_accounts", "tidemark_points"],
-    ]) {
-      const before = await countIn(worker, others);
-      await drop(worker, id);
-      expect([await countIn(worker, own), await countIn(worker, others), before > 0]).toEqual([0, before, true]);
-    }
-    await drop(worker, "chain");
-    expect((await env.FILES.list({ prefix: "pieces/" })).objects).toEqual([]);
-    await worker.fetch("/health");
-    expect(await tableNames(worker)).toEqual(ALWAYS.toSorted());
-    expect([await countIn(worker, "tidemark_commits"), await countIn(worker, "tidemark_commands")]).toEqual([0, 0]);
-    await expect(drop(worker, "chain")).rejects.toThrow("Nothing is stored under chain.");
-  });
+      for (const [id, own, others] of [
+        ["canton", "vaults", "engine_orders"],
+        ["engine", "engine_orders", "soroban_events"],
+        ["stellar", "lending_accounts", "tidemark_points"],
+      ]) {
+        const before = await countIn(worker, others);
+        await drop(worker, id);
+        expect([await countIn(worker, own), await countIn(worker, others), before > 0]).toEqual([0, before, true]);
+      }
+      await drop(worker, "chain");
+      expect((await env.FILES.list({ prefix: "pieces/" })).objects).toEqual([]);
+      await worker.fetch("/health");
+      expect(await tableNames(worker)).toEqual(ALWAYS.toSorted());
+      expect([await countIn(worker, "tidemark_commits"), await countIn(worker, "tidemark_commands")]).toEqual([0, 0]);
+      await expect(drop(worker, "chain")).rejects.toThrow("Nothing is stored under chain.");
+    },
+  );
 
   test("has a source that the config names start over, files included, and leaves its neighbour alone", async () => {
     const { worker, chain, series } = await indexer({ hours: 30 });
@@ -338,7 +343,7 @@ describe("drop", () => {
     });
     expect(await countIn(worker, "tidemark_points")).toBe(0);
     await drop(worker, "chain");
-    expect(await storedSources(openDatabase(d1Store(env.DB)))).toEqual([]);
+    expect(await storedSources(openDatabase(testStore()))).toEqual([]);
   });
 
   test("ends the halt after a change of lending()'s controller", async () => {

@@ -6,8 +6,10 @@ import { describe, expect, test } from "vitest";
 import { BudgetSpentError } from "../../../src/core/errors.ts";
 import { defineConfig } from "../../../src/index.ts";
 import { defineStream, HistoryGoneError, nowSeconds } from "../../../src/kit.ts";
+import { rowFormat } from "../../../src/store/archive/row-format.ts";
 import { segmentLog } from "../../../src/sync/stream/segment-log.ts";
 import { deploy } from "../support/deployment.ts";
+import { loggedEvents } from "../support/logs.ts";
 
 const notes = sqliteTable("notes", {
   key: integer().primaryKey(),
@@ -55,7 +57,7 @@ describe("an audit", () => {
   });
 
   test("reads on through more segments than one query gives", async () => {
-    const log = segmentLog({ position: "place", keysPerPosition: 10 }, {});
+    const log = segmentLog({ position: "place", keysPerPosition: 10 }, { ...rowFormat(notes), time: () => null });
     const { upstream, worker } = await following({ log, head: 0 });
     Object.assign(upstream, { head: 60, pageSize: 1 });
     await sync(worker);
@@ -63,6 +65,16 @@ describe("an audit", () => {
     await worker.command({ name: "audit" });
     expect(await auditOf(worker)).toMatchObject({ checked: 60, mismatches: [], unchecked: [] });
   });
+});
+
+test("a page of segments that is too large for one text is stored whole", { tags: "slow" }, async () => {
+  const log = segmentLog({ position: "place", keysPerPosition: 10 }, { ...rowFormat(notes), time: () => null });
+  const { upstream, worker } = await following({ log, head: 0 });
+  Object.assign(upstream, { head: 16_000, pageSize: 16_000 });
+  await sync(worker);
+  expect(await loggedEvents(worker)).toMatchObject(
+    range(1, 16_001).map((place) => ({ key: 10 * place, text: `note ${place}` })),
+  );
 });
 
 test("history that upstream dropped during an outage can be given up on", async () => {

@@ -1,14 +1,15 @@
 // Rollback and coverage for each filter, on a chain that lives in the test and is read by a driver of a few lines.
-import { env } from "cloudflare:workers";
 import { blob, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
 import { describe, expect, test } from "vitest";
 import { defineConfig } from "../../../src/index.ts";
 import { defineStream, HistoryGoneError, nowSeconds } from "../../../src/kit.ts";
-import { d1Store } from "../../../src/store/d1/store.ts";
+import { rowFormat } from "../../../src/store/archive/row-format.ts";
 import { openDatabase } from "../../../src/store/database.ts";
 import { loadProgress } from "../../../src/store/progress.ts";
 import { segmentLog } from "../../../src/sync/stream/segment-log.ts";
+import { testStore } from "../support/database.ts";
 import { deploy } from "../support/deployment.ts";
+import { archivedRows, loggedEvents } from "../support/logs.ts";
 
 const transfers = sqliteTable("transfers", {
   key: integer().primaryKey(),
@@ -38,12 +39,8 @@ const FIELDS = { position: "block", keysPerPosition: 10, hash: "hash", filter: "
 
 const LOGS = {
   rows: { ...FIELDS, table: transfers },
-  segments: segmentLog(FIELDS, {
-    prefix: "archive/transfers/",
-    extension: "json",
-    encode: (events) => new TextEncoder().encode(JSON.stringify(events.map((event) => ({ ...event, key: 0 })))),
-    decode: (bytes) => new Response(bytes).json(),
-  }),
+  "pruned rows": { ...FIELDS, table: transfers },
+  segments: segmentLog(FIELDS, { ...rowFormat(transfers), time: () => null }),
 };
 
 class Chain {
@@ -140,22 +137,25 @@ const configFor = (chain, filters = ["A", "B"], start = 1) =>
   });
 
 const sync = (worker) => worker.cycle({ steps: ["index"] });
-const db = () => openDatabase(d1Store(env.DB));
+const db = () => openDatabase(testStore());
 
 async function synced(kind, blocks, filters, start) {
   const chain = new Chain();
   chain.log = LOGS[kind];
   chain.mine(blocks);
-  const worker = await deploy(configFor(chain, filters, start), { AUDIT_POINTS: "0" });
+  const variables = { AUDIT_POINTS: "0", ...(kind === "pruned rows" && { PRUNE_ABOVE_MB: "0" }) };
+  const worker = await deploy(configFor(chain, filters, start), variables);
   await sync(worker);
   return { chain, worker };
 }
 
 /** The log and the balances equal a plain replay of the chain as it is now. */
 async function expectMirrored(worker, chain, { logged = ["A", "B"], projected = logged, from = 1 } = {}) {
-  const { log } = worker.config.sources[0].view(null, 1, env.FILES);
-  const { events } = await log.readPositions(db(), [0, 1e6], { events: 1e6, bytes: 1e9 });
+  const events = await loggedEvents(worker);
   expect(events.map(({ key, ...event }) => event)).toEqual(chain.eventsIn(from, Infinity, logged));
+  const final = events.filter(({ block }) => block < chain.blocks.length - FINAL_AFTER);
+  const archived = (await archivedRows(worker)).map(({ key, hash }) => [Number(key), hash]);
+  expect(archived).toEqual(final.map(({ key, hash }) => [key, hash]));
 
   const expected = new Map();
   for (const { token, holder, amount, block } of chain.eventsIn(from, Infinity, projected)) {
@@ -183,6 +183,17 @@ describe.each(Object.keys(LOGS))("with a log of %s", (kind) => {
     expect([await counter(worker, "reorgs"), await counter(worker, "rebuilds")]).toEqual([FINAL_AFTER, 0]);
     const [{ oldest }] = await worker.query("SELECT min(cursor) AS oldest FROM tidemark_undo");
     expect(oldest).toBeGreaterThan(chain.blocks.length - 1 - FINAL_AFTER);
+  });
+
+  test("a reorg just after a rebuild is undone without another", async () => {
+    const { chain, worker } = await synced(kind, 20);
+    for (const depth of [1, FINAL_AFTER]) {
+      await worker.command({ name: "rebuild" });
+      chain.reorg(depth, depth + 3);
+      await sync(worker);
+      await expectMirrored(worker, chain);
+    }
+    expect([await counter(worker, "reorgs"), await counter(worker, "rebuilds")]).toEqual([2, 2]);
   });
 
   test("a reorg below the final block is repaired from the stored events", async () => {
@@ -250,17 +261,11 @@ test("the feed refuses a cursor from the branch that was left", async () => {
   );
 });
 
-test("final segments move to R2, and one that R2 has lost is read again unaided", async () => {
-  const { chain, worker } = await synced("segments", 60);
-  await sync(worker);
-  const segments = await worker.query("SELECT object, last_key FROM tidemark_log_segments ORDER BY last_key");
-  expect(segments.length).toBeLessThan(FINAL_AFTER);
-  expect(segments[0].object).toMatch(/^archive\/transfers\/1-5\d-\w+\.json$/);
-  await expectMirrored(worker, chain);
-
-  await env.FILES.delete(segments[0].object);
-  await worker.command({ name: "rebuild" });
-  await expectMirrored(worker, chain);
+test("a dropped filter leaves the archive too", async () => {
+  const { chain, worker } = await synced("pruned rows", 30);
+  await worker.redeploy(configFor(chain, ["B"]));
+  await worker.command({ name: "drop", filters: ["A"] });
+  await expectMirrored(worker, chain, { logged: ["B"] });
 });
 
 test("a projection that stops at the end of its budget carries on in the next commit", async () => {
@@ -313,6 +318,7 @@ test("a reorg takes back what a rebuild has staged of the branch that was left",
   worker.store.before = null;
   await worker.command({ name: "audit" });
   await worker.command({ name: "accept", range: [1, 5], reason: "pruned" });
+  await sync(worker);
   await expectMirrored(worker, chain, { from: 5 });
 });
 

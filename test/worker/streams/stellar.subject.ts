@@ -4,6 +4,12 @@ export const source = "stellar";
 
 export const eventTable = "soroban_events";
 
+export function lists(events) {
+  const { topic0, contract, ledger } = events[events.length >> 1];
+  const filters = ["", `topic0=${topic0}&contract=${contract}`, `fromLedger=${ledger}&toLedger=${ledger}`];
+  return filters.map((filter) => `/v1/soroban/stellar/events?limit=30&${filter}`);
+}
+
 /** Patches for `node.set`. */
 export const faults = [
   { repeats: true },

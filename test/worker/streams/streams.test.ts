@@ -1,8 +1,9 @@
-import { env } from "cloudflare:workers";
+import { getTableName } from "drizzle-orm";
 import { describe, expect, it } from "vitest";
-import { d1Store } from "../../../src/store/d1/store.ts";
 import { openDatabase } from "../../../src/store/database.ts";
+import { StoreError } from "../../../src/store/errors.ts";
 import { loadProgress } from "../../../src/store/progress.ts";
+import { testStore } from "../support/database.ts";
 import { advance, until } from "../support/deployment.ts";
 
 /**
@@ -19,8 +20,13 @@ import { advance, until } from "../support/deployment.ts";
  */
 const subjects = Object.values(import.meta.glob("./*.subject.ts", { eager: true }));
 
+const isStaged = ({ writes }) =>
+  writes.some(({ type, staged }) => staged || ["stage", "unstage", "swap"].includes(type));
+
+const connectionLost = () => Promise.reject(new StoreError("transient", "Network connection lost."));
+
 async function storedOf(source) {
-  const db = openDatabase(d1Store(env.DB));
+  const db = openDatabase(testStore());
   const { state, number } = await loadProgress(db, source);
   return { db, state, number };
 }
@@ -29,7 +35,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
   "%s",
   (source, { start, eventTable, rowTable = eventTable }) => {
     const sync = (worker) => worker.cycle({ steps: ["index"], sources: [source] });
-    const isPage = (sql) => sql.includes('into "tidemark_progress"') && sql.includes(eventTable);
+    const isPage = (commit) => commit.source && commit.tables.includes(eventTable);
 
     async function synced(variables) {
       const subject = await start(variables);
@@ -43,20 +49,19 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
     it("resumes from the stored cursor after an eviction, and writes nothing twice", async () => {
       const { worker, produce, expectMirrored, cursor } = await synced();
       await worker.kill();
-      // Marks what is stored, in a way that writing a row again would undo.
-      await worker.query(`CREATE TABLE seen AS SELECT rowid AS id FROM ${rowTable}`);
-      await worker.query(
-        `CREATE TRIGGER rewritten AFTER INSERT ON ${rowTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
-      );
-      await worker.query(
-        `CREATE TRIGGER updated AFTER UPDATE ON ${rowTable} BEGIN DELETE FROM seen WHERE id = NEW.rowid; END`,
-      );
-      const seen = await worker.query("SELECT id FROM seen");
-      expect(seen).not.toEqual([]);
+      const before = await worker.query(`SELECT * FROM "${rowTable}"`);
+      expect(before).not.toEqual([]);
+      const changes = [];
+      worker.store.after = ({ writes }) =>
+        changes.push(...writes.filter(({ table }) => getTableName(table) === rowTable));
 
       await produce("little");
       await sync(worker);
-      expect(await worker.query("SELECT id FROM seen")).toEqual(seen);
+      // Had a stored row been written again, there would be fewer new rows than were written.
+      const after = await worker.query(`SELECT * FROM "${rowTable}"`);
+      const written = changes.flatMap(({ rows = [] }) => rows);
+      expect(after).toEqual(expect.arrayContaining(before));
+      expect(after.length - before.length).toBe(written.length);
       expect((await worker.health(source)).cursor).toBeGreaterThan(cursor);
       await expectMirrored();
     });
@@ -81,10 +86,10 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
 
       const turns = [];
       const once = (name, restore) => !turns.includes(name) && turns.push(name) && restore();
-      worker.d1.after = (sql) => sql.includes('from "tidemark_progress" where') && once("theirs", toTheirs);
-      worker.d1.before = (sql) => sql.includes('into "tidemark_progress"') && once("ours", toOurs);
+      worker.store.afterRead = ({ sql }) => sql.includes('from "tidemark_progress" where') && once("theirs", toTheirs);
+      worker.store.before = (commit) => commit.source && once("ours", toOurs);
       await sync(worker);
-      worker.d1.before = null;
+      worker.store.before = null;
       await worker.cycleUntilHealthy();
       expect(turns).toContain("theirs");
       await expectMirrored();
@@ -92,28 +97,25 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
 
     it.each(["rebuild", "reread"])("takes no read of another instance's tables into a %s", async (name) => {
       const { worker, expectMirrored } = await synced();
-      const tables = await worker.query("SELECT name FROM sqlite_schema WHERE type = 'table'");
-      const streamed = tables
-        .map(({ name }) => name)
-        .filter((name) =>
-          /^(soroban_|lending_|ledger_|engine_|vaults|tidemark_rows_|tidemark_log_segments)/.test(name),
-        );
+      const streamed = (await worker.tableNames()).filter((name) =>
+        /^(soroban_|lending_|ledger_|engine_|vaults|tidemark_rows_|tidemark_log_segments)/.test(name),
+      );
       const disturbed = new Set();
       const committedFrom = [];
       let [toOurs, lastRead] = [null, null];
 
       // Each kind of read sees empty tables once, and a restore then brings the step's own revision back.
-      worker.d1.before = async (sql) => {
-        if (sql.includes('into "tidemark_progress"')) return lastRead && committedFrom.push(lastRead);
+      worker.store.before = (commit) => commit.source && lastRead && committedFrom.push(lastRead);
+      worker.store.beforeRead = async ({ sql }) => {
         if (sql.includes('from "tidemark_progress"')) lastRead = null;
         if (disturbed.has(sql) || !streamed.some((table) => sql.includes(table))) return;
         if (!(await storedOf(source)).state.rebuild) return;
         disturbed.add(sql);
         toOurs = { sql, restore: await worker.backUp() };
-        for (const table of streamed) await worker.query(`DELETE FROM ${table}`);
+        for (const table of streamed) await worker.query(`DELETE FROM "${table}"`);
         await worker.query("UPDATE tidemark_progress SET revision = 'theirs'");
       };
-      worker.d1.after = async (sql) => {
+      worker.store.afterRead = async ({ sql }) => {
         if (toOurs?.sql !== sql) return;
         await toOurs.restore();
         [toOurs, lastRead] = [null, sql];
@@ -132,17 +134,18 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
       let toOurs = null;
 
       // Each kind of read meets that revision once, and the step's own is back before it can commit.
-      worker.d1.before = async (sql) => {
-        if (toOurs || disturbed.has(sql) || !sql.includes("SELECT revision FROM")) return;
-        const { revision, state } = await loadProgress(openDatabase(d1Store(env.DB)), source);
+      worker.store.beforeRead = async ({ sql, isFenced }) => {
+        if (toOurs || disturbed.has(sql) || !isFenced) return;
+        const { revision, state } = await loadProgress(openDatabase(testStore()), source);
         if (toOurs || state.audits.length === 0) return;
         disturbed.add(sql);
         toOurs = { sql, revision };
         await worker.query("UPDATE tidemark_progress SET revision = 'theirs' WHERE source = ?", source);
       };
-      worker.d1.after = async (sql) => {
-        if (sql.includes('into "tidemark_progress"'))
-          findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
+      worker.store.after = async (commit) => {
+        if (commit.source) findings.push(...((await storedOf(source)).state.audit?.unchecked ?? []));
+      };
+      worker.store.afterRead = async ({ sql }) => {
         if (toOurs?.sql !== sql) return;
         await worker.query("UPDATE tidemark_progress SET revision = ? WHERE source = ?", toOurs.revision, source);
         toOurs = null;
@@ -157,15 +160,14 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
 
     it("carries out an audit that was asked for during a rebuild", async () => {
       const { worker, cursor } = await synced();
-      worker.d1.before = (sql) =>
-        sql.includes("tidemark_staged_") && Promise.reject(new Error("Network connection lost."));
+      worker.store.before = (commit) => isStaged(commit) && connectionLost();
       await worker.command({ name: "rebuild" }, source);
       await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
       const [asked] = (await storedOf(source)).state.audits;
 
       const queues = [];
-      worker.d1.before = null;
-      worker.d1.after = async () => {
+      worker.store.before = null;
+      worker.store.after = async () => {
         const { rebuild, audits } = (await storedOf(source)).state;
         if (!rebuild) queues.push(audits);
       };
@@ -177,11 +179,11 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
     it("repeats the piece of an audit that met a passing database error, and leaves nothing unchecked", async () => {
       const { worker, cursor } = await synced();
       const failed = new Set();
-      worker.d1.before = async (sql) => {
-        if (failed.has(sql) || !sql.includes("SELECT revision FROM")) return;
+      worker.store.beforeRead = async ({ sql, isFenced }) => {
+        if (failed.has(sql) || !isFenced) return;
         if ((await storedOf(source)).state.audits.length === 0) return;
         failed.add(sql);
-        throw new Error("D1_ERROR: Network connection lost.");
+        await connectionLost();
       };
       await worker.command({ name: "audit", range: [1, cursor + 1] }, source);
       await until(async () => (await sync(worker)).ok && (await storedOf(source)).state.audits.length === 0);
@@ -194,19 +196,16 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
     it("goes on answering from the old tables while a rebuild is stuck, and then swaps in the same rows", async () => {
       const { worker, expectMirrored } = await synced();
       let commits = 0;
-      worker.d1.before = (sql) => {
-        const isStaged = sql.includes('into "tidemark_progress"') && sql.includes("tidemark_staged_");
-        return isStaged && ++commits > 2 && Promise.reject(new Error("Network connection lost."));
-      };
+      worker.store.before = (commit) => isStaged(commit) && ++commits > 2 && connectionLost();
       await worker.command({ name: "rebuild" }, source);
       expect((await storedOf(source)).state.rebuild.checkpoint.lastKey).toBeGreaterThan(0);
       expect((await worker.health(source)).reason).toContain("Rebuilding");
       await expectMirrored();
 
-      worker.d1.before = null;
+      worker.store.before = null;
       await until(async () => (await sync(worker)).ok);
       await expectMirrored();
-      expect(await worker.query("SELECT name FROM sqlite_schema WHERE name GLOB 'tidemark_staged_*'")).toEqual([]);
+      expect((await worker.tableNames()).join()).not.toContain("tidemark_staged_");
     });
 
     it("applies once what is delivered twice", async () => {
@@ -232,9 +231,8 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
       await openGap();
       await sync(worker);
       const states = [];
-      worker.d1.after = async (sql) => {
-        if (sql.includes('into "tidemark_progress"'))
-          states.push((await loadProgress(openDatabase(d1Store(env.DB)), source)).halted);
+      worker.store.after = async (commit) => {
+        if (commit.source) states.push((await loadProgress(openDatabase(testStore()), source)).halted);
       };
       await worker.command({ name: "audit" }, source);
       const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === source);
@@ -249,7 +247,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
         const { worker, produce, expectMirrored } = await synced();
         await produce("pages");
         let pages = 0;
-        worker.d1[moment] = (sql) => (isPage(sql) && ++pages === 2 ? new Promise(() => {}) : undefined);
+        worker.store[moment] = (commit) => (isPage(commit) && ++pages === 2 ? new Promise(() => {}) : undefined);
         await worker.cron();
         await until(() => pages >= 2);
         await worker.kill();
@@ -264,9 +262,7 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
       const { worker, produce, expectMirrored } = await synced();
       await produce("pages");
       let pages = 0;
-      worker.d1.after = (sql) => {
-        if (isPage(sql) && ++pages === 1) throw new Error("Network connection lost.");
-      };
+      worker.store.after = (commit) => isPage(commit) && ++pages === 1 && connectionLost();
       await worker.cycleUntilHealthy();
       expect(pages).toBeGreaterThan(2);
       await expectMirrored();

@@ -4,6 +4,12 @@ export const source = "engine";
 
 export const eventTable = "engine_events";
 
+export function lists(records) {
+  const { taker_account: account, market } = JSON.parse(records.find(({ type }) => type === "fill").text).payload;
+  const filters = ["", "order=asc", `account=${account}`, `account=${account}&type=fill&market=${market}&order=asc`];
+  return filters.map((filter) => `/v1/exchange/events?limit=30&${filter}`);
+}
+
 /** Patches for `node.set`. */
 export const faults = [
   { repeats: true },

@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { sumBy } from "es-toolkit";
 import pLimit from "p-limit";
+import { CoordinatorWithAlerts } from "../../../src/exports/alerts/object.ts";
 import { CoordinatorBase } from "../../../src/runtime/coordinator.ts";
 import { SourceObjectBase } from "../../../src/runtime/source-object.ts";
 import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
@@ -50,7 +51,8 @@ export const cloud = {
   },
 
   /** Runs a request, a cron tick, an alarm or a call to an object, each of which has limits of its own. */
-  invoke: (work) => invocations.run({ requests: 0, queries: 0, services: 0, connections: pLimit(6) }, work),
+  invoke: (work, usage = { connections: pLimit(6) }) =>
+    invocations.run(Object.assign(usage, { requests: 0, queries: 0, services: 0 }), work),
 
   get invocation() {
     return invocations.getStore();
@@ -142,19 +144,27 @@ globalThis.fetch = async (...request) => {
   return connections ? connections(() => realFetch(...request)) : realFetch(...request);
 };
 
+/**
+ * The limits are the object's, and each event tops them up (`topUpActor` in workerd). So a read that one alarm began
+ * ahead, and that goes on during the next, counts against the next.
+ */
+const usageOfAlarms = new WeakMap();
+
 /** What each is billed as, where no stub has counted it: twenty frames make a request. */
 const OBJECT_CALLS = { alarm: 1, webSocketMessage: 1 / 20 };
 
 for (const [{ prototype }, methods] of [
   [SourceObjectBase, ["alarm", "applyCommand"]],
-  [CoordinatorBase, ["alarm", "migrate", "requestCycle"]],
+  [CoordinatorWithAlerts, ["alarm", "alertReports", "flushAlerts"]],
+  [CoordinatorBase, ["migrate", "requestCycle"]],
   [StreamHubBase, ["alarm", "committed", "webSocketMessage"]],
 ]) {
   for (const name of methods) {
     const method = prototype[name];
     prototype[name] = function (...input) {
       if (name in OBJECT_CALLS) useToday("objectCalls", OBJECT_CALLS[name]);
-      return cloud.invoke(() => method.apply(this, input));
+      if (!usageOfAlarms.has(this)) usageOfAlarms.set(this, { connections: pLimit(6) });
+      return cloud.invoke(() => method.apply(this, input), name === "alarm" ? usageOfAlarms.get(this) : undefined);
     };
   }
 }

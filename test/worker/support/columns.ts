@@ -14,8 +14,8 @@ export async function unwrittenColumns(deployment, schema) {
   for (const { name: table, columns } of tables) {
     for (const column of columns) {
       const unset = column.default === undefined ? null : column.mapToDriverValue(column.default);
-      const sql = `SELECT 1 FROM "${table}" WHERE "${column.name}" IS NOT NULL AND "${column.name}" IS NOT ? LIMIT 1`;
-      if ((await deployment.query(sql, unset)).length === 0) unwritten.push(`${table}.${column.name}`);
+      const sql = `SELECT "${column.name}" AS cell FROM "${table}" WHERE "${column.name}" IS NOT NULL`;
+      if ((await deployment.query(sql)).every(({ cell }) => cell === unset)) unwritten.push(`${table}.${column.name}`);
     }
   }
   return unwritten;

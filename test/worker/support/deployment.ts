@@ -14,8 +14,9 @@ import { createWorker } from "../../../src/worker.ts";
 import { alarms } from "./alarms.ts";
 import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
+import { backUp, query, storeOption, storeVariables, tableNames, wipePostgres } from "./database.ts";
 import { deployed } from "./entry.ts";
-import { storeHooks } from "./store.ts";
+import { resetStoreHooks } from "./store.ts";
 import { watchedD1, watchedNamespace, watchedR2 } from "./watched.ts";
 
 export const ADMIN = { Authorization: "Bearer the-admin-token" };
@@ -36,13 +37,13 @@ export async function endTest() {
   testsEnded += 1;
   followers.length = 0;
   hasDeployed = false;
-  Object.assign(storeHooks, { before: null, after: null });
+  resetStoreHooks();
   await wipe();
   cloud.begin(inject("plan"));
 }
 
 /** `reset` deletes only the objects that are running, D1's and R2's among them, so each is started first. */
-async function wipe() {
+async function wipeCloudflare() {
   const starts = Object.values(namespaces).map(async (namespace) => {
     const ids = await listDurableObjectIds(namespace);
     await Promise.allSettled(ids.map((id) => runInDurableObject(namespace.get(id), () => {})));
@@ -50,6 +51,11 @@ async function wipe() {
   await Promise.allSettled([env.DB.prepare("SELECT 1").run(), env.FILES.head("any"), ...starts]);
   await reset();
   alarms.forget();
+}
+
+async function wipe() {
+  await wipeCloudflare();
+  await wipePostgres();
 }
 
 export async function followingClock(node) {
@@ -102,13 +108,15 @@ export async function deploy(config, variables = {}) {
 }
 
 class Deployment {
+  /** It sees the transactions of Postgres too, in a run on that. */
   d1 = watchedD1(env.DB);
   r2 = watchedR2(env.FILES);
-  store = Object.assign(storeHooks, { before: null, after: null });
+  store = resetStoreHooks();
   variables = {
     ADMIN_TOKEN: "the-admin-token",
     LOG_LEVEL: "error",
     CLOUDFLARE_PLAN: inject("plan"),
+    ...storeVariables,
   };
 
   /** New code or variables on the same storage. The objects restart, as they do in a deploy. */
@@ -116,7 +124,7 @@ class Deployment {
     if (restart) await this.kill();
     this.config = config;
     this.variables = { ...this.variables, ...variables };
-    deployed.worker = createWorker(config);
+    deployed.worker = createWorker({ store: storeOption(), ...config });
     const objects = mapValues(namespaces, watchedNamespace);
     deployed.env = { ...env, ...objects, DB: this.d1.binding, FILES: this.r2.binding, ...this.variables };
     // Uploaded by the tests' clock, and only if `wrangler.toml` has the binding.
@@ -127,6 +135,9 @@ class Deployment {
   kill() {
     return abortAllDurableObjects();
   }
+
+  /** As a local Worker that is given a new state folder. */
+  loseAllButPostgres = wipeCloudflare;
 
   async fetch(path, init) {
     const request = new Request(`http://tidemark.test${path}`, init);
@@ -183,27 +194,8 @@ class Deployment {
     throw new Error(`Still unhealthy: ${JSON.stringify(await this.schedulerState())}`);
   }
 
-  /** Straight from D1, past the counters. */
-  async query(sql, ...values) {
-    return (
-      await env.DB.prepare(sql)
-        .bind(...values)
-        .all()
-    ).results;
-  }
-
-  /** Copies every table, and gives what puts the copy back, as Time Travel does. */
-  async backUp() {
-    const tables = await this.query(
-      "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '_cf_*' AND name NOT GLOB 'sqlite_*'",
-    );
-    const copies = await env.DB.batch(tables.map(({ name }) => env.DB.prepare(`SELECT * FROM "${name}"`)));
-    const statements = tables.flatMap(({ name }, index) => [
-      env.DB.prepare(`DELETE FROM "${name}"`),
-      ...copies[index].results
-        .map(Object.values)
-        .map((row) => env.DB.prepare(`INSERT INTO "${name}" VALUES (${row.map(() => "?")})`).bind(...row)),
-    ]);
-    return () => env.DB.batch(statements);
-  }
+  // Straight from the database, past the counters.
+  query = query;
+  tableNames = tableNames;
+  backUp = backUp;
 }

@@ -1,3 +1,4 @@
+import { isoTime } from "../../../src/core/time.ts";
 import { networks } from "./deployment.ts";
 
 export const DUNE_KEY = "the-dune-api-key";
@@ -23,10 +24,8 @@ export async function duneNode(options = {}) {
   };
 }
 
-/** D1's observations, in the form of `latest`. */
-export async function storedObservations(worker, where = "1") {
-  const rows = await worker.query(
-    `SELECT series_id, strftime('%Y-%m-%dT%H:%M:%SZ', ts, 'unixepoch') AS time, block, raw FROM observations WHERE ${where}`,
-  );
-  return rows.map(({ series_id, time, block, raw }) => `${series_id} ${time} ${block} ${raw}`).sort();
+/** The store's observations, in the form of `latest`. */
+export async function storedObservations(worker, where = "true") {
+  const rows = await worker.query(`SELECT series_id, ts, block, raw FROM observations WHERE ${where}`);
+  return rows.map(({ series_id, ts, block, raw }) => `${series_id} ${isoTime(ts)} ${block} ${raw}`).sort();
 }

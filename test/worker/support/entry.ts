@@ -1,7 +1,7 @@
 // The Worker under test. Its objects are those of whichever deployment a test has made last.
 
 import { env } from "cloudflare:workers";
-import { CoordinatorBase } from "../../../src/runtime/coordinator.ts";
+import { CoordinatorWithAlerts } from "../../../src/exports/alerts/object.ts";
 import { SourceObjectBase } from "../../../src/runtime/source-object.ts";
 import { ReadMeter as Meter } from "../../../src/server/anonymous/read-meter.ts";
 import { StreamHubBase } from "../../../src/server/websocket/hub.ts";
@@ -20,7 +20,7 @@ function standInFor(name, { prototype }, namespace) {
 }
 
 export const SourceObject = standInFor("SourceObject", SourceObjectBase, env.SOURCES);
-export const Coordinator = standInFor("Coordinator", CoordinatorBase, env.COORDINATOR);
+export const Coordinator = standInFor("Coordinator", CoordinatorWithAlerts, env.COORDINATOR);
 export const StreamHub = standInFor("StreamHub", StreamHubBase, env.STREAM);
 export const ReadMeter = standInFor("ReadMeter", Meter, env.METER);
 

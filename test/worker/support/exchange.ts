@@ -2,6 +2,7 @@ import { expect } from "vitest";
 import { exchange } from "../../../src/presets/exchange/index.ts";
 import { variablesFor } from "../../../src/sim/exchange/demo.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
+import { countPruned } from "./logs.ts";
 
 export const READER = { Authorization: "Bearer the-read-token" };
 
@@ -48,7 +49,8 @@ export async function expectEngineMirrored(worker, node) {
     const ours = comparable(await listAll(worker, name), "seq", "number", "createdAt", "updatedSeq", "updatedAt");
     expect(ours, name).toEqual(comparable(books[name]));
   }
-  expect(await worker.query("SELECT count(*) AS seq FROM engine_events")).toEqual([{ seq: books.seq }]);
+  const [{ rows }] = await worker.query('SELECT count(*) AS "rows" FROM engine_events');
+  expect(rows + (await countPruned(worker, "engine"))).toBe(books.seq);
 }
 
 const TEMPLATES = {

@@ -1,4 +1,4 @@
-// Two changes to @cloudflare/vitest-pool-workers, for speed alone.
+// Two changes to @cloudflare/vitest-plugin, for speed alone.
 import * as entry from "./entry.ts";
 
 // The pool wraps an object's prototype in one more Proxy each time that it makes an instance, so that calls to objects

@@ -6,6 +6,7 @@ import * as projected from "../../../src/presets/lending/schema.ts";
 import { describeTally } from "../../../src/sync/stream/findings.ts";
 import { dumpTables } from "./columns.ts";
 import { deploy, followingClock, networks } from "./deployment.ts";
+import { countPruned } from "./logs.ts";
 
 export const CONTRACTS = {
   controller: "CAUCMIN5KSXEVZ7NMXR3LZATGD5EFIEUI5XWTFLYRO2R5OTXI22WE5JX",
@@ -96,7 +97,8 @@ export async function expectState(worker, node) {
 /** The same, and the whole history too. */
 export async function expectBooks(worker, node) {
   const books = await expectState(worker, node);
-  expect(await worker.query("SELECT count(*) AS events FROM soroban_events")).toEqual([{ events: books.events }]);
+  const [{ events }] = await worker.query("SELECT count(*) AS events FROM soroban_events");
+  expect(events + (await countPruned(worker))).toBe(books.events);
 
   const liquidations = (await everyItem(worker, "/v1/lending/liquidations")).reverse().map((one) => ({
     account: Number(one.account),

@@ -1,6 +1,25 @@
 // The real D1, R2 and Durable Objects, behind wrappers that count what is used and let a test make it fail.
+import { sumBy } from "es-toolkit";
+import pg from "pg";
 import { clock } from "./clock.ts";
 import { cloud } from "./cloud.ts";
+
+/** Of the latest deployment. */
+let watchTransaction = (_sql, send) => send();
+
+const { query } = pg.Client.prototype;
+
+pg.Client.prototype.query = function (request, ...rest) {
+  const send = () => query.call(this, request, ...rest);
+  return request.text?.startsWith("BEGIN") ? watchTransaction(request.text, send) : send();
+};
+
+/** What D1 would report of these results of Postgres. */
+function metaOf(results) {
+  const count = (commands) =>
+    sumBy(results.slice(4), ({ command, rowCount }) => (commands.test(command) ? rowCount : 0));
+  return { meta: { rows_read: count(/SELECT/), rows_written: count(/INSERT|UPDATE|DELETE/) } };
+}
 
 export function watchedD1(db) {
   const watch = {
@@ -36,6 +55,8 @@ export function watchedD1(db) {
     await watch.after?.(sql);
     return result;
   }
+
+  watchTransaction = (sql, send) => run([{ sql, values: [] }], send, metaOf);
 
   const wrap = (sql, real, values = []) => ({
     sql,

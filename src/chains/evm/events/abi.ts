@@ -1,13 +1,18 @@
 // The events of an ABI, and the names by which a config refers to them.
-import { uniqBy } from "es-toolkit";
+import { range, uniqBy } from "es-toolkit";
 import { type Abi, type AbiEvent, type AbiParameter, toEventSignature } from "viem";
 import { z } from "zod";
 import { suggest } from "../../../core/nearest.ts";
 
-const BASE_TYPE = /^(address|bool|string|function|tuple|bytes(\d\d?)?|u?int(\d{1,3})?)(\[([1-9]\d*)?\])*$/;
+/** Only the full names. With `uint` in its signature an event would get a selector that no log has. */
+const BASE_TYPES = new Set([
+  ...["address", "bool", "string", "function", "tuple", "bytes"],
+  ...range(1, 33).flatMap((size) => [`bytes${size}`, `int${8 * size}`, `uint${8 * size}`]),
+]);
+const DIMENSIONS = /(\[([1-9]\d*)?\])+$/;
 
 function isParameter(parameter: Partial<AbiParameter> | null): boolean {
-  if (typeof parameter?.type !== "string" || !BASE_TYPE.test(parameter.type)) return false;
+  if (typeof parameter?.type !== "string" || !BASE_TYPES.has(parameter.type.replace(DIMENSIONS, ""))) return false;
   const { components } = parameter as { components?: AbiParameter[] };
   return !parameter.type.startsWith("tuple") || (Array.isArray(components) && components.every(isParameter));
 }
@@ -26,7 +31,9 @@ export const abiSchema = z.custom<Abi>().superRefine((abi, context) => {
   const index = abi.findIndex((item) => typeof item === "string" || (item?.type === "event" && !isEvent(item)));
   if (index < 0) return;
   const isText = typeof abi[index] === "string";
-  const message = isText ? "expected JSON: pass signatures through viem's parseAbi" : "expected Solidity's types";
+  const message = isText
+    ? "expected JSON: pass signatures through viem's parseAbi"
+    : "expected Solidity's types by their full names, such as uint256";
   context.addIssue({ code: "custom", path: [index], message });
 });
 

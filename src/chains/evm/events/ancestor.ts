@@ -1,7 +1,8 @@
-import { and, desc, eq } from "drizzle-orm";
+import { and, desc, eq, gte } from "drizzle-orm";
+import { maxBy } from "es-toolkit";
 import { undoLog } from "../../../sync/stream/undo-table.ts";
+import { fetchAroundEmptyHeight, fetchHeader, type Header } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { fetchAroundEmptyHeight, fetchHeader } from "../state/chain.ts";
 import type { EventsStep } from "./state.ts";
 
 interface Mark {
@@ -25,19 +26,20 @@ export async function isOnChain(node: RpcClient, { block, hash }: Mark): Promise
   }
 }
 
-/** Among the commits that can be undone, the newest position that is still on the chain. */
-async function amongCommits(
-  node: RpcClient,
-  { db, number }: EventsStep,
-): Promise<{ ancestor?: number; oldest?: number }> {
+/** Where each commit that can be undone began, newest first. */
+async function commitMarks({ db, number }: EventsStep): Promise<Mark[]> {
   const entries = await db
     .select({ before: undoLog.before })
     .from(undoLog)
-    .where(and(eq(undoLog.source, number), eq(undoLog.part, 0)))
+    .where(and(eq(undoLog.source, number), gte(undoLog.cursor, 0), eq(undoLog.part, 0)))
     .orderBy(desc(undoLog.cursor));
-  const marks = entries.map(({ before }) => ({ block: before.cursor, hash: before.hash }));
+  return entries.map(({ before }) => ({ block: before.cursor, hash: before.hash }));
+}
+
+/** The newest of the marks that is still on the chain. */
+async function amongCommits(node: RpcClient, marks: readonly Mark[], head: number): Promise<number | undefined> {
   // Only what lies before the start has no hash, and there nothing is stored that a reorg could change.
-  const holds = async (mark: Mark) => mark.hash === null || isOnChain(node, mark);
+  const holds = async (mark: Mark) => mark.hash === null || (mark.block <= head && isOnChain(node, mark));
 
   let [gone, kept] = [-1, marks.length];
   while (kept - gone > 1) {
@@ -46,7 +48,7 @@ async function amongCommits(
     if (await holds(marks[index] as Mark)) kept = index;
     else gone = index;
   }
-  return { ancestor: marks[kept]?.block, oldest: marks.at(-1)?.block };
+  return marks[kept]?.block;
 }
 
 /** Among the stored logs before a block that has been replaced, the newest block that is still on the chain. */
@@ -66,7 +68,25 @@ async function amongLogs(node: RpcClient, step: EventsStep, replaced: number): P
 }
 
 /** After the block at the cursor has been replaced: the newest one that is known to be as it was stored. */
-export async function findAncestor(node: RpcClient, step: EventsStep): Promise<number> {
-  const { ancestor, oldest = step.state.cursor } = await amongCommits(node, step);
-  return ancestor ?? amongLogs(node, step, oldest);
+export async function findAncestor(node: RpcClient, step: EventsStep, head = step.state.cursor): Promise<number> {
+  const marks = await commitMarks(step);
+  const oldest = marks.at(-1)?.block ?? step.state.cursor;
+  return (await amongCommits(node, marks, head)) ?? amongLogs(node, step, Math.min(oldest, head + 1));
+}
+
+/** Whether a node whose head is before the cursor is on another branch, and does not merely lag. */
+export async function isShorterBranch(node: RpcClient, step: EventsStep, head: Header): Promise<boolean> {
+  const { log, db, state } = step;
+  const newest = await log.lastAt(db, state.cursor);
+  // No block is dated after its descendants.
+  if (newest && newest.block > head.block && newest.timestamp < head.time) return true;
+  // A node that stopped long ago, on a branch that was then abandoned, must not cost what is final.
+  if (head.block <= (state.finalized ?? -1)) return false;
+
+  const stored = await log.lastAt(db, head.block);
+  const marks = [...(await commitMarks(step)), ...(stored ? [{ block: stored.block, hash: stored.blockHash }] : [])];
+  const reached = marks.filter(({ block, hash }) => block <= head.block && hash !== null);
+  const mark = maxBy(reached, ({ block }) => block);
+  if (!mark) return false;
+  return mark.block === head.block ? mark.hash !== head.hash : !(await isOnChain(node, mark));
 }

@@ -1,8 +1,8 @@
 // Headers and receipts, which say what a block holds without the node's log index.
 import { type Hex, hexToBytes, isHex, keccak256, numberToHex } from "viem";
-import { Fault } from "../../../net/fault.ts";
+import { Fault, RpcError } from "../../../net/fault.ts";
+import { fetchAroundEmptyHeight, type Header, parseHeader } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { type Header, parseHeader } from "../state/chain.ts";
 import type { RawLog } from "./model.ts";
 import { logParser } from "./order.ts";
 import type { Query } from "./queries.ts";
@@ -58,11 +58,15 @@ export function mayMatch({ bloom }: Block, { lists }: Query): boolean {
  * The block's logs that `keep` accepts, in the order of its receipts. A log may be offered twice, after a failure.
  * Throws an `RpcError` if the node lacks the receipts.
  */
-export async function fetchReceiptLogs(
-  node: RpcClient,
-  height: number,
-  keep: (log: RawLog) => boolean,
-): Promise<RawLog[]> {
+export function fetchReceiptLogs(node: RpcClient, height: number, keep: (log: RawLog) => boolean): Promise<RawLog[]> {
+  return readReceipts(node, height, keep).catch(async (error: unknown) => {
+    if (!(error instanceof RpcError && error.fault.kind === "no-block")) throw error;
+    await fetchAroundEmptyHeight(node, height, error);
+    return [];
+  });
+}
+
+async function readReceipts(node: RpcClient, height: number, keep: (log: RawLog) => boolean): Promise<RawLog[]> {
   const parse = logParser();
   const kept = (given: Record<string, unknown>): RawLog[] => {
     if (!given.topics || given.removed === true) return [];

@@ -1,9 +1,9 @@
 // Where the chain is: its newest block, the newest that may be read, and the newest that is final.
 import { MINUTE, nowSeconds } from "../../../core/time.ts";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import { atNextBlock, fetchFinalized, fetchHeader, type Header, parseHeader } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { atNextBlock, fetchFinalized, fetchHeader, type Header, parseHeader } from "../state/chain.ts";
 import { type Block, parseBlock } from "./blocks.ts";
 import type { EventsConfig } from "./config.ts";
 

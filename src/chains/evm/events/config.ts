@@ -3,14 +3,17 @@ import type { AbiEvent, Address } from "viem";
 import { z } from "zod";
 import { ConfigError, messageOf, parseConfig, unknownOptions } from "../../../core/errors.ts";
 import { suggest } from "../../../core/nearest.ts";
-import { type Duration, delay, duration } from "../../../core/time.ts";
+import { isVariableName } from "../../../core/settings.ts";
+import { DAY, type Duration, delay, duration, HOUR, MINUTE } from "../../../core/time.ts";
 import { isUserTable, tableDefinition, type UserTable } from "../../../store/user-tables/table.ts";
+import { retainSchema } from "../../../sync/append-only/model.ts";
 import { address, blockNumber } from "../state/series.ts";
 import { abiSchema, eventsByName, findEvent, isEvent } from "./abi.ts";
 import { type Check, isCheck } from "./checks/reconcile.ts";
 import { resolveParameter } from "./factory.ts";
 import { INCLUDABLE, type Includable } from "./included.ts";
 import type { Subscription } from "./model.ts";
+import { type EventSeriesConfig, type SeriesRule, seriesRule } from "./series/config.ts";
 import { eventTopics, type ParsedContract, type ParsedFactory, subscribe } from "./subscriptions.ts";
 import type { CheckedContracts, Contracts, Handler, Handlers } from "./types.ts";
 
@@ -40,6 +43,12 @@ export interface EvmEventsConfig<
   on?: NoInfer<Handlers<All, Tables>>;
   /** What `reconcile` gives. */
   checks?: readonly Check[];
+  /** By table, how long its rows stay in the store once they are archived, such as `{ transfer: "30d" }`. */
+  retain?: Record<string, Duration>;
+  /** The time that each point of `series` adds up, from `"1m"` to `"1d"`. Default `"1h"`. */
+  interval?: Duration;
+  /** Sums and counts of events. With `on: {}` the source keeps these, and no tables. */
+  series?: readonly NoInfer<EventSeriesConfig<All>>[];
 }
 
 export interface EventsConfig {
@@ -58,6 +67,12 @@ export interface EventsConfig {
   /** By the subscription's name. Null if each event is to get a table of its own. */
   handlers: Record<string, Handler> | null;
   checks: Check[];
+  /** In seconds, by table. */
+  retain: Record<string, number>;
+  /** In seconds. */
+  interval: number;
+  /** Each `event` is a subscription's name. */
+  series: SeriesRule[];
   /** In the order of the config's contracts, which is the order in which they get a log that they share. */
   subscriptions: Subscription[];
 }
@@ -192,24 +207,38 @@ const schema = z.strictObject({
     )
     .optional(),
   checks: z.array(z.custom<Check>(isCheck, "expected what reconcile() gives"), "expected a list").default([]),
+  retain: retainSchema,
+  interval: duration
+    .refine((seconds) => seconds >= MINUTE && seconds <= DAY, { error: "expected 1m to 1d", abort: true })
+    // A point that reached past midnight would make a day's total wrong.
+    .refine((seconds) => DAY % seconds === 0, "expected one that divides a day, such as 15m or 6h")
+    .default(HOUR),
+  series: z.array(seriesRule, "expected a list of { id, event, value, decimals }").default([]),
 });
+
+/** The subscription's name for an event as it was typed at `path`. */
+function resolveEvent(typed: string, contracts: Record<string, ParsedContract>, path: string): string {
+  try {
+    const [, contract = "", event] = /^(.*?):(.*)$/s.exec(typed) ?? [];
+    if (event === undefined) throw new Error('expected a contract and an event, such as "Token:Transfer"');
+    const options = Object.hasOwn(contracts, contract) ? contracts[contract] : undefined;
+    if (!options) throw new Error(`there is no contract ${contract}. ${suggest(contract, Object.keys(contracts))}`);
+    const [name, { anonymous }] = findEvent(options.abi, event);
+    if (anonymous && !options.address) throw new Error("an anonymous event can only be found by an address");
+    return `${contract}:${name}`;
+  } catch (error) {
+    throw new ConfigError(`${path}: ${messageOf(error)}`);
+  }
+}
 
 /** The handlers by their subscriptions' names. */
 function resolveHandlers(on: Record<string, Handler>, contracts: Record<string, ParsedContract>, path: string) {
   const handlers: Record<string, Handler> = {};
   for (const [typed, handler] of Object.entries(on)) {
-    try {
-      const [, contract = "", event] = /^(.*?):(.*)$/s.exec(typed) ?? [];
-      if (event === undefined) throw new Error('expected a contract and an event, such as "Token:Transfer"');
-      const options = Object.hasOwn(contracts, contract) ? contracts[contract] : undefined;
-      if (!options) throw new Error(`there is no contract ${contract}. ${suggest(contract, Object.keys(contracts))}`);
-      const [name, { anonymous }] = findEvent(options.abi, event);
-      if (anonymous && !options.address) throw new Error("an anonymous event can only be found by an address");
-      if (handlers[`${contract}:${name}`]) throw new Error("that event has a handler already");
-      handlers[`${contract}:${name}`] = handler;
-    } catch (error) {
-      throw new ConfigError(`${path}.on[${JSON.stringify(typed)}]: ${messageOf(error)}`);
-    }
+    const place = `${path}.on[${JSON.stringify(typed)}]`;
+    const name = resolveEvent(typed, contracts, place);
+    if (handlers[name]) throw new ConfigError(`${place}: that event has a handler already`);
+    handlers[name] = handler;
   }
   return handlers;
 }
@@ -219,7 +248,7 @@ export function parseEventsConfig(input: unknown): EventsConfig {
   const given = Object(input) as EvmEventsConfig;
   const path = `evmEvents(${JSON.stringify(given.id) ?? ""})`;
   const { contracts, on, tables, finality = null, ...options } = parseConfig(schema, input, path);
-  if (typeof options.rpcUrlsVar !== "string" || !/^[A-Za-z_]\w*$/.test(options.rpcUrlsVar)) {
+  if (!isVariableName(options.rpcUrlsVar)) {
     throw new ConfigError(
       `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
     );
@@ -230,14 +259,24 @@ export function parseEventsConfig(input: unknown): EventsConfig {
   }
   if (!on && Object.keys(tables).length > 0) throw new ConfigError(`${path} has tables, but no \`on\` to fill them.`);
   for (const [index, { table }] of options.checks.entries()) {
-    if (Object.values(tables).includes(table)) continue;
-    throw new ConfigError(`${path}.checks[${index}] is of ${tableDefinition(table).name}, which is not in \`tables\`.`);
+    const { name } = tableDefinition(table);
+    const check = `${path}.checks[${index}] is of ${name}`;
+    if (!Object.values(tables).includes(table)) throw new ConfigError(`${check}, which is not in \`tables\`.`);
+    if (Object.hasOwn(options.retain, name)) {
+      throw new ConfigError(
+        `${check}, whose old rows \`retain\` would take out of its reach. Leave out one of the two.`,
+      );
+    }
   }
 
   const handlers = on ? resolveHandlers(on, contracts, path) : null;
+  const series = options.series.map((rule, index) => {
+    return { ...rule, event: resolveEvent(rule.event, contracts, `${path}.series[${index}].event`) };
+  });
+  const wanted = handlers && new Set([...Object.keys(handlers), ...series.map(({ event }) => event)]);
   const subscriptions = Object.entries(contracts).flatMap(([contract, parsed]) =>
     [...eventsByName(parsed.abi)]
-      .filter(([name, { anonymous }]) => (handlers ? handlers[`${contract}:${name}`] : !anonymous || parsed.address))
+      .filter(([name, { anonymous }]) => (wanted ? wanted.has(`${contract}:${name}`) : !anonymous || parsed.address))
       .map(([name, event]) => subscribe(contract, parsed, name, event)),
   );
   if (subscriptions.length === 0) {
@@ -250,6 +289,7 @@ export function parseEventsConfig(input: unknown): EventsConfig {
     contracts: given.contracts,
     tables: uniq(Object.values(tables)),
     handlers,
+    series,
     subscriptions,
   };
 }

@@ -1,8 +1,10 @@
 // What a log does not say of itself: its block's time on some nodes, and the fields that a contract has asked for.
 import { memoize, uniq } from "es-toolkit";
+import pLimit, { type LimitFunction } from "p-limit";
 import { type Hex, numberToHex, zeroHash } from "viem";
 import { Fault } from "../../../net/fault.ts";
 import type { RpcClient } from "../rpc/client.ts";
+import type { Endpoint } from "../rpc/endpoint.ts";
 import { type Block, blockRequest, parseBlock } from "./blocks.ts";
 import type { Filter } from "./filters.ts";
 import type { Include, RawLog } from "./model.ts";
@@ -59,6 +61,27 @@ async function fetchByTransaction(
   return found;
 }
 
+const queues = new WeakMap<Endpoint, LimitFunction>();
+
+/**
+ * Works on the items in their order, after those of earlier ranges, and on no more once one has failed. Thousands of
+ * calls at once would take much memory, and slow the pool.
+ */
+async function inTurn<Item>(node: RpcClient, items: Iterable<Item>, work: (item: Item) => Promise<void>) {
+  const [endpoint] = node.endpoints as [Endpoint];
+  const queue = queues.get(endpoint) ?? pLimit(node.capacity);
+  queues.set(endpoint, queue);
+  let failure: unknown;
+  await queue.map(items, async (item) => {
+    if (failure) throw failure;
+    await work(item).catch((error: unknown) => {
+      failure ??= error;
+      throw error;
+    });
+    if (queue.concurrency !== node.capacity) queue.concurrency = node.capacity;
+  });
+}
+
 /** Fills in each log's `timestamp` and `included`. It makes no call unless one of them is needed and missing. */
 export async function addDetails(
   node: RpcClient,
@@ -101,5 +124,5 @@ export async function addDetails(
   }
 
   const incomplete = logs.filter((log) => lacksTime(log) || (includes && PARTS.some((part) => wants(log, part))));
-  await Promise.all([...Map.groupBy(incomplete, ({ block }) => block).values()].map(complete));
+  await inTurn(node, Map.groupBy(incomplete, ({ block }) => block).values(), complete);
 }

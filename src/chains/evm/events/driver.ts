@@ -15,10 +15,10 @@ import {
   type Reorg,
 } from "../../../sync/stream/definition.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/state.ts";
+import { fetchHead, fetchHeader, nullIfFailed } from "../chain.ts";
+import { findDeployment } from "../deployment.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { fetchHead, fetchHeader, nullIfFailed } from "../state/chain.ts";
-import { findDeployment } from "../state/deployment.ts";
 import { clearNotes } from "../state/endpoint-notes.ts";
 import { MULTICALL3 } from "../state/multicall.ts";
 import { isOnChain } from "./ancestor.ts";
@@ -33,6 +33,8 @@ import { clearLogNotes } from "./log-notes.ts";
 import type { RawLog } from "./model.ts";
 import { ReadAhead } from "./read-ahead.ts";
 import { sharedRpc } from "./rpc.ts";
+import { BlockTimes } from "./series/block-times.ts";
+import type { SumsCoverage } from "./series/coverage.ts";
 import type { EventsState, EventsStep, ReadVia } from "./state.ts";
 
 /** Searches that run at once share their requests. */
@@ -43,6 +45,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   readonly #filters: readonly Filter[];
   readonly #follower: Follower;
   readonly #rowChecks: readonly RowCheck[];
+  /** Null for a source without series. */
+  readonly #blockTimes: BlockTimes | null;
   readonly #history = new ReadAhead();
   readonly #checks = new ReadAhead();
   /** The children, and the history that they are those of: its epoch, and how far it has been read. */
@@ -52,8 +56,9 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   /** How the last poll ended, if it reached the head. */
   #waiting: Extract<StepResult, { status: "waiting" }> | undefined;
 
-  constructor(config: EventsConfig, filters: readonly Filter[], host: Host) {
+  constructor(config: EventsConfig, filters: readonly Filter[], host: Host, sums?: SumsCoverage) {
     this.rpc = sharedRpc(host, config);
+    this.#blockTimes = sums ? new BlockTimes(this.rpc, sums) : null;
     this.#filters = filters;
     this.#rowChecks = rowChecksFor(config);
     this.#follower = new Follower(this.rpc, config.finality, lastBlock(filters));
@@ -65,8 +70,16 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
       clearNotes(this.rpc.endpoints);
       clearLogNotes(this.rpc.endpoints);
       this.#forgetReads();
+      this.#blockTimes?.retry();
     }
     if (undated(this.#filters, step.state).length > 0) return this.#findDeployments(step);
+    const blockTimes = await this.#blockTimes?.update(step.state);
+    if (blockTimes) await step.commit({ blockTimes });
+    const result = await this.#poll(step);
+    return { ...result, problem: result.problem ?? this.#blockTimes?.problem };
+  }
+
+  async #poll(step: EventsStep): Promise<StepResult> {
     if (hasEnded(this.#filters, step.state)) return { status: "idle" };
     // An audit makes steps follow each other at once, and each must not cost a poll.
     const isAuditing = step.state.audits.length > 0 && !step.retry;
@@ -85,8 +98,12 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
       const known = await this.#children(step);
       const isWhole = gapsBehindCursor(step.state, step.wanted).length === 0;
       const page = await this.#follower.read(request, step, { filters, children: known.children }, isWhole);
-      if ("cursor" in page) known.through = Math.max(known.through, page.cursor);
-      return page;
+      if ("ancestor" in page) return page;
+      known.through = Math.max(known.through, page.cursor);
+      // The page before this one may not have been committed yet.
+      const state = { ...step.state, ...request.previous?.changes, cursor: page.cursor };
+      const blockTimes = (await this.#blockTimes?.update(state, after)) ?? state.blockTimes;
+      return { ...page, changes: { ...page.changes, blockTimes } };
     } catch (error) {
       if (!(error instanceof RpcError && error.fault.kind === "pruned")) throw error;
       throw new HistoryGoneError(

@@ -1,13 +1,16 @@
 // For a source without handlers: a table for each event, with a row for each log.
+
 import type { AbiEvent, AbiParameter } from "viem";
+import { MAX_ROW_BYTES, textBytes } from "../../../store/limits.ts";
 import type { RowCache } from "../../../store/row-cache.ts";
 import type { Row, Table } from "../../../store/table.ts";
-import type { ColumnTypeName } from "../../../store/user-tables/column-types.ts";
-import { snakeCase } from "../../../store/user-tables/definition.ts";
+import { COLUMN_TYPES, type ColumnTypeName } from "../../../store/user-tables/column-types.ts";
+import { SYSTEM_COLUMNS, snakeCase } from "../../../store/user-tables/definition.ts";
 import { type ColumnRef, index, primaryKey } from "../../../store/user-tables/indexes.ts";
 import { storedTable, table, type UserTable } from "../../../store/user-tables/table.ts";
+import type { KeyOrder } from "../../../sync/append-only/model.ts";
 import { areNamed, isHashed } from "./abi.ts";
-import type { Delivery } from "./handlers/deliveries.ts";
+import type { Delivery, Undecoded } from "./handlers/deliveries.ts";
 import type { Subscription } from "./model.ts";
 
 const LOG_COLUMNS = {
@@ -18,12 +21,17 @@ const LOG_COLUMNS = {
   address: "hex",
 } as const;
 
+export const EVENT_ORDER: KeyOrder = { key: "block", time: ({ ts }) => ts as number };
+
 /** Beside those: what `/v1/tables` takes as parameters, and what no column may be called. */
-const RESERVED = ["source", "order", "limit", "cursor", "format", "_", "get_sql", "constructor", "__proto__", "rowid"];
+const RESERVED = ["source", "order", "limit", "cursor", "format", "_", "get_sql", "constructor", "__proto__"];
 
 /** Leaves room within a name's 63 characters for what sets it apart from another. */
 const MAX_NAME = 56;
 const MAX_ARGUMENT_NAME = 36;
+
+/** In hex digits. Less data fits into a row however it is escaped, and however its values overlap. */
+const ALWAYS_FITTING_DATA = 100_000;
 
 function columnType(input: AbiParameter): ColumnTypeName {
   const { type } = input;
@@ -42,7 +50,7 @@ function claimName(wanted: string, taken: Set<string>): string {
 }
 
 function argumentColumns({ inputs }: AbiEvent) {
-  const reserved = [...Object.keys(LOG_COLUMNS).map(snakeCase), ...RESERVED];
+  const reserved = [...Object.keys(LOG_COLUMNS).map(snakeCase), ...RESERVED, ...SYSTEM_COLUMNS];
   const taken = new Set(reserved);
   return inputs.map((input, place) => {
     const name = (input.name ?? "").replace(/\W/g, "_").slice(0, MAX_ARGUMENT_NAME);
@@ -50,6 +58,11 @@ function argumentColumns({ inputs }: AbiEvent) {
     const field = claimName(/^[a-z_]/i.test(name) && !reserved.includes(snakeCase(name)) ? name : prefixed, taken);
     return { field, type: columnType(input), key: areNamed(inputs) ? (input.name as string) : place, input };
   });
+}
+
+function fitsRow(columns: ReturnType<typeof argumentColumns>, row: Row): boolean {
+  const cells = columns.map(({ field, type }) => COLUMN_TYPES[type].encode(row[field] as never));
+  return textBytes([...cells, row.transactionHash, row.address]) <= MAX_ROW_BYTES;
 }
 
 function eventTable(name: string, { event, filters }: Subscription) {
@@ -84,7 +97,7 @@ export function eventTables(source: string, subscriptions: readonly Subscription
   );
 
   /** The batch has whole blocks that the tables lack, so no row has to be read. */
-  function write(parts: Iterable<Delivery[]>, rows: RowCache): void {
+  function write(parts: Iterable<Delivery[]>, rows: RowCache, undecoded: Undecoded[]): void {
     const targets = new Map(
       [...all].map(([subscription, { declared, columns }]) => {
         const cached = rows.table<Table>(storedTable(declared, source));
@@ -92,7 +105,7 @@ export function eventTables(source: string, subscriptions: readonly Subscription
       }),
     );
     for (const part of parts) {
-      for (const { log, subscription, event } of part) {
+      for (const { log, blockStart, subscription, event } of part) {
         const target = targets.get(subscription);
         if (!target) continue;
         const { block, address, transactionHash } = log;
@@ -104,7 +117,9 @@ export function eventTables(source: string, subscriptions: readonly Subscription
 
         const row: Row = { block, logIndex, ts: log.timestamp, transactionHash, address };
         for (const { field, key } of target.columns) row[field] = (event.args as Row)[key];
-        target.cached.put(row);
+        // Anyone can emit such a log, so it must not stop the source.
+        if (log.data.length < ALWAYS_FITTING_DATA || fitsRow(target.columns, row)) target.cached.put(row);
+        else undecoded.push({ log, blockStart, subscription, reason: "its arguments are too large for a row" });
       }
     }
   }

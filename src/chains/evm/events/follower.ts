@@ -2,8 +2,9 @@
 import { nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
+import { nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { findAncestor, isOnChain } from "./ancestor.ts";
+import { findAncestor, isOnChain, isShorterBranch } from "./ancestor.ts";
 import { ChainHead, type Sighting } from "./chain-head.ts";
 import type { EventsConfig } from "./config.ts";
 import type { RawLog } from "./model.ts";
@@ -41,6 +42,8 @@ export class Follower {
   #tip: { cursor: number; hash: string | null; anchor: Anchor | null } | undefined;
   /** Polls in a row that have found more than a block a second. */
   #fastPolls = 0;
+  /** The hash of the last head that was found only to lag. */
+  #lagging: string | undefined;
 
   constructor(rpc: RpcClient, finality: EventsConfig["finality"], lastBlock: number) {
     this.#rpc = rpc;
@@ -72,8 +75,7 @@ export class Follower {
     if (isPoll) this.#notePace(after, step.state.through, sighting);
 
     const page = (result?: RangeResult): EventsPage => this.#page(request, step, sighting, target, result);
-    // A node that has not reached the cursor says nothing about it.
-    if (latest.block.block < after) return page();
+    if (latest.block.block < after) return (await this.#checkEarlierHead(request, step, sighting)) ?? page();
     if (target <= after) return (await this.#checkCursor(request, step, sighting)) ?? page();
 
     if (!this.#ahead.has(after + 1)) what.children.forgetAfter(after);
@@ -146,6 +148,18 @@ export class Follower {
     const fitting = target - latest.endpoint.logLimits.blocks.value + 1;
     const fromAnchor = anchor ? anchor.block + (anchor.count > MAX_ANCHOR_LOGS ? 1 : 0) : 0;
     return Math.min(after + 1, Math.max(fromAnchor, after - MAX_OVERLAP + 1, finalized + 1, fitting));
+  }
+
+  /** Null if a node that has not reached the cursor only lags, as far as can be told. */
+  async #checkEarlierHead({ hash, previous }: Request, step: EventsStep, { latest }: Sighting): Promise<Reorg | null> {
+    const { block: head, endpoint } = latest;
+    if (hash === null || previous || head.hash === this.#lagging) return null;
+    const node = this.#rpc.via(endpoint);
+    const isOther = await isShorterBranch(node, step, head).catch(nullIfFailed);
+    if (isOther === false) this.#lagging = head.hash;
+    if (!isOther) return null;
+    this.forget();
+    return { ancestor: await findAncestor(node, step, head.block) };
   }
 
   /** Null if the chain still has the block that is to be followed. */

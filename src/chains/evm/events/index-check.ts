@@ -2,7 +2,7 @@
 // has yet to reach. So where a range begins or ends without logs, the node has to show that it has some other log there.
 import { range, uniq } from "es-toolkit";
 import { Fault } from "../../../net/fault.ts";
-import { nullIfFailed } from "../state/chain.ts";
+import { nullIfFailed } from "../chain.ts";
 import { type Block, fetchBlock, fetchReceiptLogs, mayMatch } from "./blocks.ts";
 import type { LogFetcher } from "./log-fetcher.ts";
 import type { RawLog } from "./model.ts";

@@ -1,34 +1,20 @@
 // Every log of a query from one endpoint, whatever its caps, and whether or not it admits to them.
 import { chunk, range, sumBy } from "es-toolkit";
-import { numberToHex, zeroAddress, zeroHash } from "viem";
+import { zeroAddress, zeroHash } from "viem";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import { nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { nullIfFailed } from "../state/chain.ts";
-import { fetchReceiptLogs, MAX_STREAMED_BYTES } from "./blocks.ts";
+import { fetchReceiptLogs } from "./blocks.ts";
+import { bytesOf, callForLogs, type List, type Refused, TooMuchError } from "./log-call.ts";
 import { type LogNotes, logNotes } from "./log-notes.ts";
 import type { RawLog } from "./model.ts";
-import { identify, logParser } from "./order.ts";
+import { identify } from "./order.ts";
 import { type Query, queryTest } from "./queries.ts";
-import { type Refusal, readRefusal, statedCap } from "./refusal.ts";
-
-/** The blocks hold more logs than there is room for, or take too many calls. Fewer are to be read at once. */
-export class TooMuchError extends Error {
-  override name = "TooMuchError";
-  /** The block whose logs there was no room for, if that is the cause. */
-  readonly block: number | null;
-
-  constructor(block: number | null) {
-    super(block === null ? "The blocks take too many calls." : `Block ${block} has more logs than fit into memory.`);
-    this.block = block;
-  }
-}
+import { statedCap } from "./refusal.ts";
 
 /** The endpoint has just refused a query without an address, so the queries have to be planned anew. */
 export class AddressNeededError extends Error {}
-
-/** What a log takes in memory, apart from its data. */
-export const BYTES_PER_LOG = 500;
 
 /** A range is planned to take up to this many calls for each query, and is given up at four times as many. */
 export const CALLS_PER_RANGE = 16;
@@ -45,13 +31,6 @@ const TRUSTED_BELOW = { logs: 10, blocks: 20 };
 /** After a refusal that may be of a fixed cap, the range is widened this slowly. */
 const CAUTIOUS_GROWTH = 1.05;
 
-/** An answer. Logs that are marked as removed count towards its length only. */
-interface List {
-  logs: RawLog[];
-  length: number;
-}
-
-const bytesOf = ({ data }: RawLog) => BYTES_PER_LOG + data.length;
 const blocksIn = ({ from, to }: Query) => to - from + 1;
 const widthOf = ({ lists }: Query) => Math.max(...lists.map((list) => list?.length ?? 0));
 const isRound = (length: number) => length % 50 === 0 || (length >= 64 && Number.isInteger(Math.log2(length)));
@@ -74,8 +53,9 @@ export class LogFetcher {
     this.#logsPerBlock = logsPerBlock;
   }
 
-  get maxChildren(): number {
-    return this.notes.needsAddress ? Number.POSITIVE_INFINITY : Math.max(100, 5 * this.#limits.values.value);
+  /** How many of a factory's children are asked for by their addresses, if that may take so many calls. */
+  maxChildren(calls: number): number {
+    return this.notes.needsAddress ? Number.POSITIVE_INFINITY : Math.max(100, calls * this.#limits.values.value);
   }
 
   /** The answers to as many queries as it takes. Each is in the node's order, and no log belongs to two. */
@@ -134,66 +114,15 @@ export class LogFetcher {
     return this.#fetchAll(parts, splits);
   }
 
-  async #ask(query: Query, counts = true): Promise<List | (Refusal & { fault: Fault })> {
-    const { from, to, lists } = query;
-    const [address, ...topics] = lists.map((list) => (list?.length === 1 ? list[0] : list));
+  #ask(query: Query, counts = true): Promise<List | Refused> {
     const { answered } = this.notes;
-    const parse = logParser();
-    let [bytes, overflow] = [0, null as number | null];
-
-    const keep = (given: Record<string, unknown>): RawLog | null => {
-      if (given?.removed === true) return null;
-      const log = parse(given);
-      if (log.block < from || log.block > to) throw new Fault("flaky", `it gave a log of block ${log.block}`);
-      bytes += bytesOf(log);
-      if ((counts ? this.bytes : 0) + bytes <= this.#maxBytes) return log;
-      overflow = log.block;
-      throw new Fault("oversized", "the reply is too large");
-    };
     // A refusal of one call can sink its whole batch, so a size that is new to the endpoint goes alone too.
     const isKnown = blocksIn(query) <= answered.blocks && widthOf(query) <= answered.values;
     const alone = !isKnown || blocksIn(query) * this.#logsPerBlock > MAX_BATCHED_LOGS;
-    let unknownFaults = 0;
-
-    return this.node.call<List | (Refusal & { fault: Fault })>({
-      method: "eth_getLogs",
-      params: [
-        {
-          fromBlock: numberToHex(from),
-          toBlock: numberToHex(to),
-          address: address ?? undefined,
-          topics: topics.slice(0, topics.findLastIndex(Boolean) + 1),
-        },
-      ],
-      purpose: `eth_getLogs for blocks ${from} to ${to}`,
-      alone: alone ? { maxBytes: MAX_STREAMED_BYTES, keep } : undefined,
-      accept: (result) => {
-        const { taken, rest } = (alone ? result : { taken: [], rest: result }) as {
-          taken: List["logs"];
-          rest: unknown;
-        };
-        if (!Array.isArray(rest)) throw new Fault("flaky", "the answer is no list of logs");
-        try {
-          const all = [...taken, ...rest.map(keep)];
-          return { logs: all.filter((log) => log !== null), length: all.length };
-        } catch (error) {
-          throw overflow === null ? error : new TooMuchError(overflow);
-        } finally {
-          bytes = 0;
-        }
-      },
-      recover(fault) {
-        bytes = 0;
-        if (overflow !== null) throw new TooMuchError(overflow);
-        const refusal = readRefusal(fault);
-        // Of a size that has been answered before, an error in unknown words may well pass.
-        if (!refusal || (refusal.of === "unknown" && isKnown && unknownFaults++ === 0)) return undefined;
-        return { ...refusal, fault };
-      },
-    });
+    return callForLogs(this.node, query, { isKnown, alone, room: () => this.#maxBytes - (counts ? this.bytes : 0) });
   }
 
-  async #afterRefusal(query: Query, refusal: Refusal & { fault: Fault }, splits: number): Promise<RawLog[][]> {
+  async #afterRefusal(query: Query, refusal: Refused, splits: number): Promise<RawLog[][]> {
     const { blocks, values } = this.#limits;
     const { answered } = this.notes;
     const [size, width] = [blocksIn(query), widthOf(query)];

@@ -3,19 +3,23 @@ import { HaltError } from "../../../core/errors.ts";
 import { codeVersion, type Library } from "../../../runtime/code/version.ts";
 import type { Host } from "../../../runtime/source.ts";
 import { index, primaryKey } from "../../../store/user-tables/indexes.ts";
-import { storedTable, table, type UserTable } from "../../../store/user-tables/table.ts";
+import { storedTable, table, tableDefinition, type UserTable } from "../../../store/user-tables/table.ts";
+import { journalOf } from "../../../sync/append-only/journal.ts";
+import { withRetain } from "../../../sync/append-only/model.ts";
 import type { Projection } from "../../../sync/stream/definition.ts";
-import { fullSignature } from "./abi.ts";
 import { reconcile } from "./checks/reconcile.ts";
 import type { EventsConfig } from "./config.ts";
-import { eventTables } from "./event-tables.ts";
+import { EVENT_ORDER, eventTables } from "./event-tables.ts";
 import { factory } from "./factory.ts";
 import { HandlerBatch, type HandlerMemory } from "./handlers/batch.ts";
 import { BlockCaller } from "./handlers/block-caller.ts";
-import { prepareDeliveries, type Undecoded } from "./handlers/deliveries.ts";
+import { type Delivery, prepareDeliveries, type Undecoded } from "./handlers/deliveries.ts";
 import { rulesAmong } from "./handlers/row-rules.ts";
 import type { RawLog } from "./model.ts";
 import { sharedRpc } from "./rpc.ts";
+import { seriesRecipes } from "./series/coverage.ts";
+import { BatchSums, sumsTable } from "./series/sums.ts";
+import { subscriptionVersion } from "./subscriptions.ts";
 import { countUndecoded, undecodedTable } from "./undecoded.ts";
 
 export interface EventsProjection extends Projection<RawLog> {
@@ -30,13 +34,15 @@ function handlersVersion({ handlers, contracts }: EventsConfig, host: Host, call
   return handlers && codeVersion(handlers, host, { property: "on", library, given: { contracts: text } });
 }
 
-/** What decides which events there are, and what they hold. */
-function subscriptionsVersion({ subscriptions }: EventsConfig): unknown {
-  return subscriptions.map(({ name, event, filters }) => [
-    name,
-    fullSignature(event),
-    filters.map(({ id, startBlock, endBlock }) => [id, startBlock, endBlock]),
-  ]);
+/** What the sums are made by. Decimals and labels are applied on reading. */
+async function seriesVersion({ series }: EventsConfig, host: Host, callers: Library): Promise<unknown> {
+  const values = Object.fromEntries(series.flatMap(({ id, value }) => (value ? [[id, value]] : [])));
+  return codeVersion(values, host, { property: "series", library: { factory, ...callers }, given: {} });
+}
+
+/** Leaves out the events that only a series wants. */
+function* handled({ handlers }: EventsConfig, parts: Iterable<Delivery[]>): Generator<Delivery[]> {
+  for (const part of parts) yield part.filter(({ subscription }) => handlers?.[subscription.name]);
 }
 
 /**
@@ -47,6 +53,8 @@ function subscriptionsVersion({ subscriptions }: EventsConfig): unknown {
 export function eventsProjection(config: EventsConfig, callers: Library = {}): EventsProjection {
   const automatic = config.handlers ? null : eventTables(config.id, config.subscriptions);
   const declared = automatic?.tables ?? config.tables;
+  const order = automatic ? EVENT_ORDER : { journal: journalOf(config.id) };
+  const hasSeries = config.series.length > 0;
   // The Worker loads its config for every request that finds it cold, and most of those project nothing.
   const prepared = once(() => ({ deliver: prepareDeliveries(config), rules: rulesAmong(config.tables) }));
   const memories = new WeakMap<Host, HandlerMemory>();
@@ -62,8 +70,22 @@ export function eventsProjection(config: EventsConfig, callers: Library = {}): E
 
   return {
     declared,
-    version: async (host: Host) => [subscriptionsVersion(config), await handlersVersion(config, host, callers)],
-    tables: [...declared.map((table) => storedTable(table, config.id)), undecodedTable(config.id)],
+    version: async (host: Host) => [
+      config.subscriptions.map(subscriptionVersion),
+      await handlersVersion(config, host, callers),
+      ...(hasSeries ? [await seriesVersion(config, host, callers)] : []),
+    ],
+    appendOnly: withRetain(
+      declared.map((table) => ({ name: tableDefinition(table).name, table: storedTable(table, config.id), order })),
+      config.retain,
+    ),
+    outputs: () => seriesRecipes(config),
+    tables: [
+      ...declared.map((table) => storedTable(table, config.id)),
+      undecodedTable(config.id),
+      ...(config.tables.length > 0 ? [journalOf(config.id)] : []),
+      ...(hasSeries ? [sumsTable(config.id)] : []),
+    ],
 
     async project(logs, cache, context) {
       const { deliver, rules } = prepared();
@@ -71,11 +93,16 @@ export function eventsProjection(config: EventsConfig, callers: Library = {}): E
       if (memory.late) throw new HaltError(memory.late);
 
       const undecoded: Undecoded[] = [];
-      const parts = deliver(logs, undecoded);
-      automatic?.write(parts, cache);
+      const sums = hasSeries ? new BatchSums(config) : null;
+      const delivered = deliver(logs, undecoded);
+      const parts = sums?.adding(delivered) ?? delivered;
+      automatic?.write(parts, cache, undecoded);
       const applied = automatic
         ? logs.length
-        : await new HandlerBatch(config, rules, memory, { logs, cache, context }).run(parts);
+        : await new HandlerBatch(config, rules, memory, { logs, cache, context }).run(
+            sums ? handled(config, parts) : parts,
+          );
+      await sums?.store(cache, applied, context);
       await countUndecoded(
         config.id,
         cache,

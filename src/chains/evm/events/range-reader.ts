@@ -1,9 +1,9 @@
 // Reads a range of blocks. All of one attempt is on one endpoint, so that what it shows of itself bears on its answers.
 import { range } from "es-toolkit";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import { fetchAroundEmptyHeight } from "../chain.ts";
 import { asOneAttempt, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { fetchAroundEmptyHeight } from "../state/chain.ts";
 import { type Block, blockRequest, fetchBlock, parseBlock } from "./blocks.ts";
 import { announcements, type Child, type KnownChildren } from "./children.ts";
 import { addDetails, otherBranch } from "./details.ts";
@@ -25,6 +25,8 @@ export interface RangeRequest {
   maxBytes: number;
   /** A guess. */
   logsPerBlock: number;
+  /** Children that take more calls than this to name are asked for by topic alone. */
+  callsForChildren: number;
   /** Takes the logs from receipts. */
   receipts?: boolean;
   /** At the head: an earlier block from which to fetch as well, to see whether what was read before still holds. */
@@ -123,7 +125,7 @@ class Attempt {
 
     for (const [depth, level] of Map.groupBy(filters, ({ filter }) => filter.depth)) {
       if (depth > 0) await earlierChildren;
-      const queries = planQueries(level, blocks, children, this.#fetcher.maxChildren);
+      const queries = planQueries(level, blocks, children, this.#fetcher.maxChildren(this.#request.callsForChildren));
       const fetches = queries.map(async (query) => {
         const earlier = this.#queries.map(queryTest);
         this.#queries.push(query);

@@ -1,15 +1,17 @@
 // Chooses how many blocks to read at once, and reads the next ranges side by side while the last one commits.
-import { clamp } from "es-toolkit";
+import { clamp, sumBy } from "es-toolkit";
 import { BudgetSpentError, HaltError } from "../../../core/errors.ts";
 import type { Budget } from "../../../core/meter.ts";
 import { readLimit } from "../../../sync/stream/event-log.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Child } from "./children.ts";
-import { BYTES_PER_LOG, CALLS_PER_RANGE, TooMuchError } from "./log-fetcher.ts";
+import { BYTES_PER_LOG, bytesOf, TooMuchError } from "./log-call.ts";
+import { CALLS_PER_RANGE } from "./log-fetcher.ts";
+import { type LogNotes, logNotes } from "./log-notes.ts";
 import { type RangeRequest, type RangeResult, readRange } from "./range-reader.ts";
 
 /** The blocks from `from` to `to` are wanted, and the first of them are to be given now. */
-export type Reading = Omit<RangeRequest, "maxBytes" | "logsPerBlock" | "earlierChildren">;
+export type Reading = Omit<RangeRequest, "maxBytes" | "logsPerBlock" | "callsForChildren" | "earlierChildren">;
 
 interface Slot {
   from: number;
@@ -22,6 +24,15 @@ const FIRST_SPAN = 100;
 const MAX_GROWTH = 8;
 const MAX_RANGES_AHEAD = 5;
 
+/** So many logs tell how dense they are, and the span may then grow faster. */
+const SAMPLE = { logs: 50, maxGrowth: 64 };
+
+/**
+ * A list that is not clearly shorter than the endpoint's longest may have been cut, and takes two more calls to test.
+ * So one range is made this much longer than the rest.
+ */
+const STRETCH = 1.4;
+
 /** A range gets this many times the room that it is expected to need. */
 const HEADROOM = 4;
 
@@ -30,6 +41,9 @@ const MAX_BLOCK_BYTES = 60_000_000;
 
 /** What a range may cost, where its logs lack their time. */
 const REQUESTS_PER_RANGE = 24;
+
+/** Naming a factory's children is worth this many calls, where other contracts may have many logs of their topics. */
+const CALLS_FOR_CHILDREN = 5;
 
 /** Each block's receipts take a request. */
 const BLOCKS_BY_RECEIPTS = 8;
@@ -42,6 +56,10 @@ export class ReadAhead {
   #logsPerBlock = 1;
   /** The span has stopped growing fast, so ranges that are started ahead will be of a useful size. */
   #isSettled = false;
+  /** Those of the endpoint that the longer range is for, and whether that range is still to begin. */
+  #stretch: { notes?: LogNotes; isDue: boolean } = { isDue: false };
+  /** A range has had more logs that were not wanted than logs that were. */
+  #hasWasted = false;
   /** A block that had no room among others. */
   #largeBlock = -1;
 
@@ -85,7 +103,9 @@ export class ReadAhead {
       const previous = this.#slots.at(-1);
       const from = previous ? previous.to + 1 : reading.from;
       if (from > reading.to) return;
-      const span = reading.receipts ? Math.min(this.#span, BLOCKS_BY_RECEIPTS) : this.#span;
+      const usual = Math.floor(this.#span * (this.#stretch.isDue && count > 1 ? STRETCH : 1));
+      this.#stretch.isDue &&= count === 1;
+      const span = reading.receipts ? Math.min(usual, BLOCKS_BY_RECEIPTS) : usual;
       const large = this.#largeBlock;
       const to = Math.min(reading.to, from + span - 1, large >= from ? Math.max(from, large - 1) : reading.to);
       const isLarge = from === large;
@@ -98,6 +118,7 @@ export class ReadAhead {
         to,
         maxBytes: isLarge ? MAX_BLOCK_BYTES : HEADROOM * targetBytes(budget),
         logsPerBlock: isLarge ? Number.POSITIVE_INFINITY : this.#logsPerBlock,
+        callsForChildren: count > 1 && !this.#hasWasted ? 1 : CALLS_FOR_CHILDREN,
         overlapFrom: isLarge || previous ? undefined : reading.overlapFrom,
         known: reading.known?.block.block === to ? reading.known : undefined,
         earlierChildren: previous?.childrenKnown,
@@ -113,14 +134,18 @@ export class ReadAhead {
     }
   }
 
-  #learn({ from, to }: Slot, { bytes, endpoint }: RangeResult, budget: Budget): void {
+  #learn({ from, to }: Slot, { logs, bytes, endpoint }: RangeResult, budget: Budget): void {
+    this.#hasWasted ||= 2 * sumBy(logs, bytesOf) < bytes;
     const blocks = to - from + 1;
     this.#logsPerBlock = bytes / BYTES_PER_LOG / blocks;
     const fitting = Math.min((blocks * targetBytes(budget)) / bytes, CALLS_PER_RANGE * endpoint.logLimits.blocks.value);
     // A range that was cut short by the head, or by a large block, says little about longer ones.
-    const most = Math.max(this.#span, MAX_GROWTH * blocks);
+    const growth = bytes >= SAMPLE.logs * BYTES_PER_LOG ? SAMPLE.maxGrowth : MAX_GROWTH;
+    const most = Math.max(this.#span, growth * blocks);
     this.#isSettled = fitting <= most;
     this.#span = Math.floor(clamp(fitting, 1, most));
+    const notes = logNotes(endpoint);
+    if (notes !== this.#stretch.notes) this.#stretch = { notes, isDue: true };
   }
 
   #narrow({ from, to }: Slot, error: TooMuchError): void {
@@ -137,7 +162,7 @@ export class ReadAhead {
   }
 }
 
-/** A page has as many logs as the engine takes at once. */
+/** A page has nearly as many logs as the engine takes at once: a round number of them would look like a cut. */
 function targetBytes(budget: Budget): number {
-  return readLimit(budget).events * (BYTES_PER_LOG + 66);
+  return readLimit(budget).events * (BYTES_PER_LOG + 60);
 }

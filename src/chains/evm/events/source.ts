@@ -1,8 +1,10 @@
+import type { KnownTypes, WithIds } from "../../../core/known-types.ts";
 import { readUrls } from "../../../core/settings.ts";
 import { MINUTE, NEVER } from "../../../core/time.ts";
 import type { SyncStatus } from "../../../runtime/source.ts";
 import type { Verifier } from "../../../runtime/verify.ts";
 import type { UserTable } from "../../../store/user-tables/table.ts";
+import type { SummingSource } from "../../../sync/series/model.ts";
 import type { StreamSource } from "../../../sync/stream/define.ts";
 import { segmentLog } from "../../../sync/stream/segment-log.ts";
 import { defineTableStream } from "../../../sync/tables/define.ts";
@@ -17,9 +19,12 @@ import { type Filter, filterBounds, lastBlock, planFilters } from "./filters.ts"
 import { MAX_BLOCKS_TO_START } from "./follower.ts";
 import type { RawLog } from "./model.ts";
 import { mergeLogs } from "./order.ts";
-import { parquetLogs } from "./parquet.ts";
+import { PARQUET_LOGS } from "./parquet.ts";
 import { eventsProjection } from "./projection.ts";
+import { SumsCoverage } from "./series/coverage.ts";
+import { SumsStorage } from "./series/storage.ts";
 import { type EventsState, INITIAL_STATE } from "./state.ts";
+import type { RowsByTable } from "./table-types.ts";
 import type { Contracts } from "./types.ts";
 import { undecodedTable } from "./undecoded.ts";
 import { eventsChecklists } from "./verify.ts";
@@ -28,6 +33,7 @@ export interface EvmEventsSource<All = Contracts, Tables = Record<string, UserTa
   extends StreamSource<RawLog, EventsState> {
   readonly verifier: Verifier;
   readonly eventsConfig: EventsConfig;
+  readonly sums?: SummingSource["sums"];
   /** Never set. It carries the config's types. */
   readonly types?: { contracts: All; tables: Tables };
 }
@@ -60,7 +66,7 @@ function eventsStatus(config: EventsConfig, filters: readonly Filter[], status: 
 }
 
 /**
- * Indexes the events of contracts on any EVM chain into tables, up to the head and through reorgs.
+ * Indexes the events of contracts on any EVM chain into tables and series, up to the head and through reorgs.
  *
  * @example
  * evmEvents({
@@ -77,10 +83,15 @@ function eventsStatus(config: EventsConfig, filters: readonly Filter[], status: 
 export function evmEvents<
   const All extends Contracts,
   Tables extends Record<string, UserTable> = Record<never, UserTable>,
->(input: EvmEventsConfig<All, Tables>): EvmEventsSource<All, Tables> {
+  const Id extends string = string,
+  const SeriesId extends string = never,
+>(
+  input: EvmEventsConfig<All, Tables> & { id: Id; series?: WithIds<SeriesId> },
+): EvmEventsSource<All, Tables> & KnownTypes<Id, SeriesId, RowsByTable<All, Tables>> {
   const config = parseEventsConfig(input);
   const filters = planFilters(config.subscriptions);
   const checks = byName(config.checks);
+  const coverage = config.series.length > 0 ? new SumsCoverage(config, filters) : undefined;
   const stream = defineTableStream<RawLog, EventsState>({
     id: config.id,
     formerId: config.formerId,
@@ -101,16 +112,30 @@ export function evmEvents<
         time: ({ timestamp }) => timestamp,
         merge: mergeLogs,
       },
-      parquetLogs(config.id),
+      PARQUET_LOGS,
     ),
     projection: eventsProjection(config, { evmEvents }),
     tables: [callTable, childTable],
     initialState: INITIAL_STATE,
     syncStatus: (status, state) =>
       withReconciliation(eventsStatus(config, filters, status, state), state.reconciliation, checks, config.private),
+    changedTimes: coverage && ((before, after) => coverage.changedTimes(before, after)),
     planAudit,
-    open: (host) => new EventsDriver(config, filters, host),
+    open: (host) => new EventsDriver(config, filters, host, coverage),
   });
   const verifier: Verifier = { checklists: (env) => eventsChecklists(config, filters, stream.maxLagSeconds, env) };
-  return { ...stream, verifier, eventsConfig: config, undecoded: (db) => db.select().from(undecodedTable(config.id)) };
+  const toState = (stored: unknown) => stream.view((stored ?? null) as EventsState | null, 0).state;
+  const sums: EvmEventsSource["sums"] = coverage && {
+    interval: config.interval,
+    series: config.series,
+    open: (db, view) => new SumsStorage(db, view, coverage, toState),
+  };
+  return {
+    ...stream,
+    id: input.id,
+    verifier,
+    sums,
+    eventsConfig: config,
+    undecoded: (db) => db.select().from(undecodedTable(config.id)),
+  };
 }

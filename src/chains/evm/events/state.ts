@@ -20,6 +20,8 @@ export interface Repair extends ReadVia {
 export interface EventsState extends StreamState {
   /** The first block of each contract that has no `startBlock`. */
   deployments: Record<Address, number>;
+  /** By block, the times that tell where the series begin and end. */
+  blockTimes: Record<number, number>;
   /** The node's newest block. With `finality` or an `endBlock`, `head` is an earlier one. */
   chainHead: number | null;
   /** Blocks that the usual way of reading got wrong, newest repair first. They stay, so that no reread undoes one. */
@@ -31,6 +33,7 @@ export type EventsStep = StreamStep<RawLog, EventsState>;
 
 export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = {
   deployments: {},
+  blockTimes: {},
   chainHead: null,
   repairs: [],
   reconciliation: null,

@@ -109,6 +109,11 @@ function childrenFilter(factory: ParsedFactory, rest: Rest): LogFilter {
   return logFilter({ addresses: { filter, event, parameters }, ...rest }, key);
 }
 
+/** What decides which events a subscription gets, and what they hold. */
+export function subscriptionVersion({ name, event, filters }: Subscription): unknown {
+  return [name, fullSignature(event), filters.map(({ id, startBlock, endBlock }) => [id, startBlock, endBlock])];
+}
+
 export function subscribe(contract: string, options: ParsedContract, name: string, event: AbiEvent): Subscription {
   const { address, include, startBlock, endBlock } = options;
   const narrowed = options.filters.filter((filter) => filter.event === name).map(({ topics }) => topics);

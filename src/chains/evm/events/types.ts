@@ -61,7 +61,7 @@ type OnlyIndexed<Given, Filter> = Given extends readonly unknown[]
     : unknown;
 
 /** An ABI from a JSON file has no literal types, and so may have any event. */
-type EventsOf<Items extends readonly unknown[]> = [Items[number]] extends [{ type: infer Type }]
+export type EventsOf<Items extends readonly unknown[]> = [Items[number]] extends [{ type: infer Type }]
   ? string extends Type
     ? AbiEvent
     : Extract<Items[number], AbiEvent>
@@ -95,7 +95,7 @@ type EventName<Event extends AbiEvent, All extends AbiEvent> = string extends Ev
     ? Event["name"]
     : Signature<Event, true> | Signature<Event, false>;
 
-type Value<Input extends AbiParameter> = Input extends {
+export type Value<Input extends AbiParameter> = Input extends {
   indexed: true;
   type: "string" | "bytes" | "tuple" | `${string}]`;
 }

@@ -7,13 +7,13 @@ import { readUrls, type Variables } from "../../../core/settings.ts";
 import { describeDuration, nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
+import { fetchHead, type Header, hasCode, nullIfFailed } from "../chain.ts";
 import { RpcClient } from "../rpc/client.ts";
-import { fetchHead, type Header, hasCode, nullIfFailed } from "../state/chain.ts";
 import { KnownChildren } from "./children.ts";
 import type { EventsConfig } from "./config.ts";
 import { type Filter, NO_END } from "./filters.ts";
 import { MAX_BLOCKS_TO_START } from "./follower.ts";
-import { TooMuchError } from "./log-fetcher.ts";
+import { TooMuchError } from "./log-call.ts";
 import type { LogFilter } from "./model.ts";
 import { readRange } from "./range-reader.ts";
 import { isChildren } from "./subscriptions.ts";
@@ -53,6 +53,7 @@ function historyCheck(endpoint: string, filters: readonly Filter[]): Check<Probe
         isFinal: from < head.block,
         maxBytes: SAMPLE.bytes,
         logsPerBlock: Number.POSITIVE_INFINITY,
+        callsForChildren: 1,
       };
       try {
         await readRange(rpc, request);

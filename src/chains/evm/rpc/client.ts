@@ -29,6 +29,7 @@ const REPEATABLE: readonly FaultKind[] = ["behind", "too-heavy", "unsupported", 
 
 const BATCHES: Transport<Endpoint, Message, { result: unknown }> = {
   batchSize: (endpoint) => endpoint.batchSize,
+  bytes: ({ params }) => (params[0] as { data?: string } | undefined)?.data?.length ?? 0,
   send: async (connection, messages, release) =>
     connection.endpoint.learnFromBatch(messages, await exchange(connection, messages, release)),
 };

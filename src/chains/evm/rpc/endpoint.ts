@@ -11,8 +11,8 @@ interface Saved extends SavedEndpoint {
   logCaps?: { blocks: number | null; values: number | null };
 }
 
-/** For each full batch that gets through. It is slow, since a batch that is too large fails many calls. */
-const BATCH_GROWTH = 1.01;
+/** Batches grow with each full one that gets through. That is slow, since one that is too large fails many calls. */
+const BATCH_SIZE = { initial: 20, growth: 1.01 };
 const BLOCKED_METHOD_COOLDOWN_MS = 30_000;
 
 /** One EVM node: how large a batch it takes, and how far its answers can be trusted. */
@@ -29,7 +29,7 @@ export class Endpoint extends BaseEndpoint {
   constructor(url: string, name: string, host: NetHost) {
     super(url, name, host);
     const { batchCap = null, clockChecks = 0, logCaps } = this.restored as Partial<Saved>;
-    this.#batch = new AdaptiveLimit({ max: host.settings.RPC_MAX_BATCH_SIZE, growth: BATCH_GROWTH });
+    this.#batch = new AdaptiveLimit({ ...BATCH_SIZE, max: host.settings.RPC_MAX_BATCH_SIZE });
     this.#batch.cap = batchCap;
     this.clockChecks = clockChecks;
     this.logLimits.blocks.cap = logCaps?.blocks ?? null;

@@ -64,22 +64,29 @@ export async function exchange(
   }
 }
 
-/** An object with no other inside it, and the comma before it. Logs and receipts hold only hex, so no brace is text. */
-const FLAT_OBJECT = /,?\s*(\{[^{}]*\})/g;
+/**
+ * Objects in a row that have no other inside them, and the comma before them. Logs and receipts hold only hex, so no
+ * brace is text.
+ */
+const FLAT_OBJECTS = /,?\s*(\{[^{}]*\}(?:\s*,\s*\{[^{}]*\})*)/g;
+
+const isLogOrReceipt = (item: object) => "blockNumber" in item && ("topics" in item || "transactionHash" in item);
 
 function sifter(keep: (item: Record<string, unknown>) => unknown, taken: unknown[]): (text: string) => string {
-  const take = (whole: string, object: string) => {
-    const item = object.includes('"transactionHash"') && object.includes('"blockNumber"') && jsonOf(object);
-    if (!item) return whole;
-    const kept = keep(item as Record<string, unknown>);
-    if (kept !== undefined) taken.push(kept);
+  const take = (whole: string, objects: string) => {
+    const items = jsonOf(`[${objects}]`) as Record<string, unknown>[] | undefined;
+    if (!items?.every(isLogOrReceipt)) return whole;
+    for (const item of items) {
+      const kept = keep(item);
+      if (kept !== undefined) taken.push(kept);
+    }
     return "";
   };
   // A receipt is flat once its logs are gone. A comma is left where the object before it could not be taken.
   return (text) =>
     text
-      .replace(FLAT_OBJECT, take)
-      .replace(FLAT_OBJECT, take)
+      .replace(FLAT_OBJECTS, take)
+      .replace(FLAT_OBJECTS, take)
       .replace(/\[\s*,/g, "[");
 }
 

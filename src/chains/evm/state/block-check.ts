@@ -1,8 +1,9 @@
+import { memoize } from "es-toolkit";
 import { BudgetSpentError } from "../../../core/errors.ts";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import { type BlockRef, fetchAroundEmptyHeight, fetchHeader, type Header, nullIfFailed } from "../chain.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { type BlockRef, fetchAroundEmptyHeight, fetchHeader, type Header, nullIfFailed } from "./chain.ts";
 import { notesOn } from "./endpoint-notes.ts";
 import type { Clock } from "./multicall.ts";
 import type { Timeline } from "./timeline.ts";
@@ -30,6 +31,8 @@ export class BlockCheck {
   readonly #mode: BlockCheckMode;
   readonly #timeline: Timeline;
   readonly #head: Header;
+  /** The first calls of each endpoint that were compared with a header. */
+  readonly #firstComparisons = memoize((_: Endpoint): Promise<void>[] => []);
   #numberIsForeign = false;
 
   constructor(rpc: RpcClient, mode: BlockCheckMode, timeline: Timeline, head: Header) {
@@ -88,12 +91,22 @@ export class BlockCheck {
 
   /** Throws a fault unless the call ran in the block. Afterwards the timeline holds the block. */
   async confirm({ block, hash }: BlockRef, seen: Clock, endpoint: Endpoint): Promise<void> {
+    const first = this.#firstComparisons(endpoint);
+    const plainlyOld = seen.time < this.#head.time - NEAR_HEAD_SECONDS;
+    if (this.#mode === "number-and-time" && seen.block === block && plainlyOld) {
+      const isTrusted = () => endpoint.clockChecks >= CHECKS_TO_TRUST;
+      // Otherwise all of a first batch would fetch headers, where a few are enough.
+      if (!isTrusted() && first.length === CHECKS_TO_TRUST) await Promise.allSettled(first);
+      if (isTrusted() && this.#timeline.add({ block, hash, time: seen.time })) return;
+    }
+    const comparison = this.#compareWithHeader(block, seen, endpoint);
+    if (first.length < CHECKS_TO_TRUST) first.push(comparison);
+    return comparison;
+  }
+
+  async #compareWithHeader(block: number, seen: Clock, endpoint: Endpoint): Promise<void> {
     const rightNumber = seen.block === block;
     const checksTime = this.#mode === "number-and-time";
-    const trusted = checksTime && endpoint.clockChecks >= CHECKS_TO_TRUST;
-    const plainlyOld = seen.time < this.#head.time - NEAR_HEAD_SECONDS;
-    if (trusted && rightNumber && plainlyOld && this.#timeline.add({ block, hash, time: seen.time })) return;
-
     let { time } = await this.header(block);
     // The endpoint's own header tells a block that has been replaced from a call that sees a wrong time.
     if (checksTime && rightNumber && time !== seen.time) {

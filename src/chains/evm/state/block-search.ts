@@ -1,5 +1,5 @@
-import { floorTo } from "../../../core/time.ts";
-import type { Header } from "./chain.ts";
+import type { Header } from "../chain.ts";
+import { CLOSE_BLOCKS, guessBlock } from "./block-guess.ts";
 import { isParent, type Timeline } from "./timeline.ts";
 
 /** Both narrow the search, by adding to the timeline the block or one next to it. */
@@ -7,26 +7,15 @@ export interface Probes {
   header(block: number): Promise<unknown>;
   /** Reads the state there too, so that a right guess needs no second call. */
   read(block: number): Promise<unknown>;
+  /** Called once a known block is so close that it guides the searches around as well as the right one will. */
+  onClose?(): void;
 }
 
-/** Interpolation is nearly always right within this many guesses. Where it is not, as across a halt, bisection bounds the search. */
+/** A search nearly always ends within this many guesses. Where it does not, as in a halt, bisection bounds it. */
 const GUESSES_BEFORE_BISECTING = 5;
 
 /** From further away than this a guess is rarely exact, and a header is lighter than a read. */
 const BLOCKS_WORTH_A_READ = 3_000;
-
-/** Timestamps are rounded down, so the middle of the second is the best estimate. */
-const exactTime = ({ time, timeMs }: Header): number => (timeMs === undefined ? time + 0.5 : (timeMs + 0.5) / 1000);
-
-/** The likeliest last block of the instant's second, from `low` up to just below `high`. */
-function interpolate(low: Header, high: Header, instant: number, slotSeconds?: number): number {
-  // Where blocks come in slots, the middle of the instant's slot rounds the guess to the nearest block.
-  const elapsed = slotSeconds
-    ? floorTo(instant - low.time, slotSeconds) + slotSeconds / 2
-    : instant + 1 - exactTime(low);
-  const share = elapsed / (exactTime(high) - exactTime(low));
-  return Math.min(high.block - 1, low.block + Math.floor(share * (high.block - low.block)));
-}
 
 /**
  * Finds the highest block whose timestamp is at most `instant`, and proves it: by its successor's time, or by the
@@ -47,8 +36,9 @@ export async function findBlock(timeline: Timeline, instant: number, probes: Pro
       await probes.header(Math.floor((low.block + high.block) / 2));
       continue;
     }
-    const guess = interpolate(low, high, instant, timeline.spacing?.seconds);
+    const guess = guessBlock(timeline, low, high, instant);
     const distance = Math.min(guess - low.block, high.block - guess);
+    if (distance < CLOSE_BLOCKS) probes.onClose?.();
     const promising = distance <= BLOCKS_WORTH_A_READ || timeline.isRegular(low, high);
     const provableAlone =
       guess + 1 === high.block || guess >= (timeline.spacing?.fromBlock ?? Number.POSITIVE_INFINITY);
@@ -70,14 +60,14 @@ export interface Turn {
 
 /**
  * The order in which to start the searches of consecutive points, `lanes` at a time, so that they finish roughly in
- * order. Each level runs `lanes` of its own points ahead of the next finer level. A point's neighbours are then found
- * by the time it starts, and the coarsest level alone fills the lanes at the beginning.
+ * order. Each level runs `lanes` of its own points ahead of the next finer level. A point's neighbours have then been
+ * probed by the time it starts, and the coarsest level alone fills the lanes at the beginning.
  */
 export function searchOrder(count: number, lanes: number): Turn[] {
   const turns = Array.from({ length: count }, (_, index) => {
     const stride = index === count - 1 || index % STRIDE === 0 ? STRIDE : index & -index;
     const after = stride === STRIDE ? [] : [index - stride, Math.min(count - 1, index + stride)];
-    return { index, after, at: index - 2 * lanes * stride };
+    return { index, after, at: index - (lanes + 1) * stride };
   });
   return turns.sort((a, b) => a.at - b.at);
 }

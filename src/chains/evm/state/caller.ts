@@ -1,15 +1,15 @@
 import { memoize, once } from "es-toolkit";
 import type { Address, Hex } from "viem";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import { type BlockRef, blockParameter, type Header, hasCode, nullIfFailed } from "../chain.ts";
+import { findDeployment } from "../deployment.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
 import { type Answer, successfulAnswer } from "./answer.ts";
 import { BlockCheck } from "./block-check.ts";
-import { type BlockRef, blockParameter, type Header, hasCode, nullIfFailed } from "./chain.ts";
-import { findDeployment } from "./deployment.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
-import { plainCall, plainClock } from "./plain-call.ts";
+import { accountRequest, checkZero, type FirstBlock, plainCall, plainClock } from "./plain-call.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Calls that travel in one multicall, encoded once. */
@@ -39,11 +39,19 @@ export class Caller {
   readonly #settledBlock: number;
   readonly #deployments = new Map<string, Promise<number | null>>();
   readonly #emptyBundle = once(() => this.bundle([]));
-  readonly #seriesByContract = once(() => Map.groupBy(this.#source.series, ({ contract }) => contract));
+  readonly #callsByContract = once(() =>
+    Map.groupBy(
+      this.#source.series.filter(({ request }) => !request.reads),
+      ({ contract }) => contract,
+    ),
+  );
   readonly #hasMulticall = once(() => hasCode(this.#rpc, this.#source.multicall, this.#settledBlock));
   readonly #runsRecentCalls = memoize((endpoint: Endpoint) =>
     this.#runsEmptyBundle(this.#rpc.via(endpoint), { block: this.#settledBlock }),
   );
+  /** The blocks, by hash or else by number, in which each endpoint has been seen to run a call. */
+  readonly #provenOn = memoize((_: Endpoint) => new Set<Hex | number>());
+  readonly #firstBlock: FirstBlock = (call) => this.firstBlock(call);
   readonly #noCodeUpTo = new Map<Address, number>();
   #withoutMulticallUpTo = -1;
 
@@ -64,20 +72,23 @@ export class Caller {
     return this.blocks.sparesHeaders && block > this.#withoutMulticallUpTo;
   }
 
-  /** Null if no contract has been at the address up to `endBlock`, or the head. */
-  deployment(address: Address, endBlock: number | null = null): Promise<number | null> {
-    const series = this.#seriesByContract().get(address) ?? [];
+  /** Where the target was deployed or, for a balance, first used. Null if it was not, up to `endBlock` or the head. */
+  firstBlock({ target, reads }: Omit<ContractCall, "data">, endBlock: number | null = null): Promise<number | null> {
+    const firstUse = reads === "balance";
+    const key = `${target} ${firstUse} ${endBlock}`;
+    const series = (!firstUse && this.#callsByContract().get(target)) || [];
     const search =
-      this.#deployments.get(address + endBlock) ??
+      this.#deployments.get(key) ??
       findDeployment(this.#rpc, {
-        address,
+        address: target,
+        firstUse,
         calls: series.slice(0, CALLS_TO_TRY).map(({ request }) => request),
         endBlock,
         head: this.#head.block,
         multicall: this.#source.multicall,
         prove: (node, block) => node.call(this.#multicall({ block }, this.#emptyBundle())),
       });
-    this.#deployments.set(address + endBlock, search);
+    this.#deployments.set(key, search);
     return search;
   }
 
@@ -122,6 +133,19 @@ export class Caller {
     });
   }
 
+  /** Reads a balance or a slot by its own method. That tells no block, so a call on the same endpoint must. */
+  readAccount(block: number, call: ContractCall): Promise<Answer> {
+    return this.blocks.send(block, (at): Call<Answer> => {
+      const request = accountRequest(at, call);
+      const check = async (result: unknown, endpoint: Endpoint) => {
+        const node = this.#rpc.via(endpoint);
+        if (!this.#provenOn(endpoint).has(at.hash ?? block)) await node.call(this.#multicall(at, this.#emptyBundle()));
+        return checkZero(node, block, call, request.accept(result), this.#firstBlock);
+      };
+      return { ...request, accept: (result, endpoint) => asOneAttempt(check(result, endpoint)) };
+    });
+  }
+
   /** Null if the bundle has several calls, and has to be split. */
   async #runWhole(block: number, bundle: Bundle): Promise<Answer[] | null> {
     const { calls } = bundle;
@@ -155,7 +179,7 @@ export class Caller {
     const [first] = calls;
     if (first && (await this.#runsEmptyBundle(node, at))) {
       if (calls.some((call) => call !== first)) return null;
-      return [await plainCall(node, at, first, (address) => this.deployment(address), this.#source.multicall)];
+      return [await plainCall(node, at, first, this.#firstBlock, this.#source.multicall)];
     }
     if (at.block >= this.#settledBlock || !(await this.#runsRecentCalls(endpoint))) return undefined;
     throw new Fault("no-state", `${fault.message} (it answers for recent blocks, so it seems to lack this one)`);
@@ -179,6 +203,7 @@ export class Caller {
         if (result === "0x") return asOneAttempt(this.#runPlainly(at, calls, endpoint));
         const { clock, results } = decodeAggregate(result, calls.length);
         await this.blocks.confirm(at, clock, endpoint);
+        this.#provenOn(endpoint).add(at.hash ?? block);
         endpoint.reach.served(block);
         return asOneAttempt(this.#toAnswers(block, calls, results, endpoint));
       },
@@ -210,12 +235,16 @@ export class Caller {
     if (block > this.#withoutMulticallUpTo && (await hasCode(node, this.#source.multicall, block))) {
       throw new Fault("flaky", "the answer is empty");
     }
+    if (block >= this.#settledBlock && (await this.#hasMulticall())) {
+      throw new Fault("flaky", "it has the block, but not yet its state");
+    }
     // Where Multicall3 came later, its empty answer shows that the node did not run the call at the head.
     if (this.#source.blockCheck === "none" || (await this.#hasMulticall())) await this.blocks.header(block);
     else await this.blocks.confirm(at, await this.#plainClock(node, at), endpoint);
+    this.#provenOn(endpoint).add(at.hash ?? block);
 
     // The first call goes alone, so that a node without the state costs one call to find out.
-    const run = (call: ContractCall) => plainCall(node, at, call, (address) => this.deployment(address));
+    const run = (call: ContractCall) => plainCall(node, at, call, this.#firstBlock);
     const first = await Promise.all(calls.slice(0, 1).map(run));
     const answers = [...first, ...(await Promise.all(calls.slice(1).map(run)))];
     if (answers.some(({ kind }) => kind !== "no-code")) {

@@ -46,14 +46,16 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
 
   let interruption: OutageError | BudgetSpentError | undefined;
   const limit = pLimit(rpc.capacity);
-  const attempt = async (ts: number, guides: readonly unknown[]): Promise<Outcome> => {
+  const attempt = async (ts: number, guides: readonly unknown[], onClose: () => void): Promise<Outcome> => {
     if (!stored.has(ts)) await Promise.all(guides);
     if (Date.now() > job.untilMs) interruption ??= new BudgetSpentError();
     if (interruption) return { ts, kind: "postponed" };
     try {
       const row = stored.get(ts);
       const read =
-        row && !isReread(ts) ? await sampler.complete(row) : { point: await sampler.sample(ts), added: null };
+        row && !isReread(ts)
+          ? await sampler.complete(row)
+          : { point: await sampler.sample(ts, undefined, onClose), added: null };
       const isChanged = read && !isEqual({ ...read.point, blockHash: row?.blockHash }, row);
       return isChanged ? { ts, kind: "read", ...read } : { ts, kind: "unchanged" };
     } catch (error) {
@@ -66,12 +68,12 @@ export async function fill(job: Fill): Promise<OutageError | BudgetSpentError | 
   };
 
   const attempts: Promise<Outcome>[] = Array(times.length);
+  const guiding: Promise<void>[] = Array(times.length);
   for (const { index, after } of searchOrder(times.length, rpc.capacity)) {
-    attempts[index] = limit(
-      attempt,
-      times[index] as number,
-      after.map((guide) => attempts[guide]),
-    );
+    const { promise, resolve } = Promise.withResolvers<void>();
+    guiding[index] = promise;
+    const guides = after.map((guide) => guiding[guide]);
+    attempts[index] = limit(attempt, times[index] as number, guides, resolve).finally(resolve);
   }
   // Each group is let go once it is committed, so that memory holds only the points in between.
   const groups = chunk(attempts.splice(0), job.pointsPerCommit);

@@ -3,15 +3,19 @@ import { describeDuration, HOUR, MINUTE, nowSeconds } from "../../../core/time.t
 import type { Host } from "../../../runtime/source.ts";
 import type { GridState, Head } from "../../../sync/grid/state.ts";
 import { dueUntil } from "../../../sync/grid/status.ts";
+import { fetchFinalized, fetchHead } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { fetchFinalized, fetchHead } from "./chain.ts";
 import type { EvmSource } from "./evm-source.ts";
 
 /** Ethereum and its large rollups finalize within this time. By default a slower or stalled chain is not waited for. */
 const MAX_FINALIZED_AGE = 30 * MINUTE;
 
 /** A node's head trails the clock by a block or so. Beyond this it has stopped, or the chain has. */
-const FROZEN_AFTER = 2 * MINUTE;
+export const FROZEN_AFTER = 2 * MINUTE;
+
+/** A head that is dated later than this shows a fault in the chain's clock. */
+export const latestCredibleTime = (source: EvmSource, now: number): number =>
+  now + Math.max(HOUR, source.maxLagSeconds);
 
 /** By default the tag is used only where waiting for it is short beside both the interval and the lag allowed. */
 function usesFinalizedTag(source: EvmSource, { env, settings }: Host): boolean {
@@ -30,7 +34,7 @@ export async function withNewHead(
   const now = nowSeconds();
   // Even without a finality margin, a point needs some block after it.
   const margin = Math.max(1, state.finalitySeconds);
-  const maxTime = now + Math.max(HOUR, source.maxLagSeconds);
+  const maxTime = latestCredibleTime(source, now);
   const [{ block, time }, tagged] = await Promise.all([
     fetchHead(rpc, dueUntil(now, state) - state.interval + margin, maxTime),
     usesFinalizedTag(source, host) ? fetchFinalized(rpc, source.requiresFinalized) : null,

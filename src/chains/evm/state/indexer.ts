@@ -19,7 +19,7 @@ import { affordablePoints, GridStep } from "./step.ts";
 
 /** Steps aim at this length: long enough that their start and end cost little, short enough to lose little. */
 const STEP_SECONDS = 6;
-const FIRST_STEP_POINTS = 1_024;
+const FIRST_STEP_POINTS = 4_096;
 /** Whoever asked for an audit waits only until the source comes to rest, so a step of it is tried this often first. */
 const AUDIT_TRIES = 3;
 

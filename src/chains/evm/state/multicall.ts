@@ -1,11 +1,14 @@
-import { type Address, encodeFunctionData, type Hex, parseAbi, toFunctionSelector } from "viem";
+import { type Address, encodeFunctionData, type Hex, parseAbi, toFunctionSelector, zeroAddress } from "viem";
 import { Fault } from "../../../net/fault.ts";
 
 export const MULTICALL3: Address = "0xcA11bde05977b3631167028862bE2a173976CA11";
 
 export interface ContractCall {
   target: Address;
+  /** The calldata, or the number of the slot. */
   data: Hex;
+  /** Set if it runs none of the target's code, and only reads its account. The answer is one word. */
+  reads?: "balance" | "slot";
 }
 
 export interface CallResult {
@@ -21,15 +24,30 @@ export interface Clock {
 
 const ABI = parseAbi([
   "function aggregate3((address target, bool allowFailure, bytes callData)[] calls) payable returns ((bool, bytes)[])",
+  "function getEthBalance(address) view returns (uint256)",
 ]);
 
 // First in every multicall, where no other call can have used up the gas.
 const CLOCK = ["getBlockNumber()", "getCurrentBlockTimestamp()"].map(toFunctionSelector);
 
+/**
+ * No contract can read another's storage. The zero address is the sender of a call, and some nodes top up the
+ * sender's balance while the call runs.
+ */
+export const fitsMulticall = ({ reads, target }: ContractCall): boolean =>
+  !reads || (reads === "balance" && target !== zeroAddress);
+
 export function encodeAggregate(multicall: Address, calls: readonly ContractCall[]): Hex {
-  const all = [...CLOCK.map((data) => ({ target: multicall, data })), ...calls];
+  const balanceCall = ({ target }: ContractCall) => ({
+    target: multicall,
+    data: encodeFunctionData({ abi: ABI, functionName: "getEthBalance", args: [target] }),
+  });
+  const all = [
+    ...CLOCK.map((data) => ({ target: multicall, data })),
+    ...calls.map((call) => (call.reads === "balance" ? balanceCall(call) : call)),
+  ];
   const args = all.map(({ target, data }) => ({ target, allowFailure: true, callData: data }));
-  return encodeFunctionData({ abi: ABI, args: [args] });
+  return encodeFunctionData({ abi: ABI, functionName: "aggregate3", args: [args] });
 }
 
 const malformed = (): Fault => new Fault("flaky", "the multicall's answer is malformed");

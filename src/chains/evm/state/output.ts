@@ -5,9 +5,11 @@ import type { Reading } from "../../../sync/grid/reading.ts";
 /** An index or a name; for a value inside a tuple or an array, a path such as `"config.limits.0"`. */
 export type OutputSelector = number | string;
 
+/** Indexes, from the list of outputs inwards. The last may stand for an array's length. */
+type Path = (number | "length")[];
+
 export interface Output {
-  /** Indexes, from the list of outputs inwards. */
-  path: number[];
+  path: Path;
   type: string;
   decode(data: Hex): Reading;
 }
@@ -53,8 +55,14 @@ function locate(outputs: readonly AbiParameter[], selector: OutputSelector | und
   }
 }
 
+function deadEnd(type: string, step: string | undefined): OutputError {
+  if (NUMERIC.test(type)) return new OutputError(`a ${type} has no member "${step}"`);
+  const hint = type.endsWith("[]") ? ': add an index, or "length"' : "";
+  return new OutputError(`expected an integer or a bool, but this output is a ${type}${hint}`);
+}
+
 function follow(outputs: readonly AbiParameter[], steps: string[]) {
-  const path: number[] = [];
+  const path: Path = [];
   let word = 0;
   let current = { type: "tuple", components: outputs } as AbiParameter;
 
@@ -62,16 +70,10 @@ function follow(outputs: readonly AbiParameter[], steps: string[]) {
     const members = listMembers(current);
     const [step] = steps;
     if (!members) {
-      if (!current.type.endsWith("[]") || !/^\d+$/.test(step ?? "")) {
-        const numeric = NUMERIC.test(current.type);
-        throw new OutputError(
-          numeric
-            ? `a ${current.type} has no member "${step}"`
-            : `expected an integer or a bool, but this output is a ${current.type}`,
-        );
-      }
-      path.push(Number(steps.shift()));
-      current = { ...current, type: current.type.slice(0, -2) };
+      if (!current.type.endsWith("[]") || !/^(\d+|length)$/.test(step ?? "")) throw deadEnd(current.type, step);
+      steps.shift();
+      path.push(step === "length" ? step : Number(step));
+      current = step === "length" ? { type: "uint256" } : { ...current, type: current.type.slice(0, -2) };
       continue;
     }
     let index = members.findIndex(
@@ -93,11 +95,11 @@ function follow(outputs: readonly AbiParameter[], steps: string[]) {
 /** Unnamed, so that viem decodes tuples as arrays, and every number as a whole word for us to check. */
 function asWords(parameter: AbiParameter): AbiParameter {
   const components = "components" in parameter ? { components: parameter.components.map(asWords) } : {};
-  return { type: parameter.type.replace(/^(bool|u?int\d*)/, "uint256"), ...components };
+  return { type: parameter.type.replace(/^(bool|address|u?int\d*)/, "uint256"), ...components };
 }
 
 /** Finds the word that holds the value. With only static outputs, which is nearly always, that is one slice. */
-function wordReader(outputs: readonly AbiParameter[], path: number[], word: number): (data: Hex) => bigint | undefined {
+function wordReader(outputs: readonly AbiParameter[], path: Path, word: number): (data: Hex) => bigint | undefined {
   const length = 2 + 64 * countWords(outputs);
   if (!Number.isNaN(length)) {
     return (data) => {
@@ -108,9 +110,8 @@ function wordReader(outputs: readonly AbiParameter[], path: number[], word: numb
   const words = outputs.map(asWords);
   return (data) => {
     try {
-      return path.reduce<unknown>((parent, index) => (parent as unknown[])[index], decodeAbiParameters(words, data)) as
-        | bigint
-        | undefined;
+      const found = path.reduce<unknown>((parent, at) => (parent as unknown[])[at], decodeAbiParameters(words, data));
+      return BigInt(found as bigint | number);
     } catch {
       return undefined;
     }

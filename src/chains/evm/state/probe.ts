@@ -1,11 +1,11 @@
 import { isEqual } from "es-toolkit";
-import { type AbiFunction, type Address, decodeAbiParameters, parseAbiItem, toFunctionSelector } from "viem";
+import { type AbiFunction, type Address, decodeAbiParameters, type Hex, parseAbiItem, toFunctionSelector } from "viem";
 import { BudgetSpentError } from "../../../core/errors.ts";
 import type { Check, Checklist } from "../../../runtime/verify.ts";
 import { type Reading, reasonOf } from "../../../sync/grid/reading.ts";
+import { fetchCode, fetchHead, type Header, hasCode } from "../chain.ts";
 import { RpcClient } from "../rpc/client.ts";
 import { Caller } from "./caller.ts";
-import { fetchHead, type Header, hasCode } from "./chain.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { revertReading } from "./output.ts";
 import { ask } from "./plain-call.ts";
@@ -39,8 +39,17 @@ export class Probe {
     return hasCode(this.#rpc, address, block);
   }
 
+  code(address: Address): Promise<Hex> {
+    return fetchCode(this.#rpc, address, this.head.block);
+  }
+
   deployment(address: Address): Promise<number | null> {
-    return this.#caller.deployment(address);
+    return this.#caller.firstBlock({ target: address });
+  }
+
+  /** Where the series begins, by its config or else by the chain. */
+  async firstBlock({ startBlock, request }: EvmSeries): Promise<number | null> {
+    return startBlock ?? this.#caller.firstBlock(request);
   }
 
   async read(series: EvmSeries, block = this.head.block): Promise<Reading> {

@@ -1,8 +1,9 @@
 import { chunk, memoize, partition } from "es-toolkit";
+import { size } from "viem";
 import type { Reading, Readings } from "../../../sync/grid/reading.ts";
 import type { Answer } from "./answer.ts";
 import type { Bundle, Caller } from "./caller.ts";
-import type { ContractCall } from "./multicall.ts";
+import { type ContractCall, fitsMulticall } from "./multicall.ts";
 import { revertReading } from "./output.ts";
 import type { EvmSeries } from "./series.ts";
 
@@ -14,6 +15,12 @@ interface SharedCall extends ContractCall {
 
 type Part = Bundle & { calls: readonly SharedCall[] };
 
+/** The multicalls of a read, and the balances and slots that take a request each. */
+interface Plan {
+  parts: Part[];
+  direct: SharedCall[];
+}
+
 /** Finishes a read: runs whatever calls are left, and finds out why calls failed without data. */
 export type OpenRead = () => Promise<Readings>;
 
@@ -22,10 +29,16 @@ export const OUT_OF_GAS: Reading = "reverted:out of gas";
 /** Leaves each call 250,000 of the usual 50 million gas, and keeps a batch of requests under 2 MB. */
 const CALLS_PER_MULTICALL = 200;
 
+/** Every account has a balance, so any other answer speaks of the multicall contract. */
+function isConclusive({ reads }: ContractCall, answer: Answer): boolean {
+  if (reads) return answer.kind === "returned" && size(answer.data) === 32;
+  return answer.kind !== "unexplained" && answer.kind !== "out-of-gas";
+}
+
 /** Turns series into as few multicalls as is safe, and their answers into readings. */
 export class Reader {
   readonly #caller: Caller;
-  readonly #plans = new Map<string, Part[]>();
+  readonly #plans = new Map<string, Plan>();
   /** Calls that need so much gas that they are kept from the others. */
   readonly #gasHeavy = new Set<string>();
   /** A call that reverts tends to do so alike for months, and decoding the reason is slow. */
@@ -37,16 +50,17 @@ export class Reader {
 
   /** Runs only the first multicall, which is enough to learn the block's time. */
   async open(block: number, series: readonly EvmSeries[]): Promise<OpenRead> {
-    const parts = this.#plan(series);
+    const { parts, direct } = this.#plan(series);
     const first = await this.#caller.run(block, parts[0] as Part);
     return async () => {
       const readings: Readings = {};
-      await Promise.all(
-        parts.map(async (part, index) => {
+      await Promise.all([
+        ...parts.map(async (part, index) => {
           const answers = index === 0 ? first : await this.#caller.run(block, part);
           await this.#record(readings, block, part.calls, answers);
         }),
-      );
+        ...direct.map(async (call) => this.#keep(readings, call, await this.#caller.readAccount(block, call))),
+      ]);
       return readings;
     };
   }
@@ -55,21 +69,22 @@ export class Reader {
     return (await this.open(block, series))();
   }
 
-  #plan(series: readonly EvmSeries[]): Part[] {
+  #plan(series: readonly EvmSeries[]): Plan {
     const name = series.map(({ key }) => key).join("");
     const known = this.#plans.get(name);
     if (known) return known;
 
     const byCall = Map.groupBy(series, ({ request }) => request.target + request.data);
     const wanted = [...byCall].map(([id, series]): SharedCall => ({ id, ...(series[0] as EvmSeries).request, series }));
+    const [relayed, direct] = partition(wanted, fitsMulticall);
     const [apart, together] = partition(
-      wanted,
+      relayed,
       ({ id, series }) => this.#gasHeavy.has(id) || series.some(({ request }) => request.mayWrite),
     );
     const groups = [...chunk(together, CALLS_PER_MULTICALL), ...apart.map((call) => [call])];
     const parts = (groups.length > 0 ? groups : [[]]).map((calls) => ({ ...this.#caller.bundle(calls), calls }));
-    this.#plans.set(name, parts);
-    return parts;
+    this.#plans.set(name, { parts, direct });
+    return { parts, direct };
   }
 
   async #record(
@@ -79,18 +94,20 @@ export class Reader {
     answers: readonly Answer[],
   ): Promise<void> {
     const retries: Promise<void>[] = [];
-    const keep = ({ series }: SharedCall, answer: Answer) => {
-      for (const one of series) readings[one.key] = this.#toReading(one, answer);
-    };
     calls.forEach((call, index) => {
       const answer = answers[index] as Answer;
-      if (answer.kind !== "unexplained" && answer.kind !== "out-of-gas") keep(call, answer);
-      else retries.push(this.#explain(block, call, answer).then((explained) => keep(call, explained)));
+      if (isConclusive(call, answer)) this.#keep(readings, call, answer);
+      else retries.push(this.#explain(block, call, answer).then((found) => this.#keep(readings, call, found)));
     });
     await Promise.all(retries);
   }
 
+  #keep(readings: Readings, { series }: SharedCall, answer: Answer): void {
+    for (const one of series) readings[one.key] = this.#toReading(one, answer);
+  }
+
   async #explain(block: number, call: SharedCall, failed: Answer): Promise<Answer> {
+    if (call.reads) return this.#caller.readAccount(block, call);
     const answer = failed.kind === "unexplained" ? await this.#caller.explain(block, call) : failed;
     if (answer.kind !== "out-of-gas") return answer;
     if (!this.#gasHeavy.has(call.id)) this.#plans.clear();

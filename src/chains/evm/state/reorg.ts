@@ -1,7 +1,7 @@
 import { DAY } from "../../../core/time.ts";
 import type { Anchor } from "../../../sync/grid/state.ts";
+import { fetchHead, fetchHeader, type Header, nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import { fetchHead, fetchHeader, type Header, nullIfFailed } from "./chain.ts";
 
 /**
  * Looks for the anchors on the chain, newest first, until one is still there. Null unless a newer one has been

@@ -10,10 +10,10 @@ import {
   type Span,
   spanOf,
 } from "../../../sync/grid/state.ts";
+import type { Header } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { findBlock } from "./block-search.ts";
 import { Caller } from "./caller.ts";
-import type { Header } from "./chain.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { type OpenRead, Reader } from "./reader.ts";
 import type { EvmSeries } from "./series.ts";
@@ -53,8 +53,8 @@ export class Sampler {
     for (const { block, time } of blocks) this.#timeline.add({ block, time });
   }
 
-  /** Finds the instant's block and reads every series there. `storedBlock` is tried first. */
-  async sample(ts: number, storedBlock?: number): Promise<Point> {
+  /** Finds the instant's block and reads every series there. `storedBlock` is tried first. For `onClose` see `Probes`. */
+  async sample(ts: number, storedBlock?: number, onClose?: () => void): Promise<Point> {
     const { blocks } = this.#caller;
     // A read that was made by number does not count once the block's hash is known.
     const opened = new Map<string | number, OpenRead>();
@@ -84,12 +84,14 @@ export class Sampler {
       if (storedBlock !== undefined) await blocks.successor(storedBlock).then(() => read(storedBlock));
       // Each check may show that a block of the search was of another branch. The search then goes on without it.
       for (;;) {
-        const { block, time } = await findBlock(this.#timeline, ts, { header, read });
+        const { block, time } = await findBlock(this.#timeline, ts, { header, read, onClose });
         const stillHolds = () =>
           this.#timeline.around(ts)[0]?.block === block && this.#timeline.get(block)?.time === time;
         if (this.#needsSuccessor(block) || !this.#timeline.rulesOutSuccessor({ block, time }, ts)) {
           const successor = await blocks.successor(block);
-          if (this.#mayBeStray(successor, time, block === storedBlock)) await blocks.successor(successor.block);
+          // The check nearly always passes, so the read goes with it.
+          if (this.#mayBeStray(successor, time, block === storedBlock))
+            await Promise.all([blocks.successor(successor.block), stillHolds() && read(block)]);
           if (!stillHolds() || !this.#timeline.successor(block)) continue;
         }
         const finish = await open(block);

@@ -4,6 +4,7 @@ import {
   type Address,
   type ContractFunctionArgs,
   getAddress,
+  type Hex,
   isAddress,
   keccak256,
   type ParseAbiItem,
@@ -11,10 +12,11 @@ import {
   toFunctionSignature,
 } from "viem";
 import { z } from "zod";
-import type { Series } from "../../../sync/grid/series.ts";
+import { type Series, seriesId } from "../../../sync/grid/series.ts";
 import { encodeCall, parseSignature } from "./calldata.ts";
 import type { ContractCall } from "./multicall.ts";
 import { type Output, OutputError, type OutputSelector, selectOutput } from "./output.ts";
+import { offsetSchema, type SlotType, slotDecoder, slotSchema, typeSchema } from "./slot.ts";
 
 type Lenient<T> = T extends bigint
   ? bigint | number
@@ -35,26 +37,45 @@ type Arguments<Signature extends string> = string extends Signature
       : { args: Lenient<Args> }
     : never;
 
-export type SeriesConfig<Signature extends string = string> = {
+interface CommonConfig {
   id: string;
-  address: Address;
-  /** Such as `"function balanceOf(address) view returns (uint256)"`. */
-  call: Signature;
-  /** Which output to keep, if there are several: an index, a name, or a path such as `"config.rate"`. */
-  output?: OutputSelector;
   /** The value is the raw integer divided by ten to this power. */
   decimals: number;
   unit?: string;
   description?: string;
-  /** By default, the block in which the contract was deployed. */
+  /** By default, the block in which the contract was deployed. A balance starts where its account was first used. */
   startBlock?: number;
   /** The last block at which to read. */
   endBlock?: number;
-} & NoInfer<Arguments<Signature>>;
+}
+
+/** A number that a contract's function returns. */
+export type SeriesConfig<Signature = string> = CommonConfig & {
+  address: Address;
+  /** Such as `"function balanceOf(address) view returns (uint256)"`. */
+  call: Signature & string;
+  /** Which output to keep: an index, a name, a path such as `"config.rate"`, or an array's `"length"`. */
+  output?: OutputSelector;
+} & NoInfer<Arguments<Signature extends string ? Signature : string>>;
+
+/** An account's balance in the chain's own coin. */
+export interface BalanceConfig extends CommonConfig {
+  balance: Address;
+}
+
+/** A number in a contract's storage. The compiler's storage layout gives `slot`, `offset` and `type`. */
+export interface SlotConfig extends CommonConfig {
+  address: Address;
+  slot: number | bigint | Hex | `${bigint}`;
+  /** For a variable that is signed, or shares its slot. Default `"uint256"`. */
+  type?: SlotType;
+  /** How many of the slot's bytes lie to the right of the variable. Default 0. */
+  offset?: number;
+}
 
 export interface EvmSeries extends Series {
   contract: Address;
-  /** The call in full, as the config gave it. */
+  /** The call in full, as the config gave it. For a balance or a slot, the same in the form of a call. */
   signature: string;
   request: ContractCall & {
     args: readonly unknown[];
@@ -64,10 +85,12 @@ export interface EvmSeries extends Series {
   decode: Output["decode"];
 }
 
+const ADDRESS_HINT = "expected 0x and 40 hex digits";
+
 export const address = z
   .string()
   .trim()
-  .regex(/^0x[0-9a-fA-F]{40}$/, { error: "expected 0x and 40 hex digits", abort: true })
+  .regex(/^0x[0-9a-fA-F]{40}$/, { error: ADDRESS_HINT, abort: true })
   .refine((text) => isAddress(text) || !/[a-f]/.test(text), "the checksum is wrong: look for a typo, or use lower case")
   .transform((text) => getAddress(text));
 
@@ -91,11 +114,15 @@ const signature = z.string(SIGNATURE_HINT).transform((text, context) => {
 });
 
 const fields = z.strictObject({
-  id: z.string().regex(/^[a-z0-9][\w.:-]{0,127}$/i, "expected up to 128 letters, digits, dots, colons, - and _"),
-  address,
-  call: signature,
-  args: z.array(z.unknown(), "expected an array").default([]),
+  id: seriesId,
+  address: address.optional(),
+  call: signature.optional(),
+  args: z.array(z.unknown(), "expected an array").optional(),
   output: z.union([z.int().min(0), z.string()], "expected an index or a name").optional(),
+  balance: address.optional(),
+  slot: slotSchema.optional(),
+  type: typeSchema.optional(),
+  offset: offsetSchema.optional(),
   decimals: z.int(DECIMALS_HINT).min(0, DECIMALS_HINT).max(77, DECIMALS_HINT),
   unit: z.string().optional(),
   description: z.string().optional(),
@@ -115,36 +142,93 @@ function callKey(...parts: readonly unknown[]): string {
     .slice(-8);
 }
 
-export const seriesSchema = fields.transform((config, context): Omit<EvmSeries, "source"> => {
-  const refuse = (field: string, message: string) => {
-    context.addIssue({ code: "custom", path: [field], message });
-    return z.NEVER;
-  };
-  const { startBlock = null, endBlock = null, call, args } = config;
-  if (endBlock !== null && endBlock < (startBlock ?? 0)) return refuse("endBlock", "expected startBlock or later");
+type Fields = z.output<typeof fields>;
 
+/** What is read, and how. */
+type Subject = Pick<EvmSeries, "key" | "call" | "signature" | "args" | "output" | "request" | "decode">;
+
+type Refuse = (field: keyof Fields, message: string) => never;
+
+function callSubject(target: Address, { call, args = [], output: selector }: Fields, refuse: Refuse): Subject {
+  if (!call) return refuse("call", `${SIGNATURE_HINT}; or give a slot`);
   try {
-    const output = selectOutput(call.item.outputs, config.output);
+    const output = selectOutput(call.item.outputs, selector);
     const data = encodeCall(call.item, args);
-    const key = callKey(config.address, data, signatures(call.item).byOutputs, output.path);
     return {
-      id: config.id,
-      key,
-      coverageKey: `${key}:${startBlock ?? ""}:${endBlock ?? ""}`,
-      contract: config.address,
+      key: callKey(target, data, signatures(call.item).byOutputs, output.path),
       call: signatures(call.item).byInputs,
       signature: call.text,
       args: args.map(argumentText),
       output: output.path.join("."),
-      decimals: config.decimals,
-      unit: config.unit ?? null,
-      description: config.description ?? null,
-      startBlock,
-      endBlock,
-      request: { target: config.address, data, args, mayWrite: !["view", "pure"].includes(call.item.stateMutability) },
+      request: { target, data, args, mayWrite: !["view", "pure"].includes(call.item.stateMutability) },
       decode: output.decode,
     };
   } catch (error) {
     return refuse(error instanceof OutputError ? "output" : "args", (error as Error).message);
   }
+}
+
+function balanceSubject(target: Address): Subject {
+  return {
+    key: callKey(target, "balance"),
+    call: "eth_getBalance()",
+    signature: "function eth_getBalance() view returns (uint256)",
+    args: [],
+    output: "0",
+    request: { reads: "balance", target, data: "0x", args: [], mayWrite: false },
+    decode: (word) => `${BigInt(word)}`,
+  };
+}
+
+function slotSubject(target: Address, { slot = "0x", type = "uint256", offset = 0 }: Fields, refuse: Refuse): Subject {
+  const decode = slotDecoder(type, offset);
+  if (!decode) return refuse("type", `expected a type that fits the slot's ${32 - offset} bytes from offset ${offset}`);
+  const args = [slot, offset];
+  return {
+    key: callKey(target, "slot", slot, offset, type),
+    call: "eth_getStorageAt(bytes32,uint8)",
+    signature: `function eth_getStorageAt(bytes32 slot, uint8 offset) view returns (${type})`,
+    args: args.map(argumentText),
+    output: "0",
+    request: { reads: "slot", target, data: slot, args, mayWrite: false },
+    decode,
+  };
+}
+
+/** Each kind of series is known by one option, and some others belong to it alone. */
+const KINDS = {
+  call: { options: ["address", "call", "args", "output"], subject: callSubject },
+  slot: { options: ["address", "slot", "type", "offset"], subject: slotSubject },
+  balance: { options: ["balance"], subject: balanceSubject },
+} as const;
+
+const KIND_OPTIONS = Object.values(KINDS).flatMap(({ options }) => options);
+
+export const seriesSchema = fields.transform((config, context): Omit<EvmSeries, "source"> => {
+  const refuse: Refuse = (field, message) => {
+    context.addIssue({ code: "custom", path: [field], message });
+    return z.NEVER;
+  };
+  const { startBlock = null, endBlock = null } = config;
+  if (endBlock !== null && endBlock < (startBlock ?? 0)) return refuse("endBlock", "expected startBlock or later");
+
+  const kind = (["balance", "slot"] as const).find((option) => config[option]) ?? "call";
+  const own: readonly string[] = KINDS[kind].options;
+  const stray = KIND_OPTIONS.find((option) => config[option] !== undefined && !own.includes(option));
+  if (stray) return refuse(stray, `a series of a ${kind} has no such option`);
+  const contract = config.balance ?? config.address;
+  if (!contract) return refuse("address", `${ADDRESS_HINT}; or give a balance`);
+
+  const subject = KINDS[kind].subject(contract, config, refuse);
+  return {
+    id: config.id,
+    ...subject,
+    coverageKey: `${subject.key}:${startBlock ?? ""}:${endBlock ?? ""}`,
+    contract,
+    decimals: config.decimals,
+    unit: config.unit ?? null,
+    description: config.description ?? null,
+    startBlock,
+    endBlock,
+  };
 });

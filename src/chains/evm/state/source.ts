@@ -1,7 +1,8 @@
 import type { Address } from "viem";
 import { z } from "zod";
 import { ConfigError, parseConfig } from "../../../core/errors.ts";
-import { readUrls } from "../../../core/settings.ts";
+import type { KnownTypes } from "../../../core/known-types.ts";
+import { isVariableName, readUrls } from "../../../core/settings.ts";
 import { DAY, type Duration, delay, duration, HOUR, MINUTE } from "../../../core/time.ts";
 import type { Source } from "../../../runtime/source.ts";
 import { applyGridCommand } from "../../../sync/grid/commands.ts";
@@ -10,11 +11,30 @@ import { currentState, gridStatus } from "../../../sync/grid/status.ts";
 import { STATE_VERSION, upgradeGridState } from "../../../sync/grid/upgrade.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { EvmIndexer } from "./indexer.ts";
+import { headReader } from "./latest.ts";
 import { MULTICALL3 } from "./multicall.ts";
-import { address, blockNumber, type SeriesConfig, seriesSchema } from "./series.ts";
+import {
+  address,
+  type BalanceConfig,
+  blockNumber,
+  type SeriesConfig,
+  type SlotConfig,
+  seriesSchema,
+} from "./series.ts";
 import { evmChecklists } from "./verify.ts";
 
-export interface EvmConfig<Signatures extends readonly string[] = readonly string[]> {
+type SeriesEntry = SeriesConfig | BalanceConfig | SlotConfig;
+
+type OptionName<Entry> = Entry extends unknown ? keyof Entry : never;
+
+/** Holds a call's arguments to its signature, and refuses an option that does not exist. */
+type Checked<Entry extends SeriesEntry> = Entry extends unknown
+  ? Pick<Entry, "id"> &
+      (Entry extends { call: infer Signature } ? SeriesConfig<Signature> : BalanceConfig | SlotConfig) &
+      Record<Exclude<keyof Entry, OptionName<SeriesEntry>>, "is not an option">
+  : never;
+
+export interface EvmConfig<Entry extends SeriesEntry = SeriesEntry> {
   id: string;
   /** The id that the source had before. It takes over what is stored under that id. */
   formerId?: string;
@@ -42,10 +62,18 @@ export interface EvmConfig<Signatures extends readonly string[] = readonly strin
    * sees must agree with the chain. Relax this only for chains whose calls see another time, or neither.
    */
   blockCheck?: "number-and-time" | "number" | "none";
-  series: { readonly [Index in keyof Signatures]: SeriesConfig<Signatures[Index]> };
+  /**
+   * Marks the source that `tidemark init` writes. While it has only the series that it came with, it is left out of a
+   * config that has another source.
+   */
+  sample?: boolean;
+  series: readonly Entry[] & NoInfer<readonly Checked<Entry>[]>;
 }
 
 export type { EvmSource };
+
+/** The keys of the series in `template/tidemark.config.ts`. */
+const SAMPLE_KEYS = ["o7mbzrcr", "vonkmeiy"];
 
 const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks can share a second";
 
@@ -65,6 +93,7 @@ const schema = z.strictObject({
   blockCheck: z
     .enum(["number-and-time", "number", "none"], 'expected "number-and-time", "number" or "none"')
     .default("number-and-time"),
+  sample: z.boolean().default(false),
   series: z.array(seriesSchema).min(1, "expected at least one series"),
 });
 
@@ -76,13 +105,19 @@ const schema = z.strictObject({
  *   id: "base",
  *   chainId: 8453,
  *   rpcUrlsVar: "BASE_RPC_URLS",
- *   series: [{ id: "usdc.supply", address: USDC, call: "totalSupply() view returns (uint256)", decimals: 6 }],
+ *   series: [
+ *     { id: "usdc.supply", address: USDC, call: "totalSupply() view returns (uint256)", decimals: 6 },
+ *     { id: "treasury.eth", balance: TREASURY, decimals: 18 },
+ *     { id: "pool.tick", address: POOL, slot: 0, offset: 20, type: "int24", decimals: 0 },
+ *   ],
  * });
  */
-export function evm<const Signatures extends readonly string[]>(input: EvmConfig<Signatures>): EvmSource {
+export function evm<const Entry extends SeriesEntry, const Id extends string = string>(
+  input: EvmConfig<Entry> & { id: Id },
+): EvmSource & KnownTypes<Id, Entry["id"], Record<never, never>> {
   const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
   const config = parseConfig(schema, input, path);
-  if (typeof config.rpcUrlsVar !== "string" || !/^[A-Za-z_]\w*$/.test(config.rpcUrlsVar)) {
+  if (!isVariableName(config.rpcUrlsVar)) {
     throw new ConfigError(
       `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
     );
@@ -91,6 +126,7 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
   const source: EvmSource = {
     id: config.id,
     formerId: config.formerId,
+    isSample: config.sample && config.series.every(({ key }) => SAMPLE_KEYS.includes(key)),
     kind: "grid",
     identity: `evm:${config.chainId}`,
     maxLagSeconds: config.maxLag,
@@ -111,9 +147,10 @@ export function evm<const Signatures extends readonly string[]>(input: EvmConfig
     syncStatus: (state, moment) => gridStatus(currentState(source, state, moment), moment),
     applyCommand: (state, command, moment) => applyGridCommand(currentState(source, state, moment), command, moment),
     verifier: { checklists: (env) => evmChecklists(source, env) },
+    openHead: (host) => headReader(source, host),
     open: (host) => new EvmIndexer(source, host),
   };
-  return source;
+  return source as EvmSource & { id: Id };
 }
 
 /** Whether the source samples an EVM chain's state. One that follows the chain's events is not such a source. */

@@ -1,9 +1,9 @@
 import { memoize } from "es-toolkit";
 import { DAY, describeDuration, isoDay, nowSeconds } from "../../../core/time.ts";
 import type { Head, Span } from "../../../sync/grid/state.ts";
+import { type Header, nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { Caller } from "./caller.ts";
-import { type Header, nullIfFailed } from "./chain.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { Reader } from "./reader.ts";
 import type { EvmSeries } from "./series.ts";
@@ -44,15 +44,16 @@ export class SpanFinder {
 
   /** `newestPoint` stands in for the start of a contract that is not there yet. */
   async find(series: EvmSeries, known: Span | null, newestPoint: number): Promise<Span> {
-    const { id, contract, startBlock, endBlock } = series;
+    const { id, contract, request, startBlock, endBlock } = series;
     const until = endBlock === null ? null : ((await this.#finalBlockAt(endBlock + 1))?.time ?? null);
     if (known && !known.provisional && (known.firstBlock !== null || until === null || until > known.from)) {
       return { ...known, until };
     }
 
-    const start = startBlock ?? (await this.#caller.deployment(contract, endBlock));
+    const start = startBlock ?? (await this.#caller.firstBlock(request, endBlock));
     if (start === null && until !== null) {
-      throw new ImpossibleSpanError(`${contract} has no code up to the endBlock of ${id}, ${endBlock}.`);
+      const lack = request.reads === "balance" ? "was never used" : "has no code";
+      throw new ImpossibleSpanError(`${contract} ${lack} up to the endBlock of ${id}, ${endBlock}.`);
     }
     if (start === null) return { firstBlock: null, from: newestPoint, until };
 

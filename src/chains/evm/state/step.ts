@@ -19,7 +19,7 @@ import {
   withOutcomes,
   withSpans,
 } from "../../../sync/grid/state.ts";
-import { dueUntil, missingPoints } from "../../../sync/grid/status.ts";
+import { dueUntil, listNeeds, missingPoints } from "../../../sync/grid/status.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { fill, type Outcome, tally } from "./fill.ts";
@@ -249,6 +249,7 @@ export class GridStep {
     const stored = [...read, ...outcomes.filter(({ kind }) => kind === "unchanged")].map(({ ts }) => ts);
     if (stored.length + failed.length === 0) return;
 
+    const change = this.#describeChange(read, rangesOf(stored, interval));
     const anchors = stored.flatMap((ts) => sampler.anchor(ts) ?? []);
     const failedTimes = failed.map(({ ts }) => ts);
     const state = withAnchors(withOutcomes(this.#state, stored, failedTimes), anchors);
@@ -259,20 +260,32 @@ export class GridStep {
       failed: compactFailed(state.failed, missing),
       failure: failed[0] ? this.#describe(failed[0].error) : state.failure,
     };
-    const calls = read.every(({ added }) => added) ? [...new Set(read.flatMap(({ added }) => added ?? []))] : null;
-    const change = {
-      ranges: rangesOf(
-        read.map(({ ts }) => ts),
-        interval,
-      ),
-      calls,
-    };
-    await this.#commit(read.length > 0 ? { writes: this.#table.write(read.map(({ point }) => point)), change } : {});
+    const writes = read.length > 0 ? this.#table.write(read.map(({ point }) => point)) : undefined;
+    await this.#commit({ ...(writes && { writes }), ...(change.ranges.length > 0 && { change }) });
 
     for (const [name, amount] of Object.entries(tally(outcomes))) this.#host.count(name, amount);
     this.#stored += stored.length;
     this.settled += stored.length + failed.length;
     this.#backfilled ||= stored.some((ts) => ts < this.#dueUntil - interval) || read.some(({ added }) => added);
+  }
+
+  /** A row that already held a series' reading is a change too, if the series only now counts it as stored. */
+  #describeChange(read: readonly Extract<Outcome, { kind: "read" }>[], stored: Ranges) {
+    const { interval, series } = this.#source;
+    const gains = listNeeds(this.#state)
+      .map(({ group, lacking, lost }) => ({ group, times: intersect(union(lacking, lost), stored) }))
+      .filter(({ times }) => times.length > 0);
+    const written = rangesOf(
+      read.map(({ ts }) => ts),
+      interval,
+    );
+    const ranges = union(written, ...gains.map(({ times }) => times));
+    if (read.some(({ added }) => !added)) return { ranges, calls: null };
+    const gained = series.filter(({ coverageKey }) => gains.some(({ group }) => coverageKey in group.spans));
+    return {
+      ranges,
+      calls: [...new Set([...read.flatMap(({ added }) => added ?? []), ...gained.map(({ key }) => key)])],
+    };
   }
 
   /** A new head alone is not worth a write. */

@@ -1,4 +1,4 @@
-import type { Header } from "./chain.ts";
+import type { Header } from "../chain.ts";
 
 /** A chain's promise that blocks are at least so far apart, which can prove a block without its successor. */
 export interface Spacing {
@@ -76,6 +76,12 @@ export class Timeline {
   around(instant: number): [Header | undefined, Header | undefined] {
     const index = this.#firstIndex(({ time }) => time > instant);
     return [this.#known[index - 1], this.#known[index]];
+  }
+
+  /** Up to `count` known blocks on either side of the instant, in order. */
+  near(instant: number, count: number): Header[] {
+    const index = this.#firstIndex(({ time }) => time > instant);
+    return this.#known.slice(Math.max(0, index - count), index + count);
   }
 
   /** Whether no block can follow this one by the instant. */

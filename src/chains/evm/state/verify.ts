@@ -7,7 +7,7 @@ import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
 import { isValue } from "../../../sync/grid/reading.ts";
 import type { EvmSource } from "./evm-source.ts";
-import { MULTICALL3 } from "./multicall.ts";
+import { fitsMulticall, MULTICALL3 } from "./multicall.ts";
 import { checklistOf, describeRevert, type Probe } from "./probe.ts";
 import type { EvmSeries } from "./series.ts";
 
@@ -34,7 +34,7 @@ function depthCheck(endpoint: string, series: EvmSeries): Check<Probe> {
     subject: `${endpoint} archive depth`,
     async run(probe) {
       try {
-        const first = series.startBlock ?? (await probe.deployment(series.contract));
+        const first = await probe.firstBlock(series);
         if (first !== null && first <= probe.head.block) await probe.read(series, Math.max(1, first));
         return [];
       } catch (error) {
@@ -48,7 +48,10 @@ function depthCheck(endpoint: string, series: EvmSeries): Check<Probe> {
 /** Multicall3's deployer key is compromised, so a chain can have other code at its address. */
 function multicallCheck({ multicall, series }: EvmSource): Check<Probe> {
   const remark = multicall === MULTICALL3 ? note : fail;
-  const tried = uniqBy(series, ({ contract }) => contract).slice(0, CONTRACTS_TO_RELAY);
+  const tried = uniqBy(
+    series.filter(({ request }) => fitsMulticall(request)),
+    ({ contract }) => contract,
+  ).slice(0, CONTRACTS_TO_RELAY);
   return {
     subject: "Multicall3",
     async run(probe) {
@@ -82,18 +85,21 @@ function startCheck(series: EvmSeries, startBlock: number): Check<Probe> {
 }
 
 function callCheck(series: EvmSeries): Check<Probe> {
-  const { id, call, contract, startBlock, endBlock, signature } = series;
+  const { id, call, contract, endBlock, signature } = series;
   return {
     subject: id,
     async run(probe) {
       const last = Math.min(probe.head.block, endBlock ?? probe.head.block);
       const reading = await probe.read(series, last);
+      if (reading === "0" && series.request.reads === "balance" && (await probe.firstBlock(series)) === null) {
+        return [note(`${contract} has never been used on this chain: look for a typo`)];
+      }
       if (isValue(reading)) return [];
       if (reading === "no-code") return [fail(`there is no contract at ${contract}`)];
       if (reading === "undecodable") return [fail(`the answer does not decode as ${signature}`)];
 
       // A wrong signature reverts at every block, and an oracle that has died only of late.
-      const first = Math.min(last, startBlock ?? (await probe.deployment(contract)) ?? last);
+      const first = Math.min(last, (await probe.firstBlock(series)) ?? last);
       const blocks = EARLIER.map((share) => Math.max(1, Math.floor(first + share * (last - first))));
       const earlier = await Promise.all(blocks.map((block) => probe.read(series, block)));
       const answered = blocks[earlier.findLastIndex(isValue)];

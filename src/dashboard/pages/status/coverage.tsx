@@ -1,10 +1,8 @@
 import { sumBy } from "es-toolkit";
-import type { StatusReport } from "../../../server/routes/status.ts";
 import { Swatch } from "../../chart/plot.tsx";
+import { type Coverage, holesIn } from "../../data/sources.ts";
 import { count, date, dateTime, plural, toSeconds } from "../../format.ts";
 import { Table } from "../../ui/table.tsx";
-
-type Coverage = StatusReport["sources"][number]["coverage"];
 
 type Position = string | number;
 
@@ -19,8 +17,15 @@ export const totalOf = (ranges: Coverage["stored"]): number => sumBy(ranges, (ra
 const describe = (position: Position, time = dateTime) =>
   typeof position === "string" ? time(position) : count(position);
 
+interface TimelineProps {
+  source: string;
+  coverage: Coverage;
+  /** What follows the newest stored position should be there by now, and so counts as a hole. */
+  isOverdue?: boolean;
+}
+
 /** Everything that a source should hold, oldest on the left, with its holes. */
-export function CoverageTimeline({ source, coverage }: { source: string; coverage: Coverage }) {
+export function CoverageTimeline({ source, coverage, isOverdue }: TimelineProps) {
   const ranges = KINDS.flatMap(({ kind, label }) => coverage[kind].map((range) => ({ ...range, kind, label })));
   const sorted = ranges.toSorted((a, b) => toSeconds(a.from) - toSeconds(b.from));
   const [first, last] = [sorted[0], sorted.at(-1)];
@@ -30,13 +35,15 @@ export function CoverageTimeline({ source, coverage }: { source: string; coverag
   const step = long ? (toSeconds(long.to) - toSeconds(long.from)) / (long.count - 1) : 1;
   const start = toSeconds(first.from);
   const share = (length: number) => `${(100 * length) / (toSeconds(last.to) + step - start)}%`;
-  const holes = sorted.filter(({ kind }) => kind !== "stored");
+  const lacking = isOverdue ? coverage.missing : holesIn(coverage);
+  const holes = sorted.filter(({ kind, from }) => kind === "lost" || lacking.some((hole) => hole.from === from));
   return (
     <div class="coverage">
       <ul class="legend">
         {KINDS.filter(({ kind }) => kind === "stored" || coverage[kind].length > 0).map(({ kind, label, color }) => (
           <li key={kind}>
-            <Swatch color={color} /> {label}: {count(totalOf(coverage[kind]))}
+            <Swatch color={color} /> {kind === "missing" && lacking.length === 0 ? "Still to read" : label}:{" "}
+            {count(totalOf(coverage[kind]))}
           </li>
         ))}
         {holes.length === 0 && <li class="unit">No holes</li>}

@@ -1,114 +1,91 @@
-import type { StatusReport } from "../../../server/routes/status.ts";
-import { count, dateTime, duration, percent, plural, UNKNOWN } from "../../format.ts";
-import { Badge, Card, Meter, Notice, Tile, Tiles, type Tone } from "../../ui/layout.tsx";
-import { CoverageTimeline, totalOf } from "./coverage.tsx";
+import { connection } from "../../data/site.ts";
+import { type SourceStatus, STATES, stateOf, unitOf } from "../../data/sources.ts";
+import { count, dateTime, duration, plural, spoken } from "../../format.ts";
+import { Badge, Card, Notice, Tile, Tiles } from "../../ui/layout.tsx";
+import { CoverageTimeline } from "./coverage.tsx";
+import { Findings } from "./findings.tsx";
+import { Progress, workIn } from "./progress.tsx";
 
-type SourceStatus = StatusReport["sources"][number];
-type Coverage = SourceStatus["coverage"];
-
-const STATES: Record<SourceStatus["state"], [Tone, string]> = {
-  live: ["good", "Live"],
-  syncing: ["warn", "Syncing"],
-  failing: ["bad", "Failing"],
-  stopped: ["bad", "Stopped"],
-  halted: ["bad", "Halted"],
-  mismatch: ["bad", "Audit mismatch"],
-  full: ["bad", "Database full"],
-  unconfigured: ["bad", "No endpoint"],
-  unavailable: ["bad", "Unavailable"],
-};
-
-const MAX_FINDINGS = 10;
-
-function Tidemark({ through }: Pick<SourceStatus, "through">) {
+function Tidemark({ through, coverage }: Pick<SourceStatus, "through" | "coverage">) {
+  const behindIt = coverage.lost.length > 0 ? "Only what is accepted as lost is missing" : "Nothing is missing";
   return (
     <Tile
       label="Tidemark"
       value={dateTime(through)}
-      note={through ? "Nothing is missing before this" : "The oldest point is still missing"}
+      note={through ? `${behindIt} before this` : "The oldest point is still missing"}
     />
   );
 }
 
-export function Progress({ label = "Back-fill", coverage }: { label?: string; coverage: Coverage }) {
-  const [stored, missing] = [totalOf(coverage.stored), totalOf(coverage.missing)];
-  if (stored + missing === 0) return <Tile label={label} value={UNKNOWN} note="Not started" />;
-  // Rounded down, so that 100% is never said of a history with a hole.
-  const done = Math.floor((1_000 * stored) / (stored + missing)) / 1_000;
+function Positions({ source }: { source: SourceStatus }) {
+  const { through, cursor, head, headBlock, finalized, kind } = source;
+  if (kind === "grid") {
+    const seen = headBlock ? `Block ${count(headBlock.block)}, as last seen` : "Not seen yet";
+    return (
+      <>
+        <Tidemark {...source} />
+        <Tile label="Head" value={dateTime(headBlock?.time)} note={seen} />
+      </>
+    );
+  }
+  const unit = unitOf(source);
+  const ahead = (head ?? 0) - (cursor ?? 0);
+  const distance = cursor == null ? "Nothing is read yet" : ahead > 0 ? `${plural(ahead, unit)} ahead` : "Reached";
   return (
-    <Tile
-      label={label}
-      value={[percent(done, missing > 0 ? 1 : 0), <Meter key="meter" value={done} />]}
-      note={missing > 0 ? `${count(missing)} to go` : "Nothing is missing"}
-    />
+    <>
+      {/* While the cursor has a hole or a rebuild behind it, it is no tidemark. */}
+      <Tile
+        label={through ? "Tidemark" : "Read up to"}
+        value={count(cursor)}
+        note={through ? dateTime(through) : spoken(unit)}
+      />
+      <Tile label="Head" value={count(head)} note={head == null ? "Not seen yet" : distance} />
+      {finalized !== null && (
+        <Tile label={`Final ${unit}`} value={count(finalized)} note="No reorg is expected this deep" />
+      )}
+    </>
   );
 }
 
-function Audit({ audit }: Pick<SourceStatus, "audit">) {
-  if (!audit) return <p class="note">Stored data has not been audited yet.</p>;
-  const { at, checked, mismatches, unchecked } = audit;
-  const findings = [...mismatches, ...unchecked.map((reason) => `Not checked: ${reason}`)];
-  return (
-    <div>
-      <p class="note">
-        Last audit, {dateTime(at)}: {count(checked)} compared with the network,{" "}
-        <strong class="toned" data-tone={mismatches.length > 0 ? "bad" : checked > 0 ? "good" : "neutral"}>
-          {plural(mismatches.length, "mismatch", "mismatches")}
-        </strong>
-        .
-      </p>
-      <ul class="findings">
-        {findings.slice(0, MAX_FINDINGS).map((finding) => (
-          <li key={finding}>{finding}</li>
-        ))}
-        {findings.length > MAX_FINDINGS && <li>and {count(findings.length - MAX_FINDINGS)} more</li>}
-      </ul>
-    </div>
-  );
+function Rebuild({ source }: { source: SourceStatus }) {
+  const { rebuiltTo, cursor, coverage } = source;
+  if (rebuiltTo === null || cursor == null) return null;
+  const before = Number(coverage.stored[0]?.from ?? 1) - 1;
+  const done = Math.max(0, rebuiltTo - before);
+  // Its last step, which swaps the tables in, is still to come.
+  return <Progress label="Rebuild" done={done} left={Math.max(1, cursor - before - done)} unit={unitOf(source)} />;
 }
 
 export function SourceCard({ source }: { source: SourceStatus }) {
-  const { id, ok, through, cursor, head, headBlock, lagSeconds, interval, coverage, reason } = source;
-  const [tone, state] = STATES[source.state];
+  const { id, ok, lagSeconds, through, interval, coverage, reason, rebuiltTo } = source;
+  const state = stateOf(source);
+  const isRebuilding = rebuiltTo !== null && STATES[state][0] !== "bad";
+  const [tone, label] = isRebuilding ? (["warn", "Rebuilding"] as const) : STATES[state];
+  const isOffline = connection.use().error !== null;
+  const badge = isOffline ? <Badge>{label} when last seen</Badge> : <Badge tone={tone}>{label}</Badge>;
+  const lag = through && !isOffline ? lagSeconds : null;
   const manner = interval ? `sampled every ${duration(interval).replace(/^1 (\w+)$/, "$1")}` : "followed as a stream";
   return (
     <div class="source">
-      <Card title={id} note={`${source.network}, ${manner}`} actions={<Badge tone={tone}>{state}</Badge>}>
+      <Card title={id} note={`${source.network}, ${manner}`} actions={badge}>
         {reason && (
-          <Notice tone={tone === "bad" ? "bad" : "warn"} title={`${state}.`}>
-            {reason}
+          <Notice tone={tone === "bad" ? "bad" : "warn"} title={`${label}.`}>
+            {reason.replace(/^Rebuilding: (.)/, (_, first) => first.toUpperCase())}
           </Notice>
         )}
         <Tiles>
-          {interval ? (
-            <>
-              <Tidemark through={through} />
-              <Tile
-                label="Head"
-                value={dateTime(headBlock?.time)}
-                note={headBlock ? `Block ${count(headBlock.block)}, as last seen` : "Not seen yet"}
-              />
-            </>
-          ) : (
-            <>
-              <Tile label="Tidemark" value={count(cursor)} note={dateTime(through)} />
-              <Tile
-                label="Head"
-                value={count(head)}
-                note={source.missing === null ? "Not seen yet" : `${count(source.missing)} ahead`}
-              />
-            </>
-          )}
+          <Positions source={source} />
           <Tile
             label="Lag"
-            value={lagSeconds === 0 ? "None" : duration(lagSeconds)}
+            value={lag === 0 ? "None" : duration(lag)}
             tone={ok ? undefined : "warn"}
             note={`Stale after ${duration(source.maxLagSeconds)}`}
           />
-          <Progress coverage={coverage} />
+          <Progress label="Back-fill" {...workIn(coverage)} unit={state === "live" ? undefined : unitOf(source)} />
+          <Rebuild source={source} />
         </Tiles>
-        <CoverageTimeline source={id} coverage={coverage} />
-        <Audit audit={source.audit} />
+        <CoverageTimeline source={id} coverage={coverage} isOverdue={!ok && state !== "syncing"} />
+        <Findings source={source} />
       </Card>
     </div>
   );
@@ -120,8 +97,8 @@ export function PublishedSourceCard({ id, through, coverage }: Pick<SourceStatus
     <div class="source">
       <Card title={id} actions={<Badge>As published</Badge>}>
         <Tiles>
-          <Tidemark through={through} />
-          <Progress coverage={coverage} />
+          <Tidemark through={through} coverage={coverage} />
+          <Progress label="Back-fill" {...workIn(coverage)} />
         </Tiles>
         <CoverageTimeline source={id} coverage={coverage} />
       </Card>

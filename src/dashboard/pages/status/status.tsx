@@ -5,6 +5,7 @@ import { useData } from "../../data/use-data.ts";
 import { Page } from "../../ui/layout.tsx";
 import { Empty, Loaded } from "../../ui/states.tsx";
 import { Commands, Runs } from "./activity.tsx";
+import { Alerts } from "./alerts.tsx";
 import { RevertingSeries } from "./reverting.tsx";
 import { PublishedSourceCard, SourceCard } from "./source-card.tsx";
 
@@ -38,6 +39,7 @@ export default function Status() {
       }
     >
       {status ? status.sources.map((source) => <SourceCard key={source.id} source={source} />) : <PublishedSources />}
+      <Alerts />
       <RevertingSeries />
       {status && <Runs runs={status.runs} />}
       {status && <Commands commands={status.commands} />}

@@ -9,14 +9,17 @@ import { Summary } from "./summary.tsx";
 
 const LISTS = [...ENGINE_LISTS, ...LEDGER_LISTS];
 
-const FILTER_LABELS = { account: "Account", market: "Market", type: "Record type" };
+const typeNamed = (text: string | null) =>
+  text && /^[A-Z][a-z ]+$/.test(text) ? text.toLowerCase().replaceAll(" ", "_") : text;
 
 function List({ list }: { list: ListView }) {
   const { query } = useRoute();
   const { name, label, columns, filters, statuses } = list;
   const status = statuses && (query.get("status") ?? Object.keys(statuses)[0]);
   const asked = {
-    ...Object.fromEntries(filters.map((filter) => [filter, query.get(filter)])),
+    ...Object.fromEntries(Object.keys(filters).map((filter) => [filter, query.get(filter)])),
+    // A type may be typed as it is shown.
+    ...("type" in filters && { type: typeNamed(query.get("type")) }),
     status: status === ALL ? null : status,
   };
   const note = ENGINE_LISTS.includes(list)
@@ -33,19 +36,15 @@ function List({ list }: { list: ListView }) {
             onChange={(chosen) => setQuery({ status: chosen })}
           />
         )}
-        {filters.map((filter) => (
-          <Filter
-            key={filter}
-            label={FILTER_LABELS[filter]}
-            value={query.get(filter) ?? ""}
-            onChange={(value) => setQuery({ [filter]: value })}
-          />
+        {Object.entries(filters).map(([filter, label]) => (
+          <Filter key={filter} label={label} name={filter} />
         ))}
       </div>
       <PagedTable
         label={label}
         path={`v1/exchange/${name}`}
         query={asked}
+        identify={({ seq, number }) => number ?? seq}
         columns={columns}
         empty="Nothing matches"
         private

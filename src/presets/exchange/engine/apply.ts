@@ -1,3 +1,5 @@
+import { mapValues } from "es-toolkit";
+import { z } from "zod";
 import { ImpossibleRecord } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
 import { firstIssue } from "../../../net/upstream.ts";
@@ -211,11 +213,14 @@ const EFFECTS: { [Type in RecordType]: (tables: EngineTables, payload: Payload<T
   },
 };
 
+/** A Worker may generate code only while it starts, which is when this runs. */
+const COMPILED = mapValues(PAYLOADS, (schema) => z.compile(schema));
+
 /** After `ImpossibleRecord` the tables are half changed, and must be thrown away. */
 export function apply(tables: EngineTables, record: WalRecord): Subject {
   const { type, seq, ts } = record;
   if (!isProjected(type)) return { account: null, market: null };
-  const { data, error } = PAYLOADS[type].safeParse(record.payload);
+  const { data, error } = COMPILED[type].safeParse(record.payload);
   if (error) throw new ImpossibleRecord(record, firstIssue(error));
   try {
     const { account, market } = EFFECTS[type](tables, data as never, { updatedSeq: seq, updatedAt: isoMicros(ts) });

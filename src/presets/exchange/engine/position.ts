@@ -1,10 +1,14 @@
-import { formatUnits, parseUnits } from "viem/utils";
+import { formatUnits } from "viem/utils";
 
 // Prices and sizes count in 10^-8 and money in 10^-16, so a price times a size is money, with nothing to round.
 
 function scaled(decimals: number) {
   return {
-    parse: (text: string) => parseUnits(text, decimals),
+    /** The text has been checked, and has no digit to round. viem would check it again, which is slow. */
+    parse(text: string) {
+      const [whole, fraction = ""] = text.split(".");
+      return BigInt(whole + fraction.padEnd(decimals, "0"));
+    },
     format: (units: bigint) => formatUnits(units, decimals),
   };
 }

@@ -1,5 +1,6 @@
 import type { WalProjection } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
+import type { AppendOnlyTable } from "../../../sync/append-only/model.ts";
 import { apply } from "./apply.ts";
 import { checkBalance } from "./balance.ts";
 import { isProjected, type RecordType } from "./records.ts";
@@ -36,6 +37,16 @@ function wantRows({ orders, triggers, fills, positions }: EngineTables, { type, 
     }
   }
 }
+
+export const FILLS: AppendOnlyTable = {
+  name: "engine_fills",
+  table: engineFills,
+  order: {
+    key: "number",
+    keysPerPosition: 2,
+    time: ({ createdAt }) => Math.floor(Date.parse(createdAt as string) / 1000),
+  },
+};
 
 export const engineProjection: WalProjection = {
   version: 1,

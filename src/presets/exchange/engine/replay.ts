@@ -4,6 +4,7 @@ import type { WalRecord } from "../../../chains/wal/verify.ts";
 import { type Database, inList, readAll } from "../../../store/database.ts";
 import { CachedTable } from "../../../store/row-cache.ts";
 import type { Row, Table } from "../../../store/table.ts";
+import type { Build } from "../../../sync/append-only/model.ts";
 import { type Findings, type Mismatch, mergeFindings } from "../../../sync/stream/findings.ts";
 import { apply } from "./apply.ts";
 import { isLive, openTables } from "./tables.ts";
@@ -32,9 +33,9 @@ export class EngineReplay implements Replay {
   readonly #tables = openTables((table, keyFields) => new CachedTable(table, keyFields, true));
   readonly #totals = new Map<Table, number>();
 
-  async compare(db: Database, records: readonly WalRecord[], last: boolean): Promise<Findings> {
+  async compare(db: Database, records: readonly WalRecord[], last: boolean, build?: Build): Promise<Findings> {
     for (const record of records) apply(this.#tables, record);
-    const expected = this.#takeFinished(last);
+    const expected = this.#takeFinished(last, build?.tables.engine_fills?.pruned?.before ?? 0);
     const lookups = expected.map(({ table, key, rows }) => {
       const keys = rows.map((row) => row[key] as number);
       return db
@@ -57,10 +58,11 @@ export class EngineReplay implements Replay {
     return mergeFindings(findings);
   }
 
-  #takeFinished(all: boolean): Expected[] {
+  /** The fills of the records before `firstKept` have left the store. */
+  #takeFinished(all: boolean, firstKept: number): Expected[] {
     const { fills, orders, triggers, positions } = this.#tables;
     return [
-      { table: fills.table, key: "number", rows: fills.take(() => true) },
+      { table: fills.table, key: "number", rows: fills.take(() => true).filter(({ seq }) => seq >= firstKept) },
       { table: orders.table, key: "seq", rows: orders.take((order) => all || !isLive(order)) },
       { table: triggers.table, key: "seq", rows: triggers.take(({ status }) => all || status !== "armed") },
       { table: positions.table, key: "number", rows: positions.take(() => all) },

@@ -7,7 +7,8 @@ import { PagedTable } from "../../../dashboard/ui/paged-table.tsx";
 import { Loaded } from "../../../dashboard/ui/states.tsx";
 import type { Column } from "../../../dashboard/ui/table.tsx";
 import type { CandidateReport, CandidatesReport } from "../routes/candidates.ts";
-import { AccountLink, healthFactor, usd } from "./cells.tsx";
+import { AccountBox } from "./accounts.tsx";
+import { AccountLink, describeObstacles, HealthFactor, Lines, usd } from "./cells.tsx";
 
 const STATUSES = { all: "All", liquidatable: "Liquidatable", unknown: "Unknown", healthy: "Healthy" };
 
@@ -21,12 +22,16 @@ function describeConfirmation({ result, ledger }: CandidateReport["confirmation"
 const COLUMNS: Column<CandidateReport>[] = [
   { label: "Account", cell: ({ id }) => <AccountLink id={id} /> },
   { label: "Status", cell: ({ status }) => <Badge tone={TONES[status]}>{STATUSES[status]}</Badge> },
-  { label: "Health factor", cell: (row) => healthFactor(row.healthFactor), numeric: true },
+  { label: "Health factor", cell: (row) => <HealthFactor {...row} />, numeric: true },
   { label: "Collateral", cell: ({ collateralUsd }) => usd(collateralUsd), numeric: true },
   { label: "Debt", cell: ({ debtUsd }) => usd(debtUsd), numeric: true },
   { label: "Liquidatable on chain", cell: ({ confirmation }) => describeConfirmation(confirmation) },
   { label: "Oldest price", cell: ({ priceAgeSeconds }) => duration(priceAgeSeconds), numeric: true },
-  { label: "Obstacles", cell: ({ obstacles }) => obstacles.join("; ") || "None known", wrap: true },
+  {
+    label: "Obstacles",
+    cell: (row) => (row.obstacles.length > 0 ? <Lines of={describeObstacles(row)} /> : "None known"),
+    wrap: true,
+  },
 ];
 
 export function Candidates() {
@@ -69,13 +74,15 @@ export function Candidates() {
                 value={status}
                 onChange={(next) => setQuery({ status: next })}
               />
+              <AccountBox />
             </div>
             <PagedTable
               label="Borrowers"
               path="v1/lending/candidates"
               query={{ allowStale: "true", status: status === "all" ? null : status }}
+              identify={({ id }) => id}
               columns={COLUMNS}
-              empty="No such account"
+              empty={counts ? "No such account" : "No account has been ranked yet"}
             />
           </Card>
         </>

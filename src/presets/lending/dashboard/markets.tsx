@@ -1,13 +1,15 @@
+import { sumBy } from "es-toolkit";
 import { Chart } from "../../../dashboard/chart/chart.tsx";
 import { useSite } from "../../../dashboard/data/site.ts";
 import { type Data, useData } from "../../../dashboard/data/use-data.ts";
 import { amount, count, percent, toSeconds } from "../../../dashboard/format.ts";
+import { Id } from "../../../dashboard/ui/copy.tsx";
 import { Badge, Card, Columns, Meter, Tile, Tiles } from "../../../dashboard/ui/layout.tsx";
 import { Empty, Loaded } from "../../../dashboard/ui/states.tsx";
 import { type Column, Table } from "../../../dashboard/ui/table.tsx";
 import type { DaysFile, MarketsFile } from "../files.ts";
 import type { MarketReport } from "../routes/markets.ts";
-import { Address, MarketLink, marketName, tokenName, tokens, usd } from "./cells.tsx";
+import { MarketLink, marketName, tokenName, tokens, usd } from "./cells.tsx";
 import { Activity } from "./history.tsx";
 
 type Market = MarketReport & { market: string };
@@ -24,8 +26,17 @@ function useMarkets(): Data<Market[]> {
 function totalUsd(markets: readonly Market[], figure: "supplied" | "borrowed" | "revenue"): number {
   const worth = ({ state, price }: Market) =>
     Number(state?.[figure]?.value ?? Number.NaN) * Number(price?.usd?.value ?? Number.NaN);
-  return markets.reduce((sum, market) => sum + worth(market), 0);
+  return markets.length > 0 ? sumBy(markets, worth) : Number.NaN;
 }
+
+const Total = ({ label, usd }: { label: string; usd: number }) => (
+  <Tile
+    label={label}
+    value={amount(usd)}
+    unit="USD"
+    note={Number.isNaN(usd) && "Unknown until every market can be valued"}
+  />
+);
 
 const COLUMNS: Column<Market>[] = [
   { label: "Market", cell: ({ market, symbol }) => <MarketLink market={market} symbol={symbol} /> },
@@ -55,9 +66,9 @@ export function Markets() {
       {(markets) => (
         <>
           <Tiles>
-            <Tile label="Supplied" value={amount(totalUsd(markets, "supplied"))} unit="USD" />
-            <Tile label="Borrowed" value={amount(totalUsd(markets, "borrowed"))} unit="USD" />
-            <Tile label="Unclaimed revenue" value={amount(totalUsd(markets, "revenue"))} unit="USD" />
+            <Total label="Supplied" usd={totalUsd(markets, "supplied")} />
+            <Total label="Borrowed" usd={totalUsd(markets, "borrowed")} />
+            <Total label="Unclaimed revenue" usd={totalUsd(markets, "revenue")} />
             <Tile label="Markets" value={count(markets.length)} />
           </Tiles>
           <Card title="Markets" note="As the pool last stored them. Rates are yearly, before compounding.">
@@ -105,13 +116,20 @@ export function OneMarket({ id }: { id: string }) {
         return (
           <>
             <Tiles>
-              <Tile label={marketName(market)} value={usd(price?.usd)} note={<Address of={market.asset} />} />
+              <Tile
+                label={marketName(market)}
+                value={usd(price?.usd)}
+                note={[
+                  <Id key="id" of={market.asset} />,
+                  price?.problem && <div key="problem">No price: {price.problem}</div>,
+                ]}
+              />
               <Tile label="Supplied" value={amount(state?.supplied?.value)} unit={tokenName(market)} />
               <Tile label="Borrowed" value={amount(state?.borrowed?.value)} unit={tokenName(market)} />
               <Tile label="Cash" value={amount(state?.cash.value)} unit={tokenName(market)} />
             </Tiles>
             <Charts market={market} />
-            <Activity query={{ market: id }} />
+            <Activity market={id} />
           </>
         );
       }}

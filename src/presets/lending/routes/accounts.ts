@@ -8,7 +8,7 @@ import { dataJson, dataRoute } from "../../../server/data-route.ts";
 import { notFound } from "../../../server/errors.ts";
 import { errors, time } from "../../../server/schemas.ts";
 import { defineList, type List } from "../../../sync/stream/list.ts";
-import { accountHealth, type Health, type Quotes, quotesAt } from "../health.ts";
+import { accountHealth, debtValue, type Health, type Quotes, quotesAt, supplyValue } from "../health.ts";
 import { half, sharesToTokens } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
 import type { Position } from "../shapes.ts";
@@ -19,6 +19,8 @@ const position = z.object({
   ...marketLabel,
   shares: quantity,
   amount: quantity.nullable().meta({ description: "In tokens, with interest up to `accruedTo`" }),
+  priceUsd: quantity.nullable().meta({ description: "Null without a usable price, as is the value" }),
+  valueUsd: quantity.nullable(),
 });
 
 const bps = z.int().meta({ description: "In basis points" });
@@ -31,7 +33,13 @@ export const accountSchema = z.object({
   closed: z.boolean(),
   ledger: z.int().meta({ description: "Of its last change" }),
   supply: z.array(
-    position.extend({ liquidationThreshold: bps, liquidationBonus: bps, loanToValue: bps, liquidationFees: bps }),
+    position.extend({
+      weightedUsd: quantity.nullable().meta({ description: "The value times the liquidation threshold" }),
+      liquidationThreshold: bps,
+      liquidationBonus: bps,
+      loanToValue: bps,
+      liquidationFees: bps,
+    }),
   ),
   debt: z.array(position),
   accruedTo: time,
@@ -40,6 +48,7 @@ export const accountSchema = z.object({
   weightedCollateralUsd: quantity.nullable(),
   debtUsd: quantity.nullable(),
   pricesPolledAt: time.nullable(),
+  obstacles: z.array(z.string()).meta({ description: "What would make a liquidation fail, or leaves it unknown" }),
 });
 
 export type AccountReport = z.infer<typeof accountSchema>;
@@ -71,24 +80,51 @@ export class Valuer {
       closed,
       ledger,
       mode: orNull(mode, (number) => MODES[number] ?? "other"),
-      supply: supply.map((one) => ({ ...one, ...this.#describePosition(one, "supplyIndex") })),
-      debt: debt.map((one) => this.#describePosition(one, "borrowIndex")),
+      supply: supply.map((one) => {
+        const value = supplyValue(one, this.#quotes);
+        const described = this.#describePosition(one, "supplyIndex", value?.usd);
+        return { ...one, ...described, weightedUsd: orNull(value?.weighted, wad) };
+      }),
+      debt: debt.map((one) => this.#describePosition(one, "borrowIndex", debtValue(one, this.#quotes))),
       accruedTo: isoTime(this.#now),
       healthFactor: debt.length > 0 ? orNull(health?.factor, wad) : null,
       collateralUsd: orNull(health?.collateral, wad),
       weightedCollateralUsd: orNull(health?.weighted, wad),
       debtUsd: orNull(health?.debt, wad),
       pricesPolledAt: isoTimeOrNull(this.#catalogue.watch?.polledAt || null),
+      obstacles: this.#obstaclesTo(account),
     };
   }
 
-  #describePosition({ market, shares }: Position, side: "supplyIndex" | "borrowIndex") {
+  #obstaclesTo({ supply, debt, spoke }: Account): string[] {
+    const { markets, watch: polled } = this.#catalogue;
+    const listing = (market: string) => markets.get(market)?.listings[String(spoke)];
+    const unpriced = [...supply, ...debt].flatMap(({ market }) => {
+      if (this.#quotes.get(market)?.price != null) return [];
+      const { asset = "", params } = markets.get(market) ?? {};
+      const price = params ? polled?.prices[asset] : undefined;
+      return `${market} cannot be valued: ${price?.problem ?? `it has not been polled ${price ? "lately" : "yet"}`}`;
+    });
+    return [
+      ...new Set(unpriced),
+      ...debt.filter(({ market }) => listing(market)?.paused).map(({ market }) => `${market} is paused`),
+      ...supply.filter(({ market }) => listing(market)?.noSeize).map(({ market }) => `${market} cannot be seized`),
+    ];
+  }
+
+  #describePosition({ market, shares }: Position, side: "supplyIndex" | "borrowIndex", usd?: bigint | null) {
     const catalogue = this.#catalogue;
-    const index = this.#quotes.get(market)?.[side];
-    const tokens = orNull(index, (known) =>
+    const quote = this.#quotes.get(market);
+    const tokens = orNull(quote?.[side], (known) =>
       sharesToTokens(BigInt(shares), known, catalogue.decimals(market) ?? 0, half),
     );
-    return { ...catalogue.label(market), shares: ray(shares), amount: catalogue.tokens(market, tokens) };
+    return {
+      ...catalogue.label(market),
+      shares: ray(shares),
+      amount: catalogue.tokens(market, tokens),
+      priceUsd: orNull(quote?.price, wad),
+      valueUsd: orNull(usd, wad),
+    };
   }
 }
 

@@ -31,7 +31,6 @@ const candidateSchema = accountSchema.extend({
   }),
   pricesPublishedAt: time.nullable().meta({ description: "Of the oldest price that the account depends on" }),
   priceAgeSeconds: z.int().nullable(),
-  obstacles: z.array(z.string()).meta({ description: "What would make a liquidation fail, or leaves it unknown" }),
 });
 
 export type CandidateReport = z.infer<typeof candidateSchema>;
@@ -107,20 +106,6 @@ function describeConfirmation(account: Account, verdict: Verdict | undefined): C
   return { result: verdict.liquidatable ? "confirmed" : "refuted", ledger: verdict.ledger, reason: null };
 }
 
-function obstaclesTo({ supply, debt, spoke }: Account, { markets, watch: polled }: Catalogue): string[] {
-  const listing = (market: string) => markets.get(market)?.listings[String(spoke)];
-  const unpriced = [...supply, ...debt].flatMap(({ market }) => {
-    const { asset = "", params } = markets.get(market) ?? {};
-    const price = params ? polled?.prices[asset] : undefined;
-    return price?.usd ? [] : [`${market} cannot be valued: ${price?.problem ?? "it has not been polled yet"}`];
-  });
-  return [
-    ...new Set(unpriced),
-    ...debt.filter(({ market }) => listing(market)?.paused).map(({ market }) => `${market} is paused`),
-    ...supply.filter(({ market }) => listing(market)?.noSeize).map(({ market }) => `${market} cannot be seized`),
-  ];
-}
-
 function describePrices({ supply, debt }: Account, { markets, watch: polled }: Catalogue, now: number) {
   const times = [...supply, ...debt].map(({ market }) => polled?.prices[markets.get(market)?.asset ?? ""]?.at ?? 0);
   const oldest = Math.min(...times) || null;
@@ -147,7 +132,6 @@ function describePage({ view, catalogue, rows }: Served<Account[]>): CandidateRe
       ...valuer.describe(account, health),
       confirmation: describeConfirmation(account, catalogue.watch?.verdicts[account.id]),
       ...describePrices(account, catalogue, now),
-      obstacles: obstaclesTo(account, catalogue),
     }));
 }
 

@@ -1,7 +1,7 @@
 import { useSite } from "../../../dashboard/data/site.ts";
 import { useLoad } from "../../../dashboard/data/use-data.ts";
 import { amount, dateTime, percent } from "../../../dashboard/format.ts";
-import { Progress } from "../../../dashboard/pages/status/source-card.tsx";
+import { Progress, workIn } from "../../../dashboard/pages/status/progress.tsx";
 import { href } from "../../../dashboard/route.ts";
 import { Card, Tiles } from "../../../dashboard/ui/layout.tsx";
 import { Loaded } from "../../../dashboard/ui/states.tsx";
@@ -45,7 +45,7 @@ export function FirstLook() {
         <div class="syncing">
           <Tiles>
             {chains.map(({ id, coverage }) => (
-              <Progress key={id} label={id} coverage={coverage} />
+              <Progress key={id} label={id} {...workIn(coverage)} unit="point" />
             ))}
           </Tiles>
         </div>

@@ -17,7 +17,7 @@ export function MarketCard({ market, color }: { market: MarketSummary; color: st
     [peak?.value ? `Peak, ${date(peak.day)}` : "Peak"]: amount(peak?.value, underlying.symbol),
     "Below the peak": percent(peak?.drawdown, 1),
     "Quoted supply APR": percent(latest?.supply_apr),
-    "Vaults borrowing": `${borrowingVaults} of ${vaults.length}`,
+    "Vaults borrowing": `${latest?.vault_debt_partial ? "At least " : ""}${borrowingVaults} of ${vaults.length}`,
   };
   return (
     <article class="card market-card">

@@ -5,6 +5,7 @@ import { useLoad } from "../../../dashboard/data/use-data.ts";
 import { date, plural, shorten } from "../../../dashboard/format.ts";
 import { href, setQuery, useRoute } from "../../../dashboard/route.ts";
 import { Choice, Tabs } from "../../../dashboard/ui/controls.tsx";
+import { Copy } from "../../../dashboard/ui/copy.tsx";
 import { Notice, Page } from "../../../dashboard/ui/layout.tsx";
 import { Empty, Loaded } from "../../../dashboard/ui/states.tsx";
 import { type ColumnsFile, columnsFileOf, fromColumns } from "../columns.ts";
@@ -90,9 +91,12 @@ export function MarketPage({
         note={
           <>
             {market.underlying.symbol} on {market.chainName} · {plural(market.vaults.length, "vault")} · pool{" "}
-            <AddressLink market={market} address={market.pool.address}>
-              {shorten(market.pool.address)}
-            </AddressLink>
+            <span class="id">
+              <AddressLink market={market} address={market.pool.address}>
+                {shorten(market.pool.address)}
+              </AddressLink>
+              <Copy text={market.pool.address} />
+            </span>
             {view && ` · ${`as of ${date(view.latest.day)}`.replaceAll(" ", "\u00a0")}`}
           </>
         }

@@ -7,8 +7,8 @@ import { backingOf } from "../metrics.ts";
 import type { MarketSummary } from "../overview.ts";
 import { vaultName } from "./market-range.ts";
 
-function Verdict({ under_collateralised: isShort }: VaultDay) {
-  if (isShort === null) return <Badge tone="warn">No price</Badge>;
+function Verdict({ under_collateralised: isShort, total_debt: debt }: VaultDay) {
+  if (isShort === null) return <Badge tone="warn">{debt === null ? "Debt unknown" : "No price"}</Badge>;
   return isShort ? <Badge tone="bad">Still short</Badge> : <Badge>Recovered</Badge>;
 }
 

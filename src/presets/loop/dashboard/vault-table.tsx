@@ -34,13 +34,9 @@ function* warningsOf(row: VaultDay | undefined, registered: boolean): Generator<
   else if (row.under_collateralised) yield ["bad", "Under-collateralised"];
   else if (capacity > 1) yield ["bad", "Liquidatable"];
   else if (capacity >= NEAR_LIQUIDATION) yield ["warn", "Near liquidation"];
+  if (row?.total_debt === null) yield ["warn", "Debt unknown"];
   if (row?.spot_price === null) yield ["warn", "Oracle reverts"];
   if (!registered) yield ["neutral", "Cannot borrow"];
-}
-
-function describeLtv(row: VaultDay | undefined): string {
-  // Debt against dust has an LTV of 1e12, which says no more than this.
-  return (row?.ltv ?? 0) >= 100 ? "> 10,000%" : percent(row?.ltv, 1);
 }
 
 export function VaultTable({ market, file, unit }: TabProps) {
@@ -72,7 +68,7 @@ export function VaultTable({ market, file, unit }: TabProps) {
             ),
           },
           { label: "Debt", numeric: true, cell: ({ row }) => amount(row?.total_debt) },
-          { label: "LTV", numeric: true, cell: ({ row }) => describeLtv(row) },
+          { label: "LTV", numeric: true, cell: ({ row }) => percent(row?.ltv, 1) },
           { label: "Collateral value", numeric: true, cell: ({ row }) => amount(row?.collateral_value) },
           {
             label: "Collateral",

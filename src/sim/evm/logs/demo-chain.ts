@@ -77,7 +77,7 @@ export function withEvents(spec: ChainSpec, configs: readonly EventsConfig[], st
     ...spec,
     timeline,
     series: spec.series.filter((series) => !isOfToken(series)),
-    contracts: [...deployed, ...(spec.contracts ?? [])],
+    contracts: [...(spec.contracts ?? []), ...deployed],
     activity: {
       firstBlock: Math.min(...flows.map(({ from }) => from)),
       history: pastStretches(flows, head),

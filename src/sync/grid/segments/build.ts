@@ -1,4 +1,5 @@
 import { chunk } from "es-toolkit";
+import { letRequestsIn } from "../../../core/pause.ts";
 import { between } from "../../../core/ranges.ts";
 import type { Store } from "../../../store/store.ts";
 import { oldestFirst, rangesOf } from "../grid.ts";
@@ -64,6 +65,7 @@ export async function buildSegment(
   const starts = [...oldestFirst(between(shorter ? segment.until : wanted.from, wanted.until), wanted.resolution.step)];
   for (const some of chunk(starts, Math.ceil(MAX_READINGS_PER_SEGMENT / READS_PER_SEGMENT / keys.length))) {
     columns.addPoints(await readPoints(grid, wanted.resolution, some, keys));
+    await letRequestsIn();
   }
 
   const { body, extents } = columns.finish();

@@ -7,21 +7,31 @@ import type { Reading } from "../reading.ts";
 // inside of a JSON array, `ts,block,"reading",` for each point, so that later points are simply added to its end.
 
 /** One series' reading at one point. */
-export interface Sample {
+export interface GridSample {
   ts: number;
   block: number;
   reading: Reading;
 }
 
-export function toSamples(points: readonly Point[], key: string): Sample[] {
+export function toSamples(points: readonly Point[], key: string): GridSample[] {
   return points.flatMap(({ ts, block, readings }) => (readings[key] ? { ts, block, reading: readings[key] } : []));
 }
 
-export function parseColumn(text: string): Sample[] {
+export function parseColumn(text: string): GridSample[] {
   const cells = JSON.parse(`[${text.slice(0, -1)}]`);
-  const samples: Sample[] = [];
-  for (let at = 0; at < cells.length; at += 3)
-    samples.push({ ts: cells[at], block: cells[at + 1], reading: cells[at + 2] });
+  const samples: GridSample[] = [];
+  for (let at = 0; at < cells.length; at += 3) {
+    // Readers note the parsed reading in the last three. Fields that are there from the start keep every sample of one shape.
+    const sample = {
+      ts: cells[at],
+      block: cells[at + 1],
+      reading: cells[at + 2],
+      integer: undefined,
+      scaled: undefined,
+      scaledBy: undefined,
+    };
+    samples.push(sample);
+  }
   return samples;
 }
 
@@ -57,6 +67,6 @@ export class Columns {
       extents[key] = [offset, length];
       offset += length;
     }
-    return { body: new Blob([...this.#parts.values()].flat()), extents };
+    return { body: new Blob([...this.#parts.values()].flat() as Uint8Array<ArrayBuffer>[]), extents };
   }
 }

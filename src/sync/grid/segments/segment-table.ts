@@ -13,9 +13,9 @@ export type Segment = Omit<typeof segments.$inferSelect, "source">;
 /** Tells a segment from the source's other segments. */
 export type SegmentKey = Pick<Segment, "resolution" | "from">;
 
-/** One call's part of a segment. */
-export interface Column extends Pick<Segment, "from" | "until" | "object"> {
-  extent: Extent;
+/** Some calls' parts of a segment. */
+interface Columns extends Pick<Segment, "from" | "until" | "object"> {
+  extents: Extent[];
 }
 
 export type Listed = Omit<Segment, "columns"> & { complete: boolean };
@@ -36,17 +36,19 @@ export class SegmentTable {
     this.#source = sourceNumber;
   }
 
-  /** The call's columns in the segments that reach into the range, oldest first. */
-  async columns(key: string, resolution: Resolution, [from, until]: Range): Promise<Column[]> {
+  /** The segments that reach into the range and have all of the calls, oldest first. It takes up to 100 calls. */
+  async columns(keys: readonly string[], resolution: Resolution, [from, until]: Range): Promise<Columns[]> {
     const { source, from: start, until: end, object } = segments;
-    const extent = this.#db.grid.pick(sql`${segments.columns}`, [key]).mapWith((text): Extent => JSON.parse(text));
+    // `pick` gives the bare value for one key, and a JSON array for several.
+    const parse = (text: string): Extent[] => (keys.length === 1 ? [JSON.parse(text)] : JSON.parse(text));
+    const extents = this.#db.grid.pick(sql`${segments.columns}`, keys).mapWith(parse);
     const isAtResolution = and(eq(source, this.#source), eq(segments.resolution, resolution.name));
     const rows = await this.#db
-      .select({ from: start, until: end, object, extent })
+      .select({ from: start, until: end, object, extents })
       .from(segments)
       .where(and(isAtResolution, gt(start, from - resolution.span), lt(start, until)))
       .orderBy(start);
-    return rows.filter((row) => row.extent && row.until > from);
+    return rows.filter((row) => row.extents?.every(Boolean) && row.until > from);
   }
 
   /** The segments that end at or after `time`. One is `complete` if it has one of the resolutions, and all the calls. */

@@ -1,5 +1,6 @@
 import { difference } from "es-toolkit";
 import { digest } from "../../../core/digest.ts";
+import { letRequestsIn } from "../../../core/pause.ts";
 import { between, intersect } from "../../../core/ranges.ts";
 import { DAY, floorTo } from "../../../core/time.ts";
 import type { CycleStep } from "../../../runtime/cycle.ts";
@@ -87,8 +88,7 @@ async function settle(
       return true;
     }
     kept.push(object);
-    // Locally the database and R2 run on this thread, so without a pause no request is answered until the step ends.
-    if (!isGood) await scheduler.wait(1);
+    if (!isGood) await letRequestsIn();
   }
 
   await segments.remove(store, [...spare.values()]);

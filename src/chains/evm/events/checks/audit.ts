@@ -1,6 +1,6 @@
 // An events source's audit, in three stages: rows against the chain, a search for the cause of any difference, and
 // then the stored logs against receipts and every endpoint.
-import { compact, isEqual, uniq } from "es-toolkit";
+import { compact, isEqual, partition, uniq } from "es-toolkit";
 import { BudgetSpentError } from "../../../../core/errors.ts";
 import { between, size, subtract, union } from "../../../../core/ranges.ts";
 import { nowSeconds } from "../../../../core/time.ts";
@@ -109,6 +109,15 @@ export class Auditor {
     if (difference) host.log.warn(describeDifference(difference, false), { source: definition.id });
   }
 
+  /** @param reason Why no row could be compared, if none could. */
+  #setFailure({ name }: RowCheck, reason: string | undefined, isBroken: boolean): void {
+    const { reconciliation } = this.#step.state;
+    if (!reconciliation) return;
+    const [[before], failing] = partition(reconciliation.failing ?? [], ({ check }) => check === name);
+    if (reason !== undefined) failing.push({ check: name, since: before?.since ?? nowSeconds(), reason, isBroken });
+    this.#change({ reconciliation: { ...reconciliation, failing } });
+  }
+
   /** What `read` throws may hold a row's values. */
   #explain(error: unknown): string {
     if (isOurFailure(error)) throw error;
@@ -135,13 +144,13 @@ export class Auditor {
     const known = stage.after ? undefined : this.#differenceOf(check);
     const knownRow = known && (await check.find(new RowCache(db), known.key));
     const rows = knownRow ? [knownRow, ...page.filter((row) => !isEqual(check.keyOf(row), known.key))] : page;
-    const { found, checked, unread } = await this.#compare(check, rows).catch((error: unknown) => {
+    const { found, checked, unread, isBroken } = await this.#compare(check, rows).catch((error: unknown) => {
       // Without multicalls, so many rows can take more requests than a step has.
       if (error instanceof BudgetSpentError) host.memory.put(sizeKey, Math.ceil(page.length / 2) || 1);
       throw error;
     });
     if (limit < ROWS_PER_PIECE) host.memory.put(sizeKey, limit + 1);
-    if (!whole && unread.size === 0) host.memory.put(turnKey, last);
+    if (!whole) host.memory.put(turnKey, last);
 
     const unchecked = uniq([...unread.values()]).map(
       (reason) => `Some rows of ${check.name} were not compared: ${reason}`,
@@ -155,8 +164,11 @@ export class Auditor {
         checked: (before?.checked ?? 0) + checked,
         unchecked: uniq([...(before?.unchecked ?? []), ...unchecked]).slice(0, MAX_UNCHECKED),
         differences: state.reconciliation?.differences ?? [],
+        failing: state.reconciliation?.failing,
       },
     });
+    const [reason] = checked > 0 ? [] : unread.values();
+    if (checked > 0 || stage.after === null) this.#setFailure(check, reason, isBroken);
 
     const findings = { checked, unchecked };
     const nextCheck: Stage = { name: "rows", check: stage.check + 1, after: null };
@@ -186,10 +198,11 @@ export class Auditor {
       site = await callSite(this.#step, rpc, block);
     } catch (error) {
       const reason = this.#explain(error);
-      return { found, checked, unread: new Map(rows.map((row) => [row, reason])) };
+      return { found, checked, unread: new Map(rows.map((row) => [row, reason])), isBroken: false };
     }
 
-    for (const [index, first] of (await check.read(rows, rpc, site)).entries()) {
+    const readings = await check.read(rows, rpc, site);
+    for (const [index, first] of readings.entries()) {
       const row = rows[index] as Row;
       const suspected = first.kind === "read" && first.values && check.compare(row, first.values);
       const reading = suspected && !found ? await this.#secondOpinion(check, row, site) : first;
@@ -200,7 +213,8 @@ export class Auditor {
         if (values) found ??= { check: check.name, key: check.keyOf(row), block, values, cause: null };
       }
     }
-    return { found, checked, unread };
+    const isBroken = readings.every((reading) => reading.kind === "threw" && !reading.reverted);
+    return { found, checked, unread, isBroken };
   }
 
   /** One node may answer from the wrong block, so a row differs only if no endpoint agrees with it. */

@@ -1,4 +1,5 @@
 // What the last reconciliation found, as it is stored and as it is told.
+import { HOUR, isoTime } from "../../../../core/time.ts";
 import type { SyncStatus } from "../../../../runtime/source.ts";
 
 /** A row's key, with each bigint as text. */
@@ -23,13 +24,26 @@ export type Cause =
   | { kind: "handler" | "unconfirmed"; from: number }
   | { kind: "unknown"; from?: number; reason: string };
 
+/** A check that had rows to compare, and could compare none. */
+export interface FailingCheck {
+  check: string;
+  since: number;
+  reason: string;
+  /** Its own function threw, which no later cycle will cure. */
+  isBroken: boolean;
+}
+
 export interface Reconciliation {
   at: number;
   block: number;
   checked: number;
   unchecked: string[];
   differences: Difference[];
+  failing?: FailingCheck[];
 }
+
+/** For this long, health excuses a check whose calls fail or revert. */
+const MAX_FAILING_SECONDS = 3 * HOUR;
 
 const MAX_VALUE_LENGTH = 100;
 
@@ -70,13 +84,16 @@ export function withReconciliation(
   isPrivate: boolean,
 ): SyncStatus {
   if (!last || checks.size === 0) return status;
-  const { differences, ...rest } = last;
+  const { differences, failing = [], ...rest } = last;
   const mismatches = differences
     .filter(({ check }) => checks.has(check))
     .map((one) => describeDifference(one, isPrivate));
+  const [failure] = failing
+    .filter(({ check, since, isBroken }) => checks.has(check) && (isBroken || last.at - since >= MAX_FAILING_SECONDS))
+    .map(({ check, since, reason }) => `The check of ${check} has compared no row since ${isoTime(since)}: ${reason}`);
   return {
     ...status,
-    fault: mismatches[0] ?? status.fault,
+    fault: mismatches[0] ?? status.fault ?? failure,
     reconciliation: { ...rest, mismatches },
     audit: status.audit && { ...status.audit, mismatches: [...mismatches, ...status.audit.mismatches] },
   };

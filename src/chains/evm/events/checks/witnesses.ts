@@ -4,8 +4,8 @@ import { messageOf } from "../../../../core/errors.ts";
 import { contains, type Range } from "../../../../core/ranges.ts";
 import { isOurFailure } from "../../../../sync/stream/audit.ts";
 import { readLimit } from "../../../../sync/stream/event-log.ts";
+import { fetchHeader } from "../../chain.ts";
 import type { RpcClient } from "../../rpc/client.ts";
-import { fetchHeader } from "../../state/chain.ts";
 import type { RawLog } from "../model.ts";
 import type { EventsStep, ReadVia } from "../state.ts";
 

@@ -1,6 +1,8 @@
 // Runs the handlers on one batch of events.
+
 import { delay } from "es-toolkit";
 import { BudgetSpentError } from "../../../../core/errors.ts";
+import { isFenced } from "../../../../store/errors.ts";
 import type { RowCache } from "../../../../store/row-cache.ts";
 import { EventError, type ProjectionContext } from "../../../../sync/stream/definition.ts";
 import type { EventsConfig } from "../config.ts";
@@ -8,6 +10,7 @@ import type { RawLog } from "../model.ts";
 import type { AnswerCalls, CallOutcome } from "./client.ts";
 import type { Rows } from "./db.ts";
 import { type Delivery, toEvent } from "./deliveries.ts";
+import { RowHistory } from "./row-history.ts";
 import { describeFailure, runHandler } from "./run-handler.ts";
 import { type CallMemory, StoredCalls } from "./stored-calls.ts";
 import { type RowMemory, type RowsBatch, StoredRows } from "./stored-rows.ts";
@@ -24,10 +27,15 @@ export interface HandlerMemory {
 /** For the queries that a miss can take, and those of the commit. */
 const QUERIES_IN_RESERVE = 8;
 
+/** How many events are decoded ahead, once something has to be foreseen. */
+const EVENTS_IN_VIEW = 5_000;
+
 /** A handler has this long, apart from the time that its queries and calls take. */
 const HANDLER_SECONDS = 30;
 
 export class HandlerBatch implements RowsBatch {
+  readonly history: RowHistory;
+  readonly #cache: RowCache;
   readonly #config: EventsConfig;
   readonly #context: ProjectionContext;
   readonly #memory: HandlerMemory;
@@ -36,7 +44,8 @@ export class HandlerBatch implements RowsBatch {
   readonly #calls: StoredCalls;
   /** Rejected with whatever ends the batch early. The handler under way is left waiting, so it cannot catch that. */
   readonly #interruption = Promise.withResolvers<never>();
-  #part: readonly Delivery[] = [];
+  #parts: IterableIterator<Delivery[]> = [].values();
+  #part: Delivery[] = [];
   #place = 0;
   #waits = 0;
   #ended = false;
@@ -47,6 +56,8 @@ export class HandlerBatch implements RowsBatch {
     memory: HandlerMemory,
     { logs, cache, context }: { logs: readonly RawLog[]; cache: RowCache; context: ProjectionContext },
   ) {
+    this.history = new RowHistory(context.appendOnly, () => this.#current);
+    this.#cache = cache;
     this.#config = config;
     this.#context = context;
     this.#memory = memory;
@@ -56,10 +67,17 @@ export class HandlerBatch implements RowsBatch {
   }
 
   /** Gives how many logs have been applied, which make up whole blocks. */
-  async run(parts: Iterable<Delivery[]>): Promise<number> {
+  async run(parts: IterableIterator<Delivery[]>): Promise<number> {
+    this.#parts = parts;
+    const applied = await this.#apply();
+    this.history.write(this.#cache, this.#config.id, this.#logs[applied - 1]?.block ?? -1);
+    return applied;
+  }
+
+  async #apply(): Promise<number> {
     const watch = this.#watchForHang();
     try {
-      await Promise.race([this.#runParts(parts), this.#interruption.promise]);
+      await Promise.race([this.#runParts(), this.#interruption.promise]);
       this.#ended = true;
       await this.#calls.finish();
       return this.#logs.length;
@@ -69,7 +87,7 @@ export class HandlerBatch implements RowsBatch {
       const applied = this.#current.blockStart;
       // What is done is kept. If the cause lasts, it is thrown when the next step begins with this block.
       const progressed = applied > 0 || (answers > 0 && error instanceof BudgetSpentError);
-      if (error instanceof EventError || !progressed) throw error;
+      if (error instanceof EventError || isFenced(error) || !progressed) throw error;
       this.#rows.undoBlock();
       return applied;
     } finally {
@@ -78,6 +96,11 @@ export class HandlerBatch implements RowsBatch {
   }
 
   upcoming(): readonly Delivery[] {
+    while (this.#part.length < EVENTS_IN_VIEW) {
+      const { done, value } = this.#parts.next();
+      if (done) break;
+      this.#part.push(...value);
+    }
     return this.#part.slice(this.#place);
   }
 
@@ -105,10 +128,11 @@ export class HandlerBatch implements RowsBatch {
     return this.#part[this.#place] as Delivery;
   }
 
-  async #runParts(parts: Iterable<Delivery[]>): Promise<void> {
+  async #runParts(): Promise<void> {
     let blockStart = 0;
-    for (const part of parts) {
+    for (const part of this.#parts) {
       this.#rows.beginPart();
+      // `upcoming` may add the next parts to this one.
       for (const [place, delivery] of part.entries()) {
         if (this.#ended) return;
         this.#part = part;
@@ -120,8 +144,10 @@ export class HandlerBatch implements RowsBatch {
         try {
           await runHandler(this.#config, delivery, turn, this.#rows, this.#answer);
         } catch (error) {
+          this.history.requireWhole();
           return this.#fail(delivery, error);
         }
+        this.history.requireWhole();
         this.#calls.afterHandler(delivery);
       }
     }

@@ -1,10 +1,10 @@
 import { chunk } from "es-toolkit";
 import { type Address, type Hex, isHex, zeroAddress } from "viem";
 import { Fault, type FaultKind, RpcError } from "../../../../net/fault.ts";
+import { type BlockRef, blockParameter, fetchHeader, hasCode, parseData } from "../../chain.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../../rpc/client.ts";
 import type { Endpoint } from "../../rpc/endpoint.ts";
 import { successfulAnswer } from "../../state/answer.ts";
-import { type BlockRef, blockParameter, fetchHeader, hasCode, parseData } from "../../state/chain.ts";
 import { decodeAggregate, encodeAggregate, MULTICALL3 } from "../../state/multicall.ts";
 import { NoClockFault, plainCall, plainClock } from "../../state/plain-call.ts";
 import type { CallOutcome, CallRequest } from "./client.ts";

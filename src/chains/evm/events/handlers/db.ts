@@ -13,6 +13,8 @@ export interface Rows {
   /** Undefined if the rows with these keys are all at hand already. */
   fetch(rules: RowRules, keys: readonly Row[]): Promise<void> | undefined;
   get(rules: RowRules, key: Row): Row | undefined;
+  /** Hears that what a handler does depends on there being no row with this key. */
+  missed?(rules: RowRules, key: Row): void;
   /** @param row Undefined deletes it. */
   set(rules: RowRules, key: Row, row: Row | undefined, before: Row | undefined): void;
 }
@@ -34,13 +36,19 @@ function applyPatch(rows: Rows, rules: RowRules, before: Row, patch: Patch): Row
   return rules.copy(row);
 }
 
+function lookUp(rows: Rows, rules: RowRules, key: Row): Row | undefined {
+  const row = rows.get(rules, key);
+  if (!row) rows.missed?.(rules, key);
+  return row;
+}
+
 function queue<T>(turn: Turn, rows: Rows, rules: RowRules, keys: readonly Row[], work: () => T) {
   return turn.queue(() => rows.fetch(rules, keys)?.then(work) ?? work());
 }
 
 /** Before any row is written, so that a handler that catches the error finds none of them. */
 function refuseConflicts(rows: Rows, rules: RowRules, given: readonly Row[]): void {
-  const taken = given.find((row) => rows.get(rules, row));
+  const taken = given.find((row) => lookUp(rows, rules, row));
   if (taken) {
     const fix = "add onConflictDoUpdate or onConflictDoNothing";
     throw new MisuseError(`${rules.name} has a row with ${rules.describeKey(taken)} already: ${fix}`);
@@ -57,7 +65,7 @@ function insertValues(turn: Turn, rows: Rows, rules: RowRules, values: Row | Row
   let onConflict: Patch | "fail" | "nothing" = "fail";
 
   function insertOne(row: Row): Row | null {
-    const before = rows.get(rules, row);
+    const before = onConflict === "fail" ? undefined : lookUp(rows, rules, row);
     if (before) return typeof onConflict === "string" ? null : applyPatch(rows, rules, before, onConflict);
     rows.set(rules, row, row, undefined);
     return rules.copy(row);
@@ -85,7 +93,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
       const rules = rows.rules(table);
       const key = rules.key(given);
       return queue(turn, rows, rules, [key], () => {
-        const row = rows.get(rules, key);
+        const row = lookUp(rows, rules, key);
         return row ? rules.copy(row) : null;
       });
     },
@@ -100,7 +108,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
         const key = rules.key(given);
         const captured = capture(rules, patch);
         return queue(turn, rows, rules, [key], () => {
-          const before = rows.get(rules, key);
+          const before = lookUp(rows, rules, key);
           if (!before && rows.isTrial) return key;
           if (!before) throw new MisuseError(`${rules.name} has no row with ${rules.describeKey(key)} to update`);
           return applyPatch(rows, rules, before, captured);
@@ -112,7 +120,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
       const rules = rows.rules(table);
       const key = rules.key(given);
       return queue(turn, rows, rules, [key], () => {
-        const before = rows.get(rules, key);
+        const before = lookUp(rows, rules, key);
         if (before) rows.set(rules, key, undefined, before);
         return before !== undefined;
       });

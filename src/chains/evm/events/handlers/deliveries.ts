@@ -66,8 +66,8 @@ export function toEvent(log: RawLog, { event, filters }: Subscription, args: unk
   });
 }
 
-/** Decoded events take several times the memory of their logs, so a large batch is decoded in parts. */
-const LOGS_PER_PART = 5_000;
+/** Decoded events take several times the memory of their logs. In small parts they are collected young, and cheaply. */
+const LOGS_PER_PART = 100;
 
 /** Gives the events of a batch of logs in order, a part at a time, and adds to `undecoded` on the way. */
 export type Deliver = (logs: readonly RawLog[], undecoded: Undecoded[]) => Generator<Delivery[]>;

@@ -10,6 +10,7 @@ export interface RowRules extends Pick<RowChecks, "row" | "key"> {
   table: UserTable;
   name: string;
   keyFields: readonly string[];
+  hasJson: boolean;
   patch(values: Row): Row;
   /** For a handler to keep, or to change. */
   copy(row: Row): Row;
@@ -32,6 +33,7 @@ const rowRules = memoize((table: UserTable): RowRules => {
     table,
     name,
     keyFields,
+    hasJson,
     row: ofObject("A row", checks.row),
     key: ofObject("A key", checks.key),
     patch: ofObject("The change to a row", checks.fields),

@@ -37,10 +37,11 @@ export function describeFailure(
   { subscription, log }: Pick<Delivery, "subscription" | "log">,
   error: unknown,
   isPrivate = false,
+  culprit = `The handler ${subscription.name}`,
 ): string {
   const line = error instanceof Error ? sourceLine(error, subscription.name) : undefined;
   // viem's full message runs to many lines.
   const message = String(Reflect.get(Object(error), "shortMessage") ?? messageOf(error)).replace(/\s+/g, " ");
   const where = `block ${log.block}, log ${log.logIndex} (transaction ${log.transactionHash})`;
-  return `The handler ${subscription.name} failed at ${where}${line ? `, in ${line}` : ""}: ${isPrivate ? "the Worker's log has the cause" : message.slice(0, MAX_MESSAGE)}`;
+  return `${culprit} failed at ${where}${line ? `, in ${line}` : ""}: ${isPrivate ? "the Worker's log has the cause" : message.slice(0, MAX_MESSAGE)}`;
 }

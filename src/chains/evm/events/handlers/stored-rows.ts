@@ -1,7 +1,9 @@
 // The handlers' rows, on the row cache. Handlers ask for one row at a time, so most of this is about fetching a row
 // before it is asked for. In order of preference: by keys that are foreseen from the events, as a whole small table,
 // or by keys that a trial run of the handlers shows.
+
 import { sql } from "drizzle-orm";
+import { readAll } from "../../../../store/database.ts";
 import type { CachedTable, RowCache } from "../../../../store/row-cache.ts";
 import type { Row, Table } from "../../../../store/table.ts";
 import { storedTable } from "../../../../store/user-tables/table.ts";
@@ -10,6 +12,7 @@ import type { EvmEvent } from "../types.ts";
 import type { Rows } from "./db.ts";
 import type { Delivery } from "./deliveries.ts";
 import { MemoryRows } from "./memory-rows.ts";
+import type { RowHistory } from "./row-history.ts";
 import type { RowRules } from "./row-rules.ts";
 import { learnText, type Pattern, withPattern } from "./template.ts";
 
@@ -28,7 +31,8 @@ export interface RowMemory {
 
 /** What the rows need of the batch that they are for. */
 export interface RowsBatch {
-  /** The deliveries that have been decoded, from the one under way on. */
+  readonly history: RowHistory;
+  /** Many of the deliveries, from the one under way on. */
   upcoming(): readonly Delivery[];
   /** Runs their handlers on these rows, and drops whatever goes wrong. */
   rehearse(rows: Rows): Promise<void>;
@@ -40,6 +44,8 @@ const MAX_PATTERNS = 8;
 const SMALL_TABLE_ROWS = 2_000;
 /** With fewer events to come, a few more round trips cost less than a whole table or a trial run does. */
 const MIN_EVENTS_TO_COME = 8;
+/** With this many to come, the source is catching up, and a look at each table saves many lookups. */
+const MANY_EVENTS = 500;
 /** A handler may well have two keys for a table, as a transfer has, and each costs one miss to learn. */
 const MISSES_TO_LEARN = 2;
 /** Each trial run finds the keys that the rows of the one before it lead to. */
@@ -119,9 +125,14 @@ export class StoredRows implements Rows {
     return this.#cached(rules).get(key);
   }
 
+  missed(rules: RowRules, key: Row): void {
+    this.#batch.history.missed(rules, key);
+  }
+
   set(rules: RowRules, key: Row, row: Row | undefined, before: Row | undefined): void {
     const cached = this.#cached(rules);
     this.#replaced.push({ rules, key, before });
+    this.#batch.history.changed(rules, key, before);
     if (row) cached.put(row);
     else cached.delete(key);
   }
@@ -150,10 +161,11 @@ export class StoredRows implements Rows {
       const misses = (this.#misses.get(kind) ?? 0) + 1;
       this.#misses.set(kind, misses);
       if (misses > (upcoming.length > MIN_EVENTS_TO_COME ? MISSES_TO_LEARN : MIN_EVENTS_TO_COME)) {
-        if (await this.#isSmall(rules)) cached.wantAll();
-        else if (misses > MISSES_TO_LEARN + 1 && this.#rehearsals < MAX_REHEARSALS) await this.#rehearse();
+        const [isSmall] = await this.#wantIfSmall([rules]);
+        if (!isSmall && misses > MISSES_TO_LEARN + 1 && this.#rehearsals < MAX_REHEARSALS) await this.#rehearse();
       }
     }
+    if (upcoming.length >= MANY_EVENTS) await this.#lookAtTables();
     for (const key of keys) cached.want(key);
     this.#wantForeseen(upcoming);
     await this.#cache.load();
@@ -161,7 +173,9 @@ export class StoredRows implements Rows {
 
   #wantForeseen(upcoming: readonly Delivery[]): void {
     for (const [subscription, byTable] of this.#memory.patterns) {
-      const fresh = [...byTable.values()].flat().filter((pattern) => !this.#applied.has(pattern));
+      const fresh = [...byTable.values()]
+        .flat()
+        .filter((pattern) => !this.#applied.has(pattern) && !this.#cached(pattern.rules).isWhole);
       const deliveries = fresh.length > 0 ? upcoming.filter((one) => one.subscription === subscription) : [];
       for (const pattern of fresh) {
         this.#applied.add(pattern);
@@ -177,12 +191,26 @@ export class StoredRows implements Rows {
     }
   }
 
-  async #isSmall(rules: RowRules): Promise<boolean> {
-    if (this.#memory.large.has(rules)) return false;
-    const { table } = this.#cached(rules);
-    const beyond = await this.#cache.db.select({ one: sql`1` }).from(table).limit(1).offset(SMALL_TABLE_ROWS);
-    if (beyond.length > 0) this.#memory.large.add(rules);
-    return beyond.length === 0;
+  /** Once a step for each table. Rows with JSON are not kept from one commit to the next, and may be of any size. */
+  async #lookAtTables(): Promise<void> {
+    const used = [...this.#memory.patterns.values()].flatMap((byTable) => [...byTable.keys()]);
+    const unseen = used.filter((rules) => this.#cached(rules).wantHighest());
+    await this.#wantIfSmall(unseen.filter(({ hasJson }) => !hasJson));
+  }
+
+  /** Gives those of the tables that are to be loaded whole. */
+  async #wantIfSmall(tables: readonly RowRules[]): Promise<RowRules[]> {
+    const { db } = this.#cache;
+    const { large } = this.#memory;
+    const unknown = tables.filter((rules) => !large.has(rules));
+    const rowBeyond = (rules: RowRules) =>
+      db.select({ one: sql`1` }).from(this.#cached(rules).table).limit(1).offset(SMALL_TABLE_ROWS);
+    const found = await readAll(db, unknown.map(rowBeyond));
+    for (const [index, rules] of unknown.entries()) {
+      if (found[index]?.length) large.add(rules);
+      else this.#cached(rules).wantAll();
+    }
+    return unknown.filter((rules) => !large.has(rules));
   }
 
   /** A row that is not at hand is noted as wanted, and shown to the trial run as absent. */

@@ -61,7 +61,7 @@ function findSubscription({ contracts, subscriptions, handlers }: EventsConfig, 
   const abi = contracts[contract]?.abi;
   const name = abi && `${contract}:${findEvent(abi as never, event)[0]}`;
   const found = subscriptions.find((subscription) => subscription.name === name);
-  if (found && handlers) return found;
+  if (found && handlers?.[found.name]) return found;
   throw new Error(`${typed} has no handler. ${suggest(typed, Object.keys(handlers ?? {}))}`);
 }
 

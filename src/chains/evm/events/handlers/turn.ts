@@ -19,7 +19,7 @@ export class Operation<T> implements Promise<T> {
   awaited = false;
   error: unknown;
   readonly #turn: Turn;
-  #failed = false;
+  #status: "pending" | "succeeded" | "failed" = "pending";
   #value: T | undefined;
 
   constructor(turn: Turn, after: Promise<unknown>, work: () => T | Promise<T>) {
@@ -45,6 +45,8 @@ export class Operation<T> implements Promise<T> {
     onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
     this.awaited = true;
+    // Most operations are done by the time that `await` asks.
+    if (this.#status === "succeeded") return Promise.resolve(this.#value as T).then(onValue, onError);
     return this.done.then(() => this.#outcome()).then(onValue, onError);
   }
 
@@ -57,17 +59,18 @@ export class Operation<T> implements Promise<T> {
   }
 
   #succeed(value: T): void {
+    this.#status = "succeeded";
     this.#value = value;
   }
 
   #fail(error: unknown): void {
-    this.#failed = true;
+    this.#status = "failed";
     this.error = error;
     this.#turn.failures.push(this);
   }
 
   #outcome(): T | Promise<T> {
-    if (!this.#failed) return this.#value as T;
+    if (this.#status === "succeeded") return this.#value as T;
     if (this.#turn.ended) return this.#turn.reportLate(this.error);
     // Only from here does the stack lead to the line that awaits the operation.
     if (this.error instanceof Error) this.error.stack += `\n${new Error().stack}`;

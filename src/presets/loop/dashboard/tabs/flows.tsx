@@ -1,10 +1,10 @@
 import { maxBy } from "es-toolkit";
 import { Chart } from "../../../../dashboard/chart/chart.tsx";
 import type { Trace } from "../../../../dashboard/chart/spec.ts";
-import { amount, signed } from "../../../../dashboard/format.ts";
+import { amount, signed, toSeconds } from "../../../../dashboard/format.ts";
 import { Columns, Tile, Tiles } from "../../../../dashboard/ui/layout.tsx";
 import { sum } from "../../metrics.ts";
-import { runningTotal, weeklyFlows } from "../../trends.ts";
+import { runningTotal } from "../../trends.ts";
 import { dayAxis, weekAxis, weekOf } from "../axis.ts";
 import type { TabProps } from "../market-range.ts";
 
@@ -18,8 +18,11 @@ function bySign(values: Trace["values"], gain: string, loss: string): Trace[] {
   ];
 }
 
-export function FlowsTab({ flows, unit, phrase }: TabProps) {
-  const weekly = weeklyFlows(flows);
+export function FlowsTab({ flows, weeks: weekly, unit, phrase, flowPhrase }: TabProps) {
+  function describeWeek(monday: number): string {
+    const days = weekly.find(({ day }) => toSeconds(day) === monday)?.days ?? 0;
+    return days < 7 ? `${weekOf(monday)}, ${days} of its 7 days` : weekOf(monday);
+  }
   const [days, weeks] = [dayAxis(flows), weekAxis(weekly)];
   const biggest = (label: string, sign: number) => {
     const size = ({ net_flow }: (typeof weekly)[number]) => sign * (net_flow ?? 0);
@@ -32,7 +35,7 @@ export function FlowsTab({ flows, unit, phrase }: TabProps) {
         label={label}
         value={signed(week?.net_flow ?? null)}
         unit={unit}
-        note={week ? weekOf(week.day) : `None ${phrase}`}
+        note={week ? describeWeek(toSeconds(week.day)) : `None ${phrase}`}
       />
     );
   };
@@ -43,13 +46,13 @@ export function FlowsTab({ flows, unit, phrase }: TabProps) {
           label="Net deposits, book value"
           value={signed(sum(flows.map((row) => row.net_flow)))}
           unit={unit}
-          note={`In less out, ${phrase}`}
+          note={`In less out, ${flowPhrase}`}
         />
         <Tile
           label="Interest, book value"
           value={amount(sum(flows.map((row) => row.interest)))}
           unit={unit}
-          note={`Accrued ${phrase}`}
+          note={`Accrued less paid, ${flowPhrase}`}
         />
         {biggest("Biggest week in", 1)}
         {biggest("Biggest week out", -1)}
@@ -59,7 +62,7 @@ export function FlowsTab({ flows, unit, phrase }: TabProps) {
           title="Net deposits by week"
           note="At book value. Interest that is paid becomes new shares, so it counts here."
           x={weeks.x}
-          describeX={weekOf}
+          describeX={describeWeek}
           unit={unit}
           traces={bySign(weeks.of(weekly, "net_flow"), "Deposited", "Withdrawn")}
         />
@@ -67,7 +70,7 @@ export function FlowsTab({ flows, unit, phrase }: TabProps) {
           title="Net borrowing by week"
           note="The change in principal lent out."
           x={weeks.x}
-          describeX={weekOf}
+          describeX={describeWeek}
           unit={unit}
           traces={bySign(weeks.of(weekly, "borrow_change"), "Borrowed", "Repaid")}
         />

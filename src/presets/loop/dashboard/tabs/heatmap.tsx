@@ -17,13 +17,14 @@ const BANDS = [
   { upTo: Number.POSITIVE_INFINITY, label: "Liquidatable", color: "heat-over" },
 ];
 
-const UNPRICED = { label: "No price", color: "faint" };
+const UNKNOWN_BAND = { label: "No price, or debt unknown", color: "faint" };
 
 function cellOf(row: VaultDay | undefined): { text: string; color?: string } {
   if (!row || row.total_debt === 0) return { text: row ? "No debt" : UNKNOWN };
+  if (row.total_debt === null) return { text: "Debt unknown", color: UNKNOWN_BAND.color };
   const { capacity_used: used, under_collateralised: isShort } = row;
   if (used === null)
-    return isShort ? { text: "No collateral", color: "heat-over" } : { text: UNPRICED.label, color: UNPRICED.color };
+    return isShort ? { text: "No collateral", color: "heat-over" } : { text: "No price", color: UNKNOWN_BAND.color };
   return { text: percent(used, 0), color: BANDS.find(({ upTo }) => used <= upTo)?.color };
 }
 
@@ -62,7 +63,7 @@ export function CapacityHeatmap({ market, daily, vaults }: TabProps) {
       {rows.length > 0 && !asTable && (
         <div>
           <ul class="legend">
-            {[...BANDS, UNPRICED].map(({ label, color }) => (
+            {[...BANDS, UNKNOWN_BAND].map(({ label, color }) => (
               <li key={label}>
                 <Swatch color={color} /> {label}
               </li>

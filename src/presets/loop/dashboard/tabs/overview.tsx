@@ -8,13 +8,13 @@ import { cashTone } from "../market-card.tsx";
 import type { TabProps } from "../market-range.ts";
 import { VaultTable } from "../vault-table.tsx";
 
-function describeTrend({ daily, latest, range, phrase }: TabProps, column: "tvl" | "total_borrowed"): string {
+function describeTrend({ daily, latest, range, changePhrase }: TabProps, column: "tvl" | "total_borrowed"): string {
   if (range === "all") {
     const peak = peakOf(daily, column);
     return peak?.value ? `Peak ${amount(peak.value)}, ${date(peak.day)}` : "Never above zero";
   }
   const change = minus(over(latest[column], daily[0]?.[column] ?? null), 1);
-  return `${signed(change, (value) => percent(value, 1))} ${phrase}`;
+  return `${signed(change, (value) => percent(value, 1))} ${changePhrase}`;
 }
 
 export function OverviewTab(props: TabProps) {

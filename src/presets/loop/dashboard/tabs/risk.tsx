@@ -46,7 +46,7 @@ export function RiskTab(props: TabProps) {
       <Columns>
         <Chart
           title="Debt by vault"
-          note="At the end of each week."
+          note="At the end of each week. A debt that could not be read is left out of its bar."
           empty="No vault borrowed in this range"
           x={weeks.x}
           describeX={weekOf}
@@ -61,7 +61,7 @@ export function RiskTab(props: TabProps) {
         />
         <Chart
           title="Concentration of debt"
-          note="The HHI is the sum of the vaults' squared shares: 1 means a single borrower."
+          note="The HHI is the sum of the vaults' squared shares: 1 means a single borrower. It leaves out a debt that could not be read."
           empty="No vault borrowed in this range"
           x={days.x}
           traces={[

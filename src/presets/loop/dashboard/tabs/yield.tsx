@@ -9,7 +9,7 @@ import type { TabProps } from "../market-range.ts";
 
 const WINDOWS = [7, 30, 90] as const;
 
-export function YieldTab({ file, daily, latest, yields, flows, unit, phrase }: TabProps) {
+export function YieldTab({ file, daily, latest, yields, flows, unit, flowPhrase }: TabProps) {
   const { x, of } = dayAxis(daily);
   const [earned, book] = [file.analytics.yield.at(-1), yields.at(-1)];
   const windows = (kind: "staker" | "realized") =>
@@ -39,7 +39,7 @@ export function YieldTab({ file, daily, latest, yields, flows, unit, phrase }: T
           label="Interest, book value"
           value={amount(sum(flows.map((row) => row.interest)))}
           unit={unit}
-          note={`Accrued ${phrase}`}
+          note={`Accrued less paid, ${flowPhrase}`}
         />
         <Tile label="Pass-through" value={percent(book?.pass_through, 0)} note="Of interest, to lenders" />
       </Tiles>

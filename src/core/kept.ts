@@ -1,0 +1,58 @@
+// What an isolate keeps from one request to the next, within one bound. No change to the data removes a value, so its
+// key must name all that it is made from.
+
+/** Of the 128 MB that an isolate has. */
+export const MAX_KEPT_BYTES = 28_000_000;
+
+/** A larger value would push most of the others out. */
+const MAX_VALUE_BYTES = 0.4 * MAX_KEPT_BYTES;
+
+/** What an entry takes besides its key and its value. */
+const ENTRY_BYTES = 500;
+
+/** The least recently used first. */
+const entries = new Map<string, { value: unknown; bytes: number }>();
+let totalBytes = 0;
+
+function forget(key: string): void {
+  totalBytes -= entries.get(key)?.bytes ?? 0;
+  entries.delete(key);
+}
+
+/** No key names the config, so another config starts with nothing kept. */
+export function forgetKept(): void {
+  entries.clear();
+  totalBytes = 0;
+}
+
+/** Values of one kind, which requests share and so must not change. */
+export class Kept<Value> {
+  readonly #kind: string;
+  readonly #bytesOf: (value: Value) => number;
+
+  constructor(kind: string, bytesOf: (value: Value) => number) {
+    this.#kind = kind;
+    this.#bytesOf = bytesOf;
+  }
+
+  get(name: string): Value | undefined {
+    const key = `${this.#kind} ${name}`;
+    const entry = entries.get(key);
+    if (entry && entries.delete(key)) entries.set(key, entry);
+    return entry?.value as Value | undefined;
+  }
+
+  set(name: string, value: Value): Value {
+    const key = `${this.#kind} ${name}`;
+    const bytes = ENTRY_BYTES + key.length + this.#bytesOf(value);
+    forget(key);
+    if (bytes > MAX_VALUE_BYTES) return value;
+    entries.set(key, { value, bytes });
+    totalBytes += bytes;
+    for (const oldest of entries.keys()) {
+      if (totalBytes <= MAX_KEPT_BYTES) break;
+      forget(oldest);
+    }
+    return value;
+  }
+}

@@ -1,0 +1,47 @@
+import { expect, test } from "vitest";
+import { advance } from "../support/deployment.ts";
+import { asleep, deployExchange, listAll, READER } from "../support/exchange.ts";
+import { deployLending, everyItem, lendingConfig } from "../support/stellar.ts";
+import { archive, archived, listing } from "./support.ts";
+
+test("lending's history is archived, and its lists say when they reach past retain", async () => {
+  const { worker } = await deployLending();
+  await archive(worker);
+  for (const table of ["lending_history", "lending_activity", "lending_liquidations"]) {
+    const keys = (await archived(worker, table)).map(({ key }) => ({ key: Number(key) }));
+    expect(keys, table).toEqual(await worker.query(`SELECT key FROM ${table} ORDER BY key`));
+  }
+  const before = await everyItem(worker, "/v1/lending/activity");
+  await worker.redeploy(lendingConfig({ retain: { lending_activity: "1m" } }));
+  await archive(worker);
+  const after = await everyItem(worker, "/v1/lending/activity");
+  expect(after.length).toBeLessThan(before.length);
+  expect(after).toEqual(before.slice(0, after.length));
+  expect(await archived(worker, "lending_activity")).toHaveLength(before.length);
+  expect(await worker.json("/v1/lending/activity?limit=1000")).toMatchObject({
+    archived: [{ table: "lending_activity" }],
+    freshness: { complete: false },
+  });
+  for (const path of ["activity?limit=1", "liquidations"]) {
+    expect((await worker.json(`/v1/lending/${path}`)).archived, path).toBeUndefined();
+  }
+});
+
+test("the exchange's fills are archived in private, and a whole audit passes after they are pruned", async () => {
+  const { node, worker } = await deployExchange({ config: asleep({ engine: { retain: { engine_fills: "1m" } } }) });
+  await node.act("trade", { records: 200 });
+  await archive(worker);
+  const old = await listAll(worker, "fills");
+  await advance(600);
+  await node.act("trade", { records: 100 });
+  await archive(worker);
+  const all = [...old, ...(await listAll(worker, "fills"))].map(({ fillId, price }) => [fillId, price]);
+  expect(all).toHaveLength((await node.act("books")).fills.length);
+  expect((await archived(worker, "engine_fills", READER)).map(({ fill_id, price }) => [fill_id, price])).toEqual(all);
+  expect((await listing(worker)).tables).toEqual({});
+
+  await worker.command({ name: "audit" }, "engine");
+  const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === "engine");
+  expect(audit.mismatches).toEqual([]);
+  expect(audit.checked).toBeGreaterThan(300);
+});
