@@ -5,6 +5,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { DAY, isoDay, nowSeconds } from "../src/core/time.ts";
+import { evm } from "../src/index.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { duneNode } from "./support/dune-node.ts";
@@ -94,7 +95,7 @@ async function* onStreams({ networks }: Bench): AsyncIterable<Row> {
 
 async function* settingUp(bench: Bench): AsyncIterable<Row> {
   const { source, node } = (await loopChains(bench)).ethereum;
-  const pool = source.series.find(({ id }) => id === "eth.pool.total_supply")?.address ?? "";
+  const pool = evm(source).series.find(({ id }) => id === "eth.pool.total_supply")?.contract ?? "";
   const empty = { ...apart(), cwd: scratchDirectory() };
   yield { what: "`tidemark --help`", value: await secondsOf(empty, "--help"), unit: "s" };
   const add = await secondsOf(empty, "add", pool, "--erc4626", "--rpc-url", node.url);

@@ -1,77 +1,19 @@
 import { deepStrictEqual, strictEqual } from "node:assert";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { keyBy, mapValues, pick } from "es-toolkit";
-import { nowSeconds } from "../src/core/time.ts";
-import type { EvmNode } from "../src/sim/client.ts";
-import { type Books, type Stretch, TOKEN, ZERO_ADDRESS } from "../src/sim/evm/logs/spec.ts";
+import { keyBy, mapValues, pick, sumBy } from "es-toolkit";
+import { type Books, TOKEN } from "../src/sim/evm/logs/spec.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
+import { checkToken, count, type Item, reach, readTable, startChain, startOn, sync } from "./support/event-chain.ts";
 import { LATENCY_MS } from "./support/loop-history.ts";
-import { peakMegabytes } from "./support/memory.ts";
+import { peakMegabytes, withHeapLimit } from "./support/memory.ts";
 import { percentile, secondsFor, until } from "./support/timing.ts";
-import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
-
-/** The configs' start block. */
-const FIRST_BLOCK = 1_000;
-
-type Item = Record<string, string | number>;
-
-const count = (value: number): string => value.toLocaleString("en");
-
-/** A chain whose history ends now. */
-async function startChain({ networks }: Bench, history: Stretch & { blocks: number }, blockMs: number, live?: Stretch) {
-  const head = FIRST_BLOCK + history.blocks - 1;
-  const timeline = { genesis: { block: head, time: nowSeconds() }, eras: [{ firstBlock: 0, blockMs }] };
-  const activity = { firstBlock: FIRST_BLOCK, history: [history], live };
-  const node = await networks.evmNode({ chainId: 1, series: [], timeline, activity }, { latencyMs: LATENCY_MS });
-  return { node, head };
-}
-
-function startOn(node: EvmNode, workload: string, variables = {}): Promise<BenchWorker> {
-  const config = join(import.meta.dirname, `support/events/${workload}.config.ts`);
-  return startWorker({ config, variables: { RPC_URLS: node.url, ...variables } });
-}
-
-/** Waits until the source has committed the block. */
-async function reach(worker: BenchWorker, block: number): Promise<void> {
-  await until(async () => {
-    // Each look reads the database, on the thread that is being timed.
-    await sleep(100);
-    const { sources } = (await (await fetch(`${worker.url}/health`)).json()) as { sources: Item[] };
-    const { state, reason, cursor } = sources[0] as Item;
-    if (!["stopped", "syncing", "live"].includes(String(state))) throw new Error(`The source is ${state}: ${reason}`);
-    return Number(cursor) >= block;
-  });
-}
-
-async function sync(worker: BenchWorker, block: number): Promise<void> {
-  await worker.post("/admin/run", { steps: ["index"] });
-  await reach(worker, block);
-}
-
-async function readTable(worker: BenchWorker, name: string): Promise<Item[]> {
-  const rows: Item[] = [];
-  for (let cursor: string | null = ""; cursor !== null; ) {
-    const query: string = `limit=1000${cursor && `&cursor=${encodeURIComponent(cursor)}`}`;
-    const { items, next } = await worker.json<{ items: Item[]; next: string | null }>(`/v1/tables/${name}?${query}`);
-    rows.push(...items);
-    cursor = next;
-  }
-  return rows;
-}
-
-async function checkToken(worker: BenchWorker, { tokens }: Books): Promise<void> {
-  const { balances, totalSupply, transfers } = tokens[TOKEN] as Books["tokens"][string];
-  const stored = (await readTable(worker, "account")).map(({ address, balance }) => [address, balance]);
-  deepStrictEqual(Object.fromEntries(stored), { ...balances, [ZERO_ADDRESS]: `-${totalSupply}` });
-  strictEqual((await readTable(worker, "transfer")).length, transfers);
-}
+import { type BenchWorker, onDemand } from "./support/worker.ts";
 
 async function checkPools(worker: BenchWorker, { pools }: Books): Promise<void> {
   const byAddress = (rows: Item[]) =>
     mapValues(
       keyBy(rows, ({ address }) => String(address)),
-      (row) => pick(row, ["reserve0", "reserve1", "swaps", "volume0"]),
+      (row) => mapValues(pick(row, ["reserve0", "reserve1", "swaps", "volume0"]), String),
     );
   deepStrictEqual(byAddress(await readTable(worker, "pool")), byAddress(pools.map((pool) => ({ ...pool }))));
 }
@@ -85,21 +27,49 @@ async function* transfers(bench: Bench): AsyncIterable<Row> {
     await using worker = await startOn(node, "token", onDemand());
     const seconds = await secondsFor(() => sync(worker, head));
     const { calls } = await node.stats();
+    const archiving = await secondsFor(() => worker.cycle({ steps: ["index"] }));
     await checkToken(worker, await node.act<Books>("books"));
     const what = `${count(events)} transfers among ${count(history.holders)} holders: two balances and a row each`;
     yield { what, value: seconds, unit: "s", atMost: 10 };
     yield { what: "RPC calls for 1,000 events", value: perThousand(calls), unit: "calls", atMost: 2 };
+    yield { what: "Archiving them afterwards, and reading them back", value: events / archiving, unit: "events/s" };
   }
 
-  // Counting and sampling slow the work, so they get a sync of their own.
-  await using worker = await startOn(node, "token", onDemand());
-  let megabytes = 0;
-  const { roundTrips, rowsWritten } = await worker.usage(async () => {
-    megabytes = await peakMegabytes(worker, () => worker.cycle({ steps: ["index"] }));
-  });
-  yield { what: "Round trips to D1 and R2 for 1,000 events", value: perThousand(roundTrips), unit: "", atMost: 5 };
-  yield { what: "D1 rows written an event", value: rowsWritten / events, unit: "rows" };
-  yield { what: "Peak memory", value: megabytes, unit: "MB", atMost: 128 };
+  // Counting and sampling slow the work, so they get syncs of their own.
+  {
+    await using worker = await startOn(node, "token", onDemand());
+    let value = 0;
+    const { roundTrips, rowsWritten } = await worker.usage(async () => {
+      value = await peakMegabytes(worker, () => sync(worker, head), { collect: false });
+    });
+    yield { what: "Round trips to D1 and R2 for 1,000 events", value: perThousand(roundTrips), unit: "", atMost: 5 };
+    yield { what: "D1 rows written an event", value: rowsWritten / events, unit: "rows" };
+    yield { what: "Peak memory with its garbage, where V8 knows of no limit", value, unit: "MB", atMost: 100 };
+  }
+  for (const collect of [false, true]) {
+    await using worker = await withHeapLimit(() => startOn(node, "token", onDemand()));
+    const work = () => (collect ? worker.cycle({ steps: ["index"] }) : sync(worker, head));
+    const what = collect ? "Peak memory after collections, archiving included" : "The same with a heap of 128 MB";
+    yield { what, value: await peakMegabytes(worker, work, { collect }), unit: "MB", atMost: 100 };
+  }
+}
+
+async function* sums(bench: Bench): AsyncIterable<Row> {
+  const events = bench.quick ? 20_000 : 200_000;
+  const { node } = await startChain(bench, { blocks: 1.5 * events, transfers: events }, 12_000);
+  // An hour without events completes the last interval that has any.
+  const { block: head } = await node.act<{ block: number }>("mine", [{ blocks: 301 }]);
+  await node.set({ clockOffsetSeconds: 3_700 });
+  await using worker = await startOn(node, "sums", onDemand());
+  const seconds = await secondsFor(() => sync(worker, head));
+  const { points } = await worker.json<{ points: Item[] }>("/v1/series/transfers");
+  const counted = sumBy(points, ({ raw }) => Number(raw));
+  strictEqual(counted, (await node.act<Books>("books")).tokens[TOKEN]?.transfers);
+  yield {
+    what: `${count(events)} transfers into an hourly sum and a count`,
+    value: events / seconds,
+    unit: "events/s",
+  };
 }
 
 async function* pools(bench: Bench): AsyncIterable<Row> {
@@ -150,8 +120,10 @@ async function* fastBlocks(bench: Bench): AsyncIterable<Row> {
 export default {
   title: `EVM events, at ${LATENCY_MS} ms a request`,
   order: 1.5,
+  hasLargeChains: true,
   async *run(bench) {
     yield* transfers(bench);
+    yield* sums(bench);
     yield* pools(bench);
     yield* atTheHead(bench);
     yield* fastBlocks(bench);

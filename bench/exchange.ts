@@ -1,7 +1,8 @@
 import type { SourceHealth } from "../src/runtime/health.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
-import type { Benchmark } from "./support/benchmark.ts";
+import type { Benchmark, Row } from "./support/benchmark.ts";
 import { slowestQuery } from "./support/routes.ts";
+import { archivingRow, onPostgres, timeApart } from "./support/streams.ts";
 import { secondsFor } from "./support/timing.ts";
 import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
 
@@ -12,19 +13,41 @@ async function expectAt(worker: BenchWorker, source: string, head: number): Prom
   if (health?.cursor !== head) throw new Error(`${source} is at ${health?.cursor}, not at ${head}.`);
 }
 
-/** The meter is off while the clock runs, as it would slow the reads. */
 async function catchUp(worker: BenchWorker, source: string, head: number) {
-  const sizeBefore = (await worker.usage(() => worker.fetch("/v1/status"))).bytes;
-  const rowsBefore = await rowsWritten(worker, source);
-  const seconds = await secondsFor(() => worker.cycle({ steps: ["index"], sources: [source] }));
+  const timed = await timeApart(worker, source, () => worker.cycle({ steps: ["index"], sources: [source] }));
   await expectAt(worker, source, head);
-  const bytes = (await worker.usage(() => worker.fetch("/v1/status"))).bytes - sizeBefore;
-  return { seconds, bytes, rows: (await rowsWritten(worker, source)) - rowsBefore };
+  return timed;
 }
 
-async function rowsWritten(worker: BenchWorker, source: string): Promise<number> {
-  const { counters } = await worker.json<{ counters: { name: string; value: number }[] }>(`/admin/sources/${source}`);
-  return counters.find(({ name }) => name === "rows_written")?.value ?? 0;
+/** A source, with its head, and how many items of what name it has up to there. */
+interface Stream {
+  source: string;
+  head: number;
+  count: number;
+  item: string;
+  what: string;
+}
+
+async function* sync(
+  worker: BenchWorker,
+  { source, head, count, item, what }: Stream,
+  isD1: boolean,
+): AsyncIterable<Row> {
+  // The meter is off while the clock runs, as it would slow the reads.
+  const size = async () => (await worker.usage(() => worker.fetch("/v1/status"))).bytes;
+  const sizeBefore = await size();
+  const timed = await catchUp(worker, source, head);
+  yield { what, value: count / timed.seconds, unit: "events/s", atLeast: 30_000 };
+  yield archivingRow(timed);
+  if (!isD1) return;
+  yield { what: `D1 rows written for a ${item}`, value: timed.rows / count, unit: "rows", atMost: 4 };
+  yield { what: `D1 size of a ${item}`, value: ((await size()) - sizeBefore) / count, unit: "bytes" };
+}
+
+async function rebuild(worker: BenchWorker, { source, head, count, item }: Stream): Promise<Row> {
+  const { seconds } = await timeApart(worker, source, () => worker.applyCommand(source, { name: "rebuild" }));
+  await expectAt(worker, source, head);
+  return { what: `Rebuild from the stored ${item}s`, value: count / seconds, unit: "events/s" };
 }
 
 export default {
@@ -35,23 +58,25 @@ export default {
     const { seq } = await node.act<Heads>("trade", { records, movesPerBatch: 25 });
     const { offset } = await node.act<Heads>("moveMoney", { events });
     const variables = { ...(await variablesFor(node)), ...onDemand(), AUDIT_POINTS: "0" };
-    await using worker = await startWorker({ config: "examples/exchange.config.ts", variables });
+    const options = { config: "examples/exchange.config.ts", variables };
+    const streams: Stream[] = [
+      {
+        source: "engine",
+        head: seq,
+        count: seq,
+        item: "WAL record",
+        what: "WAL records verified and projected, about 45 to a batch",
+      },
+      { source: "canton", head: offset, count: events, item: "ledger event", what: "Ledger events projected" },
+    ];
+    yield* onPostgres(options, async function* (worker) {
+      for (const stream of streams) yield* sync(worker, stream, false);
+      for (const stream of streams) yield await rebuild(worker, stream);
+    });
+
+    await using worker = await startWorker(options);
     await worker.post("/admin/migrate", {});
-
-    const log = await catchUp(worker, "engine", seq);
-    yield {
-      what: "WAL records verified and projected, about 45 to a batch",
-      value: seq / log.seconds,
-      unit: "records/s",
-      atLeast: 10_000,
-    };
-    yield { what: "D1 rows written for a WAL record", value: log.rows / seq, unit: "rows" };
-    yield { what: "D1 size of a WAL record", value: log.bytes / seq, unit: "bytes" };
-
-    const ledger = await catchUp(worker, "canton", offset);
-    yield { what: "Ledger events projected", value: events / ledger.seconds, unit: "events/s", atLeast: 3_000 };
-    yield { what: "D1 rows written for a ledger event", value: ledger.rows / events, unit: "rows" };
-    yield { what: "D1 size of a ledger event", value: ledger.bytes / events, unit: "bytes" };
+    for (const stream of streams) yield* sync(worker, stream, true);
 
     const { items } = await worker.json<{ items: { account: string }[] }>("/v1/exchange/orders?limit=1");
     const queries = {
@@ -65,19 +90,7 @@ export default {
     }
     yield await slowestQuery(worker, /^\/v1\/exchange\//);
 
-    const rebuild = (source: string) => secondsFor(() => worker.applyCommand(source, { name: "rebuild" }));
-    yield {
-      what: "Rebuild from the stored log, signatures checked",
-      value: seq / (await rebuild("engine")),
-      unit: "records/s",
-    };
-    await expectAt(worker, "engine", seq);
-    yield {
-      what: "Rebuild from the stored ledger events",
-      value: events / (await rebuild("canton")),
-      unit: "events/s",
-    };
-    await expectAt(worker, "canton", offset);
+    for (const stream of streams) yield await rebuild(worker, stream);
 
     const audit = await secondsFor(() => worker.applyCommand("engine", { name: "audit" }));
     await expectAt(worker, "engine", seq);

@@ -21,7 +21,7 @@ const PATHS = [
 const isHonest = (body: string): boolean => /"code":"(stale|not_published)"|"state":"(syncing|stopped)"/.test(body);
 
 export default {
-  title: `${CLIENTS} clients asking without a pause, all through Loop's first sync`,
+  title: `${CLIENTS} clients asking without a pause or compression, all through Loop's first sync`,
   order: 4,
   async *run(bench) {
     const { config, endpoints } = await loopHistory(bench);
@@ -31,7 +31,9 @@ export default {
     let syncing = true;
 
     async function ask(path: string): Promise<void> {
-      const response = await fetch(worker.url + path, { headers: { Authorization: `Bearer ${ADMIN_TOKEN}` } });
+      // In the cloud it is the edge that compresses, after the Worker is done.
+      const headers = { "Accept-Encoding": "identity", Authorization: `Bearer ${ADMIN_TOKEN}` };
+      const response = await fetch(worker.url + path, { headers });
       const body = await response.text();
       if (response.status >= 500 && !isHonest(body)) throw new Error(`${response.status} ${body}`);
     }
@@ -53,7 +55,7 @@ export default {
     yield { what: "The sync, with its files", value: seconds, unit: "s" };
     yield { what: "Requests answered meanwhile", value: times.length, unit: "requests" };
     yield { what: "Their median time", value: percentile(times, 0.5), unit: "ms" };
-    yield { what: "Their 99th percentile", value: percentile(times, 0.99), unit: "ms" };
+    yield { what: "Their 99th percentile", value: percentile(times, 0.99), unit: "ms", atMost: 200 };
     yield { what: "Failures, or 5xx other than for staleness", value: failures.length, unit: "requests", atMost: 0 };
   },
 } satisfies Benchmark;

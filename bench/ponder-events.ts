@@ -1,9 +1,9 @@
 import { deepStrictEqual, ok } from "node:assert";
 import { join } from "node:path";
+import { startPostgres } from "../test/support/postgres.ts";
 import ponderPackage from "./ponder/package.json" with { type: "json" };
 import type { Benchmark } from "./support/benchmark.ts";
 import { runPonder } from "./support/ponder.ts";
-import { startPostgres } from "./support/postgres.ts";
 import { type BenchWorker, configFile, onDemand, startWorker } from "./support/worker.ts";
 
 /** The chain and the app are those of a test, and so have no types. */
@@ -61,7 +61,7 @@ export default {
     await using worker = await startWorker({ config, variables: { RPC_URLS: anvil.url, ...onDemand() } });
     await worker.cycle({ steps: ["index"] });
 
-    using postgres = startPostgres();
+    using postgres = await startPostgres();
     await runPonder("events", { rpcUrl: anvil.url, addresses: chain.addresses, endBlock }, postgres.url);
     for (const [table, columns] of Object.entries(COLUMNS)) {
       const theirs = postgres.query(`SELECT ${columns.map((column) => `"${column}"`)} FROM bench.${table}`);

@@ -2,11 +2,11 @@ import { deepStrictEqual } from "node:assert";
 import type { EvmSeries } from "../src/chains/evm/state/series.ts";
 import { evm } from "../src/index.ts";
 import { type Chain, createChain } from "../src/sim/evm/chain.ts";
+import { startPostgres } from "../test/support/postgres.ts";
 import ponderPackage from "./ponder/package.json" with { type: "json" };
 import type { Benchmark } from "./support/benchmark.ts";
 import { LATENCY_MS, loopChains, storedPoints } from "./support/loop-history.ts";
 import { runPonder } from "./support/ponder.ts";
-import { startPostgres } from "./support/postgres.ts";
 import { secondsFor } from "./support/timing.ts";
 import { evmConfigFile, onDemand, startWorker } from "./support/worker.ts";
 
@@ -69,7 +69,7 @@ export default {
     const first = await worker.json<Snapshot>(`/v1/snapshots/${source.id}?at=${chain.timeOf(startBlock) + 86_400}`);
     const points = bench.quick ? 40 : 400;
     const blocks = { startBlock: first.block, endBlock: first.block + (points - 1) * BLOCKS_PER_POINT };
-    using postgres = startPostgres();
+    using postgres = await startPostgres();
     await node.resetStats();
     const job = { rpcUrl: node.url, ...blocks, interval: BLOCKS_PER_POINT, series };
     const theirs = points / (await timePonder(job, postgres.url));
@@ -81,7 +81,7 @@ export default {
 
     const bytes = Number(postgres.query("SELECT pg_total_relation_size('bench.observation')"));
     yield { what: `Ponder, over ${points} points, each value checked`, value: theirs, unit: "points/s" };
-    yield { what: "Tidemark's speed over Ponder's", value: ours / theirs, unit: "×", atLeast: 60 };
+    yield { what: "Tidemark's speed over Ponder's", value: ours / theirs, unit: "×", atLeast: 75 };
     yield { what: "Ponder: RPC calls a point", value: (await node.stats()).calls / points, unit: "calls" };
     yield { what: "Ponder: its table for 1,000 points, without its cache", value: bytes / points / 1_000, unit: "MB" };
   },

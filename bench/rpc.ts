@@ -59,9 +59,8 @@ async function* cappedProviders(bench: Bench): AsyncIterable<Row> {
 async function* otherChains(bench: Bench): AsyncIterable<Row> {
   for (const [name, shape] of Object.entries(SHAPES)) {
     const chain = { chainId: 777, timeline: shape(nowSeconds()) };
-    const { seconds, points, calls } = await backfill(bench, chain, bench.quick ? 300 : 3_000);
+    const { seconds, points } = await backfill(bench, chain, bench.quick ? 300 : 3_000);
     yield { what: `On ${name}: back-fill of one series`, value: points / seconds, unit: "points/s" };
-    yield { what: `On ${name}: RPC calls a point`, value: calls / points, unit: "calls" };
   }
 }
 

@@ -23,5 +23,7 @@ export interface Benchmark {
   title: string;
   /** Its place in the table; those without one come last, by name. */
   order?: number;
+  /** It gets a simulator of its own. One that holds such chains answers more slowly, and would hold up later benchmarks. */
+  hasLargeChains?: boolean;
   run(bench: Bench): AsyncIterable<Row>;
 }

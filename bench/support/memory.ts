@@ -35,20 +35,30 @@ async function openInspector({ workerd }: BenchWorker) {
 }
 
 /**
- * The most MB that the isolate was seen to hold during the work, heap and buffers together. Garbage is collected
- * before each sample: local workerd has no limit, so it lets lie what the cloud would collect.
+ * The most MB that the isolate was seen to hold during the work, heap and buffers together. By default garbage is
+ * collected before each sample: local workerd has no limit, so it lets lie what the cloud would collect.
  */
-export async function peakMegabytes(worker: BenchWorker, work: () => Promise<unknown>): Promise<number> {
+export async function peakMegabytes(
+  worker: BenchWorker,
+  work: () => Promise<unknown>,
+  { collect = true } = {},
+): Promise<number> {
   using inspector = await openInspector(worker);
   let peak = 0;
   async function sample(): Promise<void> {
-    await inspector.ask("HeapProfiler.collectGarbage");
+    if (collect) await inspector.ask("HeapProfiler.collectGarbage");
     const heap = await inspector.ask<HeapUsage>("Runtime.getHeapUsage");
     peak = Math.max(peak, heap.usedSize + heap.embedderHeapUsedSize + heap.backingStorageSize);
-    await sleep(SAMPLE_EVERY_MS);
+    await sleep(collect ? SAMPLE_EVERY_MS : SAMPLE_EVERY_MS / 10);
   }
   // An idle isolate does not answer, so the last sample is not waited for.
   const ended = work().then(() => true);
   while (!(await Promise.race([ended, sample()])));
   return peak / 1e6;
+}
+
+/** Starts a Worker whose heap may take only what an isolate has in the cloud, so that V8 collects in time by itself. */
+export function withHeapLimit(start: () => Promise<BenchWorker>): Promise<BenchWorker> {
+  process.env.MINIFLARE_WORKERD_V8_FLAGS = "--max-old-space-size=128";
+  return start().finally(() => delete process.env.MINIFLARE_WORKERD_V8_FLAGS);
 }

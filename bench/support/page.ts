@@ -1,28 +1,25 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { arch, availableParallelism, cpus, totalmem, type } from "node:os";
+import { arch, availableParallelism, cpus } from "node:os";
 import workerd from "workerd/package.json" with { type: "json" };
-import { describeDuration, isoDay, nowSeconds } from "../../src/core/time.ts";
+import { isoDay, nowSeconds } from "../../src/core/time.ts";
 
 const PAGE = "docs/performance.md";
-const GENERATED = /(<!-- measured -->\n)[\s\S]*(<!-- \/measured -->)/;
+const END = "<!-- /measured -->";
 
-/** Where and when the table was measured. */
-export function describeRun(seconds: number): string {
+/** When, where and on which code a run measures. */
+export function describeRun(): string {
   const commit = execFileSync("git", ["describe", "--always", "--dirty"], { encoding: "utf8" }).trim();
   const cores = `${availableParallelism()} ${arch()} cores (${cpus()[0]?.model})`;
-  return (
-    `Measured on ${isoDay(nowSeconds())} at commit \`${commit}\`, in ${describeDuration(seconds)}: ` +
-    `${type()}, ${cores}, ${Math.round(totalmem() / 2 ** 30)} GB, Node ${process.versions.node}, ` +
-    `workerd ${workerd.version}. The nodes are simulated and the runtime is local.`
-  );
+  return `on ${isoDay(nowSeconds())} at \`${commit}\`, with ${cores} and workerd ${workerd.version}`;
 }
 
-export function writePage(measured: string): void {
+/** Replaces one benchmark's part of the page, or adds it after the others. */
+export function writeSection(name: string, section: string): void {
   const page = readFileSync(PAGE, "utf8");
-  if (!GENERATED.test(page)) throw new Error(`${PAGE} has lost its <!-- measured --> markers.`);
-  writeFileSync(
-    PAGE,
-    page.replace(GENERATED, (_, open, close) => `${open}${measured}\n${close}`),
-  );
+  if (!page.includes(END)) throw new Error(`${PAGE} has lost its marker ${END}.`);
+  const marker = `<!-- ${name} -->`;
+  const start = page.indexOf(page.includes(marker) ? marker : END);
+  const end = page.includes(marker) ? page.indexOf("<!--", start + marker.length) : start;
+  writeFileSync(PAGE, `${page.slice(0, start)}${marker}\n${section}\n\n${page.slice(end)}`);
 }

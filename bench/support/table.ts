@@ -1,10 +1,5 @@
 import type { Row } from "./benchmark.ts";
 
-export interface Section {
-  title: string;
-  rows: Row[];
-}
-
 /** Three significant digits, or all those before the point. */
 const figure = new Intl.NumberFormat("en", {
   maximumSignificantDigits: 3,
@@ -22,7 +17,5 @@ export function formatRow({ what, value, unit, atLeast, atMost }: Row): string {
   return `| ${what} | ${amount(value, unit)} | ${target} | ${target && (met ? "yes" : "**no**")} |`;
 }
 
-export function formatTable(sections: readonly Section[]): string {
-  const lines = sections.flatMap(({ title, rows }) => [`| **${title}** | | | |`, ...rows.map(formatRow)]);
-  return ["| What | Measured | Target | Met |", "|---|--:|--:|---|", ...lines].join("\n");
-}
+export const formatTable = (rows: readonly Row[]): string =>
+  ["| What | Measured | Target | Met |", "|---|--:|--:|---|", ...rows.map(formatRow)].join("\n");

@@ -1,6 +1,7 @@
 import { defineConfig, evmEvents, table } from "tidemark";
 import { erc20Abi } from "viem";
 import { TOKEN } from "../../../src/sim/evm/logs/spec.ts";
+import { blocks } from "./blocks.ts";
 
 const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
 
@@ -18,7 +19,7 @@ export default defineConfig({
       id: "events",
       chainId: 1,
       rpcUrlsVar: "RPC_URLS",
-      contracts: { Token: { abi: erc20Abi, address: TOKEN, startBlock: 1_000 } },
+      contracts: { Token: { abi: erc20Abi, address: TOKEN, ...blocks } },
       tables: { account, transfer },
       on: {
         "Token:Transfer": async ({ event, context: { db } }) => {
