@@ -7,6 +7,7 @@ import { expect, test } from "vitest";
 import { importWrangler } from "../../src/cli/local/project.ts";
 import { TOKEN } from "../../src/sim/evm/logs/spec.ts";
 import { networks } from "./support/chain.ts";
+import { getWithRetries } from "./support/instance.ts";
 import { launch, project, ROOT, scratch, start, URL_PRINTED, until } from "./support/process.ts";
 
 const WRANGLER = join(ROOT, "node_modules/wrangler/bin/wrangler.js");
@@ -142,13 +143,8 @@ test.each(Object.entries(RUNNERS))("with %s, only an edit that handlers reach is
     write("tidemark.config.ts", config);
     write("helpers.ts", `const FACTORS = [${factor}]; export const weight = () => FACTORS[0] * 10;`);
     const { url, stop } = await run(cwd, variables);
-    // workerd closes a kept connection after five seconds, which a busy Worker can spend before it reads the request.
-    const headers = {
-      Authorization: `Bearer ${variables.ADMIN_TOKEN}`,
-      "Content-Type": "application/json",
-      Connection: "close",
-    };
-    const json = async (path, init) => (await fetch(url + path, { headers, ...init })).json();
+    const headers = { Authorization: `Bearer ${variables.ADMIN_TOKEN}`, "Content-Type": "application/json" };
+    const json = (path, init) => getWithRetries(url + path, { headers, ...init });
     try {
       const { cycle } = await json("/admin/run", { method: "POST", body: JSON.stringify({ steps: ["index"] }) });
       await until(async () => (await json(`/admin/cycles/${cycle}`)).run);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { findProgram, startPostgres } from "../support/postgres.ts";
 import { configText, supplyNode } from "./support/chain.ts";
-import { get } from "./support/instance.ts";
+import { get, getWithRetries } from "./support/instance.ts";
 import { launch, project, ROOT, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
 
 let server;
@@ -93,7 +93,7 @@ describe.skipIf(!findProgram("initdb"))("on Postgres", () => {
       env,
     });
     const [url] = await dev.printed(URL_PRINTED);
-    expect(await get(`${url}/v1/status`)).toMatchObject({ sources: [{ id: "main" }] });
+    expect(await getWithRetries(`${url}/v1/status`)).toMatchObject({ sources: [{ id: "main" }] });
     expect(server.query("SELECT source, stale FROM built.freshness")).toEqual([["main", "t"]]);
     await dev.killGroup();
   });

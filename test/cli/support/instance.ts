@@ -3,11 +3,14 @@ import { join } from "node:path";
 import { supplyNode, writeConfig } from "./chain.ts";
 import { project, tidemark, until } from "./process.ts";
 
-export const get = (url) =>
-  fetch(url).then(
-    (response) => response.json(),
-    () => null,
-  );
+/** The JSON of an answer, or null if no whole answer came. */
+export const get = (url, init) =>
+  fetch(url, init)
+    .then((response) => response.json())
+    .catch(() => null);
+
+/** Asks until a whole answer comes. The proxy in `wrangler dev` drops a connection now and then, also in mid-answer. */
+export const getWithRetries = (url, init) => until(() => get(url, init));
 
 export const isHealthy = async (url) => (await get(`${url}/health`))?.ok;
 
