@@ -367,7 +367,8 @@ test.each([
           .values({ id: `${input.event.transaction.hash}-${input.event.log.logIndex}` });
       }),
     );
-    const worker = await chain.deploy(counted.source, QUIET);
+    // The bound below is for the limits of the Paid plan.
+    const worker = await chain.deploy(counted.source, { ...QUIET, CLOUDFLARE_PLAN: "paid" });
     await worker.cycleUntilHealthy();
     expect((await worker.query("SELECT count(*) AS n FROM account"))[0].n).toBeGreaterThan(2_000);
 
@@ -410,7 +411,8 @@ test("one block with 50,000 logs is applied whole", { tags: "slow" }, async () =
     await keepBalances(input);
     await input.context.db.insert(note).values({ id: input.event.id });
   };
-  const worker = await chain.deploy(onTransfer(handler), QUIET);
+  // These are more rows than the Free plan writes in a day.
+  const worker = await chain.deploy(onTransfer(handler), { ...QUIET, CLOUDFLARE_PLAN: "paid" });
   await worker.cycleUntilHealthy();
   expect(await worker.query("SELECT count(*) AS n FROM note")).toEqual([{ n: 50_000 }]);
   await expectBalances(worker, chain);
