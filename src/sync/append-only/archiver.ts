@@ -175,6 +175,7 @@ export class TableArchiver<Event, State extends StreamState> {
     const rows = old.map(reader.toRow);
     const cache = new RowCache(this.#db);
     for (const row of rows) cache.table(table).delete(row);
+    this.#table.onPrune?.(rows, cache);
     const last = old.at(-1) as Cells;
     const greatest = greatestValues(this.#table, rows, this.#progress.pruned?.greatest);
     const pruned = { before: reader.position(last) + 1, through: reader.archived.time(last) as number, greatest };

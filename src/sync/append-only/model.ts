@@ -4,6 +4,7 @@ import { ConfigError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
 import { duration } from "../../core/time.ts";
 import type { PrunedRows } from "../../runtime/source.ts";
+import type { RowCache } from "../../store/row-cache.ts";
 import type { Row, Table } from "../../store/table.ts";
 import type { Journal } from "./journal.ts";
 
@@ -25,6 +26,8 @@ export interface AppendOnlyTable {
   order: KeyOrder | { journal: Journal };
   /** In seconds. Rows that are this much older than the stream's newest position leave the store. */
   retain?: number;
+  /** Adds to the commit that deletes these rows whatever the projection must still know of them. */
+  onPrune?(pruned: readonly Row[], rows: RowCache): void;
 }
 
 export interface TableProgress {

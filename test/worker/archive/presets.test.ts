@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
+import { BOTH_ORDERS, fill } from "../exchange/entries.ts";
 import { advance } from "../support/deployment.ts";
-import { asleep, deployExchange, listAll, READER } from "../support/exchange.ts";
+import { asleep, deployExchange, listAll, READER, sync } from "../support/exchange.ts";
 import { deployLending, everyItem, lendingConfig } from "../support/stellar.ts";
 import { archive, archived, listing } from "./support.ts";
 
@@ -44,4 +45,24 @@ test("the exchange's fills are archived in private, and a whole audit passes aft
   const { audit } = (await worker.json("/v1/status")).sources.find(({ id }) => id === "engine");
   expect(audit.mismatches).toEqual([]);
   expect(audit.checked).toBeGreaterThan(300);
+});
+
+test("a fill's id cannot be used again after retain has removed the fill, nor after a rebuild", async () => {
+  const { node, worker } = await deployExchange({ config: asleep({ engine: { retain: { engine_fills: "1m" } } }) });
+  await node.act("append", { entries: [...BOTH_ORDERS, fill({ size: "0.5" })] });
+  await advance(600);
+  await node.act("append", { entries: [fill({ fill_id: "g", size: "0.5" })] });
+  await archive(worker);
+  const expectOnlySecond = async () =>
+    expect((await listAll(worker, "fills")).map(({ fillId }) => fillId)).toEqual(["g", "g"]);
+  await expectOnlySecond();
+
+  await node.act("append", { entries: [fill({ size: "0.5" })] });
+  for (const work of [() => sync(worker, "engine"), () => worker.command({ name: "rebuild" }, "engine")]) {
+    await work();
+    const reason = expect.stringContaining("fill id was used before");
+    expect(await worker.health("engine")).toMatchObject({ status: 503, cursor: 4, reason });
+  }
+  await worker.cycle({ steps: ["index"] });
+  expect((await archived(worker, "engine_fills", READER)).map(({ fill_id }) => fill_id)).toEqual(["f", "f", "g", "g"]);
 });

@@ -159,7 +159,9 @@ const EFFECTS: { [Type in RecordType]: (tables: EngineTables, payload: Payload<T
     return tables.orders.update(liveOrder(tables, order_id), { status, reason: reason ?? null, ...stamp });
   },
   fill(tables, fill, stamp) {
-    must(!tables.fills.get({ fillId: fill.fill_id, role: "taker" }), "its fill id was used before");
+    const fillId = fill.fill_id;
+    const earlier = tables.fills.get({ fillId, role: "taker" }) ?? tables.prunedFills?.get({ fillId });
+    must(!earlier, "its fill id was used before");
     fillSide(tables, fill, "maker", stamp);
     fillSide(tables, fill, "taker", stamp);
     // It has two accounts, by which `engine_fills` is indexed already.

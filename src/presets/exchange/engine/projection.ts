@@ -5,7 +5,7 @@ import { apply } from "./apply.ts";
 import { checkBalance } from "./balance.ts";
 import { isProjected, type RecordType } from "./records.ts";
 import { EngineReplay } from "./replay.ts";
-import { engineFills, engineOrders, enginePositions, engineTriggers } from "./schema.ts";
+import { engineFills, engineOrders, enginePositions, engineTriggers, prunedFills } from "./schema.ts";
 import { type EngineTables, openTables } from "./tables.ts";
 
 const TOPICS: Record<RecordType, string> = {
@@ -23,7 +23,10 @@ const TOPICS: Record<RecordType, string> = {
 const topicOf = (type: string): string => (isProjected(type) ? TOPICS[type] : "other");
 
 /** Asks for every row that the record may look up. It is not checked yet: a malformed id just finds nothing. */
-function wantRows({ orders, triggers, fills, positions }: EngineTables, { type, payload }: WalRecord): void {
+function wantRows(
+  { orders, triggers, fills, prunedFills, positions }: EngineTables,
+  { type, payload }: WalRecord,
+): void {
   const text = (field: string) => (typeof payload[field] === "string" ? payload[field] : "");
   const topic = topicOf(type);
   if (topic === "orders") orders.want({ orderId: text("order_id") });
@@ -31,6 +34,7 @@ function wantRows({ orders, triggers, fills, positions }: EngineTables, { type, 
   if (topic === "funding") positions.want({ account: text("account"), market: text("market") });
   if (topic === "fills") {
     fills.want({ fillId: text("fill_id"), role: "taker" });
+    prunedFills?.want({ fillId: text("fill_id") });
     for (const role of ["maker", "taker"]) {
       orders.want({ orderId: text(`${role}_order_id`) });
       positions.want({ account: text(`${role}_account`), market: text("market") });
@@ -46,15 +50,19 @@ export const FILLS: AppendOnlyTable = {
     keysPerPosition: 2,
     time: ({ createdAt }) => Math.floor(Date.parse(createdAt as string) / 1000),
   },
+  onPrune(fills, rows) {
+    for (const { fillId } of fills) rows.table(prunedFills).put({ fillId: fillId as string });
+  },
 };
 
 export const engineProjection: WalProjection = {
   version: 1,
-  tables: [engineOrders, engineFills, engineTriggers, enginePositions],
+  tables: [engineOrders, engineFills, engineTriggers, enginePositions, prunedFills],
   topics: [...new Set(Object.values(TOPICS)), "other"],
   topicOf,
-  async project(records, rows) {
-    const tables = openTables((table, keyFields) => rows.table(table, keyFields));
+  async project(records, rows, { appendOnly }) {
+    const tables: EngineTables = openTables((table, keyFields) => rows.table(table, keyFields));
+    if (appendOnly.pruned.has(FILLS.name)) tables.prunedFills = rows.table(prunedFills);
     for (const record of records) wantRows(tables, record);
     await rows.load();
     for (const record of records) Object.assign(record, apply(tables, record));

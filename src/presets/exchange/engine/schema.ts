@@ -1,4 +1,5 @@
 import { index, integer, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
+import { engineTable } from "../../../store/table.ts";
 
 // Quantities are exact decimal text, and times ISO 8601 with microseconds. Every index is billed with each write, so
 // there are just enough for `listing.ts` to serve any mix of account, market and status.
@@ -72,6 +73,9 @@ export const engineFills = sqliteTable(
     index("engine_fills_market").on(market),
   ],
 );
+
+/** The ids of the fills that `retain` has taken out of the store, so that none can be used again. */
+export const prunedFills = engineTable("pruned_fills", { fillId: text("fill_id").primaryKey() });
 
 export const engineTriggers = sqliteTable(
   "engine_triggers",

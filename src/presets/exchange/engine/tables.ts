@@ -1,6 +1,6 @@
 import type { CachedTable } from "../../../store/row-cache.ts";
 import type { Table } from "../../../store/table.ts";
-import { engineFills, engineOrders, enginePositions, engineTriggers, type Order } from "./schema.ts";
+import { engineFills, engineOrders, enginePositions, engineTriggers, type Order, type prunedFills } from "./schema.ts";
 
 type OpenTable = <T extends Table>(table: T, keyFields: (keyof T["$inferSelect"] & string)[]) => CachedTable<T>;
 
@@ -14,6 +14,9 @@ export function openTables(open: OpenTable) {
   };
 }
 
-export type EngineTables = ReturnType<typeof openTables>;
+export type EngineTables = ReturnType<typeof openTables> & {
+  /** Only once fills have left the store. */
+  prunedFills?: CachedTable<typeof prunedFills>;
+};
 
 export const isLive = ({ status }: Order): boolean => status === "open" || status === "partially_filled";
