@@ -24,7 +24,7 @@ export interface Manifest<Note = unknown> {
   covered: Ranges;
   /** In order of position. */
   files: ArchivedFile[];
-  /** Replaced files, kept for readers of an earlier manifest. Nothing else is ever swept. */
+  /** Files that were replaced or abandoned, kept for readers of an earlier manifest. Nothing else is ever swept. */
   retired: { key: string; at: number }[];
   /** The writer's own, such as what the rows were made with. */
   note: Note | null;

@@ -1,5 +1,5 @@
 // A source's part of the archive, as a whole. Files keep their keys when a source is renamed: only its manifests move.
-import { difference, partition, union } from "es-toolkit";
+import { difference, union } from "es-toolkit";
 import type { TableOwner } from "../declared.ts";
 import { isFenced } from "../errors.ts";
 import { listAll } from "../objects.ts";
@@ -18,11 +18,16 @@ async function listedKeys(bucket: R2Bucket, names: readonly ManifestName[]): Pro
   return stored.flatMap(({ manifest }) => keysOf([...manifest.files, ...manifest.retired]));
 }
 
+/** The keys that the manifests of other sources list. One that had this id before it was renamed has files in its folder. */
+export async function keysOfOthers(bucket: R2Bucket, source: string): Promise<string[]> {
+  const others = (await listManifests(bucket)).filter((name) => name.source !== source);
+  return listedKeys(bucket, others);
+}
+
 /** The keys of all that the source has in the archive. The manifests come last, since only they know of some files. */
 export async function archivedObjects(bucket: R2Bucket, source: string): Promise<string[]> {
-  const [own, others] = partition(await listManifests(bucket), (name) => name.source === source);
-  // A source that had this id before it was renamed still has files in this folder.
-  const inFolder = difference(keysOf(await listAll(bucket, filesPrefix(source))), await listedKeys(bucket, others));
+  const own = await listManifests(bucket, source);
+  const inFolder = difference(keysOf(await listAll(bucket, filesPrefix(source))), await keysOfOthers(bucket, source));
   return [...union(await listedKeys(bucket, own), inFolder), ...own.map(manifestKey)];
 }
 

@@ -15,6 +15,7 @@ import {
   saveManifest,
 } from "./manifest.ts";
 import { runToMerge } from "./merge.ts";
+import { keysOfOthers } from "./ownership.ts";
 import { type Cells, type Column, decodeParquet, ParquetEncoder } from "./parquet.ts";
 
 export interface ArchiveTable {
@@ -56,6 +57,12 @@ const overlaps = (a: Range, b: Range): boolean => a[0] < b[1] && b[0] < a[1];
 
 const monthOf = (time: number | null): string =>
   time === null ? "unknown" : new Date(time * 1000).toISOString().slice(0, 7);
+
+/** What `#put` says of a file in its name. Undefined for any other object. */
+function parseFileKey(key: string): { range: Range; generation: number } | undefined {
+  const match = /\/(\d+)-(\d+)-(\d+)-[0-9a-f]{16}\.parquet$/.exec(key);
+  return match ? { range: [Number(match[1]), Number(match[2]) + 1], generation: Number(match[3]) } : undefined;
+}
 
 interface Draft {
   encoder: ParquetEncoder;
@@ -138,7 +145,10 @@ export class TableArchive<Note = unknown> {
     await this.#save({ files, covered: subtract(this.covered, [range]), note });
   }
 
-  /** Throws a `DamagedFileError` for the first file that is gone, or has another size. It reads no whole file. */
+  /**
+   * Throws a `DamagedFileError` for the first file that is gone, or has another size. It reads no whole file.
+   * If all are there, it retires those that a crash has left unlisted.
+   */
   async check(): Promise<void> {
     const sizes = new Map<string, number>();
     for (const folder of uniq(this.files.map(({ key }) => key.replace(/[^/]+\/[^/]+$/, "")))) {
@@ -149,6 +159,26 @@ export class TableArchive<Note = unknown> {
     const isGone = oldest && !(await isReadable(this.#bucket, oldest.key));
     const damaged = isGone ? oldest : this.files.find(({ key, bytes }) => sizes.get(key) !== bytes);
     if (damaged) throw new DamagedFileError(damaged);
+    await this.#retireAbandoned([...sizes.keys()]);
+  }
+
+  /**
+   * Only the next generation of a manifest can list a new file, so one that it has passed over is nobody's work in
+   * progress. The manifest must also cover the file's positions, or that could be the only copy, whose manifest was lost.
+   */
+  async #retireAbandoned(keys: readonly string[]): Promise<void> {
+    const { source } = this.#name;
+    const { files, retired, generation, covered, note } = this.#stored.manifest;
+    const isAbandoned = (key: string) => {
+      const file = parseFileKey(key);
+      return file && file.generation < generation && subtract([file.range], covered).length === 0;
+    };
+    // The folder of a former id may be that of another source by now.
+    const own = keys.filter((key) => key.startsWith(filesPrefix(source)));
+    const unlisted = difference(own, keysOf([...files, ...retired])).filter(isAbandoned);
+    if (unlisted.length === 0) return;
+    this.#unlisted.push(...difference(unlisted, await keysOfOthers(this.#bucket, source)));
+    await this.#save({ files, covered, note });
   }
 
   async #replace(from: number, pieces: Iterable<Piece> | AsyncIterable<Piece>) {

@@ -2,6 +2,7 @@ import { env } from "cloudflare:workers";
 import { blob, integer, real, sqliteTable, text } from "drizzle-orm/sqlite-core";
 import { range } from "es-toolkit";
 import { afterEach, expect, test, vi } from "vitest";
+import { keysOf, manifestKey } from "../../../src/store/archive/manifest.ts";
 import { archivedObjects, takeOverArchive } from "../../../src/store/archive/ownership.ts";
 import { decodeParquet, encodeParquet } from "../../../src/store/archive/parquet.ts";
 import { rowFormat } from "../../../src/store/archive/row-format.ts";
@@ -106,6 +107,54 @@ test("a rewrite replaces only the files that it changes, and they are swept afte
   vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + GRACE_SECONDS * 1000 });
   await tidy(archive);
   expect(await stored("rewrite")).toEqual([...archive.files.map(({ key }) => key), expect.stringContaining("unknown")]);
+});
+
+/** Writes the files, and ends before the manifest. */
+async function crash(source, from, until) {
+  const dying = {
+    get: (key) => env.FILES.get(key),
+    head: (key) => env.FILES.head(key),
+    put: (key, ...rest) => (key.endsWith(".json") ? Promise.reject(new Error("Ended")) : env.FILES.put(key, ...rest)),
+  };
+  await expect(write(await TableArchive.open(dying, source, table), from, until, "lost")).rejects.toThrow("Ended");
+}
+
+/** What cycles do over more than the grace period. */
+async function sweep(archive) {
+  await archive.check();
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + GRACE_SECONDS * 1000 });
+  await tidy(archive);
+}
+
+test("files that a crash left unlisted are swept once their positions are archived", async () => {
+  await crash("crashed", 0, 40);
+  const archive = await open("crashed");
+  await write(archive, 0, 31);
+  await sweep(archive);
+  expect(await stored("crashed")).toEqual([archive.files[0].key, expect.stringContaining("/31-39-0-")]);
+  await write(archive, 31, 40);
+  await sweep(archive);
+  expect(await stored("crashed")).toEqual(keysOf(archive.files));
+  expect(await read(archive)).toEqual(rowsOf(0, 40));
+});
+
+test("no file is swept that a writer may yet list, whose manifest was lost, or that a renamed source has", async () => {
+  await write(await open("unswept"), 0, 5);
+  await takeOverArchive(env.FILES, { id: "renamed", formerId: "unswept" });
+  await write(await open("unswept"), 31, 35);
+  await env.FILES.delete(manifestKey({ source: "unswept", table: "trade" }));
+  const archive = await open("unswept");
+  await write(archive, 0, 5, "second");
+  await crash("unswept", 0, 5);
+  const before = await stored("unswept");
+  expect(before).toHaveLength(4);
+  await sweep(archive);
+  await sweep(await open("renamed"));
+  expect(await stored("unswept")).toEqual(before);
+  await env.FILES.delete([
+    ...before,
+    ...["unswept", "renamed"].map((source) => manifestKey({ source, table: "trade" })),
+  ]);
 });
 
 test.each([
