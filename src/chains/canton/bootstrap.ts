@@ -10,13 +10,13 @@ import { RowCache } from "../../store/row-cache.ts";
 import { remove, unstage, upsert, type Write } from "../../store/write.ts";
 import { affordablePieces } from "../../sync/stream/affordable-pieces.ts";
 import { auditsAfterRebuild } from "../../sync/stream/audit.ts";
-import { EVERYTHING } from "../../sync/stream/coverage.ts";
+import { EVERYTHING, lossesWithin } from "../../sync/stream/coverage.ts";
 import type { ContractTable } from "./columns.ts";
 import type { Participant } from "./participant.ts";
 import { loadContracts, toCreations } from "./projection.ts";
 import { type LedgerEvent, ledgerEvents, ledgerSnapshot } from "./schema.ts";
 import { snapshotPage } from "./snapshot.ts";
-import type { BootstrapJob, CantonState, CantonStep, Origin } from "./state.ts";
+import { type BootstrapJob, type CantonState, type CantonStep, closeWaivers, type Origin } from "./state.ts";
 import type { Templates } from "./templates.ts";
 
 interface Ledger {
@@ -59,8 +59,9 @@ async function plan({ participant, tables, scope }: Ledger, reason: string, { st
     { name: "clear" },
     { name: "resume", offset, loss, certain, eventsBefore, origin: { scope, participant: id } },
   ];
+  const changes = { audits: [], jobs, ...(!sameLedger && closeWaivers(state)) };
   // The command may have ended a reread, which leaves its copies behind.
-  return { changes: { audits: [], jobs }, writes: unstage([...tables, ledgerEvents]) };
+  return { changes, writes: unstage([...tables, ledgerEvents]) };
 }
 
 /** The offset of a bootstrap means nothing to another participant, nor its contracts for another party. */
@@ -119,7 +120,9 @@ async function sweep({ templates }: Ledger, job: Job<"sweep">, step: CantonStep)
 async function resume(ledger: Ledger, job: Job<"resume">, step: CantonStep): Promise<JobResult> {
   const { state, definition, wanted } = step;
   const { offset, loss, certain, eventsBefore } = job;
-  const lost = certain || state.lastKey > eventsBefore ? [...state.lost, loss] : state.lost;
+  // Losses past the offset were those of another ledger.
+  const earlier = lossesWithin(state.lost, between(0, offset + 1));
+  const lost = certain || state.lastKey > eventsBefore ? [...earlier, loss] : earlier;
   const stored = lost.reduce((ranges, { range }) => subtract(ranges, [range]), between(1, offset + 1));
   const changes: Partial<CantonState> = {
     cursor: offset,

@@ -1,7 +1,6 @@
 import { getTableName } from "drizzle-orm";
 import { digest } from "../../core/digest.ts";
 import { HaltError } from "../../core/errors.ts";
-import type { Ranges } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Host, StepResult } from "../../runtime/source.ts";
 import type { RowCache } from "../../store/row-cache.ts";
@@ -25,8 +24,8 @@ export interface CantonOptions {
   templates: Templates;
   /** Those that no template fills at present too. */
   tables: readonly ContractTable[];
-  /** The protocol's check of the stored contracts, in one query. Those created at the `waived` offsets are exempt. */
-  check(step: CantonStep, waived: Ranges): Promise<{ fault: string | null; writes: Write[] }>;
+  /** The protocol's check of the stored contracts, in one query. Those that are `isWaived` are exempt. */
+  check(step: CantonStep): Promise<{ fault: string | null; writes: Write[] }>;
 }
 
 type CantonPage = Page<LedgerEvent, CantonState>;
@@ -62,7 +61,7 @@ export class CantonDriver implements Driver<LedgerEvent, CantonState> {
 
     if (step.state.cursor === 0 && step.state.lastKey === 0) step.state = { ...step.state, scope, participant: null };
     const result = await step.follow({ pollMs });
-    const { fault, writes } = await check(step, step.state.waived);
+    const { fault, writes } = await check(step);
     if (fault !== step.state.fault || hasEffect(writes)) await step.commit({ fault }, writes);
     return { ...result, problem: this.#cutOff ? "The participant is connected to no synchronizer." : null };
   }

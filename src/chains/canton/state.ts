@@ -1,6 +1,6 @@
 import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
-import { intersect, type Ranges, subtract, union } from "../../core/ranges.ts";
+import { contains, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { EVERYTHING } from "../../sync/stream/coverage.ts";
 import type { StreamStep } from "../../sync/stream/definition.ts";
 import { type Loss, newRebuild, type StreamState } from "../../sync/stream/state.ts";
@@ -34,26 +34,50 @@ export interface CantonState extends StreamState {
   jobs: BootstrapJob[];
   /** Offsets whose contracts an operator has exempted from the protocol's check. */
   waived: Ranges;
+  /** The same of earlier ledgers. Their offsets may recur, so each holds only for the contracts up to a number. */
+  formerWaivers?: { waived: Ranges; lastKey: number }[];
 }
 
 export type CantonStep = StreamStep<LedgerEvent, CantonState>;
 
 export const INITIAL_STATE = { scope: null, participant: null, bootstrappedAt: 0, jobs: [], waived: [] };
 
+export function isWaived(state: CantonState, contract: { number: number; createdOffset: number }): boolean {
+  const former = state.formerWaivers?.filter(({ lastKey }) => contract.number <= lastKey) ?? [];
+  return [state, ...former].some(({ waived }) => contains(waived, contract.createdOffset));
+}
+
+/** For a move to another ledger: what has been accepted stays so, but exempts no contract that is yet to come. */
+export function closeWaivers({ waived, formerWaivers = [], lastKey }: CantonState): Partial<CantonState> {
+  return { waived: [], formerWaivers: [...formerWaivers, { waived, lastKey }] };
+}
+
+function accept(state: CantonState, range: Range): CantonState {
+  if (range[1] > state.cursor + 1) {
+    // An earlier ledger may have reached higher offsets, and one of its contracts may be what is wrong.
+    if (state.fault && state.formerWaivers) {
+      return { ...state, formerWaivers: [...state.formerWaivers, { waived: [range], lastKey: state.lastKey }] };
+    }
+    throw new RefusedError("A ledger cannot be read on past a gap. Bootstrap from the active contracts.");
+  }
+  // A waiver given in advance would hide a mismatch that nobody has looked at.
+  if (!state.fault) throw new RefusedError("Nothing has been found wrong, so there is nothing to accept.");
+  return { ...state, waived: union(state.waived, [range]) };
+}
+
+function unaccept(state: CantonState, range: Range): CantonState {
+  const all = [state, ...(state.formerWaivers ?? [])].map(({ waived }) => waived);
+  if (intersect(union(...all), [range]).length === 0) throw new RefusedError("Nothing in that range was accepted.");
+  const formerWaivers = state.formerWaivers?.map((former) => ({ ...former, waived: subtract(former.waived, [range]) }));
+  return { ...state, waived: subtract(state.waived, [range]), formerWaivers };
+}
+
 export function applyCommand(state: CantonState, command: Command, standard: () => CantonState): CantonState {
   switch (command.name) {
     case "accept":
-      if (command.range[1] > state.cursor + 1) {
-        throw new RefusedError("A ledger cannot be read on past a gap. Bootstrap from the active contracts.");
-      }
-      // A waiver given in advance would hide a mismatch that nobody has looked at.
-      if (!state.fault) throw new RefusedError("Nothing has been found wrong, so there is nothing to accept.");
-      return { ...state, waived: union(state.waived, [command.range]) };
+      return accept(state, command.range);
     case "unaccept":
-      if (intersect(state.waived, [command.range]).length === 0) {
-        throw new RefusedError("Nothing in that range was accepted.");
-      }
-      return { ...state, waived: subtract(state.waived, [command.range]) };
+      return unaccept(state, command.range);
     case "reread": {
       const first = state.bootstrappedAt + 1;
       if (state.jobs.length > 0) throw new RefusedError("A bootstrap is under way.");

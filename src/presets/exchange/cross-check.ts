@@ -1,9 +1,9 @@
 import { and, desc, eq, isNull, lte, sql } from "drizzle-orm";
+import { type CantonStep, isWaived } from "../../chains/canton/state.ts";
 import { EMPTY_LOG } from "../../chains/wal/format.ts";
 import { engineEvents } from "../../chains/wal/schema.ts";
 import type { WalState } from "../../chains/wal/state.ts";
 import type { WalRecord } from "../../chains/wal/verify.ts";
-import { contains, type Ranges } from "../../core/ranges.ts";
 import type { Host } from "../../runtime/source.ts";
 import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { update, type Write } from "../../store/write.ts";
@@ -90,12 +90,11 @@ function describeMismatch(rows: readonly { createdOffset: number; toSeq: number;
 
 /** The ledger source's side. */
 export async function checkManifests(
-  step: Step,
+  step: CantonStep,
   engine: Engine,
-  waived: Ranges,
 ): Promise<{ fault: string | null; writes: Write[] }> {
   const rows = (await compareOpenManifests(step, engine)).map((row) => {
-    const accepted = row.verdict !== "match" && contains(waived, row.createdOffset);
+    const accepted = row.verdict !== "match" && isWaived(step.state, row);
     return accepted ? { ...row, verdict: "accepted" as const } : row;
   });
   const changed = rows.filter((row) => row.verdict !== row.walCheck);

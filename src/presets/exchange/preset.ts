@@ -58,7 +58,7 @@ export function exchange(options: ExchangeOptions = {}): Preset {
       pollMs: config.canton.pollMs,
       templates: config.canton.tables,
       tables: LEDGER_TABLES,
-      check: (step, waived) => checkManifests(step, engine, waived),
+      check: (step) => checkManifests(step, engine),
     }),
     engine,
   };

@@ -302,6 +302,19 @@ describe("bootstrap", () => {
     });
   });
 
+  it("does not hold what an earlier ledger lost against the offsets of the next", async () => {
+    const { node, worker, lost } = await pruned({}, {}, 60);
+    await bootstrap(worker);
+    await node.act("rollBack", { offset: 20 });
+    await node.act("prune", { upTo: 0 });
+    await node.set({ participantId: "other::1220bb" });
+    await bootstrap(worker);
+    await node.act("skipOffsets", { count: lost[0].to });
+    await sync(worker, "canton");
+    await bootstrap(worker);
+    expect((await coverageOf(worker)).lost).toMatchObject([{ from: 1, to: 20 }]);
+  });
+
   it("records the loss that an unfinished bootstrap found, when another takes its place", async () => {
     const { worker, offset } = await mirrored();
     await worker.query("DELETE FROM vaults");

@@ -86,6 +86,29 @@ describe("the cross-check", () => {
     expect((await worker.health("canton")).state).toBe("mismatch");
   });
 
+  it("is not accepted for another participant's manifest at the same offset", async () => {
+    const { node, worker, offset } = await settled("ab".repeat(32));
+    await sync(worker, "engine");
+    await sync(worker, "canton");
+    await worker.command({ name: "accept", range: [1, offset + 1], reason: "known" }, "canton");
+    await node.act("rollBack", { offset: 0 });
+    await node.set({ participantId: "other::1220bb" });
+    await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
+    await worker.command({ name: "rebuild" }, "canton");
+    expect((await worker.health("canton")).status).toBe(200);
+    await worker.command({ name: "unaccept", range: [1, offset + 1] }, "canton");
+    expect((await worker.health("canton")).state).toBe("mismatch");
+    await worker.command({ name: "accept", range: [1, offset + 1], reason: "known" }, "canton");
+
+    await node.act("settle", { walHash: "cd".repeat(32) });
+    await sync(worker, "engine");
+    await sync(worker, "canton");
+    const [, { createdOffset }] = await listAll(worker, "batch_manifests");
+    expect(createdOffset).toBeLessThanOrEqual(offset);
+    expect(await verdicts(worker)).toEqual(["accepted", "mismatch"]);
+    expect((await worker.health("canton")).state).toBe("mismatch");
+  });
+
   it("cannot be accepted ahead of time", async () => {
     const { worker, offset } = await settled();
     await sync(worker);
