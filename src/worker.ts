@@ -37,10 +37,10 @@ export function cyclePlanOf(config: Config): CyclePlan {
   ]);
   const own = plugins.flatMap(({ steps = [] }) => steps);
   const exports = [publish, segmentsStep, duneStep(config), revalidateStep];
-  const alerts = watchedSources(config).size > 0 ? [alertsStep] : [];
+  const alerts = alertsStep(watchedSources(config).size > 0);
   return {
     publish,
-    steps: [...own, ...exports, ...alerts, archiveStep(config), healthStep, heartbeatStep],
+    steps: [...own, ...exports, alerts, archiveStep(config), healthStep, heartbeatStep],
   };
 }
 

@@ -23,10 +23,10 @@ function begin({ name }: CycleStep): CurrentStep {
 }
 
 /** The steps that have yet to end. A step whose `skip` throws is among them, and fails with that error. */
-function remainingSteps(runtime: Runtime, run: CycleRun, steps: readonly CycleStep[]): CycleStep[] {
+function remainingSteps({ runtime, memory }: RunHost, run: CycleRun, steps: readonly CycleStep[]): CycleStep[] {
   return steps.flatMap((step) => {
     if (run.ended.some(({ name }) => name === step.name)) return [];
-    const [error, skipped] = attempt(() => step.skip?.(runtime));
+    const [error, skipped] = attempt(() => step.skip?.(runtime, memory));
     if (error) return [{ name: step.name, run: () => Promise.reject(error) }];
     return skipped ? [] : [step];
   });
@@ -35,7 +35,7 @@ function remainingSteps(runtime: Runtime, run: CycleRun, steps: readonly CycleSt
 /** Gives the run's current step one alarm. Returns the run once every step has ended, and until then saves it. */
 export async function advanceRun(host: RunHost, run: CycleRun, steps: readonly CycleStep[]): Promise<CycleRun | null> {
   const { runtime, memory, interruptions } = host;
-  const [step, next] = remainingSteps(runtime, run, steps);
+  const [step, next] = remainingSteps(host, run, steps);
   if (!step) return run;
   const current = run.current?.name === step.name ? run.current : begin(step);
   if (current.checkpoint === undefined) host.onBegin(step);

@@ -19,7 +19,7 @@ import type { Runtime } from "./runtime.ts";
 export interface CycleStep<Checkpoint = unknown> {
   readonly name: string;
   /** Leaves the step out, as when the service that it feeds is not set up. */
-  skip?(runtime: Runtime): boolean;
+  skip?(runtime: Runtime, memory: CycleContext["memory"]): boolean;
   /** Does one alarm's worth. It is called again, with what it returned as `checkpoint`, until it returns nothing. */
   run(context: CycleContext, checkpoint: Checkpoint | undefined): Promise<Unfinished<Checkpoint> | undefined>;
 }

@@ -5,7 +5,7 @@ import { gzip } from "node:zlib";
 import { isEqual, partition, pick, sumBy, uniq, uniqBy } from "es-toolkit";
 import type { Contents, ListedObject } from "../../exports/backup/format.ts";
 import type { Cursor, PageRequest } from "../../exports/backup/read-rows.ts";
-import type { PageReply, Survey } from "../../server/routes/backup.ts";
+import type { Memory, PageReply, Survey } from "../../server/routes/backup.ts";
 import type { HeldTable } from "../../store/catalogue.ts";
 import type { Progress } from "../../store/progress.ts";
 import type { TableShape } from "../../store/shape.ts";
@@ -69,8 +69,8 @@ class Copy {
 
     return whileHeld(client, { sources: [], cycle: true }, async () => {
       const first = await this.#survey();
-      // What the cycle writes follows the sources' commits, so it may be older than they are, but never newer.
-      const memory = await persist(() => client.get<Contents["memory"]>("/admin/backup/memory"));
+      // What the cycle and the alerts keep follows the sources' commits, so it may be older than they are, but never newer.
+      const memory = await persist(() => client.get<Memory>("/admin/backup/memory"));
       await this.#copyTables(
         first.tables.filter(({ ownership, writers }) => !ownership && writers.length === 0),
         [],
@@ -93,7 +93,7 @@ class Copy {
       return {
         ...pick(first, ["simulated", "configured", "declarations"]),
         progress: this.#progress,
-        memory,
+        ...memory,
         tables,
         pages: [...pages.values()].flat(),
         objects: [...this.#objects.values()],

@@ -1,11 +1,11 @@
-import { uniq } from "es-toolkit";
+import { sumBy, union, uniq } from "es-toolkit";
 import pLimit from "p-limit";
 import { setAlarm } from "../../runtime/alarm.ts";
 import { CoordinatorBase, type CyclePlan } from "../../runtime/coordinator.ts";
 import type { AlertsApi } from "../../runtime/objects.ts";
 import { isOnDemand } from "../../runtime/on-demand.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
-import type { AlertReport, AlertsObject } from "./api.ts";
+import type { AlertReport, AlertsObject, SavedAlerts } from "./api.ts";
 import { alertsOf, type ConfigWithAlerts } from "./config.ts";
 import { describeAlert } from "./describe.ts";
 import { Outbox } from "./outbox.ts";
@@ -19,6 +19,7 @@ const MAX_SLEEP_MS = 90_000;
 const MIN_SLEEP_MS = 500;
 
 const ROLE_KEY = "watchesAlerts";
+const ORIGIN_KEY = "origin";
 
 /**
  * The coordinator's class has a second object, which watches the alerts. So they have an alarm of their own, which no
@@ -56,9 +57,31 @@ export class CoordinatorWithAlerts extends CoordinatorBase implements AlertsApi,
     return this.#reports();
   }
 
-  async flushAlerts(): Promise<string[]> {
+  async flushAlerts(): Promise<{ problems: string[]; undelivered: number }> {
     await this.#work(true);
-    return uniq(this.#reports().flatMap(({ deliveryError }) => deliveryError ?? []));
+    const named = this.#watcher.records.map(({ rule }) => rule.webhookVar);
+    const webhooks = union(named, this.#outbox.waitingFor).map((variable) => this.#outbox.status(variable));
+    const problems = uniq(webhooks.flatMap(({ deliveryError }) => deliveryError ?? []));
+    return { problems, undelivered: sumBy(webhooks, ({ undelivered }) => undelivered) };
+  }
+
+  async exportAlerts(): Promise<SavedAlerts | undefined> {
+    const { kv } = this.ctx.storage;
+    const [records, undelivered] = [this.#watcher.records, this.#outbox.messages()];
+    if (records.length + undelivered.length === 0) return undefined;
+    const origin = kv.get<string>(ORIGIN_KEY) ?? crypto.randomUUID();
+    kv.put(ORIGIN_KEY, origin);
+    return { origin, records, undelivered };
+  }
+
+  async importAlerts({ origin, records, undelivered }: SavedAlerts): Promise<void> {
+    // The deployment that a backup was made of knows what it has sent since.
+    if (origin === this.ctx.storage.kv.get(ORIGIN_KEY)) return;
+    await this.#checking(() => {
+      this.#watcher.adopt(records);
+      for (const { variable, body } of undelivered) this.#outbox.add(variable, body);
+    });
+    await this.#schedule();
   }
 
   override async alarm(): Promise<void> {

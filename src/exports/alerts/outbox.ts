@@ -1,4 +1,5 @@
 // Messages wait in the object's storage until their webhook has taken them. Each webhook gets its own in order.
+import { range } from "es-toolkit";
 import { redactor } from "../../core/secrets.ts";
 import { readFlag, textVariables } from "../../core/settings.ts";
 import { backoff } from "../../net/backoff.ts";
@@ -13,6 +14,12 @@ interface Queue {
   next: number;
   /** `notBeforeMs` is what the webhook asked for with `Retry-After`. */
   failure: { count: number; retryAtMs: number; notBeforeMs: number; error: string } | null;
+}
+
+export interface Message {
+  /** Holds the webhook's URL. */
+  variable: string;
+  body: string;
 }
 
 const BACKOFF = { baseMs: 1_000, maxMs: 120_000 };
@@ -53,6 +60,21 @@ export class Outbox {
     const { first, next, failure } = this.#queue(variable);
     const problem = readFlag(env.SIMULATED) ? null : webhookProblem(variable, env);
     return { undelivered: next - first, deliveryError: problem ?? failure?.error ?? null };
+  }
+
+  /** The variables of the webhooks for which messages wait. */
+  get waitingFor(): string[] {
+    return this.#queues().map(({ variable }) => variable);
+  }
+
+  /** All that waits, in the order of each webhook. */
+  messages(): Message[] {
+    return this.#queues().flatMap(({ variable, first, next }) =>
+      range(first, next).map((number) => ({
+        variable,
+        body: this.#storage.get(messageKey(variable, number)) as string,
+      })),
+    );
   }
 
   /** When `deliver` next has something to do. */

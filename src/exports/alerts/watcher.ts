@@ -57,6 +57,17 @@ export class Watcher {
     this.dueAt = dueAt;
   }
 
+  /** Takes over another deployment's records. What this one has itself told the webhook is later news, and stands. */
+  adopt(saved: readonly AlertRecord[]): void {
+    const records = new Map(this.records.map((record) => [identity(record.rule), record]));
+    for (const record of saved) {
+      const own = records.get(identity(record.rule));
+      if (!own?.firing) records.set(identity(record.rule), { ...record, told: own?.told ?? record.told });
+    }
+    this.#storage.put(KEY, [...records.values()]);
+    this.#observations.clear();
+  }
+
   /** What `check` would store and send. It changes nothing. */
   async judge(hasIndexed: boolean) {
     const runtime = this.#runtime;

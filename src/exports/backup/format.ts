@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Declaration } from "../../store/catalogue.ts";
 import type { Progress } from "../../store/progress.ts";
 import type { TableShape } from "../../store/shape.ts";
+import type { SavedAlerts } from "../alerts/api.ts";
 
 export const BACKUP_FORMAT = 1;
 
@@ -24,6 +25,7 @@ export const contentsSchema = z.object({
   declarations: z.array(opaque<Declaration>()),
   /** What the cycle's steps keep in the coordinator, such as which of Dune's tables are ours. */
   memory: z.array(z.tuple([z.string(), z.unknown()])),
+  alerts: opaque<SavedAlerts>().optional(),
   tables: z.array(z.object({ shape: opaque<TableShape>(), rows: z.int() })),
 });
 

@@ -4,6 +4,7 @@ import { integer, text } from "drizzle-orm/sqlite-core";
 import { isEqual, uniq } from "es-toolkit";
 import { ConfigError, RefusedError } from "../../core/errors.ts";
 import { NEVER, nowSeconds } from "../../core/time.ts";
+import { alertsObject } from "../../runtime/alert-waker.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { type HeldTable, readCatalogue } from "../../store/catalogue.ts";
 import { inList } from "../../store/database.ts";
@@ -15,6 +16,7 @@ import type { TableShape } from "../../store/shape.ts";
 import { tableOfShape, writableColumns } from "../../store/shaped-table.ts";
 import { engineTable, tableNamed } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
+import type { AlertsObject } from "../alerts/api.ts";
 import { checkFit } from "./fit.ts";
 import type { Contents, Value } from "./format.ts";
 import { toCell } from "./values.ts";
@@ -152,6 +154,7 @@ export async function finishRestore(runtime: Runtime, id: string, pages: number,
     const [written] = await db.select({ pages: count() }).from(restored);
     if (written?.pages !== pages) throw new RefusedError("The database has lost pages. Run the same command again.");
     await coordinator.importMemory(JSON.stringify(contents.memory));
+    if (contents.alerts) await alertsObject<AlertsObject>(runtime).importAlerts(contents.alerts);
     await store.write([
       insert(progress, contents.progress),
       remove(restored),

@@ -2,9 +2,11 @@
 import { z } from "zod";
 import { digest } from "../../core/digest.ts";
 import { nowSeconds } from "../../core/time.ts";
+import type { AlertsObject } from "../../exports/alerts/api.ts";
 import type { Contents, ListedObject, Value } from "../../exports/backup/format.ts";
 import { type Cursor, pageRequestSchema, readPage } from "../../exports/backup/read-rows.ts";
 import { openTables } from "../../exports/backup/restore.ts";
+import { alertsObject } from "../../runtime/alert-waker.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { type HeldTable, readCatalogue } from "../../store/catalogue.ts";
 import { isFenced } from "../../store/errors.ts";
@@ -13,7 +15,10 @@ import { progress } from "../../store/schema.ts";
 import type { Api } from "../context.ts";
 import { transferRoute } from "./transfer.ts";
 
-export type Survey = Omit<Contents, "tables" | "memory"> & { tables: HeldTable[] };
+/** What lies in Durable Objects. */
+export type Memory = Pick<Contents, "memory" | "alerts">;
+
+export type Survey = Omit<Contents, "tables" | keyof Memory> & { tables: HeldTable[] };
 
 /** `rows` is left out if the caller has them. Null means that a source has committed since the caller's survey. */
 export type PageReply = { digest: string; count: number; rows?: Value[][]; next: Cursor | null } | null;
@@ -25,7 +30,7 @@ const PAGE_BYTES = { paid: 1_000_000, free: 100_000 };
 
 const ROUTES = {
   survey: { method: "get", path: "/admin/backup", summary: "The tables to copy, and the sources' progress" },
-  memory: { method: "get", path: "/admin/backup/memory", summary: "What the cycle keeps from one run to the next" },
+  memory: { method: "get", path: "/admin/backup/memory", summary: "What the cycle and the alerts keep" },
   hold: {
     method: "post",
     path: "/admin/backup/hold",
@@ -61,7 +66,14 @@ async function survey(runtime: Runtime): Promise<Survey> {
 export function backupRoutes(api: Api): void {
   transferRoute(api, ROUTES.survey, (c) => survey(c.var.runtime));
 
-  transferRoute(api, ROUTES.memory, async (c) => JSON.parse(await c.var.runtime.coordinator.exportMemory()));
+  transferRoute(
+    api,
+    ROUTES.memory,
+    async ({ var: { runtime } }): Promise<Memory> => ({
+      memory: JSON.parse(await runtime.coordinator.exportMemory()),
+      alerts: await alertsObject<AlertsObject>(runtime).exportAlerts(),
+    }),
+  );
 
   transferRoute(api, ROUTES.hold, async ({ var: { runtime } }, { sources, cycle, seconds }) => {
     const until = seconds && nowSeconds() + seconds;

@@ -1,9 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { defineConfig, evmEvents } from "../../../src/index.ts";
+import { backup, restore } from "../backup/rig.ts";
 import { NO_AUDIT, sync, Token } from "../events/logs-support.ts";
 import { eventChain, SOURCE } from "../events/support.ts";
 import { alarms } from "../support/alarms.ts";
-import { ADMIN, advance, networks, untilByAlarm } from "../support/deployment.ts";
+import { ADMIN, advance, deploy, networks, untilByAlarm } from "../support/deployment.ts";
 import { indexer, NEWEST } from "../support/evm.ts";
 
 const KEY = "T0AAAAAAA/B0BBBBBBB/x9f3k2m8q7w1z5r4";
@@ -162,6 +163,47 @@ describe("alerts", () => {
     await advance(91);
     await alarms.bringForward(91);
     expect(await events(2)).toEqual(["busy firing", "busy removed"]);
+  });
+
+  test("so it does where only commands run, and also to a webhook that was down at first", async () => {
+    const { hook, worker, events, flush } = await watching({ history: [minute(5)], variables: { ON_DEMAND: "yes" } });
+    await flush();
+    await worker.redeploy(defineConfig({ sources: worker.config.sources }));
+    await hook.set({ status: 500 });
+    expect((await flush()).steps).toMatchObject([{ error: "HOOK answered HTTP 500." }]);
+    await hook.set({ status: 200 });
+    expect((await flush()).steps).toMatchObject([{ ok: true }]);
+    expect(await events(0)).toEqual(["busy firing", "busy removed", "busy removed"]);
+    expect((await flush()).steps).toEqual([]);
+  });
+
+  test("a backup takes what is firing, and what waits, to a new deployment", { tags: "slow" }, async () => {
+    const alerts = [busy, { ...busy, id: "busier", above: 4 }, { ...busy, id: "busiest", above: 6 }];
+    const options = { alerts, history: [minute(5)], variables: { ON_DEMAND: "yes" } };
+    const { chain, hook, worker, events, flush } = await watching(options);
+    await flush();
+    await hook.set({ status: 500 });
+    await chain.mine(...minute(7));
+    await worker.cycle({ steps: ["index", "alerts"] });
+    const folder = await backup(worker);
+
+    await Promise.all([hook.set({ status: 200 }), hook.resetStats()]);
+    await chain.mine(...minute(3));
+    const moved = await deploy(worker.config, worker.variables);
+    await restore(moved, folder);
+    await moved.cycle({ steps: ["index", "alerts"] });
+    expect(await events(0)).toEqual(["busiest firing", "busier cleared", "busiest cleared"]);
+  });
+
+  test("a backup that returns to its own deployment repeats no message", { tags: "slow" }, async () => {
+    const { chain, worker, events, flush } = await watching({ history: [minute(5)], variables: { ON_DEMAND: "yes" } });
+    await flush();
+    const folder = await backup(worker);
+    await chain.mine(...minute());
+    await worker.cycle({ steps: ["index", "alerts"] });
+    await restore(worker, folder, { replace: true });
+    await worker.cycle({ steps: ["index", "alerts"] });
+    expect(await events(0)).toEqual(["busy firing", "busy cleared"]);
   });
 
   test("a dead source makes it stale, and the repair tells nothing of what was missed", async () => {
