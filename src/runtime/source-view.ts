@@ -79,6 +79,11 @@ export class SourceView<State = unknown> {
     return this.#syncStatus;
   }
 
+  /** It is halted, disputed by an audit or without an endpoint, so its data is stale however recent. */
+  get isFaulty(): boolean {
+    return Boolean(this.halt || this.unconfigured || this.syncStatus.fault);
+  }
+
   /** The mark of the whole source, or of the part of it that `syncStatus` describes. */
   mark({ through, dueAt, complete, fault, rebuilding }: SyncStatus = this.syncStatus): Mark {
     const untrusted = dueAt === null || this.unconfigured || this.halt || fault;

@@ -1,16 +1,16 @@
-import { withTimeout } from "es-toolkit";
 import type { TypedResponse } from "hono";
 import { z } from "zod";
 import { freshnessAt } from "../core/freshness.ts";
 import { nowSeconds } from "../core/time.ts";
-import type { FileEntry } from "../exports/files/bucket.ts";
-import { type Published, readPublished, stamp } from "../exports/files/manifest.ts";
+import { SERIES_FILE_PREFIX } from "../exports/files/grid-files.ts";
+import { type Published, readPublished, stamp } from "../exports/files/published-file.ts";
 import { byteStream } from "./byte-stream.ts";
 import type { ApiContext } from "./context.ts";
 import { simulatedField } from "./data-route.ts";
 import { ApiError } from "./errors.ts";
 import { SIMULATED_HEADER } from "./freshness.ts";
 import { time } from "./schemas.ts";
+import { setStoredMark } from "./stored-mark.ts";
 
 export const fileSchema = z
   .object({
@@ -22,17 +22,6 @@ export const fileSchema = z
   })
   .meta({ id: "File", description: "Every file begins with these fields and its freshness" });
 
-/** The files are there for when the database is not, so they wait only briefly for its word. */
-const PROGRESS_TIMEOUT_MS = 2_000;
-
-/** A file's mark is as of its publication. Whoever gives `maxLag` must also hear of a halt or a dispute since then. */
-async function hasBecomeUntrusted({ var: { runtime } }: ApiContext, { sources = [] }: FileEntry): Promise<boolean> {
-  const views = await withTimeout(() => runtime.views(), PROGRESS_TIMEOUT_MS).catch(() => []);
-  return views
-    .filter(({ source }) => (sources.length > 0 ? sources.includes(source.id) : !source.private))
-    .some(({ halt, unconfigured, syncStatus }) => halt || unconfigured || syncStatus.fault);
-}
-
 /** Reads a published file, whose freshness the answer then has. Null for an unknown name. */
 export async function openFile(c: ApiContext, name: string): Promise<Published | null> {
   const published = await readPublished(c.env.FILES, name);
@@ -41,8 +30,12 @@ export async function openFile(c: ApiContext, name: string): Promise<Published |
   }
   if (!published) return null;
   const { entry, manifest } = published;
-  const isUntrusted = c.req.query("maxLag") !== undefined && (await hasBecomeUntrusted(c, entry));
-  c.var.reads.setMark(entry, isUntrusted ? { ...entry.mark, staleAt: 0 } : entry.mark);
+  const sources = c.var.runtime.sources.filter((source) =>
+    entry.sources?.length ? entry.sources.includes(source.id) : !source.private,
+  );
+  // The file of a series that has turned private stays in the manifest until the next publication.
+  if (name.startsWith(SERIES_FILE_PREFIX) && sources.some((source) => source.private)) return null;
+  await setStoredMark(c, entry.mark, sources);
   if (manifest.simulated) c.header(SIMULATED_HEADER, "true");
   return published;
 }

@@ -34,7 +34,7 @@ const noValue = (reason: string): Trouble => ({ state: "no-value", reason, grace
 function findTrouble({ series, record }: Watched, reader: SeriesReader, views: readonly SourceView[], now: number) {
   const mark = reader.mark(series);
   const stale = (reason: string, graceSeconds: number): Trouble => ({ state: "stale", reason, graceSeconds });
-  if (views.some(({ halt, unconfigured, syncStatus }) => halt || unconfigured || syncStatus.fault)) {
+  if (views.some(({ isFaulty }) => isFaulty)) {
     return stale("A source of its series is halted, disputed or unconfigured: see /health.", CATCH_UP_SECONDS);
   }
   if (now > mark.staleAt) {

@@ -10,7 +10,7 @@ const KEY = "archive/_marks.json";
 export const NEVER_ARCHIVED: Mark = { through: null, dueAt: null, staleAt: 0, complete: false };
 
 /** `changes` is the generation of the source's `ChangesNote` that the mark takes into account. */
-type StoredMarks = Record<string, Mark & { changes?: number }>;
+export type StoredMarks = Record<string, Mark & { changes?: number }>;
 
 const loadMarks = async (bucket: R2Bucket): Promise<StoredMarks> => (await (await bucket.get(KEY))?.json()) ?? {};
 
@@ -31,11 +31,11 @@ export async function readMarks(bucket: R2Bucket, sources: readonly Source[]): P
   return Object.fromEntries(entries);
 }
 
-/** A source that is failing, or still at work, keeps its last mark, which goes stale by itself. */
-export async function writeMarks(runtime: Runtime): Promise<void> {
+/** The sources' marks as of now. A stream that is failing, or still at work, is left out. */
+export async function takeMarks(runtime: Runtime): Promise<StoredMarks> {
   const { CYCLE_EVERY } = runtime.settings;
   const { FILES } = runtime.env;
-  const marks = await loadMarks(FILES);
+  const marks: StoredMarks = {};
   // Before the states are read, so that a change in between outdates the mark.
   const changes = new Map<string, number>();
   for (const source of runtime.sources) changes.set(source.id, await countChanges(FILES, source));
@@ -56,5 +56,10 @@ export async function writeMarks(runtime: Runtime): Promise<void> {
       staleAt: mark.staleAt && mark.staleAt + CYCLE_EVERY + INDEX_DEADLINE_MS / 1000,
     };
   }
-  await FILES.put(KEY, JSON.stringify(marks));
+  return marks;
+}
+
+/** A source that is left out keeps its last mark, which goes stale by itself. */
+export async function writeMarks(bucket: R2Bucket, marks: StoredMarks): Promise<void> {
+  await bucket.put(KEY, JSON.stringify({ ...(await loadMarks(bucket)), ...marks }));
 }

@@ -18,7 +18,9 @@ export interface SeriesFile {
   points: ({ day: string } & SeriesPoint)[];
 }
 
-export const seriesFileName = ({ id }: AnySeries): string => `series.${id}`;
+export const SERIES_FILE_PREFIX = "series.";
+
+export const seriesFileName = ({ id }: AnySeries): string => SERIES_FILE_PREFIX + id;
 
 /** The series have the same sources and interval. */
 function fileSet(series: readonly AnySeries[]): FileSet {

@@ -3,7 +3,7 @@ import { mapValues, omit, pick } from "es-toolkit";
 import { z } from "zod";
 import type { Range } from "../../core/ranges.ts";
 import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
-import { type Published, parseFile } from "../../exports/files/manifest.ts";
+import { type Published, parseFile } from "../../exports/files/published-file.ts";
 import { BEARER } from "../../server/auth.ts";
 import type { Api, ApiContext } from "../../server/context.ts";
 import { csvContent } from "../../server/csv.ts";

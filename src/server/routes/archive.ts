@@ -9,6 +9,7 @@ import type { Api, ApiContext } from "../context.ts";
 import { dataJson, dataRoute } from "../data-route.ts";
 import { ApiError, notFound } from "../errors.ts";
 import { errors } from "../schemas.ts";
+import { setStoredMark } from "../stored-mark.ts";
 
 /** A file never changes, so it has no freshness of its own. */
 export const ARCHIVE_FILES = "/archive/:source/:table/*";
@@ -105,7 +106,8 @@ export function archiveRoutes(api: Api, config: ConfigWithSeries): void {
   api.openapi(manifestRoute, async (c) => {
     const { hasToken, reads } = c.var;
     const { parts, mark } = await listArchive(c.env.FILES, config, hasToken);
-    reads.setMark(parts, mark);
+    const sources = parts.flatMap((part) => part.sources);
+    await setStoredMark(c, mark, sources);
     reads.isPrivate = parts.some(isPrivatePart);
     c.header("Cache-Control", "no-cache");
     const byTable = Object.groupBy(parts, ({ table }) => table);

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { defineConfig, evmEvents } from "../../../src/index.ts";
 import { Token } from "../events/logs-support.ts";
 import { eventChain, SOURCE } from "../events/support.ts";
-import { ADMIN, advance } from "../support/deployment.ts";
+import { ADMIN, advance, until } from "../support/deployment.ts";
 import { blockHoursAgo, HOUR, indexer, NO_AUDIT, sourceOf, tokenSeries } from "../support/evm.ts";
 import { archive, archived, listing, urlsOf } from "./support.ts";
 
@@ -55,6 +55,28 @@ test("the archive has the API's points, and a cycle replaces only the files that
     complete: true,
   });
   expect((await worker.fetch(december)).status).toBe(200);
+});
+
+test("the archive does not claim a point that was stored while its files were being written", async () => {
+  const { worker } = await indexer({ series: SERIES, source: DAILY, variables: NO_AUDIT });
+  await worker.cycle({ steps: ["index"] });
+  const { through } = await worker.health();
+  let [isWriting, isStored] = [false, false];
+  worker.r2.before = (method, key) => {
+    if (method !== "put" || !key.endsWith(".parquet")) return;
+    isWriting = true;
+    return until(() => isStored);
+  };
+  const { cycle } = await (await worker.post("/admin/run", { steps: ["archive"] })).json();
+  await until(() => isWriting);
+  await advance(24 * HOUR);
+  await env.SOURCES.getByName("chain").wake("chain");
+  await until(async () => (await worker.health()).through > through);
+  isStored = true;
+  await until(async () => (await worker.schedulerState()).recent.some(({ number }) => number === cycle));
+
+  expect((await pointsOf(worker, "supply")).at(-1).ts).toBe(through);
+  expect((await listing(worker)).freshness).toMatchObject({ through, stale: true });
 });
 
 test("a changed formula or decimals, or a lost file, has the files written anew", async () => {

@@ -9,6 +9,14 @@ const FILES = ["catalogue", "series.supply", "series.held", "series.price"].map(
 
 const statuses = (worker) => Promise.all(FILES.map(async (path) => (await worker.fetch(path)).status));
 
+test("a source that turns private takes its series' files out of the public's reach at once", async () => {
+  const { worker } = await indexer({ hours: 3 });
+  await worker.cycle({ steps: ["index", "files"] });
+  expect(await statuses(worker)).toEqual([200, 200, 200, 200]);
+  await worker.redeploy({ sources: [{ ...worker.config.sources[0], private: true }] });
+  expect(await statuses(worker)).toEqual([200, 404, 404, 404]);
+});
+
 describe("a bucket that lists objects whose content is gone", () => {
   /** As local R2 behaves without its blobs: `list`, `head` and conditions know a key, and `get` does not. */
   async function loseContent(worker, isLost) {

@@ -24,7 +24,7 @@ const withQuery = (path, query) => `${path}${path.includes("?") ? "&" : "?"}${qu
 
 async function published(variables) {
   const { worker } = await indexer({ hours: 3, variables });
-  await worker.cycle({ steps: ["index", "files"] });
+  await worker.cycle({ steps: ["index", "files", "archive"] });
   return worker;
 }
 
@@ -111,17 +111,19 @@ describe("maxLag", () => {
     ["unconfigured", (worker) => worker.redeploy(worker.config, { RPC_URLS: "" })],
   ])("is refused for a grid in the state %s, in files published before that too", async (state, spoil) => {
     const worker = await published();
-    for (const path of GRID_ROUTES) expect((await worker.fetch(withQuery(path, "maxLag=30d"))).status, path).toBe(200);
+    const paths = [...GRID_ROUTES, "/archive/manifest.json"];
+    for (const path of paths) expect((await worker.fetch(withQuery(path, "maxLag=30d"))).status, path).toBe(200);
     await spoil(worker);
     expect(await worker.health()).toMatchObject({ state, lagSeconds: 0 });
-    await expectRefused(worker, GRID_ROUTES);
-    for (const path of GRID_ROUTES) expect((await worker.fetch(path)).status, path).toBe(200);
+    await expectRefused(worker, paths);
+    for (const path of paths) expect((await worker.fetch(path)).status, path).toBe(200);
   });
 
   test("is met by the files while the database is down", async () => {
     const worker = await published();
     worker.d1.before = () => Promise.reject(new Error("It is down"));
     expect((await worker.fetch("/data/series.supply.json?maxLag=1h")).status).toBe(200);
+    expect((await worker.fetch("/archive/manifest.json?maxLag=1h")).status).toBe(200);
   });
 
   test("is refused for a halted stream, also where the answer would be a 404", async () => {
