@@ -73,6 +73,13 @@ export async function startPostgres() {
         .split("\n")
         .map((line) => line.split("|")),
 
+    /** SQL that makes the schema and its rows again. The settings and psql's commands are left out, as they differ by version. */
+    dump: (schema: string): string =>
+      run("pg_dump", urlAt(port), `--schema=${schema}`, "--inserts", "--no-owner").replace(
+        /^(--|SET |SELECT pg_catalog\.set_config|\\(un)?restrict ).*\n/gm,
+        "",
+      ),
+
     /** As after a crash: every connection is cut, and the server recovers from its log. */
     restart: () => void control("restart", "--mode=immediate"),
 

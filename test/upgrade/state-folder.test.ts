@@ -6,6 +6,7 @@ import { dirname, join, relative } from "node:path";
 import { brotliCompressSync, brotliDecompressSync } from "node:zlib";
 import { mapValues, omit } from "es-toolkit";
 import { expect, test } from "vitest";
+import { TOKEN } from "../../src/sim/evm/logs/spec.ts";
 import { variablesFor } from "../../src/sim/exchange/demo.ts";
 import { networks, SUPPLY, supplyNode } from "../cli/support/chain.ts";
 import { project, start, URL_PRINTED, until } from "../cli/support/process.ts";
@@ -16,16 +17,27 @@ const CONTRACTS = {
   nft: "CAWCSG77AY2W24QZ6ZXLHZU4UXEFHZBM6EI4A4IF7JB5CTY4XND3TI6C",
 };
 
-const CONFIG = `import { defineConfig, evm } from "tidemark";
+const CONFIG = `import { defineConfig, erc20Abi, evm, evmEvents, table } from "tidemark";
 import { exchange } from "tidemark/exchange";
 import { lending } from "tidemark/lending";
 
+const account = table("account", (t) => ({ address: t.hex().primaryKey(), received: t.bigint().notNull() }));
+const token = evmEvents({
+  id: "token", chainId: 1, rpcUrlsVar: "TOKEN_RPC_URLS", tables: { account },
+  contracts: { Token: { abi: erc20Abi, address: "${TOKEN}", startBlock: 1000 } },
+  on: {
+    "Token:Transfer": ({ event: { args }, context: { db } }) =>
+      db.insert(account).values({ address: args.to, received: args.value })
+        .onConflictDoUpdate((row) => ({ received: row.received + args.value })),
+  },
+});
 const mirror = exchange();
 export default defineConfig({
   sources: [
     evm({ id: "main", chainId: 1, rpcUrlsVar: "MAIN_RPC_URLS", interval: "1d", series: [${JSON.stringify(SUPPLY)}] }),
     lending({ network: "testnet", startLedger: 1000, ...${JSON.stringify(CONTRACTS)} }),
     ...mirror.sources,
+    token,
   ],
   plugins: mirror.plugins,
 });
@@ -37,6 +49,8 @@ const ROUTES = [
   "/v1/lending/activity",
   "/v1/soroban/stellar/events",
   ...["orders", "fills", "positions", "events", "vaults", "deposit_receipts"].map((list) => `/v1/exchange/${list}`),
+  "/v1/tables/account",
+  "/archive/manifest.json",
   "/data/series.supply.json",
   "/admin/cycles/1",
 ];
@@ -79,7 +93,21 @@ test.runIf(process.env.RECORD_FORMAT)("record this release's state folder", asyn
     },
     { quiet: true },
   );
-  const endpoints = { MAIN_RPC_URLS: (await supplyNode()).url, STELLAR_RPC_URLS: stellar.url };
+  const token = await networks.evmNode({
+    chainId: 1,
+    series: [],
+    contracts: [{ address: TOKEN, deployBlock: 1000 }],
+    timeline: {
+      genesis: { block: 1199, time: Math.floor(Date.now() / 1000) },
+      eras: [{ firstBlock: 0, blockMs: 2000 }],
+    },
+    activity: { firstBlock: 1000, history: [{ blocks: 200, transfers: 20, holders: 5 }] },
+  });
+  const endpoints = {
+    TOKEN_RPC_URLS: token.url,
+    MAIN_RPC_URLS: (await supplyNode()).url,
+    STELLAR_RPC_URLS: stellar.url,
+  };
   const variables = { ADMIN_TOKEN, ...endpoints, ...(await variablesFor(exchange)) };
   const instance = start("schedule --port 0 --every 36500d".split(" "), { cwd, env: variables });
   const [url] = await instance.printed(URL_PRINTED);

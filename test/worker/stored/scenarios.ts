@@ -1,6 +1,6 @@
 // The deployments whose storage is recorded from each release. `record.test.ts` plays them in a checkout of the
 // release, and `upgrade.test.ts` opens what they left in today's code.
-import { vi } from "vitest";
+import { expect, vi } from "vitest";
 import { defineConfig, LOOP_REGISTRY, loop } from "../../../src/index.ts";
 import { createChain } from "../../../src/sim/evm/chain.ts";
 import { chainFor } from "../../../src/sim/evm/from-source.ts";
@@ -58,6 +58,19 @@ export async function answersAt(worker, routes, atMs) {
   return answers;
 }
 
+/** A later release may add fields, and reword why a source is unhealthy. All else must be as it was. */
+export const expected = (answers) =>
+  JSON.parse(JSON.stringify(answers), (key, value) => {
+    if (key === "database") return undefined;
+    return key === "reason" && /[.:]/.test(value ?? "") ? expect.any(String) : value;
+  });
+
+/** The data alone: its freshness changes once the source finds its upstream gone, and files say when they were made. */
+export const dataIn = (answers) =>
+  JSON.parse(JSON.stringify(answers), (key, value) =>
+    ["freshness", "generatedAt", "nextAt"].includes(key) ? undefined : value,
+  );
+
 /** Loop's USD market, over the thirty hours in which one of its oracles began to revert. */
 function loopConfig() {
   const block = createChain({ chainId: 1, series: [] }).blockAt(seconds("2025-11-07T12:00:00Z"));
@@ -68,17 +81,17 @@ function loopConfig() {
 
 const loopNode = async (config) => ({ ETH_RPC_URLS: (await nodeFor(chainFor(config.sources[0]))).url });
 
-const LENDING_ROUTES = [
+export const LENDING_ROUTES = [
   ...["markets", "accounts", "activity", "liquidations"].map((list) => `/v1/lending/${list}?limit=400`),
   "/v1/soroban/stellar/events?limit=400",
 ];
 
-const EXCHANGE_ROUTES = [
+export const EXCHANGE_ROUTES = [
   ...["orders", "fills", "triggers", "positions", "events", "vaults", "deposit_receipts", "withdrawal_requests"],
   ...["withdrawal_counters", "batch_manifests", "user_batches"],
 ].map((list) => `/v1/exchange/${list}?limit=400`);
 
-const SMALL_MARKET = { history: 8, traffic: { perLedger: 3, accounts: 4, swingLedgers: 2 } };
+export const SMALL_MARKET = { history: 8, traffic: { perLedger: 3, accounts: 4, swingLedgers: 2 } };
 
 /**
  * Each has its `config`, the `routes` that give its data, and `play`, which is handed a recorder. `files` are routes

@@ -6,7 +6,7 @@ import { afterEach, describe, expect, test, vi } from "vitest";
 import { clock } from "../support/clock.ts";
 import { deploy, untilByAlarm } from "../support/deployment.ts";
 import { duneNode } from "../support/dune.ts";
-import { answersAt, interceptFetch, SCENARIOS } from "./scenarios.ts";
+import { answersAt, dataIn, expected, interceptFetch, SCENARIOS } from "./scenarios.ts";
 import { loadStorage } from "./storage.ts";
 
 const recordings = Object.entries(import.meta.glob("./*/*.base64", { eager: true, query: "?raw", import: "default" }));
@@ -25,19 +25,6 @@ async function open(config, { atMs, variables, duneWrites, storage }) {
   await worker.kill();
   return { worker, dune };
 }
-
-/** A later release may add fields, and reword why a source is unhealthy. All else must be as it was. */
-const expected = (answers) =>
-  JSON.parse(JSON.stringify(answers), (key, value) => {
-    if (key === "database") return undefined;
-    return key === "reason" && /[.:]/.test(value ?? "") ? expect.any(String) : value;
-  });
-
-/** The data alone: its freshness changes once the source finds its upstream gone, and files say when they were made. */
-const dataIn = (answers) =>
-  JSON.parse(JSON.stringify(answers), (key, value) =>
-    ["freshness", "generatedAt", "nextAt"].includes(key) ? undefined : value,
-  );
 
 /** In the release a rebuild also emptied lending's polled prices and symbols. They are now kept, so need not be null. */
 function afterRebuild({ answers, ...state }) {

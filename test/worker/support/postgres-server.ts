@@ -23,6 +23,7 @@ export default async function setup(project) {
       servers.set(another.url, another);
       return another.url;
     },
+    dump: (schema) => server.dump(schema),
     restart: (url) => servers.get(url).restart(),
     async proxy() {
       const { url, state } = await startProxy(server.url);

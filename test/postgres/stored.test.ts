@@ -1,0 +1,3 @@
+import { wholeDeploymentSuite } from "../worker/stored/whole/suite.ts";
+
+wholeDeploymentSuite("../worker/stored/whole");

@@ -1,0 +1,3 @@
+import { wholeDeploymentSuite } from "./whole/suite.ts";
+
+wholeDeploymentSuite("whole");
