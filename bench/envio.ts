@@ -1,20 +1,28 @@
-import { deepStrictEqual } from "node:assert";
-import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
-import { createClient } from "../src/client/index.ts";
+import { capitalize } from "es-toolkit";
 import { nowSeconds } from "../src/core/time.ts";
 import type { EvmNode } from "../src/sim/client.ts";
-import { type Books, type Stretch, TOKEN } from "../src/sim/evm/logs/spec.ts";
+import { type Stretch, TOKEN } from "../src/sim/evm/logs/spec.ts";
 import { startPostgres } from "../test/support/postgres.ts";
 import envioPackage from "./envio/package.json" with { type: "json" };
 import ponderPackage from "./ponder/package.json" with { type: "json" };
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
+import { type Database, openDatabase } from "./support/database.ts";
 import { startEnvio } from "./support/envio.ts";
-import { onPostgres, tokenTables, workloadConfig } from "./support/event-chain.ts";
+import { onPostgres, reach, readTable, workloadConfig } from "./support/event-chain.ts";
+import {
+  type Chain,
+  checkTables,
+  padded,
+  readChain,
+  type Stamp,
+  swapRows,
+  type Tables,
+  tokenRows,
+} from "./support/event-rows.ts";
 import { LATENCY_MS } from "./support/loop-history.ts";
 import { runPonder } from "./support/ponder.ts";
 import { secondsFor, until } from "./support/timing.ts";
-import { ADMIN_TOKEN, onDemand, startWorker } from "./support/worker.ts";
+import { onDemand, startWorker } from "./support/worker.ts";
 
 const FIRST_BLOCK = 1_000;
 
@@ -31,9 +39,7 @@ interface Workload {
   name: "token" | "factory";
   history: Stretch & { blocks: number };
   events: number;
-  /** The table whose rows are updated, with the column to compare, and the one that has a row for each event. */
-  tables: { state: string; column: string; log: string };
-  expected(books: Books): { state: Record<string, string>; logRows: number };
+  expected(chain: Chain, stamp?: Stamp): Tables;
 }
 
 function workloads(scale: number): Workload[] {
@@ -43,18 +49,13 @@ function workloads(scale: number): Workload[] {
       name: "token",
       history: { blocks: 1.5 * transfers, transfers, holders: transfers / 10 },
       events: transfers,
-      tables: { state: "account", column: "balance", log: "transfer" },
-      expected: (books) => ({ state: tokenTables(books).balances, logRows: transfers }),
+      expected: tokenRows,
     },
     {
       name: "factory",
       history: { blocks: 200_000 * scale, pools, swaps },
       events: pools + swaps,
-      tables: { state: "pool", column: "volume0", log: "swap" },
-      expected: (books) => ({
-        state: Object.fromEntries(books.pools.map(({ address, volume0 }) => [address, volume0])),
-        logRows: swaps,
-      }),
+      expected: swapRows,
     },
   ];
 }
@@ -62,24 +63,24 @@ function workloads(scale: number): Workload[] {
 interface Run {
   workload: Workload;
   node: EvmNode;
+  chain: Chain;
   endBlock: number;
-  databaseUrl: string;
+  database: Database;
 }
 
-async function startRun({ networks }: Bench, workload: Workload, databaseUrl: string): Promise<Run> {
+async function startRun({ networks }: Bench, workload: Workload, database: Database): Promise<Run> {
   const endBlock = FIRST_BLOCK + workload.history.blocks - 1;
   const genesis = { block: endBlock + QUIET_BLOCKS, time: nowSeconds() };
   const timeline = { genesis, eras: [{ firstBlock: 0, blockMs: 12_000 }] };
   const activity = { firstBlock: FIRST_BLOCK, history: [workload.history, { blocks: QUIET_BLOCKS }], live: {} };
   const node = await networks.evmNode({ chainId: 1, series: [], timeline, activity }, NODE);
   // The simulator works its history out when it is first asked, which must count against neither indexer.
-  await node.act("books");
-  return { workload, node, endBlock, databaseUrl };
+  return { workload, node, chain: await readChain(node), endBlock, database };
 }
 
 /** From the indexer's first request to the commit of the last event, so that neither's start-up counts. */
 async function measure({ node, workload }: Run, isDone: () => Promise<boolean>) {
-  await until(async () => (await node.stats()).calls > 0 || (await isDone()));
+  await until(async () => (await node.stats()).calls > 0);
   const seconds = await secondsFor(() => until(isDone, 600));
   return { rate: workload.events / seconds, calls: (await node.stats()).calls };
 }
@@ -87,60 +88,50 @@ async function measure({ node, workload }: Run, isDone: () => Promise<boolean>) 
 const uniqueSchema = (): string => `bench_${crypto.randomUUID().slice(0, 8)}`;
 
 async function runEnvio(run: Run, blockTimes: boolean) {
-  const { workload, node, endBlock, databaseUrl } = run;
+  const { workload, node, chain, endBlock, database } = run;
   const schema = uniqueSchema();
-  const pool = new pg.Pool({ connectionString: databaseUrl });
-  await using _ = { [Symbol.asyncDispose]: () => pool.end() };
-  const select = async (text: string) => (await pool.query({ text, rowMode: "array" })).rows;
-
   await node.resetStats();
   await using envio = await startEnvio({
     project: workload.name,
     rpcUrl: node.url,
-    databaseUrl,
+    databaseUrl: database.url,
     schema,
     endBlock,
     blockTimes,
   });
   const result = await measure(run, async () => {
     await envio.check();
-    const progress = await select(`SELECT progress_block FROM ${schema}.envio_chains`).catch(() => []);
-    return progress[0]?.[0] >= endBlock;
+    const [progress] = await database.select(`SELECT progress_block FROM ${schema}.envio_chains`).catch(() => []);
+    return progress?.progress_block >= endBlock;
   });
 
-  const { state, column, log } = workload.tables;
-  const from = (table: string) => `FROM ${schema}."${table.charAt(0).toUpperCase()}${table.slice(1)}"`;
-  const stored = {
-    state: Object.fromEntries(await select(`SELECT id, ${column} ${from(state)}`)),
-    logRows: Number((await select(`SELECT count(*) ${from(log)}`))[0]?.[0]),
-  };
-  deepStrictEqual(stored, workload.expected(await node.act<Books>("books")));
+  const stamp: Stamp = (log) => ({ id: `${log.block}-${log.logIndex}`, timestamp: blockTimes ? log.timestamp : 0 });
+  // Envio calls every key `id`.
+  await checkTables(workload.expected(chain, stamp), (table) =>
+    database.select(`SELECT *, id AS address FROM ${schema}."${capitalize(table)}"`),
+  );
   return result;
 }
 
 async function runTidemark(run: Run, store: "postgres" | "d1") {
-  const { workload, node, endBlock, databaseUrl } = run;
+  const { workload, node, chain, endBlock, database } = run;
   const config = workloadConfig(workload.name === "token" ? "token" : "swaps");
+  const schema = uniqueSchema();
   await using worker = await startWorker({
-    config: store === "d1" ? config : onPostgres(config, uniqueSchema()),
-    variables: { RPC_URLS: node.url, DATABASE_URL: databaseUrl, END_BLOCK: String(endBlock), ...onDemand() },
+    config: store === "d1" ? config : onPostgres(config, schema),
+    variables: { RPC_URLS: node.url, DATABASE_URL: database.url, END_BLOCK: String(endBlock), ...onDemand() },
   });
-  const client = createClient(worker.url, { token: ADMIN_TOKEN });
 
   await node.resetStats();
   await worker.post("/admin/run", { steps: ["index"] });
-  const result = await measure(run, async () => {
-    // Each look reads the database, on the thread that is being timed.
-    await sleep(50);
-    return ((await client.health()).sources[0]?.cursor ?? 0) >= endBlock;
-  });
+  // On Postgres its progress is read as Envio's is, without asking the process that is being timed.
+  const result = await measure(run, async () =>
+    store === "d1" ? reach(worker, endBlock).then(() => true) : (await database.cursor(schema)) >= endBlock,
+  );
 
-  const { state, column, log } = workload.tables;
-  const stored = {
-    state: Object.fromEntries((await client.table(state)).items.map((row) => [row.address, String(row[column])])),
-    logRows: (await client.table(log)).items.length,
-  };
-  deepStrictEqual(stored, workload.expected(await node.act<Books>("books")));
+  await checkTables(workload.expected(chain), (table) =>
+    store === "d1" ? readTable(worker, table) : database.select(`SELECT * FROM ${schema}.${table}`),
+  );
   return result;
 }
 
@@ -173,23 +164,25 @@ async function* compareWithHeaders(run: Run): AsyncIterable<Row> {
   yield { what: `${what}: Tidemark on Postgres, over Envio's`, value: rate / envio.rate, unit: "×", atLeast: 2 };
 }
 
+/** Ponder's `event.id`: the time, chain, block, transaction, kind of event and log. */
+const ponderStamp: Stamp = ({ timestamp, block, transactionIndex, logIndex }) => ({
+  id: `${timestamp}${padded(1, 16)}${padded(block, 16)}${padded(transactionIndex, 16)}5${padded(logIndex, 16)}`,
+  timestamp,
+});
+
 /** Ponder fetches each block that has a log, so it is given a small slice. */
-async function* compareWithPonder(run: Run, query: (sql: string) => string[][]): AsyncIterable<Row> {
-  const { workload, node, endBlock, databaseUrl } = run;
+async function* compareWithPonder(run: Run): AsyncIterable<Row> {
+  const { workload, node, chain, endBlock, database } = run;
   await node.resetStats();
   let hasEnded = false;
   const job = { rpcUrl: node.url, address: TOKEN, startBlock: FIRST_BLOCK, endBlock };
   const [{ rate }] = await Promise.all([
     measure(run, async () => hasEnded),
-    runPonder("token", job, databaseUrl).finally(() => {
+    runPonder("token", job, database.url).finally(() => {
       hasEnded = true;
     }),
   ]);
-  const stored = {
-    state: Object.fromEntries(query("SELECT address, balance FROM bench.account")),
-    logRows: Number(query("SELECT count(*) FROM bench.transfer")),
-  };
-  deepStrictEqual(stored, workload.expected(await node.act<Books>("books")));
+  await checkTables(workload.expected(chain, ponderStamp), (table) => database.select(`SELECT * FROM bench.${table}`));
   const what = `The token: Ponder ${ponderPackage.dependencies.ponder}, over ${workload.events.toLocaleString("en")} events`;
   yield { what, value: rate, unit: "events/s" };
 }
@@ -200,11 +193,11 @@ export default {
   hasLargeChains: true,
   async *run(bench) {
     using postgres = await startPostgres();
+    await using database = openDatabase(postgres.url);
     const scale = bench.quick ? 0.1 : 1;
-    for (const workload of workloads(scale)) yield* compare(await startRun(bench, workload, postgres.url));
-    for (const workload of workloads(scale / 5))
-      yield* compareWithHeaders(await startRun(bench, workload, postgres.url));
+    for (const workload of workloads(scale)) yield* compare(await startRun(bench, workload, database));
+    for (const workload of workloads(scale / 5)) yield* compareWithHeaders(await startRun(bench, workload, database));
     const [slice] = workloads(scale / 100) as [Workload];
-    yield* compareWithPonder(await startRun(bench, slice, postgres.url), postgres.query);
+    yield* compareWithPonder(await startRun(bench, slice, database));
   },
 } satisfies Benchmark;

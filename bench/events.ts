@@ -1,22 +1,14 @@
-import { deepStrictEqual, strictEqual } from "node:assert";
+import { strictEqual } from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
-import { keyBy, mapValues, pick, sumBy } from "es-toolkit";
+import { pick, sumBy } from "es-toolkit";
 import { type Books, TOKEN } from "../src/sim/evm/logs/spec.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { checkToken, count, type Item, reach, readTable, startChain, startOn, sync } from "./support/event-chain.ts";
+import { checkTables } from "./support/event-rows.ts";
 import { LATENCY_MS } from "./support/loop-history.ts";
 import { peakMegabytes, withHeapLimit } from "./support/memory.ts";
 import { percentile, secondsFor, until } from "./support/timing.ts";
-import { type BenchWorker, onDemand } from "./support/worker.ts";
-
-async function checkPools(worker: BenchWorker, { pools }: Books): Promise<void> {
-  const byAddress = (rows: Item[]) =>
-    mapValues(
-      keyBy(rows, ({ address }) => String(address)),
-      (row) => mapValues(pick(row, ["reserve0", "reserve1", "swaps", "volume0"]), String),
-    );
-  deepStrictEqual(byAddress(await readTable(worker, "pool")), byAddress(pools.map((pool) => ({ ...pool }))));
-}
+import { onDemand } from "./support/worker.ts";
 
 async function* transfers(bench: Bench): AsyncIterable<Row> {
   const events = bench.quick ? 20_000 : 200_000;
@@ -28,7 +20,7 @@ async function* transfers(bench: Bench): AsyncIterable<Row> {
     const seconds = await secondsFor(() => sync(worker, head));
     const { calls } = await node.stats();
     const archiving = await secondsFor(() => worker.cycle({ steps: ["index"] }));
-    await checkToken(worker, await node.act<Books>("books"));
+    await checkToken(worker, node);
     const what = `${count(events)} transfers among ${count(history.holders)} holders: two balances and a row each`;
     yield { what, value: seconds, unit: "s", atMost: 10 };
     yield { what: "RPC calls for 1,000 events", value: perThousand(calls), unit: "calls", atMost: 2 };
@@ -79,7 +71,9 @@ async function* pools(bench: Bench): AsyncIterable<Row> {
   await using worker = await startOn(node, "factory", onDemand());
   const seconds = await secondsFor(() => sync(worker, head));
   const { calls } = await node.stats();
-  await checkPools(worker, await node.act<Books>("books"));
+  const books = await node.act<Books>("books");
+  const pool = books.pools.map((one) => pick(one, ["address", "reserve0", "reserve1", "swaps", "volume0"]));
+  await checkTables({ pool }, (table) => readTable(worker, table));
   // A pool logs PairCreated and Sync, and a swap logs Sync and Swap.
   const events = 2 * (history.pools + swaps);
   const what = `A factory's ${count(history.pools)} pools, with ${count(swaps)} swaps`;
@@ -99,7 +93,7 @@ async function* atTheHead(bench: Bench): AsyncIterable<Row> {
     const isServed = async () => (await worker.json<{ block: number }>("/v1/tables/transfer?limit=1")).block >= block;
     delays.push(await secondsFor(() => until(isServed)));
   }
-  await checkToken(worker, await node.act<Books>("books"));
+  await checkToken(worker, node);
   yield { what: "From a new block to its rows being served, p50", value: percentile(delays, 0.5), unit: "s" };
   yield { what: `The slowest of ${delays.length} blocks`, value: Math.max(...delays), unit: "s", atMost: 2 };
 }

@@ -1,45 +1,26 @@
 import { deepStrictEqual, strictEqual } from "node:assert";
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { fileURLToPath } from "node:url";
-import { mapValues, range } from "es-toolkit";
-import pg from "pg";
+import { range } from "es-toolkit";
 import type { RawLog } from "../src/chains/evm/events/model.ts";
 import type { EvmNode } from "../src/sim/client.ts";
-import { type Books, holder, ZERO_ADDRESS } from "../src/sim/evm/logs/spec.ts";
+import { holder, ZERO_ADDRESS } from "../src/sim/evm/logs/spec.ts";
 import { startPostgres } from "../test/support/postgres.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
-import {
-  count,
-  onPostgres,
-  reach,
-  readTable,
-  startChain,
-  startOn,
-  sync,
-  tokenTables,
-  workloadConfig,
-} from "./support/event-chain.ts";
+import { type Database, openDatabase } from "./support/database.ts";
+import { count, onPostgres, readTable, startChain, startOn, sync, workloadConfig } from "./support/event-chain.ts";
+import { addressIn, checkTables, readChain, tokenRows } from "./support/event-rows.ts";
 import { LATENCY_MS } from "./support/loop-history.ts";
 import { scratchDirectory } from "./support/scratch.ts";
 import { secondsFor, until } from "./support/timing.ts";
 import { configFile, onDemand, startWorker } from "./support/worker.ts";
 
-type Postgres = Awaited<ReturnType<typeof startPostgres>>;
-
 /** Gives a function that deploys a config in the place of the one before, with nothing in memory. */
-function deployments(node: EvmNode, postgres: Postgres, schema: string) {
+function deployments(node: EvmNode, database: Database, schema: string) {
   const state = scratchDirectory();
-  const common = { RPC_URLS: node.url, DATABASE_URL: postgres.url, AUDIT_POINTS: "0" };
+  const common = { RPC_URLS: node.url, DATABASE_URL: database.url, AUDIT_POINTS: "0" };
   return (config: string, variables = {}) =>
     startWorker({ config: onPostgres(config, schema), variables: { ...common, ...onDemand(), ...variables }, state });
-}
-
-function storedToken({ query }: Postgres, schema: string, where = "true") {
-  return {
-    balances: Object.fromEntries(query(`SELECT address, balance FROM ${schema}.account WHERE ${where}`)),
-    transfers: Number(query(`SELECT count(*) FROM ${schema}.transfer`)),
-  };
 }
 
 /** The token's config, with a handler that counts each amount twice. */
@@ -48,52 +29,48 @@ function editedToken(): string {
   const code = readFileSync(file, "utf8")
     .replace("= event.args;", "= { ...event.args, value: 2n * event.args.value };")
     // The copy lies in another folder.
-    .replaceAll('from ".', `from "${dirname(file)}/.`)
-    .replace('"viem"', JSON.stringify(fileURLToPath(import.meta.resolve("viem"))));
+    .replaceAll('from ".', `from "${dirname(file)}/.`);
   return configFile(code);
 }
 
-async function* replay(bench: Bench, postgres: Postgres): AsyncIterable<Row> {
+async function* replay(bench: Bench, database: Database): AsyncIterable<Row> {
   const events = bench.quick ? 20_000 : 200_000;
   const { node } = await startChain(bench, { blocks: 1.5 * events, transfers: events, holders: events / 10 }, 12_000);
-  const deploy = deployments(node, postgres, "replay");
+  const deploy = deployments(node, database, "replay");
   {
     await using worker = await deploy(workloadConfig("token"));
     await worker.cycle({ steps: ["index"] });
   }
-  const { balances, transfers } = tokenTables(await node.act<Books>("books"));
-  const doubled = mapValues(balances, (balance) => String(2n * BigInt(balance)));
+  const { account, transfer } = tokenRows(await readChain(node));
+  const doubled = {
+    account: account.map((row) => ({ ...row, balance: 2n * row.balance })),
+    transfer: transfer.map((row) => ({ ...row, value: 2n * row.value })),
+  };
 
   await using worker = await deploy(editedToken());
-  const client = new pg.Client(postgres.url);
-  await client.connect();
-  await using _ = { [Symbol.asyncDispose]: () => client.end() };
   const minted = async () =>
-    (await client.query(`SELECT balance FROM replay.account WHERE address = '${ZERO_ADDRESS}'`)).rows[0]?.balance;
-  await node.resetStats();
+    (await database.select("SELECT balance FROM replay.account WHERE address = $1", [ZERO_ADDRESS]))[0].balance;
+  const before = await minted();
   const seconds = await secondsFor(async () => {
     await worker.post("/admin/run", { steps: ["index"] });
-    await until(async () => (await minted()) === doubled[ZERO_ADDRESS]);
+    await until(async () => (await minted()) !== before);
   });
-  deepStrictEqual(storedToken(postgres, "replay"), { balances: doubled, transfers });
+  await checkTables(doubled, (table) => database.select(`SELECT * FROM replay.${table}`));
   const what = `A replay of ${count(events)} transfers after an edit of their handler, until the new tables answer`;
   yield { what, value: events / seconds, unit: "events/s", atLeast: 100_000 };
 }
 
-async function* manyHolders(bench: Bench, postgres: Postgres): AsyncIterable<Row> {
+async function* manyHolders(bench: Bench, database: Database): AsyncIterable<Row> {
   const [holders, events] = bench.quick ? [100_000, 10_000] : [1_000_000, 100_000];
   const { node, head } = await startChain(bench, { blocks: 1, transfers: 1, holders }, 1);
-  const deploy = deployments(node, postgres, "holders");
+  const deploy = deployments(node, database, "holders");
   {
     await using worker = await deploy(workloadConfig("token"));
     await sync(worker, head);
   }
-  const client = new pg.Client(postgres.url);
-  await client.connect();
   const fill = "INSERT INTO holders.tidemark_rows_events_account SELECT unnest($1::text[]), 0 ON CONFLICT DO NOTHING";
-  await client.query(fill, [range(holders).map(holder).sort()]);
-  await client.query("ANALYZE");
-  await client.end();
+  await database.select(fill, [range(holders).map(holder).sort()]);
+  await database.select("ANALYZE");
 
   async function rateWith(QUERY_DELAY_MS: string): Promise<number> {
     const { block } = await node.act<{ block: number }>("mine", [{ blocks: 1.5 * events, transfers: events, holders }]);
@@ -102,13 +79,14 @@ async function* manyHolders(bench: Bench, postgres: Postgres): AsyncIterable<Row
     await node.resetStats();
     await worker.post("/admin/run", { steps: ["index"] });
     await until(async () => (await node.stats()).calls > 0);
-    return events / (await secondsFor(() => reach(worker, block)));
+    return events / (await secondsFor(() => until(async () => (await database.cursor("holders")) >= block)));
   }
   const near = await rateWith("0");
   const far = await rateWith("10");
-  const { balances, transfers } = tokenTables(await node.act<Books>("books"));
-  const held = Object.fromEntries(Object.entries(balances).filter(([, balance]) => balance !== "0"));
-  deepStrictEqual(storedToken(postgres, "holders", "balance <> 0"), { balances: held, transfers });
+  const { account, transfer } = tokenRows(await readChain(node));
+  await checkTables({ account: account.filter(({ balance }) => balance !== 0n), transfer }, (table) =>
+    database.select(`SELECT * FROM holders.${table} WHERE ${table === "account" ? "balance <> 0" : "true"}`),
+  );
   yield {
     what: `${count(events)} transfers among ${count(holders)} stored holders, from a cold cache`,
     value: near,
@@ -131,7 +109,7 @@ async function* calls(bench: Bench): AsyncIterable<Row> {
   // No block has two transfers, so the running balance is that at the block's end.
   const balances = new Map([[ZERO_ADDRESS as string, 0n]]);
   const expected = (await node.act<RawLog[]>("logs", {})).map(({ block, topics, data }) => {
-    const [, from, to] = topics.map((topic) => `0x${topic.slice(26)}`) as [string, string, string];
+    const [, from, to] = topics.map(addressIn) as [string, string, string];
     balances.set(from, (balances.get(from) ?? 0n) - BigInt(data));
     balances.set(to, (balances.get(to) ?? 0n) + BigInt(data));
     return [block, to, to === ZERO_ADDRESS ? "0" : String(balances.get(to))];
@@ -155,8 +133,9 @@ export default {
   hasLargeChains: true,
   async *run(bench) {
     using postgres = await startPostgres();
-    yield* replay(bench, postgres);
-    yield* manyHolders(bench, postgres);
+    await using database = openDatabase(postgres.url);
+    yield* replay(bench, database);
+    yield* manyHolders(bench, database);
     yield* calls(bench);
   },
 } satisfies Benchmark;

@@ -1,12 +1,12 @@
 // What the benchmarks of EVM events share: a chain, a Worker on it, and the check of the token's tables.
-import { deepStrictEqual, strictEqual } from "node:assert";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../../src/client/index.ts";
 import { nowSeconds } from "../../src/core/time.ts";
 import type { EvmNode } from "../../src/sim/client.ts";
-import { type Books, type Stretch, TOKEN, ZERO_ADDRESS } from "../../src/sim/evm/logs/spec.ts";
+import type { Stretch } from "../../src/sim/evm/logs/spec.ts";
 import type { Bench } from "./benchmark.ts";
+import { checkTables, readChain, tokenRows } from "./event-rows.ts";
 import { blocks } from "./events/blocks.ts";
 import { LATENCY_MS } from "./loop-history.ts";
 import { until } from "./timing.ts";
@@ -67,15 +67,6 @@ export async function readTable(worker: BenchWorker, name: string): Promise<Item
   return (await createClient(worker.url, { token: ADMIN_TOKEN }).table(name)).items as Item[];
 }
 
-/** What the token's handler must have made of the chain. */
-export function tokenTables({ tokens }: Books) {
-  const { balances, totalSupply, transfers } = tokens[TOKEN] as Books["tokens"][string];
-  return { balances: { ...balances, [ZERO_ADDRESS]: `-${totalSupply}` } as Record<string, string>, transfers };
-}
-
-export async function checkToken(worker: BenchWorker, books: Books): Promise<void> {
-  const { balances, transfers } = tokenTables(books);
-  const stored = (await readTable(worker, "account")).map(({ address, balance }) => [address, String(balance)]);
-  deepStrictEqual(Object.fromEntries(stored), balances);
-  strictEqual((await readTable(worker, "transfer")).length, transfers);
+export async function checkToken(worker: BenchWorker, node: EvmNode): Promise<void> {
+  await checkTables(tokenRows(await readChain(node)), (table) => readTable(worker, table));
 }

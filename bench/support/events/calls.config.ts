@@ -1,7 +1,7 @@
 import { defineConfig, evmEvents, table } from "tidemark";
 import { erc20Abi } from "viem";
 import { TOKEN } from "../../../src/sim/evm/logs/spec.ts";
-import { blocks } from "./blocks.ts";
+import { tokenSource } from "./source.ts";
 
 const receipt = table("receipt", (t) => ({
   id: t.text().primaryKey(),
@@ -13,10 +13,7 @@ const receipt = table("receipt", (t) => ({
 export default defineConfig({
   sources: [
     evmEvents({
-      id: "events",
-      chainId: 1,
-      rpcUrlsVar: "RPC_URLS",
-      contracts: { Token: { abi: erc20Abi, address: TOKEN, ...blocks } },
+      ...tokenSource,
       tables: { receipt },
       on: {
         "Token:Transfer": async ({ event: { id, args, block }, context: { client, db } }) => {

@@ -1,15 +1,5 @@
-import { defineConfig, evmEvents, factory, table } from "tidemark";
-import { parseAbi } from "viem";
-import { FACTORY } from "../../../src/sim/evm/logs/spec.ts";
-
-const factoryAbi = parseAbi([
-  "event PairCreated(address indexed token0, address indexed token1, address pair, uint256 count)",
-]);
-
-const pairAbi = parseAbi([
-  "event Swap(address indexed sender, uint256 amount0In, uint256 amount1In, uint256 amount0Out, uint256 amount1Out, address indexed to)",
-  "event Sync(uint112 reserve0, uint112 reserve1)",
-]);
+import { defineConfig, evmEvents, table } from "tidemark";
+import { factorySource } from "./source.ts";
 
 const pool = table("pool", (t) => ({
   address: t.hex().primaryKey(),
@@ -22,17 +12,7 @@ const pool = table("pool", (t) => ({
 export default defineConfig({
   sources: [
     evmEvents({
-      id: "events",
-      chainId: 1,
-      rpcUrlsVar: "RPC_URLS",
-      contracts: {
-        Factory: { abi: factoryAbi, address: FACTORY, startBlock: 1_000 },
-        Pair: {
-          abi: pairAbi,
-          address: factory({ address: FACTORY, event: factoryAbi[0], parameter: "pair" }),
-          startBlock: 1_000,
-        },
-      },
+      ...factorySource,
       tables: { pool },
       on: {
         "Factory:PairCreated": async ({ event, context: { db } }) => {

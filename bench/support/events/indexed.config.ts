@@ -1,7 +1,5 @@
 import { defineConfig, evmEvents, index, table } from "tidemark";
-import { erc20Abi } from "viem";
-import { TOKEN } from "../../../src/sim/evm/logs/spec.ts";
-import { blocks } from "./blocks.ts";
+import { tokenSource } from "./source.ts";
 
 const payment = table(
   "payment",
@@ -12,10 +10,7 @@ const payment = table(
 export default defineConfig({
   sources: [
     evmEvents({
-      id: "events",
-      chainId: 1,
-      rpcUrlsVar: "RPC_URLS",
-      contracts: { Token: { abi: erc20Abi, address: TOKEN, ...blocks } },
+      ...tokenSource,
       tables: { payment },
       // The table is filled by SQL.
       on: { "Token:Transfer": () => {} },

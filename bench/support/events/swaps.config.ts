@@ -1,15 +1,5 @@
-import { defineConfig, evmEvents, factory, table } from "tidemark";
-import { parseAbi } from "viem";
-import { FACTORY } from "../../../src/sim/evm/logs/spec.ts";
-import { blocks } from "./blocks.ts";
-
-const factoryAbi = parseAbi([
-  "event PairCreated(address indexed token0, address indexed token1, address pair, uint256 count)",
-]);
-
-const pairAbi = parseAbi([
-  "event Swap(address indexed sender, uint256 amount0In, uint256 amount1In, uint256 amount0Out, uint256 amount1Out, address indexed to)",
-]);
+import { defineConfig, evmEvents, table } from "tidemark";
+import { factorySource } from "./source.ts";
 
 const pool = table("pool", (t) => ({
   address: t.hex().primaryKey(),
@@ -27,17 +17,7 @@ const swap = table("swap", (t) => ({
 export default defineConfig({
   sources: [
     evmEvents({
-      id: "events",
-      chainId: 1,
-      rpcUrlsVar: "RPC_URLS",
-      contracts: {
-        Factory: { abi: factoryAbi, address: FACTORY, ...blocks },
-        Pair: {
-          abi: pairAbi,
-          address: factory({ address: FACTORY, event: factoryAbi[0], parameter: "pair" }),
-          ...blocks,
-        },
-      },
+      ...factorySource,
       tables: { pool, swap },
       on: {
         "Factory:PairCreated": async ({ event, context: { db } }) => {

@@ -1,7 +1,5 @@
 import { defineConfig, evmEvents, table } from "tidemark";
-import { erc20Abi } from "viem";
-import { TOKEN } from "../../../src/sim/evm/logs/spec.ts";
-import { blocks } from "./blocks.ts";
+import { tokenSource } from "./source.ts";
 
 const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
 
@@ -16,10 +14,7 @@ const transfer = table("transfer", (t) => ({
 export default defineConfig({
   sources: [
     evmEvents({
-      id: "events",
-      chainId: 1,
-      rpcUrlsVar: "RPC_URLS",
-      contracts: { Token: { abi: erc20Abi, address: TOKEN, ...blocks } },
+      ...tokenSource,
       tables: { account, transfer },
       on: {
         "Token:Transfer": async ({ event, context: { db } }) => {
