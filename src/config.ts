@@ -24,9 +24,10 @@ export interface Config extends ConfigWith<Plugin>, Pick<RuntimeConfig, "store">
 }
 
 /** A config that keeps its literal types, from which `createClient` knows the ids and the tables. */
-export interface TypedConfig<Sources extends Config["sources"], DerivedId> extends Omit<Config, "sources" | "derived"> {
+export interface TypedConfig<Sources extends Config["sources"], DerivedId, Input extends string = string>
+  extends Omit<Config, "sources" | "derived"> {
   sources: Sources;
-  derived?: readonly (DerivedConfig & { id: DerivedId })[];
+  derived?: readonly (DerivedConfig<Input> & { id: DerivedId })[];
 }
 
 /** The sources and plugins of a protocol, to use as a config or to spread into one. */
@@ -101,10 +102,12 @@ function withoutSample<Given extends Pick<Config, "sources">>(config: Given): Gi
  *   sources: [evm({ id: "ethereum", chainId: 1, rpcUrlsVar: "ETH_RPC_URLS", series })],
  * });
  */
-export function defineConfig<const Sources extends Config["sources"], const DerivedId extends string = never>(
-  given: TypedConfig<Sources, DerivedId>,
-): TypedConfig<Sources, DerivedId> {
-  const config = withoutSample(given);
+export function defineConfig<
+  const Sources extends Config["sources"],
+  const DerivedId extends string = never,
+  Input extends string = string,
+>(given: TypedConfig<Sources, DerivedId, Input>): TypedConfig<Sources, DerivedId> {
+  const config = withoutSample(given) as TypedConfig<Sources, DerivedId>;
   const problems = [...findProblems(config)];
   if (problems.length > 0) throw new ConfigError(problems.join("\n"));
   return config;

@@ -10,10 +10,11 @@ import { AGGREGATES, type Aggregate, type AnySeries, type DerivedSeries, type Fo
 /** A series' id, or with `ago` that series as it was so long before. `raw` leaves out its decimals. */
 export type DerivedInput = string | { series: string; ago?: Duration; raw?: boolean };
 
+/** In `defineConfig`, `Name` is inferred from the inputs of all the formulas together. */
 export interface DerivedConfig<Name extends string = string> {
   id: string;
   /** By the name that `value` knows each by. */
-  inputs: Record<Name, DerivedInput>;
+  inputs: { [One in Name]?: DerivedInput };
   /** Gets the inputs in whole units. It must depend on nothing else, since it runs whenever the series is read. */
   // biome-ignore lint/suspicious/noExplicitAny: a formula names its own inputs, which a plain `string` cannot list
   value(inputs: string extends Name ? any : Record<Name, number>): number | null | undefined;
@@ -64,7 +65,7 @@ function* inputProblems({ inputs, interval }: DerivedSeries): Generator<string> 
   }
 }
 
-/** The types cannot catch a misspelt input, and it would leave every point without a value. So the formula is tried. */
+/** A config may never meet the compiler, and a misspelt input would leave every point without a value. So the formula is tried. */
 function* formulaProblems({ inputs, formula }: DerivedSeries): Generator<string> {
   const names = inputs.map(({ name }) => name);
   const unknown = new Set<string>();

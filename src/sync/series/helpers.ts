@@ -26,7 +26,7 @@ const tokenDecimals = z.int(DECIMALS_HINT).min(0, DECIMALS_HINT).max(77, DECIMAL
  */
 export function uniswapV2Price<const Id extends string>(
   config: Named<Id> & Priced & { reserve0: string; reserve1: string },
-): DerivedConfig & { id: Id } {
+): DerivedConfig<"base" | "quote"> & { id: Id } {
   const schema = z.strictObject({ ...named, reserve0: seriesName, reserve1: seriesName, of: priced });
   const { reserve0, reserve1, of, ...rest } = parseConfig(schema, config, "uniswapV2Price()");
   const [base, quote] = of === "token0" ? [reserve0, reserve1] : [reserve1, reserve0];
@@ -47,7 +47,7 @@ export function uniswapV2Price<const Id extends string>(
  */
 export function uniswapV3Price<const Id extends string>(
   config: Named<Id> & Priced & { sqrtPriceX96: string; decimals0: number; decimals1: number },
-): DerivedConfig & { id: Id } {
+): DerivedConfig<"root"> & { id: Id } {
   const schema = z.strictObject({
     ...named,
     sqrtPriceX96: seriesName,
@@ -76,7 +76,7 @@ export function uniswapV3Price<const Id extends string>(
  */
 export function sharePriceApy<const Id extends string>(
   config: Named<Id> & { sharePrice: string; over: Duration },
-): DerivedConfig & { id: Id } {
+): DerivedConfig<"now" | "before"> & { id: Id } {
   const schema = z.strictObject({ ...named, sharePrice: seriesName, over: duration });
   const { sharePrice, over, ...rest } = parseConfig(schema, config, "sharePriceApy()");
   return {

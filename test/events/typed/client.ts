@@ -42,7 +42,10 @@ const config = defineConfig({
     {
       id: "share",
       inputs: { part: "treasury", whole: { series: "supply", ago: "1d" } },
-      value: ({ part, whole }) => part / whole,
+      value: (inputs) => {
+        expectTypeOf(inputs.part).toEqualTypeOf<number>();
+        return inputs.part / inputs.whole;
+      },
     },
     sharePriceApy({ id: "apy", sharePrice: "supply", over: "7d" }),
   ],
