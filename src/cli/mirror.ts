@@ -1,6 +1,6 @@
 // Keeps a folder equal to the archive. Readers take every `.parquet` file that they find, so a file appears only when
 // it is whole, and never beside one that it replaces.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -19,10 +19,8 @@ const WORK = ".tidemark-export";
 
 const SAFE_PATH = /^[\w-]+\/\w+=[\w-]+\/[\w-]+\.parquet$/;
 
-const hash = (content: string | Uint8Array): string => createHash("sha256").update(content).digest("hex");
-
 async function holds(path: string, { sha256 }: File): Promise<boolean> {
-  return existsSync(path) && hash(await readFile(path)) === sha256;
+  return existsSync(path) && hash("sha256", await readFile(path)) === sha256;
 }
 
 async function writeWhole(path: string, content: string, work: string): Promise<void> {
@@ -79,7 +77,7 @@ export async function mirror(
   await pLimit(6).map(files, async (file) => {
     if (await holds(join(folder, file.path), file)) return;
     lacking.push(file);
-    const path = join(incoming, hash(file.path));
+    const path = join(incoming, hash("sha256", file.path));
     if (await holds(path, file)) return;
     await writeFile(path, await download(file.url));
     if (!(await holds(path, file))) throw new Error(`${file.url} arrived damaged. Run the export again.`);
@@ -94,7 +92,7 @@ export async function mirror(
   for (const { path } of replaced) await removeFile(join(folder, path));
   for (const { path } of lacking) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
-    await rename(join(incoming, hash(path)), join(folder, path));
+    await rename(join(incoming, hash("sha256", path)), join(folder, path));
   }
   await list(files);
   await writeWhole(join(folder, MANIFEST), JSON.stringify(manifest, null, 2), incoming);

@@ -1,7 +1,7 @@
 /** Chains and nodes supply some of what is printed, and must not be able to steer the terminal. */
 export const replaceControls = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 
-export const print = (text = ""): void => void process.stdout.write(`${replaceControls(text)}\n`);
+export const print = (text: string): void => void process.stdout.write(`${replaceControls(text)}\n`);
 
 /** For errors, notes and progress, so that standard output holds the result alone. */
 export const printError = (text: string): void => void process.stderr.write(`${replaceControls(text)}\n`);

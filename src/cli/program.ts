@@ -29,7 +29,7 @@ const localFlags = (command: Command) =>
   configFlag(command).option("--state <dir>", "where the local instance keeps its data", ".tidemark");
 
 /** Defines a command that drives a Worker. */
-function client(parent: Command, name: string, description: string): Command {
+function clientCommand(parent: Command, name: string, description: string): Command {
   const url = new Option("--url <url>", "drive this deployed Worker, with ADMIN_TOKEN");
   return localFlags(parent.command(name).description(description).optionsGroup("Which Worker:"))
     .option("--simulated", "use the simulated networks and their data, as `dev` does without endpoints")
@@ -49,7 +49,7 @@ const rangeFlags = (command: Command) =>
     .option("--to <end>", "the last one, included");
 
 /** Defines a command that runs the Worker until it is stopped. */
-function server(name: string, description: string): Command {
+function serverCommand(name: string, description: string): Command {
   const command = localFlags(program.command(name).description(description))
     .option("--port <port>", "the port to listen on (default: 8787)")
     .option("--host <address>", "the address to listen on", "127.0.0.1")
@@ -118,16 +118,16 @@ program
 
 program.commandsGroup("Index:");
 
-server("dev", "run locally, reloading on change; on simulated networks if no endpoint is set").action(async (options) =>
-  (await import("./commands/dev.ts")).dev(options),
+serverCommand("dev", "run locally, reloading on change; on simulated networks if no endpoint is set").action(
+  async (options) => (await import("./commands/dev.ts")).dev(options),
 );
 
-server("schedule", "run the Worker and its cycle on this machine until stopped").action(async (options) =>
+serverCommand("schedule", "run the Worker and its cycle on this machine until stopped").action(async (options) =>
   (await import("./commands/schedule.ts")).schedule(options),
 );
 
 toggle(
-  rangeFlags(client(program, "run", "index what is missing, then exit")),
+  rangeFlags(clientCommand(program, "run", "index what is missing, then exit")),
   "--force",
   "read stored data again and replace it; deletes nothing",
 )
@@ -138,41 +138,41 @@ toggle(
 
 const exporting = program.command("export").description("send data to Dune, or write it to files");
 
-const dune = client(exporting, "dune", "send Dune what it lacks");
+const dune = clientCommand(exporting, "dune", "send Dune what it lacks");
 toggle(dune, "--full", "clear the tables, whoever filled them, and send everything");
 toggle(dune, "--no-catalogue", "leave the catalogue tables as they are")
   .option("--batch-size <rows>", "the most rows in a request, 1 to 500000")
   .action(async (options) => (await import("./commands/export-dune.ts")).exportDune(options));
 
-toggle(client(exporting, "static", "write the end-of-day files"), "--site", "write the dashboard too")
+toggle(clientCommand(exporting, "static", "write the end-of-day files"), "--site", "write the dashboard too")
   .option("--out <dir>", "the folder to write to", "dashboard/data")
   .action(async (options) => (await import("./commands/export-static.ts")).exportStatic(options));
 
-client(exporting, "parquet", "mirror the archive, fetching only what is new")
+clientCommand(exporting, "parquet", "mirror the archive, fetching only what is new")
   .argument("<dir>", "the folder to keep it in")
   .action(async (folder, options) => (await import("./commands/export-parquet.ts")).exportParquet(folder, options));
 
 program.commandsGroup("Check:");
 
-sourceFlags(client(program, "health", "exit 1 if any source is stale"))
+sourceFlags(clientCommand(program, "health", "exit 1 if any source is stale"))
   .option("--max-lag <duration>", "judge by this lag (default: each source's own)")
   .action(async (options) => (await import("./commands/health.ts")).health(options));
 
-client(program, "status", "show each source's tidemark, lag, gaps and last error, and recent runs").action(
+clientCommand(program, "status", "show each source's tidemark, lag, gaps and last error, and recent runs").action(
   async (options) => (await import("./commands/status.ts")).status(options),
 );
 
 const registry = program.command("registry").description("list the series, or check them against the chain");
 
-client(registry, "show", "list what is indexed").action(async (options) =>
+clientCommand(registry, "show", "list what is indexed").action(async (options) =>
   (await import("./commands/registry.ts")).show(options),
 );
 
-sourceFlags(client(registry, "verify", "check the config against the chain")).action(async (options) =>
+sourceFlags(clientCommand(registry, "verify", "check the config against the chain")).action(async (options) =>
   (await import("./commands/registry.ts")).verify(options),
 );
 
-rangeFlags(client(program, "audit", "compare stored data with its upstream"))
+rangeFlags(clientCommand(program, "audit", "compare stored data with its upstream"))
   .option("--sample <number>", "check this many at random (default: all of a range, or else 24 points)")
   .action(async (options) => (await import("./commands/audit.ts")).audit(options));
 
@@ -180,27 +180,29 @@ program.commandsGroup("Repair:");
 
 const gaps = program.command("gaps").description("list gaps, or accept one that no node can serve");
 
-sourceFlags(client(gaps, "list", "list what is missing or was accepted as lost")).action(async (options) =>
+sourceFlags(clientCommand(gaps, "list", "list what is missing or was accepted as lost")).action(async (options) =>
   (await import("./commands/gaps.ts")).list(options),
 );
 
-rangeFlags(client(gaps, "accept", "stop a missing range from failing health; it stays in coverage"))
+rangeFlags(clientCommand(gaps, "accept", "stop a missing range from failing health; it stays in coverage"))
   .requiredOption("--reason <text>", "why; it is logged")
   .action(async (options) => (await import("./commands/gaps.ts")).accept(options));
 
-rangeFlags(client(gaps, "unaccept", "want an accepted range again")).action(async (options) =>
+rangeFlags(clientCommand(gaps, "unaccept", "want an accepted range again")).action(async (options) =>
   (await import("./commands/gaps.ts")).unaccept(options),
 );
 
-sourceFlags(client(program, "rebuild", "project a stream's stored events anew, without the network")).action(
+sourceFlags(clientCommand(program, "rebuild", "project a stream's stored events anew, without the network")).action(
   async (options) => (await import("./commands/streams.ts")).rebuild(options),
 );
 
-sourceFlags(client(program, "bootstrap", "restart a stream from its current state, giving up unreadable history"))
+sourceFlags(
+  clientCommand(program, "bootstrap", "restart a stream from its current state, giving up unreadable history"),
+)
   .requiredOption("--reason <text>", "why; it is logged")
   .action(async (options) => (await import("./commands/streams.ts")).bootstrap(options));
 
-client(
+clientCommand(
   program,
   "drop",
   "delete all that is stored of a source; without one, list those that the config no longer names",
@@ -210,16 +212,18 @@ client(
   .option("--yes", "do not ask first")
   .action(async (source, options) => (await import("./commands/drop.ts")).drop(source, options));
 
-client(program, "backup", "copy all that is stored to a folder; run it again to resume")
+clientCommand(program, "backup", "copy all that is stored to a folder; run it again to resume")
   .argument("<dir>", "a new or empty folder")
   .action(async (folder, options) => (await import("./commands/backup.ts")).backup(folder, options));
 
-client(program, "restore", "fill an empty deployment, on either store, from a backup; run it again to resume")
+clientCommand(program, "restore", "fill an empty deployment, on either store, from a backup; run it again to resume")
   .argument("<dir>", "the folder that `tidemark backup` made")
   .option("--replace", "first delete all that the deployment holds")
   .option("--yes", "do not ask before deleting")
   .action(async (folder, options) => (await import("./commands/backup.ts")).restore(folder, options));
 
-client(program.command("db").description("look after the database"), "migrate", "apply pending migrations").action(
-  async (options) => (await import("./commands/migrate.ts")).migrate(options),
-);
+clientCommand(
+  program.command("db").description("look after the database"),
+  "migrate",
+  "apply pending migrations",
+).action(async (options) => (await import("./commands/migrate.ts")).migrate(options));

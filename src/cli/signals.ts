@@ -4,10 +4,10 @@ import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 
 export const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-/** One Ctrl-C arrives twice: from the terminal, and again from npm. */
+/** One Ctrl-C arrives twice, from the terminal and from npm, so signals this close together count as one. */
 const ECHO_MS = 1_000;
 
-/** A signal to the process group may reach this process so much later than its children. */
+/** A signal to the process group may reach this process up to this long after it has reached the children. */
 const DELIVERY_MS = 20;
 
 let firstAtMs: number | undefined;

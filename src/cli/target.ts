@@ -26,6 +26,14 @@ export interface Target {
 
 type Work = (target: Target) => Promise<void>;
 
+/**
+ * - `writes` waits for any other one-off command to end.
+ * - `reads` shares such a command's Worker.
+ * - `reads-data` is like `reads`, and with `--url` sends `READ_TOKEN` if there is no `ADMIN_TOKEN`.
+ * - `checks-config` gets a Worker of its own if the running one was built from an older config.
+ */
+type Access = "writes" | "reads" | "reads-data" | "checks-config";
+
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 function connectToUrl(text: string, takesReadToken: boolean): Client {
@@ -55,15 +63,9 @@ function connectToHolder(holder: Holder, flags: TargetFlags): Client {
 
 /**
  * Does a command's work against the Worker that the flags mean: a deployed one, the one running here, or one
- * started for the purpose. A command that only `reads` does not wait for another command to end, and one that
- * `reads-data` makes do with `READ_TOKEN` too. One that
- * `checks-config` gets a Worker of its own if the running one was built from an older config.
+ * started for the purpose.
  */
-export async function withWorker(
-  flags: TargetFlags,
-  access: "reads" | "reads-data" | "writes" | "checks-config",
-  work: Work,
-): Promise<void> {
+export async function withWorker(flags: TargetFlags, access: Access, work: Work): Promise<void> {
   const display = new ProgressDisplay(process.stderr);
   if (flags.url !== undefined) return work({ client: connectToUrl(flags.url, access === "reads-data"), display });
   const found = await claimState(flags.state, access.startsWith("reads"));

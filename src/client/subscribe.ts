@@ -1,6 +1,6 @@
 // Follows /v1/stream from a browser, Node or any runtime that has `WebSocket`.
 import { backoff } from "../net/backoff.ts";
-import { type ClientFrame, type ServerFrame, subprotocols } from "../server/websocket/protocol.ts";
+import { type ClientFrame, type ServerFrame, SILENCE_MS, subprotocols } from "../server/websocket/protocol.ts";
 import { TidemarkError } from "./error.ts";
 import type { ClientOptions } from "./http.ts";
 
@@ -19,12 +19,10 @@ export interface SubscribeOptions extends Pick<ClientOptions, "fetch"> {
 /** After `disconnected` the client connects again, and goes on from its cursor. */
 export type Update = Extract<ServerFrame, { type: "subscribed" | "events" | "freshness" }> | { type: "disconnected" };
 
-/** The server sends freshness every 15 s, so a socket that is silent for this long is dead. */
-const SILENCE_MS = 45_000;
 const RECONNECT_BACKOFF = { baseMs: 500, maxMs: 30_000 };
 
 /** The subscription outlasts these errors. */
-const PASSING_ERRORS = ["paused", "unavailable"];
+const TRANSIENT_ERRORS = ["paused", "unavailable"];
 
 /** Ends early if the signal aborts. */
 function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
@@ -81,7 +79,7 @@ async function* readSocket(streamUrl: string, options: SubscribeOptions): AsyncG
       const frame: ServerFrame = JSON.parse(value);
       if (frame.type === "hello") send({ type: "subscribe", source, topics, cursor });
       if (frame.type === "ack") send(frame);
-      if (frame.type === "error" && !PASSING_ERRORS.includes(frame.error.code)) throw new TidemarkError(frame.error);
+      if (frame.type === "error" && !TRANSIENT_ERRORS.includes(frame.error.code)) throw new TidemarkError(frame.error);
       if (frame.type === "subscribed" || frame.type === "events" || frame.type === "freshness") yield frame;
     }
   } finally {

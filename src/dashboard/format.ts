@@ -44,15 +44,15 @@ const everyDigit = numberFormat({ maximumFractionDigits: 100 });
 const isKnown = (value: Numeric): value is number | string => value != null && value !== "" && Number.isFinite(+value);
 
 /** Drops the last digits of a float, which are only the noise of its arithmetic. */
-const settled = (value: number): number => (Number.isInteger(value) ? value : Number(value.toPrecision(14)));
+const withoutNoise = (value: number): number => (Number.isInteger(value) ? value : Number(value.toPrecision(14)));
 
-const raised = (exponent: string): string =>
+const superscript = (exponent: string): string =>
   exponent.replace("-", "⁻").replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹".charAt(Number(digit)));
 
 function show(value: Numeric, format: Format, unit?: string | null): string {
   if (!isKnown(value)) return UNKNOWN;
-  const text = format(typeof value === "number" ? settled(value) : value)
-    .replace(/E(-?\d+)/, (_, exponent) => `×10${raised(exponent)}`)
+  const text = format(typeof value === "number" ? withoutNoise(value) : value)
+    .replace(/E(-?\d+)/, (_, exponent) => `×10${superscript(exponent)}`)
     .replace("-", "−");
   return unit ? `${text} ${unit}` : text;
 }
@@ -95,14 +95,14 @@ const MAX_PERCENT = 10_000;
  */
 export function percent(value: Numeric, digits = 2, limit = 1): string {
   if (!isKnown(value)) return UNKNOWN;
-  const hundredths = settled(Number(value) * 100);
+  const hundredths = withoutNoise(Number(value) * 100);
   // A float takes a long row of nines for 1.
   if (hundredths === 100 && typeof value === "string" && value.startsWith("0.")) return "< 100%";
   if (hundredths > MAX_PERCENT) return `> ${count(MAX_PERCENT)}%`;
   if (hundredths < -MAX_PERCENT) return `< ${count(-MAX_PERCENT)}%`;
   if (Math.abs(hundredths) >= 1_000) return `${amount(hundredths)}%`;
 
-  const limits = [-100, 0, 100, settled(limit * 100)].filter((one) => one !== hundredths);
+  const limits = [-100, 0, 100, withoutNoise(limit * 100)].filter((one) => one !== hundredths);
   const texts = [0, 1, 2].map((more) => hundredths.toFixed(digits + more));
   const text = texts.find((one) => !limits.includes(Number(one)));
   if (text) return `${text.replace("-", "−")}%`;
@@ -122,7 +122,7 @@ export const shorten = (text: string, ends = 6): string =>
   text.length > 2 * ends + 1 ? `${text.slice(0, ends)}…${text.slice(-ends + 2)}` : text;
 
 /** `order_accepted` and `orderAccepted` as `Order accepted`. */
-export const spoken = (name: string): string => upperFirst(words(name).join(" ").toLowerCase());
+export const sentenceCase = (name: string): string => upperFirst(words(name).join(" ").toLowerCase());
 
 export const listed = (items: Iterable<string>): string => new Intl.ListFormat("en").format(items);
 
@@ -167,3 +167,6 @@ export function duration(seconds: number | null | undefined): string {
     ? `${plural(first, name)} ${plural(rest, nextName)}`
     : plural(first, name);
 }
+
+/** `hour` or `5 minutes`, to follow "each" or "every". */
+export const periodName = (seconds: number): string => duration(seconds).replace(/^1 (\w+)$/, "$1");

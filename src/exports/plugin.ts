@@ -12,7 +12,7 @@ export interface ExportPlugin {
   /** Its pages on the dashboard, as `catalogue.json` lists them: the name of a preset that has a `dashboard/` folder. */
   page?: string;
   /** Tables of its own on Dune, for all the public series, in place of the general two. */
-  dune?(grids: readonly GridSource[], series: readonly AnySeries[]): DuneLayout;
+  dune?(series: readonly AnySeries[]): DuneLayout;
 }
 
 /** A config, as seen by a layer that knows only this much of a plugin. */

@@ -1,7 +1,7 @@
 import { textVariables } from "../core/settings.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 
-/** A step is asked at every alarm whether it is to run. */
+/** The variables already warned of. Without this the warning would repeat at every alarm, when steps are chosen. */
 const warnedOf = new Set<string>();
 
 /** Whether a service is switched on, and has the second variable that it needs. Half a setup is logged once. */

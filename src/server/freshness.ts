@@ -47,7 +47,7 @@ function maxLagRefusal(mark: Mark, { lagSeconds }: Freshness, maxLag: number): A
 
 const readMaxLag = (c: ApiContext) => parseInput(freshnessQuery, { maxLag: c.req.query("maxLag") }).maxLag;
 
-/** Spares a long read whose answer `maxLag` would refuse, as it does all through a first sync. */
+/** Refuses before a long read if `maxLag` would refuse its answer anyway, as it would all through a first sync. */
 export function refuseEarlyIfLagging(c: ApiContext): void {
   const maxLag = readMaxLag(c);
   const mark = maxLag === undefined ? undefined : c.var.reads.mark;

@@ -14,6 +14,8 @@ export const pageQuery = z.object({
   cursor: z.string().max(2_000).optional().meta({ description: "The `next` of the previous page." }),
 });
 
+export const PAGING_ADVICE = "Follow `next` until it is null: a page can be short, or empty, and still have one.";
+
 export const pageSchema = <Item extends z.ZodType>(item: Item) =>
   z.object({ items: z.array(item), next: z.string().nullable() });
 

@@ -1,11 +1,10 @@
-import type { RouteConfig } from "@hono/zod-openapi";
-import { attempt, once } from "es-toolkit";
+import { once } from "es-toolkit";
 import type { MiddlewareHandler } from "hono";
 import { TrieRouter } from "hono/router/trie-router";
 import { z } from "zod";
 import { suggest } from "../core/nearest.ts";
 import type { Api, ApiContext, ApiEnv } from "./context.ts";
-import { badParameter, noSuchParameter, parseInput } from "./errors.ts";
+import { badParameter, noSuchParameter } from "./errors.ts";
 
 /** From OpenAPI's `/a/{id}` to Hono's `/a/:id`. */
 export const honoPath = (path: string): string => path.replace(/\{(.+?)\}/g, ":$1");
@@ -67,31 +66,4 @@ export function refuseUnknownParameters(api: Api): MiddlewareHandler<ApiEnv> {
     if (!c.res.ok || method !== "GET") return;
     refuseOthers(given, [...new Set([...query, ...queries])], queries);
   };
-}
-
-export const NO_BODY = z.strictObject({});
-
-/**
- * Adds a POST route whose JSON body is checked by `schema`, and counts as `{}` if it is empty. Hono's validator would
- * pass over a body without a JSON content type, as `curl -d` sends it, and the route would then act on the defaults.
- */
-export function postRoute<Schema extends z.ZodType>(
-  api: Api,
-  route: RouteConfig,
-  schema: Schema,
-  handler: (c: ApiContext, body: z.output<Schema>) => Promise<Response>,
-): void {
-  api.openAPIRegistry.registerPath(route);
-  api.post(honoPath(route.path), async (c) => {
-    const text = (await c.req.text()).trim();
-    const [notJson, body] = attempt(() => JSON.parse(text || "{}"));
-    if (notJson) throw badParameter("body", "expected JSON");
-    return handler(c, parseInput(schema, body));
-  });
-}
-
-/** Refuses a name that is not one of `known`, such as a step or a source. */
-export function checkNames(field: string, names: readonly string[] | undefined, known: readonly string[]): void {
-  const unknown = names?.find((name) => !known.includes(name));
-  if (unknown !== undefined) throw badParameter(field, `there is no ${unknown}. ${suggest(unknown, known)}`);
 }

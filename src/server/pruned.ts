@@ -26,7 +26,7 @@ export class PrunedReads {
     this.#tables = [];
   }
 
-  /** No row with less than this in the field belongs in the answer. That rules out a table whose pruned rows all have. */
+  /** The answer has no row whose field is below `least`, so it lacks nothing of a table whose pruned rows all are. */
   noneBelow(field: string, least: unknown): void {
     if (!/^\s*-?\d+$/.test(String(least))) return;
     const isRuledOut = ({ greatest }: PrunedTable) =>

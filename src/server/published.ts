@@ -2,8 +2,8 @@ import type { TypedResponse } from "hono";
 import { z } from "zod";
 import { freshnessAt } from "../core/freshness.ts";
 import { nowSeconds } from "../core/time.ts";
-import { SERIES_FILE_PREFIX } from "../exports/files/grid-files.ts";
 import { type Published, readPublished, stamp } from "../exports/files/published-file.ts";
+import { SERIES_FILE_PREFIX } from "../exports/files/series-files.ts";
 import { byteStream } from "./byte-stream.ts";
 import type { ApiContext } from "./context.ts";
 import { simulatedField } from "./data-route.ts";
@@ -45,7 +45,7 @@ export function answerFile(c: ApiContext, published: Published, more?: object) {
   const now = nowSeconds();
   const { lagSeconds } = freshnessAt(entry.mark, now);
   c.var.reads.isFile = true;
-  // These decide all of the body but its age, so it need not be hashed.
+  // These three determine the whole body except its age, so the body need not be hashed.
   c.header("ETag", `W/"${entry.object}-${manifest.publishedAtMs}-${lagSeconds}"`);
   const response = c.body(byteStream(...stamp(published, now, more)), 200, { "Content-Type": "application/json" });
   return response as Response as Response & TypedResponse<z.infer<typeof fileSchema>, 200, "json">;

@@ -61,7 +61,7 @@ export class Reads {
   readonly pruned = new PrunedReads();
   readonly #runtime: Runtime;
   readonly #hasToken: boolean;
-  /** By what was read. A view's mark is worked out only if nothing narrower has replaced it. */
+  /** By what was read. They are functions, so that a source's whole mark is not worked out if `setMark` replaces it. */
   readonly #marks = new Map<object, () => Mark>();
 
   constructor(runtime: Runtime, hasToken: boolean) {
@@ -148,7 +148,7 @@ export class Reads {
     const ids = sources.map(({ id }) => id);
     const { rows, results } = await runtime.withSchema(async (_, reader) => {
       let results: Cells[] = [];
-      // The caller's queries ride along with the query for the progress rows, which Drizzle then decodes.
+      // The caller's queries go in one batch with the query for the progress rows, so that all see one snapshot.
       const db = this.#open(async (own) => {
         results = await reader.read([...own, ...queries]);
         return results.splice(0, own.length);

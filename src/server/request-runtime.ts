@@ -2,7 +2,7 @@ import { type Env, Runtime, type RuntimeConfig } from "../runtime/runtime.ts";
 import type { Source } from "../runtime/source.ts";
 import type { Store } from "../store/store.ts";
 
-/** The Free plan has one call to an object for every 50 rows, and indexing needs both. */
+/** What a call to an object is charged as. The Free plan allows 100,000 calls and 5 million rows read a day. */
 export const ROWS_PER_OBJECT_CALL = 50;
 
 /** Who pays for what a reader without a token takes of the quotas that indexing needs. */

@@ -7,8 +7,8 @@ import {
   fixed,
   percent,
   precise,
+  sentenceCase,
   signed,
-  spoken,
 } from "../../src/dashboard/format.ts";
 
 test.each([
@@ -46,7 +46,7 @@ test.each([
   [percent("0.999999999999999999"), "< 100%"],
   [percent("1.000"), "100.00%"],
   [signed(1e9, percent), "> +10,000%"],
-  [spoken("order_accepted"), "Order accepted"],
+  [sentenceCase("order_accepted"), "Order accepted"],
   [percent(1e12), "> 10,000%"],
   [signed(2), "+2"],
   [exact("-115792089237316195423570.000000000000000001"), "-115,792,089,237,316,195,423,570.000000000000000001"],

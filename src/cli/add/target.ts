@@ -22,15 +22,15 @@ export interface Target {
   config: Config | undefined;
   /** The config's sources, but for the sample, which makes way for whatever is added. */
   sources: Config["sources"];
-  /** The config's sampling source for the chain, or else a stand-in that has the id for a new one. */
+  /** The config's sampling source for the chain, or else a placeholder that has the id for a new one. */
   source: EvmSource;
   isNew: boolean;
   rpcUrlsVar: string;
   urls: string[];
 }
 
-/** The probe takes a sampling source. */
-function standIn(id: string, chainId: number, rpcUrlsVar: string): EvmSource {
+/** A sampling source that is never indexed, since a `Probe` can only be made from one. */
+function placeholder(id: string, chainId: number, rpcUrlsVar: string): EvmSource {
   // A source cannot be empty. This series is never read.
   return evm({ id, chainId, rpcUrlsVar, series: [{ id: "none", balance: zeroAddress, decimals: 0 }] });
 }
@@ -43,7 +43,7 @@ export async function chooseTarget(flags: TargetFlags, variables: Variables): Pr
   const sampling = all.filter(isEvm);
   const others = all
     .filter(isEvmEvents)
-    .map(({ eventsConfig: { id, chainId, rpcUrlsVar } }) => standIn(id, chainId, rpcUrlsVar));
+    .map(({ eventsConfig: { id, chainId, rpcUrlsVar } }) => placeholder(id, chainId, rpcUrlsVar));
   const chains = [...sampling, ...others];
 
   const target = (chainId: number, known: EvmSource | undefined, urls: string[]): Target => {
@@ -52,7 +52,7 @@ export async function chooseTarget(flags: TargetFlags, variables: Variables): Pr
       return { file, config, sources, source: known, isNew: false, rpcUrlsVar, urls };
     let id = `chain-${chainId}`;
     for (let count = 2; all.some((source) => source.id === id); count++) id = `chain-${chainId}-${count}`;
-    return { file, config, sources, source: standIn(id, chainId, rpcUrlsVar), isNew: true, rpcUrlsVar, urls };
+    return { file, config, sources, source: placeholder(id, chainId, rpcUrlsVar), isNew: true, rpcUrlsVar, urls };
   };
 
   if (rpcUrl) {

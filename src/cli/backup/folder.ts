@@ -1,5 +1,5 @@
 // A backup's folder: `data/` has files named by their SHA-256, and the manifest, which is written last, lists them.
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -30,7 +30,7 @@ const manifestSchema = contentsSchema.extend({
 
 export type Manifest = z.infer<typeof manifestSchema>;
 
-export const sha256 = (content: string | Uint8Array): string => createHash("sha256").update(content).digest("hex");
+export const sha256 = (content: string | Uint8Array): string => hash("sha256", content);
 
 /** Of the content and not its layout, which an editor or git may change. */
 function checksumOf(manifest: object): string {

@@ -1,6 +1,6 @@
 import { delay } from "es-toolkit";
 import type { Client } from "../client.ts";
-import { persist } from "./remote.ts";
+import { withRetries } from "./remote.ts";
 
 /** How long an abandoned backup can keep anything waiting. */
 export const HOLD_SECONDS = 30;
@@ -23,7 +23,7 @@ export async function whileHeld<Result>(
   }
   const renewing = keepRenewing().catch(() => {});
   try {
-    await persist(() => hold(HOLD_SECONDS));
+    await withRetries(() => hold(HOLD_SECONDS));
     return await work();
   } finally {
     ended.abort();

@@ -6,7 +6,7 @@ import { isEqual, partition } from "es-toolkit";
 import { ARCHIVE_PREFIX, contentsSchema } from "../../exports/backup/format.ts";
 import type { Client } from "../client.ts";
 import { type Manifest, readData } from "./folder.ts";
-import { forEachAtOnce, listBucket, type OnProgress, persist } from "./remote.ts";
+import { forEachAtOnce, listBucket, type OnProgress, withRetries } from "./remote.ts";
 
 /** Reads every file, so that damage is found before anything is written. */
 export function verifyFiles(folder: string, { pages, objects }: Manifest, onProgress: OnProgress): Promise<void> {
@@ -28,10 +28,10 @@ async function restoreObjects(client: Client, folder: string, manifest: Manifest
   const path = (query: object) => `/admin/restore/object?${new URLSearchParams({ id: manifest.checksum, ...query })}`;
   await forEachAtOnce(
     others,
-    async (key) => void (await persist(() => client.bytes(path({ key }), { method: "DELETE" }))),
+    async (key) => void (await withRetries(() => client.bytes(path({ key }), { method: "DELETE" }))),
   );
 
-  // Files are served even now, so a manifest comes after those that it names.
+  // The Worker serves the bucket during a restore, so a manifest is written after the files that it names.
   const [manifests, files] = partition(manifest.objects, ({ key }) => key.endsWith(".json"));
   for (const objects of [files, manifests]) {
     await forEachAtOnce(objects, async (object) => {
@@ -39,7 +39,7 @@ async function restoreObjects(client: Client, folder: string, manifest: Manifest
       // A move to the other store often keeps the bucket.
       if (held.get(key)?.etag !== etag || !isEqual(held.get(key)?.metadata, metadata)) {
         const request = { method: "PUT", body: await readData(folder, object) };
-        await persist(() => client.bytes(path({ key, sha256, metadata: JSON.stringify(metadata) }), request));
+        await withRetries(() => client.bytes(path({ key, sha256, metadata: JSON.stringify(metadata) }), request));
       }
       onProgress("objects", { bytes: size });
     });
@@ -59,7 +59,7 @@ export async function putBack(
   const begin = { id, contents, replace, otherFiles: others.filter((key) => key.endsWith(".parquet")).length };
   let restored: number[] | null = null;
   while (!restored) {
-    restored = await persist(() => client.post<number[] | null>("/admin/restore/begin", begin));
+    restored = await withRetries(() => client.post<number[] | null>("/admin/restore/begin", begin));
     if (!restored) onProgress("deleting what is replaced");
   }
 
@@ -68,10 +68,10 @@ export async function putBack(
     const shape = tables.find((table) => table.shape.name === file.table)?.shape;
     if (!done.has(page)) {
       const rows = JSON.parse(String(await promisify(gunzip)(await readData(folder, file))));
-      await persist(() => client.post("/admin/restore/rows", { id, page, shape, rows }));
+      await withRetries(() => client.post("/admin/restore/rows", { id, page, shape, rows }));
     }
     onProgress(shape?.view ?? file.table, { rows: file.rows, bytes: file.size });
   });
   await restoreObjects(client, folder, manifest, onProgress);
-  await persist(() => client.post("/admin/restore/finish", { id, contents, pages: pages.length }));
+  await withRetries(() => client.post("/admin/restore/finish", { id, contents, pages: pages.length }));
 }

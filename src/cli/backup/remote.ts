@@ -1,4 +1,4 @@
-// The calls that backup and restore share. Each can be repeated, so one that fails is.
+// The calls that backup and restore share. Each is safe to repeat, so one that fails is tried again.
 import { retry } from "es-toolkit";
 import type { ListedObject } from "../../exports/backup/format.ts";
 import { backoff } from "../../net/backoff.ts";
@@ -17,7 +17,7 @@ function explainMissingRoute(error: Error): never {
   throw new UsageError("That Worker runs a version without backups. Deploy this one first.");
 }
 
-export function persist<Result>(call: () => Promise<Result>): Promise<Result> {
+export function withRetries<Result>(call: () => Promise<Result>): Promise<Result> {
   return retry(() => call().catch(explainMissingRoute), {
     retries: RETRIES,
     delay: (attempt) => backoff(attempt + 1, { baseMs: 250, maxMs: 4_000 }),
@@ -43,7 +43,7 @@ export async function listBucket(client: Client): Promise<ListedObject[]> {
   let next: string | null = null;
   do {
     const path: string = `/admin/backup/objects${next ? `?cursor=${encodeURIComponent(next)}` : ""}`;
-    const page = await persist(() => client.get<ObjectList>(path));
+    const page = await withRetries(() => client.get<ObjectList>(path));
     objects.push(...page.objects);
     next = page.next;
   } while (next);

@@ -13,7 +13,7 @@ import type { Client } from "../client.ts";
 import { type DataFile, type Manifest, sha256, writeData, writeManifest } from "./folder.ts";
 import { whileHeld } from "./hold.ts";
 import { Journal } from "./journal.ts";
-import { forEachAtOnce, listBucket, type OnProgress, persist } from "./remote.ts";
+import { forEachAtOnce, listBucket, type OnProgress, withRetries } from "./remote.ts";
 
 /** Something was written in spite of a hold: the hold ran out, or an operator gave a command or deployed. */
 class ChangedError extends Error {}
@@ -45,7 +45,7 @@ const progressOf = ({ progress }: Survey, ids: readonly string[]) =>
 const fencesOf = (rows: readonly Progress[]) => rows.map((row) => pick(row, ["number", "source", "revision"]));
 
 /** One attempt at a whole backup. What an earlier one fetched, and is still the same, comes from the journal. */
-class Copy {
+class BackupAttempt {
   readonly #client: Client;
   readonly #journal: Journal;
   readonly #onProgress: OnProgress;
@@ -64,13 +64,13 @@ class Copy {
   async run(): Promise<Contents & Pick<Manifest, "pages" | "objects">> {
     const client = this.#client;
     await this.#survey();
-    // Most objects never change, so they need keep nothing waiting.
+    // Most objects never change, so they are fetched before anything is held.
     await forEachAtOnce(await listBucket(client), async (object) => void (await this.#copyObject(object)));
 
     return whileHeld(client, { sources: [], cycle: true }, async () => {
       const first = await this.#survey();
       // What the cycle and the alerts keep follows the sources' commits, so it may be older than they are, but never newer.
-      const memory = await persist(() => client.get<Memory>("/admin/backup/memory"));
+      const memory = await withRetries(() => client.get<Memory>("/admin/backup/memory"));
       await this.#copyTables(
         first.tables.filter(({ ownership, writers }) => !ownership && writers.length === 0),
         [],
@@ -102,7 +102,7 @@ class Copy {
   }
 
   #survey(): Promise<Survey> {
-    return persist(() => this.#client.get<Survey>("/admin/backup"));
+    return withRetries(() => this.#client.get<Survey>("/admin/backup"));
   }
 
   async #copySources(ids: readonly string[]): Promise<void> {
@@ -148,7 +148,7 @@ class Copy {
     if (seenAt && earlier?.seenAt === seenAt) return earlier;
 
     const body = { ...request, known: earlier?.digest };
-    const reply = await persist(() => this.#client.post<PageReply>("/admin/backup/rows", body));
+    const reply = await withRetries(() => this.#client.post<PageReply>("/admin/backup/rows", body));
     if (!reply) throw new ChangedError();
     const { digest, count, rows, next } = reply;
     const file = rows
@@ -176,7 +176,7 @@ class Copy {
     const name = `${etag} ${key}`;
     const earlier = await this.#journal.find(name);
     if (earlier) return earlier;
-    const content = await persist(() =>
+    const content = await withRetries(() =>
       this.#client.bytes(`/admin/backup/object?${new URLSearchParams({ key, etag })}`),
     );
     if (!content) return undefined;
@@ -200,7 +200,7 @@ export async function takeBackup(
       const manifest = await writeManifest(folder, {
         version,
         createdAt,
-        ...(await new Copy(client, journal, onProgress).run()),
+        ...(await new BackupAttempt(client, journal, onProgress).run()),
       });
       journal.close([...manifest.pages, ...manifest.objects]);
       return manifest;

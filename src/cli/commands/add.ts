@@ -122,11 +122,11 @@ async function addViews(job: Job, views: readonly AbiFunction[]): Promise<Outcom
   if (found.drafts.length === 0)
     throw new Error([`${address} has no view that gives a number by itself.`, ...seriesLines(found, true)].join("\n"));
 
-  const twins = found.drafts.map(({ series }) => writes && alreadySampledAs(target, series));
-  const drafts = found.drafts.filter((_, index) => !twins[index]);
-  const already = `${target.file} has ${twins.filter(Boolean).join(", ")} already`;
+  const duplicates = found.drafts.map(({ series }) => writes && alreadySampledAs(target, series));
+  const drafts = found.drafts.filter((_, index) => !duplicates[index]);
+  const already = `${target.file} has ${duplicates.filter(Boolean).join(", ")} already`;
   if (drafts.length === 0) throw new UsageError(`${already}, so there is nothing to add.`);
-  if (twins.some(Boolean)) printError(`note: ${already}, and gets only the others.`);
+  if (duplicates.some(Boolean)) printError(`note: ${already}, and gets only the others.`);
   return seriesOutcome(job, { ...found, drafts });
 }
 
@@ -157,8 +157,8 @@ async function addPool(job: Job): Promise<Outcome> {
   const tries = sampledSeries(pool, prefix).map(async (one) => {
     const draft = await trySeries(probe, { series: { ...one, startBlock: contract.startBlock }, isUnscaled: false });
     if (typeof draft === "string") throw new Error(`${one.call} cannot be read of ${one.address}, as ${draft}.`);
-    const twin = job.writes && alreadySampledAs(target, one);
-    if (twin) throw new UsageError(`${target.file} has this pool already, in ${twin}.`);
+    const duplicate = job.writes && alreadySampledAs(target, one);
+    if (duplicate) throw new UsageError(`${target.file} has this pool already, in ${duplicate}.`);
     return draft;
   });
   const { addition, json, summary } = seriesOutcome(job, { drafts: await Promise.all(tries), leftOut: [] });

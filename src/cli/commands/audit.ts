@@ -7,7 +7,7 @@ import { type TargetFlags, withWorker } from "../target.ts";
 
 type Audit = Omit<NonNullable<SourceStatus["audit"]>, "at">;
 
-/** Without a range, all of a grid would cost as many calls as its first sync. */
+/** How many of a grid's points are checked if no range is given. All would cost as many calls as its first sync. */
 const DEFAULT_POINTS = 24;
 
 /** The lists are cut short where they are long, so their lengths are no counts. */

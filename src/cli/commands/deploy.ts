@@ -14,7 +14,7 @@ import { UsageError } from "../errors.ts";
 import { loadConfig } from "../local/bundle.ts";
 import { describeMisspelling } from "../local/misspelt.ts";
 import { DEFAULT_CONFIG, importWrangler, wranglerFile } from "../local/project.ts";
-import { knownSettings, loadVariables, readDotEnv } from "../local/variables.ts";
+import { endpointVariablesOf, knownSettings, loadVariables, readDotEnv } from "../local/variables.ts";
 import { print, printError } from "../output.ts";
 import { temporaryFolder } from "../temporary-folder.ts";
 
@@ -33,7 +33,7 @@ async function checkSettings(config: Config, deployed: Variables, local: Record<
   readSettings(deployed);
   const configured = sources.filter(({ endpointVariables }) => endpointVariables.some((name) => name in deployed));
   for (const source of configured) source.checkVariables(deployed);
-  const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
+  const endpoints = endpointVariablesOf(sources);
   const webhooks = webhookVariables(config);
   // A deploy without any endpoint relies on the secrets of an earlier one.
   if (configured.length > 0 || webhooks.some((name) => name in deployed)) checkWebhooks(config, deployed);
@@ -42,8 +42,8 @@ async function checkSettings(config: Config, deployed: Variables, local: Record<
   for (const source of sources) {
     const { id, endpointVariables } = source;
     if (!configured.includes(source)) {
-      const strays = pickBy(local, (_, name) => !(name in deployed));
-      const hint = describeMisspelling(endpointVariables, textVariables(strays)) ?? "";
+      const notUploaded = pickBy(local, (_, name) => !(name in deployed));
+      const hint = describeMisspelling(endpointVariables, textVariables(notUploaded)) ?? "";
       printError(
         `note: ${id} has no endpoint here. It is unhealthy unless an earlier deploy gave it one. ${hint}`.trim(),
       );
@@ -73,7 +73,7 @@ export async function deploy(passedFlags: string[], flags: DeployFlags): Promise
   const section = environment ? rawConfig.env?.[environment] : rawConfig;
   const vars = section?.vars ?? {};
 
-  const endpoints = config.sources.flatMap(({ endpointVariables }) => endpointVariables);
+  const endpoints = endpointVariablesOf(config.sources);
   const wanted = new Set([
     ...knownSettings(),
     ...endpoints,

@@ -10,7 +10,7 @@ import { unlessStopped } from "../signals.ts";
 
 const ROUTES = { Dashboard: "/", Health: "/health", Status: "/v1/status", OpenAPI: "/openapi.json" };
 
-function greeting({ url, config, simulated, readToken }: Started): string[] {
+function banner({ url, config, simulated, readToken }: Started): string[] {
   const endpoints = uniq(config.sources.flatMap(({ endpointVariables }) => endpointVariables.slice(0, 1)));
   const warning = [
     "No endpoint is set, so this runs on SIMULATED networks and every value is made up.",
@@ -46,11 +46,11 @@ async function develop(server: Server, display: ProgressDisplay): Promise<void> 
   }
 
   async function load(): Promise<void> {
-    const before = current && greeting(current).join();
+    const before = current && banner(current).join();
     current = await server.start();
     display.clear();
     watch();
-    if (greeting(current).join() !== before) greeting(current).forEach(say);
+    if (banner(current).join() !== before) banner(current).forEach(say);
   }
 
   async function showProgress(): Promise<void> {

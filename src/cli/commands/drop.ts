@@ -2,7 +2,8 @@ import type { Holdings, StoredSummary } from "../../server/routes/stored.ts";
 import { confirm } from "../confirm.ts";
 import { UsageError } from "../errors.ts";
 import { chooseSources } from "../flags.ts";
-import { publishFiles, requireEndpoints, runCommands } from "../jobs.ts";
+import { publishFiles } from "../follow-up.ts";
+import { requireEndpoints, runCommands } from "../jobs.ts";
 import { columns, count, counted, print, printError, report } from "../output.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";
 

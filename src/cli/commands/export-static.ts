@@ -2,7 +2,7 @@ import { cp, mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import pLimit from "p-limit";
 import type { Client } from "../client.ts";
-import { publishFiles } from "../jobs.ts";
+import { publishFiles } from "../follow-up.ts";
 import { counted, print, printError, report } from "../output.ts";
 import { dashboardFolder } from "../package.ts";
 import { type TargetFlags, withWorker } from "../target.ts";

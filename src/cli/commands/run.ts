@@ -12,16 +12,8 @@ import {
   positiveNumber,
   type RangeFlags,
 } from "../flags.ts";
-import {
-  fetchActivity,
-  publishFiles,
-  requireEndpoints,
-  runCommands,
-  runStep,
-  sendAlerts,
-  sumCounter,
-  updateArchive,
-} from "../jobs.ts";
+import { publishFiles, sendAlerts, updateArchive } from "../follow-up.ts";
+import { fetchActivity, requireEndpoints, runCommands, runStep, sumCounter } from "../jobs.ts";
 import { count, counted, print, printError, report } from "../output.ts";
 import { toRanges } from "../scope.ts";
 import { type Target, type TargetFlags, withWorker } from "../target.ts";

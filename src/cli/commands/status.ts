@@ -3,7 +3,7 @@ import { describeRule } from "../../exports/alerts/describe.ts";
 import type { AlertStatus } from "../../server/routes/alerts.ts";
 import type { StatusReport } from "../../server/routes/status.ts";
 import type { SourceStatus } from "../client.ts";
-import { fetchAlerts } from "../jobs.ts";
+import { fetchAlerts } from "../follow-up.ts";
 import { columns, count, print, report } from "../output.ts";
 import { type TargetFlags, withWorker } from "../target.ts";
 import { describeAudit } from "./audit.ts";

@@ -7,7 +7,7 @@ import { UsageError } from "../errors.ts";
 import { ownPackage } from "../local/bundle.ts";
 import { temporaryFolder } from "../temporary-folder.ts";
 
-/** As a config is: Node by itself runs TypeScript only in an ES module package whose imports name whole files. */
+/** Tests are bundled, since Node by itself runs TypeScript only in an ES module package whose imports name whole files. */
 async function bundleTest(file: string): Promise<string> {
   if (!existsSync(file)) throw new UsageError(`There is no ${file}. Name the test files.`);
   const outfile = join(temporaryFolder(), `${basename(file)}.mjs`);

@@ -19,6 +19,7 @@ import { DEFAULT_CONFIG, readHeadlessWorker, readWorker, wranglerFile } from "./
 import { whileResponsive } from "./responsive.ts";
 import type { Simulation } from "./simulation.ts";
 import { bindStore } from "./store-bindings.ts";
+import { endpointVariablesOf } from "./variables.ts";
 import type { Workerd } from "./workerd.ts";
 
 export interface Launch {
@@ -55,7 +56,7 @@ const randomToken = (): string => randomBytes(24).toString("hex");
 
 function shouldSimulate({ networks }: Launch, { sources }: Config, variables: Record<string, string>): boolean {
   if (networks !== "either") return networks === "simulated";
-  const endpoints = sources.flatMap(({ endpointVariables }) => endpointVariables);
+  const endpoints = endpointVariablesOf(sources);
   if (endpoints.some((name) => variables[name])) return false;
   refuseMisspeltEndpoints(endpoints, variables);
   return true;

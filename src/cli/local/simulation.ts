@@ -5,6 +5,7 @@ import type { Variables } from "../../core/settings.ts";
 import { type Demo, simulator } from "../../sim/client.ts";
 import { spawnSimulator } from "../../sim/process.ts";
 import { prepareFolder } from "./simulated-state.ts";
+import { endpointVariablesOf } from "./variables.ts";
 
 export interface Simulation {
   variables: Variables;
@@ -30,7 +31,7 @@ export async function startSimulation({ sources }: Config, variables: Variables,
   const [{ url, close }, demos] = await Promise.all([spawnSimulator(), Promise.all(loading)]);
   const endpoints = await Promise.all(demos.map(({ demo }) => demo(simulator(url), sources, folder)));
 
-  const realEndpoints = new Set(sources.flatMap(({ endpointVariables }) => endpointVariables));
+  const realEndpoints = new Set(endpointVariablesOf(sources));
   const withoutSecrets = pickBy(
     variables,
     (_, name) =>

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { parseEnv } from "node:util";
 import { textVariables } from "../../core/settings.ts";
+import type { Source } from "../../runtime/source.ts";
 import { UsageError } from "../errors.ts";
 import { readOwn } from "../package.ts";
 import { readTextFile } from "../text-file.ts";
@@ -8,6 +9,10 @@ import { readTextFile } from "../text-file.ts";
 /** Every setting that Tidemark itself reads. */
 export const knownSettings = (): string[] =>
   [...readOwn(".env.example").matchAll(/^(?:# )?([A-Z][A-Z0-9_]+)=/gm)].map(([, name]) => name as string);
+
+/** The names of the variables that hold the sources' endpoints. */
+export const endpointVariablesOf = (sources: readonly Source[]): string[] =>
+  sources.flatMap(({ endpointVariables }) => endpointVariables);
 
 /** A line, or several where a quoted value spans them. */
 const ENTRY =

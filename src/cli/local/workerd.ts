@@ -5,8 +5,8 @@ import { omit } from "es-toolkit";
 import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
 import { UsageError } from "../errors.ts";
 import { STOP_SIGNALS } from "../signals.ts";
-import type { Front } from "./front.ts";
 import type { WorkerDefinition } from "./project.ts";
+import type { PublicProxy } from "./proxy.ts";
 
 const LOOPBACK = "127.0.0.1";
 
@@ -65,7 +65,7 @@ function explainListenError(error: NodeJS.ErrnoException, host: string, port: nu
 /** Runs a bundled Worker in workerd, by default on loopback. */
 export async function runWorkerd(worker: WorkerDefinition, script: string, options: RuntimeOptions): Promise<Workerd> {
   const { host = LOOPBACK, port, inspectorPort, onLog, onRestart } = options;
-  const hasFront = host !== LOOPBACK;
+  const hasProxy = host !== LOOPBACK;
   const bindings = { ...omit(options.variables, bindingNames(worker.options)), SELF_HOSTED: "true" };
   // Miniflare does not tell which process it started.
   const children: ChildProcess[] = [];
@@ -75,7 +75,7 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
   const miniflare = createMiniflare(
     convertV4MiniflareOptions({
       host: LOOPBACK,
-      port: hasFront ? 0 : port,
+      port: hasProxy ? 0 : port,
       inspectorPort,
       cf: false,
       unsafeHandleRuntimeRestart: onRestart,
@@ -90,21 +90,21 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
       workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
     }),
   );
-  let front: Front | undefined;
+  let proxy: PublicProxy | undefined;
   const stop = () => {
-    front?.close();
+    proxy?.close();
     unsubscribe("child_process", noteChild);
     return miniflare.dispose();
   };
   try {
     const url = (await miniflare.ready).origin;
-    if (hasFront) {
-      const { openFront } = await import("./front.ts");
-      front = await openFront(url, host, port);
+    if (hasProxy) {
+      const { openProxy } = await import("./proxy.ts");
+      proxy = await openProxy(url, host, port);
     }
     return {
       url,
-      publicUrl: front?.url ?? url,
+      publicUrl: proxy?.url ?? url,
       get pid() {
         return children.findLast(({ spawnfile }) => spawnfile.includes("workerd"))?.pid;
       },

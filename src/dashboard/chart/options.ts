@@ -11,14 +11,14 @@ function colorResolver(element: HTMLElement) {
   };
 }
 
-/** A pile is drawn from its top down, each trace over the one before. */
+/** A stack is drawn from its top down, each trace over the one before. */
 const inDrawingOrder = <Item>({ stacked }: ChartSpec, items: Item[]): Item[] => (stacked ? items.toReversed() : items);
 
 export function dataOf(spec: ChartSpec): uPlot.AlignedData {
   const totals = spec.x.map(() => 0);
-  const piled = ({ values }: Trace) =>
+  const cumulative = ({ values }: Trace) =>
     values.map((value, index) => (totals[index] = (totals[index] ?? 0) + (value ?? 0)));
-  const columns = spec.traces.map((trace) => (spec.stacked ? piled(trace) : trace.values));
+  const columns = spec.traces.map((trace) => (spec.stacked ? cumulative(trace) : trace.values));
   return [spec.x, ...inDrawingOrder(spec, columns)] as uPlot.AlignedData;
 }
 
@@ -39,10 +39,10 @@ function barsOf(latest: () => ChartSpec, place: number) {
   function measure() {
     const { traces } = latest();
     const trace = traces[place] as Trace;
-    const abreast = trace.span ? traces.filter(({ span }) => span) : [trace];
+    const sideBySide = trace.span ? traces.filter(({ span }) => span) : [trace];
     const filled = 0.8 * (trace.span ?? stepOf(latest()));
-    const width = filled / abreast.length;
-    return { width, offset: abreast.indexOf(trace) * width - filled / 2 };
+    const width = filled / sideBySide.length;
+    return { width, offset: sideBySide.indexOf(trace) * width - filled / 2 };
   }
   function starts() {
     const { offset } = measure();

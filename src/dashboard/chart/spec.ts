@@ -38,7 +38,7 @@ export interface ChartSpec {
   format?(value: number): string;
   /** The axis starts at zero unless this is set, as it should be for a price. */
   fit?: boolean;
-  /** Piles bars or areas on one another. */
+  /** Stacks bars or areas on one another. */
   stacked?: boolean;
   /** Draws a vertical rule at this `x`. */
   marker?: number;

@@ -1,8 +1,5 @@
-import { type ClientFrame, type ServerFrame, subprotocols } from "../../server/websocket/protocol.ts";
+import { type ClientFrame, type ServerFrame, SILENCE_MS, subprotocols } from "../../server/websocket/protocol.ts";
 import { request } from "./http.ts";
-
-/** The server sends freshness every 15 s, so a socket that is silent for this long is dead. */
-const SILENCE_MS = 45_000;
 
 /** Undefined if the token is refused. The socket then tells of public sources only, and polling covers the rest. */
 export async function fetchTicket(token: string): Promise<string | undefined> {
@@ -26,7 +23,7 @@ export function listenForCommits(ticket: string | undefined, onCommit: () => voi
     switch (frame.type) {
       case "hello":
         for (const { id, topics } of frame.sources) {
-          // A grid's `points` would be the whole back-fill.
+          // Only the fact of a commit matters here, and a grid's `points` would send its whole back-fill.
           send({ type: "subscribe", source: id, topics: topics.includes("changes") ? ["changes"] : undefined });
         }
         return;

@@ -1,7 +1,7 @@
 import { createStore } from "../store.ts";
-import { remembered } from "./remembered.ts";
+import { storedItem } from "./browser-storage.ts";
 
-const saved = remembered("sessionStorage", "token");
+const saved = storedItem("sessionStorage", "token");
 
 /** Kept for this tab alone, and sent only with requests that are marked private. */
 export const credentials = createStore<{ token: string | null; refusal?: string }>({

@@ -107,7 +107,7 @@ export function useLoad<Value>(
   }, [key, revision.current, attempt, token]);
 
   const current = key !== null && (result?.key === key || options.keep) ? result : undefined;
-  // An answer from before a source caught up is being read again, and its lag is no longer true of anything.
+  // An answer from before a source caught up is being read again. Its old lag must not raise a banner meanwhile.
   const isOvertaken = current?.health !== health;
   useLayoutEffect(
     () => declareShown(current?.ages.filter(({ file }) => file || !isOvertaken) ?? []),

@@ -1,3 +1,4 @@
+import { upperFirst } from "es-toolkit";
 import type { ComponentChildren } from "preact";
 import { credentials, signOut } from "../data/token.ts";
 import { href } from "../route.ts";
@@ -27,7 +28,7 @@ export function Header({ sections, current, children }: HeaderProps) {
       <nav aria-label="Pages">
         {sections.map((name) => (
           <a key={name} href={href([name])} aria-current={name === current ? "page" : undefined}>
-            {name.replace(/^./, (first) => first.toUpperCase())}
+            {upperFirst(name)}
           </a>
         ))}
         {token && (

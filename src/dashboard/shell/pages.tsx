@@ -1,7 +1,7 @@
 import type { ComponentType } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import type { Catalogue } from "../../exports/files/catalogue.ts";
-import { remembered } from "../data/remembered.ts";
+import { storedItem } from "../data/browser-storage.ts";
 import { checkSite, connection } from "../data/site.ts";
 import type { PageProps } from "../ui/layout.tsx";
 import { Failure, Loading } from "../ui/states.tsx";
@@ -22,7 +22,7 @@ export function sectionsOf({ pages, series, hasTables }: Catalogue): Section[] {
   ];
 }
 
-const reloadedAtMs = remembered("sessionStorage", "reloadedAt");
+const reloadedAtMs = storedItem("sessionStorage", "reloadedAt");
 const RELOAD_PAUSE_MS = 60_000;
 
 /**

@@ -1,7 +1,7 @@
-import { remembered } from "../data/remembered.ts";
+import { storedItem } from "../data/browser-storage.ts";
 import { createStore } from "../store.ts";
 
-const saved = remembered("localStorage", "theme");
+const saved = storedItem("localStorage", "theme");
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemTheme = () => (system.matches ? "dark" : "light");
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Tone } from "../data/sources.ts";
-import { spoken, UNKNOWN } from "../format.ts";
+import { sentenceCase, UNKNOWN } from "../format.ts";
 
 export type { Tone };
 
@@ -106,13 +106,13 @@ export const Fields = ({ of }: { of: readonly (readonly [name: string, value: Co
     <div class="fields">
       {of.map(([name, value]) => (
         <span key={name}>
-          <span class="note">{spoken(name)}</span> {value}
+          <span class="note">{sentenceCase(name)}</span> {value}
         </span>
       ))}
     </div>
   );
 
-/** A fraction as a bar. It repeats a figure beside it, so readers of the screen skip it. */
+/** A fraction as a bar. It repeats a figure beside it, so screen readers skip it. */
 export function Meter({ value, tone }: { value: number | null; tone?: Tone }) {
   return (
     <span class="meter" data-tone={tone} aria-hidden="true">

@@ -4,17 +4,17 @@ import { Notice } from "./layout.tsx";
 import { Loaded } from "./states.tsx";
 import { Table, type TableProps } from "./table.tsx";
 
-type Look<Row> = Omit<TableProps<Row>, "rows">;
+type Appearance<Row> = Omit<TableProps<Row>, "rows">;
 
-/** Not `disabled`, which would take the keyboard's place away at each turn of the page. */
-const Turn = ({ label, to }: { label: string; to: (() => void) | undefined }) => (
+/** It uses `aria-disabled`, since a button with `disabled` would lose the focus whenever a page is loading. */
+const PagerButton = ({ label, to }: { label: string; to: (() => void) | undefined }) => (
   <button type="button" class="button" aria-disabled={!to} onClick={to}>
     {label}
   </button>
 );
 
 /** The page on screen, and the buttons that turn it. */
-export function PageOfRows<Row>({ pages, empty, ...table }: Look<Row> & { pages: Pages<Row> }) {
+export function PageOfRows<Row>({ pages, empty, ...table }: Appearance<Row> & { pages: Pages<Row> }) {
   const { data, remark, isFirst, first, previous, next } = pages;
   const ended = isFirst ? empty : "There are no further rows";
   return (
@@ -35,20 +35,20 @@ export function PageOfRows<Row>({ pages, empty, ...table }: Look<Row> & { pages:
           <span class="note" role="status">
             {remark} {data.value && <span>Page {data.value.number}</span>}
           </span>
-          <Turn label="First" to={first} />
-          <Turn label="Previous" to={previous} />
-          <Turn label="Next" to={next} />
+          <PagerButton label="First" to={first} />
+          <PagerButton label="Previous" to={previous} />
+          <PagerButton label="Next" to={next} />
         </div>
       )}
     </>
   );
 }
 
-function List<Row>(props: Look<Row> & ListOptions<Row>) {
+function List<Row>(props: Appearance<Row> & ListOptions<Row>) {
   return <PageOfRows {...props} pages={usePages(props)} />;
 }
 
 /** One of the API's lists. Its rows are never drawn under the columns of another. */
-export function PagedTable<Row>(props: Look<Row> & ListOptions<Row>) {
+export function PagedTable<Row>(props: Appearance<Row> & ListOptions<Row>) {
   return <List key={props.path} {...props} />;
 }

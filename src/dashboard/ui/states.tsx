@@ -15,7 +15,7 @@ export function Empty({ title, children }: { title: string; children?: Component
 export const Loading = () => <div class="loading" role="status" aria-label="Loading" />;
 
 /** For when there is something to look at meanwhile. */
-export const Busy = () => (
+const Busy = () => (
   <div class="loading busy" role="status">
     Loading…
   </div>

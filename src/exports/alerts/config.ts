@@ -40,7 +40,7 @@ const ruleSchema = z.strictObject({
   change: z.number(SHARE_HINT).positive(SHARE_HINT).nullable().default(null),
   within: duration.nullable().default(null),
   for: delay.nullable().default(null),
-  // Checked apart, where a refusal does not repeat the value.
+  // Checked in `ruleProblems`, since the schema's refusal would quote a URL that was given in place of a name.
   webhookVar: z.custom<string>().default(""),
 });
 
@@ -87,8 +87,10 @@ export function resolveAlerts(given: unknown, catalogue: SeriesCatalogue): Alert
   const rules = parseConfig(z.array(ruleSchema), given, "alerts");
   const problems = rules.flatMap((rule, index) => {
     const first = rules.findIndex(({ id }) => id === rule.id);
-    const twin = first < index ? [`alerts[${first}] has that id, so choose another`] : [];
-    return [...twin, ...ruleProblems(rule, catalogue)].map((problem) => `alerts[${index}] (${rule.id}): ${problem}`);
+    const duplicate = first < index ? [`alerts[${first}] has that id, so choose another`] : [];
+    return [...duplicate, ...ruleProblems(rule, catalogue)].map(
+      (problem) => `alerts[${index}] (${rule.id}): ${problem}`,
+    );
   });
   if (problems.length > 0) throw new ConfigError(problems.join("\n"));
 

@@ -12,10 +12,10 @@ import { Outbox } from "./outbox.ts";
 import { webhookVariables } from "./variables.ts";
 import { Watcher } from "./watcher.ts";
 
-/** Cron wakes the object each minute. Should cron stop, the alerts go on by themselves, and so tell of it. */
+/** Cron wakes the object each minute. If cron stops, its own alarm still does, and the alerts report stale series. */
 const MAX_SLEEP_MS = 90_000;
 
-/** A back-fill commits many times a second. */
+/** A back-fill commits many times a second, and each commit would otherwise have the alerts judged. */
 const MIN_SLEEP_MS = 500;
 
 const ROLE_KEY = "watchesAlerts";

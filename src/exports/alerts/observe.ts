@@ -6,7 +6,7 @@ import type { SourceView } from "../../runtime/source-view.ts";
 import { SeriesReader, withInputs } from "../../sync/series/reader.ts";
 import { type Alert, lookBack } from "./config.ts";
 import type { AlertRecord } from "./record.ts";
-import { judge, PATIENT_SECONDS, type Trouble, type Verdict } from "./verdict.ts";
+import { judge, LONG_GRACE_SECONDS, type Trouble, type Verdict } from "./verdict.ts";
 
 /** A Worker that has been stopped finds its sources stale, and they get a moment to catch up. */
 export const CATCH_UP_SECONDS = 10;
@@ -28,7 +28,7 @@ export interface Watched extends Alert {
   last: Observation | undefined;
 }
 
-const noValue = (reason: string): Trouble => ({ state: "no-value", reason, graceSeconds: PATIENT_SECONDS });
+const noValue = (reason: string): Trouble => ({ state: "no-value", reason, graceSeconds: LONG_GRACE_SECONDS });
 
 /** Why the series says nothing about the present. */
 function findTrouble({ series, record }: Watched, reader: SeriesReader, views: readonly SourceView[], now: number) {
@@ -40,7 +40,7 @@ function findTrouble({ series, record }: Watched, reader: SeriesReader, views: r
   if (now > mark.staleAt) {
     const isSyncing = record.point === null || mark.dueAt === null || mark.rebuilding;
     return isSyncing
-      ? stale("Its series is still being synced or rebuilt: see /health.", PATIENT_SECONDS)
+      ? stale("Its series is still being synced or rebuilt: see /health.", LONG_GRACE_SECONDS)
       : stale("Its series is further behind than maxLag allows: see /health.", CATCH_UP_SECONDS);
   }
   if (withInputs([series]).some((one) => reader.mark(one).dueAt === NEVER)) return noValue("Its series has ended.");

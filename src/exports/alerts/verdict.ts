@@ -20,8 +20,8 @@ export interface Trouble {
 
 export type Verdict = Judged | Trouble;
 
-/** For what a first sync, a rebuild or the next points are likely to end. */
-export const PATIENT_SECONDS = 900;
+/** The grace of a trouble that is likely to end by itself: with the first sync, a rebuild or the next few points. */
+export const LONG_GRACE_SECONDS = 900;
 
 /** Rounded, so that a fall from 1 to 0.9 counts as 10%. Any move away from zero is infinite. */
 const shareMoved = (from: number, to: number): number =>
@@ -56,7 +56,11 @@ export function judge(alert: Alert, samples: readonly Sample[], from: number): V
     }
     const holds = holdsAt(alert, values, ts);
     if (holds === null) {
-      return { state: "no-value", reason: "It has no earlier value to compare with.", graceSeconds: PATIENT_SECONDS };
+      return {
+        state: "no-value",
+        reason: "It has no earlier value to compare with.",
+        graceSeconds: LONG_GRACE_SECONDS,
+      };
     }
     if (!holds) return { state: "ok", ts, value };
     for (let at = ts - ceilTo(rule.for ?? 0, series.interval); at < ts; at += series.interval) {

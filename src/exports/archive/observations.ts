@@ -45,7 +45,7 @@ export function seriesByOwner(catalogue: SeriesCatalogue): Map<string, AnySeries
 const sourceIds = (series: readonly AnySeries[]) => uniq(series.flatMap(({ sources }) => sources.map(({ id }) => id)));
 
 interface Note extends ListingNote {
-  /** Of all that the points depend on, besides what commits change. */
+  /** A hash of all that the points depend on, besides what commits change. */
   recipe: string;
   cursor: LogCursor;
   /** The times that have changed since they were archived, or are not final yet. */
@@ -56,7 +56,7 @@ interface Note extends ListingNote {
 
 /** Beyond this many commits, reading the points is cheaper than reading the log. */
 const MAX_COMMITS = 2_000;
-/** In memory: as a sample, and as a row. */
+/** The memory that a point takes as a sample and as a row together. */
 const BYTES_PER_POINT = 400;
 /** Encoding these takes some 25 ms. */
 const ROWS_BETWEEN_PAUSES = 5_000;
@@ -64,7 +64,7 @@ const ROWS_BETWEEN_PAUSES = 5_000;
 const MAX_GAP = 31 * DAY;
 
 /** What an alarm may still do. Each read of the database or the manifest takes one turn. */
-export interface Allowance {
+export interface Turns {
   spend(): boolean;
 }
 
@@ -111,10 +111,10 @@ export class ObservationsWriter {
   }
 
   /** Writes as much as it can afford, and says whether that was all. */
-  async write(allowance: Allowance): Promise<boolean> {
+  async write(turns: Turns): Promise<boolean> {
     try {
       await this.#archive.check();
-      return await this.#write(allowance);
+      return await this.#write(turns);
     } catch (error) {
       if (!(error instanceof DamagedFileError)) throw error;
       const todo = union(this.#note.todo, [error.range]);
@@ -123,7 +123,7 @@ export class ObservationsWriter {
     }
   }
 
-  async #write(allowance: Allowance): Promise<boolean> {
+  async #write(turns: Turns): Promise<boolean> {
     const stored = this.#series.map((one) => this.#reader.coverage(one).stored);
     const final = this.#series.map((one, index) => intersect(stored[index] ?? [], between(0, this.#finalUntil(one))));
     const unsettled = union(...stored.map((times, index) => subtract(times, final[index] ?? [])));
@@ -144,9 +144,9 @@ export class ObservationsWriter {
         if (note.outdated.length === 0) note.sources = sourceIds(this.#series);
       };
       advance(from);
-      await this.#archive.write(from, this.#pieces([from, to], final, allowance, advance), note);
+      await this.#archive.write(from, this.#pieces([from, to], final, turns, advance), note);
       this.#note = note;
-    } while (work.length > 0 && allowance.spend());
+    } while (work.length > 0 && turns.spend());
     return work.length === 0;
   }
 
@@ -160,7 +160,7 @@ export class ObservationsWriter {
     return through - (through % interval);
   }
 
-  async *#pieces(range: Range, final: readonly Ranges[], allowance: Allowance, advance: (until: number) => void) {
+  async *#pieces(range: Range, final: readonly Ranges[], turns: Turns, advance: (until: number) => void) {
     let [from, to] = range;
     while (from < to) {
       let until = to;
@@ -175,7 +175,7 @@ export class ObservationsWriter {
       }
       advance(until);
       from = until;
-      if (!allowance.spend()) return;
+      if (!turns.spend()) return;
     }
   }
 

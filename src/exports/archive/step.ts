@@ -25,13 +25,13 @@ export function archiveStep(config: ConfigWithSeries): CycleStep<Checkpoint> {
       const { runtime, budget } = context;
       const { done, marks } = saved ?? { done: 0, marks: await takeMarks(runtime) };
       const untilMs = Date.now() + budget.seconds * 1000;
-      let turns = Math.min(budget.queries / QUERIES_PER_TURN, budget.objects / OBJECTS_PER_TURN) - 1;
-      const allowance = { spend: () => --turns > 0 && Date.now() < untilMs };
+      let turnsLeft = Math.min(budget.queries / QUERIES_PER_TURN, budget.objects / OBJECTS_PER_TURN) - 1;
+      const turns = { spend: () => --turnsLeft > 0 && Date.now() < untilMs };
       for (const [index, [owner, series]] of [...seriesByOwner(seriesCatalogue(config))].entries()) {
         if (index < done) continue;
-        if (!allowance.spend()) return { checkpoint: { done: index, marks } };
+        if (!turns.spend()) return { checkpoint: { done: index, marks } };
         const writer = await ObservationsWriter.open(context, owner, series);
-        if (!(await writer.write(allowance))) return { checkpoint: { done: index, marks } };
+        if (!(await writer.write(turns))) return { checkpoint: { done: index, marks } };
       }
       await writeMarks(runtime.env.FILES, marks);
       return undefined;

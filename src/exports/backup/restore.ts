@@ -34,7 +34,10 @@ const DELETES_PER_CALL = 15;
 
 const isCore = ({ name }: TableShape): boolean => CORE_TABLES.some((table) => getTableName(table) === name);
 
-const mark = (id: string): Write[] => [remove(schemaVersion), insert(schemaVersion, [{ fingerprint: RESTORING + id }])];
+const markRestoring = (id: string): Write[] => [
+  remove(schemaVersion),
+  insert(schemaVersion, [{ fingerprint: RESTORING + id }]),
+];
 
 /** Makes the tables if it can. Stored rows that the config does not fit must not keep anyone from copying or replacing them. */
 export async function openTables(runtime: Runtime): Promise<void> {
@@ -100,15 +103,15 @@ async function prepare(runtime: Runtime, { id, contents, otherFiles, replace }: 
   if (!replace) refuseData(tables, otherFiles);
 
   // Without their progress, the steps under way are fenced.
-  await store.write([...mark(""), remove(progress)]);
+  await store.write([...markRestoring(""), remove(progress)]);
   await Promise.all([coordinator.hold(NEVER), ...sources.map((source) => runtime.objectOf(source).forget())]);
   const deletes = tables.map(({ shape }) => remove(tableNamed(shape.name), undefined, ROWS_PER_DELETE));
   for (let round = 0; (await store.write(deletes)).rowsWritten > 0; round++) {
     if (round === DELETES_PER_CALL) return false;
   }
   const [exists] = await store.storedTables([getTableName(restored)]);
-  const ledger: Write = exists ? remove(restored) : { type: "create", table: restored };
-  await store.write([...reshape(tables, contents), ledger, remove(progress), ...mark(id)]);
+  const emptyPageLog: Write = exists ? remove(restored) : { type: "create", table: restored };
+  await store.write([...reshape(tables, contents), emptyPageLog, remove(progress), ...markRestoring(id)]);
   return true;
 }
 

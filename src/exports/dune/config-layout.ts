@@ -1,7 +1,7 @@
 import type { Variables } from "../../core/settings.ts";
 import { publicSeries } from "../../sync/series/catalogue.ts";
 import type { AnySeries } from "../../sync/series/model.ts";
-import { allPlugins, type ExportConfig, publicGrids } from "../plugin.ts";
+import { allPlugins, type ExportConfig } from "../plugin.ts";
 import { fullName, readAccount } from "./account.ts";
 import { asCall, type DuneLayout } from "./layout.ts";
 
@@ -70,7 +70,7 @@ export function duneLayout(config: ExportConfig): DuneLayout {
   return (
     allPlugins(config)
       .find(({ dune }) => dune)
-      ?.dune?.(publicGrids(config), series) ?? generalLayout(series)
+      ?.dune?.(series) ?? generalLayout(series)
   );
 }
 

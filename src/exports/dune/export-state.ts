@@ -98,7 +98,7 @@ export async function openExportState(store: Store, target: string, generation: 
   return { state, save };
 }
 
-/** Twice what the log keeps, so that a longer one is one that has not been trimmed for a while. */
+/** Twice what the log keeps, so only a log that has gone untrimmed is too long to read. */
 const MAX_COMMITS = 20_000;
 
 /** Moves the cursor, and gives the commits that it passed. */

@@ -20,11 +20,11 @@ interface Checkpoint {
   failuresInARow: number;
 }
 
-/** A row as an object and as CSV, with room for 78 digits. */
+/** The memory that a row takes as an object and as CSV together, with a value of 78 digits. */
 const BYTES_PER_ROW = 400;
 /** What opening the export state takes. */
 const OPENING_QUERIES = 6;
-/** With fewer left, a batch might go out half empty, and still cost its credit. */
+/** With fewer queries left, a batch might be sent half empty, and Dune charges a credit for it all the same. */
 const MIN_QUERIES_PER_BATCH = 12;
 /** A long back-fill must not keep the heartbeat and the next cycle waiting. That cycle carries on. */
 const DEADLINE_MS = 20 * 60_000;

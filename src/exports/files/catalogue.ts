@@ -6,7 +6,7 @@ import { isGrid } from "../../sync/grid/series.ts";
 import { describeAnySeries, publicSeries } from "../../sync/series/catalogue.ts";
 import { allPlugins, type ExportConfig } from "../plugin.ts";
 import type { FileSet, Views } from "./file-set.ts";
-import { seriesFileName } from "./grid-files.ts";
+import { seriesFileName } from "./series-files.ts";
 
 /** What a config holds, and which of the dashboard's pages go with it. Private sources are left out. */
 export function describeConfig(config: ExportConfig) {

@@ -18,7 +18,7 @@ const MAX_FAILURES = 3;
 /** How late files may be: a cycle waits ten minutes for the sources, and may queue behind another's export. */
 const GRACE = HOUR;
 
-/** For each of two calls, so that a monitor hears 503 before it gives up by itself. */
+/** For the bucket and for the coordinator, each, so that a monitor gets a 503 before its own timeout. */
 const TIMEOUT_MS = 4_000;
 
 /** Null while the files are only as late as a first sync or a long cycle makes them. */

@@ -115,7 +115,7 @@ async function draftSet(runtime: Runtime, views: Views, set: FileSet, draft: Dra
     await letRequestsIn();
   }
 
-  // Objects are lost together, as with a folder, so one file of the set stands for all.
+  // A local bucket loses its objects' content all at once, with their folder, so checking one file of the set is enough.
   const probed = set.files.length > 0 && before(sample(set.files).name);
   if (probed && !(await isReadable(bucket, OBJECT_PREFIX + probed.object))) throw new LostFileError();
 

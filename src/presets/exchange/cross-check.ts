@@ -31,7 +31,7 @@ function verdictOn(row: { toSeq: number | null; walHash: string | null; ours: st
   return ours === row.walHash.toLowerCase() ? "match" : "mismatch";
 }
 
-/** By the object that asks, and only for one cycle: the check follows every poll, and an archived record is a download. */
+/** The check follows every poll, and an archived record is a download, so each object keeps these for one cycle. */
 const prunedHashes = new WeakMap<Host, Map<number, string | null>>();
 
 /** The hashes of records that have left the database. Null where the archive cannot give one. */
@@ -67,7 +67,7 @@ async function compareOpenManifests(step: Step, engine: Engine) {
     manifests("pending", MAX_AT_ONCE, isNull(toSeq)),
     manifests("mismatch", MAX_AT_ONCE),
     manifests("accepted", MAX_AT_ONCE),
-    // The chain makes this one vouch for all earlier matches, should the mirror have been replaced since.
+    // Our copy of the log may have been replaced. Its hashes are chained, so the newest match vouches for the others.
     manifests("match", 1),
   ]);
   const rows = results.flat();

@@ -3,7 +3,7 @@ import type { ChainContext } from "../../chains/soroban/projection.ts";
 import type { Market, Price } from "./schema.ts";
 import type { Detail, Views } from "./views.ts";
 
-/** The most that the controller takes in one call. A simulation's budget may allow fewer. */
+/** The most that the controller takes in one call. A node's budget for simulating the call may allow fewer. */
 export const MAX_MARKETS_PER_CALL = 256;
 
 const refused = (problem: string, at: number | null = null): Price => ({ usd: null, problem, at });

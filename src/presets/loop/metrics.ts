@@ -20,7 +20,7 @@ export function sum(figures: readonly Figure[]): Figure {
   return figures.reduce<Figure>((total, figure) => (figure === null ? total : (total ?? 0) + figure), null);
 }
 
-/** No tokens are worth nothing at any price, so this is known even when the oracle gives none. */
+/** The collateral's value. A balance of zero is worth zero at any price, even when the oracle gives none. */
 export function backingOf(vault: { collateral_balance: Figure; collateral_value: Figure }): Figure {
   return vault.collateral_balance === 0 ? 0 : vault.collateral_value;
 }

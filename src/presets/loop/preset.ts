@@ -42,7 +42,7 @@ export function loop({ registry: input = LOOP_REGISTRY, ...sampling }: LoopOptio
     markets: marketList,
     files: [...markets.map(marketFile), metaFile(registry)],
     routes: (api) => loopRoutes(api, registry, marketList),
-    dune: (_, series) => loopLayout(registry, series),
+    dune: (series) => loopLayout(registry, series),
     verifier: {
       ...loopVerifier(registry, sources),
       summary(verified) {

@@ -6,19 +6,21 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import type { ReadMeter } from "./read-meter.ts";
 import { addSpending, NOTHING_SPENT, rowsLeft, type Spending } from "./spending.ts";
 
-/** Two fifths of the Free plan's 5 million, past which every query fails. The Paid plan has no such quota. */
+/** D1's Free plan fails every query after 5 million rows read in a day, and indexing needs the rest of them. */
 const FREE_ROWS_PER_DAY = 2_000_000;
 
-/** The meter is told in this many parts, since each report is a request to it and a write. */
+/** A day's allowance is reported to the meter in this many parts, since each report costs a request and a write. */
 const REPORTS_PER_DAY = 10_000;
 
 /** A little more than the largest page reads. */
 const MAX_ROWS_PER_REQUEST = 30_000;
-/** A request that its client abandons never says that it has ended. */
+/** A request that its client abandons never reports its end, so after this long it no longer counts as under way. */
 const MAX_REQUEST_MS = 10_000;
 
 /** Short, since /health waits for the meter too. */
 const METER_TIMEOUT_MS = 1_500;
+
+export const ALLOWANCE_SPENT = "This address has used its share of today's allowance for readers without a token.";
 
 const variables = z.object({ ANONYMOUS_ROWS_PER_DAY: wholeNumber(0, 1e12).optional() });
 
@@ -26,13 +28,13 @@ const today = (): number => floorTo(nowSeconds(), DAY);
 
 /** One isolate's view of the database rows that each reader without a token may still have read today. */
 export class Allowance {
-  /** Whether the operator has set one. */
+  /** Whether the operator has set `ANONYMOUS_ROWS_PER_DAY`. */
   readonly isSet: boolean;
   /** False where there is no quota to keep. The meter is then never called. */
   readonly applies: boolean;
   readonly #runtime: Runtime;
   #rowsPerDay: number | undefined;
-  /** By all isolates, as the meter last said, and by this one since. */
+  /** What all isolates had spent when the meter last answered, plus what this one has spent since. */
   #spent = NOTHING_SPENT;
   #unreported = NOTHING_SPENT;
   /** The day for which the meter has been asked. */
@@ -42,7 +44,7 @@ export class Allowance {
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
     this.isSet = "ANONYMOUS_ROWS_PER_DAY" in textVariables(runtime.env);
-    // With a bad setting, every route that reads the database fails by itself.
+    // A bad setting is ignored here: the routes that read the database report it.
     const [, plan] = attempt(() => runtime.settings.CLOUDFLARE_PLAN);
     this.applies = this.isSet || plan === "free";
   }

@@ -4,18 +4,17 @@ import type { ApiContext, ApiEnv } from "../context.ts";
 import { ApiError } from "../errors.ts";
 import { type Payer, RequestRuntime } from "../request-runtime.ts";
 import { clientAddress, isLocal } from "./address.ts";
-import { Allowance } from "./allowance.ts";
+import { ALLOWANCE_SPENT, Allowance } from "./allowance.ts";
 
 const HEALTH = /^\/health(\/|$)/;
 
 const SPENT = new ApiError(
   429,
   "allowance_spent",
-  "This address has used its share of today's allowance for readers without a token. " +
-    "Send READ_TOKEN, use /data, or wait until 00:00 UTC.",
+  `${ALLOWANCE_SPENT} Send READ_TOKEN, use /data, or wait until 00:00 UTC.`,
 );
 
-/** The figure stands with the binding, in `wrangler.toml`. Taking the binding out lifts the limit. */
+/** The rate is set on the binding, in `wrangler.toml`. Without the binding there is no limit. */
 async function limitRate(c: ApiContext, key: string): Promise<void> {
   const outcome = await (c.env.RATE_LIMIT as RateLimit | undefined)?.limit({ key });
   if (!outcome || outcome.success) return;
@@ -37,7 +36,8 @@ export function guardAnonymous(): MiddlewareHandler<ApiEnv> {
     // A local database has no quota to keep, unless its owner sets one.
     if (!allowance.applies || (isLocal(c) && !allowance.isSet)) return next();
     c.set("underQuota", true);
-    // A scraper must not need a token that opens private data. The route bounds its own cost instead, but for series.
+    // Prometheus should not need a token that also opens private data, so /metrics is not charged: it shares one
+    // collection between scrapes. Series are read afresh each time, and so are charged.
     if (c.req.path === "/metrics" && c.req.query("series") === undefined) return next();
 
     const payer: Payer = { charge: allowance.charge.bind(allowance, client) };

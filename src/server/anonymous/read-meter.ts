@@ -1,7 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import { addSpending, NOTHING_SPENT, type Spending } from "./spending.ts";
 
-/** The one count of what readers without a token have spent today. The rate limiter counts by place, and roughly. */
+/** Counts what readers without a token have spent today. Cloudflare's rate limiter cannot: it counts per data centre. */
 export class ReadMeter extends DurableObject {
   /** Gives the day's totals. */
   add(more: Spending): Spending {

@@ -9,10 +9,10 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import { describeRanges } from "../../sync/coverage.ts";
-import { reportAlerts } from "../routes/alerts.ts";
+import { reportAlerts } from "../read-alerts.ts";
 import { Exposition } from "./format.ts";
 
-/** Prometheus gives up after 10 s, and half an answer is worth more than none. */
+/** For each part of the answer. Prometheus gives up after 10 s, and would then lose the parts that did answer. */
 const TIMEOUT_MS = 4_000;
 
 const OK_HELP = "Whether the source passes /health";
@@ -98,7 +98,7 @@ function addAlerts(out: Exposition, reports: readonly AlertReport[] | null): voi
 }
 
 /** Gives null for what fails, or takes too long. */
-export function askBriefly<Answer>(runtime: Runtime, question: () => Promise<Answer>): Promise<Answer | null> {
+export function askOrNull<Answer>(runtime: Runtime, question: () => Promise<Answer>): Promise<Answer | null> {
   return withTimeout(question, TIMEOUT_MS).catch((error: unknown) => {
     runtime.log.debug("A metric could not be read", { error: runtime.describe(error) });
     return null;
@@ -107,7 +107,7 @@ export function askBriefly<Answer>(runtime: Runtime, question: () => Promise<Ans
 
 /** Asks the database and each object apart, so that whichever of them is down, the others are still heard. */
 export async function collectMetrics(runtime: Runtime, alerts: readonly Alert[]): Promise<string> {
-  const ask = <Answer>(question: () => Promise<Answer>) => askBriefly(runtime, question);
+  const ask = <Answer>(question: () => Promise<Answer>) => askOrNull(runtime, question);
   await runtime.locateDatabase();
   const [views, scheduler, activities, filesProblem, reports] = await Promise.all([
     ask(() => runtime.views()),

@@ -5,8 +5,8 @@ import type { SchedulerState } from "../../runtime/scheduler-state.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { ApiError, notFound } from "../errors.ts";
-import { sourceNamed } from "../lookup.ts";
-import { checkNames, NO_BODY, postRoute } from "../parameters.ts";
+import { checkNames, sourceNamed } from "../lookup.ts";
+import { NO_BODY, postRoute } from "../post-route.ts";
 import { errors, json } from "../schemas.ts";
 import { describeRun, runSchema } from "./status.ts";
 
@@ -89,7 +89,7 @@ const pauseRoute = createRoute({
 });
 
 export function adminRoutes(api: Api, steps: readonly string[]): void {
-  // One of these may be the first call to an object, which decides where the object lives. Verifying calls none.
+  // The first call to an object decides where it lives, which should be near the database. Verifying calls no object.
   api.use("/admin/*", async (c, next) => {
     if (c.req.path !== "/admin/verify") await c.var.runtime.locateDatabase();
     await next();

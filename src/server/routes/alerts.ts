@@ -1,12 +1,9 @@
 import { z } from "zod";
-import type { AlertReport, AlertsObject } from "../../exports/alerts/api.ts";
 import type { Alert } from "../../exports/alerts/config.ts";
 import { ALERT_STATES } from "../../exports/alerts/record.ts";
-import { alertsObject } from "../../runtime/alert-waker.ts";
-import type { Runtime } from "../../runtime/runtime.ts";
-import { isPublic } from "../../sync/series/model.ts";
 import type { Api } from "../context.ts";
 import { dataJson, dataRoute } from "../data-route.ts";
+import { reportAlerts, visibleAlerts } from "../read-alerts.ts";
 import { ROWS_PER_OBJECT_CALL } from "../request-runtime.ts";
 import { time } from "../schemas.ts";
 
@@ -37,16 +34,6 @@ const route = dataRoute({
 });
 
 export type AlertStatus = z.infer<typeof alertSchema>;
-
-export const visibleAlerts = (alerts: readonly Alert[], hasToken: boolean): Alert[] =>
-  alerts.filter(({ series }) => hasToken || isPublic(series));
-
-export async function reportAlerts(runtime: Runtime, alerts: readonly Alert[]): Promise<AlertReport[]> {
-  if (alerts.length === 0) return [];
-  const reports = await alertsObject<AlertsObject>(runtime).alertReports();
-  // The object can run an earlier config for a while after a deploy.
-  return reports.filter(({ id, series }) => alerts.some(({ rule }) => rule.id === id && rule.series === series));
-}
 
 export function alertRoutes(api: Api, all: readonly Alert[]): void {
   api.openapi(route, async (c) => {

@@ -50,7 +50,7 @@ export function coverageRoutes(api: Api): void {
       freshness: freshnessAt(view.mark(), view.moment.now),
     }));
     const reader = new SeriesReader(runtime, views);
-    // What a source samples is public as its positions are. What is made of a private source is not.
+    // A sampled series' coverage tells no more than its source's, which is public. Other private series are left out.
     const listed = [...c.var.series.values()].filter((one) => one.kind === "sampled" || isPublic(one));
     const series = listed.map((one) => ({
       id: one.id,

@@ -4,9 +4,9 @@ import { splitList } from "../../core/secrets.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Alert } from "../../exports/alerts/config.ts";
 import type { Api, ApiContext } from "../context.ts";
-import { askBriefly, collectMetrics } from "../metrics/collect.ts";
+import { askOrNull, collectMetrics } from "../metrics/collect.ts";
 import { chooseSeries, collectSeries, MAX_METRICS_SERIES } from "../metrics/series.ts";
-import { visibleAlerts } from "./alerts.ts";
+import { visibleAlerts } from "../read-alerts.ts";
 
 const SERIES_HELP = `Adds the newest values of up to ${MAX_METRICS_SERIES} series, such as \`tvl,pool.*\``;
 
@@ -41,7 +41,7 @@ export function metricsRoutes(api: Api, all: readonly Alert[]): void {
     const series = chooseSeries(catalogue, c.req.queries("series")?.flatMap(splitList) ?? [], hasToken);
     const parts = await Promise.all([
       collect(c),
-      series.length > 0 ? askBriefly(runtime, () => collectSeries(runtime, series)) : null,
+      series.length > 0 ? askOrNull(runtime, () => collectSeries(runtime, series)) : null,
     ]);
     return c.text(parts.join(""), 200, { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" });
   });

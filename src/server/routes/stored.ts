@@ -20,7 +20,7 @@ import { pendingPrefix } from "../../sync/stream/segment-log.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
 import { notFound } from "../errors.ts";
-import { NO_BODY, postRoute } from "../parameters.ts";
+import { NO_BODY, postRoute } from "../post-route.ts";
 import { errors, json } from "../schemas.ts";
 
 const params = z.object({ source: z.string() });
@@ -71,7 +71,7 @@ async function allStored(runtime: Runtime): Promise<StoredSource[]> {
   try {
     return await runtime.withSchema(storedSources);
   } catch (error) {
-    // A drop is the way out of a config that the stored rows do not fit.
+    // If the stored rows do not fit the config, dropping their source is the remedy, so that has to work even then.
     if (error instanceof ConfigError) return storedSources(runtime.db);
     throw error;
   }

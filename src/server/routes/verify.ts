@@ -5,9 +5,9 @@ import { verifySome } from "../../runtime/verify.ts";
 import { isGrid } from "../../sync/grid/series.ts";
 import { BEARER } from "../auth.ts";
 import type { Api } from "../context.ts";
-import { sourceNamed } from "../lookup.ts";
-import { checkNames, postRoute } from "../parameters.ts";
+import { checkNames, sourceNamed } from "../lookup.ts";
 import type { ApiConfig } from "../plugin.ts";
+import { postRoute } from "../post-route.ts";
 import { errors, json } from "../schemas.ts";
 
 const findingSchema = z.object({

@@ -24,13 +24,13 @@ const orderName = ({ order, sortFields }: Ordering): string => `${order} ${sortF
 
 const valuesAt = (cells: Cells, fields: readonly string[]): SortValue[] => fields.map((field) => cells[field] ?? null);
 
-export function writePlace(ordering: Ordering, cells: Cells, source: string): string {
+export function writeTableCursor(ordering: Ordering, cells: Cells, source: string): string {
   const cursor = writeCursor([orderName(ordering), source, { after: valuesAt(cells, ordering.sortFields) }]);
   if (cursor.length <= MAX_CURSOR_LENGTH) return cursor;
   return writeCursor([orderName(ordering), source, { key: valuesAt(cells, ordering.table.key) }]);
 }
 
-export async function readPlace(
+export async function readTableCursor(
   c: ApiContext,
   ordering: Ordering,
   cursor: string | undefined,

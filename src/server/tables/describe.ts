@@ -6,7 +6,7 @@ import type { ColumnTypeName } from "../../store/user-tables/column-types.ts";
 import { BEARER } from "../auth.ts";
 import { csvContent } from "../csv.ts";
 import { dataJson, dataRoute } from "../data-route.ts";
-import { pageSchema } from "../paging.ts";
+import { PAGING_ADVICE, pageSchema } from "../paging.ts";
 import { errors } from "../schemas.ts";
 import { controls, filterParameters } from "./query.ts";
 import { isPrivate, type ServedTable } from "./served.ts";
@@ -67,7 +67,7 @@ export function describeRoute(table: ServedTable): RouteConfig {
   const { middleware: _, ...route } = dataRoute({
     path: `/v1/tables/${name}`,
     summary: `The rows of ${name}`,
-    description: "Follow `next` until it is null: a page can be short, or empty, and still have one.",
+    description: PAGING_ADVICE,
     ...(isPrivate(table) && { security: BEARER }),
     request: { query: controls.extend(Object.fromEntries(filters)) },
     responses: {

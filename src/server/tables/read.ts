@@ -15,7 +15,7 @@ import { ApiError } from "../errors.ts";
 import { fieldName } from "../paging.ts";
 import type { PrunedReads } from "../pruned.ts";
 import { refuseIfPartial } from "../reads.ts";
-import { type Cells, readPlace, writePlace } from "./cursor.ts";
+import { type Cells, readTableCursor, writeTableCursor } from "./cursor.ts";
 import type { TableQuery } from "./query.ts";
 import type { ServedPart, ServedTable } from "./served.ts";
 
@@ -55,7 +55,7 @@ function decode({ type }: ColumnDefinition, cell: SortValue | undefined): unknow
 }
 
 /** False if the cell is of a column that has been added, or given another type, since the row was written. */
-function isOfToday(column: ColumnDefinition, cell: SortValue | undefined): boolean {
+function fitsColumn(column: ColumnDefinition, cell: SortValue | undefined): boolean {
   const value = decode(column, cell);
   if (value === null) return cell === null && !column.notNull;
   return (COLUMN_TYPES[column.type] as ColumnType).encode(value) === cell;
@@ -72,7 +72,7 @@ const notRebuilt = (name: string, what: string) =>
 function refuseIfOutdated({ name, columns }: ServedTable, query: TableQuery, samples: readonly Cells[]): void {
   const used = [...query.filters.keys(), ...query.comparisons.map(({ field }) => field), query.orderBy];
   for (const [field, column] of Object.entries(columns)) {
-    if (used.includes(field) && !samples.every((cells) => isOfToday(column, cells[field]))) {
+    if (used.includes(field) && !samples.every((cells) => fitsColumn(column, cells[field]))) {
       throw notRebuilt(name, `filtered or ordered by ${field}`);
     }
   }
@@ -111,7 +111,7 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
     query.order === "asc" ? comparePlaces(a, b) : comparePlaces(b, a);
 
   const cursors = { table, sortFields, order: query.order };
-  const { after, source: afterSource = "" } = await readPlace(c, cursors, query.cursor);
+  const { after, source: afterSource = "" } = await readTableCursor(c, cursors, query.cursor);
   const isNarrowed = query.filters.size + query.comparisons.length > 0 || query.orderBy !== undefined;
 
   const { views, result } = await c.var.reads.snapshot(
@@ -146,7 +146,7 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
   });
   return {
     items,
-    next: last ? writePlace(cursors, last.cells, last.source) : null,
+    next: last ? writeTableCursor(cursors, last.cells, last.source) : null,
     block: isShared ? null : tablesBlock(views[0] as SourceView),
   };
 }

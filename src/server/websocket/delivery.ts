@@ -5,9 +5,8 @@ import type { Runtime } from "../../runtime/runtime.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
 import type { OpenFeed, SourceFeed } from "./feeds.ts";
 import { Page, type RecentPages } from "./page.ts";
+import { HEARTBEAT_SECONDS } from "./protocol.ts";
 import type { Subscriber, Subscription } from "./subscriber.ts";
-
-export const HEARTBEAT_SECONDS = 15;
 
 const EVENTS_PER_PAGE = 500;
 
@@ -55,7 +54,7 @@ export class Delivery {
     this.#feed = feed.open(runtime, views);
     this.#readers = readers;
     const followed = views.filter(({ source }) => feed.followed.includes(source));
-    // Kept with each subscription, in the little that a socket can carry.
+    // Shortened, since each subscription stores it and a hibernating socket can carry only 16 KB.
     this.#revision = followed.map(({ progress }) => progress?.revision.slice(0, 6) ?? "").join();
   }
 

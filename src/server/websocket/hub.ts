@@ -6,31 +6,29 @@ import { setAlarm } from "../../runtime/alarm.ts";
 import { type Audience, mayRead } from "../../runtime/announcer.ts";
 import type { Env, Runtime } from "../../runtime/runtime.ts";
 import type { Source } from "../../runtime/source.ts";
-import { Allowance } from "../anonymous/allowance.ts";
-import { RequestRuntime, ROWS_PER_OBJECT_CALL } from "../request-runtime.ts";
 import { AUDIENCE_HEADER, CLIENT_HEADER, TICKET_HEADER } from "./audience.ts";
-import { HEARTBEAT_SECONDS } from "./delivery.ts";
 import type { Feeds } from "./feeds.ts";
+import { Metering } from "./metering.ts";
 import { RecentPages } from "./page.ts";
+import { HEARTBEAT_SECONDS } from "./protocol.ts";
 import { receive } from "./requests.ts";
 import { deliver } from "./round.ts";
-import { CLOSE, Subscriber, type Subscription } from "./subscriber.ts";
+import { Subscriber, type Subscription } from "./subscriber.ts";
 import { issueTicket, redeemTicket } from "./tickets.ts";
 
 const MAX_SOCKETS = 2_000;
 const MAX_SOCKETS_PER_CLIENT = 500;
-/** What all sockets together may have unread, of the object's 128 MB, and what one may. */
+/** The bytes that all sockets together may have unread, out of the object's 128 MB. */
 const SHARED_WINDOW = 32_000_000;
+/** The bytes that one socket may have unread. */
 const MAX_WINDOW = 1_000_000;
-/** As Cloudflare bills them. */
-const FRAMES_PER_CALL = 20;
 
 /** Holds one audience's sockets. It reads what it sends from the database, so that no source ever waits for it. */
 export class StreamHubBase extends DurableObject<Env> {
   readonly #runtime: Runtime;
   readonly #feeds: Feeds;
   readonly #subscribers = new Map<WebSocket, Subscriber>();
-  readonly #allowance: Allowance;
+  readonly #metering: Metering;
   readonly #recent = new RecentPages();
   readonly #oneAtATime = pLimit(1);
   /** The round that has yet to begin, which everyone who asks meanwhile shares. */
@@ -42,7 +40,7 @@ export class StreamHubBase extends DurableObject<Env> {
     super(ctx, runtime.env);
     this.#runtime = runtime;
     this.#feeds = feeds;
-    this.#allowance = new Allowance(runtime);
+    this.#metering = new Metering(runtime, this.#subscribers, () => this.#audience);
     this.#audience = ctx.storage.kv.get<Audience>("audience") ?? "anonymous";
     ctx.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
     for (const socket of ctx.getWebSockets()) this.#track(socket);
@@ -80,8 +78,8 @@ export class StreamHubBase extends DurableObject<Env> {
     if (!subscriber || socket.readyState !== WebSocket.OPEN) return;
     const needsRound = receive(subscriber, message, this.#feeds, this.#audience);
     subscriber.save();
-    this.#charge([subscriber.client], ROWS_PER_OBJECT_CALL / FRAMES_PER_CALL);
-    await (needsRound ? this.#requestRound() : this.#enforceAllowance([subscriber]));
+    this.#metering.chargeFrame(subscriber);
+    await (needsRound ? this.#requestRound() : this.#metering.closeSpent([subscriber]));
   }
 
   override webSocketClose(socket: WebSocket): void {
@@ -96,10 +94,7 @@ export class StreamHubBase extends DurableObject<Env> {
   /** A source calls this after a commit. If the answer is false, it makes no more calls until `announceAgain`. */
   async committed(source: string): Promise<boolean> {
     const listened = this.#listensTo(source);
-    this.#charge(
-      this.#clientsWith((one) => this.#follows(one, source)),
-      ROWS_PER_OBJECT_CALL,
-    );
+    this.#metering.chargeCall((subscription) => this.#follows(subscription, source));
     if (listened) await this.#requestRound();
     else if (!this.#silenced.includes(source)) this.ctx.storage.kv.put("silenced", [...this.#silenced, source]);
     return listened;
@@ -108,31 +103,8 @@ export class StreamHubBase extends DurableObject<Env> {
   /** Sends the freshness frames, and makes up for any call of a source that was lost. */
   override async alarm(): Promise<void> {
     this.#alarmAtMs = Number.POSITIVE_INFINITY;
-    this.#charge(
-      this.#clientsWith(() => true),
-      ROWS_PER_OBJECT_CALL,
-    );
+    this.#metering.chargeCall(() => true);
     await this.#requestRound();
-  }
-
-  get #isMetered(): boolean {
-    return this.#audience === "anonymous" && this.#allowance.applies;
-  }
-
-  /** The client of each subscription that matches. Empty where nothing is charged. */
-  #clientsWith(matches: (subscription: Subscription, subscriber: Subscriber) => boolean): string[] {
-    if (!this.#isMetered) return [];
-    return [...this.#subscribers.values()].flatMap((subscriber) =>
-      subscriber.subscriptions.filter((one) => matches(one, subscriber)).map(() => subscriber.client),
-    );
-  }
-
-  /** Splits a cost evenly. A client that is listed twice pays two parts. */
-  #charge(clients: readonly string[], rows: number): void {
-    if (!this.#isMetered) return;
-    for (const [client, parts] of Map.groupBy(clients, (client) => client)) {
-      this.#allowance.charge(client, (rows * parts.length) / clients.length);
-    }
   }
 
   /** The sources that were told that nobody listens. */
@@ -165,43 +137,23 @@ export class StreamHubBase extends DurableObject<Env> {
         this.#runtime.log.error("The stream failed", { error: this.#runtime.describe(error) });
         return false;
       });
-      await this.#arm(more);
+      await this.#setNextAlarm(more);
     });
     return this.#nextRound;
   }
 
   async #round(): Promise<boolean> {
     for (const subscriber of this.#subscribers.values()) subscriber.enforceAck();
-    await this.#enforceAllowance([...this.#subscribers.values()]);
+    await this.#metering.closeSpent([...this.#subscribers.values()]);
     const subscribers = [...this.#subscribers.values()].filter(({ subscriptions }) => subscriptions.length > 0);
     if (subscribers.length === 0) return false;
     await this.#resumeAnnouncements();
 
-    // Catching up is what reads many rows, so clients that keep up do not pay for a round in which others do that.
-    const behind = this.#clientsWith(({ caughtUpAt }, { stalledAt }) => caughtUpAt === null && stalledAt === null);
-    const payers = behind.length > 0 ? behind : this.#clientsWith(() => true);
-    const payer = { charge: (rows: number) => this.#charge(payers, rows) };
-    const runtime = this.#isMetered ? new RequestRuntime(this.#runtime.config, this.env, payer) : this.#runtime;
     try {
-      return await deliver(runtime, this.#feeds, subscribers, this.#recent);
+      return await deliver(this.#metering.runtimeForRound(), this.#feeds, subscribers, this.#recent);
     } finally {
       for (const subscriber of subscribers) subscriber.save();
-      await this.#allowance.report();
-    }
-  }
-
-  /** Closes those of the sockets whose clients have used their share. */
-  async #enforceAllowance(subscribers: readonly Subscriber[]): Promise<void> {
-    if (!this.#isMetered) return;
-    await this.#allowance.report();
-    for (const [client, own] of Map.groupBy(subscribers, ({ client }) => client)) {
-      if ((await this.#allowance.rowsLeft(client)) > 0) continue;
-      for (const subscriber of own) {
-        subscriber.close(
-          CLOSE.allowanceSpent,
-          "This address has used its share of today's allowance for readers without a token.",
-        );
-      }
+      await this.#metering.report();
     }
   }
 
@@ -221,7 +173,7 @@ export class StreamHubBase extends DurableObject<Env> {
   }
 
   /** No alarm is set without a subscriber, so an empty hub costs nothing. */
-  async #arm(atOnce: boolean): Promise<void> {
+  async #setNextAlarm(atOnce: boolean): Promise<void> {
     if (!this.#subscribers.values().some(({ subscriptions }) => subscriptions.length > 0)) return;
     const atMs = atOnce ? Date.now() : (floorTo(nowSeconds(), HEARTBEAT_SECONDS) + HEARTBEAT_SECONDS) * 1000;
     if (atMs >= this.#alarmAtMs && this.#alarmAtMs > Date.now()) return;

@@ -2,6 +2,12 @@
 import type { Freshness } from "../../core/freshness.ts";
 import type { FeedEvent } from "../../runtime/source.ts";
 
+/** How often each subscription is sent its source's freshness. */
+export const HEARTBEAT_SECONDS = 15;
+
+/** A client takes a socket for dead once it has missed three heartbeats. */
+export const SILENCE_MS = 3 * HEARTBEAT_SECONDS * 1000;
+
 /** Offered beside a ticket, since a browser insists that the server picks one of the subprotocols. */
 export const SUBPROTOCOL = "tidemark";
 

@@ -17,7 +17,7 @@ const frameSchema: z.ZodType<ClientFrame> = z.discriminatedUnion("type", [
     type: z.literal("subscribe"),
     source: z.string(),
     topics: z.array(z.string()).min(1).optional(),
-    // Other characters take two bytes each of what a socket can carry.
+    // ASCII only: the cursor is stored with the socket, where other text would take two bytes a character.
     cursor: z
       .string()
       .regex(/^[ -~]{0,200}$/, "expected the `cursor` of an earlier frame")

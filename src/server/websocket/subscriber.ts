@@ -29,7 +29,7 @@ interface Attachment {
 
 export const CLOSE = { tooManyFrames: 1008, frameTooLarge: 1009, tooSlow: 4008, allowanceSpent: 4029 };
 
-/** A client that does answer fills its window in any burst, and need not hear of it. */
+/** Any burst fills the window of a client that does answer, so it is told of a stall only after this long. */
 const REMINDER_SECONDS = 5;
 const MAX_STALL_SECONDS = MINUTE;
 

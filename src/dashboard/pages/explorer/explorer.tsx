@@ -15,7 +15,7 @@ import { MAX_OVERLAID, Picker } from "./picker.tsx";
 import { intervalOf, loadFailures, loadHistory, loadLine, type Series, withFailures } from "./points.ts";
 import { AGGREGATES, addressOf, RANGES, type View, viewOf, windowOf } from "./view.ts";
 
-/** No series has this id. An address without any `s` shows the first series. */
+/** The `s` for no series at all, since an address without any `s` shows the first. No series has this id. */
 const NONE = "-";
 
 const NO_ALERTS: Alert[] = [];
@@ -73,7 +73,7 @@ function Viewer({ series, view, onRemove }: { series: Series[]; view: View; onRe
   const alerts = useAlerts();
 
   const history = data.value?.history ?? [0, 0];
-  // Of the address and not of the chart, so that a second click need not wait for the first.
+  // Taken from the address and not from the chart, so that a second click need not wait for the first one's data.
   const window = windowOf(view, history);
   const across = (share: number) => window[0] + share * (window[1] - window[0]);
   function zoom(from: number, to: number): void {

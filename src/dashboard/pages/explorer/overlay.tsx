@@ -1,3 +1,4 @@
+import { upperFirst } from "es-toolkit";
 import { useEffect, useMemo } from "preact/hooks";
 import { Chart } from "../../chart/chart.tsx";
 import type { Level, Trace } from "../../chart/spec.ts";
@@ -51,7 +52,7 @@ function describeDetail(lines: readonly Line[]): string {
     lines.some((line) => partialPeriods(line).length > 0) && "a period that is not whole",
   ].filter(Boolean);
   const text = named.join(", and ") + (bands.length > 0 ? `; a band marks ${bands.join(" or ")}` : "");
-  return text.replace(/^./, (first) => first.toUpperCase());
+  return upperFirst(text);
 }
 
 /** An alert watches single points, so its thresholds say nothing of their sum over a longer period. */

@@ -1,4 +1,4 @@
-import { calendar, DAY, date, dateTime, duration, HOUR } from "../../format.ts";
+import { calendar, DAY, date, dateTime, HOUR, periodName } from "../../format.ts";
 
 /** Divides time as the API's `interval` does. */
 export interface Period {
@@ -24,7 +24,7 @@ export function every(seconds: number, origin = 0): Period {
   const clock = (time: number) => calendar(time).clock.slice(0, 5);
   return {
     parameter: `${seconds}s`,
-    name: duration(seconds).replace(/^1 (\w+)$/, "$1"),
+    name: periodName(seconds),
     seconds,
     startOf: (time, later = 0) => origin + (Math.floor((time - origin) / seconds) + later) * seconds,
     describe(start) {

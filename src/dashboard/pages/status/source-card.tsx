@@ -1,6 +1,6 @@
 import { connection } from "../../data/site.ts";
 import { type SourceStatus, STATES, stateOf, unitOf } from "../../data/sources.ts";
-import { count, dateTime, duration, plural, spoken } from "../../format.ts";
+import { count, dateTime, duration, periodName, plural, sentenceCase } from "../../format.ts";
 import { Badge, Card, Notice, Tile, Tiles } from "../../ui/layout.tsx";
 import { CoverageTimeline } from "./coverage.tsx";
 import { Findings } from "./findings.tsx";
@@ -37,7 +37,7 @@ function Positions({ source }: { source: SourceStatus }) {
       <Tile
         label={through ? "Tidemark" : "Read up to"}
         value={count(cursor)}
-        note={through ? dateTime(through) : spoken(unit)}
+        note={through ? dateTime(through) : sentenceCase(unit)}
       />
       <Tile label="Head" value={count(head)} note={head == null ? "Not seen yet" : distance} />
       {finalized !== null && (
@@ -64,7 +64,7 @@ export function SourceCard({ source }: { source: SourceStatus }) {
   const isOffline = connection.use().error !== null;
   const badge = isOffline ? <Badge>{label} when last seen</Badge> : <Badge tone={tone}>{label}</Badge>;
   const lag = through && !isOffline ? lagSeconds : null;
-  const manner = interval ? `sampled every ${duration(interval).replace(/^1 (\w+)$/, "$1")}` : "followed as a stream";
+  const manner = interval ? `sampled every ${periodName(interval)}` : "followed as a stream";
   return (
     <div class="source">
       <Card title={id} note={`${source.network}, ${manner}`} actions={badge}>

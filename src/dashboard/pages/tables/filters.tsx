@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
+import { filterName, type Operator } from "../../../server/tables/filter-name.ts";
 import { setQuery } from "../../route.ts";
 import { Chip, Select, submitting } from "../../ui/controls.tsx";
-import type { TableSummary } from "./query.ts";
-import { type Condition, filterable, OPERATORS, type Operator, parameterFor } from "./query.ts";
+import { type Condition, filterable, OPERATOR_LABELS, type TableSummary } from "./query.ts";
 
 interface FiltersProps {
   table: TableSummary;
@@ -24,7 +24,7 @@ export function Filters({ table, conditions, order }: FiltersProps) {
     // A list is typed with spaces after its commas, and a number may be pasted with its thousands marked.
     const typed = operator === "in" ? value.replace(/\s*,\s*/g, ",") : value;
     const isGrouped = operator !== "in" && column.type !== "text" && /^\s*-?\d{1,3}(,\d{3})+(\.\d+)?\s*$/.test(typed);
-    setQuery({ [parameterFor(column.name, operator)]: (isGrouped ? typed.replaceAll(",", "") : typed).trim() });
+    setQuery({ [filterName(column.name, operator)]: (isGrouped ? typed.replaceAll(",", "") : typed).trim() });
     (form.elements.namedItem("value") as HTMLInputElement).value = "";
   });
   return (
@@ -42,7 +42,7 @@ export function Filters({ table, conditions, order }: FiltersProps) {
             </option>
           ))}
         </select>
-        <Select label="Comparison" options={OPERATORS} value={operator} onChange={setOperator} />
+        <Select label="Comparison" options={OPERATOR_LABELS} value={operator} onChange={setOperator} />
         <input
           class="input"
           name="value"
@@ -59,7 +59,7 @@ export function Filters({ table, conditions, order }: FiltersProps) {
       {(conditions.length > 0 || order) && (
         <div class="actions">
           {conditions.map(({ parameter, column, operator, value }) => {
-            const text = `${column} ${OPERATORS[operator]} ${value}`;
+            const text = `${column} ${OPERATOR_LABELS[operator]} ${value}`;
             return (
               <Chip
                 key={parameter}

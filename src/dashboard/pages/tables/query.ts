@@ -1,14 +1,18 @@
 // The filters and the order of a table, which the address holds as `/v1/tables/{name}` takes them.
+
 import type { summarize } from "../../../server/tables/describe.ts";
+import { CONTROLS, type Operator } from "../../../server/tables/filter-name.ts";
 
 export type TableSummary = ReturnType<typeof summarize>;
 
-export const OPERATORS = { eq: "=", gte: "≥", gt: ">", lte: "≤", lt: "<", in: "is one of" };
-
-export type Operator = keyof typeof OPERATORS;
-
-/** The API's own parameters. A column of the same name is filtered with `.eq`. */
-const RESERVED = ["limit", "cursor", "order", "format", "maxLag"];
+export const OPERATOR_LABELS: Record<Operator, string> = {
+  eq: "=",
+  gte: "≥",
+  gt: ">",
+  lte: "≤",
+  lt: "<",
+  in: "is one of",
+};
 
 export interface Condition {
   parameter: string;
@@ -17,12 +21,9 @@ export interface Condition {
   value: string;
 }
 
-export const parameterFor = (column: string, operator: Operator): string =>
-  operator === "eq" && !RESERVED.includes(column) ? column : `${column}.${operator}`;
-
 export function conditionsIn(query: URLSearchParams): Condition[] {
   // Only what is sent: the last value of each parameter, and no empty one.
-  const filters = [...new Map(query)].filter(([parameter, value]) => value !== "" && !RESERVED.includes(parameter));
+  const filters = [...new Map(query)].filter(([parameter, value]) => value !== "" && !CONTROLS.includes(parameter));
   return filters.map(([parameter, value]) => {
     const [, column = parameter, operator = "eq"] = /^(.*)\.(eq|gte?|lte?|in)$/.exec(parameter) ?? [];
     return { parameter, column, operator: operator as Operator, value };

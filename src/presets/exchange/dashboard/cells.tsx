@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { calendar, exact, fixed, spoken, UNKNOWN } from "../../../dashboard/format.ts";
+import { calendar, exact, fixed, sentenceCase, UNKNOWN } from "../../../dashboard/format.ts";
 import { href } from "../../../dashboard/route.ts";
 import { Id } from "../../../dashboard/ui/copy.tsx";
 import { Badge, Fields, type Tone } from "../../../dashboard/ui/layout.tsx";
@@ -35,7 +35,7 @@ const NAMES = new Map(
   }),
 );
 
-const named = (value: string): string => spoken(value.replace(/[a-z]+/g, (word) => NAMES.get(word) ?? word));
+const named = (value: string): string => sentenceCase(value.replace(/[a-z]+/g, (word) => NAMES.get(word) ?? word));
 
 /** A party's hint says more to a reader than its fingerprint does. */
 const endsOf = (id: string) => [id.includes("::") ? Math.min(id.indexOf("::") + 2, 24) : 10, 4] as const;

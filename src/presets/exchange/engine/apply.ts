@@ -164,7 +164,7 @@ const EFFECTS: { [Type in RecordType]: (tables: EngineTables, payload: Payload<T
     must(!earlier, "its fill id was used before");
     fillSide(tables, fill, "maker", stamp);
     fillSide(tables, fill, "taker", stamp);
-    // It has two accounts, by which `engine_fills` is indexed already.
+    // A fill has two accounts, so its record is stored under neither. It is found by account through `engine_fills`.
     return { account: null, market: fill.market };
   },
   trigger_placed(tables, given, stamp) {

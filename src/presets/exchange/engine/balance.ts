@@ -30,7 +30,7 @@ export async function checkBalance(db: Database, records: readonly WalRecord[]):
 
   const markets = [...Map.groupBy(rows, (row) => row.market)];
   const cutShort = rows.length > MAX_POSITIONS && markets.pop();
-  // A market goes by a record, since the findings are public.
+  // Findings are public and the markets' names are not, so a market is named by one of its records.
   const mismatches = markets
     .filter(([, positions]) => !balances(positions))
     .map(([name]) => {

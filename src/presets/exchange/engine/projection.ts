@@ -22,7 +22,7 @@ const TOPICS: Record<RecordType, string> = {
 
 const topicOf = (type: string): string => (isProjected(type) ? TOPICS[type] : "other");
 
-/** Asks for every row that the record may look up. It is not checked yet: a malformed id just finds nothing. */
+/** Asks for every row that the record may look up. The record is not validated yet: a malformed id finds nothing. */
 function wantRows(
   { orders, triggers, fills, prunedFills, positions }: EngineTables,
   { type, payload }: WalRecord,

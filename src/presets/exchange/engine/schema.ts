@@ -2,7 +2,7 @@ import { index, integer, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqli
 import { engineTable } from "../../../store/table.ts";
 
 // Quantities are exact decimal text, and times ISO 8601 with microseconds. Every index is billed with each write, so
-// there are just enough for `listing.ts` to serve any mix of account, market and status.
+// there are just enough for `store/page.ts` to serve any mix of account, market and status.
 
 export const SIDES = ["buy", "sell"] as const;
 

@@ -7,7 +7,7 @@ import { contractColumns } from "../../../chains/canton/columns.ts";
 
 type Indexed = Record<"contractId" | "status", SQLiteColumn> & { owner?: SQLiteColumn };
 
-/** From the most selective to the least, which is the order in which `listing.ts` tries them. */
+/** From the most selective to the least, which is the order in which `store/page.ts` tries them. */
 function indexes(name: string, { contractId, owner, status }: Indexed, businessKey?: SQLiteColumn) {
   return [
     uniqueIndex(`${name}_contract`).on(contractId),

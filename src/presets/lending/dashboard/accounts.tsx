@@ -1,4 +1,4 @@
-import { spoken, UNKNOWN } from "../../../dashboard/format.ts";
+import { sentenceCase, UNKNOWN } from "../../../dashboard/format.ts";
 import { href, setQuery, useRoute } from "../../../dashboard/route.ts";
 import { Choice, Filter, submitting } from "../../../dashboard/ui/controls.tsx";
 import { Card } from "../../../dashboard/ui/layout.tsx";
@@ -11,7 +11,7 @@ const ACCOUNTS: Column<AccountReport>[] = [
   { label: "Account", cell: ({ id }) => <AccountLink id={id} /> },
   { label: "Owner", cell: ({ owner }) => <Owner of={owner} /> },
   { label: "Spoke", cell: ({ spoke }) => spoke ?? UNKNOWN, numeric: true },
-  { label: "Mode", cell: ({ mode }) => (mode ? spoken(mode) : UNKNOWN) },
+  { label: "Mode", cell: ({ mode }) => (mode ? sentenceCase(mode) : UNKNOWN) },
   { label: "Collateral", cell: ({ collateralUsd }) => usd(collateralUsd), numeric: true },
   { label: "Debt", cell: ({ debtUsd }) => usd(debtUsd), numeric: true },
   { label: "Health factor", cell: (row) => <HealthFactor {...row} />, numeric: true },

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { amount, count, dateTime, exact, signed, spoken, UNKNOWN } from "../../../dashboard/format.ts";
+import { amount, count, dateTime, exact, sentenceCase, signed, UNKNOWN } from "../../../dashboard/format.ts";
 import { setQuery, useRoute } from "../../../dashboard/route.ts";
 import { Filter, Select } from "../../../dashboard/ui/controls.tsx";
 import { Id } from "../../../dashboard/ui/copy.tsx";
@@ -79,7 +79,7 @@ const TRANSACTION: Column<{ txHash: string }> = { label: "Transaction", cell: ({
 
 const ACTIVITY: Column<ActivityReport>[] = [
   WHEN,
-  { label: "Kind", cell: ({ kind }) => KINDS[kind] ?? spoken(kind) },
+  { label: "Kind", cell: ({ kind }) => KINDS[kind] ?? sentenceCase(kind) },
   { label: "Account", cell: ({ account }) => <AccountLink id={account} /> },
   { label: "Market", cell: ({ market, symbol }) => <MarketLink market={market} symbol={symbol} /> },
   { label: "Amount", cell: describeAmount, numeric: true },

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { headersToForward } from "../../src/cli/local/front.ts";
+import { headersToForward } from "../../src/cli/local/proxy.ts";
 
 test.each([
   ["192.0.2.1", "192.0.2.1"],

@@ -8,7 +8,7 @@ import { isLoopback } from "../../server/anonymous/address.ts";
 // Miniflare is made for its owner's machine: it acts on `MF-` headers, and believes any address that a client claims.
 // So it stays on loopback, and other machines reach it through this proxy.
 
-export interface Front {
+export interface PublicProxy {
   url: string;
   close(): void;
 }
@@ -28,7 +28,7 @@ function formatUrl({ address, family, port }: AddressInfo): string {
   return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
 }
 
-export async function openFront(target: string, host: string, port: number): Promise<Front> {
+export async function openProxy(target: string, host: string, port: number): Promise<PublicProxy> {
   const proxy = createProxyServer({ target });
   const agent = new Agent({ keepAlive: true, timeout: IDLE_MS });
   const server = createServer((request, response) => {

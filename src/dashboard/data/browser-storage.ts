@@ -1,7 +1,7 @@
 import { attempt } from "es-toolkit";
 
 /** A browser that blocks cookies throws on any use of its storage. The choice then lasts as long as the page. */
-export function remembered(area: "localStorage" | "sessionStorage", name: string) {
+export function storedItem(area: "localStorage" | "sessionStorage", name: string) {
   const key = `tidemark.${name}`;
   let [, value] = attempt(() => window[area].getItem(key));
   return {

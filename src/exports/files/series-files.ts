@@ -57,7 +57,8 @@ function fileSet(series: readonly AnySeries[]): FileSet {
 
 /** Each series by UTC day, as `/v1/series/{id}?interval=1d` gives it. */
 export function seriesFiles(series: readonly AnySeries[]): FileSet[] {
-  // The others may have to read every point, and a changed formula is to outdate no file but its own.
+  // Sums and derived series get a set each: they may have to read every point, and a changed formula should have
+  // only its own file built again.
   const [sampled, others] = partition(series, ({ kind }) => kind === "sampled");
   const bySource = [...Map.groupBy(sampled, ({ source }) => source).values()];
   return [...bySource.flatMap((own) => chunk(own, SERIES_PER_SET)), ...others.map((one) => [one])].map(fileSet);
