@@ -169,11 +169,12 @@ export class CachedTable<T extends Table = Table> {
 
   /** @internal The queries for what is wanted, each with what takes its result. */
   loads(db: Database): Load[] {
-    const all = () => db.select().from(this.table as Table);
     const loads: Load[] = [];
-    if (this.#all === "wanted" || this.#wanted.size > 0) {
-      const query = this.#all === "wanted" ? all() : this.query(db, [...this.#wanted.values()]);
-      loads.push({ query, receive: (rows) => this.receive(rows) });
+    if (this.#all === "wanted") {
+      loads.push({ query: db.select().from(this.table as Table), receive: (rows) => this.receive(rows, "all") });
+    } else if (this.#wanted.size > 0) {
+      const ids = [...this.#wanted.keys()];
+      loads.push({ query: this.query(db, [...this.#wanted.values()]), receive: (rows) => this.receive(rows, ids) });
     }
     if (this.#highestLoad === "wanted") {
       const first = getTableColumns(this.table)[this.keyFields[0] as string] as SQLiteColumn;
@@ -192,17 +193,22 @@ export class CachedTable<T extends Table = Table> {
     return loads;
   }
 
-  /** @internal Takes the wanted rows. A row that was written meanwhile stays as written. */
-  receive(stored: readonly Row[]): void {
-    this.#isReadBack ||= stored.length > 0 && this.#all !== "wanted";
+  /**
+   * @internal Takes the result of a query. A row that was written meanwhile stays as written.
+   * @param asked The ids that the query was for. More may have become wanted since, and it says nothing of those.
+   */
+  receive(stored: readonly Row[], asked: readonly unknown[] | "all"): void {
+    this.#isReadBack ||= stored.length > 0 && asked !== "all";
     for (const row of stored) {
       const id = this.#id(row);
       if (!this.#rows.has(id)) this.#rows.set(id, row);
       if (this.#isChecked) this.#rowBytes = Math.max(this.#rowBytes, estimateBytes(row));
     }
-    for (const id of this.#wanted.keys()) if (!this.#rows.has(id)) this.#rows.set(id, undefined);
-    this.#wanted.clear();
-    if (this.#all === "wanted") this.#all = "loaded";
+    if (asked === "all") this.#all = "loaded";
+    for (const id of asked === "all" ? [...this.#wanted.keys()] : asked) {
+      if (!this.#rows.has(id)) this.#rows.set(id, undefined);
+      this.#wanted.delete(id);
+    }
   }
 
   /** @internal Whether its rows are of use after a commit: 2 if some are read, and 1 if they show what is absent. */
@@ -280,8 +286,15 @@ export class CachedTable<T extends Table = Table> {
   }
 
   #id(key: Row): unknown {
-    if (this.keyFields.length === 1) return key[this.keyFields[0] as string];
-    return JSON.stringify(this.keyFields.map((field) => String(key[field])));
+    if (this.keyFields.length === 1) return this.#comparable(key, this.keyFields[0] as string);
+    return JSON.stringify(this.keyFields.map((field) => String(this.#comparable(key, field))));
+  }
+
+  /** Two equal objects, such as dates, are not the same key of a `Map`, so an object counts as what is stored for it. */
+  #comparable(key: Row, field: string): unknown {
+    const value = key[field];
+    if (typeof value !== "object" || value === null) return value;
+    return JSON.stringify(getTableColumns(this.table)[field]?.mapToDriverValue(value));
   }
 }
 

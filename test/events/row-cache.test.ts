@@ -14,7 +14,7 @@ function afterCommit({
   const cache = new RowCache(null);
   const accounts = cache.table(account);
   if (trusted) accounts.trustRows();
-  accounts.receive(stored);
+  accounts.receive(stored, ["a"]);
   accounts.put({ ...row });
   expect(cache.writes()).toHaveLength(1);
   cache.afterCommit(maxBytes);
