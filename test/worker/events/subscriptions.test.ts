@@ -1,6 +1,6 @@
 import { countBy } from "es-toolkit";
-import { pad, parseAbiItem, toEventSelector } from "viem";
-import { describe, expect, test } from "vitest";
+import { pad, parseAbiItem, toEventSelector, toHex } from "viem";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { defineConfig, evmEvents, factory, table } from "../../../src/index.ts";
 import { advance } from "../support/deployment.ts";
 import {
@@ -190,6 +190,34 @@ describe("factories", () => {
     await redeploy(worker, recorder({ Token, Pair }, ["Token:Transfer", "Pair:Sync"]));
     await worker.cycleUntilHealthy();
     await expectSeen(chain, (log) => isTransfer(log) || isSync(log));
+  });
+
+  test("a factory's factory that is found by a read that then fails is read again up to the head", async () => {
+    const [event] = abiOf(made);
+    const childrenOf = (address) => factory({ address, event, parameter: "first" });
+    const [middle, leaf] = [1, 2].map(holder);
+    const block = (log) => ({ transactions: [{ logs: [log] }] });
+    const { chain, worker } = await synced(recorder(), { history: [block(logOf(FACTORY, made, [middle, []])), {}] });
+    // The head is read before the history, and so before `middle` is known. No poll goes back over final blocks.
+    await chain.mine(block(logOf(middle, made, [leaf, []])), block(logOf(leaf, ping, [1n])), { blocks: 300 });
+
+    let failures = 0;
+    const real = globalThis.fetch;
+    const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+      const asksForItsHistory = [middle, `"fromBlock":"${toHex(START)}"`].every((part) =>
+        `${init?.body}`.includes(part),
+      );
+      if (!asksForItsHistory || failures === 4) return real(url, init);
+      failures += 1;
+      return Response.json({ jsonrpc: "2.0", id: JSON.parse(init.body).id, result: null });
+    });
+    onTestFinished(() => spy.mockRestore());
+    const Leaf = { abi: abiOf(ping), address: childrenOf(childrenOf(FACTORY)), startBlock: START };
+    await redeploy(worker, recorder({ Token, Leaf }, ["Token:Transfer", "Leaf:Ping"]));
+    await worker.cycleUntilHealthy();
+
+    expect(failures).toBe(4);
+    expect((await seenRows()).map(({ address, args }) => [address, args])).toEqual([[leaf, "1"]]);
   });
 
   test("a reorg takes back the children that it announced", async () => {

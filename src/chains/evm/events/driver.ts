@@ -199,7 +199,9 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
         children,
         isFinal,
         receipts: via?.receipts,
-        onChildren: (news) => news.map(({ address }) => this.#lateChildren.add(address)),
+        onNewChildren: (added) => {
+          for (const { address } of added) this.#lateChildren.add(address);
+        },
       },
       budget,
       isFinal && !via,

@@ -37,8 +37,10 @@ export interface RangeRequest {
   known?: { block: Block; endpoint: Endpoint };
   /** Settles once the children of all earlier blocks are known. */
   earlierChildren?: Promise<unknown>;
-  /** Called once those of this range are known too, with those that were news. */
-  onChildren?(news: Child[]): void;
+  /** Called once those of this range are known too. */
+  onChildrenKnown?(): void;
+  /** Called as soon as children are added to `children`, since they stay there even if the attempt then fails. */
+  onNewChildren?(added: Child[]): void;
 }
 
 export interface RangeResult {
@@ -117,10 +119,18 @@ class Attempt {
 
   /** Factories first, since a range's children must be known before their logs are asked for. No log comes twice. */
   async #fetchByDepth(): Promise<RawLog[][]> {
-    const { from, overlapFrom = from, filters, children, earlierChildren, onChildren } = this.#request;
+    const {
+      from,
+      overlapFrom = from,
+      filters,
+      children,
+      earlierChildren,
+      onNewChildren,
+      onChildrenKnown,
+    } = this.#request;
     const blocks = { from: overlapFrom, to: this.#last.block };
     const answers: RawLog[][] = [];
-    const news: Child[][] = [];
+
     const deepestFactory = Math.max(0, ...filters.map(({ filter }) => (filter.announced ? filter.depth : 0)));
 
     for (const [depth, level] of Map.groupBy(filters, ({ filter }) => filter.depth)) {
@@ -137,9 +147,10 @@ class Attempt {
       const factories = level.filter(({ filter }) => filter.announced);
       if (factories.length > 0) {
         const plain = factories.map(({ filter }) => filter);
-        news.push(children.add(announcements(plain, answers.flat(), filterMatcher(factories, children))));
+        const added = children.add(announcements(plain, answers.flat(), filterMatcher(factories, children)));
+        onNewChildren?.(added);
       }
-      if (depth === deepestFactory) onChildren?.(news.flat());
+      if (depth === deepestFactory) onChildrenKnown?.();
     }
     return answers;
   }

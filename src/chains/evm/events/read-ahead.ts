@@ -4,14 +4,16 @@ import { BudgetSpentError, HaltError } from "../../../core/errors.ts";
 import type { Budget } from "../../../core/meter.ts";
 import { readLimit } from "../../../sync/stream/event-log.ts";
 import type { RpcClient } from "../rpc/client.ts";
-import type { Child } from "./children.ts";
 import { BYTES_PER_LOG, bytesOf, TooMuchError } from "./log-call.ts";
 import { CALLS_PER_RANGE } from "./log-fetcher.ts";
 import { type LogNotes, logNotes } from "./log-notes.ts";
 import { type RangeRequest, type RangeResult, readRange } from "./range-reader.ts";
 
 /** The blocks from `from` to `to` are wanted, and the first of them are to be given now. */
-export type Reading = Omit<RangeRequest, "maxBytes" | "logsPerBlock" | "callsForChildren" | "earlierChildren">;
+export type Reading = Omit<
+  RangeRequest,
+  "maxBytes" | "logsPerBlock" | "callsForChildren" | "earlierChildren" | "onChildrenKnown"
+>;
 
 interface Slot {
   from: number;
@@ -122,10 +124,7 @@ export class ReadAhead {
         overlapFrom: isLarge || previous ? undefined : reading.overlapFrom,
         known: reading.known?.block.block === to ? reading.known : undefined,
         earlierChildren: previous?.childrenKnown,
-        onChildren(news: Child[]) {
-          reading.onChildren?.(news);
-          own.resolve();
-        },
+        onChildrenKnown: own.resolve,
       });
       const childrenKnown = Promise.all([previous?.childrenKnown, Promise.race([own.promise, result])]);
       // Nobody waits for the ranges that follow one that fails.
