@@ -1,4 +1,5 @@
 // Headers and receipts, which say what a block holds without the node's log index.
+import { compact } from "es-toolkit";
 import { type Hex, hexToBytes, isHex, keccak256, numberToHex } from "viem";
 import { Fault, RpcError } from "../../../net/fault.ts";
 import { fetchAroundEmptyHeight, type Header, parseHeader } from "../chain.ts";
@@ -77,22 +78,16 @@ async function readReceipts(node: RpcClient, height: number, keep: (log: RawLog)
   const logsOf = (receipts: unknown) =>
     [receipts].flat().flatMap((receipt) => Object(receipt).logs?.flatMap(kept) ?? []);
 
-  let hasReceipts = false;
   let wasNull = false;
   const whole = await node.call<RawLog[] | null>({
     method: "eth_getBlockReceipts",
     params: [numberToHex(height)],
     purpose: `The receipts of block ${height}`,
-    alone: {
-      maxBytes: MAX_STREAMED_BYTES,
-      keep(item) {
-        hasReceipts = true;
-        return kept(item)[0];
-      },
-    },
+    // A null stands for each receipt or log that is not kept, so that `taken` is empty only if the reply was.
+    alone: { maxBytes: MAX_STREAMED_BYTES, keep: (item) => kept(item)[0] ?? null },
     accept(result) {
-      const { taken, rest } = result as { taken: RawLog[]; rest: unknown };
-      return hasReceipts ? taken.concat(logsOf(rest)) : null;
+      const { taken, rest } = result as { taken: (RawLog | null)[]; rest: unknown };
+      return taken.length > 0 ? compact(taken).concat(logsOf(rest)) : null;
     },
     recover({ kind }) {
       wasNull = kind === "flaky";
