@@ -103,7 +103,8 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     if (this.definition.projection?.appendOnly?.length) state.appendOnly = afterWrites(state, writes ?? []);
     const ranges = this.definition.changedTimes?.(this.state, state) ?? [];
     await this.#step.commit({ state, writes, change: ranges.length > 0 ? { ranges } : change });
-    this.state = state;
+    // Not just `state`: a read that ran beside the commit may have assigned fields of its own.
+    this.state = { ...this.state, ...changes, ...(state.appendOnly && { appendOnly: state.appendOnly }) };
     this.log.pruned = state.placement.pruned;
     if (changes.placement?.stale.length) this.#stream.archiver.noteChange();
   }

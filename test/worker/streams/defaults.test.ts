@@ -1,4 +1,5 @@
 // What the engine does for a driver that has only `read`.
+
 import { sql } from "drizzle-orm";
 import { integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
 import { range } from "es-toolkit";
@@ -7,7 +8,10 @@ import { BudgetSpentError } from "../../../src/core/errors.ts";
 import { defineConfig } from "../../../src/index.ts";
 import { defineStream, HistoryGoneError, nowSeconds } from "../../../src/kit.ts";
 import { rowFormat } from "../../../src/store/archive/row-format.ts";
+import { openDatabase } from "../../../src/store/database.ts";
+import { loadProgress } from "../../../src/store/progress.ts";
 import { segmentLog } from "../../../src/sync/stream/segment-log.ts";
+import { testStore } from "../support/database.ts";
 import { deploy } from "../support/deployment.ts";
 import { loggedEvents } from "../support/logs.ts";
 
@@ -42,6 +46,30 @@ async function following({ log = ROWS, head = 5, fields = {} } = {}) {
 
 const sync = (worker) => worker.cycle({ steps: ["index"] });
 const auditOf = async (worker) => (await worker.json("/v1/status")).sources[0].audit;
+
+test("what a read assigns to the state while the page before it commits is stored with the next commit", async () => {
+  const { upstream, worker } = await following();
+  const [committing, assigned] = [Promise.withResolvers(), Promise.withResolvers()];
+  const { read } = upstream;
+  Object.assign(upstream, { head: 7, pageSize: 1 });
+  upstream.read = async (request, step) => {
+    if (request.previous) {
+      await committing.promise;
+      step.state = { ...step.state, session: "second" };
+      assigned.resolve();
+    }
+    return read(request);
+  };
+  worker.store.before = async ({ tables }) => {
+    if (!tables.includes("notes")) return;
+    committing.resolve();
+    await assigned.promise;
+  };
+  await sync(worker);
+
+  const { state } = await loadProgress(openDatabase(testStore()), "notes");
+  expect(state).toMatchObject({ cursor: 7, session: "second" });
+});
 
 describe("an audit", () => {
   test.each([
