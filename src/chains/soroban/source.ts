@@ -98,6 +98,7 @@ export function sorobanSource(config: z.output<typeof schema>, protocol?: Protoc
 
   const stream = defineStream<LogEntry, SorobanState>({
     id,
+    formerId: config.formerId,
     identity: `stellar:${passphrase}`,
     maxLagSeconds: config.maxLag,
     endpointVariables: [rpcUrlsVar, archiveUrlsVar],
@@ -118,8 +119,7 @@ export function sorobanSource(config: z.output<typeof schema>, protocol?: Protoc
   });
   return {
     ...stream,
-    formerId: config.formerId,
-    stateVersion: 2,
+
     upgradeState: (old) => upgradeSorobanState(old, protocol !== undefined),
     preflight: (env) => warnOfMissingArchive(config, env),
     lists: [eventList(stream, contracts, startLedger)],

@@ -134,7 +134,9 @@ class Rebuilder<Event, State extends StreamState> {
     if (before) writes.push(await stagedUndo(step.number, next.checkpoint.cursor, before, rows));
     await this.#commits.done;
     await this.#commits.start(step.commit({ rebuild: next }, [...staged([...copied, ...rows.writes()]), ...writes]));
-    rows.afterCommit(step.budget.bytes / 2);
+    // A projection that stopped early may have left a load running, which would bring rows from before this commit.
+    if (applied.length < events.length) rows.clear();
+    else rows.afterCommit(step.budget.bytes / 2);
     return next;
   }
 

@@ -82,7 +82,8 @@ export class Auditor {
     const isWhole = state.tables === "current" && coverageBehindCursor(state, wanted).missing.length === 0;
     // A rebuild has taken the staged tables of any search, and has queued a reconciliation of its own.
     const isSuperseded = state.audits.slice(1).some(({ checkpoint }) => (checkpoint as Checkpoint).cause === "rebuild");
-    if (check && isWhole && !isSuperseded)
+    // A search stages the tables, which would empty those of a rebuild that is waiting for a damaged file.
+    if (check && isWhole && !isSuperseded && !state.rebuild)
       return stage.name === "rows" ? this.#reconcile(check, stage) : this.#search(check, stage);
 
     const todo = cause === "cycle" ? union(this.#job.todo, await blocksWithLogs(this.#step)) : this.#job.todo;
