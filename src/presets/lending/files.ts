@@ -1,4 +1,4 @@
-import { inArray, sql } from "drizzle-orm";
+import { getTableName, inArray, sql } from "drizzle-orm";
 import { range } from "es-toolkit";
 import type { SorobanSource } from "../../chains/soroban/source.ts";
 import type { SorobanState } from "../../chains/soroban/state.ts";
@@ -72,8 +72,17 @@ export function lendingFiles(source: SorobanSource): FileSet {
       ...(overtaken.has(view) && { through: null, dueAt: null, complete: false }),
     });
   }
+  /** Days are built from the store's history, so they may lack those that `retain` has left only in the archive. */
+  function daysMark(views: Views): Mark {
+    const { prunedTables = [] } = views.source(source.id).syncStatus;
+    const isPruned = prunedTables.some(({ name }) => name === getTableName(history));
+    return { ...mark(views), ...(isPruned && { complete: false }) };
+  }
   return {
-    files: [MARKETS, DAYS].map((name) => ({ name, mark })),
+    files: [
+      { name: MARKETS, mark },
+      { name: DAYS, mark: daysMark },
+    ],
     sources: [source.id],
     recipe: () => null,
     async build(context) {

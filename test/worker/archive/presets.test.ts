@@ -1,3 +1,4 @@
+import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
 import { BOTH_ORDERS, fill } from "../exchange/entries.ts";
 import { advance } from "../support/deployment.ts";
@@ -26,6 +27,22 @@ test("lending's history is archived, and its lists say when they reach past reta
   for (const path of ["activity?limit=1", "liquidations"]) {
     expect((await worker.json(`/v1/lending/${path}`)).archived, path).toBeUndefined();
   }
+});
+
+test("lending's file of days is not called complete once retain has taken history out of the store", async () => {
+  const { worker } = await deployLending();
+  const publish = async () => {
+    await worker.cycle({ steps: ["files"] });
+    return worker.json("/data/lending.days.json");
+  };
+  await archive(worker);
+  expect((await publish()).freshness.complete).toBe(true);
+  await worker.redeploy(lendingConfig({ retain: { lending_history: "1m" } }));
+  await archive(worker);
+  // Without a manifest, the files are built again from the rows that are left.
+  await env.FILES.delete("manifest.json");
+  expect((await publish()).freshness.complete).toBe(false);
+  expect((await worker.json("/data/lending.markets.json")).freshness.complete).toBe(true);
 });
 
 test("the exchange's fills are archived in private, and a whole audit passes after they are pruned", async () => {
