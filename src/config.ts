@@ -88,7 +88,7 @@ function* findProblems(config: Config): Generator<string> {
   if (error) yield messageOf(error);
 }
 
-/** Nobody sets the sample's endpoint for its own sake, so beside a real source it would only fail `/health`. */
+/** Drops the sample source of `tidemark init` once there is another. Left without an endpoint, it would fail `/health`. */
 function withoutSample<Given extends Pick<Config, "sources">>(config: Given): Given {
   const own = Array.isArray(config.sources) ? config.sources.filter((source) => !source?.isSample) : [];
   return own.length > 0 && own.length < config.sources.length ? { ...config, sources: own } : config;

@@ -1,6 +1,6 @@
 import { env as globalEnv } from "cloudflare:workers";
 import type { Config } from "./config.ts";
-import { forgetKept } from "./core/kept.ts";
+import { clearCaches } from "./core/cache.ts";
 import { alertsStep } from "./exports/alerts/api.ts";
 import { watchedSources } from "./exports/alerts/config.ts";
 import { CoordinatorWithAlerts } from "./exports/alerts/object.ts";
@@ -66,7 +66,7 @@ async function tick(runtime: Runtime, hasAlerts: boolean): Promise<void> {
  * export default worker.handler;
  */
 export function createWorker(config: Config) {
-  forgetKept();
+  clearCaches();
   overrideInterval(config.sources, globalEnv);
   const plan = cyclePlanOf(config);
   const stepNames = [indexStep, ...plan.steps].map(({ name }) => name);

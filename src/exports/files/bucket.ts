@@ -1,6 +1,6 @@
+import { IsolateCache } from "../../core/cache.ts";
 import { digest } from "../../core/digest.ts";
 import type { Mark } from "../../core/freshness.ts";
-import { Kept } from "../../core/kept.ts";
 import type { LogCursor } from "../../store/commit-log.ts";
 import { isReadable } from "../../store/objects.ts";
 import type { Layout } from "./file-set.ts";
@@ -41,7 +41,10 @@ export interface StoredManifest {
 }
 
 /** The manifest that this isolate read last. Parsed, it takes about twice the room of its text. */
-const lastRead = new Kept<{ manifest: Manifest; etag: string; size: number }>("manifest", ({ size }) => 2 * size);
+const lastRead = new IsolateCache<{ manifest: Manifest; etag: string; size: number }>(
+  "manifest",
+  ({ size }) => 2 * size,
+);
 
 /** Asks the bucket each time, but for the content only if that has changed. */
 export async function readManifest(bucket: R2Bucket): Promise<StoredManifest | null> {

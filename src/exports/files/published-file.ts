@@ -1,5 +1,5 @@
+import { IsolateCache } from "../../core/cache.ts";
 import { freshnessAt } from "../../core/freshness.ts";
-import { Kept } from "../../core/kept.ts";
 import { isoTime, isoTimeOrNull, NEVER } from "../../core/time.ts";
 import { type FileEntry, type Manifest, readManifest, readObject } from "./bucket.ts";
 
@@ -11,7 +11,7 @@ export interface Published {
 }
 
 /** By the hash of the content. */
-const contents = new Kept<Uint8Array>("file", ({ length }) => length);
+const contents = new IsolateCache<Uint8Array>("file", ({ length }) => length);
 
 async function readContent(bucket: R2Bucket, { object }: FileEntry): Promise<Uint8Array | undefined> {
   const known = contents.get(object);

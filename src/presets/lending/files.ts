@@ -13,7 +13,7 @@ import { loadProgress } from "../../store/progress.ts";
 import { bucketsTouching } from "../../sync/grid/grid.ts";
 import { Catalogue } from "./routes/catalogue.ts";
 import { describeHistory, describeMarket, type MarketReport } from "./routes/markets.ts";
-import { hasCurrentPrices } from "./routes/serve.ts";
+import { hasCurrentPrices } from "./routes/read.ts";
 import { type HistoryRow, history, markets } from "./schema.ts";
 
 export interface MarketsFile {

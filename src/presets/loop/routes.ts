@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { Range } from "../../core/ranges.ts";
 import { floorTo, HOUR, isoDay, NEVER, nowSeconds } from "../../core/time.ts";
 import { type Published, parseFile } from "../../exports/files/published-file.ts";
+import { type Answer, answerCached, MIN_PAGE_BYTES } from "../../server/answer-cache.ts";
 import { BEARER } from "../../server/auth.ts";
 import type { Api, ApiContext } from "../../server/context.ts";
 import { csvContent } from "../../server/csv.ts";
@@ -11,7 +12,6 @@ import { csvText } from "../../server/csv-text.ts";
 import { dataRoute, withFreshness } from "../../server/data-route.ts";
 import { ApiError, badParameter, notFound } from "../../server/errors.ts";
 import { refuseEarlyIfLagging } from "../../server/freshness.ts";
-import { type Answer, answerKept, MIN_PAGE_BYTES } from "../../server/kept-answers.ts";
 import { sourceNamed } from "../../server/lookup.ts";
 import { answerFile, fileSchema, openFile } from "../../server/published.ts";
 import { errors, json, time } from "../../server/schemas.ts";
@@ -115,7 +115,7 @@ async function answerDays(c: ApiContext, { id }: Market, query: MarketQuery) {
   if (format === "csv") {
     c.header("Access-Control-Expose-Headers", PARTIAL_HEADER, { append: true });
     const madeFrom = [published.entry.object, isoDay(from), isoDay(to), withoutTimes(query)];
-    return answerKept(c, madeFrom, () => dailyCsv(daysWithin(published, query), query));
+    return answerCached(c, madeFrom, () => dailyCsv(daysWithin(published, query), query));
   }
   if (from === 0 && to === NEVER && !query.vault) return answerFile(c, published);
 
@@ -159,7 +159,7 @@ async function answerHours(c: ApiContext, market: Market, query: MarketQuery) {
   }
   const { rowsVersion } = sourceView;
   const madeFrom = rowsVersion ? [rowsVersion, rangesOf(hours, HOUR), withoutTimes(query)] : null;
-  return answerKept(c, madeFrom, make, MIN_PAGE_BYTES);
+  return answerCached(c, madeFrom, make, MIN_PAGE_BYTES);
 }
 
 export function loopRoutes(api: Api, { markets }: Registry, listed: ListedMarket[]): void {

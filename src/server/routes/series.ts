@@ -4,11 +4,11 @@ import { z } from "zod";
 import { describeAnySeries } from "../../sync/series/catalogue.ts";
 import { AGGREGATES, type AnySeries } from "../../sync/series/model.ts";
 import { POINT_STATUSES } from "../../sync/series/values.ts";
+import { type Answer, answerCached, MIN_PAGE_BYTES } from "../answer-cache.ts";
 import type { Api, ApiContext } from "../context.ts";
 import { csvContent } from "../csv.ts";
 import { csvLines, csvText } from "../csv-text.ts";
 import { dataRoute, simulatedField, withFreshness } from "../data-route.ts";
-import { type Answer, answerKept, MIN_PAGE_BYTES } from "../kept-answers.ts";
 import { openQuery, openSeries, seriesQuery } from "../read-series.ts";
 import { decimal, errors, formatParameter, json, time } from "../schemas.ts";
 
@@ -109,7 +109,7 @@ const queryRoute = dataRoute({
 function answerPage(c: ApiContext, madeFrom: unknown[] | null, make: () => Promise<Answer>) {
   // `madeFrom` has the times already, in whole points.
   const parameters = omit(c.req.query(), ["from", "to", "cursor", "maxLag"]);
-  return answerKept(c, madeFrom && [madeFrom, parameters], make, MIN_PAGE_BYTES);
+  return answerCached(c, madeFrom && [madeFrom, parameters], make, MIN_PAGE_BYTES);
 }
 
 /** `listed` are the public series. */

@@ -4,7 +4,7 @@ import { Card, Notice, Tile, Tiles } from "../../../dashboard/ui/layout.tsx";
 import { Empty, Loaded } from "../../../dashboard/ui/states.tsx";
 import { type Column, Table } from "../../../dashboard/ui/table.tsx";
 import type { AccountReport } from "../routes/accounts.ts";
-import type { Quantity } from "../routes/catalogue.ts";
+import type { Quantity } from "../routes/quantity.ts";
 import { AccountBox } from "./accounts.tsx";
 import {
   basisPoints,

@@ -3,7 +3,7 @@ import { href } from "../../../dashboard/route.ts";
 import { Id } from "../../../dashboard/ui/copy.tsx";
 import { Badge } from "../../../dashboard/ui/layout.tsx";
 import type { AccountReport } from "../routes/accounts.ts";
-import type { Quantity } from "../routes/catalogue.ts";
+import type { Quantity } from "../routes/quantity.ts";
 
 interface InMarket {
   market: string | null;

@@ -12,8 +12,10 @@ import { accountHealth, debtValue, type Health, type Quotes, quotesAt, supplyVal
 import { half, sharesToTokens } from "../math.ts";
 import { type Account, accounts } from "../schema.ts";
 import type { Position } from "../shapes.ts";
-import { Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
-import { accountParameter, addressParameter, hasCurrentPrices, serve, soFar } from "./serve.ts";
+import { Catalogue, marketLabel } from "./catalogue.ts";
+import { accountParameter, addressParameter } from "./parameters.ts";
+import { orNull, quantity, ray, wad } from "./quantity.ts";
+import { hasCurrentPrices, readWithCatalogue, soFar } from "./read.ts";
 
 const position = z.object({
   ...marketLabel,
@@ -168,7 +170,7 @@ const oneRoute = dataRoute({
 export function accountRoute(api: Api, source: Source): void {
   api.openapi(oneRoute, async (c) => {
     const { id } = c.req.valid("param");
-    const { view, catalogue, rows } = await serve(c, source, (db) =>
+    const { view, catalogue, rows } = await readWithCatalogue(c, source, (db) =>
       db.select().from(accounts).where(eq(accounts.id, id)),
     );
     if (!rows[0]) throw notFound(`There is no account ${id}${soFar(view)}.`);

@@ -4,8 +4,9 @@ import { isoTime } from "../../../core/time.ts";
 import { time } from "../../../server/schemas.ts";
 import { defineList, type List } from "../../../sync/stream/list.ts";
 import { type ActivityRow, activity, KEYS_PER_LEDGER, type LiquidationRow, liquidations } from "../schema.ts";
-import { Catalogue, marketLabel, orNull, quantity, ray, wad } from "./catalogue.ts";
-import { accountParameter, addressParameter, marketParameter } from "./serve.ts";
+import { Catalogue, marketLabel } from "./catalogue.ts";
+import { accountParameter, addressParameter, marketParameter } from "./parameters.ts";
+import { orNull, quantity, ray, wad } from "./quantity.ts";
 
 const origin = { id: z.string(), ledger: z.int(), at: time, eventId: z.string(), txHash: z.string() };
 

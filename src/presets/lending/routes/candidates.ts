@@ -15,7 +15,7 @@ import { WAD } from "../math.ts";
 import { ACCOUNTS_PER_PART, type Account, accounts, ranking, type Verdict, watch } from "../schema.ts";
 import { accountSchema, Valuer } from "./accounts.ts";
 import type { Catalogue } from "./catalogue.ts";
-import { type Served, serve } from "./serve.ts";
+import { readWithCatalogue, type WithCatalogue } from "./read.ts";
 
 /** In the order of the ranking. */
 const STATUSES = ["liquidatable", "unknown", "healthy"] as const;
@@ -79,13 +79,13 @@ async function rankedIds(db: Database, status: Status | undefined, place: number
 }
 
 /** A ranking is as fresh as the older of its events and its prices. */
-function rankingMark({ view, catalogue: { watch: polled } }: Served<unknown>): Mark {
+function rankingMark({ view, catalogue: { watch: polled } }: WithCatalogue<unknown>): Mark {
   const at = polled?.polledAt || null;
   const prices = { through: at, dueAt: at, staleAt: at === null ? 0 : at + view.maxLagSeconds, complete: at !== null };
   return worstMark([view.mark(), prices]);
 }
 
-function refuseStale({ view, catalogue }: Served<unknown>, lagSeconds: number | null): never {
+function refuseStale({ view, catalogue }: WithCatalogue<unknown>, lagSeconds: number | null): never {
   const { halt, unconfigured, syncStatus } = view;
   const cause = catalogue.watch && view.moment.now <= view.mark().staleAt ? "Prices are" : "Events are";
   const never = catalogue.watch?.polledAt === 0 ? "No price has been read yet." : "The first sync has not finished.";
@@ -118,7 +118,7 @@ function statusFor(health: Health | null): Status {
 }
 
 /** The ranking is seconds old, so the page is valued afresh, and put in order again. */
-function describePage({ view, catalogue, rows }: Served<Account[]>): CandidateReport[] {
+function describePage({ view, catalogue, rows }: WithCatalogue<Account[]>): CandidateReport[] {
   const { now } = view.moment;
   const valuer = new Valuer(catalogue, now, true);
   // An account that cannot be valued sorts between the liquidatable and the healthy.
@@ -143,17 +143,19 @@ export function candidateRoute(api: Api, source: Source): void {
     const ranked = await runtime.withSchema((db) => rankedIds(db, status, place, limit + 1));
     const next = ranked.length > limit ? writeCursor(place + limit) : null;
     const ids = ranked.slice(0, limit);
-    const served = await serve(c, source, (db) => db.select().from(accounts).where(inList(accounts.id, ids)));
+    const found = await readWithCatalogue(c, source, (db) =>
+      db.select().from(accounts).where(inList(accounts.id, ids)),
+    );
 
-    const mark = rankingMark(served);
-    reads.setMark(served.view, mark);
+    const mark = rankingMark(found);
+    reads.setMark(found.view, mark);
     c.header("Cache-Control", "no-store");
-    const { stale, lagSeconds } = freshnessAt(mark, served.view.moment.now);
-    if (stale && !allowStale) refuseStale(served, lagSeconds);
-    const { counts = null, rankedLedger = null } = served.catalogue.watch ?? {};
+    const { stale, lagSeconds } = freshnessAt(mark, found.view.moment.now);
+    if (stale && !allowStale) refuseStale(found, lagSeconds);
+    const { counts = null, rankedLedger = null } = found.catalogue.watch ?? {};
     // The first ranking may have come between the two reads, and an empty page must not pass for its answer.
     const whole = ranked.length > 0 || !counts || place >= (status ? counts[status] : sum(Object.values(counts)));
     if (!whole) throw new ApiError(503, "unavailable", "The ranking changed during the request. Ask again.");
-    return c.json({ items: describePage(served), next, counts, rankedLedger }, 200);
+    return c.json({ items: describePage(found), next, counts, rankedLedger }, 200);
   });
 }

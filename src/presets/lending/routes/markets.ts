@@ -6,8 +6,10 @@ import { defineList, type List } from "../../../sync/stream/list.ts";
 import { interestRates, parseTotals, tokenAmounts, utilizationRate } from "../math.ts";
 import { type HistoryRow, history, type Market, markets } from "../schema.ts";
 import type { MarketState } from "../shapes.ts";
-import { Catalogue, orNull, quantity, ray, scaled, wad } from "./catalogue.ts";
-import { hasCurrentPrices, marketParameter, soFar } from "./serve.ts";
+import { Catalogue } from "./catalogue.ts";
+import { marketParameter } from "./parameters.ts";
+import { orNull, quantity, ray, scaled, wad } from "./quantity.ts";
+import { hasCurrentPrices, soFar } from "./read.ts";
 
 const stateSchema = z.object({
   ledger: z.int(),

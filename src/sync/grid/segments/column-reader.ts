@@ -1,4 +1,4 @@
-import { Kept } from "../../../core/kept.ts";
+import { IsolateCache } from "../../../core/cache.ts";
 import type { Extent } from "../../../store/grid.ts";
 import { SEGMENT_PREFIX } from "./build.ts";
 import { type GridSample, parseColumn } from "./column.ts";
@@ -9,7 +9,7 @@ const BYTES_PER_SAMPLE = 126;
 const MAX_READS = 500;
 
 /** The columns that this isolate has parsed. An object's content never changes. */
-const kept = new Kept<readonly GridSample[]>("column", ({ length }) => length * BYTES_PER_SAMPLE);
+const cache = new IsolateCache<readonly GridSample[]>("column", ({ length }) => length * BYTES_PER_SAMPLE);
 
 /** Reads segments' columns for one request. */
 export class ColumnReader {
@@ -29,11 +29,11 @@ export class ColumnReader {
   async #readColumn(object: string, [offset, length]: Extent): Promise<readonly GridSample[] | undefined> {
     if (length === 0) return [];
     const name = `${object}@${offset}`;
-    const samples = kept.get(name);
+    const samples = cache.get(name);
     if (samples || this.#reads++ >= MAX_READS) return samples;
     return this.#bucket
       .get(SEGMENT_PREFIX + object, { range: { offset, length } })
-      .then(async (body) => (body ? kept.set(name, parseColumn(await body.text())) : undefined))
+      .then(async (body) => (body ? cache.set(name, parseColumn(await body.text())) : undefined))
       .catch(() => undefined);
   }
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { Kept, MAX_KEPT_BYTES } from "../../src/core/kept.ts";
+import { IsolateCache, MAX_CACHED_BYTES } from "../../src/core/cache.ts";
 
-const [apples, pears] = ["apple", "pear"].map((kind) => new Kept(kind, (share) => share * MAX_KEPT_BYTES));
+const [apples, pears] = ["apple", "pear"].map((kind) => new IsolateCache(kind, (share) => share * MAX_CACHED_BYTES));
 
 test("all kinds share one bound, and the least recently used value goes first", () => {
   apples.set("a", 0.3);

@@ -1,5 +1,4 @@
 import type { BatchItem } from "drizzle-orm/batch";
-import { z } from "zod";
 import { freshnessAt } from "../../../core/freshness.ts";
 import type { Source } from "../../../runtime/source.ts";
 import type { SourceView } from "../../../runtime/source-view.ts";
@@ -8,35 +7,18 @@ import { refuseIfPartial } from "../../../server/reads.ts";
 import type { Database } from "../../../store/database.ts";
 import { Catalogue } from "./catalogue.ts";
 
-export const accountParameter = z
-  .string()
-  .regex(/^\d{1,15}$/, "expected an account's number")
-  .transform(Number);
-
-export const addressParameter = z
-  .string()
-  .trim()
-  .toUpperCase()
-  .regex(/^[GC][A-Z2-7]{55}$/, "expected an address: 56 characters that begin with G or C");
-
-export const marketParameter = z
-  .string()
-  .trim()
-  .toUpperCase()
-  .regex(/^\d{1,10}:C[A-Z2-7]{55}$/, "expected a market's id: its hub, a colon and its token's contract id");
-
-export interface Served<Rows> {
+export interface WithCatalogue<Rows> {
   view: SourceView;
   catalogue: Catalogue;
   rows: Rows;
 }
 
 /** Runs the query on one snapshot with the catalogue and the source's progress. */
-export async function serve<Query extends BatchItem<"sqlite">>(
+export async function readWithCatalogue<Query extends BatchItem<"sqlite">>(
   c: ApiContext,
   source: Source,
   query: (db: Database) => Query,
-): Promise<Served<Query["_"]["result"]>> {
+): Promise<WithCatalogue<Query["_"]["result"]>> {
   const { view, result } = await c.var.reads.snapshot(source, (db) => db.batch([query(db), ...Catalogue.queries(db)]));
   refuseIfPartial(view);
   const [rows, markets, watch] = result;

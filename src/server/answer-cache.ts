@@ -1,6 +1,6 @@
-// Answers that take long to make are kept encoded. Their freshness is never kept: the middleware adds it each time.
+// Answers that take long to make are cached, encoded. Their freshness is not: the middleware adds it each time.
 import { sha1 } from "hono/utils/crypto";
-import { Kept } from "../core/kept.ts";
+import { IsolateCache } from "../core/cache.ts";
 import { byteStream } from "./byte-stream.ts";
 import type { ApiContext } from "./context.ts";
 import { csvHeaders } from "./csv.ts";
@@ -17,10 +17,10 @@ interface EncodedAnswer extends EncodedBody, Pick<Answer, "next"> {
   headers: Record<string, string>;
 }
 
-/** A shorter page of the database's is made as quickly as the request is received, and so is not worth its room. */
+/** A shorter page costs little to read again, so it is not worth the memory of caching it. */
 export const MIN_PAGE_BYTES = 32_000;
 
-const answers = new Kept<EncodedAnswer>("answer", ({ bytes }) => bytes.length);
+const answers = new IsolateCache<EncodedAnswer>("answer", ({ bytes }) => bytes.length);
 
 async function encode(answer: Answer): Promise<EncodedAnswer> {
   const isCsv = "csv" in answer;
@@ -35,7 +35,7 @@ async function encode(answer: Answer): Promise<EncodedAnswer> {
  * besides the config and the path, or null if that cannot be told. The caller has already read through `c.var.reads`,
  * which checks the token and notes the freshness.
  */
-export async function answerKept(
+export async function answerCached(
   c: ApiContext,
   madeFrom: unknown[] | null,
   make: () => Answer | Promise<Answer>,

@@ -1,11 +1,11 @@
-// What an isolate keeps from one request to the next, within one bound. No change to the data removes a value, so its
-// key must name all that it is made from.
+// The caches that an isolate keeps from one request to the next. They share one bound on memory. Nothing invalidates
+// an entry, so its key must name all that its value is made from.
 
 /** Of the 128 MB that an isolate has. */
-export const MAX_KEPT_BYTES = 28_000_000;
+export const MAX_CACHED_BYTES = 28_000_000;
 
 /** A larger value would push most of the others out. */
-const MAX_VALUE_BYTES = 0.4 * MAX_KEPT_BYTES;
+const MAX_VALUE_BYTES = 0.4 * MAX_CACHED_BYTES;
 
 /** What an entry takes besides its key and its value. */
 const ENTRY_BYTES = 500;
@@ -19,14 +19,14 @@ function forget(key: string): void {
   entries.delete(key);
 }
 
-/** No key names the config, so another config starts with nothing kept. */
-export function forgetKept(): void {
+/** No key names the config, so another config starts with empty caches. */
+export function clearCaches(): void {
   entries.clear();
   totalBytes = 0;
 }
 
 /** Values of one kind, which requests share and so must not change. */
-export class Kept<Value> {
+export class IsolateCache<Value> {
   readonly #kind: string;
   readonly #bytesOf: (value: Value) => number;
 
@@ -50,7 +50,7 @@ export class Kept<Value> {
     entries.set(key, { value, bytes });
     totalBytes += bytes;
     for (const oldest of entries.keys()) {
-      if (totalBytes <= MAX_KEPT_BYTES) break;
+      if (totalBytes <= MAX_CACHED_BYTES) break;
       forget(oldest);
     }
     return value;
