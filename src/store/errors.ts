@@ -3,6 +3,9 @@ export class FencedError extends Error {
   override name = "FencedError";
 }
 
+export const fenceLost = ({ source }: { source: string }): FencedError =>
+  new FencedError(`The stored progress of ${source} changed during a step.`);
+
 export type StoreFailure =
   /** A lost connection or a restart. A write may have taken effect all the same. */
   | "transient"

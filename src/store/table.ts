@@ -71,3 +71,15 @@ export function markPart(table: Table, part: Part): Table {
 }
 
 export const asPart = (table: Table): Part | undefined => parts.get(table);
+
+/**
+ * An engine table of which each source has its own, so that a rebuild can swap it. The view `tidemark_<name>` joins them.
+ *
+ * @param build Makes the table under the name that it is given.
+ */
+export function tablePerSource<T extends Table>(name: string, build: (name: string) => T): (source: string) => T {
+  const tableOf: (source: string) => T = memoize(
+    (source: string) => markPart(build(`${name}_${source}`), { view: RESERVED_PREFIX + name, underId: tableOf }) as T,
+  );
+  return tableOf;
+}

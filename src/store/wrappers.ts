@@ -1,7 +1,7 @@
 import { sql } from "drizzle-orm";
 import type { Meter } from "../core/meter.ts";
 import type { Reader } from "./database.ts";
-import { FencedError } from "./errors.ts";
+import { FencedError, fenceLost } from "./errors.ts";
 import { progress } from "./schema.ts";
 import type { Fence } from "./store.ts";
 import { stagedName, type Table } from "./table.ts";
@@ -31,7 +31,7 @@ export function fenced(
       // The step's own commit may have landed while the read was under way.
       await committed?.();
       if (revision && revision === current()?.revision) return results;
-      throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
+      throw fenceLost(fence);
     },
   };
 }

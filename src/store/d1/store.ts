@@ -1,5 +1,5 @@
 import { sumBy } from "es-toolkit";
-import { FencedError, StoreError } from "../errors.ts";
+import { fenceLost, StoreError } from "../errors.ts";
 import type { Cells, Query, Store, StoreOptions, Usage } from "../store.ts";
 import { dialect } from "./dialect.ts";
 import { toStoreError } from "./errors.ts";
@@ -63,7 +63,7 @@ export function d1Store(binding: D1Database | undefined, { onUsage }: StoreOptio
         return totalUsage(await batch([...(fence ? [fenceCheck(fence)] : []), ...writes.flatMap(compile)]));
       } catch (error) {
         if (!fence || !String(error).includes(FENCE_VIOLATION)) throw error;
-        throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
+        throw fenceLost(fence);
       }
     },
   };

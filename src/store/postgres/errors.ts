@@ -13,21 +13,13 @@ const KINDS: [StoreFailure, RegExp][] = [
 /** Out of memory, or a statement that took too long. A smaller step may get through. */
 const TOO_HEAVY = /^(53200|57014)/;
 
-/** What Postgres said about a failure, apart from its wording. */
-interface Report {
-  code?: string;
-  table?: string;
-}
-
-/** Empty for a failure that the server did not report, such as a lost connection. */
-export const reportOf = (error: unknown): Report => Object(Object(error).cause);
-
-export const codeOf = (error: unknown): string | undefined => reportOf(error).code;
+/** The SQLSTATE. Undefined for a failure that the server did not report, such as a lost connection. */
+export const codeOf = (error: unknown): string | undefined => Object(Object(error).cause).code;
 
 /** The driver's error is left behind, since it can hold parts of the URL. */
 export function toStoreError(error: unknown, redact: Redact): StoreError | PlatformLimitError {
   const { severity, code, table, detail = "" } = Object(error);
-  const cause: Report = severity ? { code, table } : {};
+  const cause = severity ? { code } : {};
   // These details name the columns, or the objects that are in the way. Those of other errors hold rows.
   const columns = /^Key \((.+?)\)=/.exec(detail)?.[1]?.split(", ");
   const about = columns?.map((column) => `${table}.${column}`).join(", ") ?? (code === "2BP01" ? detail : "");

@@ -1,5 +1,5 @@
 import { sumBy } from "es-toolkit";
-import { FencedError, StoreError } from "../errors.ts";
+import { fenceLost, StoreError } from "../errors.ts";
 import type { Fence, Inspection, Store, StoreOptions } from "../store.ts";
 import type { RowWrite, Write } from "../write.ts";
 import { storedTables } from "./catalog.ts";
@@ -97,7 +97,7 @@ export function postgresStore(connections: Connections, schema: Schema, options:
         // An inspection throws the error that explains it.
         if (String(error).includes(DEPLOYED)) await inspect(db, schema);
         if (!fence || !String(error).includes(FENCE_LOST)) throw error;
-        throw new FencedError(`The stored progress of ${fence.source} changed during a step.`);
+        throw fenceLost(fence);
       }
     },
   };

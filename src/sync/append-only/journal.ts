@@ -1,9 +1,10 @@
 // A handler's rows do not say which block they come from, so each commit lists the keys that it has inserted, until
 // those rows are archived. The list is a projected table, so that reorgs and rebuilds keep it right.
+
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
-import { chunk, memoize } from "es-toolkit";
+import { chunk } from "es-toolkit";
 import type { RowCache } from "../../store/row-cache.ts";
-import { engineTable, markPart, RESERVED_PREFIX, type Table } from "../../store/table.ts";
+import { engineTable, tablePerSource } from "../../store/table.ts";
 
 /** A row's position and time, and then the values of its key, with a bigint as text. */
 export type Insertion = [position: number, time: number, ...key: unknown[]];
@@ -13,9 +14,9 @@ export const UPDATED = -1;
 
 const INSERTIONS_PER_ENTRY = 500;
 
-const build = (source: string) =>
+export const journalOf = tablePerSource("insertions", (name) =>
   engineTable(
-    `insertions_${source}`,
+    name,
     {
       table: text("table_name").notNull(),
       /** Of its last insertion. */
@@ -26,14 +27,10 @@ const build = (source: string) =>
       insertions: text().notNull(),
     },
     ({ table, position, part }) => [primaryKey({ columns: [table, position, part] })],
-  );
+  ),
+);
 
-export type Journal = ReturnType<typeof build>;
-
-export const journalOf: (source: string) => Journal = memoize((source: string) => {
-  const part = { view: `${RESERVED_PREFIX}insertions`, underId: (id: string): Table => journalOf(id) };
-  return markPart(build(source), part) as Journal;
-});
+export type Journal = ReturnType<typeof journalOf>;
 
 /** What one batch of events does to the tables. */
 export class BatchJournal {

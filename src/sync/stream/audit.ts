@@ -12,6 +12,7 @@ import {
   HistoryGoneError,
   type StreamDefinition,
   type StreamStep,
+  unitOf,
 } from "./definition.ts";
 import { LostEventsError, readLimit } from "./event-log.ts";
 import {
@@ -101,7 +102,7 @@ export async function compareLog<Event, State extends StreamState>(
   const { log, db, budget, state, wanted } = step;
   const { range, filters } = heldAlike(state, wanted, positions);
   const [from, to] = range;
-  const kind = step.definition.unit ?? "position";
+  const kind = unitOf(step.definition);
   try {
     const page = await readRange(step, { cursor: from - 1, hash: null }, to - 1, filters, maxEvents);
     const { events: stored, until } = await log.readPositions(db, [from, page.cursor + 1], readLimit(budget));
@@ -141,7 +142,7 @@ export const isOurFailure = (error: unknown): boolean =>
 
 async function auditPiece<Event, State extends StreamState>(step: StreamStep<Event, State>, queued: AuditJob) {
   const { driver, definition, host } = step;
-  const unit = definition.unit ?? "position";
+  const unit = unitOf(definition);
   const stored = heldPositions(step.state, step.wanted);
   const suspects = step.state.audit?.wrong ?? {};
   // Every audit goes back to the positions that were found wrong before.

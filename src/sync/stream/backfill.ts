@@ -1,10 +1,11 @@
 // Reading behind the cursor: the history of an added filter or an earlier start, and what an operator wants read again.
+
 import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
 import { between, contains, intersect, type Range, subtract, union } from "../../core/ranges.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
-import { BranchChangedError, HistoryGoneError, type Page, type StreamStep } from "./definition.ts";
+import { BranchChangedError, HistoryGoneError, type Page, type StreamStep, unitOf } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { readRange } from "./ingest.ts";
 import { keysOfPositions, positionsOfKeys, withReplaced } from "./placement.ts";
@@ -50,7 +51,7 @@ async function replaceSlice<Event, State extends StreamState>(
     placement: withReplaced(state.placement, differs ? keysOfPositions([done], log.keysPerPosition) : []),
     rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
-    ...(reread && withoutMismatches(state, definition.unit ?? "position", [done])),
+    ...(reread && withoutMismatches(state, unitOf(definition), [done])),
   };
   await step.commit(changes, [...writes, ...(driver.writesFor?.(fresh, step) ?? [])]);
   step.noteStored(differs ? events.length : 0);

@@ -5,6 +5,7 @@ import { intersect, type Range, type Ranges, subtract, union } from "../../core/
 import { planAudit, storedPart } from "./audit.ts";
 import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
+import { unitOf } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
 import { isChained } from "./event-log.ts";
 import { ALL_NUMBERS } from "./findings.ts";
@@ -61,7 +62,7 @@ export function applyStreamCommand<Event, State extends StreamState>(
   command: Command,
   now: number,
 ): State {
-  const unit = definition.unit ?? "position";
+  const unit = unitOf(definition);
   const damage = describeDamage(state, definition);
   switch (command.name) {
     case "audit": {

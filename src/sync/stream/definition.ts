@@ -69,6 +69,8 @@ export interface StreamDefinition<Event, State extends StreamState = StreamState
   open(host: Host): Driver<Event, State>;
 }
 
+export const unitOf = ({ unit = "position" }: { unit?: string }): string => unit;
+
 export interface TablesChange {
   cause: "page" | "rollback" | "rebuild";
   /** The cursor before the commit, and after it. */

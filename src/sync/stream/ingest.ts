@@ -4,7 +4,7 @@ import { RowCache } from "../../store/row-cache.ts";
 import type { Write } from "../../store/write.ts";
 import { tablesKnown } from "../append-only/progress.ts";
 import { gapsBehindCursor } from "./coverage.ts";
-import { EventError, type Page, type StreamStep } from "./definition.ts";
+import { EventError, type Page, type StreamStep, unitOf } from "./definition.ts";
 import type { Checkpoint, StreamState } from "./state.ts";
 
 /** A page, ready to commit. */
@@ -44,7 +44,7 @@ export async function readRange<Event, State extends StreamState>(
     { after: after.cursor, hash: after.hash, through, filters, maxEvents, previous: null },
     step,
   );
-  const next = `${step.definition.unit ?? "position"} ${after.cursor + 1}`;
+  const next = `${unitOf(step.definition)} ${after.cursor + 1}`;
   if ("ancestor" in page) throw new HaltError(`Upstream's history before ${next} is not the one that is stored.`);
   if (page.cursor <= after.cursor) throw new HaltError(page.halt ?? `Upstream does not send ${next}.`);
   if (page.cursor < through) return page;

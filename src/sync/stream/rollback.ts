@@ -8,6 +8,7 @@ import type { Row, Table } from "../../store/table.ts";
 import { insert, remove, type Write } from "../../store/write.ts";
 import { lossesWithin } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
+import { unitOf } from "./definition.ts";
 import { withReplaced } from "./placement.ts";
 import {
   type Checkpoint,
@@ -161,7 +162,7 @@ export async function rollBack<Event, State extends StreamState>(
     rebuild: rebuild && rebuild.checkpoint.cursor > to.cursor ? newRebuild(rebuild.rereadFrom) : rebuild,
     ...(!restored && definition.projection && outdated(state)),
     ...(restored && state.outdatedAt !== undefined && { outdatedAt: Math.min(state.outdatedAt, to.cursor) }),
-    ...withoutMismatches(state, definition.unit ?? "position", between(to.cursor + 1, state.cursor + 1)),
+    ...withoutMismatches(state, unitOf(definition), between(to.cursor + 1, state.cursor + 1)),
     placement: withReplaced(state.placement, between(log.endKey(to) + 1, Number.MAX_SAFE_INTEGER)),
     chasing: null,
     reorgs: [{ at: nowSeconds(), from: state.cursor, to: to.cursor }, ...(state.reorgs ?? [])].slice(0, REORGS_KEPT),

@@ -1,5 +1,6 @@
 import { once } from "es-toolkit";
 import { HaltError } from "../../../core/errors.ts";
+import { toJson } from "../../../core/json.ts";
 import { codeVersion, type Library } from "../../../runtime/code/version.ts";
 import type { Host } from "../../../runtime/source.ts";
 import { index, primaryKey } from "../../../store/user-tables/indexes.ts";
@@ -30,8 +31,8 @@ export interface EventsProjection extends Projection<RawLog> {
 /** The handlers' code, with all that it reaches. */
 function handlersVersion({ handlers, contracts }: EventsConfig, host: Host, callers: Library): unknown {
   const library = { factory, index, primaryKey, reconcile, table, ...callers };
-  const text = JSON.stringify(contracts, (_, value) => (typeof value === "bigint" ? String(value) : value));
-  return handlers && codeVersion(handlers, host, { property: "on", library, given: { contracts: text } });
+
+  return handlers && codeVersion(handlers, host, { property: "on", library, given: { contracts: toJson(contracts) } });
 }
 
 /** What the sums are made by. Decimals and labels are applied on reading. */

@@ -1,14 +1,15 @@
 // What `tidemark registry verify` compares with the chain: each endpoint's history, and each contract's address and start.
+
 import { uniq } from "es-toolkit";
 import type { Address } from "viem";
-import { BudgetSpentError, messageOf } from "../../../core/errors.ts";
+import { messageOf } from "../../../core/errors.ts";
 import { endpointName } from "../../../core/secrets.ts";
 import { readUrls, type Variables } from "../../../core/settings.ts";
-import { describeDuration, nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
-import { fetchHead, type Header, hasCode, nullIfFailed } from "../chain.ts";
-import { RpcClient } from "../rpc/client.ts";
+import { type Header, hasCode, nullIfFailed } from "../chain.ts";
+import { headCheck, nodeChecklist } from "../checklist.ts";
+import type { RpcClient } from "../rpc/client.ts";
 import { KnownChildren } from "./children.ts";
 import type { EventsConfig } from "./config.ts";
 import { type Filter, NO_END } from "./filters.ts";
@@ -23,22 +24,10 @@ interface Probe {
   head: Header;
 }
 
-/** Someone is waiting for the report, so a node that fails is given up on soon. */
-const RETRIES = 2;
 const SAMPLE = { blocks: 5, bytes: 2_000_000 };
 
 /** The filter itself, or else that of the first factory that it descends from. */
 const root = (filter: LogFilter): LogFilter => (isChildren(filter.addresses) ? root(filter.addresses.filter) : filter);
-
-function headCheck(endpoint: string, maxLagSeconds: number): Check<Probe> {
-  return {
-    subject: `${endpoint} head`,
-    async run({ head }) {
-      const age = nowSeconds() - head.time;
-      return age > maxLagSeconds ? [note(`its newest block, ${head.block}, is ${describeDuration(age)} old`)] : [];
-    },
-  };
-}
 
 function historyCheck(endpoint: string, filters: readonly Filter[]): Check<Probe> {
   return {
@@ -99,16 +88,8 @@ export function eventsChecklists(
   maxLagSeconds: number,
   env: Variables,
 ): Checklist<Probe>[] {
-  const checklist = (urls: string[], checks: Check<Probe>[]): Checklist<Probe> => ({
-    scope: config.id,
-    checks,
-    isOverBudget: (error) => error instanceof BudgetSpentError,
-    connect({ settings, log, redact }, budget, work) {
-      const RPC_MAX_RETRIES = Math.min(RETRIES, settings.RPC_MAX_RETRIES);
-      const rpc = new RpcClient(urls, config.chainId, { settings: { ...settings, RPC_MAX_RETRIES }, log, redact });
-      return rpc.within(budget, async () => work({ rpc, head: await fetchHead(rpc) }));
-    },
-  });
+  const checklist = (urls: string[], checks: Check<Probe>[]) =>
+    nodeChecklist({ urls, chainId: config.chainId }, config.id, checks, (rpc, head) => ({ rpc, head }));
 
   const ofContracts = [...Map.groupBy(config.subscriptions, ({ contract }) => contract)].flatMap(([contract, own]) => {
     const all = own.flatMap((subscription) => subscription.filters);

@@ -18,9 +18,9 @@ export const latestCredibleTime = (source: EvmSource, now: number): number =>
   now + Math.max(HOUR, source.maxLagSeconds);
 
 /** By default the tag is used only where waiting for it is short beside both the interval and the lag allowed. */
-function usesFinalizedTag(source: EvmSource, { env, settings }: Host): boolean {
+function usesFinalizedTag(source: EvmSource, { env, maxLagSeconds }: Host): boolean {
   const isStated = source.finalitySeconds !== null || "FINALITY_SECONDS" in textVariables(env);
-  const canWait = Math.min(source.interval, settings.MAX_LAG ?? source.maxLagSeconds) >= HOUR;
+  const canWait = Math.min(source.interval, maxLagSeconds) >= HOUR;
   return source.requiresFinalized || (!isStated && canWait);
 }
 

@@ -1,10 +1,10 @@
 import { isEqual } from "es-toolkit";
 import { type AbiFunction, type Address, decodeAbiParameters, type Hex, parseAbiItem, toFunctionSelector } from "viem";
-import { BudgetSpentError } from "../../../core/errors.ts";
 import type { Check, Checklist } from "../../../runtime/verify.ts";
 import { type Reading, reasonOf } from "../../../sync/grid/reading.ts";
-import { fetchCode, fetchHead, type Header, hasCode } from "../chain.ts";
-import { RpcClient } from "../rpc/client.ts";
+import { fetchCode, type Header, hasCode } from "../chain.ts";
+import { nodeChecklist } from "../checklist.ts";
+import type { RpcClient } from "../rpc/client.ts";
 import { Caller } from "./caller.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { revertReading } from "./output.ts";
@@ -80,24 +80,11 @@ export class Probe {
   }
 }
 
-/** Someone is waiting for the report, so a node that fails is given up on soon. */
-const RETRIES = 2;
-
 export function checklistOf(
   source: EvmSource,
   urls: string[],
   scope: string,
   checks: Check<Probe>[],
 ): Checklist<Probe> {
-  return {
-    scope,
-    checks,
-    isOverBudget: (error) => error instanceof BudgetSpentError,
-    connect({ settings, log, redact }, budget, work) {
-      const RPC_MAX_RETRIES = Math.min(RETRIES, settings.RPC_MAX_RETRIES);
-      const rpc = new RpcClient(urls, source.chainId, { settings: { ...settings, RPC_MAX_RETRIES }, log, redact });
-      // The client compares the chain id before its first call.
-      return rpc.within(budget, async () => work(new Probe(rpc, source, await fetchHead(rpc))));
-    },
-  };
+  return nodeChecklist({ urls, chainId: source.chainId }, scope, checks, (rpc, head) => new Probe(rpc, source, head));
 }

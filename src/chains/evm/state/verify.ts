@@ -2,10 +2,10 @@ import { minBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../core/errors.ts";
 import { endpointName } from "../../../core/secrets.ts";
 import type { Variables } from "../../../core/settings.ts";
-import { describeDuration, nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
 import { isValue } from "../../../sync/grid/reading.ts";
+import { headCheck } from "../checklist.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { fitsMulticall, MULTICALL3 } from "./multicall.ts";
 import { checklistOf, describeRevert, type Probe } from "./probe.ts";
@@ -18,16 +18,6 @@ const CONTRACTS_TO_RELAY = 3;
 
 /** One series for each contract and start block. */
 const starts = ({ series }: EvmSource) => uniqBy(series, ({ contract, startBlock }) => `${contract} ${startBlock}`);
-
-function headCheck(endpoint: string, { maxLagSeconds }: EvmSource): Check<Probe> {
-  return {
-    subject: `${endpoint} head`,
-    async run({ head }) {
-      const age = nowSeconds() - head.time;
-      return age > maxLagSeconds ? [note(`its newest block, ${head.block}, is ${describeDuration(age)} old`)] : [];
-    },
-  };
-}
 
 function depthCheck(endpoint: string, series: EvmSeries): Check<Probe> {
   return {
@@ -120,7 +110,7 @@ export function evmChecklists(source: EvmSource, env: Variables): Checklist<Prob
 
   const ofEndpoints = urls.map((url) => {
     const host = endpointName(url);
-    const checks = [headCheck(host, source), ...deepest.map((series) => depthCheck(host, series))];
+    const checks = [headCheck(host, source.maxLagSeconds), ...deepest.map((series) => depthCheck(host, series))];
     return checklistOf(source, [url], source.id, checks);
   });
   const ofSeries = [

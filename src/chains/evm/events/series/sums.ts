@@ -1,9 +1,9 @@
 // Adds up events by interval. The sums are a projected table, so that reorgs and rebuilds keep them right.
+
 import { integer, text } from "drizzle-orm/sqlite-core";
-import { memoize } from "es-toolkit";
 import { floorTo } from "../../../../core/time.ts";
 import type { RowCache } from "../../../../store/row-cache.ts";
-import { engineTable, markPart, RESERVED_PREFIX, type Table } from "../../../../store/table.ts";
+import { engineTable, tablePerSource } from "../../../../store/table.ts";
 import { EventError, type ProjectionContext } from "../../../../sync/stream/definition.ts";
 import type { EventsConfig } from "../config.ts";
 import type { Delivery } from "../handlers/deliveries.ts";
@@ -11,17 +11,13 @@ import { describeFailure } from "../handlers/run-handler.ts";
 import type { SeriesRule } from "./config.ts";
 
 /** D1 bills rows, so all of a source's series share one. An interval without events has none. */
-const build = (source: string) =>
-  engineTable(`sums_${source}`, {
+export const sumsTable = tablePerSource("sums", (name) =>
+  engineTable(name, {
     ts: integer().primaryKey(),
     /** Decimal integers of any size, by the series' id. */
     sums: text({ mode: "json" }).$type<Record<string, `${bigint}`>>().notNull(),
-  });
-
-export const sumsTable: (source: string) => ReturnType<typeof build> = memoize((source: string) => {
-  const part = { view: `${RESERVED_PREFIX}sums`, underId: (id: string): Table => sumsTable(id) };
-  return markPart(build(source), part) as ReturnType<typeof build>;
-});
+  }),
+);
 
 export const sumIn = (sums: Record<string, `${bigint}`> | undefined, id: string): `${bigint}` =>
   sums && Object.hasOwn(sums, id) ? (sums[id] as `${bigint}`) : "0";
