@@ -38,6 +38,12 @@ export function isoTime(time: number): string {
   return `${lastDate.text}${twoDigits(hour)}:${twoDigits(minute)}:${twoDigits(second % 60)}Z`;
 }
 
+/** From Unix microseconds. It has all six digits of the fraction, so that the text sorts as the time does. */
+export function isoMicros(micros: number): string {
+  const second = Math.floor(micros / 1e6);
+  return `${isoTime(second).slice(0, -1)}.${String(micros - second * 1e6).padStart(6, "0")}Z`;
+}
+
 export const isoDay = (time: number): string => isoTime(time).slice(0, 10);
 
 export const isoTimeOrNull = (time: number | null | undefined): string | null => (time == null ? null : isoTime(time));

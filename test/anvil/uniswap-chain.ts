@@ -7,7 +7,7 @@ import v3Factory from "@uniswap/v3-core/artifacts/contracts/UniswapV3Factory.sol
 import v3Pool from "@uniswap/v3-core/artifacts/contracts/UniswapV3Pool.sol/UniswapV3Pool.json" with { type: "json" };
 import { createTestClient, encodeDeployData, encodeFunctionData, http, publicActions, walletActions } from "viem";
 import { multicall3Bytecode } from "../../node_modules/viem/_esm/constants/contracts.js";
-import { MULTICALL3 } from "../../src/chains/evm/state/multicall.ts";
+import { MULTICALL3 } from "../../src/chains/evm/calls/multicall.ts";
 
 /** The pools' addresses follow from those of the tokens, and of the accounts whose first act made the factories. */
 const V2_DEPLOYER = "0x9c33eacc2f50e39940d3afaf2c7b8246b681a374";

@@ -2,9 +2,9 @@ import { attempt } from "es-toolkit";
 import * as fc from "fast-check";
 import { encodeAbiParameters, parseAbiParameters } from "viem";
 import { describe, expect, test } from "vitest";
+import { decodeAggregate } from "../../src/chains/evm/calls/multicall.ts";
 import { parseHeader } from "../../src/chains/evm/chain.ts";
 import { findBlock, searchOrder } from "../../src/chains/evm/state/block-search.ts";
-import { decodeAggregate } from "../../src/chains/evm/state/multicall.ts";
 import { revertReading, selectOutput } from "../../src/chains/evm/state/output.ts";
 import { Timeline } from "../../src/chains/evm/state/timeline.ts";
 

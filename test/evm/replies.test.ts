@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { hasCode } from "../../src/chains/evm/chain.ts";
+import { hasCode } from "../../src/chains/evm/accounts.ts";
+import { plainCall } from "../../src/chains/evm/calls/plain-call.ts";
 import { RULES } from "../../src/chains/evm/rpc/faults.ts";
-import { plainCall } from "../../src/chains/evm/state/plain-call.ts";
 import { readError } from "../../src/net/json-rpc.ts";
 import { address } from "../sim/fixtures.ts";
 import { clientOf, rig, timed } from "./rig.ts";

@@ -1,5 +1,5 @@
 import { range } from "es-toolkit";
-import { type Address, type Hex, numberToHex, padHex, zeroHash } from "viem";
+import { type Hex, numberToHex, padHex, zeroHash } from "viem";
 import { Fault, type FaultKind, RpcError } from "../../net/fault.ts";
 import type { BlockTime } from "../../sync/grid/state.ts";
 import type { RpcClient } from "./rpc/client.ts";
@@ -141,49 +141,4 @@ export function fetchFinalized(rpc: RpcClient, required: boolean): Promise<Heade
   if (required) return rpc.call({ ...call, purpose: "The request for the finalized block" });
   const recover = ({ kind }: Fault) => (kind === "unknown" || kind === "flaky" ? null : undefined);
   return rpc.call<Header | null>({ ...call, recover }).catch(nullIfFailed);
-}
-
-export function fetchCode(rpc: RpcClient, address: Address, height: number): Promise<Hex> {
-  return atNextBlock(rpc, height, (block) =>
-    rpc.call({
-      method: "eth_getCode",
-      params: [address, numberToHex(block)],
-      block,
-      accept: parseData,
-    }),
-  );
-}
-
-export const hasCode = async (rpc: RpcClient, address: Address, height: number): Promise<boolean> =>
-  (await fetchCode(rpc, address, height)) !== "0x";
-
-/** False, too, on an endpoint that does not offer the method. */
-export function hasBalance(rpc: RpcClient, address: Address, height: number): Promise<boolean> {
-  return atNextBlock(rpc, height, (block) =>
-    rpc.call({
-      method: "eth_getBalance",
-      params: [address, numberToHex(block)],
-      block,
-      accept: (result) => Number(result) > 0,
-      recover: ({ kind }) => (kind === "unsupported" ? false : undefined),
-    }),
-  );
-}
-
-/** Whether the account has coins, a nonce or code. It cannot lose its coins without gaining one of the others. */
-export async function isInUse(rpc: RpcClient, address: Address, height: number): Promise<boolean> {
-  const isPositive = (method: string) =>
-    atNextBlock(rpc, height, (block) =>
-      rpc.call({
-        method,
-        params: [address, numberToHex(block)],
-        block,
-        accept: (result) => parseWord(result) !== zeroHash,
-      }),
-    );
-  return (
-    (await isPositive("eth_getTransactionCount")) ||
-    (await isPositive("eth_getBalance")) ||
-    hasCode(rpc, address, height)
-  );
 }

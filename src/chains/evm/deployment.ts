@@ -1,12 +1,13 @@
 import { chunk } from "es-toolkit";
 import { type Address, zeroAddress } from "viem";
 import { Fault, RpcError } from "../../net/fault.ts";
-import { atNextBlock, hasBalance, hasCode, isInUse } from "./chain.ts";
+import { hasBalance, hasCode, isInUse } from "./accounts.ts";
+import type { ContractCall } from "./calls/multicall.ts";
+import { ask } from "./calls/plain-call.ts";
+import { atNextBlock } from "./chain.ts";
+import { notesOn, type SearchProgress } from "./endpoint-notes.ts";
 import { asOneAttempt, type RpcClient } from "./rpc/client.ts";
 import type { Endpoint } from "./rpc/endpoint.ts";
-import { notesOn, type SearchProgress } from "./state/endpoint-notes.ts";
-import type { ContractCall } from "./state/multicall.ts";
-import { ask } from "./state/plain-call.ts";
 
 export interface DeploymentQuery {
   address: Address;

@@ -10,10 +10,11 @@ import { fetchChainId, RpcClient } from "./rpc/client.ts";
 import { NoValueError, Probe } from "./state/probe.ts";
 import type { EvmSource } from "./state/source.ts";
 
+export { address as addressSchema } from "./config-fields.ts";
 export { fullSignature, isEvent } from "./events/abi.ts";
 export { evmEvents, isEvmEvents } from "./events/source.ts";
 export type { Probe } from "./state/probe.ts";
-export { address as addressSchema, type SeriesConfig, seriesSchema } from "./state/series.ts";
+export { type SeriesConfig, seriesSchema } from "./state/series.ts";
 export { type EvmSource, evm, isEvm } from "./state/source.ts";
 
 export interface Token {

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../core/errors.ts";
+import { ConfigError } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { isVariableName, readUrls, type Variables } from "../../core/settings.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import { defineStream, type StreamSource } from "../../sync/stream/define.ts";

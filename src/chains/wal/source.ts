@@ -1,5 +1,5 @@
+import { isoMicros } from "../../core/time.ts";
 import { defineStream, type StreamSource } from "../../sync/stream/define.ts";
-import { isoMicros } from "../../sync/stream/micros.ts";
 import { WalDriver, type WalOptions } from "./driver.ts";
 import { engineEvents, type StoredEvent } from "./schema.ts";
 import { INITIAL_STATE, upgradeState, type WalState } from "./state.ts";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { ConfigError, messageOf, parseConfig } from "../../core/errors.ts";
+import { ConfigError, messageOf } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { httpUrl, parseVariables, type Variables } from "../../core/settings.ts";
 import { jsonOf } from "../../net/upstream.ts";
 import { PULL_PATH, walName } from "./format.ts";

@@ -1,7 +1,8 @@
 import { memoize, sumBy } from "es-toolkit";
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../core/errors.ts";
+import { ConfigError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { isVariableName } from "../../core/settings.ts";
 import { ceilTo, type Duration, delay, duration, formatDuration } from "../../core/time.ts";
 import { seriesId } from "../../sync/grid/series.ts";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { canton } from "../../chains/canton/source.ts";
 import { wal } from "../../chains/wal/source.ts";
 import type { Preset } from "../../config.ts";
-import { parseConfig } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { type Duration, duration, MINUTE } from "../../core/time.ts";
 import { retainSchema, withRetain } from "../../sync/append-only/model.ts";
 import { checkLog, checkManifests, type Engine } from "./cross-check.ts";

@@ -9,7 +9,7 @@ import {
   stellarFields,
 } from "../../chains/soroban/source.ts";
 import type { Plugin } from "../../config.ts";
-import { parseConfig } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { type Duration, duration } from "../../core/time.ts";
 import { type KeyOrder, retainSchema, withRetain } from "../../sync/append-only/model.ts";
 import { type BootstrapCheckpoint, bootstrap, restore, type Snapshot } from "./bootstrap.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { MULTICALL3 } from "../../chains/evm/state/multicall.ts";
-import { address, blockNumber } from "../../chains/evm/state/series.ts";
+import { MULTICALL3 } from "../../chains/evm/calls/multicall.ts";
+import { address, blockNumber } from "../../chains/evm/config-fields.ts";
 import { SLUG, SLUG_HINT } from "../../config.ts";
-import { parseConfig } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 
 const id = z.string().regex(SLUG, SLUG_HINT);
 const decimals = z.int().min(0, "expected 0 to 36").max(36, "expected 0 to 36");

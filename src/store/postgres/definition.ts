@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../core/errors.ts";
+import { ConfigError } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { redactor } from "../../core/secrets.ts";
 import { isVariableName, type Variables } from "../../core/settings.ts";
 import type { StoreDefinition } from "../store.ts";

@@ -1,7 +1,8 @@
 import { uniq } from "es-toolkit";
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../core/errors.ts";
+import { ConfigError } from "../../core/errors.ts";
 import { suggest } from "../../core/nearest.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { type Duration, delay, formatDuration } from "../../core/time.ts";
 import { seriesId } from "../grid/series.ts";
 import { callFormula } from "./evaluate.ts";

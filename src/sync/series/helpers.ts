@@ -1,6 +1,6 @@
 // Derived series that are easy to get wrong by hand.
 import { z } from "zod";
-import { parseConfig } from "../../core/errors.ts";
+import { parseConfig } from "../../core/parse-config.ts";
 import { DAY, type Duration, duration } from "../../core/time.ts";
 import type { DerivedConfig } from "./derived.ts";
 import { withVersion } from "./formula-version.ts";

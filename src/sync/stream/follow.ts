@@ -8,8 +8,9 @@ import { BackgroundCommit } from "./background-commit.ts";
 import { withCoverage } from "./coverage.ts";
 import type { FollowOptions, Page, Reorg, StreamStep } from "./definition.ts";
 import { type Ingested, ingest } from "./ingest.ts";
-import { rollBack, undoWrites } from "./rollback.ts";
+import { rollBack } from "./rollback.ts";
 import type { Checkpoint, StreamState } from "./state.ts";
+import { undoWrites } from "./undo-log.ts";
 
 /** Each poll is an alarm and two stored rows, and the Free plan has 100,000 of each a day. */
 const POLL_MS = { paid: 1_000, free: 10_000 };

@@ -17,7 +17,6 @@ import type { StreamDefinition, StreamStep } from "./definition.ts";
 import { readLimit } from "./event-log.ts";
 import { ingest, projectEvents, readRange } from "./ingest.ts";
 import { withReplaced } from "./placement.ts";
-import { forgetStagedUndo, oldestUndoable, stagedUndo, swapUndo, undoEntry } from "./rollback.ts";
 import {
   type Checkpoint,
   NO_PROJECTION,
@@ -27,6 +26,7 @@ import {
   type TablesVersion,
   tablesSchema,
 } from "./state.ts";
+import { forgetStagedUndo, oldestUndoable, stagedUndo, swapUndo, undoEntry } from "./undo-log.ts";
 
 export async function tablesVersion(
   { projection }: Pick<StreamDefinition<never>, "projection">,

@@ -1,13 +1,13 @@
 import { uniq } from "es-toolkit";
 import type { AbiEvent, Address } from "viem";
 import { z } from "zod";
-import { ConfigError, messageOf, parseConfig, unknownOptions } from "../../../core/errors.ts";
+import { ConfigError, messageOf } from "../../../core/errors.ts";
 import { suggest } from "../../../core/nearest.ts";
-import { isVariableName } from "../../../core/settings.ts";
+import { parseConfig, unknownOptions } from "../../../core/parse-config.ts";
 import { DAY, type Duration, delay, duration, HOUR, MINUTE } from "../../../core/time.ts";
 import { isUserTable, tableDefinition, type UserTable } from "../../../store/user-tables/table.ts";
 import { retainSchema } from "../../../sync/append-only/model.ts";
-import { address, blockNumber } from "../state/series.ts";
+import { address, blockNumber, checkRpcUrlsVar, sourceFields } from "../config-fields.ts";
 import { abiSchema, eventsByName, findEvent, isEvent } from "./abi.ts";
 import { type Check, isCheck } from "./checks/reconcile.ts";
 import { resolveParameter } from "./factory.ts";
@@ -175,11 +175,7 @@ const contractSchema = z
 const FINALITY_HINT = 'expected "finalized", "safe", a number of blocks, or a duration such as "2m"';
 
 const schema = z.strictObject({
-  id: z.string(),
-  formerId: z.string().optional(),
-  chainId: z.int("expected a chain id, such as 1").positive("expected a chain id, such as 1"),
-  // Checked apart, where a refusal does not repeat the value.
-  rpcUrlsVar: z.custom<string>().default(""),
+  ...sourceFields,
   finality: z
     .union(
       [
@@ -248,11 +244,7 @@ export function parseEventsConfig(input: unknown): EventsConfig {
   const given = Object(input) as EvmEventsConfig;
   const path = `evmEvents(${JSON.stringify(given.id) ?? ""})`;
   const { contracts, on, tables, finality = null, ...options } = parseConfig(schema, input, path);
-  if (!isVariableName(options.rpcUrlsVar)) {
-    throw new ConfigError(
-      `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
-    );
-  }
+  checkRpcUrlsVar(options.rpcUrlsVar, path);
   const misnamed = Object.keys(contracts).find((name) => !/^[A-Za-z]\w*$/.test(name));
   if (misnamed !== undefined) {
     throw new ConfigError(`${path}.contracts has "${misnamed}": expected a letter, then letters, digits and _`);

@@ -15,12 +15,12 @@ import {
   type Reorg,
 } from "../../../sync/stream/definition.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/state.ts";
+import { MULTICALL3 } from "../calls/multicall.ts";
 import { fetchHead, fetchHeader, nullIfFailed } from "../chain.ts";
 import { findDeployment } from "../deployment.ts";
+import { clearNotes } from "../endpoint-notes.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { clearNotes } from "../state/endpoint-notes.ts";
-import { MULTICALL3 } from "../state/multicall.ts";
 import { isOnChain } from "./ancestor.ts";
 import { Auditor } from "./checks/audit.ts";
 import { type RowCheck, rowChecksFor } from "./checks/rows.ts";

@@ -1,11 +1,11 @@
 import { memoize } from "es-toolkit";
 import { BudgetSpentError } from "../../../core/errors.ts";
 import { Fault, RpcError } from "../../../net/fault.ts";
+import type { Clock } from "../calls/multicall.ts";
 import { type BlockRef, fetchAroundEmptyHeight, fetchHeader, type Header, nullIfFailed } from "../chain.ts";
+import { notesOn } from "../endpoint-notes.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { notesOn } from "./endpoint-notes.ts";
-import type { Clock } from "./multicall.ts";
 import type { Timeline } from "./timeline.ts";
 
 export type BlockCheckMode = "number-and-time" | "number" | "none";

@@ -1,15 +1,16 @@
 import { memoize, once } from "es-toolkit";
 import type { Address, Hex } from "viem";
 import { Fault, RpcError } from "../../../net/fault.ts";
-import { type BlockRef, blockParameter, type Header, hasCode, nullIfFailed } from "../chain.ts";
+import { hasCode } from "../accounts.ts";
+import { type Answer, successfulAnswer } from "../calls/answer.ts";
+import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "../calls/multicall.ts";
+import { accountRequest, checkZero, type FirstBlock, plainCall, plainClock } from "../calls/plain-call.ts";
+import { type BlockRef, blockParameter, type Header, nullIfFailed } from "../chain.ts";
 import { findDeployment } from "../deployment.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
-import { type Answer, successfulAnswer } from "./answer.ts";
 import { BlockCheck } from "./block-check.ts";
 import type { EvmSource } from "./evm-source.ts";
-import { type CallResult, type ContractCall, decodeAggregate, encodeAggregate } from "./multicall.ts";
-import { accountRequest, checkZero, type FirstBlock, plainCall, plainClock } from "./plain-call.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Calls that travel in one multicall, encoded once. */

@@ -11,9 +11,9 @@ import { newestFirst, rangesOf } from "../../../sync/grid/grid.ts";
 import { PointTable } from "../../../sync/grid/point-table.ts";
 import type { GridState } from "../../../sync/grid/state.ts";
 import { currentState } from "../../../sync/grid/status.ts";
+import { clearNotes } from "../endpoint-notes.ts";
 import { RpcClient } from "../rpc/client.ts";
 import { compare } from "./audit.ts";
-import { clearNotes } from "./endpoint-notes.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { affordablePoints, GridStep } from "./step.ts";
 

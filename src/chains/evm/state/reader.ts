@@ -1,9 +1,9 @@
 import { chunk, memoize, partition } from "es-toolkit";
 import { size } from "viem";
 import type { Reading, Readings } from "../../../sync/grid/reading.ts";
-import type { Answer } from "./answer.ts";
+import type { Answer } from "../calls/answer.ts";
+import { type ContractCall, fitsMulticall } from "../calls/multicall.ts";
 import type { Bundle, Caller } from "./caller.ts";
-import { type ContractCall, fitsMulticall } from "./multicall.ts";
 import { revertReading } from "./output.ts";
 import type { EvmSeries } from "./series.ts";
 

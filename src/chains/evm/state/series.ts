@@ -3,18 +3,18 @@ import {
   type AbiFunction,
   type Address,
   type ContractFunctionArgs,
-  getAddress,
   type Hex,
-  isAddress,
   keccak256,
   type ParseAbiItem,
   stringToHex,
   toFunctionSignature,
 } from "viem";
 import { z } from "zod";
+import { toJson } from "../../../core/json.ts";
 import { type Series, seriesId } from "../../../sync/grid/series.ts";
+import type { ContractCall } from "../calls/multicall.ts";
+import { ADDRESS_HINT, address, blockNumber } from "../config-fields.ts";
 import { encodeCall, parseSignature } from "./calldata.ts";
-import type { ContractCall } from "./multicall.ts";
 import { type Output, OutputError, type OutputSelector, selectOutput } from "./output.ts";
 import { offsetSchema, type SlotType, slotDecoder, slotSchema, typeSchema } from "./slot.ts";
 
@@ -85,18 +85,6 @@ export interface EvmSeries extends Series {
   decode: Output["decode"];
 }
 
-const ADDRESS_HINT = "expected 0x and 40 hex digits";
-
-export const address = z
-  .string()
-  .trim()
-  .regex(/^0x[0-9a-fA-F]{40}$/, { error: ADDRESS_HINT, abort: true })
-  .refine((text) => isAddress(text) || !/[a-f]/.test(text), "the checksum is wrong: look for a typo, or use lower case")
-  .transform((text) => getAddress(text));
-
-const BLOCK_HINT = "expected a block number";
-export const blockNumber = z.int(BLOCK_HINT).min(0, BLOCK_HINT);
-
 const SIGNATURE_HINT = 'expected a signature with outputs, such as "function totalSupply() view returns (uint256)"';
 const DECIMALS_HINT = "expected a whole number from 0 to 77, such as 18; use 0 for a count";
 
@@ -130,10 +118,7 @@ const fields = z.strictObject({
   endBlock: blockNumber.optional(),
 });
 
-function argumentText(value: unknown): string {
-  if (typeof value !== "object") return String(value);
-  return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? String(item) : item));
-}
+const argumentText = (value: unknown): string => (typeof value === "object" ? toJson(value) : String(value));
 
 /** Eight letters and digits: short, because every row repeats every key. */
 function callKey(...parts: readonly unknown[]): string {

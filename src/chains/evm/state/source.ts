@@ -1,26 +1,20 @@
 import type { Address } from "viem";
 import { z } from "zod";
-import { ConfigError, parseConfig } from "../../../core/errors.ts";
 import type { KnownTypes } from "../../../core/known-types.ts";
-import { isVariableName, readUrls } from "../../../core/settings.ts";
+import { parseConfig } from "../../../core/parse-config.ts";
+import { readUrls } from "../../../core/settings.ts";
 import { DAY, type Duration, delay, duration, HOUR, MINUTE } from "../../../core/time.ts";
 import type { Source } from "../../../runtime/source.ts";
 import { applyGridCommand } from "../../../sync/grid/commands.ts";
 import { GRID_TABLES } from "../../../sync/grid/point-table.ts";
 import { currentState, gridStatus } from "../../../sync/grid/status.ts";
 import { STATE_VERSION, upgradeGridState } from "../../../sync/grid/upgrade.ts";
+import { MULTICALL3 } from "../calls/multicall.ts";
+import { address, blockNumber, checkRpcUrlsVar, sourceFields } from "../config-fields.ts";
 import type { EvmSource } from "./evm-source.ts";
 import { EvmIndexer } from "./indexer.ts";
 import { headReader } from "./latest.ts";
-import { MULTICALL3 } from "./multicall.ts";
-import {
-  address,
-  type BalanceConfig,
-  blockNumber,
-  type SeriesConfig,
-  type SlotConfig,
-  seriesSchema,
-} from "./series.ts";
+import { type BalanceConfig, type SeriesConfig, type SlotConfig, seriesSchema } from "./series.ts";
 import { evmChecklists } from "./verify.ts";
 
 type SeriesEntry = SeriesConfig | BalanceConfig | SlotConfig;
@@ -78,11 +72,7 @@ const SAMPLE_KEYS = ["o7mbzrcr", "vonkmeiy"];
 const SPACING_HINT = "expected whole seconds, such as 12; leave it out if blocks can share a second";
 
 const schema = z.strictObject({
-  id: z.string(),
-  formerId: z.string().optional(),
-  chainId: z.int("expected a chain id, such as 1").positive("expected a chain id, such as 1"),
-  // Checked apart, where a refusal does not repeat the value.
-  rpcUrlsVar: z.custom<string>().default(""),
+  ...sourceFields,
   interval: duration.refine((seconds) => seconds >= MINUTE && seconds <= DAY, "expected 1m to 1d").default(HOUR),
   maxLag: duration.default(3 * HOUR),
   finality: z.union([z.literal("finalized"), delay], 'expected "finalized", or a duration such as "2m"').optional(),
@@ -117,11 +107,7 @@ export function evm<const Entry extends SeriesEntry, const Id extends string = s
 ): EvmSource & KnownTypes<Id, Entry["id"], Record<never, never>> {
   const path = `evm(${JSON.stringify(input?.id) ?? ""})`;
   const config = parseConfig(schema, input, path);
-  if (!isVariableName(config.rpcUrlsVar)) {
-    throw new ConfigError(
-      `${path}.rpcUrlsVar is not a variable's name: use one such as "ETH_RPC_URLS", and put the URLs in .env`,
-    );
-  }
+  checkRpcUrlsVar(config.rpcUrlsVar, path);
 
   const source: EvmSource = {
     id: config.id,

@@ -5,9 +5,9 @@ import type { Variables } from "../../../core/settings.ts";
 import { RpcError } from "../../../net/fault.ts";
 import { type Check, type Checklist, fail, note } from "../../../runtime/verify.ts";
 import { isValue } from "../../../sync/grid/reading.ts";
+import { fitsMulticall, MULTICALL3 } from "../calls/multicall.ts";
 import { headCheck } from "../checklist.ts";
 import type { EvmSource } from "./evm-source.ts";
-import { fitsMulticall, MULTICALL3 } from "./multicall.ts";
 import { checklistOf, describeRevert, type Probe } from "./probe.ts";
 import type { EvmSeries } from "./series.ts";
 

@@ -1,12 +1,13 @@
 import { chunk } from "es-toolkit";
 import { type Address, type Hex, isHex, zeroAddress } from "viem";
 import { Fault, type FaultKind, RpcError } from "../../../../net/fault.ts";
-import { type BlockRef, blockParameter, fetchHeader, hasCode, parseData } from "../../chain.ts";
+import { hasCode } from "../../accounts.ts";
+import { successfulAnswer } from "../../calls/answer.ts";
+import { decodeAggregate, encodeAggregate, MULTICALL3 } from "../../calls/multicall.ts";
+import { NoClockFault, plainCall, plainClock } from "../../calls/plain-call.ts";
+import { type BlockRef, blockParameter, fetchHeader, parseData } from "../../chain.ts";
 import { asOneAttempt, type Call, type RpcClient } from "../../rpc/client.ts";
 import type { Endpoint } from "../../rpc/endpoint.ts";
-import { successfulAnswer } from "../../state/answer.ts";
-import { decodeAggregate, encodeAggregate, MULTICALL3 } from "../../state/multicall.ts";
-import { NoClockFault, plainCall, plainClock } from "../../state/plain-call.ts";
 import type { CallOutcome, CallRequest } from "./client.ts";
 
 export interface CallSite {

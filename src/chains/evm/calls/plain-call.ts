@@ -1,6 +1,7 @@
 import { type Address, type Hex, isHex, zeroHash } from "viem";
 import { Fault } from "../../../net/fault.ts";
-import { type BlockRef, blockParameter, hasCode, isInUse, parseData, parseWord } from "../chain.ts";
+import { hasCode, isInUse } from "../accounts.ts";
+import { type BlockRef, blockParameter, parseData, parseWord } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { type Answer, successfulAnswer } from "./answer.ts";
 import type { Clock, ContractCall } from "./multicall.ts";

@@ -1,4 +1,4 @@
-import type { Endpoint } from "../rpc/endpoint.ts";
+import type { Endpoint } from "./rpc/endpoint.ts";
 
 /** How far the search for one deployment has got. A step on the Free plan is too short for a whole search. */
 export interface SearchProgress {
@@ -8,7 +8,7 @@ export interface SearchProgress {
   result?: number | null;
 }
 
-/** What sampling has learned of an endpoint. It outlives a step, but not a cycle. */
+/** What calls and searches for deployments have shown of an endpoint. It outlives a step, but not a cycle. */
 interface EndpointNotes {
   /** Whether calls can name their block by its hash. Undefined until one has been tried. */
   takesHashes?: boolean;
