@@ -17,6 +17,7 @@ import { answerBigintsAsText } from "./bigints.ts";
 import type { Api, ApiEnv } from "./context.ts";
 import { ApiError, invalidRequest, notFound } from "./errors.ts";
 import { FRESHNESS_HEADERS, SIMULATED_HEADER, stateFreshness } from "./freshness.ts";
+import { gzipLocally } from "./gzip.ts";
 import { listRoute } from "./list-route.ts";
 import { openApiRoute } from "./openapi.ts";
 import { honoPath, refuseUnknownParameters } from "./parameters.ts";
@@ -79,6 +80,7 @@ function listsWithSources(config: ApiConfig): { list: List; source: Source }[] {
 }
 
 function useMiddleware(api: Api, config: ApiConfig): void {
+  api.use(gzipLocally);
   api.use(async (c, next) => {
     c.set("runtime", new RequestRuntime(config, c.env));
     c.set("series", seriesCatalogue(config));

@@ -1,13 +1,22 @@
 import { sumBy } from "es-toolkit";
 
+export type Part = string | Uint8Array;
+
 const encoder = new TextEncoder();
+
+const madeOf = new WeakMap<ReadableStream, readonly Part[]>();
+
+/** What a body is made of, if `byteStream` made it. */
+export const partsOf = (body: ReadableStream | null) => (body ? madeOf.get(body) : undefined);
+
+export const bytesOf = (part: Part): Uint8Array => (typeof part === "string" ? encoder.encode(part) : part);
 
 /**
  * A body of these parts. A `Response` made from bytes holds a copy of them outside the heap until a garbage collection,
  * which that copy does nothing to bring on, so large answers would pile up.
  */
-export function byteStream(...parts: (string | Uint8Array)[]): ReadableStream<Uint8Array> {
-  const chunks = parts.map((part) => (typeof part === "string" ? encoder.encode(part) : part));
+export function byteStream(...parts: Part[]): ReadableStream<Uint8Array> {
+  const chunks = parts.map(bytesOf);
   const source = {
     // workerd sends this as the Content-Length.
     expectedLength: sumBy(chunks, ({ length }) => length),
@@ -16,5 +25,7 @@ export function byteStream(...parts: (string | Uint8Array)[]): ReadableStream<Ui
       controller.close();
     },
   };
-  return new ReadableStream(source);
+  const stream = new ReadableStream(source);
+  madeOf.set(stream, parts);
+  return stream;
 }
