@@ -68,10 +68,12 @@ export class GridView {
       ...oldestFirst(intersect(bucketsTouching(this.timesOf(series), bucket), within), bucket),
     ];
     const starts = bucketsOf(subjects.flat());
+    // Picking most of a row's readings out of it takes the database longer than sending all of it.
+    const picked = keys.length > this.source.series.length / 2 ? null : keys;
     // Searching each bucket for its last point reads three rows for one.
     const last = await (bucket === this.source.interval
-      ? this.table.within(rangesOf(starts, bucket), keys)
-      : this.table.lastOfEach(starts, bucket, keys));
+      ? this.table.within(rangesOf(starts, bucket), picked)
+      : this.table.lastOfEach(starts, bucket, picked));
     const byBucket = new Map(last.map((point) => [floorTo(point.ts, bucket), point]));
 
     const closing: Point[][] = [];
