@@ -25,8 +25,6 @@ async function* firstSync(bench: Bench): AsyncIterable<Row> {
 async function* laterCycles(bench: Bench): AsyncIterable<Row> {
   const { config, endpoints, ethereum, bsc, copyOfState } = await loopHistory(bench);
   await using worker = await startWorker({ config, state: copyOfState(), variables: { ...endpoints, ...onDemand() } });
-  // Otherwise the first cycle would archive all of history.
-  await worker.cycle({ steps: ["archive"] });
   const nodes = [ethereum.node, bsc.node];
   for (const cycle of ["A cycle with a point due on each chain", "A cycle with nothing due"]) {
     await Promise.all(nodes.map((node) => node.resetStats()));

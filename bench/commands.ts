@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { DAY, isoDay, nowSeconds } from "../src/core/time.ts";
 import { evm } from "../src/index.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
+import { startDefiChain } from "./support/anvil.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { duneNode } from "./support/dune-node.ts";
 import { lendingSpec } from "./support/lending-spec.ts";
@@ -49,6 +50,8 @@ const ON_LOOP: Command[] = [
   ["audit"],
   ["export static"],
   ["export dune", " of everything"],
+  ["export parquet", " of everything", "archive"],
+  ["export parquet", " with nothing new", "archive"],
   ["db migrate"],
 ];
 
@@ -72,7 +75,10 @@ async function* onLoopHistory(bench: Bench): AsyncIterable<Row> {
   const { config, endpoints, copyOfState } = await loopHistory(bench);
   const state = scratchDirectory();
   renameSync(copyOfState(), join(state, "real"));
-  yield* inTurn(ON_LOOP, { config, variables: { ...endpoints, ...(await duneNode(bench)).access }, state });
+  const project = { config, variables: { ...endpoints, ...(await duneNode(bench)).access } };
+  const backup = join(scratchDirectory(), "backup");
+  yield* inTurn([...ON_LOOP, ["backup", "", backup]], { ...project, state });
+  yield* inTurn([["restore", " into an empty state", backup]], project);
 }
 
 const repairsOf = (what: string, bootstrapped: string): Command[] => [
@@ -93,6 +99,15 @@ async function* onStreams({ networks }: Bench): AsyncIterable<Row> {
   yield* inTurn(repairsOf("10,000 signed records and 10,000 ledger events", "canton"), exchange);
 }
 
+async function addPool(): Promise<Row> {
+  await using anvil = await startDefiChain();
+  await anvil.chain.openPair(0, 1);
+  const [{ address }] = (await anvil.chain.views()).pool;
+  const empty = { ...apart(), cwd: scratchDirectory() };
+  const value = await secondsOf(empty, "add", address, "--rpc-url", anvil.url);
+  return { what: "`tidemark add` of a Uniswap v2 pool in anvil", value, unit: "s" };
+}
+
 async function* settingUp(bench: Bench): AsyncIterable<Row> {
   const { source, node } = (await loopChains(bench)).ethereum;
   const pool = evm(source).series.find(({ id }) => id === "eth.pool.total_supply")?.contract ?? "";
@@ -100,6 +115,7 @@ async function* settingUp(bench: Bench): AsyncIterable<Row> {
   yield { what: "`tidemark --help`", value: await secondsOf(empty, "--help"), unit: "s" };
   const add = await secondsOf(empty, "add", pool, "--erc4626", "--rpc-url", node.url);
   yield { what: "`tidemark add --erc4626`, with its search for the deployment", value: add, unit: "s" };
+  yield await addPool();
   yield { what: "`tidemark init`", value: await secondsOf(empty, "init"), unit: "s" };
   const checkout = { ...apart({ WRANGLER_SEND_METRICS: "false" }), cwd: process.cwd() };
   yield { what: "`tidemark deploy --dry-run`", value: await secondsOf(checkout, "deploy", "--dry-run"), unit: "s" };

@@ -1,5 +1,5 @@
 import type { Benchmark } from "./support/benchmark.ts";
-import { loopHistory } from "./support/loop-history.ts";
+import { loopProject } from "./support/loop-history.ts";
 import { percentile, secondsFor } from "./support/timing.ts";
 import { ADMIN_TOKEN, onDemand, startWorker } from "./support/worker.ts";
 
@@ -24,7 +24,7 @@ export default {
   title: `${CLIENTS} clients asking without a pause or compression, all through Loop's first sync`,
   order: 4,
   async *run(bench) {
-    const { config, endpoints } = await loopHistory(bench);
+    const { config, endpoints } = await loopProject(bench);
     await using worker = await startWorker({ config, variables: { ...endpoints, ...onDemand() } });
     const times: number[] = [];
     const failures: string[] = [];
@@ -52,7 +52,7 @@ export default {
     await Promise.all(clients);
     for (const failure of new Set(failures)) console.error(failure);
 
-    yield { what: "The sync, with its files", value: seconds, unit: "s" };
+    yield { what: "The sync, with its files and archive", value: seconds, unit: "s" };
     yield { what: "Requests answered meanwhile", value: times.length, unit: "requests" };
     yield { what: "Their median time", value: percentile(times, 0.5), unit: "ms" };
     yield { what: "Their 99th percentile", value: percentile(times, 0.99), unit: "ms", atMost: 200 };

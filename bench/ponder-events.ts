@@ -1,13 +1,10 @@
 import { deepStrictEqual, ok } from "node:assert";
-import { join } from "node:path";
 import { startPostgres } from "../test/support/postgres.ts";
 import ponderPackage from "./ponder/package.json" with { type: "json" };
+import { anvilFile, startDefiChain } from "./support/anvil.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { runPonder } from "./support/ponder.ts";
 import { type BenchWorker, configFile, onDemand, startWorker } from "./support/worker.ts";
-
-/** The chain and the app are those of a test, and so have no types. */
-const testFile = (name: string) => join(import.meta.dirname, "../test/anvil", name);
 
 const COLUMNS = {
   holding: ["token", "holder", "balance"],
@@ -31,13 +28,8 @@ export default {
   title: `Beside Ponder ${ponderPackage.dependencies.ponder}: the same handlers, on Uniswap v2, ERC-20s and an ERC-721 in anvil`,
   order: 3,
   async *run({ quick }) {
-    const [{ launch }, { defiChain }] = await Promise.all([
-      import(testFile("start.ts")),
-      import(testFile("defi-chain.ts")),
-    ]);
-    const anvil = await launch();
-    await using _ = { [Symbol.asyncDispose]: anvil.stop };
-    const chain = await defiChain(anvil.url);
+    await using anvil = await startDefiChain();
+    const { chain } = anvil;
     for (const [a, b] of [
       [0, 1],
       [0, 2],
@@ -51,7 +43,7 @@ export default {
     await chain.rpc("anvil_mine", 100, 1);
 
     const config = configFile(`import { defineConfig, evmEvents, factory, primaryKey, table } from "tidemark";
-      import { defineContracts, defineHandlers, defineTables } from ${JSON.stringify(testFile("defi-app.ts"))};
+      import { defineContracts, defineHandlers, defineTables } from ${JSON.stringify(anvilFile("defi-app.ts"))};
       const tables = defineTables(table, primaryKey);
       const contracts = defineContracts(factory, ${JSON.stringify(chain.addresses)}, { startBlock: 0, endBlock: ${endBlock} });
       const on = defineHandlers(tables);

@@ -1,11 +1,12 @@
-import { join } from "node:path";
+import { lowerFirst } from "es-toolkit";
+import { createClient } from "../src/client/index.ts";
 import { DAY, HOUR, isoTime, nowSeconds } from "../src/core/time.ts";
 import { startPostgres } from "../test/support/postgres.ts";
 import type { Bench, Benchmark, Row } from "./support/benchmark.ts";
 import { CLIENTS, requestsPerSecond, residentMb } from "./support/clients.ts";
-import { loopHistory } from "./support/loop-history.ts";
-import { medianMs } from "./support/timing.ts";
-import { type BenchWorker, configFile, onDemand, startWorker } from "./support/worker.ts";
+import { LATENCY_MS, loopHistory, loopProject } from "./support/loop-history.ts";
+import { medianMs, secondsFor } from "./support/timing.ts";
+import { ADMIN_TOKEN, type BenchWorker, configFile, onDemand, startWorker } from "./support/worker.ts";
 
 type Request = [what: string, path: string | (() => string), maxMs?: number];
 
@@ -52,28 +53,59 @@ const REQUESTS: Request[] = [
   ["`/openapi.json`", "/openapi.json"],
 ];
 
-async function* timeRequests(worker: BenchWorker, { quick }: Bench, onD1: boolean): AsyncIterable<Row> {
-  for (const [what, path, atMost] of REQUESTS) {
-    const ask = async () => (await worker.fetch(typeof path === "string" ? path : path())).arrayBuffer();
-    const value = await medianMs(ask, quick ? 5 : onD1 ? 50 : 20);
-    if (onD1) yield { what: `${what} (${(await worker.usage(ask)).rowsRead} rows)`, value, unit: "ms", atMost };
-    else yield { what: `On Postgres: ${what.replace(/^[A-Z]/, (first) => first.toLowerCase())}`, value, unit: "ms" };
+const askFor = (worker: BenchWorker, path: Request[1]) => async () =>
+  (await worker.fetch(typeof path === "string" ? path : path())).arrayBuffer();
+
+/** Gives back the requests that read the database. */
+async function* timeOnD1(worker: BenchWorker, { quick }: Bench): AsyncGenerator<Row, Request[]> {
+  const reading: Request[] = [];
+  for (const request of REQUESTS) {
+    const [what, path, atMost] = request;
+    const value = await medianMs(askFor(worker, path), quick ? 5 : 50);
+    const { rowsRead } = await worker.usage(askFor(worker, path));
+    if (rowsRead > 0) reading.push(request);
+    yield { what: `${what} (${rowsRead} rows)`, value, unit: "ms", atMost };
   }
+  return reading;
+}
+
+async function* timeLatest(worker: BenchWorker): AsyncIterable<Row> {
+  const path = "/v1/snapshots/ethereum?at=latest";
+  const what = `\`at=latest\`: 109 series from the node's head, at ${LATENCY_MS} ms a request`;
+  yield { what, value: 1000 * (await secondsFor(askFor(worker, path))), unit: "ms" };
+  yield { what: "The same, asked again", value: await worker.latency(path), unit: "ms", atMost: 10 };
+}
+
+async function timeClient({ url }: BenchWorker): Promise<Row> {
+  const client = createClient(url, { token: ADMIN_TOKEN });
+  const from = daysAgo(365);
+  async function read(): Promise<void> {
+    const { points } = await client.series("eth.pool.total_supply", { from });
+    if (points.length < 365 || points.some(({ raw }) => typeof raw !== "bigint"))
+      throw new Error("Points are missing.");
+  }
+  const what = "The client: that year of hours, asked again, gzipped and parsed to `bigint`s";
+  return { what, value: await medianMs(read, 20), unit: "ms" };
 }
 
 async function* loadWithClients(worker: BenchWorker, { quick }: Bench): AsyncIterable<Row> {
   const count = quick ? 100 : 1_500;
-  const rate = async (what: string, path: string, atLeast: number): Promise<Row> => {
-    await requestsPerSecond(worker, path, count / 2);
-    const value = await requestsPerSecond(worker, path, count);
-    return { what: `${what}, ${CLIENTS} clients`, value, unit: "requests/s", atLeast };
-  };
-  yield await rate("A year of one series", YEAR, 300);
-  yield await rate("`/data/eth.json`", "/data/eth.json", 600);
+  for (const [name, path, atLeast] of [
+    ["A year of one series", YEAR, 300],
+    ["`/data/eth.json`", "/data/eth.json", 600],
+  ] as const) {
+    for (const encoding of ["identity", "gzip"] as const) {
+      await requestsPerSecond(worker, path, encoding, count / 2);
+      const value = await requestsPerSecond(worker, path, encoding, count);
+      const what = `${name}, ${encoding === "gzip" ? "gzipped" : "uncompressed"}, ${CLIENTS} clients`;
+      yield { what, value, unit: "requests/s", atLeast };
+    }
+  }
   const before = residentMb(worker);
-  await requestsPerSecond(worker, "/data/eth.json", count);
+  await requestsPerSecond(worker, "/data/eth.json", "identity", count);
   const value = Math.max(0, residentMb(worker) - before);
-  yield { what: `workerd's growth over ${count.toLocaleString("en")} more of those`, value, unit: "MB", atMost: 100 };
+  const what = `workerd's growth over ${count.toLocaleString("en")} more of that file, uncompressed`;
+  yield { what, value, unit: "MB", atMost: 100 };
 }
 
 async function newestObservation({ workerd }: BenchWorker): Promise<Row> {
@@ -84,28 +116,43 @@ async function newestObservation({ workerd }: BenchWorker): Promise<Row> {
   return { what: "The newest value in `observations`, by `seq`", value: meta.rows_read, unit: "rows", atMost: 10 };
 }
 
+async function* onD1(bench: Bench): AsyncGenerator<Row, Request[]> {
+  const { config, endpoints, copyOfState } = await loopHistory(bench);
+  await using worker = await startWorker({ config, state: copyOfState(), variables: { ...endpoints, ...onDemand() } });
+  await worker.cycle();
+  const reading = yield* timeOnD1(worker, bench);
+  yield* timeLatest(worker);
+  yield await timeClient(worker);
+  yield* loadWithClients(worker, bench);
+  yield await newestObservation(worker);
+  return reading;
+}
+
+async function* onPostgres(bench: Bench, requests: readonly Request[]): AsyncIterable<Row> {
+  const loop = await loopProject(bench);
+  using postgres = await startPostgres();
+  const config = configFile(`import config from ${JSON.stringify(loop.config)};
+    import { postgres } from "tidemark/postgres";
+    export default { ...config, store: postgres({ urlVar: "DATABASE_URL" }) };`);
+  const startAt = (DATABASE_URL: string) =>
+    startWorker({ config, variables: { ...loop.endpoints, ...onDemand(), DATABASE_URL } });
+  {
+    await using worker = await startAt(await postgres.startPooler());
+    await worker.cycle({ steps: ["index", "pieces"] });
+    for (const [what, path] of requests) {
+      const value = await medianMs(askFor(worker, path), bench.quick ? 5 : 20);
+      yield { what: `On Postgres behind PgBouncer: ${lowerFirst(what)}`, value, unit: "ms" };
+    }
+  }
+  await using worker = await startAt(postgres.url);
+  yield { what: "On Postgres without a pooler: `/health`", value: await worker.latency("/health", 200), unit: "ms" };
+}
+
 export default {
   title: "Requests on Loop's whole history: the median time, with the D1 rows that one reads",
   order: 3,
   async *run(bench) {
-    const { config, endpoints, copyOfState } = await loopHistory(bench);
-    const variables = { ...endpoints, ...onDemand() };
-    {
-      await using worker = await startWorker({ config, state: copyOfState(), variables });
-      await worker.cycle();
-      yield* timeRequests(worker, bench, true);
-      yield* loadWithClients(worker, bench);
-      yield await newestObservation(worker);
-    }
-
-    using postgres = await startPostgres();
-    await using worker = await startWorker({
-      config: configFile(`import config from ${JSON.stringify(config)};
-        import { postgres } from ${JSON.stringify(join(import.meta.dirname, "../src/postgres.ts"))};
-        export default { ...config, store: postgres({ urlVar: "DATABASE_URL" }) };`),
-      variables: { ...variables, DATABASE_URL: postgres.url },
-    });
-    await worker.cycle();
-    yield* timeRequests(worker, bench, false);
+    const reading = yield* onD1(bench);
+    yield* onPostgres(bench, reading);
   },
 } satisfies Benchmark;

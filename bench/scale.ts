@@ -1,86 +1,17 @@
-import { type Address, numberToHex } from "viem";
-import { HOUR, nowSeconds } from "../src/core/time.ts";
-import { type EvmConfig, evm } from "../src/index.ts";
-import { createChain } from "../src/sim/evm/chain.ts";
-import { chainFor } from "../src/sim/evm/from-source.ts";
-import type { Bench, Benchmark } from "./support/benchmark.ts";
-import { storedPoints } from "./support/loop-history.ts";
-import { peakMegabytes } from "./support/memory.ts";
+import type { Benchmark } from "./support/benchmark.ts";
+import { describe, firstCycle, growths } from "./support/shapes.ts";
 import { secondsFor } from "./support/timing.ts";
-import { evmConfigFile, onDemand, startWorker } from "./support/worker.ts";
-
-interface Shape {
-  sources: number;
-  /** Of each source, as are the points. */
-  series: number;
-  points: number;
-}
-
-/** Each has a full piece of history at least, which is the most that is held in memory at once. */
-const SMALL_SHAPES: Record<keyof Shape, Shape> = {
-  points: { sources: 1, series: 150, points: 2_000 },
-  series: { sources: 1, series: 150, points: 1_500 },
-  sources: { sources: 2, series: 75, points: 1_500 },
-};
-
-const addressOf = (number: number): Address => numberToHex(2 ** 40 + number, { size: 20 });
-
-function sourcesOf({ sources, series, points }: Shape): EvmConfig[] {
-  const startBlock = createChain({ chainId: 1, series: [] }).blockAt(nowSeconds() - points * HOUR);
-  return Array.from({ length: sources }, (_, source) => ({
-    id: `chain-${source}`,
-    chainId: 1,
-    rpcUrlsVar: `RPC_URLS_${source}`,
-    minBlockSpacing: { seconds: 12 },
-    series: Array.from({ length: series }, (_, index) => ({
-      id: `chain-${source}.balance-${index}`,
-      address: addressOf(Math.floor(index / 10)),
-      call: "function balanceOf(address) view returns (uint256)",
-      args: [addressOf(index)],
-      decimals: 18,
-      startBlock,
-    })),
-  }));
-}
-
-type Gauge = typeof peakMegabytes;
-
-const stopwatch: Gauge = (_, work) => secondsFor(work);
-
-/** A first cycle, with its files and pieces, against nodes that answer at once. */
-async function measure({ networks }: Bench, shape: Shape, gauge: Gauge) {
-  const sources = sourcesOf(shape);
-  const endpoints = sources.map(async (source, seed) => {
-    const { url } = await networks.evmNode(chainFor(evm(source), { seed }));
-    return [source.rpcUrlsVar, url];
-  });
-  const variables = { ...Object.fromEntries(await Promise.all(endpoints)), ...onDemand() };
-  await using worker = await startWorker({ config: evmConfigFile(sources), variables });
-
-  const value = await gauge(worker, () => worker.cycle());
-  const stored = await storedPoints(worker, "chain-0");
-  if (stored < shape.points - 1) throw new Error(`Only ${stored} of ${shape.points} points were stored.`);
-  return { value, healthMs: await worker.latency("/health") };
-}
-
-const describe = ({ sources, series, points }: Shape): string =>
-  [sources, series, points].map((count) => count.toLocaleString("en")).join(" × ");
 
 export default {
   title: "Ten times the size: a first cycle of sources × series × points, with no latency",
   order: 4,
   async *run(bench) {
-    for (const [grown, shape] of Object.entries(SMALL_SHAPES) as [keyof Shape, Shape][]) {
-      const small = bench.quick ? { ...shape, points: 100 } : shape;
-      const large = { ...small, [grown]: 10 * small[grown] };
-      const [before, after] = [await measure(bench, small, stopwatch), await measure(bench, large, stopwatch)];
-      // In a run of its own, since it forces collections that take the longer the more is held.
-      const memory = await measure(bench, large, peakMegabytes);
-      const name = `Ten times the ${grown}`;
+    for (const { name, small, large } of growths(bench)) {
+      const before = await firstCycle(bench, small, (_, work) => secondsFor(work));
+      const after = await firstCycle(bench, large, (_, work) => secondsFor(work));
       yield { what: `${name}: ${describe(large)}`, value: after.value, unit: "s" };
       const growth = after.value / before.value;
       yield { what: `${name}: time over that of ${describe(small)}`, value: growth, unit: "×", atMost: 10 };
-      yield { what: `${name}: the isolate's memory`, value: memory.value, unit: "MB", atMost: 128 };
       yield { what: `${name}: \`/health\``, value: after.healthMs, unit: "ms", atMost: 10 };
     }
   },

@@ -1,7 +1,9 @@
 import { deepStrictEqual } from "node:assert";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { range } from "es-toolkit";
 import { encodeBigint } from "../src/store/user-tables/bigint.ts";
-import { startPostgres } from "../test/support/postgres.ts";
+import { findProgram, startPostgres } from "../test/support/postgres.ts";
 import type { Benchmark, Row } from "./support/benchmark.ts";
 import { count, type Item, onPostgres, startChain, workloadConfig } from "./support/event-chain.ts";
 import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
@@ -42,46 +44,51 @@ async function* timePages(worker: BenchWorker, where: string, rows: number): Asy
   }
 }
 
+// Making the indexes afterwards is many times quicker than filling them row by row.
+
+async function fillPostgres(url: string, rows: number): Promise<void> {
+  const run = async (sql: string) =>
+    (await promisify(execFile)(findProgram("psql") ?? "psql", [url, "--no-psqlrc", "-At", `--command=${sql}`])).stdout;
+  const indexes = `FROM pg_index WHERE indrelid = '${TABLE}'::regclass AND NOT indisprimary`;
+  const definitions = await run(`SELECT pg_get_indexdef(indexrelid) || ';' ${indexes}`);
+  await run(await run(`SELECT 'DROP INDEX ' || indexrelid::regclass || ';' ${indexes}`));
+  const ids = `generate_series(0, ${rows - 1}::bigint) AS id`;
+  await run(`INSERT INTO ${TABLE} SELECT id, ${payerSql}, ${valueSql(rows)} FROM ${ids}`);
+  await run(`SET maintenance_work_mem = '1GB'; SET max_parallel_maintenance_workers = 0; ${definitions}`);
+  await run(`VACUUM ANALYZE ${TABLE}`);
+  await run("CHECKPOINT");
+}
+
+async function fillD1({ workerd }: BenchWorker, rows: number): Promise<void> {
+  const db = await workerd.miniflare.getD1Database("DB");
+  const indexes = `SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = '${TABLE}' AND sql IS NOT NULL`;
+  const { results } = await db.prepare(indexes).all<{ name: string; sql: string }>();
+  for (const { name } of results) await db.prepare(`DROP INDEX "${name}"`).run();
+  const blanks = encodeBigint(BigInt(LOWEST_VALUE)).replace(/\d+/, "");
+  const ids = `WITH RECURSIVE ids(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids LIMIT ${rows})`;
+  const fill = `${ids} INSERT INTO ${TABLE} SELECT id, ${payerSql}, ? || ${valueSql(rows)} FROM ids`;
+  await db.prepare(fill).bind(blanks).run();
+  for (const { sql } of results) await db.prepare(sql).run();
+}
+
 export default {
   title: "A page of 100 rows from a large table: the slower of the first page and the next",
   order: 1.8,
-  hasLargeChains: true,
   async *run(bench) {
+    const rows = bench.quick ? 100_000 : 10_000_000;
     const { node } = await startChain(bench, { blocks: 1, transfers: 1 }, 12_000);
     const config = workloadConfig("indexed");
     const variables = { RPC_URLS: node.url, AUDIT_POINTS: "0", ...onDemand() };
-    {
-      const rows = bench.quick ? 100_000 : 10_000_000;
-      using postgres = await startPostgres();
-      await using worker = await startWorker({
-        config: onPostgres(config, "public"),
-        // Each request connects anew, so a deployment has a pooler such as Hyperdrive.
-        variables: { ...variables, DATABASE_URL: await postgres.startPooler() },
-      });
-      await worker.cycle({ steps: ["index"] });
-      // Making the indexes afterwards is many times quicker than filling them row by row.
-      const indexes = postgres.query(
-        `SELECT indexrelid::regclass, pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = '${TABLE}'::regclass AND NOT indisprimary`,
-      );
-      postgres.query(`DROP INDEX ${indexes.map(([name]) => name)}`);
-      postgres.query(
-        `INSERT INTO ${TABLE} SELECT id, ${payerSql}, ${valueSql(rows)} FROM generate_series(0, ${rows - 1}::bigint) AS id`,
-      );
-      for (const [, definition] of indexes) postgres.query(`SET maintenance_work_mem = '512MB'; ${definition}`);
-      postgres.query(`VACUUM ANALYZE ${TABLE}`);
-      yield* timePages(worker, "in Postgres behind PgBouncer", rows);
-    }
-
-    const rows = bench.quick ? 100_000 : 1_000_000;
-    await using worker = await startWorker({ config, variables });
-    await worker.cycle({ steps: ["index"] });
-    const blanks = encodeBigint(BigInt(LOWEST_VALUE)).replace(/\d+/, "");
-    const ids = `WITH RECURSIVE ids(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids LIMIT ${rows})`;
-    const db = await worker.workerd.miniflare.getD1Database("DB");
-    await db
-      .prepare(`${ids} INSERT INTO ${TABLE} SELECT id, ${payerSql}, ? || ${valueSql(rows)} FROM ids`)
-      .bind(blanks)
-      .run();
-    yield* timePages(worker, "in D1", rows);
+    using postgres = await startPostgres();
+    await using overPostgres = await startWorker({
+      config: onPostgres(config, "public"),
+      // Each request connects anew, so a deployment has a pooler such as Hyperdrive.
+      variables: { ...variables, DATABASE_URL: await postgres.startPooler() },
+    });
+    await using overD1 = await startWorker({ config, variables });
+    await Promise.all([overPostgres, overD1].map((worker) => worker.cycle({ steps: ["index"] })));
+    await Promise.all([fillPostgres(postgres.url, rows), fillD1(overD1, rows)]);
+    yield* timePages(overPostgres, "in Postgres behind PgBouncer", rows);
+    yield* timePages(overD1, "in D1", rows);
   },
 } satisfies Benchmark;

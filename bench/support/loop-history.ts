@@ -46,6 +46,14 @@ export const loopChains = memoize(async (bench: Bench) => {
   return { ethereum, bsc };
 });
 
+/** Loop's config, and the variables that lead to those nodes. */
+export async function loopProject(bench: Bench) {
+  const chains = Object.values(await loopChains(bench));
+  const config = configFile(`import { defineConfig, loop } from "tidemark";
+    export default defineConfig(loop({ interval: "${intervalOf(bench)}" }));`);
+  return { config, endpoints: Object.fromEntries(chains.map(({ source, node }) => [source.rpcUrlsVar, node.url])) };
+}
+
 type LoopChain = Awaited<ReturnType<typeof loopChains>>["ethereum"];
 
 async function backfill(worker: BenchWorker, chain: LoopChain) {
@@ -64,16 +72,13 @@ async function backfill(worker: BenchWorker, chain: LoopChain) {
  */
 export const loopHistory = memoize(async (bench: Bench) => {
   const chains = await loopChains(bench);
-  const interval = intervalOf(bench);
-  const config = configFile(`import { defineConfig, loop } from "tidemark";
-    export default defineConfig(loop({ interval: "${interval}" }));`);
-  const endpoints = Object.fromEntries(Object.values(chains).map(({ source, node }) => [source.rpcUrlsVar, node.url]));
-  const onePointShort = { FINALITY_SECONDS: String(900 + duration.parse(interval)) };
+  const { config, endpoints } = await loopProject(bench);
+  const onePointShort = { FINALITY_SECONDS: String(900 + duration.parse(intervalOf(bench))) };
   await using worker = await startWorker({ config, variables: { ...endpoints, ...onePointShort, ...onDemand() } });
 
   const ethereum = await backfill(worker, chains.ethereum);
   const bsc = await backfill(worker, chains.bsc);
-  const { steps: exports } = await worker.cycle({ steps: ["files", "pieces"] });
+  const { steps: exports } = await worker.cycle({ steps: ["files", "pieces", "archive"] });
 
   function copyOfState(): string {
     const state = scratchDirectory();
