@@ -21,9 +21,6 @@ export type Update = Extract<ServerFrame, { type: "subscribed" | "events" | "fre
 
 const RECONNECT_BACKOFF = { baseMs: 500, maxMs: 30_000 };
 
-/** The subscription outlasts these errors. */
-const TRANSIENT_ERRORS = ["paused", "unavailable"];
-
 /** Ends early if the signal aborts. */
 function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
   return new Promise((resolve) => {
@@ -79,7 +76,12 @@ async function* readSocket(streamUrl: string, options: SubscribeOptions): AsyncG
       const frame: ServerFrame = JSON.parse(value);
       if (frame.type === "hello") send({ type: "subscribe", source, topics, cursor });
       if (frame.type === "ack") send(frame);
-      if (frame.type === "error" && !TRANSIENT_ERRORS.includes(frame.error.code)) throw new TidemarkError(frame.error);
+      if (frame.type === "error") {
+        // While its database is down the server sends no freshness, so staying connected would look like a quiet source.
+        if (frame.error.code === "unavailable") return;
+        // `paused` only says that the caller's loop is slow to take the events.
+        if (frame.error.code !== "paused") throw new TidemarkError(frame.error);
+      }
       if (frame.type === "subscribed" || frame.type === "events" || frame.type === "freshness") yield frame;
     }
   } finally {

@@ -153,6 +153,20 @@ describe("a subscription", () => {
     expect(events.at(-1).data).toMatchObject({ type: "put", row: items.at(-1) });
   });
 
+  test("tells of a database that cannot be read, and goes on once it can", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    await sync(worker);
+    stubWebSocket(worker);
+    worker.store.beforeRead = () => Promise.reject(new Error("The database is down."));
+    const types = [];
+    for await (const { type } of clientOf(worker).client.subscribe("chain", { signal: AbortSignal.timeout(60_000) })) {
+      types.push(type);
+      worker.store.beforeRead = null;
+      if (type === "subscribed") break;
+    }
+    expect(types).toEqual(["disconnected", "subscribed"]);
+  });
+
   test("gives a grid's points with bigints, as `query` gives them in whole units", async () => {
     const { worker } = await indexer({ hours: 3 });
     await sync(worker);
