@@ -44,7 +44,7 @@ export class Connection<E extends Endpoint = Endpoint> {
     const reply = await send(path || query ? urlUnder(url, path ?? "", query) : url, {
       ...request,
       timeoutSeconds: timeoutSeconds + holdMs / 1000,
-      maxSilenceMs: this.patienceMs(timeoutSeconds) + holdMs,
+      maxSilenceMs: this.stallTimeoutMs(timeoutSeconds) + holdMs,
     });
     lane.recordLatency(Date.now() - sentAtMs - holdMs);
     return reply;
@@ -60,8 +60,8 @@ export class Connection<E extends Endpoint = Endpoint> {
   }
 
   /** The silence after which this attempt has stalled. Infinite once it would be most of the timeout anyway. */
-  patienceMs(timeoutSeconds: number): number {
-    const ms = this.#attempt.lane.patienceMs(this.#attempt.stalls);
+  stallTimeoutMs(timeoutSeconds: number): number {
+    const ms = this.#attempt.lane.stallTimeoutMs(this.#attempt.stalls);
     return ms < (timeoutSeconds * 1000) / 2 ? ms : Number.POSITIVE_INFINITY;
   }
 }

@@ -55,12 +55,12 @@ interface Waiting<E extends Endpoint> extends PromiseWithResolvers<Delivery<E, u
   route: Route<E>;
 }
 
-/** A step sits out a cooldown up to this long. For a longer one the object may as well sleep. */
+/** A step waits for a cooldown of up to this long. A longer one is an outage, during which the object sleeps. */
 const MAX_WAIT_MS = { overall: 5_000, lane: 1_000 };
 const CHECKS_BEFORE_OUTAGE = 3;
 /** Every connection may hold a request of this size, and a reply about as large, in an isolate of 128 MB. */
 const MAX_BATCH_BYTES = 2_000_000;
-/** Without it, of two sources that share a pace, the one whose timer was set first would win every turn. */
+/** Without jitter, of two sources that share a pace, the one whose timer was set first would win every turn. */
 const WAKE_JITTER_MS = 5;
 
 /** Keeps the connections busy with waiting requests, preferring endpoints in the order given. */
@@ -94,8 +94,8 @@ export class Dispatcher<E extends Endpoint> {
     // A timer lets calls of the same moment share a request. A lone one that cannot be batched is sent at once,
     // so that a stream's next page is under way while the last is being projected.
     const isAlone = this.#waiting.length === 1 && route.among.every((one) => transport.batchSize(one) === 1);
-    if (isAlone) this.#pump();
-    else this.#pumpAt(Date.now());
+    if (isAlone) this.#dispatch();
+    else this.#dispatchAt(Date.now());
     return waiting.promise as Promise<Delivery<E, Result>>;
   }
 
@@ -121,12 +121,12 @@ export class Dispatcher<E extends Endpoint> {
     return new OutageError(`${this.#outageMessage} ${reasons}.`, Math.min(...cooldowns.map(({ untilMs }) => untilMs)));
   }
 
-  #pumpAt(atMs: number): void {
+  #dispatchAt(atMs: number): void {
     if (this.#waiting.length === 0 || (this.#timer && this.#timer.atMs <= atMs)) return;
     this.#clearTimer();
     const run = () => {
       this.#timer = undefined;
-      this.#pump();
+      this.#dispatch();
     };
     this.#timer = { id: setTimeout(run, Math.max(0, atMs - Date.now())), atMs };
   }
@@ -137,7 +137,7 @@ export class Dispatcher<E extends Endpoint> {
   }
 
   /** `fullOnly` leaves a part batch waiting for the calls that a reply, about to be parsed, will lead to. */
-  #pump(fullOnly = false): void {
+  #dispatch(fullOnly = false): void {
     if (this.#waiting.length === 0) return;
     const nowMs = Date.now();
     if (!this.#hasRequestsLeft() || nowMs > this.#limits().untilMs) {
@@ -155,12 +155,14 @@ export class Dispatcher<E extends Endpoint> {
       else if (maySend() && !this.#checking.has(endpoint) && this.#waiting.some(suits)) void this.#check(endpoint);
     }
 
-    this.#reject((route) => (route.among.every((one) => isOut(one, route, nowMs)) ? this.outage(route) : undefined));
+    this.#reject((route) =>
+      route.among.every((one) => isUnavailable(one, route, nowMs)) ? this.outage(route) : undefined,
+    );
     const lanes = [...new Set(this.#waiting.map(({ route }) => route.lane))];
     const wakeTimes = this.#endpoints.flatMap((endpoint) => lanes.map((lane) => readyAtMs(endpoint, lane)));
     const wakeAtMs = Math.min(nowMs + 1_000, ...wakeTimes.filter((atMs) => atMs > nowMs));
     if (this.#waiting.length === 0) this.#clearTimer();
-    else this.#pumpAt(wakeAtMs + Math.random() * WAKE_JITTER_MS);
+    else this.#dispatchAt(wakeAtMs + Math.random() * WAKE_JITTER_MS);
   }
 
   #hasRequestsLeft = (): boolean => this.#host.meter.requests < this.#limits().maxRequests;
@@ -189,14 +191,14 @@ export class Dispatcher<E extends Endpoint> {
       endpoint.isOnWrongNetwork = error.kind === "wrong-network";
       // While another endpoint works, one that hangs gets a cooldown that no request waits for.
       const hangs = error.kind === "stalled" || error.kind === "timed-out";
-      const isSpare = hangs && this.#endpoints.some((other) => this.isVerified(other));
-      const cooldownMs = isSpare ? ENDPOINT_BACKOFF.maxMs : backoff(endpoint.failedChecks, ENDPOINT_BACKOFF);
+      const hasAlternative = hangs && this.#endpoints.some((other) => this.isVerified(other));
+      const cooldownMs = hasAlternative ? ENDPOINT_BACKOFF.maxMs : backoff(endpoint.failedChecks, ENDPOINT_BACKOFF);
       endpoint.overall.coolDown(cooldownMs, endpoint.redact(error.message));
     } finally {
       this.#connections -= 1;
       this.#checking.delete(endpoint);
       this.#save(endpoint);
-      this.#pump();
+      this.#dispatch();
     }
   }
 
@@ -231,7 +233,7 @@ export class Dispatcher<E extends Endpoint> {
     const release = () => {
       isReleased = true;
       this.#connections -= 1;
-      this.#pump(true);
+      this.#dispatch(true);
     };
     try {
       const items = batch.map(({ item }) => item);
@@ -245,7 +247,7 @@ export class Dispatcher<E extends Endpoint> {
       for (const { reject } of batch) reject(error);
     } finally {
       if (!isReleased) this.#connections -= 1;
-      this.#pumpAt(Date.now());
+      this.#dispatchAt(Date.now());
     }
   }
 
@@ -271,21 +273,22 @@ const readyAtMs = (endpoint: Endpoint, lane: string | undefined): number =>
   Math.max(endpoint.overall.cooldownUntilMs, endpoint.lane(lane).cooldownUntilMs, endpoint.pace.readyAtMs);
 
 /** Whether the endpoint is not worth waiting for in this step. */
-function isOut(endpoint: Endpoint, { lane }: { lane?: string }, nowMs: number): boolean {
+function isUnavailable(endpoint: Endpoint, { lane }: { lane?: string }, nowMs: number): boolean {
   const maxWaitMs = endpoint.failedChecks >= CHECKS_BEFORE_OUTAGE ? 0 : MAX_WAIT_MS.overall;
   if (endpoint.overall.cooldownUntilMs > nowMs + maxWaitMs) return true;
   return lane !== undefined && endpoint.lane(lane).cooldownUntilMs > nowMs + MAX_WAIT_MS.lane;
 }
 
-/** A request goes where it has had least trouble, even if it has to wait for that endpoint's check, pace or cooldown. */
+/** A request goes to the endpoint with the lowest penalty, even if it has to wait for its check, pace or cooldown. */
 function isBestFor<E extends Endpoint>(route: Route<E>, endpoint: E, nowMs: number): boolean {
   const { among, lane, failedAt } = route;
   if (!among.includes(endpoint) || endpoint.lane(lane).cooldownUntilMs > nowMs) return false;
-  const trouble = (candidate: E) =>
+  const penalty = (candidate: E) =>
     failedAt.filter((failed) => failed === candidate).length +
     (route.isUnlikely?.(candidate) ? 0.5 : 0) +
     (candidate.deprioritizedUntilMs > nowMs || candidate.lane(lane).failures > 0 ? 0.25 : 0);
-  const own = trouble(endpoint);
-  const isBetter = (rival: E) => rival.failedChecks === 0 && !isOut(rival, route, nowMs) && trouble(rival) < own;
+  const own = penalty(endpoint);
+  const isBetter = (other: E) =>
+    other.failedChecks === 0 && !isUnavailable(other, route, nowMs) && penalty(other) < own;
   return own === 0 || !among.some(isBetter);
 }

@@ -62,8 +62,7 @@ export class Endpoint {
   isOnWrongNetwork = false;
   deprioritizedUntilMs = 0;
 
-  /** Of the source that it belongs to. */
-  readonly source: NetHost;
+  readonly host: NetHost;
   protected readonly restored: Partial<SavedEndpoint>;
   readonly #lanes = new Map<string, Lane>();
   readonly #memoryKey: string;
@@ -74,7 +73,7 @@ export class Endpoint {
   constructor(url: string, name: string, host: NetHost) {
     this.url = url;
     this.name = name;
-    this.source = host;
+    this.host = host;
     this.#memoryKey = `endpoint:${digestSync([url])}`;
     this.restored = host.memory?.get<SavedEndpoint>(this.#memoryKey) ?? {};
     const { learnedAtMs = Date.now(), rate = null, verifiedAs = null, rest, retryAt = {} } = this.restored;
@@ -103,12 +102,12 @@ export class Endpoint {
   }
 
   count(name: string, amount = 1): void {
-    this.source.count?.(name, amount, { endpoint: this.name });
+    this.host.count?.(name, amount, { endpoint: this.name });
   }
 
   /** Cuts only after redacting, since half of a key is no longer recognised as one. */
   redact(text: string): string {
-    return this.source.redact(text).slice(0, 200);
+    return this.host.redact(text).slice(0, 200);
   }
 
   /** Learns from one request, which has an outcome for each call that it held. */
@@ -138,7 +137,7 @@ export class Endpoint {
     const reason = this.redact(message);
     // Requests that were in flight together would each log the same line.
     if (this.overall.cooldownUntilMs < Date.now() + ms / 2) {
-      this.source.log.warn("RPC endpoint set aside", { host: this.name, reason, seconds: Math.ceil(ms / 1000) });
+      this.host.log.warn("RPC endpoint set aside", { host: this.name, reason, seconds: Math.ceil(ms / 1000) });
     }
     this.verifiedAs = null;
     this.overall.coolDown(ms, reason);
@@ -162,7 +161,7 @@ export class Endpoint {
   save(): void {
     const saved = this.toSaved();
     const json = JSON.stringify(saved);
-    if (json !== this.#lastSaved) this.source.memory?.put(this.#memoryKey, saved);
+    if (json !== this.#lastSaved) this.host.memory?.put(this.#memoryKey, saved);
     this.#lastSaved = json;
   }
 

@@ -1,8 +1,8 @@
-/** A reply is given up as stalled after this many times the slowest recent one, and each retry waits so many times longer. */
-const PATIENCE_FACTOR = 3;
-const MIN_PATIENCE_MS = 2_000;
+/** A request counts as stalled after this many times the slowest recent reply. Each retry multiplies that again. */
+const STALL_FACTOR = 3;
+const MIN_STALL_TIMEOUT_MS = 2_000;
 /** The first replies get more time, as nothing is known yet of how long they take. */
-const WARM_UP = { replies: 4, patienceMs: 4_000 };
+const WARM_UP = { replies: 4, stallTimeoutMs: 4_000 };
 const SLOWEST_KEPT_MS = 10 * 60_000;
 
 /**
@@ -39,9 +39,9 @@ export class Lane {
     }
   }
 
-  /** How long a silence to bear from a request that has stalled so many times before. */
-  patienceMs(stalls: number): number {
-    const leastMs = this.#replies < WARM_UP.replies ? WARM_UP.patienceMs : MIN_PATIENCE_MS;
-    return Math.max(leastMs, PATIENCE_FACTOR * this.#slowest.ms) * PATIENCE_FACTOR ** stalls;
+  /** The silence after which a request counts as stalled, given how often it has stalled before. */
+  stallTimeoutMs(stalls: number): number {
+    const leastMs = this.#replies < WARM_UP.replies ? WARM_UP.stallTimeoutMs : MIN_STALL_TIMEOUT_MS;
+    return Math.max(leastMs, STALL_FACTOR * this.#slowest.ms) * STALL_FACTOR ** stalls;
   }
 }

@@ -46,7 +46,7 @@ export interface Job<E extends Endpoint, Item, Raw, Result>
 const RETRY_BACKOFF = { baseMs: 125, maxMs: 20_000 };
 const NO_REQUESTS: Limits = { maxRequests: 0, untilMs: 0, connections: 0 };
 
-/** After these a job travels in ever smaller batches, so that one that a gateway chokes on stops sinking others. */
+/** One bad call can fail a whole batch in these ways, so a job that meets them is retried in ever smaller batches. */
 const BATCH_FAULTS: readonly FaultKind[] = ["oversized", "unreachable", "timed-out", "unknown"];
 
 /**
@@ -62,7 +62,7 @@ export class EndpointPool<E extends Endpoint = Endpoint> {
   readonly #host: NetHost;
   readonly #dispatcher: Dispatcher<E>;
   readonly #running = new Set<Promise<unknown>>();
-  #narrowed: Limits | undefined;
+  #ownLimits: Limits | undefined;
 
   constructor(urls: readonly string[], host: NetHost, options: PoolOptions<E> = {}) {
     const { identity, outageMessage = "No RPC endpoint can be used." } = options;
@@ -83,7 +83,7 @@ export class EndpointPool<E extends Endpoint = Endpoint> {
   get limits(): Limits {
     const { meter, settings } = this.#host;
     return (
-      this.#narrowed ?? {
+      this.#ownLimits ?? {
         maxRequests: meter.requests + meter.requestsLeft,
         untilMs: Date.now() + meter.msLeft + (meter.budget?.seconds ?? 0) * 1000,
         connections: meter.budget?.connections ?? settings.RPC_CONCURRENCY,
@@ -162,7 +162,7 @@ export class EndpointPool<E extends Endpoint = Endpoint> {
     work: () => Promise<Result>,
   ): Promise<Result> {
     const { meter } = this.#host;
-    this.#narrowed = {
+    this.#ownLimits = {
       maxRequests: meter.requests + Math.min(budget.requests, meter.requestsLeft),
       untilMs: Date.now() + 2 * budget.seconds * 1000,
       connections: budget.connections,
@@ -170,14 +170,16 @@ export class EndpointPool<E extends Endpoint = Endpoint> {
     try {
       return await work();
     } finally {
-      this.#narrowed = NO_REQUESTS;
+      this.#ownLimits = NO_REQUESTS;
       this.#dispatcher.rejectWaiting();
       while (this.#running.size > 0) await Promise.allSettled(this.#running);
       for (const endpoint of this.endpoints) endpoint.save();
     }
   }
 
-  /** Call it when a cycle begins (`step.retry`). Cooldowns end, but for `Retry-After`, and identities are checked again. */
+  /**
+   * Call it when a cycle begins (`step.retry`). Cooldowns end, but for `Retry-After`, and identities are checked again.
+   */
   reset(): void {
     for (const endpoint of this.endpoints) endpoint.reset();
   }
@@ -191,7 +193,7 @@ export class EndpointPool<E extends Endpoint = Endpoint> {
 
     for (;;) {
       const delivery = await this.#dispatcher.deliver(job.item, job.transport, route).catch((error: unknown) => {
-        // If a job's failures outlast every step, and it counted as merely put off, it would never be reported.
+        // A job that has failed reports that, and not the end of the step, or its failure would never be seen.
         throw error instanceof BudgetSpentError ? (failure ?? error) : error;
       });
       const { endpoint } = delivery;

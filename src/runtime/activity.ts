@@ -21,7 +21,7 @@ interface Written {
 
 /** What a source's object knows of itself. The object stores it, so it can be read while the database is down. */
 export interface Activity {
-  /** Runs that have been asked for, and how many of those the source has since come to rest after. */
+  /** A cycle or a command asks for a run. It is settled once a later step ends with no more to do at once. */
   runsAsked: number;
   runsSettled: number;
   /** Whether a cycle is among those who asked since the last step began. */

@@ -34,7 +34,7 @@ export interface CyclePlan {
 
 const RECENT_CYCLES = 8;
 
-/** The rest of its storage is the steps' memory. */
+/** The coordinator's own keys in its storage. All others belong to the cycle's steps, and are backed up. */
 const OWN_KEYS = [SCHEDULER_KEY, ON_DEMAND_KEY];
 
 /** Owns what spans sources: migrations, and the cycle. Only its alarm runs steps, so cycles cannot overlap. */
@@ -80,7 +80,7 @@ export class CoordinatorBase extends DurableObject<Env> implements CoordinatorAp
     if (isAbandoned) this.#update({ heldUntil: 0 });
     const { lastScheduledAt, firstScheduledAt, cycle, publish } = this.schedulerState();
     const scheduledAt = this.#latestScheduledAt();
-    // On demand, a tick only makes up for a lost alarm.
+    // A Worker that was started for one command schedules no cycles, so there a tick only replaces a lost alarm.
     if (scheduledAt > lastScheduledAt && !this.#onDemand.isOn) {
       if (!isEqual(cycle?.request, {})) this.#enqueue("schedule", {});
       this.#update({ lastScheduledAt: scheduledAt, firstScheduledAt: firstScheduledAt ?? nowSeconds() });

@@ -14,7 +14,9 @@ export interface SourceObjectApi extends Rpc.DurableObjectBranded {
   wake(sourceId: string): Promise<void>;
   /** Returns once the step under way has ended. No other begins before the next `wake`. */
   pause(): Promise<void>;
-  /** Returns once the step under way has ended. No other begins before that time, in Unix seconds, or a later call's. */
+  /**
+   * Returns once the step under way has ended. No other begins before that time, in Unix seconds, or a later call's.
+   */
   hold(until: number): Promise<void>;
   /** Has whatever failed or halted tried again. The source is at rest once `runsSettled` reaches the result. */
   retry(sourceId: string, scope?: RunScope): Promise<number>;
@@ -49,7 +51,7 @@ export interface CoordinatorApi extends Rpc.DurableObjectBranded {
   requestCycle(request?: CycleRequest): Promise<number>;
   /** A source has stored history, which the files should show without waiting for the next cycle. */
   backfillFinished(): Promise<void>;
-  /** As a source's. */
+  /** Returns once the alarm under way has ended. No other does any work before that time, in Unix seconds. */
   hold(until: number): Promise<void>;
   /** What the cycle's steps keep in its storage, as JSON for a backup. */
   exportMemory(): string;

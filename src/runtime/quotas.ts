@@ -19,7 +19,10 @@ export class QuotaError extends Error {
   }
 }
 
-/** The remainder is released through the day, so that a back-fill leaves room for new data. */
+/**
+ * This much of a day's rows may be written at once. The rest comes through the day, so a back-fill leaves some for new
+ * data.
+ */
 const SHARE_AT_ONCE = 0.8;
 
 /** How many rows one of so many sources may have written today by now. */
@@ -28,13 +31,16 @@ export function rowsAllowed({ rowsWrittenPerDay }: StoreLimits, sources: number,
   return Math.floor(share * (SHARE_AT_ONCE + ((1 - SHARE_AT_ONCE) * (now % DAY)) / DAY));
 }
 
-/** Of the 100,000 that all objects may make in their own storage. The rest is for the cycle, the hubs and the meter. */
+/**
+ * The Free plan allows all objects 100,000 writes a day to their own storage. Sources get this many; the other objects,
+ * the rest.
+ */
 const FREE_OWN_WRITES_A_DAY = 65_000;
 
 /** Each tick sets a grid's alarm, and the step saves its activity. `rowsAllowed` limits the steps of a back-fill. */
 const OWN_WRITES_OF_A_GRID = (2 * DAY) / MINUTE;
 
-/** Enough for a first sync or an audit. The remainder is released through the day. */
+/** This share of those writes may be made at once, as for a first sync or an audit. The rest comes through the day. */
 const OWN_WRITES_AT_ONCE = 0.1;
 
 /** When a source whose object has made so many writes today can afford its next step. Cron wakes it regardless. */
@@ -52,7 +58,7 @@ export function affordableAt(
   return floorTo(now, DAY) + (DAY * (ownWrites / share - OWN_WRITES_AT_ONCE)) / (1 - OWN_WRITES_AT_ONCE);
 }
 
-/** The database's size passes its limit by the last write that it takes. Beyond this it cannot be on the Free plan. */
+/** A database can exceed its limit by one write. One that is larger than this cannot be on the Free plan. */
 const MAX_FREE_BYTES = 1.02 * storeLimits("free").bytes;
 
 const SET_THE_PLAN = "Set CLOUDFLARE_PLAN to free or paid.";

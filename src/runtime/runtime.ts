@@ -42,7 +42,7 @@ export class Runtime {
   readonly sources: readonly Source[];
   /** As of the last read through `withSchema`. */
   databaseBytes = 0;
-  /** False for a caller whose allowance leaves no calls to objects for a better diagnosis. */
+  /** Health asks a stale source's object for the cause. False for a caller whose rate limit leaves no room for that. */
   mayCallObjects = true;
   #redactor: Redact | undefined;
   #settings: Settings | undefined;
@@ -89,7 +89,7 @@ export class Runtime {
     }
   }
 
-  /** Made-up data must never reach a database that outlives the simulation. */
+  /** A local simulation ignores the config's store, since made-up data must not reach a database that outlives it. */
   get #chosenStore(): StoreDefinition | undefined {
     return this.env.SELF_HOSTED && readFlag(this.env.SIMULATED) ? undefined : this.config.store;
   }
@@ -156,7 +156,7 @@ export class Runtime {
     const onInspection = (found: Inspection) => {
       inspection ??= found;
     };
-    // The read almost always stands, so the check rides along with it.
+    // The schema almost always fits, so the read is made at once, and the check shares its round trip.
     const reader: Reader = { dialect: store.dialect, read: (queries) => store.read(queries, onInspection) };
     const early = read(openDatabase(reader), reader);
     await early.catch(() => {});

@@ -71,7 +71,7 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
     const source = this.#runtime.sources.find(({ id }) => id === sourceId) as Source;
     const { env, settings, log } = this.#runtime;
     try {
-      await this.#writer.turn(source, async ({ state, updatedAt, halted }) => {
+      await this.#writer.exclusively(source, async ({ state, updatedAt, halted }) => {
         const now = nowSeconds();
         await this.#writer.commit(source, {
           state: source.applyCommand(state, command, { now, settings, updatedAt, uploadedAt: uploadTime(env) }),
@@ -136,8 +136,8 @@ export class SourceObjectBase extends DurableObject<Env> implements SourceObject
       await this.#setAlarm(Math.max(result.untilMs ?? 0, this.#affordableAtMs(source)));
     }
 
-    // A back-fill that is held back comes to rest every minute, and has not finished.
-    if (atRest && backfilled && !result.heldBack) {
+    // A back-fill that has used its quota of rows goes idle every minute, though it has not finished.
+    if (atRest && backfilled && !result.overQuota) {
       await this.#runtime.coordinator.backfillFinished();
       this.#activity.save({ backfilled: false });
     }

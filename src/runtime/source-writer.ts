@@ -13,7 +13,7 @@ import type { Runtime } from "./runtime.ts";
 import type { Source } from "./source.ts";
 import { openProgress, SourceView } from "./source-view.ts";
 
-/** Makes a source's fenced commits. Steps and commands take turns with it. */
+/** Makes a source's fenced commits. Steps and commands use it one at a time. */
 export class SourceWriter {
   readonly #runtime: Runtime;
   readonly #storage: DurableObjectStorage;
@@ -21,7 +21,7 @@ export class SourceWriter {
   readonly #announcer: Announcer;
   readonly #alerts: AlertWaker;
   readonly #queue = pLimit(1);
-  /** Set for the length of a turn, and read anew for each, so that a restored database wins over memory. */
+  /** Set only within `exclusively`, and read anew each time, so that a restored database wins over memory. */
   progress: Progress | undefined;
 
   constructor(
@@ -38,8 +38,8 @@ export class SourceWriter {
     this.#alerts = alerts;
   }
 
-  /** Runs `work` on the stored progress, once every earlier turn has ended. Only `work` may commit. */
-  turn<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
+  /** Runs `work` on the stored progress, once all earlier work has ended. Only `work` may commit. */
+  exclusively<Result>(source: Source, work: (progress: Progress) => Promise<Result>): Promise<Result> {
     const runtime = this.#runtime;
     return this.#queue(async () => {
       const stored = (await runtime.withSchema((db) => loadProgress(db, source.id))) ?? (await this.#start(source));
@@ -52,7 +52,7 @@ export class SourceWriter {
     });
   }
 
-  /** For a source that cannot take a turn, so that the view `freshness` says so too. */
+  /** For a source that cannot run, and so never commits: the view `freshness` has to show it as stale too. */
   async correctMark(source: Source): Promise<void> {
     const stored = await this.#runtime.withSchema((db) => loadProgress(db, source.id));
     if (stored) await this.#correctMark(source, stored);
@@ -83,7 +83,7 @@ export class SourceWriter {
     return startProgress(this.#runtime.store, id, identity, nowSeconds());
   }
 
-  /** Resolves once the turns that have been asked for so far have ended. */
+  /** Resolves once the work that has been queued so far has ended. */
   idle(): Promise<void> {
     return this.#queue(() => {});
   }

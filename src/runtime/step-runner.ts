@@ -20,7 +20,7 @@ import type { SourceWriter } from "./source-writer.ts";
 export type StepOutcome = StepResult & {
   untilMs?: number;
   /** The source waits only until the Free plan's day gives it more rows. */
-  heldBack?: boolean;
+  overQuota?: boolean;
 };
 
 const BACKOFF = { baseMs: 1_000, maxMs: 60_000 };
@@ -56,7 +56,7 @@ export class StepRunner {
         await this.#writer.correctMark(source).catch(() => {});
         throw unconfigured;
       }
-      return await this.#writer.turn(source, (progress) => this.#step(source, progress, asked));
+      return await this.#writer.exclusively(source, (progress) => this.#step(source, progress, asked));
     } catch (error) {
       return this.#afterFailure(source, error);
     }
@@ -169,7 +169,7 @@ export class StepRunner {
       this.#indexer = undefined;
       return { status: "more", untilMs: Date.now() + RETRY_DELAY_MS };
     }
-    if (error instanceof QuotaError) return { status: "idle", heldBack: true };
+    if (error instanceof QuotaError) return { status: "idle", overQuota: true };
     if (error instanceof HaltError || error instanceof ConfigError) return { status: "idle" };
     if (error instanceof OutageError) return { status: "waiting", untilMs: error.untilMs };
     return { status: "waiting", untilMs: Date.now() + backoff(failuresInARow, BACKOFF) };

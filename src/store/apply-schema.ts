@@ -14,7 +14,7 @@ import { tableChanges } from "./table-changes.ts";
 import { createViews, partsByView, viewNames } from "./views.ts";
 import { insert, remove, unstage, update, upsert, type Write } from "./write.ts";
 
-interface Found {
+interface StoredSchema {
   sources: readonly TableOwner[];
   progress: Map<string, Progress>;
   declarations: (typeof declarations.$inferSelect)[];
@@ -24,7 +24,7 @@ interface Found {
 const declaredTables = (sources: readonly TableOwner[]): Table[] =>
   uniqBy([...CORE_TABLES, ...sources.flatMap(({ tables }) => tables)], getTableName);
 
-async function look(store: Store, sources: readonly TableOwner[]): Promise<Found> {
+async function readStoredSchema(store: Store, sources: readonly TableOwner[]): Promise<StoredSchema> {
   const db = openDatabase(store);
   const [rows, known] = await Promise.all([loadAllProgress(db), db.select().from(declarations)]);
   const names = uniq([
@@ -38,7 +38,11 @@ async function look(store: Store, sources: readonly TableOwner[]): Promise<Found
 }
 
 /** Moves all that is stored under the source's former id to its id. The new revision fences the former id's object. */
-async function takeOver(db: Database, { id, formerId = "", tables }: TableOwner, found: Found): Promise<Write[]> {
+async function takeOver(
+  db: Database,
+  { id, formerId = "", tables }: TableOwner,
+  found: StoredSchema,
+): Promise<Write[]> {
   const former = found.progress.get(formerId);
   if (!former) return [];
   if (found.progress.get(id)?.state) {
@@ -84,7 +88,7 @@ async function takeOver(db: Database, { id, formerId = "", tables }: TableOwner,
 }
 
 /** Creates or changes one declared table. */
-function fitTable(table: Table, found: Found): Write[] {
+function fitTable(table: Table, found: StoredSchema): Write[] {
   const name = getTableName(table);
   const stored = found.tables.get(name);
   if (!stored) return [{ type: "create", table }];
@@ -103,15 +107,15 @@ function fitTable(table: Table, found: Found): Write[] {
     isDerived: isDerived && others.length === 0,
     advice: `Change the table back, give it another name, or delete its rows with ${drops}.`,
   });
-  const isLeft = !stored.hasRows && !ownershipOf(table);
-  const released = isLeft
+  const isAbandoned = !stored.hasRows && !ownershipOf(table);
+  const released = isAbandoned
     ? others.map((other) => and(eq(declarations.name, name), eq(declarations.source, other)))
     : [];
   return [...changes, ...released.map((condition) => remove(declarations, condition))];
 }
 
 /** Removes the tables that no source declares, no stored source has written to, and that hold no row. */
-function dropUnused({ sources, progress, declarations: known, tables }: Found): Write[] {
+function dropUnused({ sources, progress, declarations: known, tables }: StoredSchema): Write[] {
   const declared = new Set(declaredTables(sources).map(getTableName));
   return [...Map.groupBy(known, ({ name }) => name)].flatMap(([name, rows]): Write[] => {
     if (declared.has(name) || tables.get(name)?.hasRows || rows.some(({ source }) => progress.has(source))) return [];
@@ -121,7 +125,8 @@ function dropUnused({ sources, progress, declarations: known, tables }: Found): 
   });
 }
 
-function record({ sources, declarations: known }: Found): Write[] {
+/** Records which source declares which table, and in what shape. */
+function recordDeclarations({ sources, declarations: known }: StoredSchema): Write[] {
   const rows = sources.flatMap(({ id, tables }) =>
     tables.map((table) => ({
       source: id,
@@ -142,7 +147,9 @@ function record({ sources, declarations: known }: Found): Write[] {
 }
 
 export interface SchemaOptions {
-  /** Do nothing if the database was last made to fit this config, though a table may since have been changed by hand. */
+  /**
+   * Do nothing if the database was last made to fit this config, though a table may since have been changed by hand.
+   */
   trustFingerprint?: boolean;
 }
 
@@ -170,11 +177,11 @@ export async function applySchema(
 }
 
 async function fitTables(store: Store, sources: readonly TableOwner[], wanted: string, didFit: boolean): Promise<void> {
-  let found = await look(store, sources);
+  let found = await readStoredSchema(store, sources);
   const renames = await Promise.all(sources.map((source) => takeOver(openDatabase(store), source, found)));
   if (renames.flat().length > 0) {
     await store.write([...renames.flat(), remove(schemaVersion)]);
-    found = await look(store, sources);
+    found = await readStoredSchema(store, sources);
   }
 
   const tables = declaredTables(sources);
@@ -182,17 +189,20 @@ async function fitTables(store: Store, sources: readonly TableOwner[], wanted: s
   const isDropped = (name: string) => unused.some(({ table }) => getTableName(table) === name);
   const isTable = (name: string) => found.tables.has(name) && !isDropped(name);
   const claimed = [...tables.map(getTableName), ...partsByView(sources).keys()];
-  const yielded = claimed.filter((name) => name.toLowerCase() === FRESHNESS_VIEW);
-  const oldViews = [...viewNames(sources, found.declarations), ...yielded].filter((name) => !found.tables.has(name));
+  // A user's table may be named `freshness`, and our view then gives up that name.
+  const takenFromView = claimed.filter((name) => name.toLowerCase() === FRESHNESS_VIEW);
+  const oldViews = [...viewNames(sources, found.declarations), ...takenFromView].filter(
+    (name) => !found.tables.has(name),
+  );
   const ids = sources.map(({ id }) => id);
   const writes = [
     ...oldViews.map((name) => ({ type: "drop-view" as const, table: tableNamed(name) })),
     ...unused,
     ...tables.flatMap((table) => fitTable(table, found)),
     ...createViews(sources, isTable),
-    ...freshnessViews(store, ids, yielded.length === 0 && !isTable(FRESHNESS_VIEW)),
+    ...freshnessViews(store, ids, takenFromView.length === 0 && !isTable(FRESHNESS_VIEW)),
     ...tables.map((table) => ({ type: "attach" as const, table })),
-    ...record(found),
+    ...recordDeclarations(found),
     // The insert fails the commit if another writer has made the same changes meanwhile.
     remove(schemaVersion, didFit ? undefined : ne(schemaVersion.fingerprint, wanted)),
     insert(schemaVersion, [{ fingerprint: wanted }]),

@@ -46,8 +46,11 @@ export async function endOfLog(db: Database): Promise<LogCursor> {
   return toCursor(await selectEnds(db));
 }
 
-/** A cursor that was stored while all sources shared one log has no such entry. */
-const places = (cursor: LogCursor | null) =>
+/**
+ * Each source's position. A cursor from the first release, when all sources shared one log, has other keys, and gives
+ * none.
+ */
+const positionsOf = (cursor: LogCursor | null) =>
   Object.entries(cursor ?? {}).flatMap(([key, at]) => (/^\d+$/.test(key) ? { source: Number(key), at } : []));
 
 function selectFrom(db: Database, source: number, { seq }: LogPosition, limit: number) {
@@ -94,7 +97,7 @@ export async function commitsFrom(db: Database, source: number, position: LogPos
  * has more than `limit` commits.
  */
 export async function readLog(db: Database, cursor: LogCursor | null, limit: number) {
-  const known = places(cursor);
+  const known = positionsOf(cursor);
   const [ends, ...logs] = await db.batch([
     selectEnds(db),
     ...known.map(({ source, at }) => selectFrom(db, source, at, limit + 1)),
@@ -110,7 +113,7 @@ export async function readLog(db: Database, cursor: LogCursor | null, limit: num
 
 /** False if the database has lost a commit that the cursor names, as by a restore. */
 export async function logHolds(db: Database, cursor: LogCursor): Promise<boolean> {
-  const known = places(cursor);
+  const known = positionsOf(cursor);
   const logs = await readAll(
     db,
     known.map(({ source, at }) => selectFrom(db, source, at, 0)),

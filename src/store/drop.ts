@@ -6,7 +6,7 @@ import type { Store } from "./store.ts";
 import { type Ownership, ownershipOf, type Table, tableNamed } from "./table.ts";
 import { remove, unstage, upsert } from "./write.ts";
 
-/** Of each table, in one commit. */
+/** The most rows that one commit deletes from each table. */
 const ROWS_PER_DELETE = 2_000;
 
 /** The Free plan allows an invocation 50 queries. */
@@ -16,14 +16,14 @@ const DELETES_PER_CALL = 20;
 export const MAX_COUNTED = 10_000;
 
 /** The rows that a source has in a table. No `where` means all of them. */
-interface Share {
+interface OwnedRows {
   table: Table;
   where?: SQL;
 }
 
 export interface StoredSource {
   progress: Progress;
-  shares: Share[];
+  shares: OwnedRows[];
   /** Tables that another source has written too, and whose rows cannot be told apart. */
   kept: string[];
 }
@@ -82,7 +82,9 @@ export async function dropSomeRows(store: Store, stored: StoredSource, now: numb
   return false;
 }
 
-/** Forgets the source. With the fingerprint gone, the next check of the schema removes the tables that it leaves unused. */
+/**
+ * Forgets the source. With the fingerprint gone, the next check of the schema removes the tables that it leaves unused.
+ */
 export async function finishDrop(store: Store, { progress: own, shares }: StoredSource): Promise<void> {
   const exclusive = shares.filter(({ where }) => !where).map(({ table }) => table);
   const unowned = shares.map(({ table }) => ({ name: getTableName(table), source: "" }));

@@ -1,4 +1,4 @@
-// Apart from `open.ts`, which loads the .sql files of the migrations. Plain Node cannot, and it imports this one.
+// Kept apart from `open.ts`, which imports the migrations' .sql files: this file also runs in Node, which cannot.
 import { sumBy } from "es-toolkit";
 import type { Settings } from "../core/settings.ts";
 import { D1_LIMITS } from "./d1/limits.ts";

@@ -15,8 +15,8 @@ export const primaryKeyFields: (table: Table) => string[] = memoize(
     const key = primaryKeys[0]?.columns ?? columns.filter(({ primary }) => primary);
     const fields = Object.entries(getTableColumns(table));
     return key.flatMap(({ name }) => fields.filter(([, column]) => column.name === name).map(([field]) => field));
-    // A route may make a table for one query.
   },
+  // The cache is weak, since a route may make a table for one query.
   { cache: new WeakMap() as Map<Table, string[]> },
 );
 
@@ -56,7 +56,9 @@ export function shared<T extends Table>(table: T, ownership: Ownership): T {
 
 export const ownershipOf = (table: Table): Ownership | null => ownerships.get(table) ?? null;
 
-/** A table that holds one source's rows of a view, which joins the parts of all sources under the name that users know. */
+/**
+ * A table that holds one source's rows of a view, which joins the parts of all sources under the name that users know.
+ */
 export interface Part {
   view: string;
   /** The same table, as a source with another id has it. */

@@ -4,11 +4,11 @@ import { ownershipOf, primaryKeyFields, type Row, type Table } from "./table.ts"
 
 type Field<T extends Table> = Table extends T ? string : keyof InferInsertModel<T> & string;
 
-/** A change to the rows of one table. With `staged`, it changes the table's staged copy. */
-export type RowWrite = {
-  table: Table;
-  staged?: boolean;
-} /** With `checked`, the rows are whole rows of a user's table, have passed its `rowChecks`, and differ in their keys. */ & (
+/**
+ * A change to the rows of one table. With `staged`, it changes the table's staged copy. With `checked`, the rows are
+ * whole rows of a user's table, have passed its `rowChecks`, and differ in their keys.
+ */
+export type RowWrite = { table: Table; staged?: boolean } & (
   | { type: "insert"; rows: readonly Row[]; checked?: boolean }
   | { type: "upsert" | "update"; rows: readonly Row[]; key: readonly string[]; checked?: boolean }
   | { type: "remove"; where?: SQL; limit?: number }
@@ -28,7 +28,9 @@ export type TableWrite = { table: Table } & (
   | { type: "attach" }
   /** The view has the rows of all the parts, and the column `source` unless they have one. */
   | { type: "create-view"; parts: readonly SourcePart[] }
-  /** Makes or replaces a view whose columns never change. With `keep`, a view of that name may be a user's, and stays. */
+  /**
+   * Makes or replaces a view whose columns never change. With `keep`, a view of that name may be a user's, and stays.
+   */
   | { type: "define-view"; query: SQL; keep?: boolean }
   | { type: "drop-view" }
   /** Gives this table's name to another, which replaces it. */
@@ -110,7 +112,9 @@ export function staged(writes: readonly Write[]): Write[] {
   return writes.map((write) => ({ ...write, staged: true }));
 }
 
-/** Replaces each table with its staged copy. Views of it survive; indexes and triggers that were added by hand do not. */
+/**
+ * Replaces each table with its staged copy. Views of it survive; indexes and triggers that were added by hand do not.
+ */
 export function swap(tables: readonly Table[]): Write[] {
   return tables.map((table) => ({ type: "swap", table }));
 }

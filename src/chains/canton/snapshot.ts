@@ -37,19 +37,19 @@ async function streamSnapshot(
   const { promise, resolve, reject } = Promise.withResolvers<void>();
   const brokeOff = () => reject(new Fault("unreachable", "its WebSocket broke off during the snapshot"));
   const timeoutMs = host.settings.RPC_TIMEOUT * 1000;
-  const patienceMs = Math.min(timeoutMs, connection.patienceMs(host.settings.RPC_TIMEOUT));
+  const stallTimeoutMs = Math.min(timeoutMs, connection.stallTimeoutMs(host.settings.RPC_TIMEOUT));
   const fellSilent = () =>
     reject(
-      new Fault(patienceMs < timeoutMs ? "stalled" : "timed-out", "its WebSocket fell silent during the snapshot"),
+      new Fault(stallTimeoutMs < timeoutMs ? "stalled" : "timed-out", "its WebSocket fell silent during the snapshot"),
     );
-  let silence = setTimeout(fellSilent, patienceMs);
+  let silence = setTimeout(fellSilent, stallTimeoutMs);
 
   socket.addEventListener("open", () => socket.send(JSON.stringify(activeContractsRequest(scope, offset))));
   socket.addEventListener("error", brokeOff);
   socket.addEventListener("close", ({ code }) => (FINISHED.includes(code) ? resolve() : brokeOff()));
   socket.addEventListener("message", ({ data }) => {
     clearTimeout(silence);
-    silence = setTimeout(fellSilent, patienceMs);
+    silence = setTimeout(fellSilent, stallTimeoutMs);
     try {
       // A failure comes as an ordinary frame, and the socket then closes as if all were well.
       const text = String(data);

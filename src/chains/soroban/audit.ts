@@ -3,7 +3,7 @@ import { BudgetSpentError } from "../../core/errors.ts";
 import { between, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { nowSeconds } from "../../core/time.ts";
 import { newAudit } from "../../sync/stream/audit.ts";
-import { heldPositions } from "../../sync/stream/coverage.ts";
+import { storedPositions } from "../../sync/stream/coverage.ts";
 import type { AuditPiece, AuditTrigger } from "../../sync/stream/definition.ts";
 import type { Findings } from "../../sync/stream/findings.ts";
 import type { AuditJob } from "../../sync/stream/state.ts";
@@ -49,7 +49,7 @@ export function planSorobanAudit(standard: AuditJob | null, trigger: AuditTrigge
 
 /** A run of stored ledgers at random, from those that the nodes still have. */
 function sampleLedgers({ state, wanted }: SorobanStep, oldestKept: number): Range | undefined {
-  const kept = intersect(heldPositions(state, wanted), between(oldestKept, state.cursor + 1));
+  const kept = intersect(storedPositions(state, wanted), between(oldestKept, state.cursor + 1));
   if (!kept[0]) return undefined;
   const from = randomInt(kept[0][0], state.cursor + 1);
   return intersect(kept, between(from, from + SAMPLED_LEDGERS))[0];

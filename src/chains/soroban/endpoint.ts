@@ -49,7 +49,7 @@ export class StellarEndpoint extends Endpoint {
 }
 
 function post(connection: StellarConnection, body: object, calls = 1): Promise<HttpReply> {
-  const timeoutSeconds = Math.min(MAX_SECONDS, connection.endpoint.source.settings.RPC_TIMEOUT);
+  const timeoutSeconds = Math.min(MAX_SECONDS, connection.endpoint.host.settings.RPC_TIMEOUT);
   const headers = { "content-type": "application/json" };
   return connection.send({ headers, body: JSON.stringify(body), timeoutSeconds }, calls);
 }
@@ -97,6 +97,6 @@ export async function checkNetwork(connection: StellarConnection, expected: stri
     endpoint.namedItsNetwork = true;
   } catch (error) {
     if (!isBlocked(error)) throw error;
-    endpoint.source.log.warn("The endpoint does not say which network it serves", { endpoint: endpoint.name });
+    endpoint.host.log.warn("The endpoint does not say which network it serves", { endpoint: endpoint.name });
   }
 }

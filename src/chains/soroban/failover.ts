@@ -39,8 +39,8 @@ export class StellarPool extends EndpointPool<StellarEndpoint> {
     try {
       return await this.request(attempt, { lane });
     } catch (error) {
-      const isHopeless = this.endpoints.every((endpoint) => oldest.has(endpoint) || endpoint.isOnWrongNetwork);
-      if (!(isHopeless && (error instanceof OutageError || error instanceof RpcError))) throw error;
+      const noneCanServe = this.endpoints.every((endpoint) => oldest.has(endpoint) || endpoint.isOnWrongNetwork);
+      if (!(noneCanServe && (error instanceof OutageError || error instanceof RpcError))) throw error;
       throw oldest.size > 0 ? new PrunedError(Math.min(...oldest.values())) : new HaltError(error.message);
     }
   }

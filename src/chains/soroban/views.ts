@@ -33,7 +33,7 @@ export type Answer<Output> =
   | { kind: "unanswered"; reason: string };
 
 /** A simulation checks neither the source account nor its signature. This is the key of 32 zero bytes. */
-const NOBODY = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
+const PLACEHOLDER_ACCOUNT = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
 
 /** Requests that views may not spend. An answer is useless until its ledger's events have been read as well. */
 export const RESERVED_REQUESTS = 3;
@@ -50,7 +50,7 @@ const replySchema = z.union([
 export function viewEnvelope({ contract, name, args }: Omit<View<unknown>, "returns">): string {
   const call = { invoke_contract: { contract_address: contract, function_name: name, args } };
   const operation = { source_account: null, body: { invoke_host_function: { host_function: call, auth: [] } } };
-  const tx = { source_account: NOBODY, fee: 100, seq_num: "0", cond: "none", memo: "none", ext: "v0" };
+  const tx = { source_account: PLACEHOLDER_ACCOUNT, fee: 100, seq_num: "0", cond: "none", memo: "none", ext: "v0" };
   return TransactionEnvelope.fromJson({ tx: { tx: { ...tx, operations: [operation] }, signatures: [] } }).toXdr(
     "base64",
   );

@@ -16,8 +16,8 @@ export interface ReachOptions {
   library: ReadonlyMap<string, string>;
 }
 
-/** These say only how the code was written down. */
-const SPELLING = new Set(["start", "end", "raw", "shorthand"]);
+/** These fields of a syntax node say how the code was laid out, and nothing of what it does. */
+const LAYOUT_FIELDS = new Set(["start", "end", "raw", "shorthand"]);
 
 function closest(from: Ancestors | null, test: (at: Ancestors) => boolean): Ancestors | null {
   let at = from;
@@ -54,8 +54,8 @@ export class Reach {
   readonly #module: ModuleIndex;
   readonly #options: ReachOptions;
   readonly #taken = new Set<AnyNode>();
-  readonly #followed = new Set<Part>();
-  readonly #climbed = new Set<Part>();
+  readonly #usersTaken = new Set<Part>();
+  readonly #callersTaken = new Set<Part>();
 
   constructor(module: ModuleIndex, options: ReachOptions, start: Place) {
     this.#module = module;
@@ -99,7 +99,7 @@ export class Reach {
     const references = syntax.references.filter((one) => encloses(node, one.node));
     const isDefinition = node === syntax.node && syntax.target !== undefined;
     if (part.from) this.imports.push(part.from);
-    this.pieces.push(this.#spell(isDefinition ? [syntax.target, syntax.value, part.from] : node, references));
+    this.pieces.push(this.#serialize(isDefinition ? [syntax.target, syntax.value, part.from] : node, references));
 
     const outer = references.flatMap(({ scope }) => (scope && !encloses(node, scope.node) ? [scope.node] : []));
     if (outer.length > 0) this.#takeSurroundings(place, outer);
@@ -136,8 +136,8 @@ export class Reach {
 
   /** Takes the code that uses the part, up to where its result is handed over, or only the calls if that is enough. */
   #takeUsers(part: Part, callsSuffice: boolean): void {
-    if (this.#followed.has(part)) return;
-    this.#followed.add(part);
+    if (this.#usersTaken.has(part)) return;
+    this.#usersTaken.add(part);
     for (const mention of this.#mentionsOf(part)) {
       const { node, ancestors } = this.#reference(mention);
       const handover = closest(ancestors, (at) => this.#isHandover(at));
@@ -187,8 +187,8 @@ export class Reach {
 
   /** Takes every call that leads to a function which sets something up. */
   #takeCallers(part: Part): void {
-    if (this.#climbed.has(part)) return;
-    this.#climbed.add(part);
+    if (this.#callersTaken.has(part)) return;
+    this.#callersTaken.add(part);
     for (const mention of this.#mentionsOf(part)) {
       this.#takeWhole(mention.part);
       if (mention.deferred || !mention.inCall) this.#takeCallers(mention.part);
@@ -215,7 +215,7 @@ export class Reach {
   }
 
   /** The syntax as JSON, in which each variable has a number for its name. */
-  #spell(syntax: unknown, references: readonly Reference[]): string {
+  #serialize(syntax: unknown, references: readonly Reference[]): string {
     const module = this.#module;
     const byNode = new Map(references.map((one) => [one.node, one]));
     const locals = new Map<string, number>();
@@ -235,7 +235,7 @@ export class Reach {
       (node.type === "StaticBlock" && node.body.every(isNaming));
 
     return JSON.stringify(syntax, (field, value: unknown) => {
-      if (SPELLING.has(field)) return undefined;
+      if (LAYOUT_FIELDS.has(field)) return undefined;
       if (typeof value === "bigint") return String(value);
       if (Array.isArray(value)) return value.filter((item) => !isNode(item) || !isNaming(item));
       if (!isNode(value)) return value;

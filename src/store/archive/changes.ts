@@ -1,5 +1,5 @@
-// Tells that a source has changed history which it had archived. It is a manifest without files, so it is fenced,
-// renamed, backed up and dropped with the others, and no restore of the database takes it back.
+// The record, in R2, of the times that a source has changed history which it had archived. It is stored as a manifest
+// without files, so it is fenced, renamed, backed up and dropped with the others, and outlasts a restore.
 import { loadManifest, type ManifestName, type StoredManifest } from "./manifest.ts";
 
 export interface ChangesNote {

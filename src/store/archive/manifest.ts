@@ -49,7 +49,7 @@ export interface ManifestName {
   table: string;
 }
 
-/** A source's id has no underscore, so this is no source's folder. */
+/** Each source has a folder under `archive/`. No id has an underscore, so none can clash with this one. */
 const PREFIX = "archive/_manifests/";
 const SUFFIX = ".json";
 

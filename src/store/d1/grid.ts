@@ -32,7 +32,10 @@ export const gridQueries: GridQueries = {
     WHERE value ->> 0 < ${segments.until} AND value ->> 1 > ${segments.from})`,
 };
 
-/** SQLite cannot see that `ts` rises with the key, and an index on it would double the rows billed. Hence `seq`. */
+/**
+ * SQLite cannot see that `ts` rises with the key, and an index would double the rows billed. So users order by `seq`,
+ * the key.
+ */
 const OBSERVATIONS = `CREATE VIEW observations AS
   SELECT series_id, source, ts, block,
     CASE WHEN reading < 'a' THEN 'ok' WHEN reading LIKE 'reverted%' THEN 'reverted' ELSE reading END AS status,

@@ -9,7 +9,7 @@ import { codeOf } from "./errors.ts";
 import { findLongKeys, type LongKeys, NO_LONG_KEYS } from "./long-keys.ts";
 import { DEPLOYED, inspect, migrate, placeCheck, type Schema } from "./migrate.ts";
 import { compileRowWrite, FENCE_LOST, fenceCheck } from "./statements.ts";
-import { compileChange, isTableWrite, lookAround, METHODS } from "./table-writes.ts";
+import { compileChange, findAffected, isTableWrite, METHODS } from "./table-writes.ts";
 import { Transactions } from "./transactions.ts";
 
 /** An entry is too long for its index, or an upsert names its key otherwise than the index has it. */
@@ -31,7 +31,7 @@ async function commit(
     return db.write([...opening, ...statements], fence !== undefined);
   }
 
-  const found = await lookAround(db, writes.filter(isTableWrite));
+  const found = await findAffected(db, writes.filter(isTableWrite));
   let failure: unknown;
   for (const method of METHODS) {
     try {

@@ -26,7 +26,7 @@ import { type PgType, pgType } from "./values.ts";
  */
 export const METHODS = ["repoint", "refill", "remake"] as const;
 
-export interface Found extends Dependents {
+export interface Affected extends Dependents {
   tables: Map<string, Relation>;
 }
 
@@ -53,7 +53,7 @@ function consulted(write: TableWrite): string[] {
   return write.type === "swap" ? [getTableName(write.table), stagedName(write.table)] : [];
 }
 
-export async function lookAround(db: Transactions, writes: readonly TableWrite[]): Promise<Found> {
+export async function findAffected(db: Transactions, writes: readonly TableWrite[]): Promise<Affected> {
   const names = writes.flatMap(dropped);
   if (names.length === 0) return { views: [], grants: new Map(), tables: new Map() };
   const [dependents, tables] = await Promise.all([
@@ -72,7 +72,10 @@ const READABLE: Partial<Record<PgType, string>> = {
   "double precision": "^-?[0-9]{1,99}([.][0-9]+)?(e[-+]?[0-9]{1,2})?$",
 };
 
-/** Until a rebuild ends, a column may still have its old type. The view has the new one, and null where a value is none of it. */
+/**
+ * Until a rebuild ends, a column may still have its old type. The view has the new one, and null where a value is none
+ * of it.
+ */
 function selectColumn(column: ColumnShape, stored: Relation | undefined): string {
   const [name, type] = [quote(column.name), pgType(column)];
   const storedType = stored?.columns.find((one) => one.name === pgName(column.name))?.type ?? type;
@@ -83,7 +86,7 @@ function selectColumn(column: ColumnShape, stored: Relation | undefined): string
   return `(CASE WHEN ${text} ~ '${READABLE[type] ?? "^$"}' THEN ${text} END)::${collated(type)} AS ${name}`;
 }
 
-function selectPart({ source, table }: SourcePart, { tables }: Found): string {
+function selectPart({ source, table }: SourcePart, { tables }: Affected): string {
   const { name, columns } = describeTable(table);
   const selected = columns.map((column) => selectColumn(column, tables.get(name)));
   if (!columns.some((column) => column.name === "source")) selected.push(`${quoteText(source)} COLLATE "C" AS source`);
@@ -104,7 +107,7 @@ function comparable(table: Relation | undefined) {
 /** The statements of a commit that changes tables. */
 export function compileChange(
   all: readonly Write[],
-  found: Found,
+  found: Affected,
   method: (typeof METHODS)[number],
   longKeys: LongKeys,
 ): string[] {

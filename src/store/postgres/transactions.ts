@@ -32,7 +32,7 @@ export class Transactions {
   readonly #connections: Connections;
   readonly #schema: string;
   /** The reads that wait for a connection. */
-  #gathered: { statements: string[]; outcomes: Promise<Outcome[]> } | undefined;
+  #pendingReads: { statements: string[]; outcomes: Promise<Outcome[]> } | undefined;
 
   constructor(connections: Connections, schema: string) {
     this.#connections = connections;
@@ -41,8 +41,8 @@ export class Transactions {
 
   /** Reads that are asked for together share a round trip, as a route's own does with the check of the schema. */
   async read(statements: readonly string[]): Promise<Cells[]> {
-    this.#gathered ??= this.#gather();
-    const { statements: all, outcomes } = this.#gathered;
+    this.#pendingReads ??= this.#beginReads();
+    const { statements: all, outcomes } = this.#pendingReads;
     const start = all.length;
     all.push(...statements);
     const own = await outcomes.then(
@@ -72,10 +72,10 @@ export class Transactions {
     return this.#run("ISOLATION LEVEL READ COMMITTED", [], () => statements, false);
   }
 
-  #gather() {
+  #beginReads() {
     const statements: string[] = [];
     const close = () => {
-      if (this.#gathered?.statements === statements) this.#gathered = undefined;
+      if (this.#pendingReads?.statements === statements) this.#pendingReads = undefined;
       return statements;
     };
     return { statements, outcomes: this.#snapshot(close).finally(close) };

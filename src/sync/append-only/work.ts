@@ -11,7 +11,7 @@ import { isRetained } from "./progress.ts";
 /** In the object's memory: the names of the tables that have yet to be archived for this cycle. */
 const DUE = "tablesToArchive";
 
-/** The head waits meanwhile. */
+/** How long a step archives tables. No new events are read meanwhile. */
 const MAX_MS = 5_000;
 /** What one table's turn takes at most, before it asks whether it may go on. */
 const QUERIES_IN_RESERVE = 8;
@@ -67,7 +67,7 @@ export class AppendOnlyWork<Event, State extends StreamState> {
       await (isRetained(lacking, step.state) ? this.keep(lacking.name) : this.#rebuild());
       return true;
     }
-    const isBehind = isStaged || (through !== null && through < nowSeconds() - HOUR && this.#hasMoved());
+    const isBehind = isStaged || (through !== null && through < nowSeconds() - HOUR && this.#isBehindHead());
     if (!isBehind) return false;
     return (await this.#archive(this.#tables.filter((table) => isRetained(table, step.state)))).length > 0;
   }
@@ -97,8 +97,8 @@ export class AppendOnlyWork<Event, State extends StreamState> {
     await this.#rebuild({ kept });
   }
 
-  /** A source that has ended is far behind the clock too, and has nothing to keep up with. */
-  #hasMoved(): boolean {
+  /** Tells a source that is catching up from one that has ended, which is as far behind the clock. */
+  #isBehindHead(): boolean {
     const { cursor, head } = this.#step.state;
     return cursor < (head ?? 0);
   }

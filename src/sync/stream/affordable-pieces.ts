@@ -2,7 +2,7 @@ import type { Meter } from "../../core/meter.ts";
 
 /**
  * Yields once for each piece of work that a step can afford, and at least once. The next piece is expected to cost as
- * much as the dearest so far, and room is kept for two, since a read may run ahead of a commit.
+ * much as the most expensive so far, and room is kept for two, since a read may run ahead of a commit.
  *
  * @param share Of the requests and queries that the step has left.
  */

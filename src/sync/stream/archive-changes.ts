@@ -35,8 +35,11 @@ export class ArchiveChanges {
   count = 0;
   #announced: Change | undefined;
 
-  /** Call it before any file is replaced. With `check`, it looks for a restore though there is nothing to announce. */
-  async exchange<Event, State extends StreamState>(step: StreamStep<Event, State>, { check = false } = {}) {
+  /**
+   * Announces the database's pending change, and applies any earlier one that a restore has made it forget. Call it
+   * before any file is replaced. With `check`, it looks for a restore though there is nothing to announce.
+   */
+  async reconcile<Event, State extends StreamState>(step: StreamStep<Event, State>, { check = false } = {}) {
     const isNew = (change: Change | undefined): change is Change => !!change && !isEqual(change, this.#announced);
     const stored = check || isNew(pendingChange(step)) ? await loadChanges(step.host.bucket, step.definition.id) : null;
     if (stored?.manifest.note) await followArchive(step, stored.manifest.note);
@@ -65,7 +68,9 @@ async function announce<Event, State extends StreamState>(
   if (replacesEvents) await step.commit({ placement: { ...step.state.placement, knownChanges: generation } });
 }
 
-/** After a restore, the tables may be made of pruned events that the archive has replaced, and so may a driver's rows. */
+/**
+ * After a restore, the tables may be made of pruned events that the archive has replaced, and so may a driver's rows.
+ */
 async function followArchive<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   { replacedIn, forks }: ChangesNote,

@@ -4,7 +4,7 @@ import { between, intersect, type Ranges, subtract, union } from "../../core/ran
 import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { requireFence } from "./archive-copy.ts";
-import { heldPositions, lossesWithin } from "./coverage.ts";
+import { lossesWithin, storedPositions } from "./coverage.ts";
 import type { StreamStep } from "./definition.ts";
 import { isChained, type LostEventsError, readLimit } from "./event-log.ts";
 import { keysOfPositions, positionsOfKeys, withPruned, withReplaced } from "./placement.ts";
@@ -33,7 +33,7 @@ export async function noteDamage<Event, State extends StreamState>(
     subtract(lost, used),
   );
   const toReread = isChained(definition.log) ? [] : positionsOfKeys(subtract(lost, damaged), log.keysPerPosition);
-  await step.commit({ placement, rereads: union(state.rereads, intersect(toReread, heldPositions(state, wanted))) });
+  await step.commit({ placement, rereads: union(state.rereads, intersect(toReread, storedPositions(state, wanted))) });
 }
 
 /** Sees that every file is there, and reads again those that were found damaged, which may have been put back. */

@@ -13,10 +13,10 @@ import { prunableKeys, prune } from "./prune.ts";
 import type { StreamState } from "./state.ts";
 import { TableLog } from "./table-log.ts";
 
-/** Between cycles, so many new events are worth a turn: many while there is room, and few once there is not. */
-const EVENTS_PER_TURN = { roomy: 50_000, crowded: 1_000 };
+/** Between cycles, events are archived once this many are new. It takes fewer when the database is nearly full. */
+const EVENTS_PER_TURN = { usual: 50_000, nearlyFull: 1_000 };
 
-/** For copying, and again for pruning. New events wait meanwhile. */
+/** How long one turn may copy, and then how long it may prune. No new events are read meanwhile. */
 const TURN_MS = 2_000;
 
 const RETRY_AFTER_MS = 30_000;
@@ -33,19 +33,19 @@ export class Archiver<Event, State extends StreamState> {
   problem: string | null = null;
   readonly changes = new ArchiveChanges();
   #pruneAboveBytes = Number.POSITIVE_INFINITY;
-  #isCrowded = false;
+  #isNearlyFull = false;
   /** All that is final is to be archived, once the source has caught up. */
   #isDue = false;
   /** The last turn left work undone. */
   #isBehind = false;
   #isCheckDue = false;
-  #newEvents = EVENTS_PER_TURN.crowded;
+  #newEvents = EVENTS_PER_TURN.nearlyFull;
   #notBeforeMs = 0;
 
   beginStep({ host, retry, state }: StreamStep<Event, State>, { bytes, maxBytes }: Step<State>["size"]): void {
     const { PRUNE_ABOVE_MB } = host.settings;
     this.#pruneAboveBytes = PRUNE_ABOVE_MB === undefined ? maxBytes / 2 : PRUNE_ABOVE_MB * 1e6;
-    this.#isCrowded = bytes >= this.#pruneAboveBytes;
+    this.#isNearlyFull = bytes >= this.#pruneAboveBytes;
     // A check stops at the first damaged file, so another follows its repair.
     this.#isCheckDue ||= state.placement.damaged.length > 0;
     if (!retry) return;
@@ -56,7 +56,7 @@ export class Archiver<Event, State extends StreamState> {
 
   noteEvents(count: number): void {
     this.#newEvents += count;
-    this.#isDue ||= this.#newEvents >= EVENTS_PER_TURN.roomy;
+    this.#isDue ||= this.#newEvents >= EVENTS_PER_TURN.usual;
   }
 
   /** The archive is behind the store in some other way than by new events. */
@@ -66,9 +66,9 @@ export class Archiver<Event, State extends StreamState> {
 
   /** Whether the database is so full that a turn cannot wait until the source has caught up. */
   isUrgent(step: StreamStep<Event, State>): boolean {
-    if (!this.#isCrowded || !this.#mayWork(step)) return false;
+    if (!this.#isNearlyFull || !this.#mayWork(step)) return false;
     const hasBacklog = step.budget.rows > RESERVED_ROWS && (this.#isBehind || prunableKeys(step).length > 0);
-    return hasBacklog || this.#newEvents >= EVENTS_PER_TURN.crowded;
+    return hasBacklog || this.#newEvents >= EVENTS_PER_TURN.nearlyFull;
   }
 
   isDue(step: StreamStep<Event, State>): boolean {
@@ -80,7 +80,7 @@ export class Archiver<Event, State extends StreamState> {
   room(step: StreamStep<Event, State>): number {
     if (!(step.log instanceof TableLog)) return Number.POSITIVE_INFINITY;
     const events = this.isUrgent(step) ? 0 : this.#pruneAboveBytes / 4 / STORED_BYTES_PER_EVENT;
-    return Math.max(events, EVENTS_PER_TURN.crowded);
+    return Math.max(events, EVENTS_PER_TURN.nearlyFull);
   }
 
   /** Announces changes. Once a cycle it also looks for damage, and deletes the objects that are of no more use. */
@@ -89,7 +89,7 @@ export class Archiver<Event, State extends StreamState> {
     if (check) this.#isCheckDue = false;
     else if (Date.now() < this.#notBeforeMs) return;
     await this.#attempt(step, async () => {
-      await this.changes.exchange(step, { check });
+      await this.changes.reconcile(step, { check });
       if (!check) return;
       await step.log.sweep(step.db);
       await checkArchive(step);
@@ -99,11 +99,11 @@ export class Archiver<Event, State extends StreamState> {
   /** An urgent turn comes first in its step, and so leaves part of the queries to new events. */
   turn(step: StreamStep<Event, State>, { urgent = false } = {}): Promise<void> {
     return this.#attempt(step, async () => {
-      await this.changes.exchange(step);
+      await this.changes.reconcile(step);
       const allowance = (share: number) => affordablePieces(step.host.meter, urgent ? share / 2 : share, TURN_MS);
       const isCopied = await new Copier(step, await step.log.archive.open()).run(allowance(0.5));
-      // Nobody can query segments in the database, so they leave it at once.
-      const prunes = this.#isCrowded || !(step.log instanceof TableLog);
+      // Events that are rows stay for users' SQL while there is room. Segments cannot be queried, so they go at once.
+      const prunes = this.#isNearlyFull || !(step.log instanceof TableLog);
       const isPruned = !prunes || (await prune(step, allowance(1)));
       this.#isBehind = !isCopied || !isPruned;
       if (!urgent) this.#isDue = this.#isBehind && step.budget.rows > RESERVED_ROWS;

@@ -5,7 +5,7 @@ import { nowSeconds } from "../../core/time.ts";
 import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
-import { heldAlike, heldPositions, type Wanted } from "./coverage.ts";
+import { storedForSameFilters, storedPositions, type Wanted } from "./coverage.ts";
 import {
   type AuditPiece,
   type AuditTrigger,
@@ -47,7 +47,7 @@ function sample(ranges: Ranges, count: number): Ranges {
 
 /** The stored part of a range that an operator named. */
 export function storedPart(state: StreamState, wanted: Wanted, range: Range): Ranges {
-  const part = intersect(heldPositions(state, wanted), [range]);
+  const part = intersect(storedPositions(state, wanted), [range]);
   if (part.length === 0) throw new RefusedError(`Nothing is stored from ${range[0]} to ${range[1] - 1}.`);
   return part;
 }
@@ -57,7 +57,7 @@ export function newAudit(todo: Ranges, whole = false): AuditJob {
 }
 
 function standardAudit(state: StreamState, wanted: Wanted, trigger: AuditTrigger): AuditJob | null {
-  const stored = heldPositions(state, wanted);
+  const stored = storedPositions(state, wanted);
   switch (trigger.cause) {
     case "cycle":
       return stored.length > 0 ? newAudit(sample(stored, CYCLE_SAMPLE)) : null;
@@ -100,7 +100,7 @@ export async function compareLog<Event, State extends StreamState>(
   maxEvents?: number,
 ): Promise<{ findings: Findings; until: number }> {
   const { log, db, budget, state, wanted } = step;
-  const { range, filters } = heldAlike(state, wanted, positions);
+  const { range, filters } = storedForSameFilters(state, wanted, positions);
   const [from, to] = range;
   const kind = unitOf(step.definition);
   try {
@@ -143,7 +143,7 @@ export const isOurFailure = (error: unknown): boolean =>
 async function auditPiece<Event, State extends StreamState>(step: StreamStep<Event, State>, queued: AuditJob) {
   const { driver, definition, host } = step;
   const unit = unitOf(definition);
-  const stored = heldPositions(step.state, step.wanted);
+  const stored = storedPositions(step.state, step.wanted);
   const suspects = step.state.audit?.wrong ?? {};
   // Every audit goes back to the positions that were found wrong before.
   const todo = intersect(queued.found ? queued.todo : union(queued.todo, suspects[unit] ?? []), stored);

@@ -69,7 +69,10 @@ async function replaceSome<Event, State extends StreamState>(step: StreamStep<Ev
   }
 }
 
-/** Stored events are worth more than none, so they stay. What was never read stays missing, and is tried again. */
+/**
+ * For a range that upstream cannot give. A reread keeps the stored events; a range that was never read waits for the
+ * next cycle.
+ */
 async function giveUp<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   { range: [from, to], reread }: Backfill,

@@ -7,7 +7,7 @@ import { delay } from "es-toolkit";
 export class BackgroundCommit {
   done: Promise<void> = Promise.resolve();
 
-  /** Resolves once the commit has had the chance to leave, since a projection may not give it another. */
+  /** Yields to the event loop so that the commit is sent. A projection that never waits for I/O would hold it back. */
   start(commit: Promise<void>): Promise<void> {
     this.done = commit;
     return Promise.race([commit, delay(1)]);

@@ -3,7 +3,7 @@ import type { Command } from "../../core/commands.ts";
 import { RefusedError } from "../../core/errors.ts";
 import { intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { planAudit, storedPart } from "./audit.ts";
-import { boundsOf, filterCoverage, heldPositions, lossesWithin, skipTo, type Wanted, withLoss } from "./coverage.ts";
+import { boundsOf, filterCoverage, lossesWithin, skipTo, storedPositions, type Wanted, withLoss } from "./coverage.ts";
 import type { StreamDefinition } from "./definition.ts";
 import { unitOf } from "./definition.ts";
 import { beginDrop } from "./drop.ts";
@@ -19,7 +19,10 @@ function withoutEvents<State extends StreamState>(state: State, positions: Range
   return { ...state, placement, coverage: mapValues(state.coverage, (ranges) => subtract(ranges, positions)) };
 }
 
-/** Gives up only on what is missing, damaged or disputed now: not on positions yet to come, nor on filters yet to be added. */
+/**
+ * Gives up only on what is missing, damaged or disputed now: not on positions yet to come, nor on filters yet to be
+ * added.
+ */
 function accept<State extends StreamState>(
   before: State,
   wanted: Wanted,
@@ -76,7 +79,7 @@ export function applyStreamCommand<Event, State extends StreamState>(
       // A reread under way ends in new tables too.
       return state.rebuild?.rereadFrom != null ? state : { ...state, rebuild: newRebuild() };
     case "reread": {
-      const stored = command.range ? storedPart(state, wanted, command.range) : heldPositions(state, wanted);
+      const stored = command.range ? storedPart(state, wanted, command.range) : storedPositions(state, wanted);
       const [from] = stored[0] ?? [];
       if (from === undefined) return state;
       if (!isChained(definition.log)) return { ...state, rereads: union(state.rereads, stored) };

@@ -21,7 +21,10 @@ function lostRanges({ lost }: StreamState, filter: string): Ranges {
   return union(lost.filter(({ filters }) => filters?.includes(filter) ?? true).map(({ range }) => range));
 }
 
-/** One filter's coverage up to the cursor, within its bounds. A later bare `start` hides no hole in what was read. */
+/**
+ * One filter's coverage up to the cursor, within its bounds. Moving `start` later hides no hole in what had been read
+ * before it.
+ */
 export function filterCoverage(state: StreamState, start: number | Range, filter: string): Coverage {
   const stored = state.coverage[filter] ?? [];
   const [from, to] = typeof start === "number" ? [Math.min(start, stored[0]?.[0] ?? start), Infinity] : start;
@@ -42,12 +45,12 @@ export function coverageBehindCursor(state: StreamState, wanted: Wanted): Covera
 }
 
 /** The positions that have been read for any wanted filter, and so can be audited or read again. */
-export function heldPositions({ coverage }: StreamState, { filters }: Wanted): Ranges {
+export function storedPositions({ coverage }: StreamState, { filters }: Wanted): Ranges {
   return union(...filters.map((filter) => coverage[filter] ?? []));
 }
 
 /** The filters that the range's first position was read for, and as much of the range as was read for just those. */
-export function heldAlike({ coverage }: StreamState, wanted: Wanted, [from, to]: Range) {
+export function storedForSameFilters({ coverage }: StreamState, wanted: Wanted, [from, to]: Range) {
   const filters = wanted.filters.filter((filter) => contains(coverage[filter] ?? [], from));
   const edges = wanted.filters.flatMap((filter) => coverage[filter]?.flat() ?? []).filter((edge) => edge > from);
   const range: Range = [from, Math.min(to, ...edges)];
@@ -69,12 +72,12 @@ export interface Backfill {
 
 function nextReread(state: StreamState, wanted: Wanted): Backfill | null {
   const [range] = pendingRereads(state, wanted);
-  return range ? { ...heldAlike(state, wanted, range), reread: true } : null;
+  return range ? { ...storedForSameFilters(state, wanted, range), reread: true } : null;
 }
 
 /** What an operator wants read again, but for the positions of filters that have since left the config. */
 export function pendingRereads(state: StreamState, wanted: Wanted): Ranges {
-  return state.rereads.length > 0 ? intersect(state.rereads, heldPositions(state, wanted)) : [];
+  return state.rereads.length > 0 ? intersect(state.rereads, storedPositions(state, wanted)) : [];
 }
 
 /** The oldest range behind the cursor that is still to read. What is missing comes before any reread. */

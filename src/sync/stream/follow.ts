@@ -18,20 +18,25 @@ const POLL_MS = { paid: 1_000, free: 10_000 };
 /** A quiet upstream's confirmation is written this often: well within `maxLag`, at 6,000 rows a day. */
 const CONFIRM_EVERY_SECONDS = 15;
 
-/** A busy stream is never quite at the head, so passing a head that was seen earlier confirms that earlier time. */
+/**
+ * When the stream last held all that upstream had. A busy one is never quite at the head, so it remembers a head that
+ * it saw, as `chasing`. Once the cursor has passed that, the time at which it was seen is confirmed.
+ */
 function confirmation(state: StreamState, cursor: number, { head, liveAt }: Pick<Page<unknown>, "head" | "liveAt">) {
   // An upstream that ends before the cursor vouches for nothing, and no head can have been live in the future.
   const seenNow = liveAt === null || head < cursor ? null : { head, liveAt: Math.min(liveAt, nowSeconds()) };
-  const sightings = [state.chasing, seenNow].filter((seen) => seen !== null);
-  const passed = sightings.filter((seen) => seen.head <= cursor).map((seen) => seen.liveAt);
+  const seenHeads = [state.chasing, seenNow].filter((seen) => seen !== null);
+  const passed = seenHeads.filter((seen) => seen.head <= cursor).map((seen) => seen.liveAt);
   return {
     head,
     confirmedAt: passed.length > 0 ? Math.max(state.confirmedAt ?? 0, ...passed) : state.confirmedAt,
-    chasing: sightings.find((seen) => seen.head > cursor) ?? null,
+    chasing: seenHeads.find((seen) => seen.head > cursor) ?? null,
   };
 }
 
-/** Upstream names its final position but not that one's time, so the time is taken from a commit that has become final. */
+/**
+ * Upstream names its final position but not that one's time, so the time is taken from a commit that has become final.
+ */
 function finalTime(before: StreamState, { cursor, through }: Checkpoint, finalized: number) {
   const next = { cursor, through };
   if (cursor <= finalized) return { through, next };

@@ -1,7 +1,8 @@
 // A rebuild projects the stored events into staged copies of the tables, and swaps those in with one commit.
-import { delay, isEqual } from "es-toolkit";
+import { isEqual } from "es-toolkit";
 import { digest } from "../../core/digest.ts";
 import { HaltError } from "../../core/errors.ts";
+import { letRequestsIn } from "../../core/pause.ts";
 import { between, contains, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { NEVER } from "../../core/time.ts";
 import type { Host } from "../../runtime/source.ts";
@@ -107,8 +108,7 @@ class Rebuilder<Event, State extends StreamState> {
         if (!(await this.#rereadSome(rebuild))) return this.#swap(rebuild);
       }
       rebuild = replayed ?? step.state.rebuild;
-      // Local workerd looks at its sockets only when it is idle, and a rebuild that never waits would shut them out.
-      await delay(1);
+      await letRequestsIn();
     }
   }
 

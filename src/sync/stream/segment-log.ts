@@ -21,7 +21,7 @@ import {
 } from "./event-log.ts";
 
 /** Each row holds whole positions, and no two overlap. */
-export const logSegments = shared(
+const logSegments = shared(
   engineTable(
     "log_segments",
     {
@@ -144,8 +144,8 @@ class SegmentLog<Event> extends EventLog<Event> {
     const bytes = await (await this.owner.bucket.get(pendingPrefix(this.owner.number) + object))?.arrayBuffer();
     const events = bytes && (await this.#decode(object, bytes).catch(() => undefined));
     if (events?.length === count) return events;
-    const strikeOff = remove(logSegments, this.#own(eq(logSegments.lastKey, lastKey)));
-    throw new LostEventsError([firstKey, lastKey + 1], [strikeOff]);
+    const forgetSegment = remove(logSegments, this.#own(eq(logSegments.lastKey, lastKey)));
+    throw new LostEventsError([firstKey, lastKey + 1], [forgetSegment]);
   }
 
   async #decode(object: string, bytes: ArrayBuffer): Promise<Event[]> {

@@ -6,7 +6,10 @@ import { countWrong, describeTally } from "./findings.ts";
 import { placedPositions, positionsOfKeys } from "./placement.ts";
 import type { StreamState } from "./state.ts";
 
-/** A filter that is put back may find all its events in the log, but none in the tables. */
+/**
+ * Whether the tables were made from every wanted filter. One that returns to the config may have its events only in the
+ * log.
+ */
 function areTablesWhole({ tables, tablesVersion }: StreamState, { filters }: Wanted): boolean {
   return tables === "current" && isSubset(tablesVersion?.filters ?? filters, filters);
 }
@@ -24,7 +27,9 @@ export function describeDamage({ placement }: StreamState, { unit = "position", 
   return `A file of the archive is missing or damaged, so nothing can be rebuilt. Put it back, or reread ${what}.`;
 }
 
-/** How the stored state measures up. The tables count, not the log: outdated ones are stale whatever the log holds. */
+/**
+ * The stream's freshness and coverage. The tables count, not the log: outdated ones are stale whatever the log holds.
+ */
 export function streamStatus(state: StreamState, wanted: Wanted, stream: Described): SyncStatus {
   const { unit = "position", log } = stream;
   const { cursor, head, tables, rebuild } = state;

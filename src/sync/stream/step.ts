@@ -132,7 +132,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     const { confirmedAt, epoch, rebuild } = this.state;
     const { changes } = this.#stream.archiver;
     const announced = changes.count;
-    const result = await this.#work().catch((error: unknown) => this.#afterLoss(error));
+    const result = await this.#work().catch((error: unknown) => this.#recoverFromLoss(error));
     const caughtUp = confirmedAt === null && this.state.confirmedAt !== null;
     const { exported, changedTimes } = this.definition;
     const isReplaced = epoch !== this.state.epoch && (exported || rebuild !== null);
@@ -141,7 +141,7 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
   }
 
   /** The next step makes up for rows or events that the store or the archive turns out to lack. */
-  async #afterLoss(error: unknown): Promise<StepResult> {
+  async #recoverFromLoss(error: unknown): Promise<StepResult> {
     const { placement } = this.state;
     if (error instanceof PrunedRowError) await this.#appendOnly.keep(error.table);
     else if (error instanceof LostEventsError) await replaceLostEvents(this, error);
@@ -245,7 +245,10 @@ export class StreamRunner<Event, State extends StreamState> implements StreamSte
     else if ((!matches || state.tables !== "current") && !state.rebuild) await this.commit({ rebuild: newRebuild() });
   }
 
-  /** A halt would put the source to sleep, though history can still be read, and an audit is how one looks into it. */
+  /**
+   * A halt that is thrown puts the source to sleep. So while history, an audit or the archive is waiting, it is
+   * returned instead.
+   */
   async #followHead(): Promise<StepResult> {
     try {
       return await (this.driver.follow?.(this) ?? this.follow());

@@ -22,7 +22,7 @@ export function upgradeStreamState(
   filters: readonly string[],
   subjectOf: (text: string) => Omit<Mismatch, "text">,
 ): StreamState {
-  // A source that was written with the kit had none of the last four.
+  // The state of a user's own source lacked the four fields that have defaults here.
   const { start, cursor, through, head, confirmedAt, chasing, lost, audit } = old;
   const { fault = null, notice = null, chores = [], audits = [] } = old;
   const stored = subtract(between(start, cursor + 1), union(lost.map(({ range }) => range)));

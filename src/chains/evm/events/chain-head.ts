@@ -7,7 +7,7 @@ import type { Endpoint } from "../rpc/endpoint.ts";
 import { type Block, parseBlock } from "./blocks.ts";
 import type { EventsConfig } from "./config.ts";
 
-export interface Sighting {
+export interface HeadStatus {
   latest: { block: Block; endpoint: Endpoint };
   /** The newest block that `finality` lets the source read. */
   readable: number;
@@ -31,7 +31,7 @@ export class ChainHead {
   readonly #rpc: RpcClient;
   readonly #finality: EventsConfig["finality"];
   #finalized: { block: number | null; untilMs: number } | undefined;
-  /** For a `finality` in seconds: the newest block that was old enough at the last look. */
+  /** For a `finality` in seconds: the newest block that was old enough at the last `fetch`. */
   #aged: Header | undefined;
 
   constructor(rpc: RpcClient, finality: EventsConfig["finality"]) {
@@ -39,7 +39,7 @@ export class ChainHead {
     this.#finality = finality;
   }
 
-  async look(cursor: number): Promise<Sighting> {
+  async fetch(cursor: number): Promise<HeadStatus> {
     const [latest, tagged] = await Promise.all([this.#latest(cursor), this.#finalizedTag()]);
     const { block, time } = latest.block;
     const depth = tagged === null ? FINAL_DEPTH.unknown : Math.min(FINAL_DEPTH.max, block - tagged);
@@ -59,8 +59,8 @@ export class ChainHead {
   }
 
   /** From the first endpoint that is up to date, or else from the one that is furthest. */
-  async #latest(cursor: number): Promise<Sighting["latest"]> {
-    let best: Sighting["latest"] | undefined;
+  async #latest(cursor: number): Promise<HeadStatus["latest"]> {
+    let best: HeadStatus["latest"] | undefined;
     const hasOthers = this.#rpc.endpoints.length > 1;
     try {
       return await this.#rpc.call({

@@ -21,7 +21,7 @@ const ZEROS = "0".repeat(WORD);
 const UTF8 = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
 
 /** Not an `Error`, since a stack trace for each of a million foreign logs would take seconds. */
-class Misfit {
+class Malformed {
   readonly reason: string;
 
   constructor(reason: string) {
@@ -29,7 +29,7 @@ class Misfit {
   }
 }
 
-const TOO_SHORT = new Misfit("its data is too short");
+const TOO_SHORT = new Malformed("its data is too short");
 
 /** Offsets can all point at one long value, so that a small log would decode to gigabytes. */
 let digitsLeft = 0;
@@ -37,7 +37,7 @@ let digitsLeft = 0;
 function take(hex: string, at: number, digits: number): void {
   if (at + digits > hex.length) throw TOO_SHORT;
   digitsLeft -= digits;
-  if (digitsLeft < 0) throw new Misfit("its values overlap");
+  if (digitsLeft < 0) throw new Malformed("its values overlap");
 }
 
 /** A length or an offset. One too large to be exact is also far beyond any data. */
@@ -47,33 +47,33 @@ function readCount(hex: string, at: number): number {
 }
 
 function wordReader(type: string): Reader["read"] {
-  const misfit = new Misfit(`a value does not fit ${type}`);
+  const outOfRange = new Malformed(`a value does not fit ${type}`);
   const bits = type === "address" ? 160 : type === "bool" ? 8 : Number(/\d+/.exec(type)?.[0] ?? 256);
   if (type.startsWith("bytes") || type === "function") {
     const digits = type === "function" ? 48 : 2 * bits;
     const padding = ZEROS.slice(digits);
     return (hex, at) => {
-      if (!hex.startsWith(padding, at + digits)) throw misfit;
+      if (!hex.startsWith(padding, at + digits)) throw outOfRange;
       return `0x${hex.slice(at, at + digits)}`;
     };
   }
   if (type.startsWith("int")) {
     return (hex, at) => {
       const value = BigInt.asIntN(256, BigInt(`0x${hex.slice(at, at + WORD)}`));
-      if (BigInt.asIntN(bits, value) !== value) throw misfit;
+      if (BigInt.asIntN(bits, value) !== value) throw outOfRange;
       return bits > 48 ? value : Number(value);
     };
   }
   const padding = ZEROS.slice(bits / 4);
   const digits = (hex: string, at: number) => {
-    if (!hex.startsWith(padding, at)) throw misfit;
+    if (!hex.startsWith(padding, at)) throw outOfRange;
     return `0x${hex.slice(at + padding.length, at + WORD)}`;
   };
   if (type === "address") return digits;
   if (type !== "bool") return bits > 48 ? (hex, at) => BigInt(digits(hex, at)) : (hex, at) => Number(digits(hex, at));
   return (hex, at) => {
     const value = Number(digits(hex, at));
-    if (value > 1) throw misfit;
+    if (value > 1) throw outOfRange;
     return value === 1;
   };
 }
@@ -179,7 +179,7 @@ export function eventDecoder({ name, inputs, anonymous }: AbiEvent): Decoder {
         args[key] = topic < 0 ? readMember(reader, data, 2, 2 + offset) : reader.read(topics[topic] as Hex, 2);
       }
     } catch (error) {
-      if (error instanceof Misfit) return error.reason;
+      if (error instanceof Malformed) return error.reason;
       throw error;
     }
     return args;

@@ -26,7 +26,7 @@ import { Auditor } from "./checks/audit.ts";
 import { type RowCheck, rowChecksFor } from "./checks/rows.ts";
 import { announcements, KnownChildren, removeChildrenAfter, storeChildren } from "./children.ts";
 import type { EventsConfig } from "./config.ts";
-import { bound, type Filter, lastBlock, undated } from "./filters.ts";
+import { awaitingDeployment, bound, type Filter, lastBlock } from "./filters.ts";
 import { type EventsPage, Follower } from "./follower.ts";
 import { PrunedFault } from "./index-check.ts";
 import { clearLogNotes } from "./log-notes.ts";
@@ -72,7 +72,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
       this.#forgetReads();
       this.#blockTimes?.retry();
     }
-    if (undated(this.#filters, step.state).length > 0) return this.#findDeployments(step);
+    if (awaitingDeployment(this.#filters, step.state).length > 0) return this.#findDeployments(step);
     const blockTimes = await this.#blockTimes?.update(step.state);
     if (blockTimes) await step.commit({ blockTimes });
     const result = await this.#poll(step);
@@ -81,7 +81,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   async #poll(step: EventsStep): Promise<StepResult> {
     if (hasEnded(this.#filters, step.state)) return { status: "idle" };
-    // An audit makes steps follow each other at once, and each must not cost a poll.
+    // During an audit, steps follow each other with no pause, so the wait between polls is kept here.
     const isAuditing = step.state.audits.length > 0 && !step.retry;
     if (isAuditing && this.#waiting && Date.now() < this.#waiting.untilMs) return this.#waiting;
     this.#waiting = undefined;
@@ -148,7 +148,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   rollBack({ cursor }: Checkpoint, step: EventsStep): Write[] {
     this.#forgetReads();
-    // A factory that has left the config may come back.
+    // Also where the config has no factory: one that has left it may come back, and find its children stored.
     return [removeChildrenAfter(step.number, cursor)];
   }
 
@@ -212,7 +212,9 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     return { events: logs, cursor: last.block, head: state.head ?? last.block, liveAt: nowSeconds() };
   }
 
-  /** Logs that join the stored ones must be of their branch, or the newest would vouch for those of a replaced block. */
+  /**
+   * Logs that join the stored ones must be of their branch, or the newest would vouch for those of a replaced block.
+   */
   async #confirmBranch(endpoint: Endpoint, { cursor, hash }: EventsState): Promise<void> {
     if (hash === null || (await isOnChain(this.rpc.via(endpoint), { block: cursor, hash }))) return;
     throw new BranchChangedError(`Block ${cursor} was replaced while earlier blocks were being read.`);
@@ -220,7 +222,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   async #findDeployments(step: EventsStep): Promise<StepResult> {
     const { block: head } = await fetchHead(this.rpc);
-    const [addresses = []] = chunk(undated(this.#filters, step.state), SEARCHES_AT_ONCE);
+    const [addresses = []] = chunk(awaitingDeployment(this.#filters, step.state), SEARCHES_AT_ONCE);
     const search = async (address: Address) => {
       const query = { address, calls: [], endBlock: null, head, multicall: MULTICALL3, prove: async () => {} };
       const block = await findDeployment(this.rpc, query).catch((error: unknown) => {

@@ -27,7 +27,7 @@ export interface Bounded {
   last: number;
 }
 
-/** Stands for no end. Times the keys of a block, it is still a safe integer. */
+/** The last block of a filter that has no end. It is small enough that its logs' keys are still safe integers. */
 export const NO_END = 2 ** 33 - 2;
 
 function announcedBy({ event, parameters }: Children): Filter["announced"] {
@@ -73,7 +73,7 @@ export function planFilters(subscriptions: readonly Subscription[]): Filter[] {
 }
 
 /** The contracts whose deployment decides a start, and has yet to be found. */
-export function undated(filters: readonly Filter[], { deployments }: EventsState): Address[] {
+export function awaitingDeployment(filters: readonly Filter[], { deployments }: EventsState): Address[] {
   const addresses = filters.flatMap(({ startBlock, addresses }) => (startBlock === null && addresses) || []);
   return [...new Set(addresses)].filter((address) => deployments[address] === undefined);
 }

@@ -5,7 +5,7 @@ import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.t
 import { nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { findAncestor, isOnChain, isShorterBranch } from "./ancestor.ts";
-import { ChainHead, type Sighting } from "./chain-head.ts";
+import { ChainHead, type HeadStatus } from "./chain-head.ts";
 import type { EventsConfig } from "./config.ts";
 import type { RawLog } from "./model.ts";
 import type { RangeResult } from "./range-reader.ts";
@@ -37,7 +37,7 @@ export class Follower {
   readonly #chain: ChainHead;
   readonly #lastBlock: number;
   readonly #ahead = new ReadAhead();
-  #sighting: Sighting | undefined;
+  #status: HeadStatus | undefined;
   /** The anchor of the blocks up to a cursor. */
   #tip: { cursor: number; hash: string | null; anchor: Anchor | null } | undefined;
   /** Polls in a row that have found more than a block a second. */
@@ -65,22 +65,22 @@ export class Follower {
   ): Promise<EventsPage | Reorg> {
     const { after, hash, previous } = request;
     // In the midst of history, where the head is makes no difference from one page to the next.
-    const isMidway = previous !== null && this.#sighting !== undefined && after < this.#sighting.finalized;
-    if (!isMidway) this.#sighting = await this.#chain.look(after);
-    const sighting = this.#sighting as Sighting;
-    const { latest, finalized } = sighting;
-    const target = Math.min(sighting.readable, this.#lastBlock);
+    const isMidway = previous !== null && this.#status !== undefined && after < this.#status.finalized;
+    if (!isMidway) this.#status = await this.#chain.fetch(after);
+    const status = this.#status as HeadStatus;
+    const { latest, finalized } = status;
+    const target = Math.min(status.readable, this.#lastBlock);
     const isFinal = after < finalized;
     const isPoll = previous === null && !isFinal;
-    if (isPoll) this.#notePace(after, step.state.through, sighting);
+    if (isPoll) this.#notePace(after, step.state.through, status);
 
-    const page = (result?: RangeResult): EventsPage => this.#page(request, step, sighting, target, result);
-    if (latest.block.block < after) return (await this.#checkEarlierHead(request, step, sighting)) ?? page();
-    if (target <= after) return (await this.#checkCursor(request, step, sighting)) ?? page();
+    const page = (result?: RangeResult): EventsPage => this.#page(request, step, status, target, result);
+    if (latest.block.block < after) return (await this.#checkEarlierHead(request, step, status)) ?? page();
+    if (target <= after) return (await this.#checkCursor(request, step, status)) ?? page();
 
     if (!this.#ahead.has(after + 1)) what.children.forgetAfter(after);
     const anchor = isPoll && isWhole && hash ? await this.#anchor(request, step) : null;
-    const overlapFrom = isPoll && isWhole && hash ? this.#overlapFrom(after, target, anchor, sighting) : after + 1;
+    const overlapFrom = isPoll && isWhole && hash ? this.#overlapFrom(after, target, anchor, status) : after + 1;
     const to = isFinal ? Math.min(target, finalized) : target;
     const reading = {
       ...what,
@@ -96,7 +96,7 @@ export class Follower {
     const atAnchor = result.overlap.filter(({ block }) => block === anchor?.block);
     const late = result.overlap.filter(({ block }) => block > (anchor?.block ?? -1));
     const isAnchored = atAnchor.length > 0 && atAnchor.every((log) => log.blockHash === anchor?.hash);
-    const reorg = isAnchored || isMidway ? null : await this.#checkCursor(request, step, sighting, result);
+    const reorg = isAnchored || isMidway ? null : await this.#checkCursor(request, step, status, result);
     if (reorg) return "ancestor" in reorg ? reorg : page();
     const missed = atAnchor.length > (anchor?.count ?? 0) ? atAnchor[0] : late[0];
     if (missed) return { ancestor: missed.block - 1 };
@@ -111,8 +111,8 @@ export class Follower {
     return next;
   }
 
-  #page({ after, hash }: Request, { state }: EventsStep, sighting: Sighting, target: number, result?: RangeResult) {
-    const { block: chainHead } = sighting.latest.block;
+  #page({ after, hash }: Request, { state }: EventsStep, status: HeadStatus, target: number, result?: RangeResult) {
+    const { block: chainHead } = status.latest.block;
     const last = result && result.last.block > after ? result.last : null;
     const cursor = last?.block ?? after;
     // What `finality` holds back, or what lies before a start that is near, is not missing.
@@ -123,14 +123,14 @@ export class Follower {
       hash: last ? (last.hash ?? null) : hash,
       through: last?.time,
       head: isWaiting ? Math.max(target, cursor) : chainHead,
-      liveAt: cursor >= this.#lastBlock ? nowSeconds() : sighting.liveAt,
-      finalized: sighting.finalized,
+      liveAt: cursor >= this.#lastBlock ? nowSeconds() : status.liveAt,
+      finalized: status.finalized,
       changes: { chainHead },
     };
     return page;
   }
 
-  #notePace(after: number, time: number | null, { latest: { block } }: Sighting): void {
+  #notePace(after: number, time: number | null, { latest: { block } }: HeadStatus): void {
     const isFast = time !== null && block.block - after > Math.max(1, block.time - time);
     this.#fastPolls = isFast ? this.#fastPolls + 1 : 0;
   }
@@ -143,15 +143,21 @@ export class Follower {
     return this.#tip.anchor;
   }
 
-  /** It takes no further call, and reaches no block that is final. */
-  #overlapFrom(after: number, target: number, anchor: Anchor | null, { latest, finalized }: Sighting): number {
+  /**
+   * The block from which a poll fetches again what is stored: as far back as fits the same call, and never a final one.
+   */
+  #overlapFrom(after: number, target: number, anchor: Anchor | null, { latest, finalized }: HeadStatus): number {
     const fitting = target - latest.endpoint.logLimits.blocks.value + 1;
     const fromAnchor = anchor ? anchor.block + (anchor.count > MAX_ANCHOR_LOGS ? 1 : 0) : 0;
     return Math.min(after + 1, Math.max(fromAnchor, after - MAX_OVERLAP + 1, finalized + 1, fitting));
   }
 
   /** Null if a node that has not reached the cursor only lags, as far as can be told. */
-  async #checkEarlierHead({ hash, previous }: Request, step: EventsStep, { latest }: Sighting): Promise<Reorg | null> {
+  async #checkEarlierHead(
+    { hash, previous }: Request,
+    step: EventsStep,
+    { latest }: HeadStatus,
+  ): Promise<Reorg | null> {
     const { block: head, endpoint } = latest;
     if (hash === null || previous || head.hash === this.#lagging) return null;
     const node = this.#rpc.via(endpoint);
@@ -163,9 +169,9 @@ export class Follower {
   }
 
   /** Null if the chain still has the block that is to be followed. */
-  async #checkCursor(request: Request, step: EventsStep, sighting: Sighting, result?: RangeResult) {
+  async #checkCursor(request: Request, step: EventsStep, status: HeadStatus, result?: RangeResult) {
     const { after, hash, previous } = request;
-    const { block, endpoint } = sighting.latest;
+    const { block, endpoint } = status.latest;
     const shown = block.block === after ? block.hash : block.block === after + 1 ? block.parentHash : undefined;
     if (hash === null || (shown === hash && (!result || result.last === block))) return null;
 
@@ -177,6 +183,6 @@ export class Follower {
     if (stands) return null;
     this.forget();
     // The page before is still being committed, and the search needs what it stores. The next poll comes here again.
-    return previous ? this.#page(request, step, sighting, block.block) : { ancestor: await findAncestor(node, step) };
+    return previous ? this.#page(request, step, status, block.block) : { ancestor: await findAncestor(node, step) };
   }
 }

@@ -1,5 +1,6 @@
 // An empty answer proves nothing. A node answers `[]` for blocks that it has pruned, and for blocks that its log index
-// has yet to reach. So where a range begins or ends without logs, the node has to show that it has some other log there.
+// has yet to reach. So where a range begins or ends without logs, the node has to show that it has some other log
+// there.
 import { range, uniq } from "es-toolkit";
 import { Fault } from "../../../net/fault.ts";
 import { nullIfFailed } from "../chain.ts";
@@ -18,9 +19,9 @@ export class PrunedFault extends Fault {
   }
 }
 
-/** Headers are fetched in batches of these sizes, until one shows logs. */
-const LOOKS = [1, 3, 12, 48];
-const MAX_LOOKS = 64;
+/** Headers are fetched in batches of these sizes, until one's bloom shows that its block has logs. */
+const HEADER_BATCHES = [1, 3, 12, 48];
+const MAX_HEADERS = 64;
 
 /** Some nodes give an empty answer at random. */
 const ASKS_TO_BELIEVE = 3;
@@ -31,8 +32,8 @@ const TRUST_MS = 30_000;
 /** The blocks from one to another, nearest first. Of more than can be looked at, the rest are spread evenly. */
 function candidates(near: number, far: number): number[] {
   const count = Math.abs(far - near) + 1;
-  const spread = (index: number) => 16 + Math.round((index * (count - 17)) / (MAX_LOOKS - 17));
-  const distances = count <= MAX_LOOKS ? range(count) : [...range(16), ...range(MAX_LOOKS - 16).map(spread)];
+  const spread = (index: number) => 16 + Math.round((index * (count - 17)) / (MAX_HEADERS - 17));
+  const distances = count <= MAX_HEADERS ? range(count) : [...range(16), ...range(MAX_HEADERS - 16).map(spread)];
   return uniq(distances).map((distance) => near + Math.sign(far - near) * distance);
 }
 
@@ -54,16 +55,16 @@ export class IndexCheck {
     const from = Math.min(...this.#queries.map((query) => query.from));
     if (from >= indexed.from) return;
     const to = Math.min(indexed.from, logs[0]?.block ?? this.#last.block + 1) - 1;
-    const witness = to < from ? undefined : await this.#findWitness(candidates(from, to));
-    for (let asks = 1; witness; asks++) {
-      const finding = await this.#test(witness, true);
+    const withLogs = to < from ? undefined : await this.#findBlockWithLogs(candidates(from, to));
+    for (let asks = 1; withLogs; asks++) {
+      const finding = await this.#test(withLogs, true);
       if (finding === "indexed") break;
       // Near the head it may be the end of the index that is missing, which `reachesEnd` is for.
       if (!isFinal && logs.length === 0) return;
-      if (finding === "omitted") throw new Fault("flaky", `it left out logs of block ${witness.block}`);
-      if (asks >= ASKS_TO_BELIEVE) throw new PrunedFault(witness.block);
+      if (finding === "omitted") throw new Fault("flaky", `it left out logs of block ${withLogs.block}`);
+      if (asks >= ASKS_TO_BELIEVE) throw new PrunedFault(withLogs.block);
     }
-    if (witness || logs.length > 0 || !isFinal) indexed.from = Math.min(indexed.from, from);
+    if (withLogs || logs.length > 0 || !isFinal) indexed.from = Math.min(indexed.from, from);
   }
 
   /**
@@ -81,16 +82,16 @@ export class IndexCheck {
     if (first > to || (isFinal && notes.indexed.through >= to)) return true;
 
     const blocks = isRushed && !notes.trails ? [to] : candidates(to, first);
-    const witness = await this.#findWitness(blocks);
-    if (!witness) return true;
-    const isHinted = this.#queries.some((query) => mayMatch(witness, query));
-    if (!isHinted && witness.block === first) return true;
+    const withLogs = await this.#findBlockWithLogs(blocks);
+    if (!withLogs) return true;
+    const isHinted = this.#queries.some((query) => mayMatch(withLogs, query));
+    if (!isHinted && withLogs.block === first) return true;
     const trust = isHinted ? "hinted" : "otherwise";
     const isTrusted = Date.now() < notes.trustedUntilMs[trust] && (isHinted || isRushed);
     if (!isFinal && !notes.trails && isTrusted) return true;
 
-    if ((await this.#test(witness, false)) === "indexed") {
-      notes.indexed.through = Math.max(notes.indexed.through, witness.block);
+    if ((await this.#test(withLogs, false)) === "indexed") {
+      notes.indexed.through = Math.max(notes.indexed.through, withLogs.block);
       if (!isFinal) notes.trustedUntilMs[trust] = Date.now() + TRUST_MS;
       return true;
     }
@@ -99,14 +100,14 @@ export class IndexCheck {
   }
 
   /** The first of the blocks whose header shows that it has logs. */
-  async #findWitness(heights: readonly number[]): Promise<Block | undefined> {
+  async #findBlockWithLogs(heights: readonly number[]): Promise<Block | undefined> {
     const fetch = (height: number) =>
       height === this.#last.block ? this.#last : fetchBlock(this.#fetcher.node, height).catch(nullIfFailed);
     let done = 0;
-    for (const count of LOOKS) {
+    for (const count of HEADER_BATCHES) {
       const blocks = await Promise.all(heights.slice(done, done + count).map(fetch));
-      const witness = blocks.find((block) => block?.bloom);
-      if (witness) return witness;
+      const withLogs = blocks.find((block) => block?.bloom);
+      if (withLogs) return withLogs;
       done += count;
     }
     return undefined;

@@ -17,7 +17,9 @@ export interface Call<T> extends Message {
   purpose?: string;
   /** Checks and converts the result. A `Fault` from here counts as a failed attempt, like one from the node. */
   accept(result: unknown, endpoint: Endpoint): T | Promise<T>;
-  /** Makes an answer of an error that is one, such as a plain call's revert. A `Fault` from here replaces the node's. */
+  /**
+   * Makes an answer of an error that is one, such as a plain call's revert. A `Fault` from here replaces the node's.
+   */
   recover?(fault: Fault, endpoint: Endpoint): T | undefined | Promise<T | undefined>;
 }
 
@@ -117,11 +119,11 @@ export class RpcClient {
       item: call,
       transport: call.alone ? ALONE : BATCHES,
       among: this.endpoints,
-      isUnlikely: ({ reach }) => reach.lacks(block),
+      isUnlikely: ({ history }) => history.lacks(block),
       accept: (delivery) =>
         answer(call, delivery).catch((error: unknown) => {
           const lacksState = error instanceof Fault && error.kind === "no-state";
-          if (lacksState && block !== undefined) delivery.endpoint.reach.missed(block);
+          if (lacksState && block !== undefined) delivery.endpoint.history.missed(block);
           throw error;
         }),
       maxAttempts: ({ kind }) => this.#maxAttempts(kind, block),
@@ -137,7 +139,7 @@ export class RpcClient {
   #maxAttempts(kind: FaultKind, block: number | undefined): number | null {
     if (NOT_THE_CALLS_FAULT.includes(kind)) return null;
     const { length } = this.endpoints;
-    const isPruned = kind === "no-state" && this.endpoints.every(({ reach }) => reach.lacks(block));
+    const isPruned = kind === "no-state" && this.endpoints.every(({ history }) => history.lacks(block));
     if (isPruned || REPEATABLE.includes(kind)) return length;
     // Two more, for a smaller batch and for the call alone.
     if (kind === "unknown") return length + 2;

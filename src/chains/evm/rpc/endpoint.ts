@@ -17,7 +17,7 @@ const BLOCKED_METHOD_COOLDOWN_MS = 30_000;
 
 /** One EVM node: how large a batch it takes, and how far its answers can be trusted. */
 export class Endpoint extends BaseEndpoint {
-  reach = new HistoryDepth();
+  history = new HistoryDepth();
   /** How often in a row the time inside a call has matched the block's header. */
   clockChecks: number;
   /** For `eth_getLogs`: the blocks in a range, and the addresses or topics in a list. */
@@ -72,7 +72,7 @@ export class Endpoint extends BaseEndpoint {
 
   override reset(): void {
     super.reset();
-    this.reach = new HistoryDepth();
+    this.history = new HistoryDepth();
     this.#largestAnswered = 1;
   }
 

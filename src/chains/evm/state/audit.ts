@@ -88,11 +88,11 @@ function decide(stored: Point, votes: readonly Vote[]): Pick<Comparison, "upheld
   const voters = votes.filter(({ error }) => !(error instanceof RpcError && error.fault.kind === "no-state"));
   const version = ({ point, difference }: Vote) =>
     difference && JSON.stringify([point?.block, point?.blockTime, Object.entries(point?.readings ?? {}).sort()]);
-  const camps = Map.groupBy(
+  const byVersion = Map.groupBy(
     votes.filter(({ point }) => point),
     version,
   );
-  const majority = maxBy([...camps.values()], ({ length }) => length) ?? [];
+  const majority = maxBy([...byVersion.values()], ({ length }) => length) ?? [];
   const { point, difference } = majority[0] ?? {};
   if (!point || majority.length <= voters.length / 2) return {};
   if (!difference) return { upheld: true };

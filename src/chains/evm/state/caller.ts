@@ -205,7 +205,7 @@ export class Caller {
         const { clock, results } = decodeAggregate(result, calls.length);
         await this.blocks.confirm(at, clock, endpoint);
         this.#provenOn(endpoint).add(at.hash ?? block);
-        endpoint.reach.served(block);
+        endpoint.history.served(block);
         return asOneAttempt(this.#toAnswers(block, calls, results, endpoint));
       },
     };
@@ -250,7 +250,7 @@ export class Caller {
     const answers = [...first, ...(await Promise.all(calls.slice(1).map(run)))];
     if (answers.some(({ kind }) => kind !== "no-code")) {
       this.#withoutMulticallUpTo = Math.max(this.#withoutMulticallUpTo, block);
-      endpoint.reach.served(block);
+      endpoint.history.served(block);
     }
     return answers;
   }

@@ -68,7 +68,7 @@ function marketDetails(books: Books, market: Market, aheadSeconds: number): Json
   });
 }
 
-function heldPositions(account: Account | undefined): Json {
+function storedPositions(account: Account | undefined): Json {
   const risk = Object.fromEntries(Object.entries(RISK).map(([name, bps]) => [name, u32(bps)]));
   const supply = [...(account?.supply ?? [])].map(([market, { shares, threshold }]): [Json, Json] => [
     struct(market.key),
@@ -89,7 +89,7 @@ function accountView(books: Books, name: string, account: Account | undefined): 
   if (name === "is_liquidatable") return bool(health() < WAD);
   if (name === "get_health_factor") return i128(health());
   if (name === "account_exists") return bool(account !== undefined);
-  if (name === "get_account_positions") return heldPositions(account);
+  if (name === "get_account_positions") return storedPositions(account);
   if (name !== "get_account_attributes") return undefined;
   return account ? struct({ mode: u32(account.mode), spoke_id: u32(account.spoke) }) : fail("Contract, #13");
 }

@@ -14,11 +14,11 @@ import type { Findings } from "../../../../sync/stream/findings.ts";
 import type { AuditJob } from "../../../../sync/stream/state.ts";
 import type { CallSite } from "../handlers/block-caller.ts";
 import { type EventsState, type EventsStep, type Repair, withRepair } from "../state.ts";
+import { type BlockReader, crossCheckBlock } from "./cross-check.ts";
 import { auditLogs, blocksWithLogs } from "./logs.ts";
 import { type Cause, type Difference, describeDifference, type StoredKey } from "./report.ts";
 import { callSite, type Reading, type RowCheck, shortMessage } from "./rows.ts";
 import { projectedTables, type Search, searchOn } from "./search.ts";
-import { type BlockReader, judgeBlock } from "./witnesses.ts";
 
 /** The rows that a check reads in a cycle, or in one piece of a whole audit. */
 const ROWS_PER_PIECE = 200;
@@ -261,7 +261,7 @@ export class Auditor {
 
     let confirmed = true;
     for (const block of uniq([from, differs])) {
-      const verdict = await judgeBlock(this.#reader, step, block);
+      const verdict = await crossCheckBlock(this.#reader, step, block);
       if (verdict.kind === "right") confirmed &&= verdict.confirmed;
       else if (verdict.kind !== "wrong") return { kind: "unknown", from: block, reason: verdict.reason };
       // Else a repair that does not hold would go round for ever.

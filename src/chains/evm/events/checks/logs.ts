@@ -8,19 +8,19 @@ import type { EventsStep, ReadVia, Repair } from "../state.ts";
 import {
   agrees,
   type BlockReader,
+  crossCheckBlock,
   includesAll,
-  judgeBlock,
   type Listing,
   listFrom,
   listStored,
   onlyLacks,
-} from "./witnesses.ts";
+} from "./cross-check.ts";
 
 /** A busy block's receipts are a megabyte. */
 const RECEIPTS_PER_PIECE = 20;
 const MAX_SAMPLE = 10;
 /** Each costs two requests or more for every endpoint. */
-const JUDGED_PER_PIECE = 4;
+const CROSS_CHECKS_PER_PIECE = 4;
 
 const logsAt = (listing: Listing, block: number) => listing.blocks.get(block) ?? [];
 
@@ -110,7 +110,7 @@ class LogsAudit {
   #doubtful(hasReceipts: boolean): number[] {
     const listings = [this.#stored, ...this.#answers.map(({ listing }) => listing)];
     const doubtful = intersect(this.#step.state.audit?.wrong.block ?? [], [this.#range]).flatMap(([from, until]) =>
-      numbers(from, Math.min(until, from + JUDGED_PER_PIECE + 1)),
+      numbers(from, Math.min(until, from + CROSS_CHECKS_PER_PIECE + 1)),
     );
     for (const block of uniq(listings.flatMap(({ blocks }) => [...blocks.keys()]))) {
       if (block >= this.#until) continue;
@@ -129,11 +129,13 @@ class LogsAudit {
   }
 
   async #settle(doubtful: number[]): Promise<void> {
-    let judged = 0;
-    for (const _ of affordablePieces(this.#step.host.meter, 0.5).take(Math.min(JUDGED_PER_PIECE, doubtful.length))) {
-      await this.#judge(doubtful[judged++] as number);
+    let checked = 0;
+    for (const _ of affordablePieces(this.#step.host.meter, 0.5).take(
+      Math.min(CROSS_CHECKS_PER_PIECE, doubtful.length),
+    )) {
+      await this.#crossCheck(doubtful[checked++] as number);
     }
-    const [next, last] = [doubtful[judged], doubtful.at(-1)];
+    const [next, last] = [doubtful[checked], doubtful.at(-1)];
     if (next === undefined || last === undefined) return;
 
     // Where a node has lost a whole stretch, an answer that has just proved to be right supplies the rest of it.
@@ -145,12 +147,12 @@ class LogsAudit {
         [...this.#stored.blocks].every(([block, logs]) => block > last || includesAll(logsAt(listing, block), logs)),
     );
     const [proof] = this.#repairs;
-    if (!fuller || !proof || this.#repairs.length < judged) this.#until = next;
+    if (!fuller || !proof || this.#repairs.length < checked) this.#until = next;
     else this.#repairs.push({ endpoint: proof.endpoint, ...fuller.via, range: [next, last + 1] });
   }
 
-  async #judge(block: number): Promise<void> {
-    const verdict = await judgeBlock(this.#reader, this.#step, block);
+  async #crossCheck(block: number): Promise<void> {
+    const verdict = await crossCheckBlock(this.#reader, this.#step, block);
     if (verdict.kind === "right") return;
     if (verdict.kind === "unknown") {
       this.#unchecked.push(`block ${block}: ${verdict.reason}`);

@@ -15,7 +15,7 @@ import { learnCalldata, learnText, type Pattern, withPattern } from "./template.
 interface CallPattern extends Pattern {
   request(event: EvmEvent): CallRequest;
   together: boolean;
-  /** How many of its subscription's latest events, in a row, made the call that it foresaw. */
+  /** How many of its subscription's latest events, in a row, made the call that it predicted. */
   streak: number;
 }
 
@@ -32,7 +32,7 @@ const MAX_RECENT = 5_000;
 const MAX_PATTERNS = 16;
 /** Calls cost money, so a pattern is trusted for only this many events for each that it has got right. */
 const EVENTS_PER_STREAK = 8;
-const MAX_FORESEEN = 500;
+const MAX_PREFETCHED = 500;
 
 const describe = ({ target, data, from = "0x" }: CallRequest): string => `${target}:${from}:${data}`;
 
@@ -79,7 +79,7 @@ export class StoredCalls {
       await this.#reading;
     }
     const { outcomes, asked } = this.#obtain(log, requests, together);
-    if (asked > 0) this.#foresee(upcoming());
+    if (asked > 0) this.#prefetch(upcoming());
     return Promise.all(outcomes);
   }
 
@@ -88,14 +88,14 @@ export class StoredCalls {
     let patterns = this.#memory.patterns.get(subscription);
     if (!patterns && this.#made.size === 0) return;
     patterns ??= [];
-    const foreseen = new Set<string>();
+    const predicted = new Set<string>();
     for (const pattern of patterns) {
       const call = pattern.describe(event);
       pattern.streak = this.#made.has(call) ? pattern.streak + 1 : 0;
-      foreseen.add(call);
+      predicted.add(call);
     }
     for (const [call, { request, together }] of [...this.#made].slice(0, MAX_PATTERNS)) {
-      if (foreseen.has(call)) continue;
+      if (predicted.has(call)) continue;
       // The patterns that have been failing are the first to make room.
       patterns = withPattern(
         patterns.toSorted((a, b) => a.streak - b.streak),
@@ -150,7 +150,7 @@ export class StoredCalls {
     for (const [index, { key }] of missing.entries()) {
       const kept = (asked[index] as Promise<CallOutcome>).then((outcome) => keep(key, outcome));
       this.#underway.set(key, kept);
-      // Nobody may ever wait for a call that was only foreseen.
+      // Nobody may ever wait for a call that was only predicted.
       kept.catch(() => {}).then(() => this.#underway.delete(key));
     }
     const outcomes = keyed.map(
@@ -159,10 +159,10 @@ export class StoredCalls {
     return { outcomes, asked: asked.length };
   }
 
-  #foresee(upcoming: readonly Delivery[]): void {
+  #prefetch(upcoming: readonly Delivery[]): void {
     const seen = new Map<Subscription, number>();
     for (const { log, subscription, event } of upcoming) {
-      if (log.block >= this.#read.block || this.#underway.size >= MAX_FORESEEN) return;
+      if (log.block >= this.#read.block || this.#underway.size >= MAX_PREFETCHED) return;
       const distance = (seen.get(subscription) ?? 0) + 1;
       seen.set(subscription, distance);
       const trusted = this.#memory.patterns

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { weigh } from "../../src/chains/evm/events/checks/witnesses.ts";
+import { compareAnswers } from "../../src/chains/evm/events/checks/cross-check.ts";
 
 /** Each letter is a log. `A` is an endpoint's receipts, and `a` its `eth_getLogs`. */
 test.each([
@@ -28,7 +28,7 @@ test.each([
     via: { endpoint: name.toLowerCase(), receipts: name < "a" },
     logs: [...logs],
   }));
-  const { kind, via, confirmed } = weigh([...stored], witnesses);
+  const { kind, via, confirmed } = compareAnswers([...stored], witnesses);
   const repairedFrom = via && (via.receipts ? via.endpoint.toUpperCase() : via.endpoint);
   expect(repairedFrom ?? (confirmed === false ? "unconfirmed" : kind)).toBe(expected);
 });

@@ -1,4 +1,4 @@
-// Asks every endpoint for a block's logs, both ways, and weighs their answers against the stored logs.
+// Asks every endpoint for a block's logs, both ways, and compares their answers with the stored logs.
 import { countBy, isEqual, maxBy, uniqBy } from "es-toolkit";
 import { messageOf } from "../../../../core/errors.ts";
 import { contains, type Range } from "../../../../core/ranges.ts";
@@ -23,7 +23,7 @@ export interface Listing {
 }
 
 /** What one endpoint says of one block, by its receipts or by `eth_getLogs`. */
-export interface Witness {
+export interface NodeAnswer {
   via: ReadVia;
   logs: readonly string[];
 }
@@ -79,7 +79,7 @@ export const onlyLacks = (logs: readonly string[], all: readonly string[]): bool
   logs.length < all.length && includesAll(all, logs);
 
 /** Only receipts are sure to list a block's logs in their order. */
-export const agrees = ({ via, logs }: Witness, other: readonly string[]): boolean =>
+export const agrees = ({ via, logs }: NodeAnswer, other: readonly string[]): boolean =>
   via.receipts ? isEqual(logs, other) : logs.length === other.length && includesAll(logs, other);
 
 const describeVia = ({ endpoint, receipts }: ReadVia): string =>
@@ -89,34 +89,34 @@ const describeVia = ({ endpoint, receipts }: ReadVia): string =>
  * Nodes lose logs far more often than they invent them, and receipts are closer to the chain than a log index is.
  * So one endpoint's receipts suffice to add a log, but it takes two endpoints to remove one.
  */
-export function weigh(stored: readonly string[], witnesses: readonly Witness[]): Verdict {
-  const byReceipts = witnesses.filter(({ via }) => via.receipts);
-  const endpoints = (some: readonly Witness[]) => uniqBy(some, ({ via }) => via.endpoint).length;
-  const backing = (logs: readonly string[]) => witnesses.filter((witness) => agrees(witness, logs));
-  const counts = ({ via, logs }: Witness) =>
+export function compareAnswers(stored: readonly string[], answers: readonly NodeAnswer[]): Verdict {
+  const byReceipts = answers.filter(({ via }) => via.receipts);
+  const endpoints = (some: readonly NodeAnswer[]) => uniqBy(some, ({ via }) => via.endpoint).length;
+  const backing = (logs: readonly string[]) => answers.filter((answer) => agrees(answer, logs));
+  const counts = ({ via, logs }: NodeAnswer) =>
     logs.length === stored.length
       ? `its ${stored.length} stored logs are not those of ${describeVia(via)}`
       : `${stored.length} logs are stored, against ${logs.length} from ${describeVia(via)}`;
 
   // Beside receipts, `eth_getLogs` counts only for a log that two endpoints have, or one that has no receipts.
-  const heard = witnesses.filter(
+  const counted = answers.filter(
     ({ via, logs }) =>
       via.receipts || endpoints(backing(logs)) > 1 || !byReceipts.some((other) => other.via.endpoint === via.endpoint),
   );
-  const challengers = heard.filter((witness) => !agrees(witness, stored));
+  const differing = counted.filter((answer) => !agrees(answer, stored));
   const ours = backing(stored);
   // An answer that only lacks logs says nothing against one that has them.
-  const serious = challengers.filter((witness) => ours.length === 0 || !onlyLacks(witness.logs, stored));
-  const best = maxBy(serious, ({ via, logs }) => logs.length + (via.receipts ? 0.5 : 0));
+  const conflicting = differing.filter((answer) => ours.length === 0 || !onlyLacks(answer.logs, stored));
+  const best = maxBy(conflicting, ({ via, logs }) => logs.length + (via.receipts ? 0.5 : 0));
   if (!best) return { kind: "right", confirmed: ours.some(({ via }) => via.receipts) || endpoints(ours) > 1 };
 
   const support = endpoints(backing(best.logs));
-  const hasEverything = [stored, ...serious.map(({ logs }) => logs)].every((logs) => includesAll(best.logs, logs));
+  const hasEverything = [stored, ...conflicting.map(({ logs }) => logs)].every((logs) => includesAll(best.logs, logs));
   const against = ours.filter(({ via }) => via.receipts || !best.via.receipts);
   const isClear = onlyLacks(best.logs, stored)
     ? support > 1 && best.via.receipts
     : (hasEverything && best.logs.length > stored.length) ||
-      (support > endpoints(against) && serious.every(({ logs }) => includesAll(best.logs, logs)));
+      (support > endpoints(against) && conflicting.every(({ logs }) => includesAll(best.logs, logs)));
   if (isClear) return { kind: "wrong", via: best.via, reason: counts(best) };
   if (endpoints(ours) > support) return { kind: "right", confirmed: true };
   // An empty list is also what a node gives for history that it has dropped.
@@ -137,19 +137,19 @@ async function isOnOurBranch({ rpc }: BlockReader, step: EventsStep, name: strin
   return hash !== null && header?.hash === hash;
 }
 
-export async function judgeBlock(reader: BlockReader, step: EventsStep, block: number): Promise<Verdict> {
+export async function crossCheckBlock(reader: BlockReader, step: EventsStep, block: number): Promise<Verdict> {
   const range: Range = [block, block + 1];
-  const witnesses: Witness[] = [];
+  const answers: NodeAnswer[] = [];
   let reason = "no endpoint has the branch that is stored";
   for (const { name: endpoint } of reader.rpc.endpoints) {
-    const answers: Witness[] = [];
+    const own: NodeAnswer[] = [];
     for (const via of [{ endpoint, receipts: true }, { endpoint }]) {
       const listing = await listFrom(reader, step, range, via);
       if (typeof listing === "string") reason = listing;
-      else answers.push({ via, logs: listing.blocks.get(block) ?? [] });
+      else own.push({ via, logs: listing.blocks.get(block) ?? [] });
     }
-    if (answers.length > 0 && (await isOnOurBranch(reader, step, endpoint, block))) witnesses.push(...answers);
+    if (own.length > 0 && (await isOnOurBranch(reader, step, endpoint, block))) answers.push(...own);
   }
-  if (witnesses.length === 0) return { kind: "unknown", reason };
-  return weigh((await listStored(step, range)).blocks.get(block) ?? [], witnesses);
+  if (answers.length === 0) return { kind: "unknown", reason };
+  return compareAnswers((await listStored(step, range)).blocks.get(block) ?? [], answers);
 }
