@@ -1,4 +1,4 @@
-import { getTableColumns, getTableName } from "drizzle-orm";
+import { type ColumnBaseConfig, getTableColumns, getTableName } from "drizzle-orm";
 import * as pgCore from "drizzle-orm/pg-core";
 import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { mapValues } from "es-toolkit";
@@ -9,7 +9,7 @@ import { pgName } from "./names.ts";
 import { typeOfColumn, unescapeJson, unescapeText } from "./values.ts";
 
 type PgColumnOf<Column> = Column extends { _: infer Config extends SQLiteColumn["_"] }
-  ? pgCore.PgColumn<Pick<Config, keyof pgCore.PgColumn["_"] & keyof Config> & pgCore.PgColumn["_"]>
+  ? pgCore.PgColumn<Pick<Config, keyof ColumnBaseConfig<never, never>>>
   : never;
 
 type ColumnsOf<T extends Table> = T["_"]["columns"] & Pick<T, "source" & keyof T>;
