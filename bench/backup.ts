@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { sumBy } from "es-toolkit";
 import { readManifest } from "../src/cli/backup/folder.ts";
-import { putBack } from "../src/cli/backup/put-back.ts";
+import { restoreBackup } from "../src/cli/backup/restore.ts";
 import { takeBackup } from "../src/cli/backup/take.ts";
 import { Client } from "../src/cli/client.ts";
 import { type ExchangeNode, variablesFor } from "../src/sim/exchange/demo.ts";
@@ -28,7 +28,7 @@ async function backUp(worker: BenchWorker) {
   const manifest = readManifest(folder);
   const rows = sumBy(manifest.pages, (page) => page.rows);
   const restoreInto = (other: BenchWorker, replace = false) =>
-    putBack(clientOf(other), folder, manifest, replace, quietly);
+    restoreBackup(clientOf(other), folder, manifest, replace, quietly);
   return { seconds, rows, restoreInto };
 }
 

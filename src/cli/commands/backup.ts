@@ -1,8 +1,8 @@
 import { sumBy } from "es-toolkit";
 import { type Manifest, readManifest } from "../backup/folder.ts";
 import { requireFreeFolder } from "../backup/journal.ts";
-import { putBack, verifyFiles } from "../backup/put-back.ts";
 import type { OnProgress } from "../backup/remote.ts";
+import { restoreBackup, verifyFiles } from "../backup/restore.ts";
 import { takeBackup } from "../backup/take.ts";
 import { confirm } from "../confirm.ts";
 import { UsageError } from "../errors.ts";
@@ -78,7 +78,7 @@ export async function restore(
   }
   return withWorker(flags, "writes", async ({ client }) => {
     const progress = showProgress("restoring", sizeOf(manifest));
-    await putBack(client, folder, manifest, flags.replace === true, progress).catch(sayHowToResume);
+    await restoreBackup(client, folder, manifest, flags.replace === true, progress).catch(sayHowToResume);
     reportDone(flags, "restored", folder, manifest);
   });
 }

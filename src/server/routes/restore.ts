@@ -1,4 +1,4 @@
-// What `tidemark restore` writes through. `cli/backup/put-back.ts` drives it.
+// What `tidemark restore` writes through. `cli/backup/restore.ts` drives it.
 import { z } from "zod";
 import { contentsSchema, opaque, type Value } from "../../exports/backup/format.ts";
 import { beginRestore, finishRestore, requireRestore, restorePage } from "../../exports/backup/restore.ts";

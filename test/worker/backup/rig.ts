@@ -1,7 +1,7 @@
 // The command line's own code, on workerd's file system in memory, against the Worker under test.
 import { expect } from "vitest";
 import { readManifest } from "../../../src/cli/backup/folder.ts";
-import { putBack, verifyFiles } from "../../../src/cli/backup/put-back.ts";
+import { restoreBackup, verifyFiles } from "../../../src/cli/backup/restore.ts";
 import { takeBackup } from "../../../src/cli/backup/take.ts";
 import { Client } from "../../../src/cli/client.ts";
 import { answersAt, withUpstreamsGone } from "../stored/scenarios.ts";
@@ -39,7 +39,7 @@ export async function backup(worker, { folder = newFolder(), onProgress = () => 
 export async function restore(worker, folder, { replace = false, onProgress = () => {}, ...hooks } = {}) {
   const manifest = readManifest(folder);
   await verifyFiles(folder, manifest, () => {});
-  await putBack(connect(worker, hooks), folder, manifest, replace, onProgress);
+  await restoreBackup(connect(worker, hooks), folder, manifest, replace, onProgress);
 }
 
 /** An `onProgress` that ends the command after so many rows, as Ctrl-C does. */

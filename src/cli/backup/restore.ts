@@ -46,7 +46,7 @@ async function restoreObjects(client: Client, folder: string, manifest: Manifest
   }
 }
 
-export async function putBack(
+export async function restoreBackup(
   client: Client,
   folder: string,
   manifest: Manifest,
