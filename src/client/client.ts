@@ -1,5 +1,6 @@
 import type { Health } from "../server/routes/health.ts";
 import type { AnyConfig, SeriesId, SeriesOfSource, SourceId, TableName, TableRow } from "./config-types.ts";
+import { TidemarkError } from "./error.ts";
 import {
   type Answer,
   type ClientOptions,
@@ -50,10 +51,13 @@ export interface Client<Config extends AnyConfig = AnyConfig> {
     options?: TableOptions<TableRow<Config, Name>>,
   ): Promise<Answer & { items: TableRow<Config, Name>[]; block: number | null }>;
 
-  /** The same rows one at a time, for a table that does not fit in memory. */
+  /**
+   * The same rows one at a time, for a table that does not fit in memory. If `retain` has left some of them only in the
+   * archive it throws the error `archived`, unless `skipArchived` is set.
+   */
   rows<Name extends TableName<Config>>(
     name: Name,
-    options?: TableOptions<TableRow<Config, Name>>,
+    options?: TableOptions<TableRow<Config, Name>> & { skipArchived?: boolean },
   ): AsyncGenerator<TableRow<Config, Name>>;
 
   /** Follows a source's commits, with no event lost or repeated. It acknowledges, reconnects and resumes by itself. */
@@ -110,8 +114,15 @@ export function createClient<Config extends AnyConfig = AnyConfig>(
       return { items, block: pages.every((page) => page.block === block) ? block : null, ...answer };
     },
 
-    async *rows(name: string, options: TableOptions = {}) {
-      for await (const { items } of http.pages(await tables.listing(name, options), options)) yield* items;
+    async *rows(name: string, options: TableOptions & { skipArchived?: boolean } = {}) {
+      for await (const { page, items } of http.pages(await tables.listing(name, options), options)) {
+        const [archived] = page.archived ?? [];
+        if (archived && !options.skipArchived) {
+          const message = `The rows of ${name} up to ${archived.through} are only in the archive. Set skipArchived to read the rest.`;
+          throw new TidemarkError({ code: "archived", message });
+        }
+        yield* items;
+      }
     },
 
     async *subscribe(source: string, options: Omit<SubscribeOptions, "source"> & { throwIfStale?: boolean } = {}) {

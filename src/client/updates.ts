@@ -1,7 +1,8 @@
 // The events of /v1/stream, with their types and their bigints.
 import type { FeedEvent } from "../runtime/source.ts";
+import { SILENCE_MS } from "../server/websocket/protocol.ts";
 import type { AnyConfig, SeriesId, SeriesOfSource, SourceRow, TablesOfSource } from "./config-types.ts";
-import { refuseIfStale } from "./error.ts";
+import { refuseIfStale, TidemarkError } from "./error.ts";
 import { snapshotWithBigints } from "./series.ts";
 import type { Update } from "./subscribe.ts";
 import type { Tables } from "./tables.ts";
@@ -47,7 +48,13 @@ function withBigints(event: FeedEvent, tables: Tables): FeedEvent {
 }
 
 export async function* typedUpdates(updates: AsyncIterable<Update>, tables: Tables, throwIfStale: boolean) {
+  let disconnectedMs: number | undefined;
   for await (const update of updates) {
+    // A server that cannot be reached sends no freshness, and the data grows old all the same.
+    disconnectedMs = update.type === "disconnected" ? (disconnectedMs ?? Date.now()) : undefined;
+    if (throwIfStale && disconnectedMs && Date.now() - disconnectedMs > SILENCE_MS) {
+      throw new TidemarkError({ code: "stale", message: `The stream has been down for over ${SILENCE_MS / 1000} s.` });
+    }
     if (update.type === "freshness" && throwIfStale) refuseIfStale(update.source, update.freshness);
     if (update.type !== "events") yield update;
     else yield { ...update, events: update.events.map((event) => withBigints(event, tables)) };
