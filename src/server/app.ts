@@ -42,7 +42,7 @@ import { storedRoutes } from "./routes/stored.ts";
 import { STREAM_PATH, streamRoutes } from "./routes/stream.ts";
 import { TRANSFER_PATHS } from "./routes/transfer.ts";
 import { verifyRoutes } from "./routes/verify.ts";
-import { tableRoutes } from "./tables/routes.ts";
+import { hiddenTablePaths, tableRoutes } from "./tables/routes.ts";
 
 const EXPOSED_HEADERS = [
   ...Object.values(FRESHNESS_HEADERS),
@@ -150,7 +150,7 @@ export function createApi(config: ApiConfig, steps: readonly string[] = []): Api
   metricsRoutes(api, alertsOf(config));
   for (const { list, source } of listsWithSources(config)) listRoute(api, list, source);
   for (const plugin of [...allPlugins(config), config]) plugin.routes?.(api);
-  openApiRoute(api);
+  openApiRoute(api, hiddenTablePaths(config.sources));
 
   api.notFound((c) => answerError(notFound(`There is no route ${c.req.method} ${c.req.path}. See /openapi.json.`), c));
   api.onError(answerError);

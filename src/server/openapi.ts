@@ -1,4 +1,4 @@
-import { once } from "es-toolkit";
+import { omit, once } from "es-toolkit";
 import type { Api } from "./context.ts";
 
 type Document = ReturnType<Api["getOpenAPI31Document"]>;
@@ -17,9 +17,14 @@ function describeCsvInWords(document: Document): Document {
   return document;
 }
 
-export function openApiRoute(api: Api): void {
+/** `hiddenPaths` are described only to a request with a token. */
+export function openApiRoute(api: Api, hiddenPaths: readonly string[]): void {
   api.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
   const info = { title: "Tidemark", version: "1" };
   const document = once(() => describeCsvInWords(api.getOpenAPI31Document({ openapi: "3.1.0", info })));
-  api.get("/openapi.json", (c) => c.json(document(), 200, { "Cache-Control": "public, max-age=300" }));
+  api.get("/openapi.json", (c) => {
+    if (c.var.hasToken) return c.json(document());
+    const paths = omit(document().paths ?? {}, hiddenPaths);
+    return c.json({ ...document(), paths }, 200, { "Cache-Control": "public, max-age=300", Vary: "Authorization" });
+  });
 }

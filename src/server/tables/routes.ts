@@ -38,10 +38,17 @@ async function answerPage(c: ApiContext, table: ServedTable): Promise<Response> 
   return answerCsv(c, table.name, [...Object.keys(table.columns), ...(table.isShared ? ["source"] : [])], rows);
 }
 
+/** Without a token, not even the name and columns of such a table are told. */
+const isHidden = ({ parts }: ServedTable): boolean => parts.every(({ source }) => source.private);
+
+export const hiddenTablePaths = (sources: readonly Source[]): string[] =>
+  servedTables(sources)
+    .filter(isHidden)
+    .map(({ name }) => `/v1/tables/${name}`);
+
 export function tableRoutes(api: Api, sources: readonly Source[]): void {
   const tables = servedTables(sources);
-  const visible = (c: ApiContext) =>
-    tables.filter(({ parts }) => c.var.hasToken || parts.some(({ source }) => !source.private));
+  const visible = (c: ApiContext) => tables.filter((table) => c.var.hasToken || !isHidden(table));
   api.openapi(listRoute, (c) => c.json({ tables: visible(c).map(summarize) }, 200));
 
   for (const table of tables) {

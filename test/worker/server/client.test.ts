@@ -6,7 +6,7 @@ import { evmEvents, index, table } from "../../../src/index.ts";
 import { sync, Token } from "../events/logs-support.ts";
 import { eventChain, SOURCE } from "../events/support.ts";
 import { deployIdle, fill, idleSource } from "../events/tables-support.ts";
-import { advance } from "../support/deployment.ts";
+import { ADMIN, advance } from "../support/deployment.ts";
 import { HOUR, indexer } from "../support/evm.ts";
 import { upgrade } from "../support/socket.ts";
 
@@ -54,6 +54,14 @@ describe("tables", () => {
     const { items } = await clientOf(worker, { token: "the-admin-token" }).client.table("order_book");
     expect(items).toEqual(rows.slice(0, 2));
   });
+
+  test("of a private source are in /openapi.json only for the token", async () => {
+    const worker = await deployIdle([idleSource("a", { order }, { private: true })]);
+    expect(await (await worker.fetch("/openapi.json")).text()).not.toContain("order_book");
+    const withToken = await worker.fetch("/openapi.json", { headers: ADMIN });
+    expect(withToken.headers.get("Cache-Control")).toBe("no-store");
+    expect((await withToken.json()).paths).toHaveProperty(["/v1/tables/order_book"]);
+  });
 });
 
 test("series and snapshots have bigints, and stale ones are thrown if that is asked for", async () => {
@@ -100,8 +108,13 @@ test("an answer says which rows it lacks because they are only in the archive", 
     { items: [{ id: 1 }], next: "a", block: 5, freshness },
     { items: [{ id: 2 }], next: null, block: 5, freshness, archived },
   ];
-  const client = createClient("https://api.test", { fetch: async () => Response.json(answers.shift()) });
-  expect((await client.table("any")).archived).toEqual(archived);
+  function newClient() {
+    const left = [...answers];
+    return createClient("https://api.test", { fetch: async () => Response.json(left.shift()) });
+  }
+  expect((await newClient().table("any")).archived).toEqual(archived);
+  await expect(Array.fromAsync(newClient().rows("any"))).rejects.toMatchObject({ code: "archived" });
+  expect(await Array.fromAsync(newClient().rows("any", { skipArchived: true }))).toEqual([{ id: 1 }, { id: 2 }]);
 });
 
 describe("a subscription", () => {
@@ -165,6 +178,16 @@ describe("a subscription", () => {
       if (type === "subscribed") break;
     }
     expect(types).toEqual(["disconnected", "subscribed"]);
+  });
+
+  test("ends with `stale`, if that is asked for, once it has been disconnected for long", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    stubWebSocket(worker);
+    worker.store.beforeRead = () => Promise.reject(new Error("The database is down."));
+    const updates = clientOf(worker).client.subscribe("chain", { throwIfStale: true });
+    expect((await updates.next()).value).toEqual({ type: "disconnected" });
+    await advance(HOUR);
+    await expect(updates.next()).rejects.toMatchObject({ code: "stale" });
   });
 
   test("gives a grid's points with bigints, as `query` gives them in whole units", async () => {
