@@ -3,9 +3,9 @@ import { range } from "es-toolkit";
 import { erc20Abi, erc721Abi, getAddress, keccak256, pad, parseAbi, parseAbiItem, toEventSelector, toHex } from "viem";
 import { expect, test } from "vitest";
 import { parseEventsConfig } from "../../src/chains/evm/events/config.ts";
+import { eventTables } from "../../src/chains/evm/events/event-tables.ts";
 import { addressesAt, factory } from "../../src/chains/evm/events/factory.ts";
 import { planFilters } from "../../src/chains/evm/events/filters.ts";
-import { eventsProjection } from "../../src/chains/evm/events/projection.ts";
 import { table, tableDefinition } from "../../src/store/user-tables/table.ts";
 
 const address = (number) => toHex(0xabc000 + number, { size: 20 });
@@ -172,7 +172,7 @@ test("events' own tables get names that are free", () => {
     "event Set(string indexed limit)",
     "event OwnerChanged()",
   ]);
-  const tables = eventsProjection(parse({ abi }, { on: undefined })).declared.map(tableDefinition);
+  const tables = eventTables("test", parse({ abi }, { on: undefined }).subscriptions).tables.map(tableDefinition);
   expect(tables.map(({ name }) => name)).toEqual(["token_set", "token_set_2", "token_owner_changed"]);
   const argumentsOf = ({ columns }) =>
     Object.entries(columns)

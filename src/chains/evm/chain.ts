@@ -1,5 +1,6 @@
 import { range } from "es-toolkit";
 import { type Hex, numberToHex, padHex, zeroHash } from "viem";
+import { MINUTE } from "../../core/time.ts";
 import { Fault, type FaultKind, RpcError } from "../../net/fault.ts";
 import type { BlockTime } from "../../sync/grid/state.ts";
 import type { RpcClient } from "./rpc/client.ts";
@@ -18,6 +19,9 @@ export interface Header extends BlockTime, BlockRef {
   /** From BNB Chain's `milliTimestamp` or `mixHash`. It only sharpens guesses; proofs rest on `time`. */
   timeMs?: number;
 }
+
+/** Ethereum and its large rollups finalize within this time. */
+export const MAX_FINALITY_SECONDS = 30 * MINUTE;
 
 /** How many heights in a row may have no block: where the node says so, and where it only fails. */
 const MAX_EMPTY_HEIGHTS: Partial<Record<FaultKind, number>> = { "no-block": 1_024, unknown: 16, flaky: 16 };
@@ -115,7 +119,9 @@ export function atNextBlock<T>(rpc: RpcClient, height: number, ask: (block: numb
   });
 }
 
-/** The newest block. If one endpoint's is not dated within the times given, the others are asked, and the best taken. */
+/**
+ * The newest block. If one endpoint's is not dated within the times given, the others are asked, and the best taken.
+ */
 export async function fetchHead(rpc: RpcClient, minTime = 0, maxTime = Number.POSITIVE_INFINITY): Promise<Header> {
   let best: Header | undefined;
   try {

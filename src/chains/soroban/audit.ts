@@ -9,7 +9,7 @@ import type { Findings } from "../../sync/stream/findings.ts";
 import type { AuditJob } from "../../sync/stream/state.ts";
 import type { StepContext } from "./context.ts";
 import type { SorobanStep } from "./log.ts";
-import type { Comparison, Protocol } from "./projection.ts";
+import type { Comparison, Protocol } from "./protocol.ts";
 
 const SAMPLED_LEDGERS = 20;
 /** Of sampled ledgers only one short page is compared, since a cycle may read few rows. */

@@ -3,7 +3,7 @@ import type { Database } from "../../store/database.ts";
 import { coverageBehindCursor, gapsBehindCursor } from "../../sync/stream/coverage.ts";
 import { MAX_SECONDS } from "./endpoint.ts";
 import type { SorobanStep } from "./log.ts";
-import type { ChainContext } from "./projection.ts";
+import type { ChainContext } from "./protocol.ts";
 import type { Reader } from "./reader.ts";
 import type { SorobanState } from "./state.ts";
 import { type Answer, RESERVED_REQUESTS, type View, type Viewer } from "./views.ts";

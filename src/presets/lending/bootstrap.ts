@@ -1,6 +1,6 @@
 import { and, eq, gt } from "drizzle-orm";
 import { clamp, range } from "es-toolkit";
-import type { ChainContext } from "../../chains/soroban/projection.ts";
+import type { ChainContext } from "../../chains/soroban/protocol.ts";
 import type { Answer, View } from "../../chains/soroban/views.ts";
 import type { RowCache } from "../../store/row-cache.ts";
 import { accountsById, allMarkets, lastAccountId } from "./queries.ts";

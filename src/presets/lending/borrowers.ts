@@ -1,6 +1,6 @@
 import { between, gt, inArray } from "drizzle-orm";
 import { memoize, range } from "es-toolkit";
-import type { ChainContext } from "../../chains/soroban/projection.ts";
+import type { ChainContext } from "../../chains/soroban/protocol.ts";
 import type { Host } from "../../runtime/source.ts";
 import type { Database } from "../../store/database.ts";
 import type { Holdings } from "./health.ts";

@@ -1,5 +1,5 @@
 import { chunk, uniqBy } from "es-toolkit";
-import type { ChainContext } from "../../chains/soroban/projection.ts";
+import type { ChainContext } from "../../chains/soroban/protocol.ts";
 import type { Market, Price } from "./schema.ts";
 import type { Detail, Views } from "./views.ts";
 

@@ -1,6 +1,6 @@
 import { and, desc, eq, lte } from "drizzle-orm";
 import { memoize, range } from "es-toolkit";
-import type { ChainContext, Comparison, Subject } from "../../chains/soroban/projection.ts";
+import type { ChainContext, Comparison, Subject } from "../../chains/soroban/protocol.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
 import { accrued, parseTotals, tokenAmounts } from "./math.ts";
 import { allMarkets } from "./queries.ts";

@@ -1,6 +1,6 @@
 import { between, max } from "drizzle-orm";
 import { isEqual } from "es-toolkit";
-import type { AuditRequest, ChainContext, Comparison } from "../../chains/soroban/projection.ts";
+import type { AuditRequest, ChainContext, Comparison } from "../../chains/soroban/protocol.ts";
 import { type Database, inList } from "../../store/database.ts";
 import { upsert, type Write } from "../../store/write.ts";
 import { allMarkets, lastAccountId } from "./queries.ts";

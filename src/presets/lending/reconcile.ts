@@ -1,5 +1,5 @@
 import { randomInt, range } from "es-toolkit";
-import type { AuditRequest, ChainContext, Comparison, Subject } from "../../chains/soroban/projection.ts";
+import type { AuditRequest, ChainContext, Comparison, Subject } from "../../chains/soroban/protocol.ts";
 import type { Answer } from "../../chains/soroban/views.ts";
 import { between, size, subtract, union } from "../../core/ranges.ts";
 import type { Holdings } from "./health.ts";

@@ -1,6 +1,6 @@
 import { getTableName } from "drizzle-orm";
 import { z } from "zod";
-import type { Protocol } from "../../chains/soroban/projection.ts";
+import type { Protocol } from "../../chains/soroban/protocol.ts";
 import {
   contractId,
   type SorobanSource,

@@ -1,6 +1,6 @@
 import { gte } from "drizzle-orm";
 import { chunk, pickBy } from "es-toolkit";
-import type { ChainContext, Watcher } from "../../chains/soroban/projection.ts";
+import type { ChainContext, Watcher } from "../../chains/soroban/protocol.ts";
 import { nowSeconds } from "../../core/time.ts";
 import type { Host } from "../../runtime/source.ts";
 import { remove, upsert, type Write } from "../../store/write.ts";
@@ -148,7 +148,9 @@ export class LendingWatcher implements Watcher<Snapshot> {
     );
   }
 
-  /** Reads the params of markets that lack them. No view lists markets, so a bootstrap misses those with no position. */
+  /**
+   * Reads the params of markets that lack them. No view lists markets, so a bootstrap misses those with no position.
+   */
   async #fillIn(chain: ChainContext, markets: readonly Market[]): Promise<Snapshot | undefined> {
     const lacking = markets.filter(({ params }) => !params).slice(0, chain.viewsLeft);
     if (lacking.length === 0) return undefined;

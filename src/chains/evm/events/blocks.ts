@@ -5,7 +5,7 @@ import { Fault, RpcError } from "../../../net/fault.ts";
 import { fetchAroundEmptyHeight, type Header, parseHeader } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { RawLog } from "./model.ts";
-import { logParser } from "./order.ts";
+import { logParser } from "./parse-log.ts";
 import type { Query } from "./queries.ts";
 
 export interface Block extends Header {

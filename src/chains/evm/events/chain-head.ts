@@ -1,7 +1,8 @@
 // Where the chain is: its newest block, the newest that may be read, and the newest that is final.
-import { MINUTE, nowSeconds } from "../../../core/time.ts";
+
+import { nowSeconds } from "../../../core/time.ts";
 import { Fault, RpcError } from "../../../net/fault.ts";
-import { atNextBlock, fetchFinalized, fetchHeader, type Header, parseHeader } from "../chain.ts";
+import { atNextBlock, fetchFinalized, fetchHeader, type Header, MAX_FINALITY_SECONDS, parseHeader } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { Endpoint } from "../rpc/endpoint.ts";
 import { type Block, parseBlock } from "./blocks.ts";
@@ -23,9 +24,6 @@ const STALE_SECONDS = 30;
 /** How far the final block is taken to be behind the head: at least, where the node does not say, and at most. */
 const FINAL_DEPTH = { min: 16, unknown: 256, max: 10_000 };
 const FINALIZED_KEPT_MS = 60_000;
-
-/** Ethereum and its large rollups finalize within this time. A longer wait counts as lag. */
-const MAX_FINALITY_SECONDS = 30 * MINUTE;
 
 export class ChainHead {
   readonly #rpc: RpcClient;
@@ -55,6 +53,7 @@ export class ChainHead {
     const purpose = `The request for the ${finality} block`;
     const call = { method: "eth_getBlockByNumber", params: [finality, false], purpose, accept: parseHeader };
     const settled = await this.#rpc.call(call);
+    // A wait for finality that is longer than usual counts as lag.
     return { latest, readable: settled.block, finalized, liveAt: Math.min(time, settled.time + MAX_FINALITY_SECONDS) };
   }
 

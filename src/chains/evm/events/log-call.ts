@@ -4,7 +4,7 @@ import { Fault } from "../../../net/fault.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { MAX_STREAMED_BYTES } from "./blocks.ts";
 import type { RawLog } from "./model.ts";
-import { logParser } from "./order.ts";
+import { logParser } from "./parse-log.ts";
 import type { Query } from "./queries.ts";
 import { type Refusal, readRefusal } from "./refusal.ts";
 

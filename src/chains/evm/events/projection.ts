@@ -4,7 +4,7 @@ import { toJson } from "../../../core/json.ts";
 import { codeVersion, type Library } from "../../../runtime/code/version.ts";
 import type { Host } from "../../../runtime/source.ts";
 import { index, primaryKey } from "../../../store/user-tables/indexes.ts";
-import { storedTable, table, tableDefinition, type UserTable } from "../../../store/user-tables/table.ts";
+import { storedTable, table, tableDefinition } from "../../../store/user-tables/table.ts";
 import { journalOf } from "../../../sync/append-only/journal.ts";
 import { withRetain } from "../../../sync/append-only/model.ts";
 import type { Projection } from "../../../sync/stream/definition.ts";
@@ -22,11 +22,6 @@ import { seriesRecipes } from "./series/coverage.ts";
 import { BatchSums, sumsTable } from "./series/sums.ts";
 import { subscriptionVersion } from "./subscriptions.ts";
 import { countUndecoded, undecodedTable } from "./undecoded.ts";
-
-export interface EventsProjection extends Projection<RawLog> {
-  /** The tables as readers know them: the config's, or else one for each event. */
-  declared: readonly UserTable[];
-}
 
 /** The handlers' code, with all that it reaches. */
 function handlersVersion({ handlers, contracts }: EventsConfig, host: Host, callers: Library): unknown {
@@ -51,7 +46,7 @@ function* handled({ handlers }: EventsConfig, parts: Iterable<Delivery[]>): Gene
  *
  * @param callers The public functions that lead here, which are no part of the handlers' code.
  */
-export function eventsProjection(config: EventsConfig, callers: Library = {}): EventsProjection {
+export function eventsProjection(config: EventsConfig, callers: Library): Projection<RawLog> {
   const automatic = config.handlers ? null : eventTables(config.id, config.subscriptions);
   const declared = automatic?.tables ?? config.tables;
   const order = automatic ? EVENT_ORDER : { journal: journalOf(config.id) };
@@ -70,7 +65,6 @@ export function eventsProjection(config: EventsConfig, callers: Library = {}): E
   }
 
   return {
-    declared,
     version: async (host: Host) => [
       config.subscriptions.map(subscriptionVersion),
       await handlersVersion(config, host, callers),

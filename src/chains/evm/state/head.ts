@@ -3,12 +3,9 @@ import { describeDuration, HOUR, MINUTE, nowSeconds } from "../../../core/time.t
 import type { Host } from "../../../runtime/source.ts";
 import type { GridState, Head } from "../../../sync/grid/state.ts";
 import { dueUntil } from "../../../sync/grid/status.ts";
-import { fetchFinalized, fetchHead } from "../chain.ts";
+import { fetchFinalized, fetchHead, MAX_FINALITY_SECONDS } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import type { EvmSource } from "./evm-source.ts";
-
-/** Ethereum and its large rollups finalize within this time. By default a slower or stalled chain is not waited for. */
-const MAX_FINALIZED_AGE = 30 * MINUTE;
 
 /** A node's head trails the clock by a block or so. Beyond this it has stopped, or the chain has. */
 export const FROZEN_AFTER = 2 * MINUTE;
@@ -39,7 +36,8 @@ export async function withNewHead(
     fetchHead(rpc, dueUntil(now, state) - state.interval + margin, maxTime),
     usesFinalizedTag(source, host) ? fetchFinalized(rpc, source.requiresFinalized) : null,
   ]);
-  const isRecent = tagged && tagged.block > 0 && time - tagged.time <= MAX_FINALIZED_AGE;
+  // By default a chain that finalizes more slowly, or has stalled, is not waited for.
+  const isRecent = tagged && tagged.block > 0 && time - tagged.time <= MAX_FINALITY_SECONDS;
   const finalized = isRecent || source.requiresFinalized ? tagged : null;
   const horizon = Math.min(Math.min(time, now) - margin, (finalized?.time ?? time) - 1);
 
@@ -64,7 +62,7 @@ export function waitForHead(head: Head, ts: number, finalitySeconds: number): { 
       problem: `The newest block on any node, ${head.block}, is ${age} old: the node is frozen or the chain has halted.`,
     };
   }
-  if (now - head.horizon > finalitySeconds + MAX_FINALIZED_AGE) {
+  if (now - head.horizon > finalitySeconds + MAX_FINALITY_SECONDS) {
     return { problem: `The finalized block, ${head.finalizedBlock}, is ${describeDuration(now - head.horizon)} old.` };
   }
   return { seconds: Math.max(4, ts - head.horizon) };

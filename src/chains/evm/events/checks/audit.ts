@@ -264,7 +264,7 @@ export class Auditor {
       const verdict = await crossCheckBlock(this.#reader, step, block);
       if (verdict.kind === "right") confirmed &&= verdict.confirmed;
       else if (verdict.kind !== "wrong") return { kind: "unknown", from: block, reason: verdict.reason };
-      // Else a repair that does not hold would go round for ever.
+      // This block has just been repaired, and another repair would only lead here again.
       else if (this.#checkpoint.cause !== "cycle" && isEqual(difference.cause, { kind: "logs", from: block })) {
         return { kind: "unknown", from: block, reason: `${verdict.reason}, even after a repair` };
       } else {
