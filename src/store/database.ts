@@ -1,8 +1,8 @@
-import { type SQL, type SQLWrapper, sql } from "drizzle-orm";
+import { Column, is, type SQL, type SQLWrapper, sql } from "drizzle-orm";
 import { type PreparedQueryConfig, SQLiteRemoteSession, SqliteRemoteDatabase } from "drizzle-orm/sqlite-proxy";
 import type { GridQueries } from "./grid.ts";
-import type { Query, Store } from "./store.ts";
-import type { Table } from "./table.ts";
+import type { Cells, Query, Store } from "./store.ts";
+import type { Row, Table } from "./table.ts";
 
 /** A Drizzle handle that can only read. The queries of a `batch` see one snapshot, and cost one round trip. */
 export type Database = Pick<
@@ -15,13 +15,34 @@ export type Reader = Pick<Store, "dialect" | "read">;
 
 type NoSchema = Record<string, never>;
 
+type Fields = { path: string[]; field: unknown }[] | undefined;
+
+/** Makes rows of a selection of plain columns. Drizzle's own way looks up the kind of each field anew for every cell. */
+function plainRowMapper(fields: Fields) {
+  if (!fields?.every(({ path, field }) => path.length === 1 && is(field, Column))) return undefined;
+  const names = fields.map(({ path }) => path[0] as string);
+  const columns = fields.map(({ field }) => field as Column);
+  const blank: Row = Object.fromEntries(names.map((name) => [name, null]));
+  const toRow = (cells: unknown[]) => {
+    const row = { ...blank };
+    cells.forEach((cell, index) => {
+      if (cell !== null) row[names[index] as string] = (columns[index] as Column).mapFromDriverValue(cell);
+    });
+    return row;
+  };
+  return {
+    mapAllResult: (result: unknown, isFromBatch?: boolean) =>
+      (isFromBatch ? (result as { rows: Cells }).rows : (result as Cells)).map(toRow),
+  };
+}
+
 /** Drizzle would wrap the store's typed error in one of its own, whose message holds the query and every parameter. */
 class Session extends SQLiteRemoteSession<NoSchema, NoSchema> {
   override prepareQuery<Config extends Omit<PreparedQueryConfig, "run">>(
     ...input: Parameters<SQLiteRemoteSession<NoSchema, NoSchema>["prepareQuery"]>
   ) {
     const queryWithCache = (_sql: string, _params: unknown[], run: () => Promise<unknown>) => run();
-    return Object.assign(super.prepareQuery<Config>(...input), { queryWithCache });
+    return Object.assign(super.prepareQuery<Config>(...input), { queryWithCache }, plainRowMapper(input[1]));
   }
 }
 
