@@ -1,6 +1,6 @@
 // The rows of a Drizzle table as the archive's cells.
 import { getTableColumns, is, SQL } from "drizzle-orm";
-import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
+import { type SQLiteColumn, SQLiteTextJson } from "drizzle-orm/sqlite-core";
 import { identity, memoize } from "es-toolkit";
 import { bytesToHex, type Hex, hexToBytes } from "viem";
 import { toJson } from "../../core/json.ts";
@@ -57,6 +57,8 @@ export interface RowFormat<T = Row> {
 export interface TableFormat<T = Row> extends RowFormat<T> {
   /** For a look at a few fields: each is converted only when it is read. */
   toLazyRow(cells: Cells): T;
+  /** From the values that the store gives for all columns. JSON stays text. */
+  storedToCells(values: readonly unknown[]): Cells;
 }
 
 const CELLS = Symbol("cells");
@@ -68,7 +70,10 @@ export const rowFormat: <T = Row>(table: Table) => TableFormat<T> = memoize((tab
     // A file that is older than a column lacks it, where the store has filled in the default.
     const absent = column.notNull && !is(column.default, SQL) ? (column.default ?? null) : null;
     const read = (cells: Cells) => (cells[index] === null ? absent : toValue(cells[index] as never));
-    return { field, column, type, toCell, read };
+    const fromStore = is(column, SQLiteTextJson)
+      ? identity
+      : (value: unknown) => toCell(column.mapFromDriverValue(value) as never);
+    return { field, column, type, toCell, read, fromStore };
   });
   const lazyRow = {};
   for (const { field, read } of fields) {
@@ -80,7 +85,10 @@ export const rowFormat: <T = Row>(table: Table) => TableFormat<T> = memoize((tab
   }
   return {
     columns: fields.map(({ column, type }) => ({ name: column.name, type, optional: true })),
-    toCells: (row: Row) => fields.map(({ field, toCell }) => (row[field] == null ? null : toCell(row[field] as never))),
+    toCells: (row: Row & { [CELLS]?: Cells }) =>
+      row[CELLS] ?? fields.map(({ field, toCell }) => (row[field] == null ? null : toCell(row[field] as never))),
+    storedToCells: (values) =>
+      fields.map(({ fromStore }, index) => (values[index] === null ? null : fromStore(values[index]))),
     toRow(cells) {
       const row: Row = {};
       for (const { field, read } of fields) row[field] = read(cells);

@@ -35,7 +35,7 @@ export async function readPiece<Event, State extends StreamState>(
   { log, db, budget }: StreamStep<Event, State>,
   [from, to]: Range,
 ): Promise<{ events: Event[]; rows: Cells[]; keys: Range }> {
-  const { events, through } = await log.readSlice(db, from - 1, to - 1, readLimit(budget), "all");
+  const { events, through } = await log.readSlice(db, from - 1, to - 1, readLimit(budget), "archive");
   return { events, rows: events.map((event) => log.archive.toCells(event)), keys: [from, through + 1] };
 }
 

@@ -62,8 +62,11 @@ export interface LogOwner {
   pruned: Ranges;
 }
 
-/** Which events a read gives: those of the config's filters, or all that are kept. */
-export type Selection = "wanted" | "all";
+/**
+ * Which events a read gives: those of the config's filters, or all that are kept. "archive" gives all too, in a form
+ * that is quick to turn into the archive's cells, and whose fields can only be read, one by one.
+ */
+export type Selection = "wanted" | "all" | "archive";
 
 export const isChained = (log: { chained?: boolean; keysPerPosition?: number }): boolean =>
   log.chained === true || log.keysPerPosition === 0;

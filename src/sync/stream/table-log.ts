@@ -64,7 +64,12 @@ export class TableLog<Event> extends EventLog<Event> {
         .where(lte(sized.bytesBefore, limit.bytes));
       where = and(gte(key, this.base + keys[0]), lte(key, lastFitting), isSelected);
     }
-    const events = (await db.select().from(table).where(where).orderBy(key).limit(limit.events)) as Event[];
+    const query = db.select().from(table).where(where).orderBy(key).limit(limit.events);
+    const { storedToCells, toLazyRow } = rowFormat<Event>(table);
+    const events =
+      which === "archive"
+        ? (await query.values()).map((values) => toLazyRow(storedToCells(values)))
+        : ((await query) as Event[]);
     const last = events.at(-1);
     return { events, through: last && (limitsText || events.length === limit.events) ? this.key(last) : keys[1] - 1 };
   }
