@@ -1,3 +1,4 @@
+import { omit, pick } from "es-toolkit";
 import type { SorobanEvent } from "../../chains/soroban/event.ts";
 import type { CachedTable, RowCache } from "../../store/row-cache.ts";
 import {
@@ -17,6 +18,9 @@ import {
 } from "./schema.ts";
 import { marketKey } from "./shapes.ts";
 import { ShareSums, sumsPart } from "./share-sums.ts";
+
+/** Of an account. They seldom change, and D1 bills for their indexes whenever they are written. */
+const INDEXED = ["owner", "closed"] as const;
 
 /** The lending tables in a row cache. Markets and accounts are handed out to be changed in place. */
 export class LendingRows {
@@ -49,7 +53,11 @@ export class LendingRows {
     const sums = new ShareSums(storedSums);
     const openAccounts = () => rows.#accounts.values().filter(({ closed }) => !closed);
     for (const account of openAccounts()) sums.add(account, -1n);
+    const stored = rows.#accounts.values().map((account) => ({ account, ...pick(account, INDEXED) }));
     change(rows);
+    for (const { account, ...before } of stored) {
+      if (INDEXED.some((field) => account[field] !== before[field])) rows.#accounts.put(account);
+    }
     for (const account of openAccounts()) sums.add(account);
     for (const row of sums.changedRows(storedSums)) sumRows.put(row);
   }
@@ -66,7 +74,7 @@ export class LendingRows {
 
   existingAccount(id: number, ledger: number): Account | undefined {
     const account = this.#accounts.get({ id });
-    return account && this.#accounts.put(Object.assign(account, { ledger }));
+    return account && this.#accounts.update(account, { ...omit(account, ["id", ...INDEXED]), ledger });
   }
 
   /** Creates the account if need be: the controller announces no account, so any mention may be the first. */
