@@ -66,6 +66,12 @@ async function backfill(worker: BenchWorker, chain: LoopChain) {
   return { ...chain, seconds, points: await storedPoints(worker, chain.source.id), calls, rowsWritten, bytes };
 }
 
+function copyOf(state: string): string {
+  const copy = scratchDirectory();
+  cpSync(state, copy, { recursive: true });
+  return copy;
+}
+
 /**
  * Loop's whole history, read once for all the benchmarks that need it, and what that cost. It stops one point short
  * of the present, so that a Worker with the default settings finds one point due.
@@ -78,12 +84,17 @@ export const loopHistory = memoize(async (bench: Bench) => {
 
   const ethereum = await backfill(worker, chains.ethereum);
   const bsc = await backfill(worker, chains.bsc);
-  const { steps: exports } = await worker.cycle({ steps: ["files", "pieces", "archive"] });
-
-  function copyOfState(): string {
-    const state = scratchDirectory();
-    cpSync(worker.state, state, { recursive: true });
-    return state;
-  }
-  return { config, endpoints, onePointShort, ethereum, bsc, exports, copyOfState };
+  const { steps } = await worker.cycle({ steps: ["files", "pieces"] });
+  const unarchived = copyOf(worker.state);
+  const exports = [...steps, ...(await worker.cycle({ steps: ["archive"] })).steps];
+  return {
+    config,
+    endpoints,
+    onePointShort,
+    ethereum,
+    bsc,
+    exports,
+    copyOfState: () => copyOf(worker.state),
+    copyOfUnarchivedState: () => copyOf(unarchived),
+  };
 });

@@ -32,8 +32,10 @@ const PARQUET_TYPES: Record<ColumnType, Omit<SchemaElement, "name">> = {
 const ROWS_PER_GROUP = 5_000;
 const CHARACTERS_PER_GROUP = 4_000_000;
 
-/** So many values tell whether a column repeats itself enough for a dictionary. */
-const SAMPLE_SIZE = 200;
+/** So many values tell how much a column repeats itself. The ids of series come round only after hundreds. */
+const SAMPLE_SIZE = 1_000;
+
+const MIN_REPETITION = { dictionary: 4, snappy: 1.5 };
 
 /** Single words that never repeat gain too little from Snappy for its time. Longer data is mostly padding. */
 const MIN_COMPRESSED_LENGTH = 100;
@@ -53,19 +55,29 @@ function asciiBytes(values: readonly unknown[]): (Uint8Array | null)[] | null {
 
 const textLength = (value: unknown): number => (typeof value === "string" ? value.length : 0);
 
+/** How many times a value comes on average. */
+function repetition(data: readonly unknown[]): number {
+  const sample = data.slice(0, SAMPLE_SIZE);
+  return sample.length / new Set(sample).size;
+}
+
 /** Rows are in order of their position, so the least and greatest text of a group would let a reader skip nothing. */
 function encodeText(name: string, data: unknown[]): ColumnSource {
-  const sample = data.slice(0, SAMPLE_SIZE);
-  if (2 * new Set(sample).size <= sample.length) return { name, data, statistics: false };
-  const codec = sumBy(data, textLength) > MIN_COMPRESSED_LENGTH * data.length ? "SNAPPY" : "UNCOMPRESSED";
+  const times = repetition(data);
+  if (times >= MIN_REPETITION.dictionary) return { name, data, statistics: false, encoding: "RLE_DICTIONARY" };
+  const shrinks = times >= MIN_REPETITION.snappy || sumBy(data, textLength) > MIN_COMPRESSED_LENGTH * data.length;
+  const codec = shrinks ? "SNAPPY" : "UNCOMPRESSED";
   return { name, data: asciiBytes(data) ?? data, statistics: false, encoding: "PLAIN", codec };
 }
 
+/** It names the encoding: left to choose, the writer builds a dictionary and often throws it away. */
 function encodeColumn({ name, type }: Column, data: unknown[]): ColumnSource {
   if (type === "text") return encodeText(name, data);
-  if (type !== "integer" && type !== "time") return { name, data };
+  if (type === "boolean") return { name, data };
+  if (type === "real") return { name, data, encoding: "PLAIN" };
   const scale = type === "time" ? 1000 : 1;
-  return { name, data: data.map((value) => (value === null ? null : BigInt(Math.round(Number(value) * scale)))) };
+  const integers = data.map((value) => (value === null ? null : BigInt(Math.round(Number(value) * scale))));
+  return { name, data: integers, encoding: repetition(data) >= MIN_REPETITION.dictionary ? "RLE_DICTIONARY" : "PLAIN" };
 }
 
 /** One file in the making. It holds the encoded bytes, and the rows of one group. */

@@ -44,6 +44,11 @@ test("every type reads back as it was written", async () => {
   expect((await Array.fromAsync(decodeParquet(columns, file))).flat()).toEqual(rows);
 });
 
+test("a text that comes round after hundreds of others takes a byte or two", () => {
+  const rows = range(5_000).map((place) => [`a.series.with.a.long.id.${place % 200}`]);
+  expect(encodeParquet([{ name: "id", type: "text" }], rows).length).toBeLessThan(2 * rows.length);
+});
+
 test("the rows of a Drizzle table read back whole, also once it has gained a column", async () => {
   const columns = () => ({
     id: integer().primaryKey(),
