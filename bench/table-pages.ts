@@ -1,11 +1,15 @@
 import { deepStrictEqual } from "node:assert";
 import { execFile } from "node:child_process";
+import { globSync } from "node:fs";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { promisify } from "node:util";
 import { range } from "es-toolkit";
 import { encodeBigint } from "../src/store/user-tables/bigint.ts";
 import { findProgram, startPostgres } from "../test/support/postgres.ts";
 import type { Benchmark, Row } from "./support/benchmark.ts";
 import { count, type Item, onPostgres, startChain, workloadConfig } from "./support/event-chain.ts";
+import { scratchDirectory } from "./support/scratch.ts";
 import { type BenchWorker, onDemand, startWorker } from "./support/worker.ts";
 
 const TABLE = "tidemark_rows_events_payment";
@@ -46,29 +50,34 @@ async function* timePages(worker: BenchWorker, where: string, rows: number): Asy
 
 // Making the indexes afterwards is many times quicker than filling them row by row.
 
-async function fillPostgres(url: string, rows: number): Promise<void> {
-  const run = async (sql: string) =>
-    (await promisify(execFile)(findProgram("psql") ?? "psql", [url, "--no-psqlrc", "-At", `--command=${sql}`])).stdout;
-  const indexes = `FROM pg_index WHERE indrelid = '${TABLE}'::regclass AND NOT indisprimary`;
-  const definitions = await run(`SELECT pg_get_indexdef(indexrelid) || ';' ${indexes}`);
-  await run(await run(`SELECT 'DROP INDEX ' || indexrelid::regclass || ';' ${indexes}`));
-  const ids = `generate_series(0, ${rows - 1}::bigint) AS id`;
-  await run(`INSERT INTO ${TABLE} SELECT id, ${payerSql}, ${valueSql(rows)} FROM ${ids}`);
-  await run(`SET maintenance_work_mem = '1GB'; SET max_parallel_maintenance_workers = 0; ${definitions}`);
-  await run(`VACUUM ANALYZE ${TABLE}`);
-  await run("CHECKPOINT");
+function fillPostgres({ url, query }: Awaited<ReturnType<typeof startPostgres>>, rows: number): Promise<unknown> {
+  const indexes = query(
+    `SELECT indexrelid::regclass, pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = '${TABLE}'::regclass AND NOT indisprimary`,
+  );
+  const statements = [
+    `DROP INDEX ${indexes.map(([name]) => name)}`,
+    `INSERT INTO ${TABLE} SELECT id, ${payerSql}, ${valueSql(rows)} FROM generate_series(0, ${rows - 1}::bigint) AS id`,
+    "SET maintenance_work_mem = '1GB'",
+    ...indexes.map(([, definition]) => definition),
+    `VACUUM ANALYZE ${TABLE}`,
+    "CHECKPOINT",
+  ];
+  const flags = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", ...statements.map((sql) => `--command=${sql}`)];
+  return promisify(execFile)(findProgram("psql") ?? "psql", [url, ...flags]);
 }
 
-async function fillD1({ workerd }: BenchWorker, rows: number): Promise<void> {
-  const db = await workerd.miniflare.getD1Database("DB");
-  const indexes = `SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = '${TABLE}' AND sql IS NOT NULL`;
-  const { results } = await db.prepare(indexes).all<{ name: string; sql: string }>();
-  for (const { name } of results) await db.prepare(`DROP INDEX "${name}"`).run();
+/** In the file of a stopped Worker, since D1 ends a statement after 30 seconds. */
+function fillD1(state: string, rows: number): void {
+  const file = globSync(join(state, "v3/d1/*/*.sqlite")).find((path) => !path.endsWith("metadata.sqlite"));
+  using db = new DatabaseSync(file as string);
+  const indexes = db.prepare("SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name = ?").all(TABLE);
+  db.exec("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+  for (const { name } of indexes) db.exec(`DROP INDEX "${name}"`);
   const blanks = encodeBigint(BigInt(LOWEST_VALUE)).replace(/\d+/, "");
   const ids = `WITH RECURSIVE ids(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids LIMIT ${rows})`;
-  const fill = `${ids} INSERT INTO ${TABLE} SELECT id, ${payerSql}, ? || ${valueSql(rows)} FROM ids`;
-  await db.prepare(fill).bind(blanks).run();
-  for (const { sql } of results) await db.prepare(sql).run();
+  db.prepare(`${ids} INSERT INTO ${TABLE} SELECT id, ${payerSql}, ? || ${valueSql(rows)} FROM ids`).run(blanks);
+  for (const { sql } of indexes) db.exec(String(sql));
+  db.exec("PRAGMA journal_mode = WAL");
 }
 
 export default {
@@ -78,17 +87,27 @@ export default {
     const rows = bench.quick ? 100_000 : 10_000_000;
     const { node } = await startChain(bench, { blocks: 1, transfers: 1 }, 12_000);
     const config = workloadConfig("indexed");
-    const variables = { RPC_URLS: node.url, AUDIT_POINTS: "0", ...onDemand() };
     using postgres = await startPostgres();
-    await using overPostgres = await startWorker({
-      config: onPostgres(config, "public"),
-      // Each request connects anew, so a deployment has a pooler such as Hyperdrive.
-      variables: { ...variables, DATABASE_URL: await postgres.startPooler() },
-    });
-    await using overD1 = await startWorker({ config, variables });
-    await Promise.all([overPostgres, overD1].map((worker) => worker.cycle({ steps: ["index"] })));
-    await Promise.all([fillPostgres(postgres.url, rows), fillD1(overD1, rows)]);
-    yield* timePages(overPostgres, "in Postgres behind PgBouncer", rows);
-    yield* timePages(overD1, "in D1", rows);
+    // Each request connects anew, so a deployment has a pooler such as Hyperdrive.
+    const DATABASE_URL = await postgres.startPooler();
+    const variables = { RPC_URLS: node.url, DATABASE_URL, AUDIT_POINTS: "0", ...onDemand() };
+    const stores = {
+      "in Postgres behind PgBouncer": { config: onPostgres(config, "public"), variables, state: scratchDirectory() },
+      "in D1": { config, variables, state: scratchDirectory() },
+    };
+    for (const options of Object.values(stores)) {
+      await using worker = await startWorker(options);
+      await worker.cycle({ steps: ["index"] });
+    }
+
+    const filled = fillPostgres(postgres, rows);
+    fillD1(stores["in D1"].state, rows);
+    await filled;
+    for (const [where, options] of Object.entries(stores)) {
+      await using worker = await startWorker(options);
+      // A new isolate takes some hundred requests to reach its speed.
+      await worker.latency("/v1/tables/payment", 200);
+      yield* timePages(worker, where, rows);
+    }
   },
 } satisfies Benchmark;
