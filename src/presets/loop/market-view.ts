@@ -2,10 +2,9 @@ import { memoize } from "es-toolkit";
 import type { Ranges } from "../../core/ranges.ts";
 import type { GridView } from "../../sync/grid/grid-view.ts";
 import type { Point } from "../../sync/grid/point-table.ts";
-import type { Reading } from "../../sync/grid/reading.ts";
+import { rawOf } from "../../sync/grid/reading.ts";
 import type { Series } from "../../sync/grid/series.ts";
-import { valueNumber } from "../../sync/series/values.ts";
-import { type Figure, marketFigures, type Read, vaultFigures } from "./metrics.ts";
+import { marketFigures, type Read, vaultFigures } from "./metrics.ts";
 import type { Market } from "./registry.ts";
 import { type Entity, entitiesOf } from "./series.ts";
 
@@ -43,15 +42,15 @@ export class MarketView {
     const [own = [], ...ofVaults] = await this.#grid.closingPoints(this.#subjects(), within, period);
     // A point is in a row of the market and of each vault, and a vault's figures are in the market's totals too.
     const placeOf = memoize(place);
-    const vaults = [...this.#vaults].map(([id, series]) => {
-      const readAt = this.#reader(series);
-      return { id, series: [...series.values()], figuresAt: memoize((point: Point) => vaultFigures(readAt(point))) };
-    });
-    const [poolAt, stakingAt] = [this.#reader(this.#pool), this.#reader(this.#staking)];
+    const vaults = [...this.#vaults].map(([id, series]) => ({
+      id,
+      series: [...series.values()],
+      figuresAt: memoize((point: Point) => vaultFigures(this.#reader(series, point))),
+    }));
     const marketAt = (point: Point) => {
       const existing = vaults.filter(({ series }) => series.some((one) => this.#grid.isActive(one, point.block)));
       const figures = existing.map(({ figuresAt }) => figuresAt(point));
-      return marketFigures(poolAt(point), stakingAt(point), figures);
+      return marketFigures(this.#reader(this.#pool, point), this.#reader(this.#staking, point), figures);
     };
     const rowsOf = <Figures>(points: readonly Point[], figuresAt: (point: Point) => Figures) =>
       points.map((point) => Object.assign({}, placeOf(point), figuresAt(point)));
@@ -67,20 +66,12 @@ export class MarketView {
     return [[...this.#pool.values(), ...this.#staking.values()], ...vaults];
   }
 
-  #reader(entity: SeriesByMetric): (point: Point) => Read {
-    const columns = new Map([...entity].map(([metric, series]) => [metric, this.#column(series)]));
-    return (point) => (metric) => columns.get(metric)?.(point) ?? null;
-  }
-
-  /** Many readings are the same from one point to the next, and parsing one takes far longer than comparing it. */
-  #column(series: Series): (point: Point) => Figure {
-    let last: Reading | undefined;
-    let figure: Figure = null;
-    return (point) => {
-      const reading = this.#grid.readingAt(point, series);
-      if (reading !== last) figure = valueNumber(reading, series);
-      last = reading;
-      return figure;
+  #reader(entity: SeriesByMetric, point: Point): Read {
+    return (metric) => {
+      const series = entity.get(metric);
+      const raw = series ? rawOf(this.#grid.readingAt(point, series)) : null;
+      // Rounded once, from the exact decimal.
+      return raw === null ? null : Number(`${raw}e-${series?.decimals}`);
     };
   }
 }
