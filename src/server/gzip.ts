@@ -1,5 +1,5 @@
 // In the cloud the edge compresses. On your own machine workerd does, on the thread that also indexes, and anew for each
-// request: 100 ms for a file of 3 MB. So there a kept body is compressed once, and joined to the text of its freshness.
+// request: 100 ms for a file of 3 MB. So there a cached body is compressed once, and joined to the text of its freshness.
 // Deflate allows that for pieces that end in a flush. The format is https://www.rfc-editor.org/rfc/rfc1952
 import { sumBy } from "es-toolkit";
 import type { MiddlewareHandler } from "hono";
@@ -15,7 +15,7 @@ const HEADER = Uint8Array.of(0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff);
 /** An empty block that is marked as the last. */
 const LAST_BLOCK = Uint8Array.of(3, 0);
 
-/** Holds one value for each buffer, and only as long as the buffer's answer or file is kept. */
+/** Holds one value for each buffer, and only as long as the buffer's answer or file is cached. */
 function lastByBuffer<Value>() {
   const known = new WeakMap<ArrayBufferLike, { key: string; value: Value }>();
   return ({ buffer }: Uint8Array, key: string, make: () => Value): Value => {

@@ -30,7 +30,7 @@ const FILE = "/data/series.supply.json";
 test.each([FILE, "/v1/series/supply", "/v1/series/supply?format=csv"])("%s is the same gzipped", async (path) => {
   const plain = await ask(path, "identity");
   expect(plain.body.length).toBeGreaterThan(10_000);
-  for (const _ of ["made", "kept"]) {
+  for (const _ of ["made", "cached"]) {
     const { status, headers, body } = await ask(path, "gzip, deflate, br");
     expect([status, headers["content-encoding"]]).toEqual([200, "gzip"]);
     // What workerd compresses by itself has no length.
@@ -41,7 +41,7 @@ test.each([FILE, "/v1/series/supply", "/v1/series/supply?format=csv"])("%s is th
   }
 });
 
-test("a gzipped file that is kept goes on ageing", async () => {
+test("a gzipped file that is cached goes on ageing", async () => {
   const age = async () => JSON.parse(gunzipSync((await ask(FILE, "gzip")).body)).freshness.ageSeconds;
   const first = await age();
   await until(async () => (await age()) > first);
