@@ -24,6 +24,27 @@ async function sh(cwd, line) {
 
 const INSTALL = "npm install --prefer-offline --no-audit --no-fund";
 
+/** With a table that each fills. */
+const TEMPLATES = [
+  ["erc20", "account"],
+  ["factory", "pool"],
+];
+
+/** Makes a project of the template, in a folder below one that has the package. */
+async function initBelow(parent, template) {
+  await sh(parent, `mkdir ${template} && cd ${template} && ../node_modules/.bin/tidemark init --template ${template}`);
+  return join(parent, template);
+}
+
+async function expectIndexed(cwd, table) {
+  const npm = launch("npm", ["start", "--", "--port", "0"], { cwd, env });
+  const [url] = await npm.printed(URL_PRINTED);
+  await until(async () => (await fetch(`${url}/health`)).ok);
+  const { items } = await (await fetch(`${url}/v1/tables/${table}?limit=10`)).json();
+  expect(items).toHaveLength(10);
+  await npm.killGroup("SIGINT");
+}
+
 const [repository, fromGit] = [scratch(), scratch()];
 let gitInstall: ReturnType<typeof attempt>;
 
@@ -99,6 +120,13 @@ describe("the tarball", () => {
     expect(output).not.toMatch(/s3cret|env.PRIVATE_KEY/);
   });
 
+  test("installs each large package once", async () => {
+    for (const name of ["esbuild", "miniflare", "viem", "workerd", "zod"]) {
+      const copies = (await sh(cwd, `npm ls ${name} --parseable`)).trim().split("\n");
+      expect(copies, name).toHaveLength(1);
+    }
+  });
+
   test("leaves the Stellar SDK out, and says how to get it to a config that needs it", async () => {
     expect(existsSync(join(cwd, "node_modules/@stellar"))).toBe(false);
     writeFileSync(join(cwd, "stellar.ts"), 'export { lending as default } from "tidemark/lending";');
@@ -125,11 +153,11 @@ describe("the tarball", () => {
     expect(errors).toEqual([expect.stringMatching(/^tidemark.wrong.ts.*'number' is not assignable/)]);
   });
 
-  test.each(["erc20", "factory"])("has a template, %s, that type-checks and passes its test", async (template) => {
-    const folder = join(cwd, template);
-    await sh(cwd, `mkdir ${template} && cd ${template} && ../node_modules/.bin/tidemark init --template ${template}`);
+  test.each(TEMPLATES)("has a template, %s, that type-checks, passes its test and indexes", async (template, table) => {
+    const folder = await initBelow(cwd, template);
     await sh(folder, `${INSTALL} && npm run check`);
     expect(await sh(folder, "npm test")).toContain("pass 1");
+    await expectIndexed(folder, table);
   });
 
   test("loads in plain Node", async () => {
@@ -166,4 +194,9 @@ test("a git URL installs, and indexes", async () => {
   expect(code, stderr).toBe(0);
   expect(await sh(fromGit, "npx tidemark run --simulated --max-points 10")).toMatch(/^base: 10\/10 points/);
   expect(existsSync(join(fromGit, "node_modules/tidemark/static/assets/main.js"))).toBe(true);
+});
+
+test.each(TEMPLATES)("from a git URL, the template %s indexes", async (template, table) => {
+  await gitInstall;
+  await expectIndexed(await initBelow(fromGit, template), table);
 });
