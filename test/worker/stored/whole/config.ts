@@ -70,6 +70,8 @@ const Token = { abi: erc20Abi, address: TOKEN, startBlock: START };
 
 const pools = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
 
+const exchange = () => asleep({ engine: { retain: { engine_fills: "1m" } } });
+
 export const gridSeries = () => tokenSeries(blockHoursAgo(29));
 
 export const wholeConfig = () =>
@@ -91,9 +93,9 @@ export const wholeConfig = () =>
       evmEvents({ ...SOURCE, id: "plain", contracts: { Token }, maxLag: "1h" }),
       sourceOf(gridSeries(), { rpcUrlsVar: "GRID_URLS" }),
       ...lendingConfig().sources,
-      ...asleep().sources,
+      ...exchange().sources,
     ],
-    plugins: asleep().plugins,
+    plugins: exchange().plugins,
     derived: [
       { id: "cap", inputs: { supply: "supply", price: "price" }, value: ({ supply, price }) => supply * price },
     ],
@@ -112,6 +114,11 @@ export const DATA_ROUTES = [
   ...LENDING_ROUTES,
   ...EXCHANGE_ROUTES,
 ];
+
+export const FILLS_ROUTE = "/v1/exchange/fills?limit=400";
+
+/** `retain` has deleted some of their rows. */
+export const RETAINED_ROUTES = ["/v1/tables/swap", FILLS_ROUTE];
 
 export const FILE_ROUTES = ["/data/series.volume.json", "/data/lending.days.json", "/archive/manifest.json"];
 

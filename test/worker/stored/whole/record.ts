@@ -6,14 +6,14 @@ import { chainFor } from "../../../../src/sim/evm/from-source.ts";
 import { variablesFor } from "../../../../src/sim/exchange/demo.ts";
 import { backup } from "../../backup/rig.ts";
 import { eventChain } from "../../events/support.ts";
-import { networks } from "../../support/deployment.ts";
+import { advance, networks } from "../../support/deployment.ts";
 import { nodeFor, sourceOf } from "../../support/evm.ts";
 import { simulatedExchange } from "../../support/exchange.ts";
 import { countPruned } from "../../support/logs.ts";
 import { stellarNode } from "../../support/stellar.ts";
 import { answersAt, SMALL_MARKET, withUpstreamsGone } from "../scenarios.ts";
 import { dumpStorage, packFile } from "../storage.ts";
-import { DATA_ROUTES, FILE_ROUTES, gridSeries, HISTORY, STATE_ROUTES, wholeConfig } from "./config.ts";
+import { DATA_ROUTES, FILE_ROUTES, gridSeries, HISTORY, RETAINED_ROUTES, STATE_ROUTES, wholeConfig } from "./config.ts";
 
 function readFolder(folder) {
   const paths = ["backup.json", ...readdirSync(`${folder}/data`).map((name) => `data/${name}`)];
@@ -24,6 +24,8 @@ export async function recordWhole() {
   const chain = await eventChain({ history: HISTORY });
   const exchange = await simulatedExchange({ accounts: 3 });
   await exchange.act("trade", { records: 30 });
+  await advance(120);
+  await exchange.act("trade", { records: 15 });
   await exchange.act("moveMoney", { events: 12 });
   const worker = await chain.deploy(wholeConfig(), {
     GRID_URLS: (await nodeFor(chainFor(sourceOf(gridSeries())))).url,
@@ -45,8 +47,8 @@ export async function recordWhole() {
   expect(answers["/v1/alerts"].body.alerts).toMatchObject([{ state: "firing", undelivered: 1 }]);
   // It changes with the next attempt, which may come at any moment.
   delete answers["/v1/alerts"].body.alerts[0].deliveryError;
-  expect(answers["/v1/tables/swap"].body.archived, "rows that `retain` has deleted").toHaveLength(1);
-  for (const table of ["tidemark_undo", "tidemark_evm_calls", "tidemark_evm_children"]) {
+  for (const route of RETAINED_ROUTES) expect(answers[route].body.archived, route).toHaveLength(1);
+  for (const table of ["tidemark_undo", "tidemark_evm_calls", "tidemark_evm_children", "tidemark_pruned_fills"]) {
     expect(await worker.query(`SELECT * FROM ${table}`), table).not.toEqual([]);
   }
   for (const id of ["events", "stellar", "engine"]) expect(await countPruned(worker, id), id).toBeGreaterThan(0);

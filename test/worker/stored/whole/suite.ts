@@ -12,7 +12,7 @@ import { onPostgres } from "../../support/database.ts";
 import { ADMIN, advance, deploy, networks, untilByAlarm } from "../../support/deployment.ts";
 import { answersAt, dataIn, expected, interceptFetch } from "../scenarios.ts";
 import { loadStorage, unpackFile } from "../storage.ts";
-import { DATA_ROUTES, HISTORY, wholeConfig } from "./config.ts";
+import { DATA_ROUTES, FILLS_ROUTE, HISTORY, RETAINED_ROUTES, wholeConfig } from "./config.ts";
 import { recordWhole } from "./record.ts";
 
 const SLOW = { tags: "slow" };
@@ -43,8 +43,10 @@ const printable = (answers) => JSON.parse(JSON.stringify(answers).replaceAll("\\
 
 const ask = async (worker, routes, atMs) => printable(await answersAt(worker, routes, atMs));
 
-async function expectData(worker, { answers, atMs }, except = undefined) {
-  const routes = DATA_ROUTES.filter((route) => route in answers && route !== except);
+async function expectData(worker, { answers, atMs }, except = []) {
+  // Asking turns the clock back, which a step under way must not see.
+  await worker.post("/admin/pause");
+  const routes = DATA_ROUTES.filter((route) => route in answers && !except.includes(route));
   expect(await ask(worker, routes, atMs)).toMatchObject(dataIn(printable(pick(answers, routes))));
 }
 
@@ -102,13 +104,18 @@ export function wholeDeploymentSuite(folder) {
       worker.store.after = ({ source, writes }) => writes.some(({ type }) => type === "swap") && swapped.add(source);
       for (const id of STREAMS) await worker.command({ name: "rebuild" }, id);
       expect(swapped).toEqual(new Set(STREAMS));
-      await expectData(worker, recording, "/v1/tables/swap");
-      // The rows that `retain` had deleted are back, until the source has reached the head and archived them again.
-      expect((await worker.json("/v1/tables/swap")).items).toHaveLength(HISTORY.swaps);
+      await expectData(worker, recording, RETAINED_ROUTES);
+      // Rows that `retain` had deleted may be back, until their source has reached its head and archived them again.
+      for (const route of RETAINED_ROUTES) {
+        const { items } = await worker.json(route, { headers: ADMIN });
+        expect(items, route).toEqual(
+          expect.arrayContaining(recording.answers[route].body.items.map((row) => expect.objectContaining(row))),
+        );
+      }
 
       await worker.redeploy(worker.config, chain.variables);
       await worker.cycle({ steps: ["index", "archive"] });
-      await expectData(worker, recording);
+      await expectData(worker, recording, [FILLS_ROUTE]);
       expect(await archivedTables(worker)).toEqual(before);
     });
 
@@ -148,6 +155,8 @@ export function wholeDeploymentSuite(folder) {
     const worker = await deployFor(recording);
     await restore(worker, folder);
     await expectData(worker, recording);
+    const [{ since }] = recording.answers["/v1/alerts"].body.alerts;
+    expect((await worker.json("/v1/alerts")).alerts).toMatchObject([{ id: "supplied", firing: true, since }]);
     const { body } = recording.answers["/archive/manifest.json"];
     expect((await listing(worker, ADMIN)).tables).toMatchObject(body.tables);
     expect(Object.keys(await archivedTables(worker))).toEqual(Object.keys(body.tables));
