@@ -82,6 +82,16 @@ test("the tables equal the views of real contracts, through trades and reorgs", 
   await chain.trade(6);
   await expectTablesToEqualViews(2);
 
+  // The new branch is the shorter, and no stored log or hash lies at its heights. Only its time gives it away.
+  const quietFork = await chain.rpc("evm_snapshot");
+  await chain.rpc("anvil_mine", 20, 1);
+  await expectTablesToEqualViews(2);
+  const abandoned = await chain.head();
+  await chain.rpc("evm_revert", quietFork);
+  await chain.trade(2);
+  await chain.rpc("evm_mine", abandoned.time + 1);
+  await expectTablesToEqualViews(2);
+
   // anvil calls a block final when it is 64 deep, so this reorg takes back final ones.
   const deepFork = await chain.rpc("evm_snapshot");
   await chain.openPair(0, 2);

@@ -87,6 +87,8 @@ export async function isShorterBranch(node: RpcClient, step: EventsStep, head: H
   if (newest && newest.block > head.block && newest.timestamp < head.time) return true;
   // A node that stopped long ago, on a branch that was then abandoned, must not cost what is final.
   if (head.block <= (state.finalized ?? -1)) return false;
+  // The cursor's own block is a descendant too, though it may have no logs.
+  if (state.through !== null && state.through < head.time) return true;
 
   const stored = await log.lastAt(db, head.block);
   const candidates = [
