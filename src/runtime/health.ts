@@ -57,11 +57,22 @@ async function askObject(runtime: Runtime, { source, moment }: SourceView): Prom
   }
 }
 
+/** An object whose disk is full cannot store that it is. Empty if it is not, or if that is not known. */
+function askDisk({ env }: Runtime): Promise<string> {
+  async function ask() {
+    const response = await env.DISK_CHECK?.fetch("http://disk/");
+    return response?.ok ? response.text() : "";
+  }
+  return withTimeout(ask, 1_000).catch(() => "");
+}
+
 async function diagnose(runtime: Runtime, view: SourceView, stale: boolean): Promise<Diagnosis> {
   const { syncStatus, moment, progress } = view;
   if (view.unconfigured) return ["unconfigured", view.unconfigured];
   if (view.halt) return ["halted", view.halt];
   if (syncStatus.fault) return ["mismatch", syncStatus.fault];
+  const disk = stale && (await askDisk(runtime));
+  if (disk) return ["full", disk];
   const fromObject = stale && runtime.mayCallObjects && (await askObject(runtime, view));
   if (fromObject) return fromObject;
   if (progress?.problem) return ["failing", progress.problem];

@@ -20,6 +20,8 @@ export interface Env extends StoreBindings {
   SOURCES: DurableObjectNamespace<SourceObjectApi>;
   COORDINATOR: DurableObjectNamespace<CoordinatorApi>;
   STREAM: DurableObjectNamespace<HubApi>;
+  /** Only where the command line runs the Worker. It answers with what is wrong with the disk, or with nothing. */
+  DISK_CHECK?: Pick<Fetcher, "fetch">;
   [variable: string]: unknown;
 }
 

@@ -1,8 +1,8 @@
 // @module-tag slow
 import { expect, test } from "vitest";
-import lending from "../../examples/lending.config.ts";
 import { variablesFor } from "../../src/sim/exchange/demo.ts";
 import { networks } from "./support/chain.ts";
+import { lendingNode } from "./support/presets.ts";
 import { scratch, start, tidemark, URL_PRINTED, until } from "./support/process.ts";
 
 const CONFIG = ["--config", "examples/exchange.config.ts"];
@@ -32,17 +32,8 @@ test("dev simulates private sources, and prints the token that opens them", asyn
   expect((await fetch(orders, { headers: { Authorization: `Bearer ${token}` } })).status).toBe(200);
 });
 
-const CONTRACTS = Object.fromEntries(
-  ["controller", "pool", "nft"].map((name, index) => [name, lending.sources[0].contracts[index]]),
-);
-
 test("dev says before a first sync that the start ledger needs an archive", async () => {
-  const spec = { seed: 1, passphrase: lending.sources[0].passphrase, contracts: CONTRACTS, history: 100 };
-  const node = await networks.mount(
-    "stellar",
-    { ...spec, startLedger: lending.sources[0].startLedger },
-    { retention: 10 },
-  );
+  const node = await lendingNode({ history: 100 }, { retention: 10 });
   const args = ["dev", "--config", "examples/lending.config.ts", "--state", scratch(), "--port", "0", "--no-run-now"];
   const dev = start(args, { env: { STELLAR_RPC_URLS: node.url } });
   await dev.printed(/Dashboard/);

@@ -13,6 +13,7 @@ import { loadProject } from "./bundle.ts";
 import type { Claim, Holder } from "./claim.ts";
 import { type Cron, startCron } from "./cron.ts";
 import { dataFolder } from "./data-folder.ts";
+import { diskProblem } from "./disk.ts";
 import { type AskedInterval, chooseInterval } from "./interval.ts";
 import { refuseMisspeltEndpoints } from "./misspelt.ts";
 import { DEFAULT_CONFIG, readHeadlessWorker, readWorker, wranglerFile } from "./project.ts";
@@ -137,6 +138,12 @@ export class Instance {
       const readToken = isLocked ? this.#tokens.READ_TOKEN : undefined;
       const { ON_DEMAND: _, ...given } = this.#simulation?.variables ?? variables;
 
+      const log = createLogger(settings, String);
+      const checkDisk = () => {
+        const problem = diskProblem(this.#claim.state);
+        if (problem) log.error(problem, { folder: this.#claim.state });
+      };
+      checkDisk();
       const workerd = await runWorkerd(worker, bundle.code, {
         stateDirectory,
         host,
@@ -160,10 +167,10 @@ export class Instance {
         .map((file) => resolve(file));
       const build = { config: resolve(configFile), inputs, builtAtMs };
       const holder = { ...build, pid: process.pid, url, token, simulated, onDemand };
-      const log = createLogger(settings, String);
       const onError = ({ message }: Error) => log.error("The cron tick failed", { error: message });
       // An on-demand Worker is ticked too: a tick starts no cycle there, but replaces an alarm that was lost.
-      const cron = startCron(() => workerd.tick().catch(unlessStopped).catch(onError), settings, launch.waitsForCycle);
+      const tick = () => workerd.tick().catch(unlessStopped).catch(onError).then(checkDisk);
+      const cron = startCron(tick, settings, launch.waitsForCycle);
       this.#running = { workerd, client, holder, cron, log };
       this.#announce(this.#running);
       return { url: workerd.publicUrl, client, config, settings, simulated, readToken, variables: given, inputs };

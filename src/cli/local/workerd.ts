@@ -2,9 +2,10 @@ import type { ChildProcess } from "node:child_process";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { join } from "node:path";
 import { omit } from "es-toolkit";
-import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions } from "miniflare";
+import { convertV4MiniflareOptions, Log, LogLevel, Miniflare, type MiniflareOptions, Response } from "miniflare";
 import { UsageError } from "../errors.ts";
 import { STOP_SIGNALS } from "../signals.ts";
+import { diskProblem } from "./disk.ts";
 import type { WorkerDefinition } from "./project.ts";
 import type { PublicProxy } from "./proxy.ts";
 
@@ -67,6 +68,10 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
   const { host = LOOPBACK, port, inspectorPort, onLog, onRestart } = options;
   const hasProxy = host !== LOOPBACK;
   const bindings = { ...omit(options.variables, bindingNames(worker.options)), SELF_HOSTED: "true" };
+  const serviceBindings = {
+    ...(worker.options.serviceBindings as object),
+    DISK_CHECK: () => new Response(diskProblem(options.stateDirectory)),
+  };
   // Miniflare does not tell which process it started.
   const children: ChildProcess[] = [];
   const noteChild = (message: unknown) => children.push((message as { process: ChildProcess }).process);
@@ -87,7 +92,17 @@ export async function runWorkerd(worker: WorkerDefinition, script: string, optio
         else if (!message.includes("NOSENTRY")) console.error(message);
       },
       // The bundle holds every module already.
-      workers: [{ ...worker.options, name: "tidemark", modulesRules: undefined, modules: true, script, bindings }],
+      workers: [
+        {
+          ...worker.options,
+          name: "tidemark",
+          modulesRules: undefined,
+          modules: true,
+          script,
+          bindings,
+          serviceBindings,
+        },
+      ],
     }),
   );
   let proxy: PublicProxy | undefined;

@@ -118,6 +118,23 @@ test("a D1 that takes no writes is 503 with the reason, which only the object ca
   expect(await worker.health()).toMatchObject({ status: 503, reason: expect.stringMatching(/disk I\/O error/) });
 });
 
+test("on a server of one's own, a source that is behind names a full disk", async () => {
+  const { worker } = await indexer();
+  await worker.cycle();
+  await advance(5 * HOUR);
+  for (const [problem, state] of [
+    ["The disk is full.", "full"],
+    [null, "stopped"],
+  ]) {
+    await worker.redeploy(worker.config, { DISK_CHECK: { fetch: async () => new Response(problem) } });
+    expect(await worker.health()).toMatchObject({
+      status: 503,
+      state,
+      reason: expect.stringContaining(problem ?? "cron"),
+    });
+  }
+});
+
 // Postgres has no fixed size.
 test.skipIf(onPostgres)("a database that is nearly full is 503 before any write fails", async () => {
   const { worker } = await indexer({ hours: 3, variables: { CLOUDFLARE_PLAN: "free" } });

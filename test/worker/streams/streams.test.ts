@@ -4,7 +4,7 @@ import { openDatabase } from "../../../src/store/database.ts";
 import { StoreError } from "../../../src/store/errors.ts";
 import { loadProgress } from "../../../src/store/progress.ts";
 import { testStore } from "../support/database.ts";
-import { advance, until } from "../support/deployment.ts";
+import { advance, until, untilByAlarm } from "../support/deployment.ts";
 
 /**
  * The cases that every stream source must pass. Each `*.subject.ts` exports `source` (its id), `eventTable` (which each
@@ -265,6 +265,24 @@ describe.each(subjects.map((subject) => [subject.source, subject]))(
       worker.store.after = (commit) => isPage(commit) && ++pages === 1 && connectionLost();
       await worker.cycleUntilHealthy();
       expect(pages).toBeGreaterThan(2);
+      await expectMirrored();
+    });
+
+    it("names a full disk, takes nothing as stored, and recovers by itself", { tags: "slow" }, async () => {
+      const { worker, produce, expectMirrored, cursor } = await synced();
+      const full = () => Promise.reject(new StoreError("other", "database or disk is full"));
+      worker.store.before = full;
+      worker.r2.before = (method) => method === "put" && full();
+      await advance(120);
+      await produce("little");
+      expect((await sync(worker)).ok).toBe(false);
+      const reason = expect.stringContaining("disk is full");
+      expect(await worker.health(source)).toMatchObject({ status: 503, cursor, reason });
+
+      await worker.kill();
+      worker.store.before = worker.r2.before = null;
+      await worker.cron();
+      await untilByAlarm(async () => (await worker.health(source)).status === 200);
       await expectMirrored();
     });
 
