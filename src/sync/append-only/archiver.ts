@@ -179,7 +179,7 @@ export class TableArchiver<Event, State extends StreamState> {
     const last = old.at(-1) as Cells;
     const greatest = greatestValues(this.#table, rows, this.#progress.pruned?.greatest);
     const pruned = { before: reader.position(last) + 1, through: reader.archived.time(last) as number, greatest };
-    await this.#commit({ ...this.#progress, pruned }, cache.writes());
+    await this.#commit({ ...this.#progress, pruned, retain: this.#table.retain }, cache.writes());
     this.#step.host.count("rows_pruned", rows.length, { table: this.#table.name });
   }
 

@@ -36,6 +36,8 @@ export interface TableProgress {
   /** A row has been updated or deleted. */
   updated?: true;
   pruned?: PrunedRows;
+  /** The `retain` by which rows were last pruned. */
+  retain?: number;
 }
 
 /** One making of the tables, which lasts until a rebuild replaces them. */

@@ -7,10 +7,10 @@ import type { Write } from "../../store/write.ts";
 import type { StreamState } from "../stream/state.ts";
 import { type AppendOnlyState, type AppendOnlyTable, newBuild, type TableProgress } from "./model.ts";
 
-function rewind({ until, updated, pruned }: TableProgress, end: number): TableProgress {
+function rewind({ until, pruned, ...rest }: TableProgress, end: number): TableProgress {
   return {
+    ...rest,
     until: Math.min(until, end),
-    updated,
     pruned: pruned && { ...pruned, before: Math.min(pruned.before, end) },
   };
 }

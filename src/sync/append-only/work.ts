@@ -67,6 +67,11 @@ export class AppendOnlyWork<Event, State extends StreamState> {
       await (isRetained(lacking, step.state) ? this.keep(lacking.name) : this.#rebuild());
       return true;
     }
+    if (this.#tables.some(({ name, retain = 0 }) => retain > (build?.tables[name]?.retain ?? Infinity))) {
+      // A longer `retain` wants old rows back. The tables are right as far as they go, and answer meanwhile.
+      await step.commit({ rebuild: newRebuild(rebuild?.rereadFrom) });
+      return true;
+    }
     const isBehind = isStaged || (through !== null && through < nowSeconds() - HOUR && this.#isBehindHead());
     if (!isBehind) return false;
     return (await this.#archive(this.#tables.filter((table) => isRetained(table, step.state)))).length > 0;

@@ -124,6 +124,14 @@ describe.each(KINDS)("$name", ({ name, source, block, toPair }) => {
     expect((await worker.json(path)).archived).toBeUndefined();
   });
 
+  test("a longer retain brings back the rows that it now covers", async () => {
+    const { chain, worker } = await archivedChain(source({ retain: { [name]: "5d" } }));
+    const head = await chain.head();
+    expect(await storedRows(worker)).toEqual(await transfers(chain, { from: head - 120 }));
+    await redeploy(worker, source({ retain: { [name]: "10d" } }));
+    expect(await storedRows(worker)).toEqual(await transfers(chain, { from: head - 240 }));
+  });
+
   test("with retain, a rebuild of several steps prunes before it ends", { tags: "slow" }, async () => {
     const { chain, worker } = await archivedChain(source({ retain: { [name]: "10d" } }));
     const kept = await storedRows(worker);
