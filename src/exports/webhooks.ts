@@ -7,7 +7,7 @@ import { isSetUp } from "./set-up.ts";
 
 /** One attempt. An error names the variable, and not its URL. */
 export function post(variable: string, url: string, request: HttpRequest): Promise<HttpReply> {
-  return send(url, { method: "POST", ...request }).catch((error: unknown) => {
+  return send(url, { method: "POST", skipsBody: true, ...request }).catch((error: unknown) => {
     throw new Error(`${variable} could not be reached: ${messageOf(error)}`);
   });
 }

@@ -12,6 +12,8 @@ export interface HttpRequest {
   maxSilenceMs?: number;
   /** A longer reply is cut off, since an isolate has 128 MB for all its sources. */
   maxBytes?: number;
+  /** Only the status and the headers are wanted, so the reply's body is not read, however long or slow it is. */
+  skipsBody?: boolean;
   /** Takes the text so far each time that more arrives, and gives what is to be kept of it. */
   sift?(text: string): string;
 }
@@ -51,7 +53,8 @@ export async function send(target: string, request: HttpRequest): Promise<HttpRe
     const headers = { ...login, ...request.headers };
     // Following a redirect would hand the key to another host.
     const response = await fetch(url, { method, headers, body, redirect: "manual", signal: abort.signal });
-    const text = await readText(response, maxBytes, watchForSilence, request.sift);
+    if (request.skipsBody) await response.body?.cancel();
+    const text = request.skipsBody ? "" : await readText(response, maxBytes, watchForSilence, request.sift);
     return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
   } catch (error) {
     if (error instanceof Fault) throw error;

@@ -8,6 +8,8 @@ export interface WebhookOptions {
   /** Closes the connection without a word. */
   drop?: boolean;
   latencyMs?: number;
+  /** The length of its reply, which is `{}` and spaces. */
+  replyBytes?: number;
   /** Sent as `Retry-After`. */
   retryAfterSeconds?: number;
 }
@@ -28,9 +30,13 @@ export function createNode(): SimNode<WebhookOptions, { requests: number }> {
       await sleep(options.latencyMs ?? 0);
       if (options.drop) return "drop";
       const location = `${url.slice(0, url.length - path.length)}/moved`;
-      const { status = 200, retryAfterSeconds } = options;
+      const { status = 200, retryAfterSeconds, replyBytes = 0 } = options;
       const wait = retryAfterSeconds !== undefined && { "retry-after": String(retryAfterSeconds) };
-      return { status: path === "/moved" ? 200 : status, headers: { location, ...wait }, body: "{}" };
+      return {
+        status: path === "/moved" ? 200 : status,
+        headers: { location, ...wait },
+        body: "{}".padEnd(replyBytes),
+      };
     },
     set(patch) {
       options = applyPatch(options, patch);

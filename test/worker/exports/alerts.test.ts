@@ -111,6 +111,13 @@ describe("alerts", () => {
     expect((await received())[0].id).toBe(attempts[0].id);
   });
 
+  test("a webhook that answers 200 at any length has taken the message", async () => {
+    const { hook, events, flush } = await watching({ history: [minute(5)], variables: { ON_DEMAND: "yes" } });
+    await hook.set({ replyBytes: 17_000_000 });
+    for (const _cycle of [1, 2]) expect((await flush()).ok).toBe(true);
+    expect(await events(0)).toEqual(["busy firing"]);
+  });
+
   test("neither its alarm nor a cycle sends again before Retry-After", async () => {
     const { chain, hook, worker, events, received, flush } = await watching();
     await hook.set({ status: 429, retryAfterSeconds: 300 });
