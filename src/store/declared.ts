@@ -1,6 +1,6 @@
 import { getTableName, is } from "drizzle-orm";
 import { getTableConfig, SQLiteTable } from "drizzle-orm/sqlite-core";
-import { isEqual, memoize } from "es-toolkit";
+import { isEqual, memoize, sumBy } from "es-toolkit";
 import { digest } from "../core/digest.ts";
 import { CORE_TABLES } from "./schema.ts";
 import { describeTable } from "./shape.ts";
@@ -28,8 +28,15 @@ function* tableProblems(id: string, table: Table): Generator<string> {
   }
 }
 
+/** The archive's list reads a manifest for each, and a request may make only 1,000 such calls on the Free plan. */
+const MAX_TABLES = 500;
+
 /** What is wrong with the sources' tables and former ids, for `defineConfig` to refuse. */
 export function* declarationProblems(sources: readonly TableOwner[]): Generator<string> {
+  const count = sumBy(sources, ({ tables }) => tables?.length ?? 0);
+  if (count > MAX_TABLES) {
+    yield `The sources have ${count} tables, and the limit is ${MAX_TABLES}: leave out the events of an ABI that you do not need`;
+  }
   const first = new Map<string, { id: string; table: Table }>();
   for (const { id, formerId, tables, derivedTables = [] } of sources) {
     const rival = sources.find((other) => other.id === formerId || (other.id !== id && other.formerId === formerId));

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { encodeAbiParameters, parseAbi, parseAbiParameters, stringToHex, toFunctionSelector } from "viem";
@@ -178,6 +178,17 @@ test.each([
 ])("%s gives the same views as the plain ABI", (_, content) => {
   expect(readViews(file(content))).toEqual(readViews(file(ABI)));
   expect(readViews(file(content))).toHaveLength(6);
+});
+
+test("an artifact is read whatever else it holds, and a file beyond the limits is refused", () => {
+  const tree = `${"[".repeat(50_000)}${"]".repeat(50_000)}`;
+  const source = JSON.stringify("\n".repeat(4_000_000));
+  const artifact = `{"source":${source},"ast":${tree},"abi":${JSON.stringify(SIGNATURES)}}`;
+  expect(readViews(file(artifact))).toEqual(readViews(file(SIGNATURES)));
+  expect(() => readViews(file(artifact.slice(0, -1)))).toThrow("Over 5 MB, it has to be plain JSON");
+  const huge = file("");
+  truncateSync(huge, 200_000_001);
+  expect(() => readViews(huge)).toThrow("has over 200 MB");
 });
 
 test("a signature that does not parse is named", () => {

@@ -103,6 +103,12 @@ test.each([
   expect(() => rowChecks(table("a", columns)).row({ id: "x", ...values })).toThrow(message);
 });
 
+test("a config may have 500 tables", () => {
+  const tables = Array.from({ length: 501 }, (_, n) => storedTable(table(`t${n}`, id), "x"));
+  expect([...declarationProblems([{ id: "x", tables: tables.slice(1) }])]).toEqual([]);
+  expect([...declarationProblems([{ id: "x", tables }])].join()).toContain("501 tables, and the limit is 500");
+});
+
 test("sources may share a table only if they declare it alike, and nothing else has its name", () => {
   const owner = (source, declared) => ({ id: source, tables: [storedTable(declared, source)] });
   const problems = (...sources) => [...declarationProblems(sources)].join();

@@ -1,5 +1,6 @@
 // Finds the ABIs in a file, in the forms that compilers, explorers and people save them.
-import { isPlainObject } from "es-toolkit";
+import { attempt, isPlainObject } from "es-toolkit";
+import { messageOf } from "../../core/errors.ts";
 import { findAbisInScript } from "./script.ts";
 import { parseSignatures, splitSignatures } from "./signatures.ts";
 
@@ -28,9 +29,16 @@ function toEntries(abi: unknown): readonly unknown[] {
   return abi.every((entry) => typeof entry === "string") ? parseSignatures(abi) : abi;
 }
 
-/** Every `abi` field at any depth, named by the keys that lead to it. */
-function findAbiFields(json: unknown, path: readonly string[] = []): NamedAbi[] {
-  if (Array.isArray(json)) return json.flatMap((item) => findAbiFields(item, path));
+/** Compilers put an ABI five levels down, and their syntax trees go on for hundreds. */
+const MAX_DEPTH = 20;
+
+/** For whatever is not plain JSON, which is all that compilers write. */
+const MAX_HANDWRITTEN_CHARACTERS = 5_000_000;
+
+/** Every `abi` field, named by the keys that lead to it. */
+function findAbiFields(json: unknown, path: readonly string[] = [], depth = 0): NamedAbi[] {
+  if (depth > MAX_DEPTH) return [];
+  if (Array.isArray(json)) return json.flatMap((item) => findAbiFields(item, path, depth + 1));
   if (!isPlainObject(json)) return [];
   const abi = json.abi ?? json.ABI;
   if (abi) {
@@ -38,7 +46,7 @@ function findAbiFields(json: unknown, path: readonly string[] = []): NamedAbi[] 
     return [{ name, entries: toEntries(abi), implementation: json.Implementation || undefined }];
   }
   return Object.entries(json).flatMap(([key, value]) =>
-    findAbiFields(value, WRAPPER_KEYS.includes(key) ? path : [...path, key]),
+    findAbiFields(value, WRAPPER_KEYS.includes(key) ? path : [...path, key], depth + 1),
   );
 }
 
@@ -60,7 +68,7 @@ function findAbisInJson(json: unknown): NamedAbi[] {
 /** Undefined unless the text is JSON, in which comments and trailing commas are allowed. */
 function parseJson(text: string): unknown {
   // Strings are matched too, and put back, so that nothing inside one is removed.
-  const withoutComments = text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\/\/.*|\/\*[\s\S]*?\*\//g, "$1");
+  const withoutComments = text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\/\/.*|\/\*[\s\S]*?(?:\*\/|$)/g, "$1");
   try {
     return JSON.parse(withoutComments.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|,(?=\s*[\]}])/g, "$1"));
   } catch {
@@ -70,6 +78,12 @@ function parseJson(text: string): unknown {
 
 /** Throws an error that says why, if the text holds no ABI. */
 export function findAbis(pasted: string): NamedAbi[] {
+  const [notJson, plain] = attempt(() => JSON.parse(pasted));
+  if (!notJson) return findAbisInJson(plain);
+  if (pasted.length > MAX_HANDWRITTEN_CHARACTERS) {
+    throw new Error(`Over ${MAX_HANDWRITTEN_CHARACTERS / 1e6} MB, it has to be plain JSON: ${messageOf(notJson)}`);
+  }
+
   // Without the fence of a Markdown code block.
   const text = pasted.replace(/^```\w*\s*$/gm, "");
   const json = parseJson(text.trim());

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import type { TransformFailure } from "esbuild";
 import { type AbiEvent, type AbiFunction, type AbiParameter, erc20Abi, erc4626Abi, parseAbi } from "viem";
 import { z } from "zod";
@@ -94,8 +94,16 @@ function describeFailure({ message, errors: [syntax] = [] }: Error & Partial<Tra
   return syntax ? `Line ${syntax.location?.line}: ${syntax.text}.` : message.replace(/\nVersion: .*/, "");
 }
 
+/** Hardhat's build info of a large project has some tens of megabytes, and the file is parsed in memory. */
+const MAX_FILE_BYTES = 200_000_000;
+
 function readContracts(file: string, part: Part): ContractAbi[] {
   if (!existsSync(file)) throw new UsageError(`--abi names ${file}, which does not exist.`);
+  if (statSync(file).size > MAX_FILE_BYTES) {
+    throw new UsageError(
+      `--abi names ${file}, which has over ${MAX_FILE_BYTES / 1e6} MB. Give the one contract's artifact.`,
+    );
+  }
   try {
     return findAbis(readTextFile(file)).map((abi) => {
       const views = abi.entries.flatMap(parseView);

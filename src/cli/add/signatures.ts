@@ -18,8 +18,8 @@ export const parseSignatures = (signatures: readonly string[]): readonly unknown
 
 /** The signatures of a Solidity interface, or of a text that has one to a line. Comments and blank lines are skipped. */
 export function splitSignatures(text: string): string[] {
-  const code = text.replace(/\/\*.*?\*\/|(\/\/|#)[^\r\n]*/gs, "");
-  const [, body] = /^\s*interface\s[^{]*\{(.*\bexternal\b.*)\}/ms.exec(code) ?? [];
+  const code = text.replace(/\/\*.*?(\*\/|$)|(\/\/|#)[^\r\n]*/gs, "");
+  const [, body] = /^[ \t]*interface\s[^{]*\{(.*\bexternal\b.*)\}/ms.exec(code) ?? [];
   const signatures = body?.match(/\s*struct\s[^}]*\}|[^;]+/g) ?? code.split(/[\r\n]+/);
   return signatures.filter((signature) => signature.trim());
 }
