@@ -15,7 +15,7 @@ import { archivedFiles, archivedRows, countPruned, loggedEvents, storedLog } fro
 const payments = sqliteTable(
   "payments",
   { seq: integer().primaryKey(), at: integer().notNull(), payee: text().notNull(), memo: text().notNull() },
-  ({ payee }) => [index("payments_payee").on(payee)],
+  ({ payee, at }) => [index("payments_payee").on(payee), index("payments_at").on(at)],
 );
 
 const totals = sqliteTable("totals", { payee: text().primaryKey(), digest: integer().notNull() });
@@ -61,8 +61,9 @@ async function deployed({ head, memoLength, variables }) {
     filters: { payee: { column: payments.payee, schema: z.string().optional() } },
     item: z.object({}),
   });
+  const byTime = { ...list, path: "/v1/by-time", sortBy: payments.at, filters: {} };
   const routes = (app) => app.get("/count", async (c) => c.json({ count: await c.var.db.$count(payments) }));
-  const config = defineConfig({ sources: [source], plugins: [{ lists: [list], routes }] });
+  const config = defineConfig({ sources: [source], plugins: [{ lists: [list, byTime], routes }] });
   const worker = await deploy(config, { AUDIT_POINTS: "0", ...variables });
 
   async function expectClean() {
@@ -148,13 +149,15 @@ test("nothing is pruned that the archive gives back changed", async () => {
   expect((await worker.health()).reason).toContain("nothing was pruned");
 });
 
-test("a route that queries a pruned log by SQL says that its answer is not complete", async () => {
+test("a route that queries a pruned log by SQL, or lists it in another order, says that its answer is not complete", async () => {
   const { worker } = await deployed({ head: 20 });
   await sync(worker);
   expect(await worker.json("/count")).toMatchObject({ count: 20, freshness: { complete: true } });
+  expect(await worker.json("/v1/by-time")).toMatchObject({ items: { length: 20 }, freshness: { complete: true } });
   await worker.redeploy(worker.config, ALWAYS);
   await sync(worker);
   expect(await worker.json("/count")).toMatchObject({ count: 1, freshness: { complete: false } });
+  expect(await worker.json("/v1/by-time")).toMatchObject({ items: [{ seq: 20 }], freshness: { complete: false } });
 });
 
 test("one cycle finds every lost file, and reads its events again", { tags: "slow" }, async () => {
