@@ -17,6 +17,7 @@ export type { Api, ApiContext, ApiEnv } from "./server/context.ts";
 export { ApiError } from "./server/errors.ts";
 export { paginate } from "./server/paging.ts";
 export { readSeries } from "./server/read-series.ts";
+export { exactSum } from "./server/tables/exact-sum.ts";
 export { index, primaryKey } from "./store/user-tables/indexes.ts";
 export { type TableInsert, type TableKey, type TableRow, table } from "./store/user-tables/table.ts";
 export type { DerivedConfig } from "./sync/series/derived.ts";

@@ -20,6 +20,7 @@ import { isStream } from "../sync/stream/define.ts";
 import { READ_TOKENS, unauthorized } from "./auth.ts";
 import { ApiError } from "./errors.ts";
 import { PrunedReads } from "./pruned.ts";
+import { refusingRoundedSums } from "./tables/exact-sum.ts";
 import { keepingOrder, selectingSource } from "./tables/own-routes.ts";
 
 /** The words that may name a table: those after the first FROM, but for columns as Drizzle writes them. */
@@ -134,7 +135,10 @@ export class Reads {
       return results;
     };
     // Opened at its first use, since the published files are served with no database bound.
-    const open = once(() => selectingSource(this.#open(read), sources));
+    const open = once(() => {
+      const db = selectingSource(this.#open(read), sources);
+      return this.#runtime.config.store ? db : refusingRoundedSums(db);
+    });
     return new Proxy({} as Database, { get: (_, name) => Reflect.get(open(), name) });
   }
 

@@ -1,7 +1,7 @@
 // Keyset paging through a table's indexes, in standard SQL. A cursor holds the sort values of the last row sent, so a
 // page costs the same however deep it lies.
 import { aliasedTableColumn, and, asc, desc, eq, inArray, is, isNotNull, isNull, SQL, sql } from "drizzle-orm";
-import { type SQLiteColumn as Column, getTableConfig } from "drizzle-orm/sqlite-core";
+import { type SQLiteColumn as Column, getTableConfig, type SelectedFieldsFlat } from "drizzle-orm/sqlite-core";
 import { dropRightWhile, identity, memoize, sortBy } from "es-toolkit";
 import { type Database, inList } from "./database.ts";
 import { compareValues, type SortValue } from "./page-merge.ts";
@@ -49,6 +49,8 @@ export interface PageRequest {
   limit: number;
   /** How many rows may be looked at for the filters that the index does not cover. */
   maxScanned: number;
+  /** What to select in place of the columns. It is given a function that names a column within the query. */
+  fields?(inQuery: (column: Column) => Column): SelectedFieldsFlat;
 }
 
 export const tableIndexes = memoize((table: Table): Column[][] =>
@@ -157,20 +159,20 @@ export function pageQueries(db: Database, request: PageRequest, afterCursor?: SQ
     const values = filters.get(column);
     return values === undefined ? matchesEveryValue(request, column) : matches(column, values, filters.size);
   });
-  const inOrder = () =>
+  const inOrder = (fields?: SelectedFieldsFlat) =>
     db
-      .select()
+      .select(fields as SelectedFieldsFlat)
       .from(table)
       .where(and(...seeks, ...bounds(request, afterCursor)))
       .orderBy(...sort.map(direction));
   const others = [...filters].filter(([column]) => !index.includes(column));
   const otherBounds = request.comparisons?.filter(({ column }) => column !== sort[0]) ?? [];
-  if (others.length + otherBounds.length === 0) return { rows: inOrder().limit(limit + 1) };
+  if (others.length + otherBounds.length === 0) return { rows: inOrder(request.fields?.(identity)).limit(limit + 1) };
 
   // The other filters stand outside the subquery, where its limit keeps the database from using their indexes instead.
   const scanned = (column: Column) => aliasedTableColumn(column, "scanned");
   const rows = db
-    .select()
+    .select(request.fields?.(scanned) as SelectedFieldsFlat)
     .from(inOrder().limit(maxScanned).as("scanned"))
     .where(
       and(

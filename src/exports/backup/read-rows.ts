@@ -1,12 +1,13 @@
 // Reads any table in pages of bounded size, in the order of its key.
 import { and, eq, gte, lt, type SQL, sql } from "drizzle-orm";
-import { chunk, takeWhile } from "es-toolkit";
+import { takeWhile } from "es-toolkit";
 import { z } from "zod";
 import { openDatabase, type Reader } from "../../store/database.ts";
 import type { ColumnShape, TableShape } from "../../store/shape.ts";
 import { writableColumns } from "../../store/shaped-table.ts";
 import type { Fence } from "../../store/store.ts";
 import { type Ownership, tableNamed } from "../../store/table.ts";
+import { textLength, totalLength } from "../../store/text-length.ts";
 import { fenced } from "../../store/wrappers.ts";
 import { opaque, type Value } from "./format.ts";
 import { toCell, toValue } from "./values.ts";
@@ -64,11 +65,8 @@ function asBound(column: ColumnShape, cell: string | number): unknown {
 function rowSize(columns: readonly ColumnShape[]): SQL {
   const lengths = columns
     .filter(({ type }) => type === "text" || type === "blob")
-    .map((column) => (column.type === "blob" ? named(column) : sql`CAST(${named(column)} AS text)`))
-    .map((cell) => sql`coalesce(length(${cell}), 0)`);
-  // In groups, since D1 limits the depth of an expression.
-  const sums = chunk(lengths, 10).map((some) => sql`(${list(some, " + ")})`);
-  return list([sql.raw(String(columns.length * BYTES_PER_CELL)), ...sums], " + ");
+    .map((column) => (column.type === "blob" ? sql`length(${named(column)})` : textLength(named(column))));
+  return sql`${sql.raw(String(columns.length * BYTES_PER_CELL))} + ${totalLength(lengths)}`;
 }
 
 /** The conditions for a source's own rows. SQLite seeks by one lower bound only, which must be the cursor's. */

@@ -16,6 +16,7 @@ import { fieldName } from "../paging.ts";
 import type { PrunedReads } from "../pruned.ts";
 import { refuseIfPartial } from "../reads.ts";
 import { type Cells, readTableCursor, writeTableCursor } from "./cursor.ts";
+import { fittingLimit, MAX_PAGE_CHARACTERS, sizeOf, weighedFields } from "./page-size.ts";
 import type { TableQuery } from "./query.ts";
 import type { ServedPart, ServedTable } from "./served.ts";
 
@@ -114,30 +115,43 @@ export async function readTable(c: ApiContext, table: ServedTable, query: TableQ
   const { after, source: afterSource = "" } = await readTableCursor(c, cursors, query.cursor);
   const isNarrowed = query.filters.size + query.comparisons.length > 0 || query.orderBy !== undefined;
 
-  const { views, result } = await c.var.reads.snapshot(
-    parts.map(({ source }) => source),
-    async (db) => {
-      const searches = plans.flatMap(({ source, request }) => {
-        const includeAfter = compare([source], [afterSource]) > 0;
-        return pageSearches(db, { ...request, after, includeAfter }).map((queries) => ({ source, queries }));
-      });
-      const samples = isNarrowed ? parts.map(({ cells }) => db.select().from(cells).limit(1)) : [];
-      const all = [...searches.flatMap(({ queries }) => Object.values(queries)), ...samples];
-      const results = await readAll(db, all as PromiseLike<Cells[]>[]);
-      const found = searches.map(({ source, queries }) => {
-        const placed = (cells: Cells): Placed => {
-          return { cells, source, place: [...sortFields.map((field) => cells[field] ?? null), source] };
-        };
-        const [rows = [], stops = []] = results.splice(0, Object.keys(queries).length).map((some) => some.map(placed));
-        return { rows, lastScanned: stops[0] };
-      });
-      return { found, samples: results.flat() };
-    },
-  );
+  const read = (limit: number, maxLength?: number) =>
+    c.var.reads.snapshot(
+      parts.map(({ source }) => source),
+      async (db) => {
+        const searches = plans.flatMap(({ source, request }) => {
+          const includeAfter = compare([source], [afterSource]) > 0;
+          const fields = maxLength ? weighedFields(table, request.table, maxLength) : undefined;
+          const searched = pageSearches(db, { ...request, after, includeAfter, limit, fields });
+          return searched.map((queries) => ({ source, queries }));
+        });
+        const samples = isNarrowed ? parts.map(({ cells }) => db.select().from(cells).limit(1)) : [];
+        const all = [...searches.flatMap(({ queries }) => Object.values(queries)), ...samples];
+        const results = await readAll(db, all as PromiseLike<Cells[]>[]);
+        const found = searches.map(({ source, queries }) => {
+          const placed = (cells: Cells): Placed => {
+            return { cells, source, place: [...sortFields.map((field) => cells[field] ?? null), source] };
+          };
+          const [rows = [], stops = []] = results
+            .splice(0, Object.keys(queries).length)
+            .map((some) => some.map(placed));
+          return { rows, lastScanned: stops[0] };
+        });
+        return { found, samples: results.flat() };
+      },
+    );
+
+  const share = MAX_PAGE_CHARACTERS / parts.length;
+  const maxLength = Math.ceil(share / (query.limit + 1));
+  const weighed = await read(query.limit, maxLength);
+  const searched = weighed.result.found.map(({ rows }) => rows.map(({ cells }) => cells));
+  const isWhole = searched.flat().every((cells) => sizeOf(cells) <= maxLength);
+  const limit = isWhole ? query.limit : fittingLimit(searched, share, query.limit);
+  const { views, result } = isWhole ? weighed : await read(limit);
   for (const view of views) refuseIfPartial(view);
   if (views.some(({ syncStatus }) => syncStatus.rebuilding)) refuseIfOutdated(table, query, result.samples);
 
-  const { rows, last, following } = mergePage(result.found, query.limit, (a, b) => compare(a.place, b.place));
+  const { rows, last, following } = mergePage(result.found, limit, (a, b) => compare(a.place, b.place));
   if (last && following && compare(last.place, following.place) === 0) throw notRebuilt(name, "paged by its new key");
   const leading = query.order === "desc" ? last?.cells[sortFields[0] as string] : after?.[0];
   ruleOutPruned(c.var.reads.pruned, table, query, rows.length, [sortFields[0] as string, leading]);

@@ -2,7 +2,7 @@ import { desc, eq, gt, sum } from "drizzle-orm";
 import { range } from "es-toolkit";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { index, paginate, primaryKey, table } from "../../../src/index.ts";
+import { exactSum, index, paginate, primaryKey, table } from "../../../src/index.ts";
 import { onPostgres } from "../support/database.ts";
 import { ADMIN } from "../support/deployment.ts";
 import { allItems, deployIdle, fill, idleSource } from "./tables-support.ts";
@@ -193,6 +193,31 @@ test("a long text in the order does not make a long cursor", async () => {
   expect(items.map(({ address }) => address)).toEqual([2, 1, 0].map(hex));
 });
 
+test("large rows come whole, in pages of 8 MB", { tags: "slow" }, async () => {
+  const large = "x".repeat(900_000);
+  const rows = range(24).map((n) => ({ address: hex(n), balance: 1n, limit: n, extra: n < 4 ? null : [large, n] }));
+  const worker = await withAccounts(rows.slice(0, 5));
+  expect(await worker.json("/v1/tables/account")).toMatchObject({ items: { length: 5 }, next: null });
+  await fill(account, "a", rows);
+  for (const query of [{}, { balance: 1, "limit.gte": 0, order: "address" }]) {
+    expect((await worker.json(`/v1/tables/account?${new URLSearchParams(query)}`)).items).toHaveLength(12);
+    const items = await allItems(worker, "/v1/tables/account", query);
+    expect(items.map(({ extra }) => extra?.[0] === large && extra[1])).toEqual(rows.map((_, n) => n >= 4 && n));
+  }
+});
+
+test("a table with the most columns, all of text, is served", async () => {
+  const fields = range(98).map((n) => `c${n}`);
+  const wide = table("wide", (t) => ({
+    id: t.hex().primaryKey(),
+    ...Object.fromEntries(fields.map((field) => [field, t.text()])),
+  }));
+  const worker = await deployIdle([idleSource("a", { wide })]);
+  const row = { id: "0x01", ...Object.fromEntries(fields.map((field) => [field, field])) };
+  await fill(wide, "a", [row]);
+  expect(await allItems(worker, "/v1/tables/wide")).toEqual([row]);
+});
+
 test("a request that cannot be served says why", async () => {
   const worker = await withAccounts(range(3).map((n) => ({ address: hex(n), balance: 1n })));
   const { next } = await worker.json("/v1/tables/account?limit=1");
@@ -277,7 +302,7 @@ test("a user's own route reads the rows of all sources, with types, paging and f
       const rich = c.var.db.select({ source: account.source, balance: account.balance }).from(account);
       const rows = await rich.where(gt(account.balance, 9n)).orderBy(desc(account.balance), account.source).limit(2);
       const [{ total }] = await c.var.db
-        .select({ total: sum(account.balance) })
+        .select({ total: exactSum(account.balance) })
         .from(account)
         .where(eq(account.address, "0x0A"));
       return c.json({ rows, next: rows[0].balance + 1n, total });
@@ -309,6 +334,24 @@ test("a user's own route reads the rows of all sources, with types, paging and f
   expect(items.map((item) => `${item.balance} ${item.source}`)).toEqual(
     [balance, 9].flatMap((one) => ids.toReversed().map((id) => `${one} ${id}`)),
   );
+});
+
+test("an own route adds bigints exactly, and never gets a sum that is rounded", async () => {
+  const totals = (add) => async (c) => {
+    const query = c.var.db.select({ total: add(position.size) }).from(position);
+    return c.json({ totals: await query.groupBy(position.pool).orderBy(position.pool) });
+  };
+  const routes = (app) => app.get("/v1/exact", totals(exactSum)).get("/v1/plain", totals(sum));
+  const worker = await deployIdle([idleSource("a", { position })], { routes });
+  const random = await fc.sample(fc.bigInt({ min: MIN, max: MAX }), { seed: 2027, numRuns: 50 });
+  const pools = [[MAX, MAX, 1n], [10n ** 30n, 1n, -(10n ** 30n), null], [MIN, -1n], [0n], random, [null]];
+  const rows = pools.flatMap((sizes, pool) => sizes.map((size, n) => ({ pool, owner: `${n}`, size, open: true })));
+  await fill(position, "a", rows);
+  const expected = pools.slice(0, -1).map((sizes) => ({ total: String(sizes.reduce((a, b) => a + (b ?? 0n))) }));
+  expect((await worker.json("/v1/exact")).totals).toEqual([...expected, { total: null }]);
+  const plain = await worker.json("/v1/plain");
+  if (onPostgres) expect(plain.totals).toEqual([...expected, { total: null }]);
+  else expect(plain.error.code).toBe("unavailable");
 });
 
 test("an own route that looks up what a column cannot hold answers 400", async () => {
