@@ -14,8 +14,8 @@ export interface HttpRequest {
   maxBytes?: number;
   /** Only the status and the headers are wanted, so the reply's body is not read, however long or slow it is. */
   skipsBody?: boolean;
-  /** Takes the text so far each time that more arrives, and gives what is to be kept of it. */
-  sift?(text: string): string;
+  /** For a reply that is parsed as it arrives. Takes the unparsed text so far, and gives back what it has not used. */
+  consume?(text: string): string;
 }
 
 export interface HttpReply {
@@ -54,7 +54,7 @@ export async function send(target: string, request: HttpRequest): Promise<HttpRe
     // Following a redirect would hand the key to another host.
     const response = await fetch(url, { method, headers, body, redirect: "manual", signal: abort.signal });
     if (request.skipsBody) await response.body?.cancel();
-    const text = request.skipsBody ? "" : await readText(response, maxBytes, watchForSilence, request.sift);
+    const text = request.skipsBody ? "" : await readText(response, maxBytes, watchForSilence, request.consume);
     return { status: response.status, headers: response.headers, retryAfterMs: retryAfter(response), text };
   } catch (error) {
     if (error instanceof Fault) throw error;
@@ -85,7 +85,7 @@ async function readText(
   { body }: Response,
   maxBytes: number,
   onProgress: () => void,
-  sift: HttpRequest["sift"],
+  consume: HttpRequest["consume"],
 ): Promise<string> {
   const decoder = new TextDecoder();
   let text = "";
@@ -99,9 +99,10 @@ async function readText(
     bytes += value.length;
     try {
       text += decoder.decode(value, { stream: true });
-      text = sift?.(text) ?? text;
+      text = consume?.(text) ?? text;
       if (bytes > maxBytes) throw new Fault("oversized", `the reply is larger than ${maxBytes / 1e6} MB`);
-      if (sift && text.length > MAX_REPLY_BYTES) throw new Fault("oversized", "too much of the reply has to be kept");
+      if (consume && text.length > MAX_REPLY_BYTES)
+        throw new Fault("oversized", "too much of the reply has to be kept");
     } catch (error) {
       await reader.cancel();
       throw error;

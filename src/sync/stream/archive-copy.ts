@@ -25,7 +25,10 @@ export async function holdsExactly(archive: Archive, keys: Range, rows: readonly
   return count === rows.length;
 }
 
-/** Before files are removed on the strength of the state alone. An instance that has been replaced fails here. */
+/**
+ * Call it before removing files because of what the state says. Its empty commit fails if this instance has been
+ * replaced.
+ */
 export function requireFence<Event, State extends StreamState>(step: StreamStep<Event, State>): Promise<void> {
   return step.commit({});
 }
@@ -124,7 +127,7 @@ export class Copier<Event, State extends StreamState> {
   async #compare(range: Range): Promise<void> {
     const { rows, keys } = await readPiece(this.#step, range);
     if (!(await holdsExactly(this.#archive, keys, rows))) {
-      if (await this.#holdsOthers(keys, rows)) await this.#setAside(keys);
+      if (await this.#holdsOthers(keys, rows)) await this.#moveToDisplaced(keys);
       await this.#archive.write(keys[0], [{ rows, until: keys[1] }], null);
     }
     await this.#commitArchived(keys);
@@ -139,7 +142,7 @@ export class Copier<Event, State extends StreamState> {
     return false;
   }
 
-  async #setAside(keys: Range): Promise<void> {
+  async #moveToDisplaced(keys: Range): Promise<void> {
     const { log, host, definition, state } = this.#step;
     const archive = this.#archive;
     // In a chained log, all that follows belongs to the other history too, up to what the state knows to be its own.
@@ -163,7 +166,9 @@ export class Copier<Event, State extends StreamState> {
     return this.#step.commit({ placement });
   }
 
-  /** Where keys count up, a quiet upstream moves on with no key to copy, and the archive is still as new as the store. */
+  /**
+   * Where keys count up, a quiet upstream moves on with no key to copy, and the archive is still as new as the store.
+   */
   async #noteFinal(position: number, end: number): Promise<void> {
     const { log, state } = this.#step;
     const placement = { ...state.placement, archivedTime: finalThrough(state) };

@@ -49,7 +49,7 @@ export async function exchange(
   try {
     const alone = messages[0]?.alone;
     const taken: unknown[] = [];
-    const reading = alone && { maxBytes: alone.maxBytes, sift: sifter(alone.keep, taken) };
+    const reading = alone && { maxBytes: alone.maxBytes, consume: itemConsumer(alone.keep, taken) };
     const reply = await connection.send({ headers: HEADERS, body, ...reading }, calls.length);
     if (reply.status === 200) onSuccess?.();
     const ids = calls.map(({ id }) => id);
@@ -72,7 +72,7 @@ const FLAT_OBJECTS = /,?\s*(\{[^{}]*\}(?:\s*,\s*\{[^{}]*\})*)/g;
 
 const isLogOrReceipt = (item: object) => "blockNumber" in item && ("topics" in item || "transactionHash" in item);
 
-function sifter(keep: (item: Record<string, unknown>) => unknown, taken: unknown[]): (text: string) => string {
+function itemConsumer(keep: (item: Record<string, unknown>) => unknown, taken: unknown[]): (text: string) => string {
   const take = (whole: string, objects: string) => {
     const items = jsonOf(`[${objects}]`) as Record<string, unknown>[] | undefined;
     if (!items?.every(isLogOrReceipt)) return whole;
