@@ -9,7 +9,7 @@ import type { Query } from "../store.ts";
 import { primaryKeyFields } from "../table.ts";
 import { gridQueries } from "./grid.ts";
 import { pgName } from "./names.ts";
-import { arrayLiteral, literal, type PgType, typeOfColumn } from "./values.ts";
+import { arrayLiteral, literal, typeOfColumn } from "./values.ts";
 
 /** Stands for a parameter until `render` writes its value there. No SQL can hold a NUL, so it is never mistaken. */
 export const PARAMETER = "\0";
@@ -66,14 +66,12 @@ class PostgresDialect extends BaseDialect {
 
 export const dialect = new PostgresDialect();
 
-/** A parameter that holds one column of many rows. */
-export class CellArray {
-  readonly cells: readonly unknown[];
-  readonly type: PgType;
+/** A parameter that has been written out already, such as one column of many rows. */
+export class Literal {
+  readonly text: string;
 
-  constructor(cells: readonly unknown[], type: PgType) {
-    this.cells = cells;
-    this.type = type;
+  constructor(text: string) {
+    this.text = text;
   }
 }
 
@@ -92,7 +90,7 @@ function listLiteral({ values, columns }: ValueList): string {
 }
 
 function valueLiteral(value: unknown): string {
-  if (value instanceof CellArray) return arrayLiteral(value.cells, value.type);
+  if (value instanceof Literal) return value.text;
   return value instanceof ValueList ? listLiteral(value) : literal(value);
 }
 

@@ -1,15 +1,18 @@
 // Compiles changes of rows to Postgres.
 import { getTableColumns, sql } from "drizzle-orm";
+import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { type CellGroup, cellGroups } from "../cells.ts";
 import { progress } from "../schema.ts";
 import { describeTable } from "../shape.ts";
 import { quote, target, targetName, type Wording, writeFrom } from "../statements.ts";
 import type { Fence } from "../store.ts";
+import type { ColumnTypeName } from "../user-tables/column-types.ts";
+import { columnType, typeName } from "../user-tables/columns.ts";
 import type { RowWrite, WriteOfRows } from "../write.ts";
 import { asHashed } from "./ddl.ts";
-import { CellArray, dialect, PARAMETER, render } from "./dialect.ts";
+import { dialect, Literal, PARAMETER, render } from "./dialect.ts";
 import { hashedKey, type LongKeys } from "./long-keys.ts";
-import { literal, typeOfColumn } from "./values.ts";
+import { arrayLiteral, literal, plainArrayLiteral, typeOfColumn } from "./values.ts";
 
 /** A statement that fails with this message if the condition holds. Plain SQL has no other way to raise an error. */
 export function failIf(condition: string, message: string): string {
@@ -32,16 +35,38 @@ function keyWording(write: WriteOfRows, { hashed }: LongKeys): Wording {
   return isHashed ? { inIndex: (name) => asHashed(describeTable(write.table), name) } : {};
 }
 
-function writeGroup(write: WriteOfRows, { columns, rows }: CellGroup, wording: Wording): string[] {
-  const params = columns.map(
-    (column, place) =>
-      new CellArray(
-        rows.map((row) => row[place]),
-        typeOfColumn(column),
-      ),
-  );
+/** Rows that fit one statement, as an array for each column. */
+interface Arrays {
+  columns: SQLiteColumn[];
+  arrays: string[];
+  count: number;
+}
+
+function transpose({ columns, rows }: CellGroup): Arrays {
+  const cellsAt = (place: number) => rows.map((row) => row[place]);
+  const arrays = columns.map((column, place) => arrayLiteral(cellsAt(place), typeOfColumn(column)));
+  return { columns, arrays, count: rows.length };
+}
+
+const PLAIN_TYPES: readonly ColumnTypeName[] = ["hex", "bigint", "integer"];
+
+/** Checked rows are most of what is written, and Postgres takes most of their values as they are. */
+function checkedArrays({ table, rows }: WriteOfRows): Arrays {
+  const byField = getTableColumns(table);
+  const arrays = Object.entries(byField).map(([field, column]) => {
+    const values = rows.map((row) => row[field]);
+    if (PLAIN_TYPES.includes(typeName(column))) return plainArrayLiteral(values, typeOfColumn(column));
+    const { encode } = columnType(column);
+    const cells = values.map((value) => (value === null ? null : encode(value)));
+    return arrayLiteral(cells, typeOfColumn(column));
+  });
+  return { columns: Object.values(byField), arrays, count: rows.length };
+}
+
+function writeGroup(write: WriteOfRows, { columns, arrays, count }: Arrays, wording: Wording): string[] {
+  const params = arrays.map((array) => new Literal(array));
   const cells = columns.map((_, place) => `unnest(${PARAMETER}) AS column${place + 1}`);
-  const given = `SELECT ${cells}${cells.length > 0 ? "" : ` FROM generate_series(1, ${rows.length})`}`;
+  const given = `SELECT ${cells}${cells.length > 0 ? "" : ` FROM generate_series(1, ${count})`}`;
   const numbered = Object.values(getTableColumns(write.table)).find(
     (column) => column.primary && typeOfColumn(column) === "bigint" && !columns.includes(column),
   );
@@ -63,7 +88,8 @@ function writeGroup(write: WriteOfRows, { columns, rows }: CellGroup, wording: W
 export function compileRowWrite(write: RowWrite, longKeys: LongKeys): string[] {
   if (write.type !== "remove") {
     const wording = keyWording(write, longKeys);
-    return cellGroups(write).flatMap((group) => (group.rows.length > 0 ? writeGroup(write, group, wording) : []));
+    const groups = write.checked ? [checkedArrays(write)] : cellGroups(write).map(transpose);
+    return groups.flatMap((group) => (group.count > 0 ? writeGroup(write, group, wording) : []));
   }
   const from = sql`FROM ${sql.raw(target(write))}`;
   const where = write.where ?? sql`true`;

@@ -69,6 +69,14 @@ export function arrayLiteral(cells: readonly unknown[], type: PgType): string {
   return `${stringLiteral(`{${elements}}`)}::${type}[]`;
 }
 
+/**
+ * For numbers, bigints and hex, which need no quotes. Postgres splits such a list sooner than it reads an array.
+ * A null is left empty, so the list of one null has no element: `unnest` fills that in beside the key's column.
+ */
+export function plainArrayLiteral(values: readonly unknown[], type: PgType): string {
+  return `string_to_array(${stringLiteral(values.join())}, ',', '')::${type}[]`;
+}
+
 export const unescapeJson = (json: string): string => json.replace(ESCAPES, "\\u$1");
 
 export const unescapeText = (text: string): string =>

@@ -39,10 +39,10 @@ const changedTables = ({ rows }: TablesChange) => rows?.changedTables().filter((
 function rowEvents(change: TablesChange): string[] | undefined {
   const block = change.to;
   const changed = changedTables(change);
-  if (sumBy(changed, ({ changes }) => changes.size) > MAX_ROWS) return undefined;
+  if (sumBy(changed, ({ changes }) => changes.length) > MAX_ROWS) return undefined;
   const events = changed.flatMap(({ table, changes }) => {
     const { name: topic, key, columns } = tableDefinition(table);
-    return [...changes.values()].map(({ type, row }) => {
+    return changes.map(({ type, row }) => {
       if (type === "delete") return toJson({ topic, data: { type, block, key: pick(row, key) } });
       return toJson({ topic, data: { type: "put", block, row: pick(row, Object.keys(columns)) } });
     });
@@ -59,7 +59,7 @@ function describeChange(change: TablesChange, topics: readonly string[]): string
 
   const summaries = () =>
     changedTables(change).map(({ table, changes }) =>
-      toJson({ topic: tableDefinition(table).name, data: { type: "summary", block, rows: changes.size } }),
+      toJson({ topic: tableDefinition(table).name, data: { type: "summary", block, rows: changes.length } }),
     );
   if (cause === "page" && (head ?? block) - block > MAX_BLOCKS_BEHIND) return summaries();
   const reorg = cause === "rollback" ? toAll({ type: "reorg", block, from, rebuilding: rows === null }) : [];

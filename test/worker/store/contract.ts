@@ -320,6 +320,11 @@ export function storeContract(open) {
         (await db.select().from(stored).where(where).orderBy(order, stored.id)).map(({ id }) => id);
       const property = fc.asyncProperty(fc.array(row, { minLength: 1, maxLength: 60, size: "max" }), async (given) => {
         const rows = given.map((fields, id) => rowChecks(awkward).row({ id, ...fields }));
+        // Checked rows are written in a way of their own.
+        for (const some of [rows, rows.slice(0, 1)]) {
+          await write(remove(stored), { ...insert(stored, some), checked: true });
+          expect(await db.select().from(stored).orderBy(stored.id)).toEqual(some);
+        }
         await write(remove(stored), insert(stored, rows));
         expect(await db.select().from(stored).orderBy(stored.id)).toEqual(rows);
         await check(rows, ids, (matches) => rows.filter(matches).map(({ id }) => id));

@@ -48,3 +48,28 @@ test("keys that differ only in their milliseconds are two rows", async () => {
   await store.write(cache.writes());
   expect(await cache.db.select().from(ticks).orderBy(ticks.at)).toEqual(rows);
 });
+
+test("rows whose keys count up can be read, changed and deleted, before their commit and after", async () => {
+  const { store, cache, cached } = await cacheOver(accounts, [{ id: "a", balance: 1 }]);
+  cached.put({ id: "c", balance: 1 });
+  cached.wantHighest();
+  await cache.load();
+  expect(cached.get({ id: "c" })).toEqual({ id: "c", balance: 1 });
+  for (const id of ["d", "e", "f"]) cached.put({ id, balance: 1 });
+  expect([cached.get({ id: "b" }), cached.get({ id: "g" })]).toEqual([undefined, undefined]);
+  cached.put({ id: "f", balance: 2 });
+  cached.put({ id: "g", balance: 1 });
+  cached.update({ id: "g" }, { balance: 3 });
+  cached.put({ id: "h", balance: 1 });
+  cached.delete({ id: "h" });
+  expect(cached.get({ id: "h" })).toBeUndefined();
+
+  await store.write(cache.writes());
+  const stored = await cache.db.select().from(accounts).orderBy(accounts.id);
+  expect(stored.map(({ id, balance }) => id + balance)).toEqual(["a1", "c1", "d1", "e1", "f2", "g3"]);
+  cached.trustRows();
+  cache.afterCommit(10_000);
+  expect([cached.get({ id: "g" })?.balance, cached.get({ id: "h" })]).toEqual([3, undefined]);
+  cached.put({ id: "g", balance: 4 });
+  expect(cache.writes()).toMatchObject([{ type: "upsert", rows: [{ id: "g", balance: 4 }] }]);
+});

@@ -1,8 +1,8 @@
 import { count, getTableColumns, getTableName } from "drizzle-orm";
 import type { Replay } from "../../../chains/wal/projection.ts";
 import type { WalRecord } from "../../../chains/wal/verify.ts";
+import { CachedTable } from "../../../store/cached-table.ts";
 import { type Database, inList, readAll } from "../../../store/database.ts";
-import { CachedTable } from "../../../store/row-cache.ts";
 import type { Row, Table } from "../../../store/table.ts";
 import type { Build } from "../../../sync/append-only/model.ts";
 import { type Findings, type Mismatch, mergeFindings } from "../../../sync/stream/findings.ts";
