@@ -59,6 +59,16 @@ test("keys that count up are not looked up, nor are those of a table that is in 
   expect(lookups.filter((commits) => commits > 0 && commits < largeCommits)).toEqual([]);
 });
 
+test("a long list of logs is committed in pages of the usual size", { tags: "slow" }, async () => {
+  const chain = await eventChain({ history });
+  const worker = await chain.deploy(source(), QUIET);
+  const inserted = [];
+  worker.store.after = ({ writes }) => void inserted.push(...writes.map(({ rows }) => rows?.length ?? 0));
+  await worker.cycleUntilHealthy();
+  await expectTables(worker, chain);
+  expect(Math.max(...inserted)).toBeLessThan(4_800);
+});
+
 test("a key that an earlier page has taken is still refused", { tags: "slow" }, async () => {
   const chain = await eventChain({ history });
   const block = START + TRANSFERS - 10;

@@ -28,6 +28,9 @@ const EXPECTED_LOGS = 5;
 /** A list of fewer logs, for fewer blocks, is trusted unless the node is known to cut: a test would double a poll's calls. */
 const TRUSTED_BELOW = { logs: 10, blocks: 20 };
 
+/** A list of several blocks is clearly shorter than the endpoint's longest below this share of it. */
+export const CLEARLY_SHORTER = 0.8;
+
 /** After a refusal that may be of a fixed cap, the range is widened this slowly. */
 const CAUTIOUS_GROWTH = 1.05;
 
@@ -178,7 +181,7 @@ export class LogFetcher {
     const size = blocksIn(query);
     const first = logs.reduce((least, { block }) => Math.min(least, block), query.to);
     const last = logs.reduce((most, { block }) => Math.max(most, block), first);
-    const isLong = length >= (first < last ? 0.8 : 1) * notes.longest;
+    const isLong = length >= (first < last ? CLEARLY_SHORTER : 1) * notes.longest;
     const isSmall = length < 2 || (length < TRUSTED_BELOW.logs && size < TRUSTED_BELOW.blocks);
     const isSuspect = length >= notes.cutAt || (!isSmall && (isLong || isRound(length)));
     notes.longest = Math.max(notes.longest, length);

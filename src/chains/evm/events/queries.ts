@@ -49,7 +49,7 @@ export function queryTest({ from, to, lists }: Query): (log: RawLog) => boolean 
   const addresses = lists[0] && new Set(lists[0]);
   const hasTopics = topicsTest(lists.slice(1));
   return (log) =>
-    log.block >= from && log.block <= to && (addresses?.has(log.address) ?? true) && hasTopics(log.topics);
+    log.block >= from && log.block <= to && hasTopics(log.topics) && (addresses?.has(log.address) ?? true);
 }
 
 /** Gives a function from a log to the sorted ids of the filters that it matches. Equal lists are one array. */

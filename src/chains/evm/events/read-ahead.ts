@@ -5,7 +5,7 @@ import type { Budget } from "../../../core/meter.ts";
 import { readLimit } from "../../../sync/stream/event-log.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { BYTES_PER_LOG, bytesOf, TooMuchError } from "./log-call.ts";
-import { CALLS_PER_RANGE } from "./log-fetcher.ts";
+import { CALLS_PER_RANGE, CLEARLY_SHORTER } from "./log-fetcher.ts";
 import { type LogNotes, logNotes } from "./log-notes.ts";
 import { type RangeRequest, type RangeResult, readRange } from "./range-reader.ts";
 
@@ -20,14 +20,22 @@ interface Slot {
   to: number;
   result: Promise<RangeResult>;
   childrenKnown: Promise<unknown>;
+  isRead: boolean;
+  /** It holds what is left of a range whose first page has been given. */
+  isRest?: true;
 }
 
 const FIRST_SPAN = 100;
 const MAX_GROWTH = 8;
-const MAX_RANGES_AHEAD = 5;
+
+/** Logs that wait take memory, so only a node that cannot keep up otherwise is asked for many ranges at once. */
+const RANGES_AHEAD = { min: 2, max: 5 };
+
+/** A range that is read ahead is given out in so many pages, which share its calls. */
+const PAGES_PER_RANGE = 2;
 
 /** So many logs tell how dense they are, and the span may then grow faster. */
-const SAMPLE = { logs: 50, maxGrowth: 64 };
+const SAMPLE = { logs: 50, maxGrowth: 128 };
 
 /**
  * A list that is not clearly shorter than the endpoint's longest may have been cut, and takes two more calls to test.
@@ -35,7 +43,7 @@ const SAMPLE = { logs: 50, maxGrowth: 64 };
  */
 const STRETCH = 1.4;
 
-/** A range gets this many times the room that it is expected to need. */
+/** A range has room for this many pages. */
 const HEADROOM = 4;
 
 /** A block cannot be read in parts, so by itself it gets this much: some 100,000 logs. */
@@ -56,6 +64,9 @@ export class ReadAhead {
   #key = "";
   #span = FIRST_SPAN;
   #logsPerBlock = 1;
+  #rangesAhead = RANGES_AHEAD.min;
+  /** A range has been too much, so the next keep all their headroom. */
+  #hasOverrun = false;
   /** The span has stopped growing fast, so ranges that are started ahead will be of a useful size. */
   #isSettled = false;
   /** Those of the endpoint that the longer range is for, and whether that range is still to begin. */
@@ -80,24 +91,49 @@ export class ReadAhead {
     if (key !== this.#key || !this.has(reading.from) || !ahead) this.clear();
     this.#key = key;
 
+    const affordable = Math.floor(Math.min(budget.connections, budget.requests / REQUESTS_PER_RANGE - 1));
     for (;;) {
       const wasStarted = this.#slots.length > 0;
-      const affordable = Math.min(MAX_RANGES_AHEAD, budget.connections, budget.requests / REQUESTS_PER_RANGE - 1);
-      this.#fill(rpc, reading, budget, ahead && this.#isSettled ? 1 + Math.floor(affordable) : 1);
+      this.#adaptToPace();
+      this.#fill(rpc, reading, budget, ahead && this.#isSettled ? 1 + Math.min(this.#rangesAhead, affordable) : 1);
       const slot = this.#slots.shift() as Slot;
       try {
         const result = await slot.result;
         if (result.wasRetried) this.clear();
-        this.#learn(slot, result, budget);
-        return result;
+        const pages = ahead && affordable >= RANGES_AHEAD.max && !this.#hasOverrun ? PAGES_PER_RANGE : 1;
+        if (!slot.isRest) this.#learn(slot, result, pages * pageBytes(budget));
+        return ahead ? this.#firstPage(result, budget) : result;
       } catch (error) {
         this.clear();
+        this.#hasOverrun ||= error instanceof TooMuchError || (error instanceof BudgetSpentError && !wasStarted);
         if (error instanceof TooMuchError) this.#narrow(slot, error);
         else if (!(error instanceof BudgetSpentError)) throw error;
         // One that was begun ahead may have failed for the budget of an earlier step.
         else if (!wasStarted) throw this.#afterBudgetSpent(slot, error);
       }
     }
+  }
+
+  #adaptToPace(): void {
+    const [next, afterNext] = this.#slots;
+    if (!next || next.isRest) return;
+    const change = next.isRead ? (afterNext?.isRead ? -1 : 0) : 1;
+    this.#rangesAhead = clamp(this.#rangesAhead + change, RANGES_AHEAD.min, RANGES_AHEAD.max);
+  }
+
+  /** The rest of the range is the next to be given. */
+  #firstPage(range: RangeResult, budget: Budget): RangeResult {
+    const { logs } = range;
+    const pages = Math.round(sumBy(logs, bytesOf) / pageBytes(budget));
+    const edge = pages > 1 ? logs[Math.floor(logs.length / pages)] : undefined;
+    const count = edge ? logs.findIndex(({ block }) => block > edge.block) : -1;
+    if (!edge || count < 0) return range;
+
+    const result = Promise.resolve({ ...range, logs: logs.slice(count), overlap: [], wasRetried: false });
+    const { block, blockHash: hash, timestamp: time } = edge;
+    const rest = { from: block + 1, to: range.last.block, result, childrenKnown: Promise.resolve() };
+    this.#slots.unshift({ ...rest, isRead: true, isRest: true });
+    return { ...range, logs: logs.slice(0, count), last: { block, hash, time } };
   }
 
   #fill(rpc: RpcClient, reading: Reading, budget: Budget, count: number): void {
@@ -118,7 +154,7 @@ export class ReadAhead {
         ...reading,
         from,
         to,
-        maxBytes: isLarge ? MAX_BLOCK_BYTES : HEADROOM * targetBytes(budget),
+        maxBytes: isLarge ? MAX_BLOCK_BYTES : HEADROOM * pageBytes(budget),
         logsPerBlock: isLarge ? Number.POSITIVE_INFINITY : this.#logsPerBlock,
         callsForChildren: count > 1 && !this.#hasWasted ? 1 : CALLS_FOR_CHILDREN,
         overlapFrom: isLarge || previous ? undefined : reading.overlapFrom,
@@ -127,23 +163,25 @@ export class ReadAhead {
         onChildrenKnown: own.resolve,
       });
       const childrenKnown = Promise.all([previous?.childrenKnown, Promise.race([own.promise, result])]);
+      const slot = { from, to, result, childrenKnown, isRead: false };
       // Nobody waits for the ranges that follow one that fails.
       childrenKnown.catch(() => {});
-      this.#slots.push({ from, to, result, childrenKnown });
+      result.then(() => Object.assign(slot, { isRead: true })).catch(() => {});
+      this.#slots.push(slot);
     }
   }
 
-  #learn({ from, to }: Slot, { logs, bytes, endpoint }: RangeResult, budget: Budget): void {
+  #learn({ from, to }: Slot, { logs, bytes, endpoint }: RangeResult, targetBytes: number): void {
     this.#hasWasted ||= 2 * sumBy(logs, bytesOf) < bytes;
     const blocks = to - from + 1;
     this.#logsPerBlock = bytes / BYTES_PER_LOG / blocks;
-    const fitting = Math.min((blocks * targetBytes(budget)) / bytes, CALLS_PER_RANGE * endpoint.logLimits.blocks.value);
+    const fitting = Math.min((blocks * targetBytes) / bytes, CALLS_PER_RANGE * endpoint.logLimits.blocks.value);
     // A range that was cut short by the head, or by a large block, says little about longer ones.
     const growth = bytes >= SAMPLE.logs * BYTES_PER_LOG ? SAMPLE.maxGrowth : MAX_GROWTH;
     const most = Math.max(this.#span, growth * blocks);
     this.#isSettled = fitting <= most;
-    this.#span = Math.floor(clamp(fitting, 1, most));
     const notes = logNotes(endpoint);
+    this.#span = Math.floor(withoutTests(clamp(fitting, 1, most), logs.length / blocks, notes));
     if (notes !== this.#stretch.notes) this.#stretch = { notes, isDue: true };
   }
 
@@ -161,7 +199,13 @@ export class ReadAhead {
   }
 }
 
+/** Where a cap has kept the longer range from being longer, a little fewer blocks cost less than a test of each list. */
+function withoutTests(span: number, logsPerBlock: number, { longest }: LogNotes): number {
+  const untested = (0.97 * CLEARLY_SHORTER * longest) / logsPerBlock;
+  return untested >= Math.max(1, 0.7 * span) ? Math.min(span, untested) : span;
+}
+
 /** A page has nearly as many logs as the engine takes at once: a round number of them would look like a cut. */
-function targetBytes(budget: Budget): number {
+function pageBytes(budget: Budget): number {
   return readLimit(budget).events * (BYTES_PER_LOG + 60);
 }
