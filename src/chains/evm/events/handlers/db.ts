@@ -2,7 +2,7 @@
 import type { Row, Table } from "../../../../store/table.ts";
 import type { Db } from "../types.ts";
 import type { RowRules } from "./row-rules.ts";
-import { MisuseError, type Turn } from "./turn.ts";
+import { MisuseError, Operation, Task, type Turn } from "./turn.ts";
 
 /** Where a handler's rows are. A stored row is never changed, only replaced. */
 export interface Rows {
@@ -43,7 +43,7 @@ function lookUp(rows: Rows, rules: RowRules, key: Row): Row | undefined {
 }
 
 function queue<T>(turn: Turn, rows: Rows, rules: RowRules, keys: readonly Row[], work: () => T) {
-  return turn.queue(() => rows.fetch(rules, keys)?.then(work) ?? work());
+  return turn.queue(new Task(turn, () => rows.fetch(rules, keys)?.then(work) ?? work()));
 }
 
 /** Before any row is written, so that a handler that catches the error finds none of them. */
@@ -59,32 +59,51 @@ function refuseConflicts(rows: Rows, rules: RowRules, given: readonly Row[]): vo
   }
 }
 
-function insertValues(turn: Turn, rows: Rows, rules: RowRules, values: Row | Row[]) {
-  const many = Array.isArray(values);
-  const given = many ? values.map(rules.row) : [rules.row(values)];
-  let onConflict: Patch | "fail" | "nothing" = "fail";
+type Inserted = Row | null | (Row | null)[];
 
-  function insertOne(row: Row): Row | null {
+class Insert extends Operation<Inserted> {
+  readonly #rows: Rows;
+  readonly #rules: RowRules;
+  readonly #given: Row[];
+  readonly #isMany: boolean;
+  #onConflict: Patch | "fail" | "nothing" = "fail";
+
+  constructor(turn: Turn, rows: Rows, rules: RowRules, values: Row | Row[]) {
+    super(turn);
+    this.#rows = rows;
+    this.#rules = rules;
+    this.#isMany = Array.isArray(values);
+    this.#given = Array.isArray(values) ? values.map(rules.row) : [rules.row(values)];
+  }
+
+  onConflictDoNothing(): this {
+    this.#onConflict = "nothing";
+    return this;
+  }
+
+  onConflictDoUpdate(patch: Patch): this {
+    this.#onConflict = capture(this.#rules, patch);
+    return this;
+  }
+
+  protected work(): Inserted | Promise<Inserted> {
+    return this.#rows.fetch(this.#rules, this.#given)?.then(this.#insertAll.bind(this)) ?? this.#insertAll();
+  }
+
+  #insertAll(): Inserted {
+    if (this.#onConflict === "fail") refuseConflicts(this.#rows, this.#rules, this.#given);
+    return this.#isMany ? this.#given.map(this.#insertOne, this) : this.#insertOne(this.#given[0] as Row);
+  }
+
+  #insertOne(row: Row): Row | null {
+    const rows = this.#rows;
+    const rules = this.#rules;
+    const onConflict = this.#onConflict;
     const before = onConflict === "fail" ? undefined : lookUp(rows, rules, row);
     if (before) return typeof onConflict === "string" ? null : applyPatch(rows, rules, before, onConflict);
     rows.set(rules, row, row, undefined);
     return rules.copy(row);
   }
-
-  const operation = queue(turn, rows, rules, given, () => {
-    if (onConflict === "fail") refuseConflicts(rows, rules, given);
-    return many ? given.map(insertOne) : insertOne(given[0] as Row);
-  });
-  return Object.assign(operation, {
-    onConflictDoNothing() {
-      onConflict = "nothing";
-      return operation;
-    },
-    onConflictDoUpdate(patch: Patch) {
-      onConflict = capture(rules, patch);
-      return operation;
-    },
-  });
 }
 
 export function openDb(turn: Turn, rows: Rows): Db {
@@ -99,7 +118,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
     },
 
     insert: (table: Table) => ({
-      values: (values: Row | Row[]) => insertValues(turn, rows, rows.rules(table), values),
+      values: (values: Row | Row[]) => turn.queue(new Insert(turn, rows, rows.rules(table), values)),
     }),
 
     update: (table: Table, given: Row) => ({

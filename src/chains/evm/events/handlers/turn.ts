@@ -13,20 +13,27 @@ export class ForgottenAwaitError extends MisuseError {
 /** For a handler that is not to go on. Each is new, so that what waits for it can be collected. */
 export const never = <T>(): Promise<T> => new Promise(() => {});
 
+const NOW = Promise.resolve();
+
 /** A promise that knows whether anyone has asked for its outcome. */
-export class Operation<T> implements Promise<T> {
-  readonly done: Promise<unknown>;
+export abstract class Operation<T> implements Promise<T> {
+  done: Promise<unknown> = NOW;
   awaited = false;
   error: unknown;
   readonly #turn: Turn;
   #status: "pending" | "succeeded" | "failed" = "pending";
   #value: T | undefined;
 
-  constructor(turn: Turn, after: Promise<unknown>, work: () => T | Promise<T>) {
+  constructor(turn: Turn) {
     this.#turn = turn;
-    this.done = after.then(() => {
+  }
+
+  protected abstract work(): T | Promise<T>;
+
+  runAfter(before: Promise<unknown>): void {
+    this.done = before.then(() => {
       try {
-        const result = work();
+        const result = this.work();
         if (result instanceof Promise) return result.then(this.#succeed.bind(this), this.#fail.bind(this));
         return this.#succeed(result);
       } catch (error) {
@@ -78,7 +85,14 @@ export class Operation<T> implements Promise<T> {
   }
 }
 
-const NOW = Promise.resolve();
+export class Task<T> extends Operation<T> {
+  protected readonly work: () => T | Promise<T>;
+
+  constructor(turn: Turn, work: () => T | Promise<T>) {
+    super(turn);
+    this.work = work;
+  }
+}
 
 export class Turn {
   ended = false;
@@ -92,16 +106,17 @@ export class Turn {
     this.#onLate = onLate;
   }
 
-  /** Runs the work after all that was queued before it, and never at once. */
-  queue<T>(work: () => T | Promise<T>): Operation<T> {
-    const operation = new Operation(this, this.ended ? this.reportLate() : this.#last, work);
+  /** Runs the operation after all that were queued before it, and never at once. */
+  queue<Queued extends Operation<unknown>>(operation: Queued): Queued {
+    operation.runAfter(this.ended ? this.reportLate() : this.#last);
     if (!this.ended) this.#last = operation.done;
     return operation;
   }
 
   /** For work whose order does not matter. */
   start<T>(work: () => Promise<T>): Operation<T> {
-    const operation = new Operation(this, this.ended ? this.reportLate() : NOW, work);
+    const operation = new Task(this, work);
+    operation.runAfter(this.ended ? this.reportLate() : NOW);
     this.#calls ??= [];
     if (!this.ended) this.#calls.push(operation.done);
     return operation;
