@@ -65,6 +65,8 @@ export class ReadAhead {
   #span = FIRST_SPAN;
   #logsPerBlock = 1;
   #rangesAhead = RANGES_AHEAD.min;
+  /** How many ranges in a row had been read by the time that they were wanted. */
+  #readyInARow = 0;
   /** A range has been too much, so the next keep all their headroom. */
   #hasOverrun = false;
   /** The span has stopped growing fast, so ranges that are started ahead will be of a useful size. */
@@ -114,11 +116,13 @@ export class ReadAhead {
     }
   }
 
+  /** Ranges that were begun together also arrive together, so only a longer run without a wait shows that fewer will do. */
   #adaptToPace(): void {
-    const [next, afterNext] = this.#slots;
+    const [next] = this.#slots;
     if (!next || next.isRest) return;
-    const change = next.isRead ? (afterNext?.isRead ? -1 : 0) : 1;
-    this.#rangesAhead = clamp(this.#rangesAhead + change, RANGES_AHEAD.min, RANGES_AHEAD.max);
+    if (next.isRead && ++this.#readyInARow <= RANGES_AHEAD.max + 1) return;
+    this.#readyInARow = 0;
+    this.#rangesAhead = clamp(this.#rangesAhead + (next.isRead ? -1 : 1), RANGES_AHEAD.min, RANGES_AHEAD.max);
   }
 
   /** The rest of the range is the next to be given. */
