@@ -33,6 +33,9 @@ type CantonPage = Page<LedgerEvent, CantonState>;
 /** How often a ledger that stands still is asked who it is, and whether it is connected. */
 const CHECK_EVERY_SECONDS = 15;
 
+/** Of a step's memory, for the text of a page's replies. The rest is for their events and rows, and the read-ahead. */
+const BACKLOG_SHARE = 1 / 6;
+
 export class CantonDriver implements Driver<LedgerEvent, CantonState> {
   readonly #options: CantonOptions;
   readonly #participant: Participant;
@@ -86,7 +89,10 @@ export class CantonDriver implements Driver<LedgerEvent, CantonState> {
       if (read.reason instanceof HaltError) return { ...nothing, halt: read.reason.message };
       throw read.reason;
     }
-    const { updates, reached } = read.value;
+    const backlog = await this.#participant.backlog(read.value, through ?? head, step.budget.bytes * BACKLOG_SHARE);
+    if (backlog.length > 0) await this.#checkId(step);
+    const updates = [read.value, ...backlog].flatMap((stretch) => stretch.updates);
+    const { reached } = backlog.at(-1) ?? read.value;
     const recordTime = updates.findLast((update) => update.recordTime)?.recordTime;
     return {
       events: updates.flatMap((update) => toLedgerEvents(this.#options.templates, update)),

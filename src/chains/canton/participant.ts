@@ -27,6 +27,9 @@ const PARTICIPANT = "The participant";
 /** A node's default `http-list-max-elements-limit`. */
 const MAX_ELEMENTS = 200;
 
+/** Updates that have been read wait no longer than this for another request to begin. */
+const BACKLOG_MS = 500;
+
 const ID_PATH = "/v2/parties/participant-id";
 
 const NOT_FOR_US = [403, 404, 405, 501];
@@ -41,6 +44,8 @@ export interface Stretch {
   updates: Update[];
   /** Everything up to and including this offset is in `updates`. */
   reached: number;
+  /** The length of the reply. */
+  bytes: number;
 }
 
 /** A client that learns how much the node will give at once. */
@@ -105,7 +110,7 @@ export class Participant {
   }
 
   /** The updates after one offset, as far towards another as one reply goes. */
-  async updates(after: number, upTo: number): Promise<Stretch> {
+  async updates(after: number, upTo: number, options?: RequestOptions): Promise<Stretch> {
     const read = async (authorized: Authorized) => {
       const end = Math.min(upTo, after + this.#span.value);
       try {
@@ -117,7 +122,7 @@ export class Participant {
         throw error;
       }
     };
-    const { items, full, end } = await this.request(read, { lane: "updates" });
+    const { items, full, end, bytes } = await this.request(read, { lane: "updates", ...options });
     this.#span.grow();
 
     const fresh = new Map<number, Update>();
@@ -130,7 +135,25 @@ export class Participant {
       last = update.offset;
     }
     if (full && last === after) throw new Error(`${PARTICIPANT} sends nothing but offsets that were read before.`);
-    return { updates: [...fresh.values()], reached: full ? last : end };
+    return { updates: [...fresh.values()], reached: full ? last : end, bytes };
+  }
+
+  /**
+   * The updates that follow a stretch, for as long as replies come full and quickly. One commit of several replies costs
+   * less than one of each. A reply that does not come is left to the next read, which says why.
+   */
+  async backlog(first: Stretch, upTo: number, maxBytes: number): Promise<Stretch[]> {
+    const untilMs = Date.now() + BACKLOG_MS;
+    const further: Stretch[] = [];
+    let [last, bytes] = [first, first.bytes];
+    while (last.updates.length >= MAX_ELEMENTS && last.reached < upTo && Date.now() < untilMs) {
+      if (bytes + last.bytes > maxBytes) break;
+      const next = await this.updates(last.reached, upTo, { attempts: 1 }).catch(() => null);
+      if (!next) break;
+      further.push(next);
+      [last, bytes] = [next, bytes + next.bytes];
+    }
+    return further;
   }
 
   /** A full list may have been cut, which nothing in the reply marks. No idle timeout is sent, as that cuts it too. */
@@ -158,8 +181,9 @@ export class Participant {
     for (;;) {
       const limit = this.#elements.value;
       try {
-        const items = await this.#call(authorized, schema, { path, query: { limit }, body: JSON.stringify(body) });
-        return { items, full: items.length >= limit };
+        const text = await this.#send(authorized, { path, query: { limit }, body: JSON.stringify(body) });
+        const items = parseReply(schema, text);
+        return { items, full: items.length >= limit, bytes: text.length };
       } catch (error) {
         if (!(error instanceof Fault && error.kind === "oversized") || limit === 1) throw error;
         this.#elements.refused(limit);
@@ -167,7 +191,11 @@ export class Participant {
     }
   }
 
-  async #call<Reply>({ connection, token }: Authorized, schema: z.ZodType<Reply>, request: EndpointRequest) {
+  async #call<Reply>(authorized: Authorized, schema: z.ZodType<Reply>, request: EndpointRequest): Promise<Reply> {
+    return parseReply(schema, await this.#send(authorized, request));
+  }
+
+  async #send({ connection, token }: Authorized, request: EndpointRequest): Promise<string> {
     const reply = await connection.send({
       ...request,
       headers: {
@@ -176,7 +204,7 @@ export class Participant {
       },
       maxBytes: this.#elements.value === 1 ? MAX_REPLY_BYTES : this.maxBytes,
     });
-    if (reply.status === 200) return parseReply(schema, reply.text);
+    if (reply.status === 200) return reply.text;
     // A granted token is in no variable, so nothing else would redact it.
     throw readError({ ...reply, text: token ? reply.text.replaceAll(token, "") : reply.text });
   }

@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import * as schema from "../../../src/presets/exchange/index.ts";
 import { CREDENTIALS } from "../../../src/sim/exchange/options.ts";
 import { dumpTables } from "../support/columns.ts";
@@ -88,6 +88,36 @@ describe("polling", () => {
     for (let cycles = 0; cycles < 3; cycles++) await sync(worker, "canton");
     expect((await node.stats()).refusals).toEqual({ [synchronizersStatus]: 1 });
     expect(await worker.health("canton")).toMatchObject({ status: 200, reason: null });
+  });
+});
+
+describe("a backlog of several replies", () => {
+  /** `answer` gets each request for updates, counted from 1, and may reply in the participant's place. */
+  async function catchUp(answer) {
+    const { node, worker, offset } = await mirrored(30, { variables: { CLOUDFLARE_PLAN: "paid" } });
+    await node.act("moveMoney", { events: 900 });
+    const { fetch } = globalThis;
+    let count = 0;
+    const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+      const reply = String(url).includes("/v2/updates") && (await answer(++count, node));
+      return reply || fetch(url, init);
+    });
+    onTestFinished(() => spy.mockRestore());
+    await sync(worker, "canton");
+    expect(count).toBeGreaterThan(1);
+    return { node, worker, offset };
+  }
+
+  it("is read whole though a later reply fails", async () => {
+    const { node, worker } = await catchUp((count) => count === 2 && new Response("", { status: 500 }));
+    await expectLedgerMirrored(worker, node);
+  });
+
+  it("takes no later reply from another participant", async () => {
+    const { worker, offset } = await catchUp(async (count, node) => {
+      if (count === 2) await node.set({ participantId: "other::1220bb" });
+    });
+    expect(await worker.health("canton")).toMatchObject({ state: "halted", cursor: offset });
   });
 });
 
