@@ -1,42 +1,24 @@
 import { isEqual, sortBy } from "es-toolkit";
-import { HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import { between, intersect, type Range, type Ranges, subtract } from "../../core/ranges.ts";
 import type { Database } from "../../store/database.ts";
 import type { Row, Table } from "../../store/table.ts";
 import type { Write } from "../../store/write.ts";
 import { ArchivedEvents, type EventFormat, type Slice } from "./archived-events.ts";
-import type { Checkpoint } from "./state.ts";
-
-type Field<Event> = keyof Event & string;
+import { type Field, LogKeys, type OrderFields } from "./log-keys.ts";
 
 /** Where a stream keeps its events as they came. Each event is a row, and names here are fields of that row. */
-export interface LogDefinition<Event> {
+export interface LogDefinition<Event> extends OrderFields<Event> {
   /** Its primary key is one integer, which the engine fills in and which orders the events. */
   table: Table;
-  /** The event's ledger, offset, sequence number or block. It is the key itself if a position has one event. */
-  position: Field<Event>;
-  /**
-   * A key is `position * keysPerPosition` plus the event's place in its position. Default 1.
-   * With 0, keys simply count up, and the log is `chained`.
-   */
-  keysPerPosition?: number;
-  /** Set if several sources share the table: each adds its own number times this to its keys. */
-  keysPerSource?: number;
   /** Each event is checked against those before it, so no range can be replaced by itself. */
   chained?: boolean;
   /** Which of the stream's `filters` the event belongs to. */
   filter?: Field<Event>;
   /** With `filter`: orders the events of one position, when those of an added filter are merged in. */
   order?: Field<Event>;
-  /** Upstream's hash of the event's position. */
-  hash?: Field<Event>;
-  /** Not null on the last event of each batch that must be committed whole. By default each position is a batch. */
-  batchEnd?: Field<Event>;
   /** Text that can be large. A read stops early rather than hold too much of it. */
   text?: Field<Event>;
-  /** In Unix seconds. */
-  time?(event: Event): number | null;
   /** The time that the archive files the event under, in Unix seconds. By default `time`. */
   archiveTime?(event: Event): number | null;
   /**
@@ -103,25 +85,19 @@ export function readLimit({ bytes }: Budget): ReadLimit {
 
 /**
  * One source's events, in the order of their keys. The store has the recent ones, in the way of a subclass, and the
- * archive has those that were pruned. Writes go only to the store. Keys here leave out the source's own part.
+ * archive has those that were pruned. Writes go only to the store.
  */
-export abstract class EventLog<Event> {
+export abstract class EventLog<Event> extends LogKeys<Event> {
   readonly definition: LogDefinition<Event>;
-  readonly keyField: string;
-  readonly keysPerPosition: number;
   readonly archive: ArchivedEvents<Event>;
   /** The keys that are read from the archive. A step keeps it equal to its state's. */
   pruned: Ranges;
-  /** What the source adds to its keys. */
-  protected readonly base: number;
   protected readonly owner: LogOwner;
 
   constructor(definition: LogDefinition<Event>, owner: LogOwner, keyField: string, format: EventFormat<Event>) {
+    super(definition, keyField, owner.number);
     this.definition = definition;
     this.owner = owner;
-    this.keyField = keyField;
-    this.keysPerPosition = definition.keysPerPosition ?? 1;
-    this.base = owner.number * (definition.keysPerSource ?? 0);
     this.archive = new ArchivedEvents(format, owner.id, this.base, owner.bucket);
     this.pruned = owner.pruned;
   }
@@ -271,64 +247,5 @@ export abstract class EventLog<Event> {
     if (merge) return merge(stored, fresh, filters);
     const others = filter ? stored.filter((event) => !filters.includes(event[filter] as string)) : [];
     return sortBy([...others, ...fresh] as Row[], [position, order]) as Event[];
-  }
-
-  key(event: Event): number {
-    return ((event as Row)[this.keyField] as number) - this.base;
-  }
-
-  position(event: Event): number {
-    return event[this.definition.position] as number;
-  }
-
-  /** No event up to the checkpoint has a higher key, and no later one has a key so low. */
-  endKey({ cursor, lastKey }: Checkpoint): number {
-    return this.keysPerPosition === 0 ? lastKey : this.keyAfter(cursor);
-  }
-
-  /** The highest key that an event of the position can have. */
-  keyAfter(position: number): number {
-    return (position + 1) * this.keysPerPosition - 1;
-  }
-
-  /** The checkpoint at the end of a page. A hash is of one position, and says nothing of a later cursor. */
-  checkpointAfter(page: { events: Event[]; cursor: number } & Partial<Checkpoint>, before: Checkpoint): Checkpoint {
-    const last = this.checkpointAt(page.events.at(-1), before);
-    const hash = page.hash ?? (last.cursor === page.cursor ? last.hash : null);
-    return { cursor: page.cursor, hash, through: page.through ?? last.through, lastKey: last.lastKey };
-  }
-
-  /** The checkpoint just after the event. What the event does not tell is taken from `before`. */
-  checkpointAt(event: Event | undefined, before: Checkpoint): Checkpoint {
-    const { cursor, hash, through, lastKey } = before;
-    if (!event) return { cursor, hash, through, lastKey };
-    const { definition } = this;
-    return {
-      cursor: this.position(event),
-      hash: definition.hash ? (event[definition.hash] as string) : null,
-      through: definition.time?.(event) ?? through,
-      lastKey: this.key(event),
-    };
-  }
-
-  /** Gives the events their keys, in order, after `lastKey`. */
-  assignKeys(events: readonly Event[], lastKey: number): void {
-    let key = lastKey;
-    for (const event of events) {
-      const position = this.position(event);
-      key = Math.max(key + 1, position * this.keysPerPosition);
-      if (this.keysPerPosition > 0 && key > this.keyAfter(position)) {
-        throw new HaltError(`Position ${position} is out of order, or has over ${this.keysPerPosition} events.`);
-      }
-      (event as Row)[this.keyField] = this.base + key;
-    }
-  }
-
-  /** The events that come before the batch of `events[index]`. */
-  batchesBefore(events: readonly Event[], index: number): Event[] {
-    const { batchEnd } = this.definition;
-    const position = this.position(events[index] as Event);
-    const endsBatch = (event: Event) => (batchEnd ? event[batchEnd] !== null : this.position(event) !== position);
-    return events.slice(0, events.slice(0, index).findLastIndex(endsBatch) + 1);
   }
 }
