@@ -18,7 +18,11 @@ export async function start(variables) {
   return {
     worker,
     node,
-    produce: (amount) => node.act("moveMoney", { events: amount === "pages" ? 1_800 : 40 }),
+    async produce(amount) {
+      // Replies of the usual size would be joined into one page.
+      if (amount === "pages") await node.set({ elementCap: 100 });
+      return node.act("moveMoney", { events: amount === "pages" ? 1_200 : 40 });
+    },
     expectMirrored: () => expectLedgerMirrored(worker, node),
     repeatDeliveries: () => node.set({ repeats: true }),
     async openGap() {
