@@ -86,20 +86,31 @@ describe("the cross-check", () => {
     expect((await worker.health("canton")).state).toBe("mismatch");
   });
 
-  it("is not accepted for another participant's manifest at the same offset", async () => {
+  /** A false manifest has been accepted, and then another participant with an empty ledger has taken over. */
+  async function acceptedAndMoved() {
     const { node, worker, offset } = await settled("ab".repeat(32));
+    const range = [1, offset + 1];
     await sync(worker, "engine");
     await sync(worker, "canton");
-    await worker.command({ name: "accept", range: [1, offset + 1], reason: "known" }, "canton");
+    await worker.command({ name: "accept", range, reason: "known" }, "canton");
     await node.act("rollBack", { offset: 0 });
     await node.set({ participantId: "other::1220bb" });
     await worker.command({ name: "bootstrap", reason: "moved" }, "canton");
     await worker.command({ name: "rebuild" }, "canton");
     expect((await worker.health("canton")).status).toBe(200);
-    await worker.command({ name: "unaccept", range: [1, offset + 1] }, "canton");
-    expect((await worker.health("canton")).state).toBe("mismatch");
-    await worker.command({ name: "accept", range: [1, offset + 1], reason: "known" }, "canton");
+    return { node, worker, offset, range };
+  }
 
+  it("can be accepted at an offset that only an earlier participant had", async () => {
+    const { worker, range } = await acceptedAndMoved();
+    await worker.command({ name: "unaccept", range }, "canton");
+    expect((await worker.health("canton")).state).toBe("mismatch");
+    await worker.command({ name: "accept", range, reason: "known" }, "canton");
+    expect((await worker.health("canton")).status).toBe(200);
+  });
+
+  it("is not accepted for another participant's manifest at the same offset", async () => {
+    const { node, worker, offset } = await acceptedAndMoved();
     await node.act("settle", { walHash: "cd".repeat(32) });
     await sync(worker, "engine");
     await sync(worker, "canton");

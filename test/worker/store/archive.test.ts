@@ -156,10 +156,6 @@ test("no file is swept that a writer may yet list, whose manifest was lost, or t
   await sweep(archive);
   await sweep(await open("renamed"));
   expect(await stored("unswept")).toEqual(before);
-  await env.FILES.delete([
-    ...before,
-    ...["unswept", "renamed"].map((source) => manifestKey({ source, table: "trade" })),
-  ]);
 });
 
 test.each([
