@@ -38,12 +38,14 @@ async function* transfers(bench: Bench): AsyncIterable<Row> {
     yield { what: "D1 rows written an event", value: rowsWritten / events, unit: "rows" };
     yield { what: "Peak memory with its garbage, where V8 knows of no limit", value, unit: "MB", atMost: 100 };
   }
-  for (const collect of [false, true]) {
-    await using worker = await withHeapLimit(() => startOn(node, "token", onDemand()));
-    const work = () => (collect ? worker.cycle({ steps: ["index"] }) : sync(worker, head));
-    const what = collect ? "Peak memory after collections, archiving included" : "The same with a heap of 128 MB";
-    yield { what, value: await peakMegabytes(worker, work, { collect }), unit: "MB", atMost: 100 };
+  for (const heap of [128, 64]) {
+    await using worker = await withHeapLimit(heap, () => startOn(node, "token", onDemand()));
+    const value = await peakMegabytes(worker, () => sync(worker, head), { collect: false });
+    yield { what: `The same with a heap of ${heap} MB`, value, unit: "MB", atMost: 100 };
   }
+  await using worker = await withHeapLimit(128, () => startOn(node, "token", onDemand()));
+  const value = await peakMegabytes(worker, () => worker.cycle({ steps: ["index"] }));
+  yield { what: "Peak memory after collections, archiving included", value, unit: "MB", atMost: 100 };
 }
 
 async function* sums(bench: Bench): AsyncIterable<Row> {

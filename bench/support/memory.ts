@@ -57,8 +57,8 @@ export async function peakMegabytes(
   return peak / 1e6;
 }
 
-/** Starts a Worker whose heap may take only what an isolate has in the cloud, so that V8 collects in time by itself. */
-export function withHeapLimit(start: () => Promise<BenchWorker>): Promise<BenchWorker> {
-  process.env.MINIFLARE_WORKERD_V8_FLAGS = "--max-old-space-size=128";
+/** Starts a Worker whose heap is limited, as an isolate's is to 128 MB in the cloud, so that V8 collects in time. */
+export function withHeapLimit(megabytes: number, start: () => Promise<BenchWorker>): Promise<BenchWorker> {
+  process.env.MINIFLARE_WORKERD_V8_FLAGS = `--max-old-space-size=${megabytes}`;
   return start().finally(() => delete process.env.MINIFLARE_WORKERD_V8_FLAGS);
 }
