@@ -24,7 +24,7 @@ export function target(write: RowWrite): string {
   return write.staged ? `${quote(targetName(write))} AS ${name}` : name;
 }
 
-export interface Wording {
+export interface StatementOptions {
   /** A column that `source` gives after the others, for new rows only. */
   numbered?: SQLiteColumn;
   /** How the unique index has a column of the key. */
@@ -39,7 +39,7 @@ export function writeFrom(
   write: WriteOfRows,
   columns: SQLiteColumn[],
   source: string,
-  { numbered, inIndex = quote }: Wording = {},
+  { numbered, inIndex = quote }: StatementOptions = {},
 ): string | null {
   const names = (numbered ? [...columns, numbered] : columns).map(({ name }) => quote(name));
   const insert = `INSERT INTO ${target(write)} (${names}) SELECT * FROM (${source}) AS given`;

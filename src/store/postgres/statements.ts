@@ -4,7 +4,7 @@ import type { SQLiteColumn } from "drizzle-orm/sqlite-core";
 import { type CellGroup, cellGroups } from "../cells.ts";
 import { progress } from "../schema.ts";
 import { describeTable } from "../shape.ts";
-import { quote, target, targetName, type Wording, writeFrom } from "../statements.ts";
+import { quote, type StatementOptions, target, targetName, writeFrom } from "../statements.ts";
 import type { Fence } from "../store.ts";
 import type { ColumnTypeName } from "../user-tables/column-types.ts";
 import { columnType, typeName } from "../user-tables/columns.ts";
@@ -28,7 +28,7 @@ export function fenceCheck({ number, revision }: Fence): string {
 }
 
 /** An upsert has to name its key as the unique index has it. */
-function keyWording(write: WriteOfRows, { hashed }: LongKeys): Wording {
+function keyWording(write: WriteOfRows, { hashed }: LongKeys): StatementOptions {
   if (write.type !== "upsert" || hashed.size === 0) return {};
   const key = write.key.map((field) => `${getTableColumns(write.table)[field]?.name}`);
   const isHashed = hashed.has(hashedKey(targetName(write), key));
@@ -63,7 +63,7 @@ function checkedArrays({ table, rows }: WriteOfRows): Arrays {
   return { columns: Object.values(byField), arrays, count: rows.length };
 }
 
-function writeGroup(write: WriteOfRows, { columns, arrays, count }: Arrays, wording: Wording): string[] {
+function writeGroup(write: WriteOfRows, { columns, arrays, count }: Arrays, wording: StatementOptions): string[] {
   const params = arrays.map((array) => new Literal(array));
   const cells = columns.map((_, place) => `unnest(${PARAMETER}) AS column${place + 1}`);
   const given = `SELECT ${cells}${cells.length > 0 ? "" : ` FROM generate_series(1, ${count})`}`;

@@ -63,7 +63,7 @@ export interface ReadLimit {
   bytes: number;
 }
 
-/** The object with the events of these keys is gone. `writes` strike it off. */
+/** The object with the events of these keys is gone. `writes` delete the row that names it. */
 export class LostEventsError extends Error {
   override name = "LostEventsError";
   readonly keys: Range;

@@ -25,7 +25,10 @@ const MAX_BATCHED_LOGS = 200;
 /** Some nodes give an empty list at random, so one is asked for again where this many logs were expected. */
 const EXPECTED_LOGS = 5;
 
-/** A list of fewer logs, for fewer blocks, is trusted unless the node is known to cut: a test would double a poll's calls. */
+/**
+ * A list of fewer logs, for fewer blocks, is trusted unless the node is known to cut: a test would double a poll's
+ * calls.
+ */
 const TRUSTED_BELOW = { logs: 10, blocks: 20 };
 
 /** A list of several blocks is clearly shorter than the endpoint's longest below this share of it. */
@@ -95,10 +98,10 @@ export class LogFetcher {
 
   /** The logs of one block that `wanted` accepts, from its receipts. */
   fromReceipts(block: number, wanted: (log: RawLog) => boolean): Promise<RawLog[]> {
-    return fetchReceiptLogs(this.node, block, wanted).then((logs) => this.#admit(logs));
+    return fetchReceiptLogs(this.node, block, wanted).then((logs) => this.#countBytes(logs));
   }
 
-  #admit(logs: RawLog[]): RawLog[] {
+  #countBytes(logs: RawLog[]): RawLog[] {
     for (const log of logs) {
       this.bytes += bytesOf(log);
       if (this.bytes > this.#maxBytes) throw new TooMuchError(log.block);
@@ -119,7 +122,7 @@ export class LogFetcher {
 
   #ask(query: Query, counts = true): Promise<List | Refused> {
     const { answered } = this.notes;
-    // A refusal of one call can sink its whole batch, so a size that is new to the endpoint goes alone too.
+    // A refusal of one call can fail its whole batch, so a size that is new to the endpoint goes alone too.
     const isKnown = blocksIn(query) <= answered.blocks && widthOf(query) <= answered.values;
     const alone = !isKnown || blocksIn(query) * this.#logsPerBlock > MAX_BATCHED_LOGS;
     return callForLogs(this.node, query, { isKnown, alone, room: () => this.#maxBytes - (counts ? this.bytes : 0) });
@@ -159,7 +162,9 @@ export class LogFetcher {
     return this.fetch(query);
   }
 
-  /** Tells a refusal of the lists from one of the range or the answer, by asking for one block and a topic of no log. */
+  /**
+   * Tells a refusal of the lists from one of the range or the answer, by asking for one block and a topic of no log.
+   */
   async #takesLists({ from, lists }: Query): Promise<boolean> {
     const [addresses = null, events, ...others] = lists;
     const probe = { from, to: from, lists: [addresses, (events ?? [0]).map(() => zeroHash), ...others] };
@@ -188,12 +193,12 @@ export class LogFetcher {
     // Its cap has been raised, or what looked like a cut was a log that came late.
     if (length > 2 * notes.cutAt) notes.cutAt = Number.POSITIVE_INFINITY;
     this.#learnFromAnswer(query, length);
-    if (!isSuspect) return [this.#admit(logs)];
+    if (!isSuspect) return [this.#countBytes(logs)];
 
     if (size === 1) return [await this.#wholeBlock(query, logs, length)];
     // Asked again, a list that is all of one block would be cut at the same place.
     if (first === last) return this.#fetchCut(query, [first, first + 1], splits + 1);
-    this.#admit(logs);
+    this.#countBytes(logs);
     if (length !== notes.cutAt && !(await this.#lacksAnEnd(query, logs, first, last))) return [logs];
 
     this.bytes -= sumBy(logs, bytesOf);
@@ -220,7 +225,7 @@ export class LogFetcher {
     const isWanted = queryTest(query);
     const listed = new Set(logs.length < length || length < 1_000 ? logs.map(identify) : []).size || logs.length;
     let count = 0;
-    this.#admit(logs);
+    this.#countBytes(logs);
     try {
       // They are only counted at first, since a huge block does not fit into memory twice.
       await fetchReceiptLogs(this.node, query.from, (log) => isWanted(log) && ++count < 0);

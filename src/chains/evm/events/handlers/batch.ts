@@ -10,24 +10,27 @@ import type { RawLog } from "../model.ts";
 import type { AnswerCalls, CallOutcome } from "./client.ts";
 import type { Rows } from "./db.ts";
 import { type Delivery, toEvent } from "./deliveries.ts";
+import { ForgottenAwaitError, Invocation, MisuseError, never } from "./invocation.ts";
 import { RowHistory } from "./row-history.ts";
 import { describeFailure, runHandler } from "./run-handler.ts";
 import { type CallMemory, StoredCalls } from "./stored-calls.ts";
 import { type RowMemory, type RowsBatch, StoredRows } from "./stored-rows.ts";
-import { ForgottenAwaitError, MisuseError, never, Turn } from "./turn.ts";
 
 /** What the batches of one source's object share. */
 export interface HandlerMemory {
   rows: RowMemory;
   calls: CallMemory;
-  /** What a handler's leftovers did after their batch had ended. Its writes are lost, so nothing may go on. */
+  /**
+   * The error of work that a handler did not await, and that ran after its batch had ended. Its writes are lost, so
+   * nothing may go on.
+   */
   late?: string;
 }
 
 /** For the queries that a miss can take, and those of the commit. */
 const QUERIES_IN_RESERVE = 8;
 
-/** How many events are decoded ahead, once something has to be foreseen. */
+/** How many events are decoded ahead, once something has to be predicted. */
 const EVENTS_IN_VIEW = 5_000;
 
 /** A handler has this long, apart from the time that its queries and calls take. */
@@ -108,7 +111,7 @@ export class HandlerBatch implements RowsBatch {
     return this.#wait(work);
   }
 
-  async rehearse(rows: Rows): Promise<void> {
+  async trialRun(rows: Rows): Promise<void> {
     for (const { log, subscription, event } of this.upcoming()) {
       const stopped = Promise.withResolvers<void>();
       const answer: AnswerCalls = (requests) => {
@@ -119,7 +122,7 @@ export class HandlerBatch implements RowsBatch {
       };
       // A handler may change the event that it is given.
       const copy = { subscription, event: toEvent(log, subscription, structuredClone(event.args), event.id) };
-      const trial = runHandler(this.#config, copy, new Turn(() => {}), rows, answer).catch(() => {});
+      const trial = runHandler(this.#config, copy, new Invocation(() => {}), rows, answer).catch(() => {});
       await Promise.race([trial, stopped.promise]);
     }
   }
@@ -140,9 +143,9 @@ export class HandlerBatch implements RowsBatch {
         this.#rows.beginEvent(delivery.blockStart !== blockStart);
         blockStart = delivery.blockStart;
 
-        const turn = new Turn((error) => this.#fail(delivery, error));
+        const invocation = new Invocation((error) => this.#fail(delivery, error));
         try {
-          await runHandler(this.#config, delivery, turn, this.#rows, this.#answer);
+          await runHandler(this.#config, delivery, invocation, this.#rows, this.#answer);
         } catch (error) {
           this.history.requireWhole();
           return this.#fail(delivery, error);

@@ -67,7 +67,7 @@ function decode({ abi, address, functionName, args }: ContractRead, { kind, data
   }
 }
 
-/** @param run Wraps each action, as a handler's turn does to keep track of it. */
+/** @param run Wraps each action, as a handler's `Invocation` does to keep track of it. */
 export function contractClient(
   answer: AnswerCalls,
   run: (action: () => Promise<unknown>) => Promise<unknown> = (action) => action(),

@@ -1,8 +1,8 @@
 // `context.db`.
 import type { Row, Table } from "../../../../store/table.ts";
 import type { Db } from "../types.ts";
+import { type Invocation, MisuseError, Operation, Task } from "./invocation.ts";
 import type { RowRules } from "./row-rules.ts";
-import { MisuseError, Operation, Task, type Turn } from "./turn.ts";
 
 /** Where a handler's rows are. A stored row is never changed, only replaced. */
 export interface Rows {
@@ -42,8 +42,8 @@ function lookUp(rows: Rows, rules: RowRules, key: Row): Row | undefined {
   return row;
 }
 
-function queue<T>(turn: Turn, rows: Rows, rules: RowRules, keys: readonly Row[], work: () => T) {
-  return turn.queue(new Task(turn, () => rows.fetch(rules, keys)?.then(work) ?? work()));
+function queue<T>(invocation: Invocation, rows: Rows, rules: RowRules, keys: readonly Row[], work: () => T) {
+  return invocation.queue(new Task(invocation, () => rows.fetch(rules, keys)?.then(work) ?? work()));
 }
 
 /** Before any row is written, so that a handler that catches the error finds none of them. */
@@ -68,8 +68,8 @@ class Insert extends Operation<Inserted> {
   readonly #isMany: boolean;
   #onConflict: Patch | "fail" | "nothing" = "fail";
 
-  constructor(turn: Turn, rows: Rows, rules: RowRules, values: Row | Row[]) {
-    super(turn);
+  constructor(invocation: Invocation, rows: Rows, rules: RowRules, values: Row | Row[]) {
+    super(invocation);
     this.#rows = rows;
     this.#rules = rules;
     this.#isMany = Array.isArray(values);
@@ -106,19 +106,19 @@ class Insert extends Operation<Inserted> {
   }
 }
 
-export function openDb(turn: Turn, rows: Rows): Db {
+export function openDb(invocation: Invocation, rows: Rows): Db {
   const db = {
     find(table: Table, given: Row) {
       const rules = rows.rules(table);
       const key = rules.key(given);
-      return queue(turn, rows, rules, [key], () => {
+      return queue(invocation, rows, rules, [key], () => {
         const row = lookUp(rows, rules, key);
         return row ? rules.copy(row) : null;
       });
     },
 
     insert: (table: Table) => ({
-      values: (values: Row | Row[]) => turn.queue(new Insert(turn, rows, rows.rules(table), values)),
+      values: (values: Row | Row[]) => invocation.queue(new Insert(invocation, rows, rows.rules(table), values)),
     }),
 
     update: (table: Table, given: Row) => ({
@@ -126,7 +126,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
         const rules = rows.rules(table);
         const key = rules.key(given);
         const captured = capture(rules, patch);
-        return queue(turn, rows, rules, [key], () => {
+        return queue(invocation, rows, rules, [key], () => {
           const before = lookUp(rows, rules, key);
           if (!before && rows.isTrial) return key;
           if (!before) throw new MisuseError(`${rules.name} has no row with ${rules.describeKey(key)} to update`);
@@ -138,7 +138,7 @@ export function openDb(turn: Turn, rows: Rows): Db {
     delete(table: Table, given: Row) {
       const rules = rows.rules(table);
       const key = rules.key(given);
-      return queue(turn, rows, rules, [key], () => {
+      return queue(invocation, rows, rules, [key], () => {
         const before = lookUp(rows, rules, key);
         if (before) rows.set(rules, key, undefined, before);
         return before !== undefined;

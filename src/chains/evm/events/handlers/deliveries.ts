@@ -27,18 +27,18 @@ interface Recipient {
   order: number;
   decode: Decoder;
   /** Those of the ABI's other events that its filters can match too. */
-  lookalikes: { anonymous: boolean; decode: Decoder }[];
+  ambiguous: { anonymous: boolean; decode: Decoder }[];
 }
 
 function recipient(config: EventsConfig, subscription: Subscription, order: number): Recipient {
   const { event, contract, filters } = subscription;
-  const lookalikes = [...eventsByName(config.contracts[contract]?.abi as never).values()]
+  const ambiguous = [...eventsByName(config.contracts[contract]?.abi as never).values()]
     .filter((other) => other !== event)
     .filter(
       (other) => event.anonymous || (other.name === event.name && toEventSelector(other) === toEventSelector(event)),
     )
     .map((other) => ({ anonymous: other.anonymous === true, decode: eventDecoder(other) }));
-  return { subscription, filter: filters[0] as LogFilter, order, decode: eventDecoder(event), lookalikes };
+  return { subscription, filter: filters[0] as LogFilter, order, decode: eventDecoder(event), ambiguous };
 }
 
 const pad = (value: number, digits: number): string => String(value).padStart(digits, "0");
@@ -97,16 +97,16 @@ export function prepareDeliveries(config: EventsConfig): Deliver {
 
       const before = part.length;
       let failure: Undecoded | undefined;
-      for (const { subscription, filter, decode, lookalikes } of recipients(log)) {
+      for (const { subscription, filter, decode, ambiguous } of recipients(log)) {
         if (log.block < (filter.startBlock ?? 0) || log.block > (filter.endBlock ?? log.block)) continue;
         // An anonymous event has no selector, so a log that another event claims by its selector is that one's.
         const args = decode(log);
-        const isOthers =
+        const isOtherEvent =
           (typeof args === "string" || subscription.event.anonymous) &&
-          lookalikes.some(
+          ambiguous.some(
             (other) => (typeof args === "string" || !other.anonymous) && typeof other.decode(log) !== "string",
           );
-        if (isOthers) continue;
+        if (isOtherEvent) continue;
         if (typeof args === "string") failure ??= { log, blockStart, subscription, reason: args };
         else part.push({ log, blockStart, subscription, event: toEvent(log, subscription, args, id) });
       }

@@ -3,7 +3,7 @@ import { suggest } from "../../../../core/nearest.ts";
 import type { Row, Table } from "../../../../store/table.ts";
 import { type RowChecks, rowChecks } from "../../../../store/user-tables/rows.ts";
 import { isUserTable, tableDefinition, type UserTable } from "../../../../store/user-tables/table.ts";
-import { MisuseError } from "./turn.ts";
+import { MisuseError } from "./invocation.ts";
 
 /** What `context.db` needs to know of a declared table, worked out once. */
 export interface RowRules extends Pick<RowChecks, "row" | "key"> {

@@ -5,19 +5,19 @@ import type { Context, Handler } from "../types.ts";
 import { type AnswerCalls, contractClient } from "./client.ts";
 import { openDb, type Rows } from "./db.ts";
 import type { Delivery } from "./deliveries.ts";
-import type { Turn } from "./turn.ts";
+import type { Invocation } from "./invocation.ts";
 
 /** Resolves once the handler and all that it asked for are done. Rejects with the handler's error. */
 export async function runHandler(
   config: EventsConfig,
   { subscription, event }: Pick<Delivery, "subscription" | "event">,
-  turn: Turn,
+  invocation: Invocation,
   rows: Rows,
   answer: AnswerCalls,
 ): Promise<void> {
   const context: Context = {
-    db: openDb(turn, rows),
-    client: contractClient(answer, (action) => turn.start(action)),
+    db: openDb(invocation, rows),
+    client: contractClient(answer, (action) => invocation.start(action)),
     chain: { id: config.chainId },
     contracts: config.contracts,
   };
@@ -25,9 +25,9 @@ export async function runHandler(
   try {
     await handler({ event, context });
   } finally {
-    await turn.end();
+    await invocation.end();
   }
-  turn.check();
+  invocation.check();
 }
 
 const MAX_MESSAGE = 400;

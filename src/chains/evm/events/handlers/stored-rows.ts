@@ -1,5 +1,5 @@
 // The handlers' rows, on the row cache. Handlers ask for one row at a time, so most of this is about fetching a row
-// before it is asked for. In order of preference: by keys that are foreseen from the events, as a whole small table,
+// before it is asked for. In order of preference: by keys that are predicted from the events, as a whole small table,
 // or by keys that a trial run of the handlers shows.
 
 import { sql } from "drizzle-orm";
@@ -35,7 +35,7 @@ export interface RowsBatch {
   /** Many of the deliveries, from the one under way on. */
   upcoming(): readonly Delivery[];
   /** Runs their handlers on these rows, and drops whatever goes wrong. */
-  rehearse(rows: Rows): Promise<void>;
+  trialRun(rows: Rows): Promise<void>;
   /** Runs the queries if the step can afford them. If not, or if they fail, the handler never goes on. */
   query(work: () => Promise<void>): Promise<void>;
 }
@@ -49,7 +49,7 @@ const MANY_EVENTS = 500;
 /** A handler may well have two keys for a table, as a transfer has, and each costs one miss to learn. */
 const MISSES_TO_LEARN = 2;
 /** Each trial run finds the keys that the rows of the one before it lead to. */
-const MAX_REHEARSALS = 6;
+const MAX_TRIAL_RUNS = 6;
 const MAX_TRIAL_READS = 50_000;
 
 const FROM_TEXT: Record<string, (text: string) => unknown> = {
@@ -83,7 +83,7 @@ export class StoredRows implements Rows {
   /** Of the part under way: the patterns whose keys have been fetched, and the misses that they left. */
   readonly #applied = new Set<KeyPattern>();
   readonly #misses = new Map<string, number>();
-  #rehearsals = 0;
+  #trialRuns = 0;
   /** How much of `#replaced` was there before the handler under way began. */
   #replacedEarlier = 0;
 
@@ -99,7 +99,7 @@ export class StoredRows implements Rows {
   beginPart(): void {
     this.#applied.clear();
     this.#misses.clear();
-    this.#rehearsals = 0;
+    this.#trialRuns = 0;
   }
 
   beginEvent(isNewBlock: boolean): void {
@@ -162,16 +162,16 @@ export class StoredRows implements Rows {
       this.#misses.set(kind, misses);
       if (misses > (upcoming.length > MIN_EVENTS_TO_COME ? MISSES_TO_LEARN : MIN_EVENTS_TO_COME)) {
         const [isSmall] = await this.#wantIfSmall([rules]);
-        if (!isSmall && misses > MISSES_TO_LEARN + 1 && this.#rehearsals < MAX_REHEARSALS) await this.#rehearse();
+        if (!isSmall && misses > MISSES_TO_LEARN + 1 && this.#trialRuns < MAX_TRIAL_RUNS) await this.#trialRun();
       }
     }
-    if (upcoming.length >= MANY_EVENTS) await this.#lookAtTables();
+    if (upcoming.length >= MANY_EVENTS) await this.#prefetchTables();
     for (const key of keys) cached.want(key);
-    this.#wantForeseen(upcoming);
+    this.#wantPredicted(upcoming);
     await this.#cache.load();
   }
 
-  #wantForeseen(upcoming: readonly Delivery[]): void {
+  #wantPredicted(upcoming: readonly Delivery[]): void {
     for (const [subscription, byTable] of this.#memory.patterns) {
       const fresh = [...byTable.values()]
         .flat()
@@ -192,7 +192,7 @@ export class StoredRows implements Rows {
   }
 
   /** Once a step for each table. Rows with JSON are not kept from one commit to the next, and may be of any size. */
-  async #lookAtTables(): Promise<void> {
+  async #prefetchTables(): Promise<void> {
     const used = [...this.#memory.patterns.values()].flatMap((byTable) => [...byTable.keys()]);
     const unseen = used.filter((rules) => this.#cached(rules).wantHighest());
     await this.#wantIfSmall(unseen.filter(({ hasJson }) => !hasJson));
@@ -214,8 +214,8 @@ export class StoredRows implements Rows {
   }
 
   /** A row that is not at hand is noted as wanted, and shown to the trial run as absent. */
-  #rehearse(): Promise<void> {
-    this.#rehearsals += 1;
+  #trialRun(): Promise<void> {
+    this.#trialRuns += 1;
     let reads = 0;
     const beneath = (rules: RowRules, key: Row) => {
       // A handler that searches until it finds a row would never end.
@@ -228,6 +228,6 @@ export class StoredRows implements Rows {
     // The handler under way starts again, on the rows as it found them.
     for (const { rules, key, before } of this.#replaced.slice(this.#replacedEarlier).reverse())
       rows.set(rules, key, before);
-    return this.#batch.rehearse(rows);
+    return this.#batch.trialRun(rows);
   }
 }

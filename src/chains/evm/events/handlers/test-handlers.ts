@@ -24,10 +24,10 @@ import type { Contracts, Db, Events, EvmEvent } from "../types.ts";
 import type { CallOutcome, ContractRead } from "./client.ts";
 import { openDb } from "./db.ts";
 import { eventId, toEvent } from "./deliveries.ts";
+import { Invocation, never } from "./invocation.ts";
 import { MemoryRows } from "./memory-rows.ts";
 import { rulesAmong } from "./row-rules.ts";
 import { runHandler } from "./run-handler.ts";
-import { never, Turn } from "./turn.ts";
 
 export interface TestOptions {
   /** Answers each call of `context.client` with what the function returns. If it throws, the call reverts. */
@@ -153,7 +153,7 @@ export function testHandlers<All extends Contracts, Tables extends Record<string
         return never<CallOutcome[]>();
       });
     const written = new MemoryRows(rows.rules, (rules, key) => rows.get(rules, key));
-    const handled = runHandler(config, { subscription, event }, new Turn(reject), written, answer);
+    const handled = runHandler(config, { subscription, event }, new Invocation(reject), written, answer);
     await Promise.race([handled.then(() => delay(0)), interrupted]);
     rows.addAll(written);
   }
@@ -164,6 +164,6 @@ export function testHandlers<All extends Contracts, Tables extends Record<string
       const rules = rows.rules(table);
       return rows.all(rules).map(rules.copy);
     },
-    db: openDb(new Turn(() => {}), rows),
+    db: openDb(new Invocation(() => {}), rows),
   };
 }

@@ -20,12 +20,12 @@ export abstract class Operation<T> implements Promise<T> {
   done: Promise<unknown> = NOW;
   awaited = false;
   error: unknown;
-  readonly #turn: Turn;
+  readonly #invocation: Invocation;
   #status: "pending" | "succeeded" | "failed" = "pending";
   #value: T | undefined;
 
-  constructor(turn: Turn) {
-    this.#turn = turn;
+  constructor(invocation: Invocation) {
+    this.#invocation = invocation;
   }
 
   protected abstract work(): T | Promise<T>;
@@ -73,12 +73,12 @@ export abstract class Operation<T> implements Promise<T> {
   #fail(error: unknown): void {
     this.#status = "failed";
     this.error = error;
-    this.#turn.failures.push(this);
+    this.#invocation.failures.push(this);
   }
 
   #outcome(): T | Promise<T> {
     if (this.#status === "succeeded") return this.#value as T;
-    if (this.#turn.ended) return this.#turn.reportLate(this.error);
+    if (this.#invocation.ended) return this.#invocation.reportLate(this.error);
     // Only from here does the stack lead to the line that awaits the operation.
     if (this.error instanceof Error) this.error.stack += `\n${new Error().stack}`;
     throw this.error;
@@ -88,20 +88,20 @@ export abstract class Operation<T> implements Promise<T> {
 export class Task<T> extends Operation<T> {
   protected readonly work: () => T | Promise<T>;
 
-  constructor(turn: Turn, work: () => T | Promise<T>) {
-    super(turn);
+  constructor(invocation: Invocation, work: () => T | Promise<T>) {
+    super(invocation);
     this.work = work;
   }
 }
 
-export class Turn {
+export class Invocation {
   ended = false;
   readonly failures: Operation<unknown>[] = [];
   readonly #onLate: (error: unknown) => void;
   #last: Promise<unknown> = NOW;
   #calls: Promise<unknown>[] | undefined;
 
-  /** @param onLate Told of what the handler's leftovers do once it has returned. */
+  /** @param onLate Told of any operation that the handler begins, or that fails, after it has returned. */
   constructor(onLate: (error: unknown) => void) {
     this.#onLate = onLate;
   }
