@@ -1,6 +1,6 @@
 // Reads any table in pages of bounded size, in the order of its key.
 import { and, eq, gte, lt, type SQL, sql } from "drizzle-orm";
-import { takeWhile } from "es-toolkit";
+import { clamp, takeWhile } from "es-toolkit";
 import { z } from "zod";
 import { openDatabase, type Reader } from "../../store/database.ts";
 import type { ColumnShape, TableShape } from "../../store/shape.ts";
@@ -36,8 +36,11 @@ export type Cursor = z.infer<typeof cursorSchema>;
 
 /** Pages begin small and grow, since nothing tells beforehand how large a table's rows are. */
 const FIRST_PAGE: Cursor = { after: null, skip: 0, limit: 64 };
-const GROWTH = 4;
+const MAX_GROWTH = 4;
 const MAX_ROWS = 10_000;
+
+/** After a page that was full. Every row up to the limit is read for its size, whether it then fits or not. */
+const MIN_GROWTH = 1.1;
 
 /** What a cell that is not text is counted as. */
 const BYTES_PER_CELL = 8;
@@ -115,5 +118,6 @@ export async function readPage(store: Reader, request: PageRequest, maxBytes: nu
   });
   const canSeek = last.length > 0 && last.every((cell) => cell !== null);
   const place = canSeek ? { after: last as (string | number)[], skip: 0 } : { after, skip: skip + rows.length };
-  return { rows, next: { ...place, limit: Math.min(MAX_ROWS, rows.length * GROWTH) } satisfies Cursor };
+  const growth = clamp(maxBytes / bytes, MIN_GROWTH, MAX_GROWTH);
+  return { rows, next: { ...place, limit: Math.min(MAX_ROWS, Math.ceil(rows.length * growth)) } satisfies Cursor };
 }
