@@ -7,6 +7,7 @@ import { nowSeconds } from "../core/time.ts";
 import type { SchemaOptions } from "../store/apply-schema.ts";
 import { type Database, openDatabase, type Reader } from "../store/database.ts";
 import { fingerprint } from "../store/declared.ts";
+import { storeFailure } from "../store/errors.ts";
 import { storeLimits } from "../store/limits.ts";
 import { openStore, type StoreBindings } from "../store/open.ts";
 import { loadAllProgress, loadProgress } from "../store/progress.ts";
@@ -161,9 +162,10 @@ export class Runtime {
     // The schema almost always fits, so the read is made at once, and the check shares its round trip.
     const reader: Reader = { dialect: store.dialect, read: (queries) => store.read(queries, onInspection) };
     const early = read(openDatabase(reader), reader);
-    await early.catch(() => {});
-    if (await this.hasSchema(inspection)) return early;
-    await this.migrate({ trustFingerprint: true });
+    const failure = await early.then(() => undefined, storeFailure);
+    if (!(await this.hasSchema(inspection))) await this.migrate({ trustFingerprint: true });
+    // Another caller may have made the tables between the read and the check.
+    else if (failure !== "schema") return early;
     return read(this.db, store);
   }
 

@@ -138,6 +138,18 @@ describe("a step's read", () => {
 describe.skipIf(onPostgres)("migrations", () => {
   const applied = async (worker) => (await worker.query("SELECT name FROM d1_migrations")).map(({ name }) => name);
 
+  test("a read that finds no tables is made again if another request has just made them", async () => {
+    const { worker } = await indexer({ hours: 3 });
+    let migration;
+    worker.d1.before = async (sql) => {
+      if (migration || sql.includes("tidemark_progress")) return;
+      migration = worker.post("/admin/migrate");
+      await migration;
+    };
+    expect((await worker.fetch("/v1/status")).status).toBe(200);
+    expect((await migration).status).toBe(200);
+  });
+
   test("are applied by the Worker once, however many ask at the same time", async () => {
     const { worker } = await indexer({ hours: 3 });
     const answers = await Promise.all([1, 2, 3].map(() => worker.fetch("/v1/coverage")));
