@@ -2,7 +2,7 @@
 import { toEventSelector } from "viem";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { defineConfig, evmEvents, factory, table } from "../../../src/index.ts";
-import { expectLive, expectSeen, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
+import { expectLive, expectSeen, isTransfer, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
 import { eventChain, FACTORY, logOf, pairAbi, pairCreated, SOURCE, START, TOKEN } from "./support.ts";
 
 const OTHER = "0x70c0000000000000000000000000000000000002";
@@ -92,4 +92,36 @@ test("a reorg while a factory is out of the config takes back its children too",
   await redeploy(worker, withPairs);
   await worker.cycleUntilHealthy();
   await expectSeen(chain, (log) => log.topics[0] === toEventSelector(pairAbi[1]) && log.address !== orphan);
+});
+
+test.for([
+  ["the first final range", 150, START + 60],
+  ["the last final range", 150, START + 110],
+  ["the range up to the head", 60, START + 190],
+])("a reorg between two calls for %s mixes no branches", async ([, depth, block]) => {
+  const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+  const source = recorder({ Token, Pair: { abi: pairAbi, address, startBlock: START } }, [
+    "Token:Transfer",
+    "Pair:Swap",
+  ]);
+  const chain = await eventChain({ history: { blocks: 200, transfers: 40, pools: 1, swaps: 30 } });
+  const worker = await chain.deploy(source, NO_AUDIT);
+  const swap = toEventSelector(pairAbi[0]);
+
+  let reorg;
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const reaches = Number(/"toBlock":"(\w+)"/.exec(init?.body)?.[1]) >= block;
+    if (reaches && init.body.includes(swap)) {
+      reorg ??= chain.node.act("reorg", { depth, stretches: [{ blocks: depth + 1, transfers: 7, swaps: 25 }] });
+      await reorg;
+    }
+    return real(url, init);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await worker.cycleUntilHealthy();
+  await sync(worker);
+  expect(reorg).toBeDefined();
+  await expectLive(worker, chain);
+  await expectSeen(chain, (log) => isTransfer(log) || log.topics[0] === swap);
 });

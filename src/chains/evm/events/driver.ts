@@ -190,7 +190,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const isFinal = from <= finalized;
     const to = Math.min(until, ...edges, isFinal ? finalized + 1 : until) - 1;
     const { children } = await this.#children(step);
-    const { logs, last, endpoint } = await (via ? this.#checks : this.#history).next(
+    const ranges = via ? this.#checks : this.#history;
+    const { logs, last, endpoint } = await ranges.next(
       named.length > 0 ? this.rpc.via(...named) : this.rpc,
       {
         from,
@@ -208,7 +209,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     );
     if (last.block < from) throw new Error(`No node's log index has reached block ${from}.`);
     // The checks make sure of the branch for themselves.
-    if (!isFinal && !given) await this.#confirmBranch(endpoint, state);
+    if (!given) await ranges.afford(this.#confirmBranch(endpoint, state));
     return { events: logs, cursor: last.block, head: state.head ?? last.block, liveAt: nowSeconds() };
   }
 

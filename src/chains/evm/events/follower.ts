@@ -2,7 +2,7 @@
 import { nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
-import { nullIfFailed } from "../chain.ts";
+import { atNextBlock, fetchHeader, nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { findAncestor, isOnChain, isShorterBranch } from "./ancestor.ts";
 import { ChainHead, type HeadStatus } from "./chain-head.ts";
@@ -10,7 +10,7 @@ import type { EventsConfig } from "./config.ts";
 import type { RawLog } from "./model.ts";
 import type { RangeResult } from "./range-reader.ts";
 import { ReadAhead, type Reading } from "./read-ahead.ts";
-import type { EventsState, EventsStep } from "./state.ts";
+import type { EventsState, EventsStep, Unconfirmed } from "./state.ts";
 
 export type EventsPage = Page<RawLog, EventsState>;
 
@@ -29,8 +29,18 @@ const MAX_OVERLAP = 256;
 /** A larger anchor costs more to fetch again than a header does. */
 const MAX_ANCHOR_LOGS = 200;
 
+/** A shorter range of one filter is read in one call, if the endpoint takes it, and so is all of one branch. */
+const ONE_CALL_BLOCKS = 20;
+
 /** A start up to this far past the head is waited for. One that is further is taken for a mistake. */
 export const MAX_BLOCKS_TO_START = 1_000;
+
+/** A reorg between two calls for one range would leave logs of the old branch behind a newest log of the new one. */
+function mayMixBranches({ from, filters }: Reading, { logs, last, endpoint }: RangeResult): boolean {
+  const blocks = last.block - from + 1;
+  if (logs.length === 0 || blocks === 1) return false;
+  return filters.length > 1 || blocks > Math.min(ONE_CALL_BLOCKS, endpoint.logLimits.blocks.value);
+}
 
 export class Follower {
   readonly #rpc: RpcClient;
@@ -82,6 +92,9 @@ export class Follower {
     const anchor = isPoll && isWhole && hash ? await this.#anchor(request, step) : null;
     const overlapFrom = isPoll && isWhole && hash ? this.#overlapFrom(after, target, anchor, status) : after + 1;
     const to = isFinal ? Math.min(target, finalized) : target;
+    const earlier = { ...step.state, ...previous?.changes }.unconfirmed;
+    const unconfirmed = isMidway ? earlier : await this.#renew(earlier, after, isFinal ? to : null, step);
+    if (unconfirmed && "ancestor" in unconfirmed) return previous ? page() : unconfirmed;
     const reading = {
       ...what,
       from: after + 1,
@@ -96,10 +109,15 @@ export class Follower {
     const atAnchor = result.overlap.filter(({ block }) => block === anchor?.block);
     const late = result.overlap.filter(({ block }) => block > (anchor?.block ?? -1));
     const isAnchored = atAnchor.length > 0 && atAnchor.every((log) => log.blockHash === anchor?.hash);
-    const reorg = isAnchored || isMidway ? null : await this.#checkCursor(request, step, status, result);
+    const reorg =
+      isAnchored || isMidway ? null : await this.#ahead.afford(this.#checkCursor(request, step, status, result));
     if (reorg) return "ancestor" in reorg ? reorg : page();
     const missed = atAnchor.length > (anchor?.count ?? 0) ? atAnchor[0] : late[0];
     if (missed) return { ancestor: missed.block - 1 };
+
+    const isLast = result.last.block >= to;
+    const toConfirm = unconfirmed ?? (mayMixBranches(reading, result) ? result.last : null);
+    if (toConfirm && (isLast || !isFinal) && !(await this.#ahead.afford(this.#stands(toConfirm)))) return page();
 
     const newest = result.logs.at(-1);
     const count = result.logs.length - result.logs.findIndex(({ block }) => block === newest?.block);
@@ -108,7 +126,32 @@ export class Follower {
     const nextAnchor = newest ? { block: newest.block, hash: newest.blockHash, count } : kept;
     this.#tip =
       nextAnchor === undefined ? undefined : { cursor: next.cursor, hash: next.hash ?? null, anchor: nextAnchor };
-    return next;
+    return { ...next, changes: { ...next.changes, unconfirmed: isLast ? null : unconfirmed } };
+  }
+
+  /** Confirms what an earlier step has read, and takes the hash that will confirm the final blocks up to `to`. */
+  async #renew(
+    earlier: Unconfirmed | null,
+    after: number,
+    to: number | null,
+    step: EventsStep,
+  ): Promise<Unconfirmed | Reorg | null> {
+    const rpc = this.#rpc;
+    // After a rollback, nothing is left of what it stood for.
+    const isOpen = earlier && earlier.after < after;
+    const [stands, header] = await Promise.all([
+      !isOpen || this.#stands(earlier),
+      to === null ? null : atNextBlock(rpc, to, (block) => fetchHeader(rpc, { block })),
+    ]);
+    if (isOpen && !stands) return { ancestor: await findAncestor(rpc, step, earlier.after) };
+    return header && { after, block: header.block, hash: header.hash ?? null };
+  }
+
+  /** Whether the chain still has a block that it had before some logs were read. */
+  async #stands({ block, hash }: { block: number; hash?: string | null }): Promise<boolean> {
+    if (!hash || (await isOnChain(this.#rpc, { block, hash }))) return true;
+    this.forget();
+    return false;
   }
 
   #page({ after, hash }: Request, { state }: EventsStep, status: HeadStatus, target: number, result?: RangeResult) {

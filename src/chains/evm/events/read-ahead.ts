@@ -78,6 +78,9 @@ export class ReadAhead {
   /** A block that had no room among others. */
   #largeBlock = -1;
 
+  /** The range that `next` gave last. */
+  #given: Pick<Slot, "from" | "to"> | undefined;
+
   /** Whether a range that begins at the block is being read. */
   has(from: number): boolean {
     return this.#slots[0]?.from === from;
@@ -85,6 +88,17 @@ export class ReadAhead {
 
   clear(): void {
     this.#slots = [];
+  }
+
+  /** Awaits a check of the range just given. If that has left it no budget, the range is read again in shorter parts. */
+  async afford<Result>(check: Promise<Result>): Promise<Result> {
+    try {
+      return await check;
+    } catch (error) {
+      if (!(error instanceof BudgetSpentError && this.#given)) throw error;
+      this.clear();
+      throw this.#afterBudgetSpent(this.#given, error);
+    }
   }
 
   /** Reads the first blocks. Only with `ahead` are the next begun too, which must be final. */
@@ -102,6 +116,7 @@ export class ReadAhead {
       try {
         const result = await slot.result;
         if (result.wasRetried) this.clear();
+        this.#given = { from: slot.from, to: slot.to };
         const pages = ahead && affordable >= RANGES_AHEAD.max && !this.#hasOverrun ? PAGES_PER_RANGE : 1;
         if (!slot.isRest) this.#learn(slot, result, pages * pageBytes(budget));
         return ahead ? this.#firstPage(result, budget) : result;
@@ -196,7 +211,7 @@ export class ReadAhead {
     this.#span = Math.max(1, Math.floor(((block ?? to) - from + 1) / HEADROOM));
   }
 
-  #afterBudgetSpent({ from, to }: Slot, error: BudgetSpentError): BudgetSpentError {
+  #afterBudgetSpent({ from, to }: Pick<Slot, "from" | "to">, error: BudgetSpentError): BudgetSpentError {
     this.#span = Math.ceil((to - from + 1) / 2);
     this.#isSettled = false;
     return error;

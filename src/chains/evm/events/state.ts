@@ -17,6 +17,16 @@ export interface Repair extends ReadVia {
   range: Range;
 }
 
+/**
+ * Final ranges are read side by side, and nothing links one to the next. Those that follow the block `after` are of one
+ * branch if the chain still has this later block, whose hash was taken before any of them was read.
+ */
+export interface Unconfirmed {
+  after: number;
+  block: number;
+  hash: string | null;
+}
+
 export interface EventsState extends StreamState {
   /** The first block of each contract that has no `startBlock`. */
   deployments: Record<Address, number>;
@@ -24,6 +34,7 @@ export interface EventsState extends StreamState {
   blockTimes: Record<number, number>;
   /** The node's newest block. With `finality` or an `endBlock`, `head` is an earlier one. */
   chainHead: number | null;
+  unconfirmed: Unconfirmed | null;
   /** Blocks that the usual way of reading got wrong, newest repair first. They stay, so that no reread undoes one. */
   repairs: Repair[];
   reconciliation: Reconciliation | null;
@@ -35,6 +46,7 @@ export const INITIAL_STATE: Omit<EventsState, keyof StreamState> = {
   deployments: {},
   blockTimes: {},
   chainHead: null,
+  unconfirmed: null,
   repairs: [],
   reconciliation: null,
 };
