@@ -14,3 +14,8 @@ export function markActive(sourceId: string): number {
 export function markIdle(sourceId: string): void {
   busySinceMs.delete(sourceId);
 }
+
+/** Another config starts with no source at work. */
+export function forgetActive(): void {
+  busySinceMs.clear();
+}

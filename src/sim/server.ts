@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import { callersTime, NO_ANSWER_HEADER, TIME_HEADER } from "./clock.ts";
 import { type HttpReply, jsonReply, type SimNode, type SimReply, textReply } from "./kind.ts";
 
 /** Each is a folder whose `node.ts` exports `createNode`. It is loaded on first use, as some need large libraries. */
@@ -50,14 +51,17 @@ export async function startSimulator({ port = 0 }: { port?: number } = {}): Prom
       headers,
       body: () => readBody(request),
       abandoned: async () => {
-        if (!response.closed) await once(response, "close");
+        if (TIME_HEADER in headers) response.writeHead(504, { [NO_ANSWER_HEADER]: "true" }).end();
+        else if (!response.closed) await once(response, "close");
       },
     });
   }
 
   // Idle connections stay open: closing one as a client reuses it would be a fault nobody asked for.
   const server = createServer({ keepAliveTimeout: 0 }, async (request, response) => {
-    send(response, await route(request, response).catch((error) => textReply(500, String(error))));
+    const time = Number(request.headers[TIME_HEADER]) || undefined;
+    const reply = await callersTime.run(time, route, request, response).catch((error) => textReply(500, String(error)));
+    if (!response.writableEnded) send(response, reply);
   });
   server.on("upgrade", (request, socket, head) => {
     const [, key = "", path = ""] = NODE_ROUTE.exec(request.url ?? "") ?? [];

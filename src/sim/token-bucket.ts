@@ -1,9 +1,11 @@
+import { elapsedMs } from "./clock.ts";
+
 /** A rate limiter that holds one second's allowance. */
 export class TokenBucket {
   readonly #perSecond: number;
   readonly #capacity: number;
   #tokens: number;
-  #filledAt = performance.now();
+  #filledAt = elapsedMs();
 
   constructor(perSecond: number) {
     this.#perSecond = perSecond;
@@ -16,7 +18,7 @@ export class TokenBucket {
    * A full bucket lends what it lacks, or a large enough batch could never pass.
    */
   take(count: number): number {
-    const now = performance.now();
+    const now = elapsedMs();
     const earned = ((now - this.#filledAt) / 1000) * this.#perSecond;
     this.#tokens = Math.min(this.#capacity, this.#tokens + earned);
     this.#filledAt = now;

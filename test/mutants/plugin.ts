@@ -1,26 +1,51 @@
-/** Each takes one safeguard out of the source, as it is loaded: the file, the text, what replaces it, and
- * the world that is to miss it. */
+/** Each takes one safeguard out of the source as it is loaded. `seed` is one of that `world` which has caught it. */
 export const MUTANTS = {
-  fence: ["src/store/d1/statements.ts", /WHERE \$\{isLost\}/, "WHERE false", "EVM"],
-  "block proof": [
-    "src/chains/evm/state/timeline.ts",
-    /\(\{ time \}\) => time > instant/,
-    "({ time }) => time >= instant - 1",
-    "EVM",
-  ],
-  "gap check": [
-    "src/sync/grid/status.ts",
-    /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/,
-    "(lacking.at(-1)?.[0] ?? NEVER)",
-    "EVM",
-  ],
-  "undo log": ["src/sync/stream/rollback.ts", /, \.\.\.restored\.writes\(\)/, "", "events"],
-  "check for a cut list": ["src/chains/evm/events/log-fetcher.ts", /if \(!isSuspect\)/, "if (true)", "events"],
-  "read-back before pruning": ["src/sync/stream/prune.ts", /if \(!\(await holdsExactly.*\{/, "if (false) {", "events"],
+  fence: {
+    file: "src/store/d1/statements.ts",
+    text: /WHERE \$\{isLost\}/,
+    replacement: "WHERE false",
+    world: "EVM",
+    seed: 5,
+  },
+  "block proof": {
+    file: "src/chains/evm/state/timeline.ts",
+    text: /\(\{ time \}\) => time > instant/,
+    replacement: "({ time }) => time >= instant - 1",
+    world: "EVM",
+    seed: 5,
+  },
+  "gap check": {
+    file: "src/sync/grid/status.ts",
+    text: /\(lacking\[0\]\?\.\[0\] \?\? NEVER\)/,
+    replacement: "(lacking.at(-1)?.[0] ?? NEVER)",
+    world: "EVM",
+    seed: 5,
+  },
+  "undo log": {
+    file: "src/sync/stream/rollback.ts",
+    text: /, \.\.\.restored\.writes\(\)/,
+    replacement: "",
+    world: "events",
+    seed: 4,
+  },
+  "check for a cut list": {
+    file: "src/chains/evm/events/log-fetcher.ts",
+    text: /if \(!isSuspect\)/,
+    replacement: "if (true)",
+    world: "events",
+    seed: 4,
+  },
+  "read-back before pruning": {
+    file: "src/sync/stream/prune.ts",
+    text: /if \(!\(await holdsExactly.*\{/,
+    replacement: "if (false) {",
+    world: "events",
+    seed: 4,
+  },
 };
 
 export function mutation(name) {
-  const [file, text, replacement] = MUTANTS[name] ?? [];
+  const { file, text, replacement } = MUTANTS[name] ?? {};
   return (
     file && {
       name: "mutation",

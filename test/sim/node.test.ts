@@ -187,6 +187,7 @@ describe("a faulty node", () => {
       calls: 6,
       refusedCalls: 3,
       hinderedRequests: 1,
+      alteredAnswers: 0,
       callsByMethod: { eth_call: 6 },
       subCalls: 3,
       largestBatch: 3,

@@ -91,17 +91,17 @@ export function createMethods(
       omitMilliTimestamp,
       millisecondTimestamps,
       wholeTransactions,
-      contents: ledger && contents(ledger.transactionsIn(block), wholeTransactions, view),
+      contents: ledger && contents(ledger, block, wholeTransactions, view),
     });
   }
 
-  function contents(transactions: MinedTransaction[], whole: boolean, { options }: View) {
+  function contents(mined: Ledger, block: number, whole: boolean, { options }: View) {
     return {
       logsBloom: bloom(
-        transactions.flatMap(({ logs }) => logs),
+        mined.transactionsIn(block - (options.bloomLagBlocks ?? 0)).flatMap(({ logs }) => logs),
         options.blooms,
       ),
-      transactions: transactions.map((one) => (whole ? transactionFields(one, spec.chainId) : one.hash)),
+      transactions: mined.transactionsIn(block).map((one) => (whole ? transactionFields(one, spec.chainId) : one.hash)),
     };
   }
 

@@ -1,5 +1,6 @@
 /** A JSON-RPC node over HTTP: outages, limits and batches. What each method says is in methods.ts. */
 import { attempt, delay, sortBy } from "es-toolkit";
+import { elapsedMs, nowMs } from "../clock.ts";
 import { applyPatch, type HttpReply, type SimNode, type SimReply, type SimRequest } from "../kind.ts";
 import { derive, sequence } from "../random.ts";
 import { TokenBucket } from "../token-bucket.ts";
@@ -12,6 +13,8 @@ import { mutate } from "./mutation.ts";
 import type { FlakyKind, NodeOptions, NodeStats } from "./options.ts";
 import { type Answer, envelope, RequestFailure, type RpcCall, type RpcError } from "./rpc.ts";
 import type { ChainSpec } from "./spec.ts";
+
+const FAULTLESS = { options: {}, strikes: () => false };
 
 const namedLedgers = new Map<string, Ledger>();
 
@@ -43,13 +46,13 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
   }
 
   function currentView(): View {
-    const { clockOffsetSeconds = 0, frozenAt = Infinity, headJitterBlocks, lagBlocks = 0 } = options;
-    const now = Math.min(Date.now() / 1000 + clockOffsetSeconds, frozenAt);
+    const { clockOffsetSeconds, frozenAt = Infinity, headJitterBlocks, lagBlocks = 0 } = options;
+    const now = Math.min(nowMs(clockOffsetSeconds) / 1000, frozenAt);
     const behind = headJitterBlocks ? Math.floor(random() * (headJitterBlocks + 1)) : 0;
     if (!ledger) return { options, strikes, head: Math.max(0, chain.blockAt(now) - behind - lagBlocks) };
     ledger.follow(now);
     const newest = now === frozenAt ? Math.min(ledger.head, chain.blockAt(now)) : ledger.head;
-    return { options, strikes, head: Math.max(0, newest - behind - lagBlocks) };
+    return { options, strikes, head: chain.blockUpTo(Math.max(0, newest - behind - lagBlocks)) };
   }
 
   function refuseRequest(calls: RpcCall[], isBatch: boolean, url: string): SimReply | "hang" | undefined {
@@ -77,7 +80,9 @@ export function createNode(spec: ChainSpec): SimNode<NodeOptions, NodeStats> {
 
   function answerCall(call: RpcCall, view: View): Answer {
     try {
-      return dispatch(call, view);
+      const answer = dispatch(call, view);
+      if (options.countsAlteredAnswers && answer !== dispatch(call, { ...view, ...FAULTLESS })) stats.alteredAnswers++;
+      return answer;
     } catch (error) {
       if (error instanceof RequestFailure) throw error;
       return { ...ERRORS.invalidParams, data: String(error) };
@@ -163,7 +168,7 @@ function limiterFor({ rateLimit }: NodeOptions): Pick<TokenBucket, "take"> | und
   let [second, used] = [0, 0];
   return {
     take(count) {
-      const now = performance.now() / 1000;
+      const now = elapsedMs() / 1000;
       if (Math.floor(now) !== second) [second, used] = [Math.floor(now), 0];
       if (used + count > rateLimit.callsPerSecond) return second + 1 - now;
       used += count;
@@ -179,6 +184,7 @@ function emptyStats(): NodeStats {
     calls: 0,
     refusedCalls: 0,
     hinderedRequests: 0,
+    alteredAnswers: 0,
     callsByMethod: {},
     subCalls: 0,
     largestBatch: 0,

@@ -79,6 +79,8 @@ export interface NodeOptions extends LogOptions {
 
   /** The share, from 0 to 1, of requests or items that meet each passing fault. */
   flaky?: Partial<Record<FlakyKind, number>>;
+  /** Works out each answer a second time without faults, for the statistics. */
+  countsAlteredAnswers?: boolean;
   /** Seeds flakiness, jitter and shuffling. By default the chain's seed. */
   seed?: number;
 }
@@ -141,6 +143,8 @@ export interface NodeStats {
   refusedCalls: number;
   /** Those of which any call was refused. */
   hinderedRequests: number;
+  /** Those that a node without faults would have answered otherwise. Needs `countsAlteredAnswers`. */
+  alteredAnswers: number;
   callsByMethod: Record<string, number>;
   /** Run inside `aggregate3`. */
   subCalls: number;

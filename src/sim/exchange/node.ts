@@ -2,6 +2,7 @@ import { mapValues } from "es-toolkit";
 import pLimit from "p-limit";
 import { WebSocketServer } from "ws";
 import { PULL_PATH } from "../../chains/wal/format.ts";
+import { nowMs } from "../clock.ts";
 import { applyPatch, jsonReply, type SimNode, type SimReply, type SimRequest } from "../kind.ts";
 import { actionsOf } from "./actions.ts";
 import { OPERATOR } from "./ledger.ts";
@@ -15,7 +16,7 @@ export async function createNode(spec: ExchangeSpec = {}): Promise<SimNode<Excha
   let options: ExchangeOptions = {};
   let stats: ExchangeStats = { requests: {}, refusals: {} };
   let ticker: NodeJS.Timeout | undefined;
-  const now = () => (Date.now() + (options.clockOffsetSeconds ?? 0) * 1000) * 1000;
+  const now = () => nowMs(options.clockOffsetSeconds) * 1000;
   const tally = (counts: Record<string, number>, key: string | number) =>
     Object.assign(counts, { [key]: (counts[key] ?? 0) + 1 });
 

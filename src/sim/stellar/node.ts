@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { TransactionEnvelope } from "@stellar/stellar-sdk/xdr";
+import { nowMs } from "../clock.ts";
 import { applyPatch, jsonReply, type SimNode, type SimReply, textReply } from "../kind.ts";
 import { derive, sequence } from "../random.ts";
 import { Chain, type Transaction } from "./chain.ts";
@@ -45,7 +46,7 @@ export function createNode(spec: StellarSpec): SimNode<StellarOptions, StellarSt
   let stats: StellarStats = { requests: 0, calls: {}, views: {}, eventsSent: {}, viewsAtOnce: 0 };
   let waitingViews = 0;
 
-  const now = () => Math.floor(Date.now() / 1000 + (options.clockOffsetSeconds ?? 0));
+  const now = () => Math.floor(nowMs(options.clockOffsetSeconds) / 1000);
   const journal = spec.journal ? openJournal(spec.journal, now()) : undefined;
 
   function close(time: number, transactions: () => Transaction[]): number {

@@ -4,52 +4,87 @@ import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src
 import { isTransfer, Token } from "../events/logs-support.ts";
 import { erc20Abi, FACTORY, pairAbi, pairCreated, SOURCE, START, TOKEN, ZERO_ADDRESS } from "../events/support.ts";
 
-const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
-const pool = table("pool", (t) => ({ address: t.hex().primaryKey(), swaps: t.integer(), reserve: t.bigint() }));
-const eventRow = (t) => ({ id: t.text().primaryKey(), block: t.integer().notNull(), amount: t.bigint().notNull() });
-const transfer = table("transfer", eventRow);
-const swap = table("swap", eventRow);
+export const OTHER_TOKEN = "0x70c0000000000000000000000000000000000002";
 
-const pools = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+export const MAX_LAG = 300;
 
-async function onTransfer({ event: { id, args, block }, context: { db } }) {
-  await db.insert(transfer).values({ id, block: Number(block.number), amount: args.value });
-  for (const [address, change] of [
-    [args.from, -args.value],
-    [args.to, args.value],
-  ]) {
-    if (address === ZERO_ADDRESS) continue;
-    await db
-      .insert(account)
-      .values({ address, balance: change })
-      .onConflictDoUpdate((row) => ({ balance: row.balance + change }));
+/**
+ * An edited handler and an added column are only replayed. An added event and an added contract have their history
+ * read first.
+ */
+export const EDITS = ["edited handler", "added column", "added event", "added contract"];
+
+/** Every handler is a new function each time, as in a new bundle. */
+export function configAfter(edits) {
+  const [hasNewHandler, hasColumn, hasEvent, hasContract] = EDITS.map((edit) => edits.includes(edit));
+  const account = table("account", (t) => ({ address: t.hex().primaryKey(), balance: t.bigint().notNull() }));
+  const pool = table("pool", (t) => ({
+    address: t.hex().primaryKey(),
+    swaps: t.integer(),
+    reserve: t.bigint(),
+    created: t.integer(),
+  }));
+  const eventRow = (t) => ({ id: t.text().primaryKey(), block: t.integer().notNull(), amount: t.bigint().notNull() });
+  const transfer = table("transfer", (t) => ({ ...eventRow(t), ...(hasColumn && { sender: t.hex().notNull() }) }));
+  const swap = table("swap", eventRow);
+
+  async function onTransfer({ event: { id, args, block }, context: { db } }) {
+    const row = { id, block: Number(block.number), amount: args.value };
+    await db.insert(transfer).values({ ...row, ...(hasColumn && { sender: args.from }) });
+    for (const [address, change] of [
+      [args.from, -args.value],
+      [args.to, args.value],
+    ]) {
+      if (address === ZERO_ADDRESS) continue;
+      await db
+        .insert(account)
+        .values({ address, balance: change })
+        .onConflictDoUpdate((row) => ({ balance: row.balance + change }));
+    }
   }
-}
 
-async function recordSwap({ event: { id, log, block }, context: { db } }, amount) {
-  await db.insert(swap).values({ id, block: Number(block.number), amount });
-  await db
-    .insert(pool)
-    .values({ address: log.address, swaps: 1 })
-    .onConflictDoUpdate((row) => ({ swaps: (row.swaps ?? 0) + 1 }));
-}
+  async function onSwap({ event: { id, log, block, args }, context: { db } }) {
+    const amount = hasNewHandler ? args.amount1In : args.amount0In;
+    await db.insert(swap).values({ id, block: Number(block.number), amount });
+    await db
+      .insert(pool)
+      .values({ address: log.address, swaps: 1 })
+      .onConflictDoUpdate((row) => ({ swaps: (row.swaps ?? 0) + 1 }));
+  }
 
-function onSync({ event: { log, args }, context: { db } }) {
-  const reserve = args.reserve0;
-  return db.insert(pool).values({ address: log.address, reserve }).onConflictDoUpdate({ reserve });
-}
+  const setPool = (db, address, values) =>
+    db
+      .insert(pool)
+      .values({ address, ...values })
+      .onConflictDoUpdate(values);
+  const onSync = ({ event, context }) => setPool(context.db, event.log.address, { reserve: event.args.reserve0 });
+  const onCreated = ({ event, context }) =>
+    setPool(context.db, event.args.pair, { created: Number(event.block.number) });
 
-const balanceOnChain = reconcile(account, async ({ address }, { client }) => ({
-  balance: await client.readContract({ address: TOKEN, abi: erc20Abi, functionName: "balanceOf", args: [address] }),
-}));
+  const balanceOnChain = reconcile(account, async ({ address }, { client }) => ({
+    balance: await client.readContract({ address: TOKEN, abi: erc20Abi, functionName: "balanceOf", args: [address] }),
+  }));
 
-function configWith(on) {
+  const pools = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
   const source = evmEvents({
     ...SOURCE,
-    contracts: { Token, Pair: { abi: pairAbi, address: pools, startBlock: START } },
+    contracts: {
+      Token,
+      Pair: { abi: pairAbi, address: pools, startBlock: START },
+      ...(hasContract && { Factory: { abi: [pairCreated], address: FACTORY, startBlock: START } }),
+      ...(hasContract && { Other: { ...Token, address: OTHER_TOKEN } }),
+    },
     tables: { account, pool, transfer, swap },
-    on: { "Token:Transfer": onTransfer, "Pair:Swap": (call) => recordSwap(call, call.event.args.amount0In), ...on },
-    maxLag: "5m",
+    on: {
+      "Token:Transfer": onTransfer,
+      "Pair:Swap": onSwap,
+      ...(hasEvent && { "Pair:Sync": onSync }),
+      ...(hasContract && { "Factory:PairCreated": onCreated }),
+      ...(hasContract && {
+        "Other:Transfer": ({ event, context }) => setPool(context.db, OTHER_TOKEN, { reserve: event.args.value }),
+      }),
+    },
+    maxLag: `${MAX_LAG}s`,
     retain: { swap: "20m" },
     interval: "10m",
     series: [{ id: "volume", event: "Token:Transfer", value: ({ event }) => event.args.value, decimals: 18 }],
@@ -58,14 +93,6 @@ function configWith(on) {
   const derived = [{ id: "doubled", inputs: { volume: "volume" }, value: ({ volume }) => 2 * volume }];
   return defineConfig({ sources: [source], derived });
 }
-
-export const FIRST_CONFIG = configWith({});
-
-/** The first is only replayed. The second has the history of a further event read first. */
-export const EDITED_CONFIGS = [
-  configWith({ "Pair:Swap": (call) => recordSwap(call, call.event.args.amount1In) }),
-  configWith({ "Pair:Sync": onSync }),
-];
 
 const SWAP = toEventSelector(pairAbi[0]);
 

@@ -1,6 +1,9 @@
 import { expect } from "vitest";
+import { toJson } from "../../../src/core/json.ts";
+import { nowSeconds } from "../../../src/core/time.ts";
+import { archived } from "../archive/support.ts";
 import { seconds } from "../support/clock.ts";
-import { advance, networks } from "../support/deployment.ts";
+import { networks } from "../support/deployment.ts";
 import {
   address,
   blockHoursAgo,
@@ -12,6 +15,8 @@ import {
   storedPoints,
   trueReading,
 } from "../support/evm.ts";
+import { runCycle } from "./cycles.ts";
+import { unnamed } from "./upstream.ts";
 
 const HOURS = 60;
 const FINALITY = 900;
@@ -47,8 +52,6 @@ const NODE_FAULTS = [
   { rateLimit: { callsPerSecond: 50, style: "per-item-429" } },
 ];
 
-const now = () => Math.floor(Date.now() / 1000);
-
 /** The points that were due at that time. */
 const dueAt = (time) =>
   Array.from({ length: Math.floor((time - FINALITY - FIRST) / HOUR) + 1 }, (_, index) => FIRST + index * HOUR);
@@ -67,6 +70,7 @@ async function contentsOf(worker) {
   return {
     points: await storedPoints(worker),
     series: await worker.query("SELECT * FROM tidemark_series ORDER BY id"),
+    archive: (await archived(worker, "observations")).map(toJson).sort(),
     files: files.map((file) =>
       JSON.parse(JSON.stringify(file), (key, value) => (OF_THE_MOMENT.includes(key) ? undefined : value)),
     ),
@@ -75,13 +79,13 @@ async function contentsOf(worker) {
 
 const cleanRuns = new Map();
 
-async function cleanRun(changed, time) {
+async function cleanRun(platform, changed, time) {
   const key = `${changed} ${dueAt(time).length}`;
   if (!cleanRuns.has(key)) {
-    const { worker, series } = await deployed("paid");
+    const { worker, series } = await platform.deploy(() => deployed("paid"));
     if (changed) await worker.redeploy(configOf([...series, LATE]));
-    await advance(dueAt(time).at(-1) + 1_800 - now());
-    expect((await worker.cycle()).ok).toBe(true);
+    platform.leap(dueAt(time).at(-1) + 1_800 - nowSeconds());
+    expect((await runCycle(worker)).ok).toBe(true);
     cleanRuns.set(key, await contentsOf(worker));
   }
   return cleanRuns.get(key);
@@ -91,16 +95,16 @@ export const grid = {
   name: "EVM",
   leaps: [60, 60, 600, HOUR, HOUR, 2 * HOUR, 5 * HOUR],
   faults: {
-    first: NODE_FAULTS,
-    second: NODE_FAULTS,
-    dune: [
+    first: unnamed(NODE_FAULTS),
+    second: unnamed(NODE_FAULTS),
+    dune: unnamed([
       { down: 500 },
       { down: 429 },
       ...["stored-then-drop", "stored-then-504", "short-count", 500].map((fault) => ({ insertFaults: [fault] })),
-    ],
+    ]),
   },
 
-  async start(plan) {
+  async start({ plan, platform }) {
     const dune = await networks.mount("dune", { apiKey: "the-dune-key", namespace: "team" });
     const account = { DUNE_API_URL: dune.url, DUNE_API_KEY: "the-dune-key", DUNE_NAMESPACE: "team" };
     const { worker, nodes, chain, series } = await deployed(plan, account);
@@ -130,7 +134,10 @@ export const grid = {
       expectTrue(one, answer.points ?? []);
       const times = answer.points?.map(({ ts }) => seconds(ts));
       if (answer.freshness?.complete) expect(times, "a complete answer").toEqual(expect.arrayContaining(dueAt(time)));
+    }
 
+    async function checkFile(time) {
+      const one = worker.config.sources[0].series.at(-1);
       const file = await worker.json(`/data/series.${one.id}.json`);
       expectTrue(one, file.points ?? []);
       if (file.freshness?.stale === false && one.id !== "late") {
@@ -145,7 +152,7 @@ export const grid = {
       const byIngestion = rows.toSorted((a, b) => Date.parse(a.ingested_at) - Date.parse(b.ingested_at));
       const latest = new Map(byIngestion.map((row) => [`${row.series_id} ${seconds(row.ts)}`, row.raw_value]));
       const wanted = worker.config.sources[0].series.flatMap((one) =>
-        dueAt(now()).map((ts) => [`${one.id} ${ts}`, truthAt(one, ts).raw]),
+        dueAt(nowSeconds()).map((ts) => [`${one.id} ${ts}`, truthAt(one, ts).raw]),
       );
       expect(Object.fromEntries(latest), "what Dune holds").toEqual(Object.fromEntries(wanted));
     }
@@ -154,19 +161,20 @@ export const grid = {
       worker,
       nodes: { first: nodes[0], second: nodes[1], dune },
       async changeConfig({ restart }) {
-        addedAt = now();
+        addedAt = nowSeconds();
         await worker.redeploy(configOf([...series, LATE]), {}, { restart });
       },
-      async checkPromises() {
-        await checkHealth(now());
-        await checkAnswers(now());
+      async checkPromises(changed) {
+        if (changed.store) await checkHealth(nowSeconds());
+        if (changed.store) await checkAnswers(nowSeconds());
+        if (changed.bucket) await checkFile(nowSeconds());
       },
       /** To twenty past: the hour's point is due, and so is its cycle. */
-      nextHour: () => advance(HOUR - ((now() - 1_200) % HOUR)),
-      async expectClean({ changed }) {
+      nextHour: () => platform.leap(HOUR - ((nowSeconds() - 1_200) % HOUR)),
+      async expectClean() {
         await expectDelivered();
-        const [time, contents] = [now(), await contentsOf(worker)];
-        expect(contents).toEqual(await cleanRun(changed, time));
+        const [time, contents] = [nowSeconds(), await contentsOf(worker)];
+        expect(contents).toEqual(await cleanRun(platform, addedAt !== null, time));
       },
     };
   },

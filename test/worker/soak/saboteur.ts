@@ -1,63 +1,52 @@
-const isCommit = (sql) => sql.includes('UPDATE "tidemark_progress"');
+const isCommit = (sql) => /UPDATE ("?\w+"?\.)?"tidemark_progress"/.test(sql);
 
-/** Springs a round's mishaps on the Worker, each at one of its D1 or R2 operations. */
+/** Springs a round's mishaps on the Worker, each at one of its operations. */
 export class Saboteur {
-  /** How many of each kind have happened. */
-  tally;
-  #worker;
+  #timeline;
+  #count;
   #armed = [];
-  /** Operations that are held until `serve` has reset the objects, or restored the database, under them. */
-  #held = [];
-  #restore = null;
-  /** When the Worker last did anything, by the real clock. */
-  lastSeenMs = 0;
-  /** Something has been committed, published or restored. */
-  changed = false;
-  /** Set while the test itself asks the Worker, whose requests cannot be held. */
-  asking = false;
+  /** The mishaps that have struck, and that the test has yet to carry out. */
+  #struck = [];
+  #wait;
+  /** Whether something has been committed, and whether something has been published, since the last check. */
+  changed = { store: false, bucket: false };
 
-  constructor(worker, tally) {
-    this.#worker = worker;
-    this.tally = tally;
-    for (const moment of ["before", "after"]) {
-      worker.d1[moment] = (sql) => this.#meet(isCommit(sql) ? ["commit", "d1"] : ["d1"], moment);
-      worker.r2[moment] = (method, key) => this.#meet([`${method} ${key}`, "r2"], moment);
-    }
+  constructor(platform, count) {
+    this.#timeline = platform.timeline;
+    this.#count = count;
+    platform.onOperation = (...operation) => this.#meet(...operation);
   }
 
   arm(mishaps) {
     this.#armed = structuredClone(mishaps);
   }
 
-  count(kind) {
-    this.tally[kind] = (this.tally[kind] ?? 0) + 1;
+  /** Lets the Worker work for at most so long, until it stores something or a mishap strikes. Gives those that have. */
+  async watch(ms) {
+    this.#wait = this.#timeline.wait(this.#hasNews ? 0 : ms);
+    await this.#wait.done;
+    return this.#struck.splice(0);
   }
 
-  async backUp() {
-    this.#restore = await this.#worker.backUp();
+  get #hasNews() {
+    return this.changed.store || this.changed.bucket || this.#struck.length > 0;
   }
 
-  async serve() {
-    for (const hold of this.#held.splice(0)) {
-      await (hold.kind === "reset" ? this.#worker.kill() : this.#restore?.());
-      this.count(hold.kind);
-      this.changed ||= hold.kind === "restore";
-      hold.released = true;
+  #meet(kind, name, moment) {
+    const commits = kind === "store" && isCommit(name);
+    if (moment === "after") {
+      if (/^put .*\.parquet$/.test(name)) this.#count("file archived");
+      this.changed.store ||= commits;
+      this.changed.bucket ||= /^put .*manifest\.json$/.test(name);
     }
-  }
-
-  async #meet(operations, moment) {
-    if (!this.asking) this.lastSeenMs = performance.now();
-    this.changed ||= moment === "after" && ["commit", "put manifest.json"].includes(operations[0]);
-    const mayStrike = (one) => operations.includes(one.at) && (!this.asking || one.at === "commit");
-    const mishap = this.#armed.find((one) => mayStrike(one) && one.moment === moment && one.skip-- === 0);
-    if (!mishap) return;
-    if (mishap.kind.endsWith("error")) {
-      this.count(`${mishap.kind} ${moment}`);
-      throw new Error("Network connection lost.");
-    }
-    const hold = { kind: mishap.kind, released: false };
-    this.#held.push(hold);
-    while (!hold.released) await scheduler.wait(2);
+    const operations = commits ? ["commit", kind] : [kind];
+    const mishap = this.#armed.find((one) => operations.includes(one.at) && one.moment === moment && one.skip-- === 0);
+    const isError = mishap?.kind.endsWith("error");
+    if (mishap && !isError) this.#struck.push(mishap.kind);
+    // The operation goes on only after a delay, so the test has its turn first.
+    if (this.#hasNews) this.#wait?.move(0);
+    if (!isError) return;
+    this.#count(`${mishap.kind} ${moment} the effect`);
+    throw new Error("Network connection lost.");
   }
 }

@@ -9,31 +9,48 @@ export function randomFrom(seed) {
 
 const ROUNDS = 5;
 
-/** What may befall the Worker at one of its D1 or R2 operations. */
-const MISHAPS = ["d1-error", "d1-error", "r2-error", "reset", "reset", "restore", "restore"];
+/** How long the Worker works in a round, in seconds. The shortest end in the middle of a step. */
+const SPANS = [0.1, 0.4, 1, 2, 3, 4, 6, 15];
 
-/** All that will go wrong in one run. Which operation is the nth still depends on timing. */
+/** What may befall the Worker, and at which of its operations. */
+const MISHAPS = [
+  ["store error", ["commit", "commit", "store", "store"]],
+  ["store error", ["commit", "store"]],
+  ["bucket error", ["bucket"]],
+  ["reset", ["commit", "commit", "store", "bucket", "network"]],
+  ["reset", ["commit", "store", "bucket"]],
+  ["rewound database", ["commit", "commit", "store", "bucket"]],
+  ["rewound database", ["commit", "store"]],
+];
+
+function mishapOf(random, world) {
+  const [kind, operations] = random.pick([...MISHAPS, ...(world.mishaps ?? [])]);
+  const at = random.pick(operations);
+  return { kind, at, moment: random.pick(["before", "after"]), skip: random.below(at === "commit" ? 3 : 12) };
+}
+
+/** All that will go wrong in one run. */
 export function scheduleOf(seed, world) {
   const random = randomFrom(seed);
-  const changeAt = random.chance(0.5) ? random.below(ROUNDS) : null;
+  const changesAt = Array.from({ length: world.maxChanges ?? 1 }, () => random.below(2 * ROUNDS));
+  const [backupAt, restoreAt] = random.chance(0.25) ? [random.below(3), 2 + random.below(3)] : [];
   const rounds = Array.from({ length: ROUNDS }, (_, round) => ({
-    seconds: random.pick(world.leaps),
+    leap: random.pick(world.leaps),
+    span: random.pick(SPANS),
     ticks: random.pick([0, 1, 1, 1, 1, 2]),
     upstream: Object.entries(world.faults).map(([node, faults]) => [
       node,
-      random.chance(0.4) ? random.pick(faults) : {},
+      random.chance(0.4) ? random.pick(faults) : null,
     ]),
-    mishaps: Array.from({ length: random.below(3) }, () => {
-      const kind = random.pick(MISHAPS);
-      const at = kind === "r2-error" ? "r2" : random.pick(["commit", "commit", "d1", kind === "reset" ? "r2" : "d1"]);
-      return { kind, at, moment: random.pick(["before", "after"]), skip: random.below(at === "commit" ? 3 : 12) };
-    }),
-    backUp: round === 0 || random.chance(0.3),
+    mishaps: Array.from({ length: random.below(3) }, () => mishapOf(random, world)),
+    copyDatabase: round === 0 || random.chance(0.3),
+    backup: round === backupAt,
+    restore: round === restoreAt,
     twin: random.chance(0.2),
     loseAlarms: random.chance(0.2),
-    resetAnywhere: random.chance(0.2),
+    resetAtEnd: random.chance(0.2),
     /** Without a restart, the running objects keep the old code, as busy ones do after a deploy. */
-    change: round === changeAt ? { restart: random.chance(0.6) } : null,
+    change: changesAt.includes(round) ? { restart: random.chance(0.6) } : null,
   }));
-  return { plan: random.pick(["paid", "paid", "free"]), changes: changeAt !== null, rounds };
+  return { plan: random.pick(["paid", "paid", "free"]), rounds };
 }

@@ -13,7 +13,7 @@ const walWorld = streamWorld("WAL", wal, {
   position: "seq",
   head: async (node) => (await node.act("heads")).seq,
   list: "/v1/exchange/orders?limit=1",
-  tables: ["events", "orders", "fills", "triggers", "positions"].map((name) => `engine_${name}`),
+  tables: ["orders", "fills", "triggers", "positions"].map((name) => `engine_${name}`),
   changedConfig: slowerExchange,
 });
 
@@ -22,7 +22,7 @@ const cantonWorld = streamWorld("Canton", canton, {
   head: async (node) => (await node.act("heads")).offset,
   list: "/v1/exchange/vaults?limit=1",
   tables: [
-    ...["ledger_events", "vaults", "deposit_receipts", "batch_manifests", "user_batches"],
+    ...["vaults", "deposit_receipts", "batch_manifests", "user_batches"],
     ...["withdrawal_requests", "withdrawal_counters"],
   ],
   changedConfig: slowerExchange,
@@ -32,18 +32,12 @@ const stellarWorld = streamWorld("Soroban", stellar, {
   position: "ledger",
   head: async (node) => (await node.act("books")).ledger,
   list: "/v1/lending/accounts?limit=1",
-  tables: [
-    "soroban_events",
-    ...["markets", "accounts", "history", "activity", "liquidations"].map((name) => `lending_${name}`),
-  ],
+  tables: ["markets", "accounts", "history", "activity", "liquidations"].map((name) => `lending_${name}`),
   changedConfig: () => lendingConfig({ maxLag: "59s" }),
 });
 
 /** A seed's world is the one at its remainder. */
 export const WORLDS = [grid, walWorld, cantonWorld, stellarWorld, events];
 
-/** Each of these has failed before, in that world. */
-export const KEPT = [
-  [28, grid],
-  [706, cantonWorld],
-];
+/** Each of these seeds has found a fault. */
+export const KEPT = [25, 47, 74];

@@ -1,5 +1,6 @@
 // The database under test, past the Worker and its counters: D1, or Postgres if the run has started one.
 import { env } from "cloudflare:workers";
+import { isEqual } from "es-toolkit";
 import pg from "pg";
 import { inject } from "vitest";
 import { postgres } from "../../../src/postgres.ts";
@@ -68,8 +69,15 @@ export async function tableNames({ withViews = false } = {}) {
   return listed.filter(({ type }) => (withViews ? /table|view/i : /table/i).test(type)).map(({ name }) => name);
 }
 
-/** Copies every table, and gives what puts the copy back, as Time Travel or a failover to an older copy does. */
-export async function backUp() {
+/**
+ * Copies every table, and gives what puts the copy back, as Time Travel or a failover to an older copy does.
+ * With `withSchema`, that also undoes the creating, changing and dropping of tables.
+ */
+export async function backUp({ withSchema = false } = {}) {
+  if (onPostgres && withSchema) {
+    const dump = await control("dump", schema);
+    return () => runInPostgres(`DROP SCHEMA ${schema} CASCADE; ${dump}`);
+  }
   const names = await tableNames();
   if (onPostgres) {
     const copies = names.map((name) => `(SELECT coalesce(json_agg(t::text), '[]') FROM "${name}" t)`);
@@ -80,6 +88,11 @@ export async function backUp() {
     );
     return () => runInPostgres(["LOCK tidemark_schema", ...statements].join(";"));
   }
+  const definitions = () =>
+    query(
+      "SELECT type, name, sql FROM sqlite_schema WHERE sql IS NOT NULL AND name NOT GLOB '_cf_*' AND name NOT GLOB 'sqlite_*'",
+    );
+  const saved = withSchema ? await definitions() : [];
   const copies = await env.DB.batch(names.map((name) => env.DB.prepare(`SELECT * FROM "${name}"`)));
   const statements = names.flatMap((name, place) => [
     env.DB.prepare(`DELETE FROM "${name}"`),
@@ -87,7 +100,12 @@ export async function backUp() {
       .map(Object.values)
       .map((row) => env.DB.prepare(`INSERT INTO "${name}" VALUES (${row.map(() => "?")})`).bind(...row)),
   ]);
-  return () => env.DB.batch(statements);
+  return async () => {
+    const current = withSchema ? await definitions() : [];
+    const drops = current.map(({ type, name }) => `DROP ${type} IF EXISTS "${name}"`);
+    const changes = isEqual(current, saved) ? [] : [...drops, ...saved.map(({ sql }) => sql)];
+    await env.DB.batch([...changes.map((sql) => env.DB.prepare(sql)), ...statements]);
+  };
 }
 
 /** A transaction of an object that has just been ended may still be under way, so this waits its turn as a change does. */

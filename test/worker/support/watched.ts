@@ -29,6 +29,8 @@ export function watchedD1(db) {
     /** Get the SQL of each query or batch, and may throw or wait. `after` runs once it has taken effect. */
     before: null,
     after: null,
+    /** Gets what sends each query, and its SQL. It decides when that runs. */
+    around: (send, _sql) => send(),
     /** `raw` reports no row counts, so that counting its reads means running it twice. The Free plan always does. */
     countsEveryRead: false,
     /** Reported as the database's size. */
@@ -43,8 +45,11 @@ export function watchedD1(db) {
     await watch.before?.(sql);
     cloud.query(statements);
     watch.queries += 1;
-    const result = await query();
-    const metas = [await counted(result)].flat().map(({ meta }) => meta);
+    const send = async () => {
+      const result = await query();
+      return { result, metas: [await counted(result)].flat().map(({ meta }) => meta) };
+    };
+    const { result, metas } = await watch.around(send, sql);
     for (const meta of metas) {
       meta.size_after = watch.claimedBytes ?? meta.size_after;
       meta.served_by_region = watch.claimedRegion;
@@ -87,6 +92,8 @@ export function watchedR2(bucket) {
     /** Gets each method and key, and may throw or wait. `after` runs once it has taken effect. */
     before: null,
     after: null,
+    /** Gets what sends each operation, and its method and key. It decides when that runs. */
+    around: (send, _method, _key) => send(),
     binding: {},
   };
   for (const method of ["get", "head", "put", "list", "delete"]) {
@@ -94,7 +101,7 @@ export function watchedR2(bucket) {
       await watch.before?.(method, key);
       cloud.useBucket(method, key);
       watch.operations.push([method, key]);
-      const result = await bucket[method](key, ...rest);
+      const result = await watch.around(() => bucket[method](key, ...rest), method, key);
       await watch.after?.(method, key);
       return result;
     };

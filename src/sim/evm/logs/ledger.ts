@@ -30,12 +30,14 @@ export class Ledger {
   readonly #activity: ActivitySpec;
   readonly #timeline: Timeline;
   readonly #chainSeed: number;
+  readonly #emptyHeights: ReadonlySet<number>;
   /** Each holds from its block until the next. */
   #forks: { from: number; seed: number }[];
   #reorgs = 0;
 
   constructor(spec: ChainSpec, activity: ActivitySpec) {
     this.#activity = activity;
+    this.#emptyHeights = new Set(spec.emptyHeights);
     this.#timeline = createTimeline(spec);
     this.#chainSeed = derive(spec.seed ?? 0, `headers ${spec.chainId}`);
     this.#forks = [{ from: 0, seed: this.#chainSeed }];
@@ -98,7 +100,7 @@ export class Ledger {
         const due = dueBefore(offset + 1, count) - dueBefore(offset, count);
         for (let made = 0; made < due; made++) runs.push(run);
       }
-      if (runs.length > 0) this.#fill(block, runs);
+      if (runs.length > 0 && !this.#emptyHeights.has(block)) this.#fill(block, runs);
       // On to the next block that has a transaction.
       block =
         start + Math.min(...kinds.map(({ count }) => Math.floor((dueBefore(offset + 1, count) * blocks) / count)));

@@ -59,7 +59,9 @@ export function findLogs(
   const found: string[] = [];
   for (const transaction of ledger.transactionsIn(first, last)) {
     for (const [position, log] of transaction.logs.entries()) {
-      if (!matches(log) || omission(transaction, position, options)) continue;
+      if (!matches(log)) continue;
+      const omitted = omission(transaction, position, options);
+      if (omitted && to - from >= (omitted.beyondBlocks ?? 0)) continue;
       if (cap && found.length >= cap.logs) {
         return RESULT_CAPS[cap.style](cap.logs, from, Math.max(from, transaction.block - 1));
       }

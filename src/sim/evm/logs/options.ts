@@ -14,8 +14,11 @@ export interface LogOptions {
   logLagBlocks?: number;
   /** `eth_getLogs` finds nothing in earlier blocks. Their receipts are null, unless they are kept. */
   logsPrunedBelow?: { block: number; keepsReceipts?: boolean };
-  /** `eth_getLogs` leaves these out; without `logIndex`, the whole block's. Receipts have them, unless told otherwise. */
-  missingLogs?: { block: number; logIndex?: number; fromReceipts?: boolean }[];
+  /**
+   * `eth_getLogs` leaves these out; without `logIndex`, the whole block's. Receipts have them, unless told otherwise.
+   * With `beyondBlocks`, only a wider range lacks them.
+   */
+  missingLogs?: { block: number; logIndex?: number; fromReceipts?: boolean; beyondBlocks?: number }[];
   /** A range gives `[]`, and only `blockHash` works. */
   logsOnlyByHash?: boolean;
   /** Every log comes twice. */
@@ -30,4 +33,6 @@ export interface LogOptions {
   blockTimestamps?: "absent" | "zero" | "number";
   zeroTransactionHashes?: boolean;
   blooms?: "zero" | "ones";
+  /** A header's bloom describes the block so many before it. */
+  bloomLagBlocks?: number;
 }

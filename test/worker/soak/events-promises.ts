@@ -1,0 +1,64 @@
+// What must be true of the events source at every moment.
+import { env } from "cloudflare:workers";
+import { expect } from "vitest";
+import { intersect } from "../../../src/core/ranges.ts";
+import { loadManifest } from "../../../src/store/archive/manifest.ts";
+import { archived, listing } from "../archive/support.ts";
+import { isTransfer, TRANSFER } from "../events/logs-support.ts";
+import { SOURCE, TOKEN } from "../events/support.ts";
+import { seconds } from "../support/clock.ts";
+import { isSwap, totalsOf } from "./events-config.ts";
+
+export const LOGS = { source: SOURCE.id, table: `${SOURCE.id}_logs` };
+
+const ARCHIVED_TIMES = [
+  [
+    LOGS.table,
+    isTransfer,
+    (row) => (row.topic0 === TRANSFER && row.address === TOKEN ? row.block_timestamp / 1000 : []),
+  ],
+  ["swap", isSwap, (row) => row.tidemark_time / 1000],
+];
+
+/** While `/health` is 200 the tables are the chain's. */
+export async function checkTables(worker, branches) {
+  if ((await worker.health()).status !== 200) return;
+  for (const [name, column] of [
+    ["account", "balance"],
+    ["pool", "swaps"],
+  ]) {
+    const { items, block, freshness } = await worker.json(`/v1/tables/${name}`);
+    if (freshness?.stale !== false) continue;
+    const totals = items.filter((row) => row[column] !== null).map((row) => [row.address, row[column]]);
+    const truths = branches.credibleLogs(block).map((logs) => totalsOf(logs.filter((log) => log.block <= block))[name]);
+    expect(truths, `${name} at block ${block} while /health is 200`).toContainEqual(Object.fromEntries(totals));
+  }
+}
+
+/** An archive that calls itself fresh and complete is the chain's. */
+export async function checkArchive(worker, branches, bucket) {
+  const manifest = await listing(worker);
+  if (!manifest.freshness?.complete || manifest.freshness.stale) return;
+  const upTo = (times) => times.filter((time) => time <= seconds(manifest.freshness.through));
+  for (const [name, isOfTable, timesOf] of ARCHIVED_TIMES) {
+    const { files } = manifest.tables[name];
+    if (files.some(({ url }) => bucket.spoilt.includes(url.slice(1)))) continue;
+    const truths = branches.credibleLogs().map((logs) => upTo(logs.filter(isOfTable).map((log) => log.timestamp)));
+    for (const file of files.filter(({ url }) => !bucket.rowsByKey.has(url.slice(1)))) {
+      bucket.rowsByKey.set(
+        file.url.slice(1),
+        await archived(worker, name, {}, { tables: { [name]: { files: [file] } } }),
+      );
+    }
+    const rows = files.flatMap(({ url }) => bucket.rowsByKey.get(url.slice(1)));
+    expect(truths, `${name} in an archive that is fresh and complete`).toContainEqual(upTo(rows.flatMap(timesOf)));
+  }
+}
+
+/** No log is pruned that the archive cannot give back. */
+export async function checkPruning(state, bucket) {
+  const { files } = (await loadManifest(env.FILES, LOGS)).manifest;
+  const unreadable = files.filter(({ key }) => bucket.spoilt.includes(key)).map(({ range }) => range);
+  const lost = intersect(state?.placement?.pruned ?? [], unreadable);
+  expect(lost, "pruned logs that the archive never gave back").toEqual([]);
+}
