@@ -10,13 +10,6 @@ export type { Host } from "./runtime/source.ts";
 export { inList } from "./store/database.ts";
 export type { RowCache } from "./store/row-cache.ts";
 export { defineStream } from "./sync/stream/define.ts";
-export {
-  type Driver,
-  EventError,
-  HistoryGoneError,
-  type Page,
-  type Projection,
-  type ReadRequest,
-  type StreamDefinition,
-} from "./sync/stream/definition.ts";
+export type { Driver, Page, Projection, ReadRequest, StreamDefinition } from "./sync/stream/definition.ts";
+export { EventError, HistoryGoneError } from "./sync/stream/errors.ts";
 export { defineList } from "./sync/stream/list.ts";

@@ -1,7 +1,7 @@
 import { getTableName } from "drizzle-orm";
 import { HaltError } from "../../core/errors.ts";
 import type { RowCache } from "../../store/row-cache.ts";
-import { EventError } from "../../sync/stream/definition.ts";
+import { EventError } from "../../sync/stream/errors.ts";
 import type { ContractRow, ContractTable } from "./columns.ts";
 import type { LedgerEvent } from "./schema.ts";
 import { fieldsOf, type Template, type Templates } from "./templates.ts";

@@ -6,13 +6,8 @@ import type { Host, StepResult } from "../../runtime/source.ts";
 import { auditsAfterRebuild } from "../../sync/stream/audit.ts";
 import { backfill } from "../../sync/stream/backfill.ts";
 import { filterCoverage, nextBackfill, skipTo, withLoss } from "../../sync/stream/coverage.ts";
-import {
-  type Driver,
-  EventError,
-  HistoryGoneError,
-  type Page,
-  type ReadRequest,
-} from "../../sync/stream/definition.ts";
+import type { Driver, Page, ReadRequest } from "../../sync/stream/definition.ts";
+import { EventError, HistoryGoneError } from "../../sync/stream/errors.ts";
 import { type AuditJob, type Checkpoint, hasBegun } from "../../sync/stream/state.ts";
 import { audit } from "./audit.ts";
 import { POLL_MS, StepContext } from "./context.ts";

@@ -1,4 +1,5 @@
-import { EventError, type Projection } from "../../sync/stream/definition.ts";
+import type { Projection } from "../../sync/stream/definition.ts";
+import { EventError } from "../../sync/stream/errors.ts";
 import type { SorobanEvent } from "./event.ts";
 import type { LogEntry } from "./log.ts";
 import type { Protocol } from "./protocol.ts";

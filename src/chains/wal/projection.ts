@@ -1,6 +1,7 @@
 import type { Database } from "../../store/database.ts";
 import type { Build } from "../../sync/append-only/model.ts";
-import { EventError, type Projection } from "../../sync/stream/definition.ts";
+import type { Projection } from "../../sync/stream/definition.ts";
+import { EventError } from "../../sync/stream/errors.ts";
 import type { Findings } from "../../sync/stream/findings.ts";
 import type { WalRecord } from "./verify.ts";
 

@@ -6,14 +6,8 @@ import { DamagedFileError } from "../../store/archive/table-archive.ts";
 import { FencedError, StoreError } from "../../store/errors.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
 import { storedForSameFilters, storedPositions, type Wanted } from "./coverage.ts";
-import {
-  type AuditPiece,
-  type AuditTrigger,
-  HistoryGoneError,
-  type StreamDefinition,
-  type StreamStep,
-  unitOf,
-} from "./definition.ts";
+import { type AuditPiece, type AuditTrigger, type StreamDefinition, type StreamStep, unitOf } from "./definition.ts";
+import { HistoryGoneError } from "./errors.ts";
 import { LostEventsError, readLimit } from "./event-log.ts";
 import {
   addFindings,

@@ -1,7 +1,6 @@
 // What the author of a stream writes, and what the engine hands back. `defineStream` makes a source of it.
 
 import type { Command } from "../../core/commands.ts";
-import { HaltError } from "../../core/errors.ts";
 import type { Budget } from "../../core/meter.ts";
 import type { Range, Ranges } from "../../core/ranges.ts";
 import type { Variables } from "../../core/settings.ts";
@@ -98,7 +97,9 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   admit?(events: Event[], rows: RowCache): Promise<Event[]>;
   /** The stored events that a rebuild projects next, if they need checking or adding to. None means that it is done. */
   readStored?(after: Checkpoint, throughKey: number, step: StreamStep<Event, State>): Promise<Event[]>;
-  /** The hash of the position before the event's, on the event's own branch. A halt at the event can then stop there. */
+  /**
+   * The hash of the position before the event's, on the event's own branch. A halt at the event can then stop there.
+   */
   hashBefore?(event: Event): Promise<string | null>;
   /** The writes that take the driver's own tables back to the checkpoint, after a reorg. */
   rollBack?(to: Checkpoint, step: StreamStep<Event, State>): Write[];
@@ -182,43 +183,12 @@ export interface ProjectionContext {
   host: Host;
   /** The source's number in the database. */
   number: number;
-  /** By name: the append-only tables that have turned out to be updated, and those whose old rows have left the store. */
+  /**
+   * By name: the append-only tables that have turned out to be updated, and those whose old rows have left the store.
+   */
   appendOnly: { updated: readonly string[]; pruned: ReadonlyMap<string, PrunedRows> };
   /** Add to it what is to be committed with the rows but outlasts a rebuild, such as answers from upstream. */
   writes: Write[];
-}
-
-/**
- * The event cannot be stored. The batches before it are committed, and the source then halts.
- *
- * @example
- * throw new EventError(event, "Its amount is not an integer.");
- */
-export class EventError extends HaltError {
-  override name = "EventError";
-  readonly event: unknown;
-
-  constructor(event: unknown, message: string) {
-    super(message);
-    this.event = event;
-  }
-}
-
-/**
- * Upstream has dropped the history that was asked for.
- *
- * @example
- * throw new HistoryGoneError("The server keeps only seven days.", page.oldest);
- */
-export class HistoryGoneError extends HaltError {
-  override name = "HistoryGoneError";
-  /** The first later position that it has. */
-  readonly oldest: number;
-
-  constructor(message: string, oldest: number) {
-    super(message);
-    this.oldest = oldest;
-  }
 }
 
 export interface AuditPiece {
@@ -263,9 +233,4 @@ export interface StreamStep<Event, State extends StreamState = StreamState> {
   project(events: readonly Event[], rows?: RowCache): Promise<Write[]>;
   /** Compares the stored events of the range's first positions with upstream's. `until` is the first that it left. */
   compareLog(range: Range, maxEvents?: number): Promise<{ findings: Findings; until: number }>;
-}
-
-/** A range behind the cursor was read from a branch that lacks the cursor. It is left until the head has been followed. */
-export class BranchChangedError extends Error {
-  override name = "BranchChangedError";
 }

@@ -4,7 +4,8 @@ import { RowCache } from "../../store/row-cache.ts";
 import type { Write } from "../../store/write.ts";
 import { tablesKnown } from "../append-only/progress.ts";
 import { gapsBehindCursor } from "./coverage.ts";
-import { EventError, type Page, type StreamStep, unitOf } from "./definition.ts";
+import { type Page, type StreamStep, unitOf } from "./definition.ts";
+import { EventError } from "./errors.ts";
 import type { Checkpoint, StreamState } from "./state.ts";
 
 /** A page, ready to commit. */

@@ -18,15 +18,9 @@ import type { Archiver } from "./archiver.ts";
 import { audit, compareLog, planAudit } from "./audit.ts";
 import { backfill } from "./backfill.ts";
 import { coverageBehindCursor, nextBackfill, type Wanted } from "./coverage.ts";
-import {
-  BranchChangedError,
-  type Driver,
-  type FollowOptions,
-  HistoryGoneError,
-  type StreamDefinition,
-  type StreamStep,
-} from "./definition.ts";
+import type { Driver, FollowOptions, StreamDefinition, StreamStep } from "./definition.ts";
 import { drop } from "./drop.ts";
+import { BranchChangedError, HistoryGoneError } from "./errors.ts";
 import { type EventLog, LostEventsError } from "./event-log.ts";
 import type { Findings } from "./findings.ts";
 import { follow } from "./follow.ts";

@@ -6,14 +6,8 @@ import { RpcError } from "../../../net/fault.ts";
 import type { Host, StepResult } from "../../../runtime/source.ts";
 import type { Write } from "../../../store/write.ts";
 import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
-import {
-  type AuditPiece,
-  BranchChangedError,
-  type Driver,
-  HistoryGoneError,
-  type ReadRequest,
-  type Reorg,
-} from "../../../sync/stream/definition.ts";
+import type { AuditPiece, Driver, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
+import { BranchChangedError, HistoryGoneError } from "../../../sync/stream/errors.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/state.ts";
 import { MULTICALL3 } from "../calls/multicall.ts";
 import { fetchHead, fetchHeader, nullIfFailed } from "../chain.ts";
@@ -202,6 +196,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
         receipts: via?.receipts,
         onNewChildren: (added) => {
           for (const { address } of added) this.#lateChildren.add(address);
+          // A check stores nothing, and may ask a node that is wrong, so the children are loaded again after it.
+          if (given && added.length > 0) this.#known = undefined;
         },
       },
       budget,

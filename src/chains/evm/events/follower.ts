@@ -1,4 +1,5 @@
 // Reads on from the cursor, and notices when the chain no longer has what was read.
+
 import { nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
@@ -6,6 +7,7 @@ import { atNextBlock, fetchHeader, nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { findAncestor, isOnChain, isShorterBranch } from "./ancestor.ts";
 import { ChainHead, type HeadStatus } from "./chain-head.ts";
+import { announcements } from "./children.ts";
 import type { EventsConfig } from "./config.ts";
 import type { RawLog } from "./model.ts";
 import type { RangeResult } from "./range-reader.ts";
@@ -101,10 +103,12 @@ export class Follower {
       to,
       isFinal,
       overlapFrom,
-      isRushed: this.#fastPolls > 2,
+      isFastChain: this.#fastPolls > 2,
       known: latest,
     };
-    const result = await this.#ahead.next(this.#rpc, reading, step.budget, isFinal);
+    const result = await (isFinal
+      ? this.#ahead.next(this.#rpc, reading, step.budget, true)
+      : this.#readRecent(reading, step));
 
     const atAnchor = result.overlap.filter(({ block }) => block === anchor?.block);
     const late = result.overlap.filter(({ block }) => block > (anchor?.block ?? -1));
@@ -152,6 +156,22 @@ export class Follower {
     if (!hash || (await isOnChain(this.#rpc, { block, hash }))) return true;
     this.forget();
     return false;
+  }
+
+  /** Each attempt at blocks that are not final may be on another branch, so none inherits the children of another. */
+  async #readRecent(reading: Reading, { budget }: EventsStep): Promise<RangeResult> {
+    const { from, filters, children } = reading;
+    const forgetUnstored = () => children.forgetAfter(from - 1);
+    const result = await this.#ahead.next(this.#rpc, { ...reading, beforeAttempt: forgetUnstored }, budget, false);
+    // The result is not always that of the last attempt.
+    forgetUnstored();
+    children.add(
+      announcements(
+        filters.map(({ filter }) => filter),
+        result.logs,
+      ),
+    );
+    return result;
   }
 
   #page({ after, hash }: Request, { state }: EventsStep, status: HeadStatus, target: number, result?: RangeResult) {

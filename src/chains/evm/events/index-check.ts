@@ -71,9 +71,9 @@ export class IndexCheck {
    * False if the node's index ends before the range does.
    *
    * @param from The first block that has not been read before.
-   * @param isRushed Blocks come too fast to look at each one's header.
+   * @param isFastChain Blocks come too fast to look at each one's header.
    */
-  async reachesEnd(logs: readonly RawLog[], from: number, isFinal: boolean, isRushed: boolean): Promise<boolean> {
+  async reachesEnd(logs: readonly RawLog[], from: number, isFinal: boolean, isFastChain: boolean): Promise<boolean> {
     const { notes } = this.#fetcher;
     const { block: to } = this.#last;
     notes.indexed.through = Math.max(notes.indexed.through, logs.at(-1)?.block ?? -1);
@@ -81,13 +81,13 @@ export class IndexCheck {
     // Nodes behind one URL differ at the head, so there only this answer counts.
     if (first > to || (isFinal && notes.indexed.through >= to)) return true;
 
-    const blocks = isRushed && !notes.trails ? [to] : candidates(to, first);
+    const blocks = isFastChain && !notes.trails ? [to] : candidates(to, first);
     const withLogs = await this.#findBlockWithLogs(blocks);
     if (!withLogs) return true;
     const isHinted = this.#queries.some((query) => mayMatch(withLogs, query));
     if (!isHinted && withLogs.block === first) return true;
     const trust = isHinted ? "hinted" : "otherwise";
-    const isTrusted = Date.now() < notes.trustedUntilMs[trust] && (isHinted || isRushed);
+    const isTrusted = Date.now() < notes.trustedUntilMs[trust] && (isHinted || isFastChain);
     if (!isFinal && !notes.trails && isTrusted) return true;
 
     if ((await this.#test(withLogs, false)) === "indexed") {

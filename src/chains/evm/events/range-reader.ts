@@ -32,7 +32,7 @@ export interface RangeRequest {
   /** At the head: an earlier block from which to fetch as well, to see whether what was read before still holds. */
   overlapFrom?: number;
   /** Blocks come too fast to look at each one's header. */
-  isRushed?: boolean;
+  isFastChain?: boolean;
   /** The header of `to`, if an endpoint has just given it. */
   known?: { block: Block; endpoint: Endpoint };
   /** Settles once the children of all earlier blocks are known. */
@@ -41,6 +41,7 @@ export interface RangeRequest {
   onChildrenKnown?(): void;
   /** Called as soon as children are added to `children`, since they stay there even if the attempt then fails. */
   onNewChildren?(added: Child[]): void;
+  beforeAttempt?(): void;
 }
 
 export interface RangeResult {
@@ -84,7 +85,7 @@ class Attempt {
   }
 
   async run(wasRetried: boolean): Promise<RangeResult> {
-    const { from, filters, children, isFinal, isRushed = false, receipts } = this.#request;
+    const { from, filters, children, isFinal, isFastChain = false, receipts } = this.#request;
     const fetcher = this.#fetcher;
     const answers = await this.#fetchByDepth();
     const fetched = await this.#settle(answers);
@@ -94,7 +95,7 @@ class Attempt {
     if (!receipts && this.#queries.length > 0) {
       const check = new IndexCheck(fetcher, this.#queries, this.#last);
       await check.checkStart(fetched, isFinal);
-      if (!(await check.reachesEnd(fetched, from, isFinal, isRushed))) last = this.#lastIndexed(answers);
+      if (!(await check.reachesEnd(fetched, from, isFinal, isFastChain))) last = this.#lastIndexed(answers);
     }
 
     const match = filterMatcher(filters, children);
@@ -211,10 +212,12 @@ class Attempt {
     return [...byBlock.values()].flat();
   }
 
-  /** The chain may have changed between the header and the logs, and nodes behind one URL may be on different branches. */
+  /**
+   * The chain may have changed between the header and the logs, and nodes behind one URL may be on different branches.
+   */
   async #checkBranch(log: RawLog | undefined): Promise<void> {
-    const { from, isFinal, isRushed } = this.#request;
-    if (!log || log.block < from || (log.block < this.#last.block && (isFinal || isRushed))) return;
+    const { from, isFinal, isFastChain } = this.#request;
+    if (!log || log.block < from || (log.block < this.#last.block && (isFinal || isFastChain))) return;
     const { hash } = log.block === this.#last.block ? this.#last : await fetchBlock(this.#fetcher.node, log.block);
     if (hash && hash !== log.blockHash) throw otherBranch(log.block);
   }
@@ -227,6 +230,7 @@ export async function readRange(rpc: RpcClient, request: RangeRequest): Promise<
   let furthest: RangeResult | undefined;
 
   async function attempt(endpoint: Endpoint, last: Block): Promise<RangeResult> {
+    request.beforeAttempt?.();
     try {
       return await asOneAttempt(new Attempt(rpc, request, endpoint, last).run(attempts++ > 0));
     } catch (error) {

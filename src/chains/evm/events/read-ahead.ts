@@ -15,7 +15,7 @@ export type Reading = Omit<
   "maxBytes" | "logsPerBlock" | "callsForChildren" | "earlierChildren" | "onChildrenKnown"
 >;
 
-interface Slot {
+interface PendingRange {
   from: number;
   to: number;
   result: Promise<RangeResult>;
@@ -59,8 +59,8 @@ const CALLS_FOR_CHILDREN = 5;
 const BLOCKS_BY_RECEIPTS = 8;
 
 export class ReadAhead {
-  #slots: Slot[] = [];
-  /** What the slots were started for. */
+  #pending: PendingRange[] = [];
+  /** The filters that the pending ranges were started for. */
   #key = "";
   #span = FIRST_SPAN;
   #logsPerBlock = 1;
@@ -74,23 +74,25 @@ export class ReadAhead {
   /** Those of the endpoint that the longer range is for, and whether that range is still to begin. */
   #stretch: { notes?: LogNotes; isDue: boolean } = { isDue: false };
   /** A range has had more logs that were not wanted than logs that were. */
-  #hasWasted = false;
+  #fetchesUnwanted = false;
   /** A block that had no room among others. */
   #largeBlock = -1;
 
   /** The range that `next` gave last. */
-  #given: Pick<Slot, "from" | "to"> | undefined;
+  #given: Pick<PendingRange, "from" | "to"> | undefined;
 
   /** Whether a range that begins at the block is being read. */
   has(from: number): boolean {
-    return this.#slots[0]?.from === from;
+    return this.#pending[0]?.from === from;
   }
 
   clear(): void {
-    this.#slots = [];
+    this.#pending = [];
   }
 
-  /** Awaits a check of the range just given. If that has left it no budget, the range is read again in shorter parts. */
+  /**
+   * Awaits a check of the range just given. If that has left it no budget, the range is read again in shorter parts.
+   */
   async afford<Result>(check: Promise<Result>): Promise<Result> {
     try {
       return await check;
@@ -109,31 +111,33 @@ export class ReadAhead {
 
     const affordable = Math.floor(Math.min(budget.connections, budget.requests / REQUESTS_PER_RANGE - 1));
     for (;;) {
-      const wasStarted = this.#slots.length > 0;
+      const wasStarted = this.#pending.length > 0;
       this.#adaptToPace();
       this.#fill(rpc, reading, budget, ahead && this.#isSettled ? 1 + Math.min(this.#rangesAhead, affordable) : 1);
-      const slot = this.#slots.shift() as Slot;
+      const range = this.#pending.shift() as PendingRange;
       try {
-        const result = await slot.result;
+        const result = await range.result;
         if (result.wasRetried) this.clear();
-        this.#given = { from: slot.from, to: slot.to };
+        this.#given = { from: range.from, to: range.to };
         const pages = ahead && affordable >= RANGES_AHEAD.max && !this.#hasOverrun ? PAGES_PER_RANGE : 1;
-        if (!slot.isRest) this.#learn(slot, result, pages * pageBytes(budget));
+        if (!range.isRest) this.#learn(range, result, pages * pageBytes(budget));
         return ahead ? this.#firstPage(result, budget) : result;
       } catch (error) {
         this.clear();
         this.#hasOverrun ||= error instanceof TooMuchError || (error instanceof BudgetSpentError && !wasStarted);
-        if (error instanceof TooMuchError) this.#narrow(slot, error);
+        if (error instanceof TooMuchError) this.#narrow(range, error);
         else if (!(error instanceof BudgetSpentError)) throw error;
         // One that was begun ahead may have failed for the budget of an earlier step.
-        else if (!wasStarted) throw this.#afterBudgetSpent(slot, error);
+        else if (!wasStarted) throw this.#afterBudgetSpent(range, error);
       }
     }
   }
 
-  /** Ranges that were begun together also arrive together, so only a longer run without a wait shows that fewer will do. */
+  /**
+   * Ranges that were begun together also arrive together, so only a longer run without a wait shows that fewer will do.
+   */
   #adaptToPace(): void {
-    const [next] = this.#slots;
+    const [next] = this.#pending;
     if (!next || next.isRest) return;
     if (next.isRead && ++this.#readyInARow <= RANGES_AHEAD.max + 1) return;
     this.#readyInARow = 0;
@@ -151,13 +155,13 @@ export class ReadAhead {
     const result = Promise.resolve({ ...range, logs: logs.slice(count), overlap: [], wasRetried: false });
     const { block, blockHash: hash, timestamp: time } = edge;
     const rest = { from: block + 1, to: range.last.block, result, childrenKnown: Promise.resolve() };
-    this.#slots.unshift({ ...rest, isRead: true, isRest: true });
+    this.#pending.unshift({ ...rest, isRead: true, isRest: true });
     return { ...range, logs: logs.slice(0, count), last: { block, hash, time } };
   }
 
   #fill(rpc: RpcClient, reading: Reading, budget: Budget, count: number): void {
-    while (this.#slots.length < count) {
-      const previous = this.#slots.at(-1);
+    while (this.#pending.length < count) {
+      const previous = this.#pending.at(-1);
       const from = previous ? previous.to + 1 : reading.from;
       if (from > reading.to) return;
       const usual = Math.floor(this.#span * (this.#stretch.isDue && count > 1 ? STRETCH : 1));
@@ -175,23 +179,23 @@ export class ReadAhead {
         to,
         maxBytes: isLarge ? MAX_BLOCK_BYTES : HEADROOM * pageBytes(budget),
         logsPerBlock: isLarge ? Number.POSITIVE_INFINITY : this.#logsPerBlock,
-        callsForChildren: count > 1 && !this.#hasWasted ? 1 : CALLS_FOR_CHILDREN,
+        callsForChildren: count > 1 && !this.#fetchesUnwanted ? 1 : CALLS_FOR_CHILDREN,
         overlapFrom: isLarge || previous ? undefined : reading.overlapFrom,
         known: reading.known?.block.block === to ? reading.known : undefined,
         earlierChildren: previous?.childrenKnown,
         onChildrenKnown: own.resolve,
       });
       const childrenKnown = Promise.all([previous?.childrenKnown, Promise.race([own.promise, result])]);
-      const slot = { from, to, result, childrenKnown, isRead: false };
-      // Nobody waits for the ranges that follow one that fails.
+      const range = { from, to, result, childrenKnown, isRead: false };
+      // When a range fails, those after it are dropped, and nothing else would handle their rejections.
       childrenKnown.catch(() => {});
-      result.then(() => Object.assign(slot, { isRead: true })).catch(() => {});
-      this.#slots.push(slot);
+      result.then(() => Object.assign(range, { isRead: true })).catch(() => {});
+      this.#pending.push(range);
     }
   }
 
-  #learn({ from, to }: Slot, { logs, bytes, endpoint }: RangeResult, targetBytes: number): void {
-    this.#hasWasted ||= 2 * sumBy(logs, bytesOf) < bytes;
+  #learn({ from, to }: PendingRange, { logs, bytes, endpoint }: RangeResult, targetBytes: number): void {
+    this.#fetchesUnwanted ||= 2 * sumBy(logs, bytesOf) < bytes;
     const blocks = to - from + 1;
     this.#logsPerBlock = bytes / BYTES_PER_LOG / blocks;
     const fitting = Math.min((blocks * targetBytes) / bytes, CALLS_PER_RANGE * endpoint.logLimits.blocks.value);
@@ -204,27 +208,32 @@ export class ReadAhead {
     if (notes !== this.#stretch.notes) this.#stretch = { notes, isDue: true };
   }
 
-  #narrow({ from, to }: Slot, error: TooMuchError): void {
+  #narrow({ from, to }: PendingRange, error: TooMuchError): void {
     const { block } = error;
     if (from === this.#largeBlock) throw new HaltError(error.message);
     if (block !== null) this.#largeBlock = Math.max(from, block);
     this.#span = Math.max(1, Math.floor(((block ?? to) - from + 1) / HEADROOM));
   }
 
-  #afterBudgetSpent({ from, to }: Pick<Slot, "from" | "to">, error: BudgetSpentError): BudgetSpentError {
+  #afterBudgetSpent({ from, to }: Pick<PendingRange, "from" | "to">, error: BudgetSpentError): BudgetSpentError {
     this.#span = Math.ceil((to - from + 1) / 2);
     this.#isSettled = false;
     return error;
   }
 }
 
-/** Where a cap has kept the longer range from being longer, a little fewer blocks cost less than a test of each list. */
+/**
+ * Where a cap has kept the longer range from being longer, a little fewer blocks cost less than a test of each list.
+ */
 function withoutTests(span: number, logsPerBlock: number, { longest }: LogNotes): number {
   const untested = (0.97 * CLEARLY_SHORTER * longest) / logsPerBlock;
   return untested >= Math.max(1, 0.7 * span) ? Math.min(span, untested) : span;
 }
 
-/** A page has nearly as many logs as the engine takes at once: a round number of them would look like a cut. */
+/**
+ * Nearly as many logs as the engine takes at once. Exactly as many would be a round number, which looks like a cut
+ * list.
+ */
 function pageBytes(budget: Budget): number {
   return readLimit(budget).events * (BYTES_PER_LOG + 60);
 }

@@ -1,0 +1,73 @@
+// A contract is a factory's child only by an announcement that is stored, whatever else a node has said meanwhile.
+import { parseAbiItem } from "viem";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { factory } from "../../../src/index.ts";
+import { expectLive, NO_AUDIT, recorder, seenRows, sync } from "./logs-support.ts";
+import { eventChain, FACTORY, holder, logOf, START } from "./support.ts";
+
+const listed = "event Listed(address member)";
+const ping = "event Ping(uint256 number)";
+const [member, stranger] = [1, 2].map(holder);
+const block = (...logs) => ({ transactions: [{ logs }] });
+const pings = (number) => block(logOf(member, ping, [number]), logOf(stranger, ping, [number]));
+const seenPings = async () => (await seenRows()).map(({ address, args }) => [address, args]);
+
+async function following() {
+  const address = factory({ address: FACTORY, event: parseAbiItem(listed), parameter: "member" });
+  const source = recorder({ Member: { abi: [parseAbiItem(ping)], address, startBlock: START } }, ["Member:Ping"]);
+  const chain = await eventChain({ history: [block(logOf(FACTORY, listed, [member])), {}] });
+  const worker = await chain.deploy(source, NO_AUDIT);
+  await sync(worker);
+  return { chain, worker };
+}
+
+/** Passes the next reply with the factory's logs that names the address through `change`. */
+function onceOnAnnouncement(address, change) {
+  const intercepted = { isDone: false };
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const response = await real(url, init);
+    if (intercepted.isDone || !["eth_getLogs", FACTORY].every((part) => `${init?.body}`.includes(part)))
+      return response;
+    const text = await response.text();
+    if (!text.includes(address.slice(2))) return new Response(text);
+    intercepted.isDone = true;
+    return new Response(await change(text));
+  });
+  onTestFinished(() => spy.mockRestore());
+  return intercepted;
+}
+
+test("an announcement that a reorg takes back while its block is being read makes no child", async () => {
+  const { chain, worker } = await following();
+  const intercepted = onceOnAnnouncement(stranger, async (text) => {
+    await chain.node.act("reorg", { depth: 1, stretches: [pings(1n)] });
+    return text;
+  });
+  await chain.mine(block(logOf(FACTORY, listed, [stranger])));
+  await worker.cycleUntilHealthy();
+  await chain.mine(pings(2n));
+  await sync(worker);
+
+  expect(intercepted.isDone).toBe(true);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual([
+    [member, "1"],
+    [member, "2"],
+  ]);
+});
+
+test("an announcement that only an audit is told of makes no child", async () => {
+  const { chain, worker } = await following();
+  // Once its block is final, no poll reads the announcement again.
+  await chain.mine({ blocks: 300 });
+  await sync(worker);
+  const intercepted = onceOnAnnouncement(member, (text) => text.replaceAll(member.slice(2), stranger.slice(2)));
+  await worker.command({ name: "audit", range: [START, START + 2] });
+  await chain.mine(pings(1n));
+  await sync(worker);
+
+  expect(intercepted.isDone).toBe(true);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual([[member, "1"]]);
+});
