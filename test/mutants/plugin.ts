@@ -33,14 +33,14 @@ export const MUTANTS = {
     text: /if \(!isSuspect\)/,
     replacement: "if (true)",
     world: "events",
-    seed: 4,
+    seed: 9,
   },
   "read-back before pruning": {
     file: "src/sync/stream/prune.ts",
     text: /if \(!\(await holdsExactly.*\{/,
     replacement: "if (false) {",
     world: "events",
-    seed: 4,
+    seed: 19,
   },
 };
 

@@ -22,7 +22,7 @@ export const EVENT_FAULTS = [
   fault("head behind the chain's", { lagBlocks: 5 }),
   fault("no receipts", { missingMethods: ["eth_getBlockReceipts"] }),
 
-  ...[12, 25].map((logsCutAt) => fault("list cut short", { logsCutAt })),
+  ...[10, 12, 25].map((logsCutAt) => fault("list cut short", { logsCutAt })),
   fault("list cut short", { logsCutAt: 20, reversedLogs: true }),
   ...[3, 100].map((logLagBlocks) => fault("empty list near the head", { logLagBlocks })),
   ...[false, true].map((keepsReceipts) =>

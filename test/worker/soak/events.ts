@@ -43,6 +43,7 @@ export const events = {
     second: EVENT_FAULTS,
     bucket: [{ name: "bucket that spoils a file", patch: { spoilsNextFile: true } }],
   },
+  faultShares: { first: 0.75, bucket: 0.2 },
   mishaps: [
     ["reorg", ["commit"]],
     ["reorg", ["commit", "network"]],

@@ -9,6 +9,9 @@ export function randomFrom(seed) {
 
 const ROUNDS = 5;
 
+/** Of the rounds in which a node has a fault, unless its world gives another. */
+const FAULT_SHARE = 0.4;
+
 /** How long the Worker works in a round, in seconds. The shortest end in the middle of a step. */
 const SPANS = [0.1, 0.4, 1, 2, 3, 4, 6, 15];
 
@@ -40,7 +43,7 @@ export function scheduleOf(seed, world) {
     ticks: random.pick([0, 1, 1, 1, 1, 2]),
     upstream: Object.entries(world.faults).map(([node, faults]) => [
       node,
-      random.chance(0.4) ? random.pick(faults) : null,
+      random.chance(world.faultShares?.[node] ?? FAULT_SHARE) ? random.pick(faults) : null,
     ]),
     mishaps: Array.from({ length: random.below(3) }, () => mishapOf(random, world)),
     copyDatabase: round === 0 || random.chance(0.3),
