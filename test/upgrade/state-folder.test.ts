@@ -50,7 +50,6 @@ const ROUTES = [
   "/v1/soroban/stellar/events",
   ...["orders", "fills", "positions", "events", "vaults", "deposit_receipts"].map((list) => `/v1/exchange/${list}`),
   "/v1/tables/account",
-  "/archive/manifest.json",
   "/data/series.supply.json",
   "/admin/cycles/1",
 ];
