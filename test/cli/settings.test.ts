@@ -69,7 +69,7 @@ describe(".env.example", () => {
   /** A setting appears in the Worker's code as a schema's key, as `env.NAME`, or as a variable's name in quotes. */
   const USES =
     /(?<=[{,]\s+|\*\/\s+|\benv\.)[A-Z]+(?:_[A-Z]+)+(?=: )|(?<=\benv\.)[A-Z]+(?:_[A-Z]+)+|(?<=")[A-Z]+(?:_[A-Z]+)*_(?:URLS?|TOKEN|KEYS?|ID|PARTY)(?=")/g;
-  const NOT_SETTINGS = ["CF_VERSION_METADATA", "GRID_INTERVAL", "ON_DEMAND", "RATE_LIMIT", "SELF_HOSTED"];
+  const NOT_SETTINGS = ["CF_VERSION_METADATA", "DISK_CHECK", "GRID_INTERVAL", "ON_DEMAND", "RATE_LIMIT", "SELF_HOSTED"];
 
   test("lists every setting that the Worker reads, and no other", () => {
     const files = globSync(["src/**/*.ts", "examples/*.ts"], {

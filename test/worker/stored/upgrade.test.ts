@@ -9,7 +9,9 @@ import { duneNode } from "../support/dune.ts";
 import { answersAt, dataIn, expected, interceptFetch, SCENARIOS } from "./scenarios.ts";
 import { loadStorage } from "./storage.ts";
 
-const recordings = Object.entries(import.meta.glob("./*/*.base64", { eager: true, query: "?raw", import: "default" }));
+const recordings = Object.entries(
+  import.meta.glob("./[0-9]*/*.base64", { eager: true, query: "?raw", import: "default" }),
+);
 
 afterEach(() => vi.restoreAllMocks());
 
