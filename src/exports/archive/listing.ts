@@ -29,11 +29,12 @@ export async function loadPart(bucket: R2Bucket, all: readonly Source[], name: M
 
 export const isPrivatePart = ({ sources }: ArchivePart): boolean => sources.some((source) => source.private);
 
-function partMark({ manifest: { note, generation }, sources }: ArchivePart, marks: Record<string, Mark>): Mark {
+function partMark({ manifest, sources }: ArchivePart, marks: Record<string, Mark>): Mark {
+  const { note, generation, toRewrite = [] } = manifest;
   if (generation === 0) return NEVER_ARCHIVED;
   const mark = worstMark(sources.map(({ id }) => marks[id] ?? NEVER_ARCHIVED));
-  if (!note?.rebuilding) return mark;
-  return { ...mark, through: mark.through && (note.through ?? null), complete: false, rebuilding: true };
+  if (!note?.rebuilding && toRewrite.length === 0) return mark;
+  return { ...mark, through: mark.through && (note?.through ?? null), complete: false, rebuilding: true };
 }
 
 /** The parts that a reader may see, and the mark of them all. */

@@ -22,6 +22,8 @@ export interface Manifest<Note = unknown> {
   savedAtMs?: number;
   /** The positions of which the files hold every row, including those that have none. */
   covered: Ranges;
+  /** The positions of damaged files that were removed, and have not been written again. */
+  toRewrite?: Ranges;
   /** In order of position. */
   files: ArchivedFile[];
   /** Files that were replaced or abandoned, kept for readers of an earlier manifest. Nothing else is ever swept. */

@@ -42,7 +42,7 @@ const MAX_FILE_BYTES = 8_000_000;
 /** For this long a replaced file still answers those who have read an earlier manifest. */
 export const GRACE_SECONDS = 86_400;
 
-/** A file is gone, or is not what was written. `remove(error.range)` forgets it. */
+/** A file is gone, or is not what was written. Removing `range` from the archive forgets it. */
 export class DamagedFileError extends Error {
   override name = "DamagedFileError";
   readonly range: Range;
@@ -136,13 +136,26 @@ export class TableArchive<Note = unknown> {
     note: Note | null = this.note,
   ): Promise<void> {
     const { files, range } = await this.#replace(from, pieces);
-    await this.#save({ files: await this.#merge(files), covered: union(this.covered, [range]), note });
+    const { toRewrite } = this.#stored.manifest;
+    await this.#save({
+      files: await this.#merge(files),
+      covered: union(this.covered, [range]),
+      note,
+      ...(toRewrite && { toRewrite: subtract(toRewrite, [range]) }),
+    });
   }
 
   /** Forgets these positions. A file that lies wholly within them is not read. */
   async remove(range: Range, note: Note | null = this.note): Promise<void> {
     const { files } = await this.#replace(range[0], [{ rows: [], until: range[1] }]);
     await this.#save({ files, covered: subtract(this.covered, [range]), note });
+  }
+
+  /** As `remove`, but the archive says that it is incomplete until these positions have been written again. */
+  async removeDamaged(range: Range): Promise<void> {
+    const { files } = await this.#replace(range[0], [{ rows: [], until: range[1] }]);
+    const { toRewrite = [] } = this.#stored.manifest;
+    await this.#save({ files, covered: subtract(this.covered, [range]), toRewrite: union(toRewrite, [range]) });
   }
 
   /**
@@ -168,7 +181,7 @@ export class TableArchive<Note = unknown> {
    */
   async #retireAbandoned(keys: readonly string[]): Promise<void> {
     const { source } = this.#name;
-    const { files, retired, generation, covered, note } = this.#stored.manifest;
+    const { files, retired, generation, covered } = this.#stored.manifest;
     const isAbandoned = (key: string) => {
       const file = parseFileKey(key);
       return file && file.generation < generation && subtract([file.range], covered).length === 0;
@@ -178,7 +191,7 @@ export class TableArchive<Note = unknown> {
     const unlisted = difference(own, keysOf([...files, ...retired])).filter(isAbandoned);
     if (unlisted.length === 0) return;
     this.#unlisted.push(...difference(unlisted, await keysOfOthers(this.#bucket, source)));
-    await this.#save({ files, covered, note });
+    await this.#save({ files });
   }
 
   async #replace(from: number, pieces: Iterable<Piece> | AsyncIterable<Piece>) {
@@ -290,7 +303,7 @@ export class TableArchive<Note = unknown> {
     return bytes && (await sha256(bytes)) === file.sha256 ? bytes : null;
   }
 
-  async #save(changes: Pick<Manifest<Note>, "files" | "covered" | "note">): Promise<void> {
+  async #save(changes: Pick<Manifest<Note>, "files"> & Partial<Manifest<Note>>): Promise<void> {
     const { manifest: before, etag } = this.#stored;
     const now = nowSeconds();
     const [expired, waiting] = partition(before.retired, ({ at }) => at + GRACE_SECONDS <= now);

@@ -23,7 +23,7 @@ export async function noteDamage<Event, State extends StreamState>(
   if (lost.length === 0) {
     const archive = await log.archive.open();
     await requireFence(step);
-    await archive.remove(error.range);
+    await archive.removeDamaged(error.range);
   }
   // Where nothing was ever read, nothing is lost.
   const read = union(...Object.values(state.coverage));

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { BOTH_ORDERS, fill } from "../exchange/entries.ts";
 import { advance } from "../support/deployment.ts";
 import { asleep, deployExchange, listAll, READER, sync } from "../support/exchange.ts";
+import { archivedFiles } from "../support/logs.ts";
 import { deployLending, everyItem, lendingConfig } from "../support/stellar.ts";
 import { archive, archived, listing } from "./support.ts";
 
@@ -43,6 +44,23 @@ test("lending's file of days is not called complete once retain has taken histor
   await env.FILES.delete("manifest.json");
   expect((await publish()).freshness.complete).toBe(false);
   expect((await worker.json("/data/lending.markets.json")).freshness.complete).toBe(true);
+});
+
+test("the archive is not called complete between the removal of a damaged file and its replacement", async () => {
+  const { worker } = await deployLending();
+  await archive(worker);
+  expect((await listing(worker)).freshness.complete).toBe(true);
+
+  await env.FILES.delete((await archivedFiles(worker, "stellar"))[0].key);
+  worker.r2.before = (method, key) => {
+    if (method === "put" && key.endsWith(".parquet")) throw new Error("R2 is down");
+  };
+  await worker.cycle({ steps: ["index"] });
+  expect((await listing(worker)).freshness).toMatchObject({ complete: false, rebuilding: true });
+
+  worker.r2.before = null;
+  await archive(worker);
+  expect((await listing(worker)).freshness.complete).toBe(true);
 });
 
 test("the exchange's fills are archived in private, and a whole audit passes after they are pruned", async () => {
