@@ -146,6 +146,8 @@ export interface Page<Event, State = StreamState> {
   halt?: string;
   /** The driver's own fields of the state, committed with the page unless it halts. */
   changes?: Partial<State>;
+  /** Committed instead of `changes` where a halt, or the end of the budget, leaves only the page's first events. */
+  changesIfCut?: Partial<State>;
 }
 
 /** Upstream no longer has the position that was to be followed. */

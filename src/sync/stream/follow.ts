@@ -75,7 +75,8 @@ async function commitPage<Event, State extends StreamState>(
   const coverage = withCoverage(before, wanted, wanted.filters, [before.cursor + 1, checkpoint.cursor + 1]);
   const whole = !halt && checkpoint.cursor === page.cursor;
   const final = finalized === null ? {} : { finalTime: finalTime(before, checkpoint, finalized) };
-  const changes = { ...checkpoint, ...confirmed, finalized, ...final, coverage, ...(whole && page.changes) };
+  const own = whole ? page.changes : page.changesIfCut;
+  const changes = { ...checkpoint, ...confirmed, finalized, ...final, coverage, ...own };
   const firstTime = log.checkpointAt(events[0], before).through ?? 0;
   const times =
     definition.exported && hasEffect(rowWrites) ? ([firstTime, (checkpoint.through ?? 0) + 1] as const) : null;

@@ -71,3 +71,19 @@ test("an announcement that only an audit is told of makes no child", async () =>
   await expectLive(worker, chain);
   expect(await seenPings()).toEqual([[member, "1"]]);
 });
+
+test("an announcement in a stored block, from a node on another branch, makes no child", async () => {
+  const { chain, worker } = await following();
+  const { hash } = await chain.header(START);
+  const intercepted = onceOnAnnouncement(member, (text) =>
+    text.replaceAll(member.slice(2), stranger.slice(2)).replaceAll(hash, `0x${"ab".repeat(32)}`),
+  );
+  await chain.mine({});
+  await sync(worker);
+  await chain.mine(pings(1n));
+  await sync(worker);
+
+  expect(intercepted.isDone).toBe(true);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual([[member, "1"]]);
+});

@@ -1,6 +1,6 @@
 // Reorgs that come while the source is doing something other than following the head.
 import { toEventSelector } from "viem";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { defineConfig, evmEvents, factory, table } from "../../../src/index.ts";
 import { expectLive, expectSeen, isTransfer, NO_AUDIT, recorder, sync, Token } from "./logs-support.ts";
 import { eventChain, FACTORY, logOf, pairAbi, pairCreated, SOURCE, START, TOKEN } from "./support.ts";
@@ -94,34 +94,95 @@ test("a reorg while a factory is out of the config takes back its children too",
   await expectSeen(chain, (log) => log.topics[0] === toEventSelector(pairAbi[1]) && log.address !== orphan);
 });
 
+const SWAP = toEventSelector(pairAbi[0]);
+const Pair = {
+  abi: pairAbi,
+  address: factory({ address: FACTORY, event: pairCreated, parameter: "pair" }),
+  startBlock: START,
+};
+const isTransferOrSwap = (log) => isTransfer(log) || log.topics[0] === SWAP;
+const chainWithSwaps = () => eventChain({ history: { blocks: 200, transfers: 40, pools: 1, swaps: 30 } });
+
+/** The reorg comes after the call for a range's transfers, and before that for its swaps. */
+function reorgBeforeSwaps(chain, depth, block) {
+  const pending = { reorg: undefined };
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const reaches = Number(/"toBlock":"(\w+)"/.exec(init?.body)?.[1]) >= block;
+    if (reaches && init.body.includes(SWAP)) {
+      const stretches = [{ blocks: depth + 1, transfers: 7, swaps: 25 }];
+      pending.reorg ??= chain.node.act("reorg", { depth, stretches });
+      await pending.reorg;
+    }
+    return real(url, init);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return pending;
+}
+
 test.for([
   ["the first final range", 150, START + 60],
   ["the last final range", 150, START + 110],
   ["the range up to the head", 60, START + 190],
 ])("a reorg between two calls for %s mixes no branches", async ([, depth, block]) => {
-  const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
-  const source = recorder({ Token, Pair: { abi: pairAbi, address, startBlock: START } }, [
-    "Token:Transfer",
-    "Pair:Swap",
-  ]);
-  const chain = await eventChain({ history: { blocks: 200, transfers: 40, pools: 1, swaps: 30 } });
-  const worker = await chain.deploy(source, NO_AUDIT);
-  const swap = toEventSelector(pairAbi[0]);
-
-  let reorg;
-  const real = globalThis.fetch;
-  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
-    const reaches = Number(/"toBlock":"(\w+)"/.exec(init?.body)?.[1]) >= block;
-    if (reaches && init.body.includes(swap)) {
-      reorg ??= chain.node.act("reorg", { depth, stretches: [{ blocks: depth + 1, transfers: 7, swaps: 25 }] });
-      await reorg;
-    }
-    return real(url, init);
-  });
-  onTestFinished(() => spy.mockRestore());
+  const chain = await chainWithSwaps();
+  const worker = await chain.deploy(recorder({ Token, Pair }, ["Token:Transfer", "Pair:Swap"]), NO_AUDIT);
+  const pending = reorgBeforeSwaps(chain, depth, block);
   await worker.cycleUntilHealthy();
   await sync(worker);
-  expect(reorg).toBeDefined();
+  expect(pending.reorg).toBeDefined();
   await expectLive(worker, chain);
-  await expectSeen(chain, (log) => isTransfer(log) || log.topics[0] === swap);
+  await expectSeen(chain, isTransferOrSwap);
+});
+
+describe("a page of final blocks that is cut short", () => {
+  const hashes = table("hashes", (t) => ({ id: t.text().primaryKey(), hash: t.hex().notNull() }));
+
+  /** `beforeSwap` may throw. */
+  function source(beforeSwap) {
+    const record = ({ event, context }) => context.db.insert(hashes).values({ id: event.id, hash: event.block.hash });
+    const onSwap = (input) => {
+      beforeSwap(Number(input.event.block.number));
+      return record(input);
+    };
+    const on = { "Token:Transfer": record, "Pair:Swap": onSwap };
+    return evmEvents({ ...SOURCE, contracts: { Token, Pair }, tables: { hashes }, on });
+  }
+
+  test("mixes no branches", async () => {
+    const chain = await chainWithSwaps();
+    let isBroken = true;
+    const failLate = (block) => {
+      if (isBroken && block > START + 80) throw new Error("unexpected");
+    };
+    const worker = await chain.deploy(source(failLate), NO_AUDIT);
+    reorgBeforeSwaps(chain, 150, START + 60);
+    await sync(worker);
+    expect(await worker.health()).toMatchObject({ state: "halted" });
+
+    isBroken = false;
+    await worker.cycleUntilHealthy();
+    const { items } = await worker.json("/v1/tables/hashes?limit=1000");
+    const logs = (await chain.logs()).filter(isTransferOrSwap);
+    expect(items.map((row) => row.hash)).toEqual(logs.map(({ blockHash }) => blockHash));
+  });
+
+  test("is not taken back for a reorg that came before it was read", async () => {
+    const chain = await chainWithSwaps();
+    const blocks = [];
+    const readingsOfFirstSwap = () => blocks.filter((block) => block === blocks[0]).length;
+    const failOnSecondReading = (block) => {
+      blocks.push(block);
+      if (block > START + 20 && readingsOfFirstSwap() > 1) throw new Error("unexpected");
+    };
+    const worker = await chain.deploy(source(failOnSecondReading), NO_AUDIT);
+    reorgBeforeSwaps(chain, 150, START + 110);
+    await sync(worker);
+    await sync(worker);
+    expect(await worker.health()).toMatchObject({ state: "halted" });
+
+    const readings = readingsOfFirstSwap();
+    await sync(worker);
+    expect(readingsOfFirstSwap()).toBe(readings);
+  });
 });

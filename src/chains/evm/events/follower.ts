@@ -130,7 +130,9 @@ export class Follower {
     const nextAnchor = newest ? { block: newest.block, hash: newest.blockHash, count } : kept;
     this.#tip =
       nextAnchor === undefined ? undefined : { cursor: next.cursor, hash: next.hash ?? null, anchor: nextAnchor };
-    return { ...next, changes: { ...next.changes, unconfirmed: isLast ? null : unconfirmed } };
+    // A part of the page needs confirming as much as all of it.
+    const changesIfCut = { unconfirmed: isLast ? null : unconfirmed };
+    return { ...next, changes: { ...next.changes, ...changesIfCut }, changesIfCut };
   }
 
   /** Confirms what an earlier step has read, and takes the hash that will confirm the final blocks up to `to`. */

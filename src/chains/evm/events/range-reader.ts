@@ -148,7 +148,9 @@ class Attempt {
       const factories = level.filter(({ filter }) => filter.announced);
       if (factories.length > 0) {
         const plain = factories.map(({ filter }) => filter);
-        const added = children.add(announcements(plain, answers.flat(), filterMatcher(factories, children)));
+        // Before the range, only what is stored counts: this node may be on another branch.
+        const logs = answers.flat().filter(({ block }) => block >= from);
+        const added = children.add(announcements(plain, logs, filterMatcher(factories, children)));
         onNewChildren?.(added);
       }
       if (depth === deepestFactory) onChildrenKnown?.();
