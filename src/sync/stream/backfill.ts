@@ -47,10 +47,11 @@ async function replaceSlice<Event, State extends StreamState>(
   const coverage = mapValues(state.coverage, (ranges, filter) =>
     subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), stored ? [] : [done])),
   );
+  const doubtful = !reread && driver.mayBeMisordered?.(events, filters) ? [done] : [];
   const changes: Partial<StreamState> = {
     coverage: withCoverage({ ...state, coverage }, step.wanted, filters, done),
     placement: withReplaced(state.placement, differs ? keysOfPositions([done], log.keysPerPosition) : []),
-    rereads: reread ? subtract(state.rereads, [done]) : state.rereads,
+    rereads: reread ? subtract(state.rereads, [done]) : union(state.rereads, doubtful),
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
     ...(reread && withoutMismatches(state, unitOf(definition), [done])),
   };

@@ -66,7 +66,7 @@ export function gapsBehindCursor(state: StreamState, wanted: Wanted): Ranges {
 export interface Backfill {
   range: Range;
   filters: readonly string[];
-  /** The range is stored already, and an operator wants it read again. */
+  /** The range is stored already, and is to be read again. */
   reread: boolean;
 }
 
@@ -75,7 +75,7 @@ function nextReread(state: StreamState, wanted: Wanted): Backfill | null {
   return range ? { ...storedForSameFilters(state, wanted, range), reread: true } : null;
 }
 
-/** What an operator wants read again, but for the positions of filters that have since left the config. */
+/** What is to be read again, but for the positions of filters that have since left the config. */
 export function pendingRereads(state: StreamState, wanted: Wanted): Ranges {
   return state.rereads.length > 0 ? intersect(state.rereads, storedPositions(state, wanted)) : [];
 }

@@ -107,6 +107,8 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   writesFor?(events: readonly Event[], step: StreamStep<Event, State>): Write[];
   /** By filter, the position from which it must be read again once these events are stored behind the cursor. */
   invalidates?(events: readonly Event[]): Record<string, number>;
+  /** Whether the filters' events may have been merged with the stored ones in the wrong order. All are then reread. */
+  mayBeMisordered?(merged: readonly Event[], filters: readonly string[]): boolean;
   /** Wraps `step.follow`, to poll in another way or to do work of its own before or after. */
   follow?(step: StreamStep<Event, State>): Promise<StepResult>;
   /** Does one piece of an audit. By default, `step.compareLog` over the job's positions. */

@@ -1,8 +1,10 @@
+import { toEventSelector } from "viem";
 import { describe, expect, test } from "vitest";
+import { defineConfig, factory } from "../../../src/index.ts";
 import { ADDRESS_CAPS, RANGE_CAPS, RESULT_CAPS } from "../../../src/sim/evm/logs/caps.ts";
 import { advance } from "../support/deployment.ts";
 import { expectLive, expectSeen, isTransfer, NO_AUDIT, recorder, seenRows, sync, Token } from "./logs-support.ts";
-import { eventChain, holder, logOf, START, TOKEN } from "./support.ts";
+import { eventChain, FACTORY, holder, logOf, pairAbi, pairCreated, START, TOKEN } from "./support.ts";
 
 const HISTORY = [
   { blocks: 150, transfers: 100, pools: 2, swaps: 20 },
@@ -113,6 +115,32 @@ describe("faults without an error", () => {
       expect(await expectSeen(chain)).toBe(8);
     },
   );
+
+  test.each([
+    ["per-transaction", "block"],
+    ["zero", "block"],
+    ["zero", "zero"],
+    ["huge", "block"],
+  ])("an added event keeps its place in a transaction, with indexes by %s and then by %s", async (...numberings) => {
+    const [before, after] = numberings.map((by) => ({ logIndexes: by === "block" ? null : by }));
+    const chain = await eventChain({ history: { blocks: 200, transfers: 200, pools: 1, swaps: 30 }, nodes: [before] });
+    const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+    const contracts = { Token, Pair: { abi: pairAbi, address, startBlock: START } };
+    const worker = await chain.deploy(recorder(contracts, ["Token:Transfer", "Pair:Swap"]), NO_AUDIT);
+    await sync(worker);
+
+    await chain.node.set(after);
+    await worker.redeploy(
+      defineConfig({ sources: [recorder(contracts, ["Token:Transfer", "Pair:Swap", "Pair:Sync"])] }),
+    );
+    await worker.cycleUntilHealthy();
+    // A swap has six arguments, and a sync has two.
+    const sizes = { [toEventSelector(pairAbi[0])]: 6, [toEventSelector(pairAbi[1])]: 2 };
+    const handled = (await seenRows()).filter(({ contract }) => contract.startsWith("Pair"));
+    expect(handled.map(({ args }) => args.split(",").length)).toEqual(
+      (await chain.logs()).flatMap(({ topics }) => sizes[topics[0]] ?? []),
+    );
+  });
 
   describe("a log index that trails the head", () => {
     test.each([

@@ -35,9 +35,9 @@ export class Branches {
     await this.load();
   }
 
-  /** What a source that is at the block, and not overdue, may take for the chain's logs. */
-  credibleLogs(block = 0) {
-    const recent = this.#abandoned.filter(({ head, until }) => head >= block && until >= nowSeconds() - MAX_LAG - 1);
+  /** What a source that is at the block, and no more than `lag` seconds behind, may take for the chain's logs. */
+  credibleLogs({ block = 0, lag = MAX_LAG }) {
+    const recent = this.#abandoned.filter(({ head, until }) => head >= block && until >= nowSeconds() - lag - 1);
     return [this, ...recent].map(({ logs }) => logs);
   }
 }

@@ -2,12 +2,14 @@
 import { env } from "cloudflare:workers";
 import { expect } from "vitest";
 import { intersect } from "../../../src/core/ranges.ts";
+import { HOUR } from "../../../src/core/time.ts";
+import { INDEX_DEADLINE_MS } from "../../../src/runtime/cycle.ts";
 import { loadManifest } from "../../../src/store/archive/manifest.ts";
 import { archived, listing } from "../archive/support.ts";
 import { isTransfer, TRANSFER } from "../events/logs-support.ts";
 import { SOURCE, TOKEN } from "../events/support.ts";
 import { seconds } from "../support/clock.ts";
-import { isSwap, totalsOf } from "./events-config.ts";
+import { isSwap, MAX_LAG, totalsOf } from "./events-config.ts";
 
 export const LOGS = { source: SOURCE.id, table: `${SOURCE.id}_logs` };
 
@@ -30,20 +32,28 @@ export async function checkTables(worker, branches) {
     const { items, block, freshness } = await worker.json(`/v1/tables/${name}`);
     if (freshness?.stale !== false) continue;
     const totals = items.filter((row) => row[column] !== null).map((row) => [row.address, row[column]]);
-    const truths = branches.credibleLogs(block).map((logs) => totalsOf(logs.filter((log) => log.block <= block))[name]);
+    const truths = branches
+      .credibleLogs({ block })
+      .map((logs) => totalsOf(logs.filter((log) => log.block <= block))[name]);
     expect(truths, `${name} at block ${block} while /health is 200`).toContainEqual(Object.fromEntries(totals));
   }
 }
 
+/** A rewound database does not know what is archived, so only the next cycle finds a reorg there. */
+const LAG_AFTER_REWIND = MAX_LAG + HOUR + INDEX_DEADLINE_MS / 1000;
+
 /** An archive that calls itself fresh and complete is the chain's. */
-export async function checkArchive(worker, branches, bucket) {
+export async function checkArchive(worker, branches, bucket, { wasRewound = false } = {}) {
+  const lag = wasRewound ? LAG_AFTER_REWIND : MAX_LAG;
   const manifest = await listing(worker);
   if (!manifest.freshness?.complete || manifest.freshness.stale) return;
   const upTo = (times) => times.filter((time) => time <= seconds(manifest.freshness.through));
   for (const [name, isOfTable, timesOf] of ARCHIVED_TIMES) {
     const { files } = manifest.tables[name];
     if (files.some(({ url }) => bucket.spoilt.includes(url.slice(1)))) continue;
-    const truths = branches.credibleLogs().map((logs) => upTo(logs.filter(isOfTable).map((log) => log.timestamp)));
+    const truths = branches
+      .credibleLogs({ lag })
+      .map((logs) => upTo(logs.filter(isOfTable).map((log) => log.timestamp)));
     for (const file of files.filter(({ url }) => !bucket.rowsByKey.has(url.slice(1)))) {
       bucket.rowsByKey.set(
         file.url.slice(1),

@@ -119,10 +119,10 @@ export const events = {
         count(edits.at(-1));
         return worker.redeploy(configAfter(edits), {}, { restart });
       },
-      async checkPromises(changed) {
+      async checkPromises(changed, history) {
         if (changed.store) await readState();
         if (changed.store && hidden.length === 0) await checkTables(worker, branches);
-        if (hidden.length === 0) await checkArchive(worker, branches, bucket);
+        if (hidden.length === 0) await checkArchive(worker, branches, bucket, history);
         if (bucket.spoilt.length > 0) await platform.timeline.perform("check", () => checkPruning(state, bucket));
       },
       nextHour() {

@@ -49,6 +49,7 @@ class Run {
   #operator;
   #upstream;
   #rewindDatabase;
+  #wasRewound = false;
   #hasTwins = false;
 
   constructor(platform, subject, count) {
@@ -124,7 +125,7 @@ class Run {
     const { changed } = this.#saboteur;
     if (!changed.store && !changed.bucket) return;
     this.#saboteur.changed = { store: false, bucket: false };
-    await this.#platform.observe(() => this.#subject.checkPromises(changed));
+    await this.#platform.observe(() => this.#subject.checkPromises(changed, { wasRewound: this.#wasRewound }));
     this.#count("check");
   }
 
@@ -133,6 +134,7 @@ class Run {
       await this.#worker.kill();
     } else if (kind === "rewound database") {
       await this.#platform.timeline.perform(kind, this.#rewindDatabase);
+      this.#wasRewound = true;
       this.#saboteur.changed.store = true;
     } else {
       return this.#subject.strike(kind);

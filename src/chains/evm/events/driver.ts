@@ -25,6 +25,7 @@ import { type EventsPage, Follower } from "./follower.ts";
 import { PrunedFault } from "./index-check.ts";
 import { clearLogNotes } from "./log-notes.ts";
 import type { RawLog } from "./model.ts";
+import { mayBeMisordered } from "./order.ts";
 import { ReadAhead } from "./read-ahead.ts";
 import { sharedRpc } from "./rpc.ts";
 import { BlockTimes } from "./series/block-times.ts";
@@ -36,6 +37,7 @@ const SEARCHES_AT_ONCE = 20;
 
 export class EventsDriver implements Driver<RawLog, EventsState> {
   readonly rpc: RpcClient;
+  readonly mayBeMisordered = mayBeMisordered;
   readonly #filters: readonly Filter[];
   readonly #follower: Follower;
   readonly #rowChecks: readonly RowCheck[];

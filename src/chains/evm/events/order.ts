@@ -1,5 +1,5 @@
 // The order of logs in the chain, and when two are the same.
-import { difference, union } from "es-toolkit";
+import { difference, union, zip } from "es-toolkit";
 import type { RawLog } from "./model.ts";
 
 /** The transaction comes before `logIndex`, which some nodes count for each transaction, or from below zero. */
@@ -27,6 +27,19 @@ export function mergeLogs(stored: readonly RawLog[], fresh: readonly RawLog[], f
   });
   const left = new Set([...unmatched.values()].flat());
   return [...others.filter((log) => left.has(log)), ...merged].sort(compareLogs);
+}
+
+/**
+ * Only `logIndex` places a fresh log among the stored ones of its transaction. An index that fails to rise within a
+ * block shows a node that counts in a way of its own, so the two readings may not be comparable.
+ */
+export function mayBeMisordered(merged: readonly RawLog[], filters: readonly string[]): boolean {
+  const isFresh = (log: RawLog) => log.filters.some((id) => filters.includes(id));
+  const neighbours = zip(merged.slice(0, -1), merged.slice(1)).filter(([a, b]) => a.block === b.block);
+  return (
+    neighbours.some(([a, b]) => a.logIndex >= b.logIndex) &&
+    neighbours.some(([a, b]) => a.transactionIndex === b.transactionIndex && isFresh(a) !== isFresh(b))
+  );
 }
 
 function mergeIncluded(older: RawLog, newer: RawLog): RawLog["included"] {
