@@ -198,6 +198,16 @@ describe("the URL", () => {
     expect(JSON.stringify(health)).not.toContain("0f3a9c1b");
   });
 
+  test.each(["SELF_HOSTED", "DEPLOYED"])(
+    "of another machine needs TLS unless it says otherwise, with %s",
+    async (place) => {
+      // The same address, in a spelling that is taken for another machine's.
+      const url = directUrl.replace("127.0.0.1", "0x7f.0.0.1");
+      await expect(storeAt(url, { [place]: "true" }).inspect()).rejects.toThrow("add ?sslmode=disable");
+      await applySchema(storeAt(`${url}?sslmode=disable`, { [place]: "true" }), SOURCES);
+    },
+  );
+
   test("of a database that cannot hold every character is refused", async () => {
     await runInPostgres(`CREATE DATABASE ${schema} ENCODING LATIN1 LOCALE_PROVIDER libc TEMPLATE template0`);
     const store = storeAt(directUrl.replace(/postgres$/, schema));

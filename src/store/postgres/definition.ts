@@ -40,7 +40,7 @@ const postgresOptions = z.strictObject({
 /** Postgres has neither a fixed size nor a daily quota. */
 const UNLIMITED = { bytes: Number.POSITIVE_INFINITY, rowsWrittenPerDay: Number.POSITIVE_INFINITY };
 
-const isLoopback = (url: string): boolean => /^(localhost|127[.\d]+|\[::1\])$/.test(new URL(url).hostname);
+const isLoopback = (url: string): boolean => /^(localhost|127[.\d]+|\[::1\])$/i.test(new URL(url).hostname);
 
 /** The URL, and its password however short and however it is encoded. */
 function secretsOf(url: string): string[] {
@@ -88,8 +88,8 @@ export function postgres(options: PostgresOptions): StoreDefinition {
     open(env, storeOptions) {
       const url = requireUrl(env);
       const place = env.SELF_HOSTED ? "local" : env.DEPLOYED ? "deployed" : undefined;
-      // The way from Cloudflare to a database is the open internet. The URL's own `sslmode` overrides this.
-      const ssl = !hyperdrive && place !== "local" && !isLoopback(url);
+      // The way to another machine may be the open internet. The URL's own `sslmode` overrides this.
+      const ssl = !hyperdrive && !isLoopback(url);
       const connections = new Connections({ connectionString: url, ssl }, redactor(secretsOf(url)));
       return postgresStore(connections, { name: schema, place, size }, storeOptions);
     },

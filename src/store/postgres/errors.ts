@@ -13,6 +13,8 @@ const KINDS: [StoreFailure, RegExp][] = [
 /** Out of memory, or a statement that took too long. A smaller step may get through. */
 const TOO_HEAVY = /^(53200|57014)/;
 
+const NO_TLS = "does not support SSL connections";
+
 /** The SQLSTATE. Undefined for a failure that the server did not report, such as a lost connection. */
 export const codeOf = (error: unknown): string | undefined => Object(Object(error).cause).code;
 
@@ -23,7 +25,11 @@ export function toStoreError(error: unknown, redact: Redact): StoreError | Platf
   // These details name the columns, or the objects that are in the way. Those of other errors hold rows.
   const columns = /^Key \((.+?)\)=/.exec(detail)?.[1]?.split(", ");
   const about = columns?.map((column) => `${table}.${column}`).join(", ") ?? (code === "2BP01" ? detail : "");
-  const message = redact(`Postgres: ${messageOf(error) || code}${about && ` (${about})`}`);
+  const words = (messageOf(error) || String(code)).replace(
+    NO_TLS,
+    "$&. On a network that you trust, add ?sslmode=disable to the URL",
+  );
+  const message = redact(`Postgres: ${words}${about && ` (${about})`}`);
   if (!severity) return new StoreError("transient", message, { cause });
   if (TOO_HEAVY.test(code)) return new PlatformLimitError("load", message, { cause });
   return new StoreError(KINDS.find(([, codes]) => codes.test(code))?.[0] ?? "other", message, { cause });
