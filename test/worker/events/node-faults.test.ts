@@ -2,7 +2,7 @@ import { toEventSelector } from "viem";
 import { describe, expect, test } from "vitest";
 import { defineConfig, factory } from "../../../src/index.ts";
 import { ADDRESS_CAPS, RANGE_CAPS, RESULT_CAPS } from "../../../src/sim/evm/logs/caps.ts";
-import { advance } from "../support/deployment.ts";
+import { advance, untilByAlarm } from "../support/deployment.ts";
 import { expectLive, expectSeen, isTransfer, NO_AUDIT, recorder, seenRows, sync, Token } from "./logs-support.ts";
 import { eventChain, FACTORY, holder, logOf, pairAbi, pairCreated, START, TOKEN } from "./support.ts";
 
@@ -171,6 +171,18 @@ describe("faults without an error", () => {
       const { status, cursor } = await worker.health();
       expect(status).toBe(503);
       expect(await expectSeen(chain, isTransfer, { to: cursor })).toBeGreaterThan(100);
+    });
+
+    test("after a reorg of blocks that it had reached", async () => {
+      const { chain, worker } = await synced([{}, {}]);
+      await Promise.all(chain.nodes.map((node) => node.set({ logLagBlocks: 120 })));
+      await chain.reorg(150, { blocks: 151, transfers: 150 });
+      const ancestor = (await chain.head()) - 151;
+      await untilByAlarm(async () => (await worker.health()).cursor <= ancestor + 31);
+      await chain.nodes[1].set({ logLagBlocks: 0 });
+      await untilByAlarm(async () => (await worker.health()).cursor > ancestor + 150);
+      await worker.cycleUntilHealthy();
+      await expectSeen(chain);
     });
 
     test("gives way to an endpoint that keeps up", () => expectRight([{ logLagBlocks: 3 }, {}]).then(() => {}));

@@ -120,7 +120,8 @@ export const events = {
         return worker.redeploy(configAfter(edits), {}, { restart });
       },
       async checkPromises(changed, history) {
-        if (changed.store) await readState();
+        // A restore changes the state without a commit.
+        if (changed.store || bucket.spoilt.length > 0) await readState();
         if (changed.store && hidden.length === 0) await checkTables(worker, branches);
         if (hidden.length === 0) await checkArchive(worker, branches, bucket, history);
         if (bucket.spoilt.length > 0) await platform.timeline.perform("check", () => checkPruning(state, bucket));

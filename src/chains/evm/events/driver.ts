@@ -23,7 +23,7 @@ import type { EventsConfig } from "./config.ts";
 import { awaitingDeployment, bound, type Filter, lastBlock } from "./filters.ts";
 import { type EventsPage, Follower } from "./follower.ts";
 import { PrunedFault } from "./index-check.ts";
-import { clearLogNotes } from "./log-notes.ts";
+import { clearLogNotes, logNotes } from "./log-notes.ts";
 import type { RawLog } from "./model.ts";
 import { mayBeMisordered } from "./order.ts";
 import { ReadAhead } from "./read-ahead.ts";
@@ -144,6 +144,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   rollBack({ cursor }: Checkpoint, step: EventsStep): Write[] {
     this.#forgetReads();
+    // A node has to index the new branch afresh.
+    for (const endpoint of this.rpc.endpoints) logNotes(endpoint).doubtIndexAfter(cursor);
     // Also where the config has no factory: one that has left it may come back, and find its children stored.
     return [removeChildrenAfter(step.number, cursor)];
   }

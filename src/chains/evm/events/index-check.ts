@@ -96,6 +96,7 @@ export class IndexCheck {
       return true;
     }
     notes.trails = true;
+    notes.doubtIndexAfter(logs.at(-1)?.block ?? -1);
     return false;
   }
 

@@ -16,6 +16,12 @@ export class LogNotes {
   trails = false;
   /** Until when its index is taken to keep up with the head: where a bloom hints at a missing log, and where not. */
   trustedUntilMs = { hinted: 0, otherwise: 0 };
+
+  /** Its index has to show again that it reaches past the block. */
+  doubtIndexAfter(block: number): void {
+    this.indexed.through = Math.min(this.indexed.through, block);
+    this.trustedUntilMs = { hinted: 0, otherwise: 0 };
+  }
 }
 
 const notes = new WeakMap<Endpoint, LogNotes>();
