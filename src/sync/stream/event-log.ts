@@ -147,14 +147,14 @@ export abstract class EventLog<Event> extends LogKeys<Event> {
     return { events, until: through >= end ? to : this.position(events.at(-1) as Event) + 1 };
   }
 
-  /** The last event of the newest batch that ends at or before the position. */
-  async lastAt(db: Database, position: number): Promise<Event | undefined> {
-    return this.#last(db, await this.endKeyOf(db, position), true);
+  /** The last event of the newest batch that ends at or before the position, among the keys that are not skipped. */
+  async lastAt(db: Database, position: number, skipped: Ranges = []): Promise<Event | undefined> {
+    return this.#last(db, subtract(between(0, (await this.endKeyOf(db, position)) + 1), skipped), true);
   }
 
   /** The newest event with that key or a lower one. */
   lastUpTo(db: Database, key: number): Promise<Event | undefined> {
-    return this.#last(db, key, false);
+    return this.#last(db, between(0, key + 1), false);
   }
 
   /** No event up to the position has a higher key, and no later one has a key so low. */
@@ -172,7 +172,7 @@ export abstract class EventLog<Event> extends LogKeys<Event> {
     cut: (slice: Slice<Event>) => Event[],
   ): Promise<Slice<Event>> {
     let slice: Slice<Event> = { events: [], through: after };
-    for (const { keys, isPruned } of this.#parts(after + 1, through + 1)) {
+    for (const { keys, isPruned } of this.#parts(between(after + 1, through + 1))) {
       while (slice.through < keys[1] - 1) {
         const events = cut(slice);
         if (events.length > 0) return { events, through: this.#endOf(events.at(-1) as Event) };
@@ -201,10 +201,10 @@ export abstract class EventLog<Event> extends LogKeys<Event> {
     return events.slice(0, events.findLastIndex((event) => this.position(event) !== this.position(last)) + 1);
   }
 
-  async #last(db: Database, key: number, endsBatch: boolean): Promise<Event | undefined> {
+  async #last(db: Database, among: Ranges, endsBatch: boolean): Promise<Event | undefined> {
     const { batchEnd } = this.definition;
     const fits = (event: Event) => this.#isWanted(event) && !(endsBatch && batchEnd && event[batchEnd] === null);
-    for (const { keys, isPruned } of this.#parts(0, key + 1).reverse()) {
+    for (const { keys, isPruned } of this.#parts(among).reverse()) {
       const event = isPruned ? await this.archive.last(keys, fits) : await this.lastRecent(db, keys, endsBatch);
       if (event) return event;
     }
@@ -212,8 +212,7 @@ export abstract class EventLog<Event> extends LogKeys<Event> {
   }
 
   /** The keys in order, cut where they pass between the store and the archive. */
-  #parts(from: number, to: number): { keys: Range; isPruned: boolean }[] {
-    const all = between(from, to);
+  #parts(all: Ranges): { keys: Range; isPruned: boolean }[] {
     return [
       ...intersect(all, this.pruned).map((keys) => ({ keys, isPruned: true })),
       ...subtract(all, this.pruned).map((keys) => ({ keys, isPruned: false })),

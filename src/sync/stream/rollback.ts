@@ -13,6 +13,14 @@ import { undoLog } from "./undo-table.ts";
 
 const REORGS_KEPT = 10;
 
+/** The newest event up to the position that can be read. A damaged file is fetched again only once a reorg is undone. */
+export function lastSurviving<Event, State extends StreamState>(
+  { log, db, state }: StreamStep<Event, State>,
+  position: number,
+): Promise<Event | undefined> {
+  return log.lastAt(db, position, state.placement.damaged);
+}
+
 /**
  * Takes back, in one commit, everything after the ancestor. Whole commits are undone, so the cursor may go back a
  * little further. A reorg that is deeper than the undo log cuts the event log, and the tables are rebuilt from it.
@@ -29,7 +37,9 @@ export async function rollBack<Event, State extends StreamState>(
   const entries = await db.select().from(undoLog).where(undone).orderBy(asc(undoLog.cursor));
   const oldest = entries[0]?.before;
   const canUndo = oldest !== undefined && oldest.cursor <= ancestor;
-  const to = canUndo ? oldest : log.checkpointAt(await log.lastAt(db, ancestor), checkpointBefore(step.wanted.start));
+  const to = canUndo
+    ? oldest
+    : log.checkpointAt(await lastSurviving(step, ancestor), checkpointBefore(step.wanted.start));
 
   // The undo log holds rows in the shape that the tables were built in, which a deploy may have changed since.
   const schema = tablesSchema(definition.projection);

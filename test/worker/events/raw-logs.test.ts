@@ -65,6 +65,15 @@ describe("final raw logs", () => {
     expect(await expectSeen(chain)).toBe(510);
   });
 
+  test("that are lost are fetched again, though the search for a deep reorg's fork would read them", async () => {
+    const { chain, worker } = await synced(recorder());
+    for (const { key } of await archivedFiles(worker)) await env.FILES.delete(key);
+    await worker.kill();
+    await chain.reorg(150, { blocks: 151, transfers: 30 });
+    await worker.cycleUntilHealthy();
+    await expectSeen(chain);
+  });
+
   test("leave no other object behind, and a restored database that names one reads the archive", async () => {
     const chain = await eventChain({ history: [{ blocks: 200, transfers: 500 }, { blocks: 100 }] });
     const worker = await chain.deploy(recorder(), NO_AUDIT);

@@ -1,5 +1,6 @@
 import { and, desc, eq, gte } from "drizzle-orm";
 import { maxBy } from "es-toolkit";
+import { lastSurviving } from "../../../sync/stream/rollback.ts";
 import { undoLog } from "../../../sync/stream/undo-table.ts";
 import { fetchAroundEmptyHeight, fetchHeader, type Header } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
@@ -58,18 +59,18 @@ async function searchCommits(
 
 /** Among the stored logs before a block that has been replaced, the newest block that is still on the chain. */
 async function searchLogs(node: RpcClient, step: EventsStep, replaced: number): Promise<number> {
-  const { log, db, host, wanted } = step;
+  const { host, wanted } = step;
   const canAfford = () => Math.min(host.meter.queriesLeft, host.meter.requestsLeft) > RESERVED_CALLS;
   let gone = replaced;
   let kept: number | null = null;
   for (let back = 1; kept === null || (gone - kept > 1 && canAfford()); back *= SEARCH_GROWTH) {
     const height: number = kept === null ? gone - back : Math.floor((gone + kept) / 2);
-    const stored = await log.lastAt(db, height);
+    const stored = await lastSurviving(step, height);
     if (!stored || (await isOnChain(node, { block: stored.block, hash: stored.blockHash }))) kept = height;
     else gone = stored.block;
   }
   // Blocks without stored logs may have logs on the new branch, so only a stored log's block is known to be unchanged.
-  return (await log.lastAt(db, kept))?.block ?? wanted.start - 1;
+  return (await lastSurviving(step, kept))?.block ?? wanted.start - 1;
 }
 
 /** After the block at the cursor has been replaced: the newest one that is known to be as it was stored. */
@@ -81,8 +82,8 @@ export async function findAncestor(node: RpcClient, step: EventsStep, head = ste
 
 /** Whether a node whose head is before the cursor is on another branch, and does not merely lag. */
 export async function isShorterBranch(node: RpcClient, step: EventsStep, head: Header): Promise<boolean> {
-  const { log, db, state } = step;
-  const newest = await log.lastAt(db, state.cursor);
+  const { state } = step;
+  const newest = await lastSurviving(step, state.cursor);
   // No block is dated after its descendants.
   if (newest && newest.block > head.block && newest.timestamp < head.time) return true;
   // A node that stopped long ago, on a branch that was then abandoned, must not cost what is final.
@@ -90,7 +91,7 @@ export async function isShorterBranch(node: RpcClient, step: EventsStep, head: H
   // The cursor's own block is a descendant too, though it may have no logs.
   if (state.through !== null && state.through < head.time) return true;
 
-  const stored = await log.lastAt(db, head.block);
+  const stored = await lastSurviving(step, head.block);
   const candidates = [
     ...(await commitStarts(step)),
     ...(stored ? [{ block: stored.block, hash: stored.blockHash }] : []),

@@ -3,6 +3,7 @@
 import { nowSeconds } from "../../../core/time.ts";
 import { RpcError } from "../../../net/fault.ts";
 import type { Page, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
+import { lastSurviving } from "../../../sync/stream/rollback.ts";
 import { atNextBlock, fetchHeader, nullIfFailed } from "../chain.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { findAncestor, isOnChain, isShorterBranch } from "./ancestor.ts";
@@ -200,10 +201,10 @@ export class Follower {
     this.#fastPolls = isFast ? this.#fastPolls + 1 : 0;
   }
 
-  async #anchor({ after, hash }: Request, { log, db }: EventsStep): Promise<Anchor | null> {
+  async #anchor({ after, hash }: Request, step: EventsStep): Promise<Anchor | null> {
     if (this.#tip?.cursor === after && this.#tip.hash === hash) return this.#tip.anchor;
-    const newest = await log.lastAt(db, after);
-    const count = newest ? newest.key - log.keyAfter(newest.block - 1) : 0;
+    const newest = await lastSurviving(step, after);
+    const count = newest ? newest.key - step.log.keyAfter(newest.block - 1) : 0;
     this.#tip = { cursor: after, hash, anchor: newest ? { block: newest.block, hash: newest.blockHash, count } : null };
     return this.#tip.anchor;
   }
