@@ -35,7 +35,7 @@ export class Branches {
     await this.load();
   }
 
-  /** What a source that is at the block, and no more than `lag` seconds behind, may take for the chain's logs. */
+  /** What a source that is at the block, and no more than `lag` seconds behind, may take for the chain's logs, the true ones first. */
   credibleLogs({ block = 0, lag = MAX_LAG }) {
     const recent = this.#abandoned.filter(({ head, until }) => head >= block && until >= nowSeconds() - lag - 1);
     return [this, ...recent].map(({ logs }) => logs);

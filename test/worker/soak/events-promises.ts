@@ -32,21 +32,23 @@ export async function checkTables(worker, branches) {
     const { items, block, freshness } = await worker.json(`/v1/tables/${name}`);
     if (freshness?.stale !== false) continue;
     const totals = items.filter((row) => row[column] !== null).map((row) => [row.address, row[column]]);
-    const truths = branches
-      .credibleLogs({ block })
-      .map((logs) => totalsOf(logs.filter((log) => log.block <= block))[name]);
+    const credible = branches.credibleLogs({ block });
+    const totalsAt = (last) => (logs) => totalsOf(logs.filter((log) => log.block <= last))[name];
+    // A block that is replaced while it is read may lack some logs, until the next poll takes it back.
+    const truths = [...credible.map(totalsAt(block)), ...credible.slice(1).map(totalsAt(block - 1))];
     expect(truths, `${name} at block ${block} while /health is 200`).toContainEqual(Object.fromEntries(totals));
   }
 }
 
-/** A rewound database does not know what is archived, so only the next cycle finds a reorg there. */
-const LAG_AFTER_REWIND = MAX_LAG + HOUR + INDEX_DEADLINE_MS / 1000;
+/** For this long the archive counts as fresh. */
+const ARCHIVE_LAG = MAX_LAG + HOUR + INDEX_DEADLINE_MS / 1000;
 
 /** An archive that calls itself fresh and complete is the chain's. */
 export async function checkArchive(worker, branches, bucket, { wasRewound = false } = {}) {
-  const lag = wasRewound ? LAG_AFTER_REWIND : MAX_LAG;
   const manifest = await listing(worker);
   if (!manifest.freshness?.complete || manifest.freshness.stale) return;
+  // A source that is up to date has told the archive of each reorg, unless it has forgotten what is archived.
+  const lag = !wasRewound && (await worker.health()).status === 200 ? MAX_LAG : ARCHIVE_LAG;
   const upTo = (times) => times.filter((time) => time <= seconds(manifest.freshness.through));
   for (const [name, isOfTable, timesOf] of ARCHIVED_TIMES) {
     const { files } = manifest.tables[name];

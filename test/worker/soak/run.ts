@@ -82,6 +82,7 @@ class Run {
     if (round.twin) await this.#startTwins();
     if (round.backup) this.#operator.backUp();
     if (round.restore) this.#operator.restore();
+    this.#wasRewound ||= round.restore;
     await this.pass(round.span / 2);
     if (round.loseAlarms && platform.alarms.loseAll() > 0) this.#count("lost alarm");
     await this.pass(round.span / 2);

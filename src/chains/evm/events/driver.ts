@@ -91,6 +91,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const filters = bound(this.#filters, step.state).filter(({ filter }) => ids.includes(filter.id));
     try {
       if (through !== undefined) return await this.#readHistory([after + 1, through + 1], step, filters);
+      // Later blocks may have been seen before a reorg, and a node has to index the new branch afresh.
+      if (!request.previous) for (const endpoint of this.rpc.endpoints) logNotes(endpoint).doubtIndexAfter(after);
       const known = await this.#children(step);
       const isWhole = gapsBehindCursor(step.state, step.wanted).length === 0;
       const page = await this.#follower.read(request, step, { filters, children: known.children }, isWhole);
@@ -144,8 +146,6 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
 
   rollBack({ cursor }: Checkpoint, step: EventsStep): Write[] {
     this.#forgetReads();
-    // A node has to index the new branch afresh.
-    for (const endpoint of this.rpc.endpoints) logNotes(endpoint).doubtIndexAfter(cursor);
     // Also where the config has no factory: one that has left it may come back, and find its children stored.
     return [removeChildrenAfter(step.number, cursor)];
   }

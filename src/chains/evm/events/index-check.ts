@@ -29,6 +29,9 @@ const ASKS_TO_BELIEVE = 3;
 /** Where the index has kept up with the head, it is not put to the test again for this long. */
 const TRUST_MS = 30_000;
 
+/** The next polls fetch so few blocks again before they are final, and would find a log that came late. */
+const TRUSTED_BLOCKS = 20;
+
 /** The blocks from one to another, nearest first. Of more than can be looked at, the rest are spread evenly. */
 function candidates(near: number, far: number): number[] {
   const count = Math.abs(far - near) + 1;
@@ -78,8 +81,8 @@ export class IndexCheck {
     const { block: to } = this.#last;
     notes.indexed.through = Math.max(notes.indexed.through, logs.at(-1)?.block ?? -1);
     const first = Math.max(from, (logs.at(-1)?.block ?? -1) + 1);
-    // Nodes behind one URL differ at the head, so there only this answer counts.
-    if (first > to || (isFinal && notes.indexed.through >= to)) return true;
+    // Nodes behind one URL differ at the head, so there only this answer counts. An empty one may be from another node too.
+    if (first > to || (isFinal && logs.length > 0 && notes.indexed.through >= to)) return true;
 
     const blocks = isFastChain && !notes.trails ? [to] : candidates(to, first);
     const withLogs = await this.#findBlockWithLogs(blocks);
@@ -87,7 +90,8 @@ export class IndexCheck {
     const isHinted = this.#queries.some((query) => mayMatch(withLogs, query));
     if (!isHinted && withLogs.block === first) return true;
     const trust = isHinted ? "hinted" : "otherwise";
-    const isTrusted = Date.now() < notes.trustedUntilMs[trust] && (isHinted || isFastChain);
+    const isTrusted =
+      Date.now() < notes.trustedUntilMs[trust] && (isFastChain || (isHinted && to - first < TRUSTED_BLOCKS));
     if (!isFinal && !notes.trails && isTrusted) return true;
 
     if ((await this.#test(withLogs, false)) === "indexed") {

@@ -20,7 +20,6 @@ export class LogNotes {
   /** Its index has to show again that it reaches past the block. */
   doubtIndexAfter(block: number): void {
     this.indexed.through = Math.min(this.indexed.through, block);
-    this.trustedUntilMs = { hinted: 0, otherwise: 0 };
   }
 }
 
