@@ -81,8 +81,9 @@ export class ChainHead {
 
   async #finalizedTag(): Promise<number | null> {
     if (!this.#finalized || Date.now() > this.#finalized.untilMs) {
+      const untilMs = Date.now() + FINALIZED_KEPT_MS;
       const header = await fetchFinalized(this.#rpc, false);
-      this.#finalized = { block: header?.block ?? null, untilMs: Date.now() + FINALIZED_KEPT_MS };
+      this.#finalized = { block: header?.block ?? null, untilMs };
     }
     return this.#finalized.block;
   }
