@@ -253,6 +253,23 @@ test.each([
   await expectRecorded(worker, chain);
 });
 
+test("no answer is taken from a node that has dropped a block's state since it last showed that it had some", async () => {
+  const chain = await eventChain({ history: { blocks: 10, transfers: 4, holders: 4 } });
+  const worker = await chain.deploy(onTransfer(recordBalance), QUIET);
+  await worker.cycleUntilHealthy();
+  await chain.node.set({ answersFromLatest: true });
+  await chain.mine({ blocks: 40, transfers: 20, holders: 4 });
+  await worker.cycle({ steps: ["index"] });
+
+  await chain.node.set({ answersFromLatest: false });
+  await worker.cycleUntilHealthy();
+  for (const { id, balance } of await items(worker, "account")) {
+    const [address, block] = id.split(":");
+    expect(balance).toBe((await chain.balances(Number(block)))[address] ?? "0");
+  }
+  await expectRecorded(worker, chain);
+});
+
 test("a rebuild whose new calls are for a block that has been replaced rolls back, and goes on", async () => {
   const chain = await eventChain({ history: { blocks: 100, transfers: 20 } });
   const worker = await chain.deploy(onTransfer(keepBalances), QUIET);

@@ -21,6 +21,9 @@ export interface CallSite {
 
 const CALLS_PER_MULTICALL = 100;
 
+/** A node goes on dropping old state, so what it has shown of its history holds only for this long. */
+const HISTORY_TRUST_MS = 30_000;
+
 const NO_SUCH_BLOCK = `0x${"01".repeat(32)}`;
 
 /** The node's own answer to a call, as against a failure to reach it. */
@@ -33,7 +36,7 @@ export class BlockCaller {
   #takesHashes: boolean | undefined;
   #withoutMulticallUpTo = -1;
   readonly #ignoresHashes = new Map<Endpoint, Promise<boolean>>();
-  readonly #history = new Map<Endpoint, { from: number; proof: Promise<void> }>();
+  readonly #history = new Map<Endpoint, { from: number; untilMs: number; proof: Promise<void> }>();
 
   constructor(rpc: RpcClient) {
     this.#rpc = rpc;
@@ -161,6 +164,7 @@ export class BlockCaller {
     if (
       earlier &&
       earlier.from <= site.block &&
+      Date.now() < earlier.untilMs &&
       (await earlier.proof.then(
         () => true,
         () => false,
@@ -173,7 +177,7 @@ export class BlockCaller {
         error instanceof RpcError && (error.fault instanceof NoClockFault || error.fault.kind === "reverted");
       if (!runsNone) throw error;
     });
-    this.#history.set(endpoint, { from: site.block, proof });
+    this.#history.set(endpoint, { from: site.block, untilMs: Date.now() + HISTORY_TRUST_MS, proof });
     await proof;
   }
 }
