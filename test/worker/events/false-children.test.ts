@@ -1,7 +1,8 @@
 // A contract is a factory's child only by an announcement that is stored, whatever else a node has said meanwhile.
-import { parseAbiItem } from "viem";
+import { numberToHex, parseAbiItem } from "viem";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { factory } from "../../../src/index.ts";
+import { until } from "../support/deployment.ts";
 import { expectLive, NO_AUDIT, recorder, seenRows, sync } from "./logs-support.ts";
 import { eventChain, FACTORY, holder, logOf, START } from "./support.ts";
 
@@ -12,9 +13,12 @@ const block = (...logs) => ({ transactions: [{ logs }] });
 const pings = (number) => block(logOf(member, ping, [number]), logOf(stranger, ping, [number]));
 const seenPings = async () => (await seenRows()).map(({ address, args }) => [address, args]);
 
+const members = factory({ address: FACTORY, event: parseAbiItem(listed), parameter: "member" });
+const source = recorder({ Member: { abi: [parseAbiItem(ping)], address: members, startBlock: START } }, [
+  "Member:Ping",
+]);
+
 async function following() {
-  const address = factory({ address: FACTORY, event: parseAbiItem(listed), parameter: "member" });
-  const source = recorder({ Member: { abi: [parseAbiItem(ping)], address, startBlock: START } }, ["Member:Ping"]);
   const chain = await eventChain({ history: [block(logOf(FACTORY, listed, [member])), {}] });
   const worker = await chain.deploy(source, NO_AUDIT);
   await sync(worker);
@@ -86,4 +90,50 @@ test("an announcement in a stored block, from a node on another branch, makes no
   expect(intercepted.isDone).toBe(true);
   await expectLive(worker, chain);
   expect(await seenPings()).toEqual([[member, "1"]]);
+});
+
+test("a read that a failed step has left running drops no child that a later step has stored", {
+  tags: "slow",
+}, async () => {
+  const { chain, worker } = await following();
+  const head = await chain.mine(pings(1n), { blocks: 100 });
+  let isHeld = false;
+  let isReleased = false;
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    if (`${init?.body}`.includes(`"toBlock":"${numberToHex(head)}"`)) {
+      isHeld = true;
+      await until(() => isReleased);
+    }
+    return real(url, init);
+  });
+  onTestFinished(() => spy.mockRestore());
+  worker.store.before = async ({ tables }) => {
+    if (!tables.some((name) => name.includes("seen"))) return;
+    worker.store.before = null;
+    await until(() => isHeld);
+    await chain.node.act("mine", [block(logOf(FACTORY, listed, [stranger]))]);
+    throw new Error("The database is busy");
+  };
+  const stored = Promise.withResolvers();
+  worker.store.after = ({ writes }) => {
+    if (writes.some(({ rows }) => rows?.[0]?.address === stranger)) stored.resolve();
+  };
+  const synced = sync(worker);
+  await until(() => isHeld);
+  // The next step either stores the child, or waits for the read.
+  await Promise.race([stored.promise, scheduler.wait(4_000)]);
+  isReleased = true;
+  await synced;
+  await scheduler.wait(500);
+  await chain.mine(pings(2n));
+  await sync(worker);
+
+  expect(isHeld).toBe(true);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual([
+    [member, "1"],
+    [member, "2"],
+    [stranger, "2"],
+  ]);
 });

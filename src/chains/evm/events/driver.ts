@@ -1,4 +1,4 @@
-import { chunk, mapValues } from "es-toolkit";
+import { chunk, mapValues, noop } from "es-toolkit";
 import type { Address } from "viem";
 import { contains, intersect, type Range } from "../../../core/ranges.ts";
 import { nowSeconds } from "../../../core/time.ts";
@@ -49,6 +49,8 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   #known: { children: KnownChildren; epoch: string; through: number } | undefined;
   /** Children that were found behind the cursor. Later blocks were read without them. */
   readonly #lateChildren = new Set<Address>();
+  /** Settles when the last read from the cursor has ended, which may be after its step has. */
+  #lastRead = Promise.resolve();
   /** How the last poll ended, if it reached the head. */
   #waiting: Extract<StepResult, { status: "waiting" }> | undefined;
 
@@ -91,11 +93,15 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const filters = bound(this.#filters, step.state).filter(({ filter }) => ids.includes(filter.id));
     try {
       if (through !== undefined) return await this.#readHistory([after + 1, through + 1], step, filters);
+      // A read that is still running would forget the children that this one finds.
+      await this.#lastRead;
       // Later blocks may have been seen before a reorg, and a node has to index the new branch afresh.
       if (!request.previous) for (const endpoint of this.rpc.endpoints) logNotes(endpoint).doubtIndexAfter(after);
       const known = await this.#children(step);
       const isWhole = gapsBehindCursor(step.state, step.wanted).length === 0;
-      const page = await this.#follower.read(request, step, { filters, children: known.children }, isWhole);
+      const reading = this.#follower.read(request, step, { filters, children: known.children }, isWhole);
+      this.#lastRead = reading.then(noop, noop);
+      const page = await reading;
       if ("ancestor" in page) return page;
       known.through = Math.max(known.through, page.cursor);
       // The page before this one may not have been committed yet.
