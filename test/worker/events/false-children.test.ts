@@ -1,7 +1,7 @@
 // A contract is a factory's child only by an announcement that is stored, whatever else a node has said meanwhile.
 import { numberToHex, parseAbiItem } from "viem";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { factory } from "../../../src/index.ts";
+import { defineConfig, factory } from "../../../src/index.ts";
 import { until } from "../support/deployment.ts";
 import { expectLive, NO_AUDIT, recorder, seenRows, sync } from "./logs-support.ts";
 import { eventChain, FACTORY, holder, logOf, START } from "./support.ts";
@@ -135,5 +135,37 @@ test("a read that a failed step has left running drops no child that a later ste
     [member, "1"],
     [member, "2"],
     [stranger, "2"],
+  ]);
+});
+
+test("an announcement that an added factory's history has only on another branch makes no child", async () => {
+  const chain = await eventChain({ history: [block(logOf(FACTORY, listed, [member])), pings(1n), {}] });
+  const worker = await chain.deploy(recorder(), NO_AUDIT);
+  await sync(worker);
+  const otherHash = `0x${"ab".repeat(32)}`;
+  const [first, second] = await Promise.all([START, START + 1].map(chain.header));
+  const intercepted = { replies: 0 };
+  const real = globalThis.fetch;
+  // The replies of one attempt: the factory's logs, and then those of its children.
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const response = await real(url, init);
+    if (!`${init?.body}`.includes("eth_getLogs") || intercepted.replies === 2) return response;
+    const text = await response.text();
+    const { hash } = [first, second][intercepted.replies];
+    if (!text.includes(hash)) return new Response(text);
+    intercepted.replies += 1;
+    return new Response(text.replaceAll(member.slice(2), stranger.slice(2)).replaceAll(hash, otherHash));
+  });
+  onTestFinished(() => spy.mockRestore());
+  await worker.redeploy(defineConfig({ sources: [source] }));
+  await worker.cycleUntilHealthy();
+  await chain.mine(pings(2n));
+  await sync(worker);
+
+  expect(intercepted.replies).toBe(2);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual([
+    [member, "1"],
+    [member, "2"],
   ]);
 });

@@ -1,6 +1,7 @@
 // The contracts that factories have announced: stored with the logs that announce them, and kept in memory to read by.
 import { and, eq, gt, sql } from "drizzle-orm";
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
+import { differenceBy } from "es-toolkit";
 import type { Address } from "viem";
 import type { Database } from "../../../store/database.ts";
 import { engineTable, shared } from "../../../store/table.ts";
@@ -41,6 +42,11 @@ export function announcements(
           .flatMap((log) => announced(log).map((address) => ({ block: log.block, filter: id, address })))
       : [],
   );
+}
+
+/** Those of the children that are not among the others. */
+export function withoutChildren(children: readonly Child[], others: readonly Child[]): Child[] {
+  return differenceBy(children, others, ({ block, filter, address }) => `${block} ${filter} ${address}`);
 }
 
 export function storeChildren(source: number, children: readonly Child[]): Write[] {

@@ -18,7 +18,14 @@ import type { Endpoint } from "../rpc/endpoint.ts";
 import { isOnChain } from "./ancestor.ts";
 import { Auditor } from "./checks/audit.ts";
 import { type RowCheck, rowChecksFor } from "./checks/rows.ts";
-import { announcements, KnownChildren, removeChildrenAfter, storeChildren } from "./children.ts";
+import {
+  announcements,
+  type Child,
+  KnownChildren,
+  removeChildrenAfter,
+  storeChildren,
+  withoutChildren,
+} from "./children.ts";
 import type { EventsConfig } from "./config.ts";
 import { awaitingDeployment, bound, type Filter, lastBlock } from "./filters.ts";
 import { type EventsPage, Follower } from "./follower.ts";
@@ -195,6 +202,7 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     const to = Math.min(until, ...edges, isFinal ? finalized + 1 : until) - 1;
     const { children } = await this.#children(step);
     const ranges = via ? this.#checks : this.#history;
+    const doubtful: Child[] = [];
     const { logs, last, endpoint } = await ranges.next(
       named.length > 0 ? this.rpc.via(...named) : this.rpc,
       {
@@ -206,8 +214,10 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
         receipts: via?.receipts,
         onNewChildren: (added) => {
           for (const { address } of added) this.#lateChildren.add(address);
-          // A check stores nothing, and may ask a node that is wrong, so the children are loaded again after it.
-          if (given && added.length > 0) this.#known = undefined;
+          if (added.length === 0 || (isFinal && !given)) return;
+          // A check may ask a node that is wrong, and recent blocks may be of another branch. Only stored children stay.
+          this.#known = undefined;
+          for (const child of added) doubtful.push(child);
         },
       },
       budget,
@@ -215,7 +225,13 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
     );
     if (last.block < from) throw new Error(`No node's log index has reached block ${from}.`);
     // The checks make sure of the branch for themselves.
-    if (!given) await ranges.afford(this.#confirmBranch(endpoint, state));
+    if (!given) {
+      await ranges.afford(this.#confirmBranch(endpoint, state));
+      const unannounced = withoutChildren(doubtful, announcements(this.#filters, logs));
+      if (unannounced.some(({ block }) => block <= last.block)) {
+        throw new BranchChangedError(`Blocks ${from} to ${last.block} were read with the children of another branch.`);
+      }
+    }
     return { events: logs, cursor: last.block, head: state.head ?? last.block, liveAt: nowSeconds() };
   }
 
