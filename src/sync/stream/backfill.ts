@@ -26,7 +26,10 @@ async function readSurviving<Event, State extends StreamState>(
   return { stored: events, until };
 }
 
-/** Commits the part of the page from `from` on that one read of the stored events covers. Gives where it ends. */
+/**
+ * Commits the part of the page from `from` on that one read of the stored events covers. Gives where it ends, or
+ * infinity if the rest of the page is of no use.
+ */
 async function replaceSlice<Event, State extends StreamState>(
   step: StreamStep<Event, State>,
   { filters, reread }: Backfill,
@@ -48,16 +51,19 @@ async function replaceSlice<Event, State extends StreamState>(
     subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), stored ? [] : [done])),
   );
   const doubtful = !reread && driver.mayBeMisordered?.(events, filters) ? [done] : [];
+  const retraction = stored && differs ? driver.retracts?.(stored, events, step) : undefined;
   const changes: Partial<StreamState> = {
-    coverage: withCoverage({ ...state, coverage }, step.wanted, filters, done),
+    coverage: mapValues(withCoverage({ ...state, coverage }, step.wanted, filters, done), (ranges, filter) =>
+      subtract(ranges, between(retraction?.invalid[filter] ?? Infinity, Infinity)),
+    ),
     placement: withReplaced(state.placement, differs ? keysOfPositions([done], log.keysPerPosition) : []),
     rereads: reread ? subtract(state.rereads, [done]) : union(state.rereads, doubtful),
     ...(definition.projection && (differs ? outdated(state) : { rebuild: newRebuild() })),
     ...(reread && withoutMismatches(state, unitOf(definition), [done])),
   };
-  await step.commit(changes, [...writes, ...(driver.writesFor?.(fresh, step) ?? [])]);
+  await step.commit(changes, [...writes, ...(retraction?.writes ?? []), ...(driver.writesFor?.(fresh, step) ?? [])]);
   step.noteStored(differs ? events.length : 0);
-  return until;
+  return retraction ? Infinity : until;
 }
 
 /** Replaces the filters' stored events in the first part of the range by upstream's. Other filters keep theirs. */

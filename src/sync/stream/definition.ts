@@ -89,6 +89,14 @@ export interface FeedDefinition<Event> {
   fingerprint?(event: Event): string;
 }
 
+/** What follows from stored events that upstream turns out not to have. */
+export interface Retraction {
+  /** To the driver's own tables. */
+  writes: Write[];
+  /** By filter, the position from which it must be read again, even where it has just been read. */
+  invalid: Record<string, number>;
+}
+
 /** Reads upstream. Only `read` is required. */
 export interface Driver<Event, State extends StreamState = StreamState> {
   /** The events that follow a position. At the head it runs while the page before it commits. */
@@ -107,6 +115,8 @@ export interface Driver<Event, State extends StreamState = StreamState> {
   writesFor?(events: readonly Event[], step: StreamStep<Event, State>): Write[];
   /** By filter, the position from which it must be read again once these events are stored behind the cursor. */
   invalidates?(events: readonly Event[]): Record<string, number>;
+  /** What else has to go when `events` replace `stored` behind the cursor, if anything does. */
+  retracts?(stored: readonly Event[], events: readonly Event[], step: StreamStep<Event, State>): Retraction | undefined;
   /** Whether the filters' events may have been merged with the stored ones in the wrong order. All are then reread. */
   mayBeMisordered?(merged: readonly Event[], filters: readonly string[]): boolean;
   /** Wraps `step.follow`, to poll in another way or to do work of its own before or after. */

@@ -169,3 +169,19 @@ test("an announcement that an added factory's history has only on another branch
     [member, "2"],
   ]);
 });
+
+test("an announcement that a reread does not find again takes its child with it", async () => {
+  const chain = await eventChain({
+    history: [block(logOf(FACTORY, listed, [member])), pings(1n), { blocks: 300 }, pings(2n)],
+  });
+  const worker = await chain.deploy(source, NO_AUDIT);
+  onceOnAnnouncement(member, (text) => text.replaceAll(member.slice(2), stranger.slice(2)));
+  await sync(worker);
+  expect(await seenPings()).toContainEqual([stranger, "2"]);
+
+  await worker.command({ name: "reread", range: [START, START + 2] });
+  await chain.mine(pings(3n));
+  await sync(worker);
+  await expectLive(worker, chain);
+  expect(await seenPings()).toEqual(["1", "2", "3"].map((number) => [member, number]));
+});

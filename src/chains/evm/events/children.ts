@@ -3,7 +3,7 @@ import { and, eq, gt, sql } from "drizzle-orm";
 import { integer, primaryKey, text } from "drizzle-orm/sqlite-core";
 import { differenceBy } from "es-toolkit";
 import type { Address } from "viem";
-import type { Database } from "../../../store/database.ts";
+import { type Database, inTuples } from "../../../store/database.ts";
 import { engineTable, shared } from "../../../store/table.ts";
 import { remove, upsert, type Write } from "../../../store/write.ts";
 import type { Filter } from "./filters.ts";
@@ -52,6 +52,12 @@ export function withoutChildren(children: readonly Child[], others: readonly Chi
 export function storeChildren(source: number, children: readonly Child[]): Write[] {
   const rows = children.map((child) => ({ source, ...child }));
   return rows.length > 0 ? [upsert(childTable, rows)] : [];
+}
+
+export function removeChildren(source: number, children: readonly Child[]): Write {
+  const columns = [childTable.source, childTable.block, childTable.filter, childTable.address];
+  const keys = children.map(({ block, filter, address }) => [source, block, filter, address]);
+  return remove(childTable, inTuples(columns, keys));
 }
 
 export function removeChildrenAfter(source: number, block: number): Write {

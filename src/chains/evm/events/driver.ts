@@ -6,7 +6,7 @@ import { RpcError } from "../../../net/fault.ts";
 import type { Host, StepResult } from "../../../runtime/source.ts";
 import type { Write } from "../../../store/write.ts";
 import { gapsBehindCursor } from "../../../sync/stream/coverage.ts";
-import type { AuditPiece, Driver, ReadRequest, Reorg } from "../../../sync/stream/definition.ts";
+import type { AuditPiece, Driver, ReadRequest, Reorg, Retraction } from "../../../sync/stream/definition.ts";
 import { BranchChangedError, HistoryGoneError } from "../../../sync/stream/errors.ts";
 import type { AuditJob, Checkpoint } from "../../../sync/stream/state.ts";
 import { MULTICALL3 } from "../calls/multicall.ts";
@@ -22,6 +22,7 @@ import {
   announcements,
   type Child,
   KnownChildren,
+  removeChildren,
   removeChildrenAfter,
   storeChildren,
   withoutChildren,
@@ -147,8 +148,21 @@ export class EventsDriver implements Driver<RawLog, EventsState> {
   /** A child that is found behind the cursor may have logs in the later blocks that were read without it. */
   invalidates(logs: readonly RawLog[]): Record<string, number> {
     const late = announcements(this.#filters, logs).filter(({ address }) => this.#lateChildren.has(address));
+    return this.#readAgainFor(late);
+  }
+
+  /** A child whose announcement is gone was none, so its logs must go too. */
+  retracts(stored: readonly RawLog[], logs: readonly RawLog[], step: EventsStep): Retraction | undefined {
+    const gone = withoutChildren(announcements(this.#filters, stored), announcements(this.#filters, logs));
+    if (gone.length === 0) return undefined;
+    this.#known = undefined;
+    return { writes: [removeChildren(step.number, gone)], invalid: this.#readAgainFor(gone) };
+  }
+
+  /** By filter, the first block that was read with these children missing or wrong. */
+  #readAgainFor(changed: readonly Child[]): Record<string, number> {
     const since = mapValues(
-      Object.groupBy(late, ({ filter }) => filter),
+      Object.groupBy(changed, ({ filter }) => filter),
       (children) => children?.[0]?.block,
     );
     const stale = this.#filters.map(({ id, parent }) => [id, parent && since[parent.filter.id]] as const);
