@@ -47,8 +47,10 @@ async function replaceSlice<Event, State extends StreamState>(
 
   const { state } = step;
   const invalid = driver.invalidates?.(fresh) ?? {};
+  // A filter's events are replaced outside its bounds too, where nothing has been read for it.
+  const isKept = (filter: string) => stored && !filters.includes(filter);
   const coverage = mapValues(state.coverage, (ranges, filter) =>
-    subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), stored ? [] : [done])),
+    subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), isKept(filter) ? [] : [done])),
   );
   const doubtful = !reread && driver.mayBeMisordered?.(events, filters) ? [done] : [];
   const retraction = stored && differs ? driver.retracts?.(stored, events, step) : undefined;

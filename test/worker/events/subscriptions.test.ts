@@ -274,3 +274,17 @@ describe("an edit", () => {
     expect(await expectSeen(chain, (log) => addresses.includes(log.address))).toBe(count);
   });
 });
+
+test("a reread while the start is later leaves no hole once it is earlier again", async () => {
+  const chain = await eventChain();
+  const worker = await chain.deploy(recorder(), NO_AUDIT);
+  await sync(worker);
+  await worker.redeploy(defineConfig({ sources: [recorder({ Token: { ...Token, startBlock: START + 100 } })] }));
+  await worker.cycleUntilHealthy();
+  await worker.command({ name: "reread" });
+
+  await worker.redeploy(defineConfig({ sources: [recorder()] }));
+  await worker.cycleUntilHealthy();
+  await expectLive(worker, chain);
+  await expectSeen(chain);
+});
