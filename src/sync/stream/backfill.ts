@@ -2,9 +2,9 @@
 
 import { mapValues } from "es-toolkit";
 import { HaltError } from "../../core/errors.ts";
-import { between, contains, intersect, type Range, subtract, union } from "../../core/ranges.ts";
+import { between, contains, intersect, type Range, type Ranges, subtract, union } from "../../core/ranges.ts";
 import { affordablePieces } from "./affordable-pieces.ts";
-import { type Backfill, nextBackfill, withCoverage } from "./coverage.ts";
+import { type Backfill, nextBackfill, type Wanted, withCoverage } from "./coverage.ts";
 import { type Page, type StreamStep, unitOf } from "./definition.ts";
 import { BranchChangedError, HistoryGoneError } from "./errors.ts";
 import { readLimit } from "./event-log.ts";
@@ -24,6 +24,12 @@ async function readSurviving<Event, State extends StreamState>(
   if (damaged?.[0] === from) return { stored: null, until: damaged[1] };
   const { events, until } = await log.readPositions(db, [from, damaged?.[0] ?? to], readLimit(budget));
   return { stored: events, until };
+}
+
+/** Nothing tells what a filter that has left the config depends on, so it is invalid wherever any other is. */
+function invalidPositions(invalid: Record<string, number>, filter: string, { filters }: Wanted): Ranges {
+  const from = filters.includes(filter) ? invalid[filter] : Math.min(...Object.values(invalid));
+  return between(from ?? Infinity, Infinity);
 }
 
 /**
@@ -50,13 +56,13 @@ async function replaceSlice<Event, State extends StreamState>(
   // A filter's events are replaced outside its bounds too, where nothing has been read for it.
   const isKept = (filter: string) => stored && !filters.includes(filter);
   const coverage = mapValues(state.coverage, (ranges, filter) =>
-    subtract(ranges, union(between(invalid[filter] ?? Infinity, Infinity), isKept(filter) ? [] : [done])),
+    subtract(ranges, union(invalidPositions(invalid, filter, step.wanted), isKept(filter) ? [] : [done])),
   );
   const doubtful = !reread && driver.mayBeMisordered?.(events, filters) ? [done] : [];
   const retraction = stored && differs ? driver.retracts?.(stored, events, step) : undefined;
   const changes: Partial<StreamState> = {
     coverage: mapValues(withCoverage({ ...state, coverage }, step.wanted, filters, done), (ranges, filter) =>
-      subtract(ranges, between(retraction?.invalid[filter] ?? Infinity, Infinity)),
+      subtract(ranges, invalidPositions(retraction?.invalid ?? {}, filter, step.wanted)),
     ),
     placement: withReplaced(state.placement, differs ? keysOfPositions([done], log.keysPerPosition) : []),
     rereads: reread ? subtract(state.rereads, [done]) : union(state.rereads, doubtful),

@@ -185,3 +185,30 @@ test("an announcement that a reread does not find again takes its child with it"
   await expectLive(worker, chain);
   expect(await seenPings()).toEqual(["1", "2", "3"].map((number) => [member, number]));
 });
+
+test("a child that is found while one of its events is out of the config has that event read when it returns", async () => {
+  const pong = "event Pong(uint256 number)";
+  const contracts = { Member: { abi: [ping, pong].map(parseAbiItem), address: members, startBlock: START } };
+  const config = (...events) => defineConfig({ sources: [recorder(contracts, events)] });
+  const announced = [member, stranger].map((address) => block(logOf(FACTORY, listed, [address])));
+  const chain = await eventChain({ history: [...announced, pings(1n), { blocks: 300 }] });
+  const worker = await chain.deploy(config("Member:Ping", "Member:Pong"), NO_AUDIT);
+  const real = globalThis.fetch;
+  const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const text = await (await real(url, init)).text();
+    return new Response(text.replaceAll(stranger.slice(2), member.slice(2)));
+  });
+  onTestFinished(() => spy.mockRestore());
+  await sync(worker);
+  spy.mockRestore();
+  expect(await seenPings()).toEqual([[member, "1"]]);
+
+  await worker.redeploy(config("Member:Pong"));
+  await worker.command({ name: "reread", range: [START, START + 2] });
+  await worker.redeploy(config("Member:Ping", "Member:Pong"));
+  await worker.cycleUntilHealthy();
+  expect(await seenPings()).toEqual([
+    [member, "1"],
+    [stranger, "1"],
+  ]);
+});
