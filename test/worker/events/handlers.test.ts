@@ -127,6 +127,19 @@ test("a handler that throws halts before its block, and a corrected one goes on"
   await expectBalances(worker, chain);
 });
 
+test("a handler's long error is not cut within a secret, which would leave its first part to show", async () => {
+  const key = "0f3a9c1be27d4e55a6b7c8d9e0f1a2b3";
+  const chain = await eventChain({ history: { blocks: 5, transfers: 1 } });
+  const failing = () => {
+    throw new Error(`${"x".repeat(400 - key.length)} ${key}`);
+  };
+  const worker = await chain.deploy(onTransfer(failing), { ...QUIET, PRICES_KEY: key });
+  await worker.cycle({ steps: ["index"] });
+  const { reason } = await worker.health();
+  expect(reason).toContain("Token:Transfer failed");
+  expect(reason).not.toContain(key.slice(0, 8));
+});
+
 test("a helper that is not awaited halts the source", async () => {
   const chain = await eventChain();
   const worker = await chain.deploy(

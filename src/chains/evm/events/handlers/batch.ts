@@ -164,8 +164,9 @@ export class HandlerBatch implements RowsBatch {
 
   #fail(delivery: Delivery, error: unknown): void {
     const { id: source, private: isPrivate } = this.#config;
-    const message = describeFailure(delivery, error, isPrivate);
-    if (isPrivate) this.#context.host.log.error(describeFailure(delivery, error), { source });
+    const { log, redact } = this.#context.host;
+    const message = describeFailure(delivery, error, redact, isPrivate);
+    if (isPrivate) log.error(describeFailure(delivery, error, redact), { source });
     if (!this.#ended) this.#interruption.reject(new EventError(delivery.log, message));
     else if (error instanceof ForgottenAwaitError) this.#memory.late ??= message;
   }

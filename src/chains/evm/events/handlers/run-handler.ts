@@ -1,4 +1,5 @@
 import { messageOf } from "../../../../core/errors.ts";
+import type { Redact } from "../../../../core/secrets.ts";
 import { sourceLine } from "../../../../core/source-line.ts";
 import type { EventsConfig } from "../config.ts";
 import type { Context, Handler } from "../types.ts";
@@ -36,12 +37,15 @@ const MAX_MESSAGE = 400;
 export function describeFailure(
   { subscription, log }: Pick<Delivery, "subscription" | "log">,
   error: unknown,
+  redact: Redact,
   isPrivate = false,
   culprit = `The handler ${subscription.name}`,
 ): string {
   const line = error instanceof Error ? sourceLine(error, subscription.name) : undefined;
   // viem's full message runs to many lines.
-  const message = String(Reflect.get(Object(error), "shortMessage") ?? messageOf(error)).replace(/\s+/g, " ");
+  const whole = String(Reflect.get(Object(error), "shortMessage") ?? messageOf(error));
+  // A secret that has been cut is no longer recognised.
+  const message = redact(whole).replace(/\s+/g, " ").slice(0, MAX_MESSAGE);
   const where = `block ${log.block}, log ${log.logIndex} (transaction ${log.transactionHash})`;
-  return `${culprit} failed at ${where}${line ? `, in ${line}` : ""}: ${isPrivate ? "the Worker's log has the cause" : message.slice(0, MAX_MESSAGE)}`;
+  return `${culprit} failed at ${where}${line ? `, in ${line}` : ""}: ${isPrivate ? "the Worker's log has the cause" : message}`;
 }

@@ -75,7 +75,8 @@ export class BatchSums {
     const { id: source, interval, series, private: isPrivate } = this.#config;
     if (this.#failure && this.#failure.delivery.blockStart < applied) {
       const { delivery, rule, error } = this.#failure;
-      const describe = (hidden: boolean) => describeFailure(delivery, error, hidden, `The series ${rule.id}`);
+      const describe = (hidden: boolean) =>
+        describeFailure(delivery, error, host.redact, hidden, `The series ${rule.id}`);
       if (isPrivate) host.log.error(describe(false), { source });
       throw new EventError(delivery.log, describe(isPrivate));
     }
