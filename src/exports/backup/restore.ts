@@ -110,6 +110,8 @@ async function prepare(runtime: Runtime, { id, contents, otherFiles, replace }: 
     if (round === DELETES_PER_CALL) return false;
   }
   const [exists] = await store.storedTables([getTableName(restored)]);
+  // A database that has been taken back in time meanwhile has rows again.
+  if (!isRestoring(await store.inspect())) return false;
   const emptyPageLog: Write = exists ? remove(restored) : { type: "create", table: restored };
   await store.write([...reshape(tables, contents), emptyPageLog, remove(progress), ...markRestoring(id)]);
   return true;

@@ -72,7 +72,9 @@ export const events = {
         const logs = branches.logs.filter((log) => isTransfer(log) || isSwap(log));
         return [logs, logs.slice(-10), logs.slice(-10)].map((some) => pick(random.pick(some), ["block", "logIndex"]));
       },
-      set(patch, { fault, wasMet }) {
+      async set(patch, { fault, wasMet }) {
+        // A node is taken to keep its cap for a cycle, so a new cap comes with a restart.
+        if (patch.logsCutAt) await worker.kill();
         if (!wasMet) pull(hidden, [this.patch]);
         if (fault?.isHidden) hidden.push(patch);
         this.patch = patch;
