@@ -9,7 +9,10 @@ const END = "<!-- /measured -->";
 
 /** When, where and on which code a run measures. */
 export function describeRun(): string {
-  const commit = execFileSync("git", ["describe", "--always", "--dirty"], { encoding: "utf8" }).trim();
+  const git = (...args: string[]) => execFileSync("git", args, { encoding: "utf8" }).trim();
+  // What an earlier run has written to the page is no change to the code.
+  const isDirty = git("diff", "--name-only", "HEAD", "--", ".", `:!${PAGE}`) !== "";
+  const commit = `${git("describe", "--always")}${isDirty ? "-dirty" : ""}`;
   const cores = `${availableParallelism()} ${arch()} cores (${cpus()[0]?.model})`;
   return `on ${isoDay(nowSeconds())} at \`${commit}\`, with ${cores} and workerd ${workerd.version}`;
 }
