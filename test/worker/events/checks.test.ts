@@ -359,6 +359,22 @@ describe("the audit of logs", () => {
     expect(await swaps()).toHaveLength(20);
   });
 
+  test("finds a log that was lost for an added contract, though it is stored for another", async () => {
+    const chain = await eventChain({ history: [{ blocks: 5 }, { pools: 1 }, { blocks: 120, swaps: 20 }] });
+    const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair" });
+    const Pair = { abi: pairAbi, address, startBlock: START };
+    const worker = await unaudited(chain, evmEvents({ ...SOURCE, contracts: { Pair } }));
+
+    await chain.node.set({ missingLogs: [{ block: START + 5 }], blooms: "zero" });
+    const Factory = { abi: [pairCreated], address: FACTORY, startBlock: START };
+    await worker.redeploy(defineConfig({ sources: [evmEvents({ ...SOURCE, contracts: { Pair, Factory } })] }));
+    await worker.cycleUntilHealthy();
+    const pairs = async () => (await worker.json("/v1/tables/factory_pair_created")).items;
+    expect(await pairs()).toHaveLength(0);
+    await worker.command({ name: "audit" });
+    expect(await pairs()).toHaveLength(1);
+  });
+
   test("a node that has since dropped its history deletes nothing, and fails nothing", { tags: "slow" }, async () => {
     const chain = await eventChain({ history });
     const worker = await unaudited(chain, unchecked());

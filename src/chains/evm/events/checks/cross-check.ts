@@ -34,12 +34,15 @@ export type Verdict =
   | { kind: "wrong"; via: ReadVia; reason: string }
   | { kind: "disputed" | "unknown"; reason: string };
 
+/** A log is listed once for each of its filters, since it can have been lost for just one of them. */
 function list(logs: readonly RawLog[], until: number): Listing {
   const blocks = new Map<number, string[]>();
   for (const [block, some] of Map.groupBy(logs, (log) => log.block)) {
     blocks.set(
       block,
-      some.map(({ blockHash, address, topics, data }) => `${blockHash} ${address} ${topics} ${data}`),
+      some.flatMap(({ filters, blockHash, address, topics, data }) =>
+        filters.map((filter) => `${filter} ${blockHash} ${address} ${topics} ${data}`),
+      ),
     );
   }
   return { blocks, until };
@@ -48,9 +51,13 @@ function list(logs: readonly RawLog[], until: number): Listing {
 /** Leaves out the logs that are kept only for what the config no longer wants. */
 export async function listStored(step: EventsStep, range: Range): Promise<Listing> {
   const { events, until } = await step.log.readPositions(step.db, range, readLimit(step.budget));
-  const isWanted = ({ filters, block }: RawLog) =>
-    filters.some((id) => step.wanted.filters.includes(id) && contains([step.wanted.bounds?.[id] ?? range], block));
-  return list(events.filter(isWanted), until);
+  const wanted = ({ filters, block }: RawLog) =>
+    filters.filter((id) => step.wanted.filters.includes(id) && contains([step.wanted.bounds?.[id] ?? range], block));
+  const logs = events.map((log) => ({ ...log, filters: wanted(log) }));
+  return list(
+    logs.filter(({ filters }) => filters.length > 0),
+    until,
+  );
 }
 
 /** Gives the reason if the endpoint has no answer. */
