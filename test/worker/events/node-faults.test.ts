@@ -185,6 +185,25 @@ describe("faults without an error", () => {
       await expectSeen(chain);
     });
 
+    test("while it is trusted, and for longer than blocks take to become final", async () => {
+      const { chain, worker } = await synced([{ blooms: "ones" }]);
+      const mineAndWait = async (stretch) => {
+        await chain.mine(stretch);
+        const head = await chain.head();
+        await untilByAlarm(async () => (await worker.health()).cursor === head);
+      };
+      // The bloom hints at a log, and the index passes the test.
+      await mineAndWait({ swaps: 1 });
+      await chain.node.set({ logLagBlocks: 1_000 });
+      await mineAndWait({ transfers: 1 });
+
+      await chain.mine({ blocks: 100, transfers: 100 });
+      await sync(worker);
+      await chain.node.set({ logLagBlocks: 0 });
+      await worker.cycleUntilHealthy();
+      await expectSeen(chain);
+    });
+
     test("gives way to an endpoint that keeps up", () => expectRight([{ logLagBlocks: 3 }, {}]).then(() => {}));
   });
 
@@ -204,6 +223,16 @@ describe("faults without an error", () => {
       await sync(worker);
       await expectLive(worker, chain);
       await expectSeen(chain);
+    });
+
+    test("is noticed within a cycle, when a deep reorg has it read again", async () => {
+      const { chain, worker } = await synced([{}]);
+      await advance(60);
+      await chain.node.set({ logsPrunedBelow: { block: START + 300, keepsReceipts: true } });
+      await chain.reorg(150, { blocks: 190, transfers: 190 });
+      const head = await chain.head();
+      await untilByAlarm(() => worker.health().then(({ state, cursor }) => state === "halted" || cursor === head));
+      expect(await worker.health()).toMatchObject({ state: "halted", reason: expect.stringContaining("no logs of") });
     });
   });
 });

@@ -1,5 +1,6 @@
 // What must be true of the events source at every moment.
 import { env } from "cloudflare:workers";
+import { range } from "es-toolkit";
 import { expect } from "vitest";
 import { intersect } from "../../../src/core/ranges.ts";
 import { HOUR } from "../../../src/core/time.ts";
@@ -22,8 +23,11 @@ const ARCHIVED_TIMES = [
   ["swap", isSwap, (row) => row.tidemark_time / 1000],
 ];
 
+/** Those of 30 seconds, for which a log index that has just begun to trail may still be trusted. */
+const BLOCKS_ON_TRUST = 3;
+
 /** While `/health` is 200 the tables are the chain's. */
-export async function checkTables(worker, branches) {
+export async function checkTables(worker, branches, { hasIndexTrailed = false } = {}) {
   if ((await worker.health()).status !== 200) return;
   for (const [name, column] of [
     ["account", "balance"],
@@ -36,6 +40,8 @@ export async function checkTables(worker, branches) {
     const totalsAt = (last) => (logs) => totalsOf(logs.filter((log) => log.block <= last))[name];
     // A block that is replaced while it is read may lack some logs, until the next poll takes it back.
     const truths = [...credible.map(totalsAt(block)), ...credible.slice(1).map(totalsAt(block - 1))];
+    if (hasIndexTrailed)
+      truths.push(...range(1, BLOCKS_ON_TRUST + 1).map((back) => totalsAt(block - back)(branches.logs)));
     expect(truths, `${name} at block ${block} while /health is 200`).toContainEqual(Object.fromEntries(totals));
   }
 }

@@ -64,6 +64,7 @@ export const events = {
     const branches = await new Branches(chain).load();
     /** The faults that no answer shows, and that a node has now or has let the source meet. */
     const hidden = [];
+    let hasIndexTrailed = false;
     let state = null;
 
     const [first, second] = chain.nodes.map((node) => ({
@@ -77,6 +78,7 @@ export const events = {
         if (patch.logsCutAt) await worker.kill();
         if (!wasMet) pull(hidden, [this.patch]);
         if (fault?.isHidden) hidden.push(patch);
+        hasIndexTrailed ||= Boolean(patch.logLagBlocks || patch.logsOnlyByHash);
         this.patch = patch;
         this.isDown = fault?.isOutage;
         return node.set(patch);
@@ -124,7 +126,7 @@ export const events = {
       async checkPromises(changed, history) {
         // A restore changes the state without a commit.
         if (changed.store || bucket.spoilt.length > 0) await readState();
-        if (changed.store && hidden.length === 0) await checkTables(worker, branches);
+        if (changed.store && hidden.length === 0) await checkTables(worker, branches, { hasIndexTrailed });
         if (hidden.length === 0) await checkArchive(worker, branches, bucket, history);
         if (bucket.spoilt.length > 0) await platform.timeline.perform("check", () => checkPruning(state, bucket));
       },

@@ -40,4 +40,4 @@ const stellarWorld = streamWorld("Soroban", stellar, {
 export const WORLDS = [grid, walWorld, cantonWorld, stellarWorld, events];
 
 /** Each of these seeds has found a fault. */
-export const KEPT = [25, 47, 74, 214, 309, 404, 574, 1_084, 1_144, 1_229, 5_309];
+export const KEPT = [25, 47, 74, 214, 309, 404, 574, 1_084, 1_144, 1_229, 5_309, 5_714];

@@ -92,8 +92,9 @@ export class Follower {
     if (target <= after) return (await this.#checkCursor(request, step, status)) ?? page();
 
     if (!this.#ahead.has(after + 1)) what.children.forgetAfter(after);
-    const anchor = isPoll && isWhole && hash ? await this.#anchor(request, step) : null;
-    const overlapFrom = isPoll && isWhole && hash ? this.#overlapFrom(after, target, anchor, status) : after + 1;
+    const overlaps = previous === null && isWhole && hash !== null && !(isFinal && this.#ahead.has(after + 1));
+    const anchor = overlaps ? await this.#anchor(request, step) : null;
+    const overlapFrom = overlaps ? this.#overlapFrom(after, target, anchor, status) : after + 1;
     const to = isFinal ? Math.min(target, finalized) : target;
     const earlier = { ...step.state, ...previous?.changes }.unconfirmed;
     const unconfirmed = isMidway ? earlier : await this.#renew(earlier, after, isFinal ? to : null, step);
@@ -209,10 +210,10 @@ export class Follower {
     return this.#tip.anchor;
   }
 
-  /**
-   * The block from which a poll fetches again what is stored: as far back as fits the same call, and never a final one.
-   */
+  /** The block from which to fetch again what is stored. A poll goes back as far as fits its call and is not final. */
   #overlapFrom(after: number, target: number, anchor: Anchor | null, { latest, finalized }: HeadStatus): number {
+    // The last blocks before an outage may have seemed empty only because the node's index had stopped.
+    if (after < finalized) return Math.max((anchor?.block ?? -1) + 1, after - MAX_OVERLAP + 1);
     const fitting = target - latest.endpoint.logLimits.blocks.value + 1;
     const fromAnchor = anchor ? anchor.block + (anchor.count > MAX_ANCHOR_LOGS ? 1 : 0) : 0;
     return Math.min(after + 1, Math.max(fromAnchor, after - MAX_OVERLAP + 1, finalized + 1, fitting));

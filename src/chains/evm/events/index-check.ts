@@ -26,10 +26,10 @@ const MAX_HEADERS = 64;
 /** Some nodes give an empty answer at random. */
 const ASKS_TO_BELIEVE = 3;
 
-/** Where the index has kept up with the head, it is not put to the test again for this long. */
+/** An index that has passed a test is not put to it again for this long. */
 const TRUST_MS = 30_000;
 
-/** The next polls fetch so few blocks again before they are final, and would find a log that came late. */
+/** The next reads fetch so few blocks again, and would find a log that came late. */
 const TRUSTED_BLOCKS = 20;
 
 /** The blocks from one to another, nearest first. Of more than can be looked at, the rest are spread evenly. */
@@ -54,7 +54,12 @@ export class IndexCheck {
 
   /** Throws a `PrunedFault` if the node lacks the logs of the range's first blocks. */
   async checkStart(logs: readonly RawLog[], isFinal: boolean): Promise<void> {
-    const { indexed } = this.#fetcher.notes;
+    const { indexed, trustedUntilMs } = this.#fetcher.notes;
+    // A node goes on pruning.
+    if (isFinal && Date.now() > trustedUntilMs.history) {
+      indexed.from = Number.POSITIVE_INFINITY;
+      trustedUntilMs.history = Date.now() + TRUST_MS;
+    }
     const from = Math.min(...this.#queries.map((query) => query.from));
     if (from >= indexed.from) return;
     const to = Math.min(indexed.from, logs[0]?.block ?? this.#last.block + 1) - 1;

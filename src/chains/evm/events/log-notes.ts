@@ -14,8 +14,11 @@ export class LogNotes {
   indexed = { from: Number.POSITIVE_INFINITY, through: -1 };
   /** Its log index has been seen to trail its head. */
   trails = false;
-  /** Until when its index is taken to keep up with the head: where a bloom hints at a missing log, and where not. */
-  trustedUntilMs = { hinted: 0, otherwise: 0 };
+  /**
+   * Until when its index is taken to reach back as far as it did, and to keep up with the head: where a bloom hints at
+   * a missing log, and where not.
+   */
+  trustedUntilMs = { history: 0, hinted: 0, otherwise: 0 };
 
   /** Its index has to show again that it reaches past the block. */
   doubtIndexAfter(block: number): void {
