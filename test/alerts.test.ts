@@ -65,6 +65,8 @@ test.each([
   [{ change: 0.1, within: "2h" }, [10, 10, 9, 9, 9, 10], "no-value ok firing:firing firing ok:cleared firing:firing"],
   [{ change: 0.1, within: "2h" }, [100, 106, 112], "no-value ok firing:firing"],
   [{ change: 0.5, within: "1h" }, [0, 0, 1], "no-value ok firing:firing"],
+  [{ change: 3, within: "3h" }, [0, -10, 10, 10], "no-value firing:firing firing firing"],
+  [{ change: 3, within: "3h" }, [10, -10, 1, 10], "no-value ok ok firing:firing"],
   [{ below: 1 }, [10, "reverted", "reverted", 10], "ok no-value:no-value no-value ok:recovered"],
   [
     { below: 1 },

@@ -1,4 +1,5 @@
 // What an alert's rule says of a point. It depends on the stored points alone, and not on when they were read.
+import { partition } from "es-toolkit";
 import { ceilTo } from "../../core/time.ts";
 import type { Sample } from "../../sync/series/model.ts";
 import { pointStatus, valueNumber, valueText } from "../../sync/series/values.ts";
@@ -40,7 +41,9 @@ function holdsAt({ rule, series }: Alert, values: ReadonlyMap<number, number | n
     if (then !== null) earlier.push(then);
   }
   if (earlier.length === 0) return null;
-  const extremes = [Math.min(...earlier), Math.max(...earlier)];
+  // The share grows towards zero, so each side of zero has extremes of its own.
+  const sides = partition(earlier, (then) => then < 0).filter(({ length }) => length > 0);
+  const extremes = sides.flatMap((side) => [Math.min(...side), Math.max(...side)]);
   return extremes.some((then) => shareMoved(then, value) >= (rule.change ?? 0));
 }
 
