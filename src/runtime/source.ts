@@ -113,6 +113,8 @@ export interface SyncStatus {
   finalized?: number | null;
   /** With `finalized`: a time up to which everything is final, or null if none is known. */
   finalThrough?: number | null;
+  /** Of a grid: the time up to which points were final when it last asked. Later ones may be due, but cannot be read. */
+  horizon?: number;
   /** Of a stream: a time up to which it has archived its events and tables, or null while some are to be replaced. */
   archivedThrough?: number | null;
   /** The tables whose old rows `retain` has taken out of the store. */

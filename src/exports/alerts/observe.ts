@@ -1,5 +1,5 @@
 // Reads the alerts' series, and says what there is to say of each now.
-import { between, union } from "../../core/ranges.ts";
+import { between, intersect, union } from "../../core/ranges.ts";
 import { MINUTE, NEVER } from "../../core/time.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import type { SourceView } from "../../runtime/source-view.ts";
@@ -65,8 +65,10 @@ export async function observe(runtime: Runtime, alerts: readonly Watched[], now:
 
     const { stored, missing } = reader.coverage(series);
     const end = stored.at(-1)?.[1] ?? 0;
-    // While later points are due, the newest that is stored lies in the past.
-    if (trouble || end === 0 || (missing.at(-1)?.[1] ?? 0) > end) return [];
+    // While later points can be read, the newest that is stored lies in the past. Where finality is slow, some are
+    // always due, and waiting for those would leave the alert unjudged for good.
+    const horizon = Math.min(...own.map(({ syncStatus }) => syncStatus.horizon ?? NEVER));
+    if (trouble || end === 0 || intersect(missing, between(end, horizon + 1)).length > 0) return [];
     observation.seen = String([end, ...own.map(({ progress }) => progress?.lastCommit)]);
     // Nothing is read again, unless a message about a trouble is yet to fall due.
     if (observation.seen === last?.seen && (record.reason === null || record.state === record.told)) return [];

@@ -102,6 +102,7 @@ export function gridStatus(state: GridState, { now }: Moment, scope: Scope = {})
     missing: unplaced ? null : countPoints(missing, interval),
     complete: !unplaced && intersect(absent, pointsWithin([scope.times ?? [0, NEVER]], interval)).length === 0,
     coverage: { stored: subtract(wanted, absent), missing, lost },
+    horizon: state.head?.horizon,
     fault: findFault(state, needs, scope),
     audit: state.audit && describeAudit(state.audit, interval),
   };

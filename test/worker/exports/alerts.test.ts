@@ -5,7 +5,7 @@ import { NO_AUDIT, sync, Token } from "../events/logs-support.ts";
 import { eventChain, SOURCE } from "../events/support.ts";
 import { alarms } from "../support/alarms.ts";
 import { ADMIN, advance, deploy, networks, untilByAlarm } from "../support/deployment.ts";
-import { indexer, NEWEST } from "../support/evm.ts";
+import { blockHoursAgo, indexer, NEWEST } from "../support/evm.ts";
 
 const KEY = "T0AAAAAAA/B0BBBBBBB/x9f3k2m8q7w1z5r4";
 
@@ -298,4 +298,17 @@ test("a sampled series fires after its first sync, and /metrics carries its newe
   expect(text).toContain('tidemark_series_stale{series="price"} 0');
   expect(text).not.toContain('series="held"');
   expect(await metrics("?series=suply")).toContain("there is no series suply");
+});
+
+test("a sampled series is judged at its newest final point, though later ones are due", async () => {
+  const source = { interval: "5m", finality: "finalized" };
+  const { worker } = await indexer({ hours: 3, source, nodes: [{ finality: { stalledAt: blockHoursAgo(0.25) } }] });
+  const hook = await networks.mount("webhook");
+  const alerts = [{ id: "any", series: "supply", above: -1, webhookVar: "HOOK" }];
+  await worker.redeploy(defineConfig({ ...worker.config, alerts }), { HOOK: hook.url, ON_DEMAND: "yes" });
+  await worker.cycle({ steps: ["index", "alerts"] });
+  const { points, freshness } = await worker.json("/v1/series/supply");
+  expect(freshness).toMatchObject({ stale: false, complete: false });
+  const received = (await hook.act("requests")).map(({ body }) => JSON.parse(body));
+  expect(received).toMatchObject([{ event: "firing", ts: points.at(-1).ts }]);
 });
