@@ -80,7 +80,7 @@ export async function summarise(reader: SeriesReader, asked: Summarising): Promi
       const [start, end] = periods[index] as Range;
       const tally = tallies[column]?.[index] as Tally;
       // A reorg can take points back after the coverage was read.
-      const hasLost = !isEdge(agg ?? one.agg) && tally.points < size(parts) / interval;
+      const hasLost = tally.points < Math.min(size(parts) / interval, isEdge(agg ?? one.agg) ? 1 : Infinity);
       const hasHole = hasLost || Boolean(holes[index]?.length);
       const isWhole = size(parts) === ceilTo(end, interval) - ceilTo(start, interval);
       return { tally, partial: !isWhole || hasHole || tally.lacksValue, hasHole };

@@ -131,6 +131,20 @@ describe("series from events", () => {
     expect(await points(worker, "volume")).toEqual(await expected(chain, { interval: 120 }));
   });
 
+  test.each(["sum", "last"])("a period is partial if its points are taken back while its %s is read", async (agg) => {
+    const { chain, worker } = await synced();
+    const restore = await worker.backUp();
+    await chain.mine({ blocks: 190, transfers: 20 });
+    await sync(worker);
+    worker.store.beforeRead = async ({ sql }) => {
+      if (!sql.includes("tidemark_sums")) return;
+      worker.store.beforeRead = null;
+      await restore();
+    };
+    const { rows } = await worker.json(`/v1/query?series=transfers&interval=2m&agg=${agg}`);
+    expect(rows.at(-2)).toMatchObject({ values: { transfers: null }, partial: ["transfers"] });
+  });
+
   test("a factory that is added later is summed from its own start", async () => {
     const { chain, worker } = await synced(summing(), { history: { blocks: 300, transfers: 50, pools: 3, swaps: 60 } });
     const address = factory({ address: FACTORY, event: pairCreated, parameter: "pair", startBlock: START });
