@@ -170,7 +170,7 @@ export class Reads {
     });
     const pruned = views.flatMap(({ syncStatus }) => syncStatus.prunedTables ?? []);
     const named = pruned.length > 0 ? queries.flatMap(possibleTableNames) : [];
-    this.pruned.add(pruned.filter(({ sqlNames }) => sqlNames.some((name) => named.includes(name))));
+    this.pruned.add(pruned.filter(({ sqlNames }) => sqlNames.some((name) => named.includes(name.toLowerCase()))));
     return { views, results };
   }
 

@@ -156,3 +156,24 @@ describe("a table of one's own", () => {
     expect((await worker.health()).status).toBe(200);
   });
 });
+
+test("an answer says that retain has taken rows from a table whose name has capitals", async () => {
+  const table = sqliteTable("bigPayments", { seq: integer().primaryKey() });
+  const projection = {
+    version: 1,
+    tables: [table],
+    appendOnly: [{ name: "big", table, order: { key: "seq", time: ({ seq }) => seq }, retain: 60 }],
+    project: (events, rows) => {
+      for (const { seq } of events) rows.table(table).put({ seq });
+    },
+  };
+  const { worker } = await deployBank(defineStream({ ...ownSource.bank, projection }));
+  const routes = (app) => app.get("/v1/big", async (c) => c.json({ items: await c.var.db.select().from(table) }));
+  await worker.redeploy(defineConfig({ sources: worker.config.sources, routes }));
+  await worker.cycle();
+  expect(await worker.json("/v1/big")).toMatchObject({
+    items: [],
+    archived: [{ table: "big" }],
+    freshness: { complete: false },
+  });
+});
