@@ -32,11 +32,12 @@ function possibleTableNames({ sql }: Query): string[] {
   return words.flatMap((word) => [word, ...word.split("-")]);
 }
 
-const tableNames = (table: Table): string[] => [getTableName(table), asPart(table)?.view ?? []].flat();
+/** In lower case, as are the names that are found in a query. */
+const tableNames = (table: Table): string[] =>
+  [getTableName(table), asPart(table)?.view ?? []].flat().map((name) => name.toLowerCase());
 
 function readableNames({ tables, kind }: Source): string[] {
-  const names = [...tables.flatMap(tableNames), ...(kind === "grid" ? [getViewName(observations)] : [])];
-  return names.map((name) => name.toLowerCase());
+  return [...tables.flatMap(tableNames), ...(kind === "grid" ? [getViewName(observations)] : [])];
 }
 
 export function refuseIfPartial({ syncStatus: { partial } }: SourceView): void {
