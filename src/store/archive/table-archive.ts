@@ -146,16 +146,18 @@ export class TableArchive<Note = unknown> {
   }
 
   /** Forgets these positions. A file that lies wholly within them is not read. */
-  async remove(range: Range, note: Note | null = this.note): Promise<void> {
-    const { files } = await this.#replace(range[0], [{ rows: [], until: range[1] }]);
-    await this.#save({ files, covered: subtract(this.covered, [range]), note });
+  remove(range: Range, note: Note | null = this.note): Promise<void> {
+    return this.#forget(range, { note });
   }
 
   /** As `remove`, but the archive says that it is incomplete until these positions have been written again. */
-  async removeDamaged(range: Range): Promise<void> {
+  removeDamaged(range: Range): Promise<void> {
+    return this.#forget(range, { toRewrite: union(this.#stored.manifest.toRewrite ?? [], [range]) });
+  }
+
+  async #forget(range: Range, changes: Partial<Manifest<Note>>): Promise<void> {
     const { files } = await this.#replace(range[0], [{ rows: [], until: range[1] }]);
-    const { toRewrite = [] } = this.#stored.manifest;
-    await this.#save({ files, covered: subtract(this.covered, [range]), toRewrite: union(toRewrite, [range]) });
+    await this.#save({ ...changes, files, covered: subtract(this.covered, [range]) });
   }
 
   /**
