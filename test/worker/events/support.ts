@@ -10,7 +10,7 @@
 // What can be mined is in src/sim/evm/logs/spec.ts, and the nodes' faults are in options.ts beside it.
 import { encodeAbiParameters, encodeEventTopics, parseAbi, parseAbiItem } from "viem";
 import { defineConfig } from "../../../src/index.ts";
-import { FACTORY, TOKEN } from "../../../src/sim/evm/logs/spec.ts";
+import { FACTORY, TOKEN, ZERO_ADDRESS } from "../../../src/sim/evm/logs/spec.ts";
 import { clock, NOW, seconds } from "../support/clock.ts";
 import { advance, deploy, followingClock, networks } from "../support/deployment.ts";
 
@@ -121,4 +121,18 @@ export async function eventChain({
     },
     resetCalls: () => Promise.all(nodes.map((one) => one.resetStats())),
   };
+}
+
+/** Applies a transfer to a table of `address` and `balance`. The zero address has no row. */
+export async function moveBalance(db, account, { from, to, value }) {
+  for (const [address, change] of [
+    [from, -value],
+    [to, value],
+  ]) {
+    if (address === ZERO_ADDRESS) continue;
+    await db
+      .insert(account)
+      .values({ address, balance: change })
+      .onConflictDoUpdate((row) => ({ balance: row.balance + change }));
+  }
 }

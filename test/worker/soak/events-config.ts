@@ -2,7 +2,17 @@
 import { toEventSelector } from "viem";
 import { defineConfig, evmEvents, factory, reconcile, table } from "../../../src/index.ts";
 import { isTransfer, Token } from "../events/logs-support.ts";
-import { erc20Abi, FACTORY, pairAbi, pairCreated, SOURCE, START, TOKEN, ZERO_ADDRESS } from "../events/support.ts";
+import {
+  erc20Abi,
+  FACTORY,
+  moveBalance,
+  pairAbi,
+  pairCreated,
+  SOURCE,
+  START,
+  TOKEN,
+  ZERO_ADDRESS,
+} from "../events/support.ts";
 
 export const OTHER_TOKEN = "0x70c0000000000000000000000000000000000002";
 
@@ -31,16 +41,7 @@ export function configAfter(edits) {
   async function onTransfer({ event: { id, args, block }, context: { db } }) {
     const row = { id, block: Number(block.number), amount: args.value };
     await db.insert(transfer).values({ ...row, ...(hasColumn && { sender: args.from }) });
-    for (const [address, change] of [
-      [args.from, -args.value],
-      [args.to, args.value],
-    ]) {
-      if (address === ZERO_ADDRESS) continue;
-      await db
-        .insert(account)
-        .values({ address, balance: change })
-        .onConflictDoUpdate((row) => ({ balance: row.balance + change }));
-    }
+    await moveBalance(db, account, args);
   }
 
   async function onSwap({ event: { id, log, block, args }, context: { db } }) {

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { evmEvents, table } from "../../../src/index.ts";
 import { rowsOf } from "../events/logs-support.ts";
-import { erc20Abi, eventChain, SOURCE, START, TOKEN, ZERO_ADDRESS } from "../events/support.ts";
+import { erc20Abi, eventChain, moveBalance, SOURCE, START, TOKEN } from "../events/support.ts";
 
 export const source = SOURCE.id;
 
@@ -21,16 +21,7 @@ const token = evmEvents({
   on: {
     "Token:Transfer": async ({ event: { id, args, block }, context: { db } }) => {
       await db.insert(transfer).values({ id, block: Number(block.number) });
-      for (const [address, change] of [
-        [args.from, -args.value],
-        [args.to, args.value],
-      ]) {
-        if (address === ZERO_ADDRESS) continue;
-        await db
-          .insert(account)
-          .values({ address, balance: change })
-          .onConflictDoUpdate((row) => ({ balance: row.balance + change }));
-      }
+      await moveBalance(db, account, args);
     },
   },
 });
